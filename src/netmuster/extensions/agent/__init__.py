@@ -1,0 +1,1 @@
+"""The host agent's side of the public API. The built-in roles are written against it too."""

@@ -1,0 +1,124 @@
+"""What a role may do to the machine that it runs on."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from signal import Signals
+from typing import Protocol, Self
+
+from netmuster.model.link import Status
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import Network, Port, StaticRoute, Subnet
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A port on this host, with its network and the subnets that it has addresses on."""
+
+    port: Port
+    network: Network
+    subnets: Mapping[str, Subnet]
+
+    @classmethod
+    def of(cls, port: Port, wanted: WantedState) -> Self:
+        subnets = {ip.subnet_id: wanted.all(Subnet)[ip.subnet_id] for ip in port.fixed_ips}
+        return cls(port, wanted.all(Network)[port.network_id], subnets)
+
+    @property
+    def is_up(self) -> bool:
+        return self.port.up and self.network.up
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        """Each with its prefix length."""
+        return tuple(self.subnets[ip.subnet_id].with_prefix(ip.ip_address) for ip in self.port.fixed_ips)
+
+    @property
+    def status(self) -> Status:
+        """As it is once applied."""
+        if self.is_up:
+            return Status("port", self.port.id, self.port.epoch, "ACTIVE")
+        return Status("port", self.port.id, self.port.epoch, "DOWN", "It, or what it belongs to, is disabled.")
+
+    def default_routes(self) -> Iterator[StaticRoute]:
+        """Through the first gateway of each IP version."""
+        gateways = {
+            subnet.version: subnet.gateway for subnet in reversed(list(self.subnets.values())) if subnet.gateway
+        }
+        own = {ip.ip_address for ip in self.port.fixed_ips}
+        for version, gateway in gateways.items():
+            if gateway not in own:
+                yield StaticRoute("0.0.0.0/0" if version == 4 else "::/0", gateway)
+
+
+@dataclass(frozen=True, slots=True)
+class Interface:
+    """A port inside a namespace."""
+
+    prefix: str  # Up to three characters, such as "qr-". The port's id makes up the rest of the name.
+    attachment: Attachment
+    routes: tuple[StaticRoute, ...] = ()
+    extra_addresses: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.prefix + self.attachment.port.id[:11]
+
+
+class Daemon(Protocol):
+    """A program that puts itself in the background, and outlives the agent."""
+
+    @property
+    def pid_file(self) -> Path:
+        """Where the program must be told to write its process id."""
+
+    @property
+    def pid(self) -> int | None:
+        """None unless it is running."""
+
+    def signal(self, signal: Signals) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+class Namespace(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def folder(self) -> Path:
+        """For its programs' files. It lasts as long as the namespace does."""
+
+    def build(
+        self, interfaces: Sequence[Interface], sysctls: Mapping[str, str] = ..., rules: str | None = None
+    ) -> None:
+        """Make it so, leaving alone what is right already. `rules` is the body of the table `inet netmuster`."""
+
+    def is_intact(self) -> bool:
+        """Whether it still is as last built. Cheap enough to ask every second."""
+
+    def run(self, *command: str, input: str | None = None) -> str:
+        """Run a program inside, with no shell. Returns its output, or raises with its error message."""
+
+    def holds(self, name: str, text: str) -> bool:
+        """Whether a file in `folder` has this text."""
+
+    def write(self, name: str, text: str) -> None:
+        """Replace a file in `folder`, in one step."""
+
+    def daemon(self, name: str) -> Daemon: ...
+
+
+class Machine(Protocol):
+    def namespace(self, name: str) -> Namespace:
+        """A handle. The namespace itself comes with `build`."""
+
+    def namespaces(self, prefix: str) -> set[str]:
+        """What follows `prefix` in the names of the namespaces that netmuster made."""
+
+    def destroy(self, names: Iterable[str]) -> None:
+        """Remove namespaces, with their daemons, interfaces and files."""
+
+    @property
+    def is_rootless(self) -> bool:
+        """In a user namespace there is no other user for a daemon to become."""

@@ -1,0 +1,117 @@
+"""What a collection declares. The server's one engine does the rest: routes, filters, paging, bulk, tags, ownership."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from sqlalchemy import ColumnElement, Table, true
+
+from netmuster.extensions.server.attributes import Attribute, Missing
+from netmuster.extensions.server.publishing import Item, Link
+from netmuster.extensions.server.routes import Access
+from netmuster.extensions.server.transaction import Caller, Row, Statement, Transaction
+from netmuster.model.errors import BadRequest, NotFound
+from netmuster.model.link import Status
+
+Filter = Callable[[list[str]], ColumnElement[bool]]
+_KEYS_PER_QUERY = 5000
+
+
+class Collection(ABC):
+    name: ClassVar[str]
+    attributes: ClassVar[Sequence[Attribute]]
+    operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete"})
+    read_access: ClassVar[Access] = Access.READER
+    write_access: ClassVar[Access] = Access.MEMBER
+    delete_access: ClassVar[Access | None] = None  # Where it differs from `write_access`.
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name}s"
+
+    @property
+    def path(self) -> str:
+        return f"/{self.plural}"
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {each.name: each.default for each in self.attributes if not isinstance(each.default, Missing)}
+
+    def not_found(self, id: str) -> NotFound:
+        words = self.name.split("_")
+        title = " ".join(words).capitalize()
+        return NotFound(f"{''.join(map(str.capitalize, words))}NotFound", f"{title} {id} could not be found.")
+
+    @abstractmethod
+    def load(self, tx: Transaction, id: str) -> Row:
+        """One row that the caller may see, or `not_found`."""
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        """Add, in place, the attributes that are not in the rows already."""
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        raise BadRequest("BadRequest", f"{self.plural.capitalize()} cannot be created through the API.")
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        raise BadRequest("BadRequest", f"{self.plural.capitalize()} cannot be changed.")
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        raise BadRequest("BadRequest", f"{self.plural.capitalize()} cannot be deleted.")
+
+
+class Computed(Collection):
+    """A collection that is put together for each request, then filtered, sorted and paged in memory."""
+
+    @abstractmethod
+    def everything(self, tx: Transaction) -> list[Row]:
+        """All that the caller may see, in the order of an unsorted list."""
+
+
+class Resource(Collection):
+    """A collection with a row for each member. A column's key is the name of its attribute."""
+
+    table: ClassVar[Table]
+    filters: ClassVar[Mapping[str, Filter]] = {}  # For query keys that are not plain columns.
+
+    def visible(self, caller: Caller) -> ColumnElement[bool]:
+        """Which rows a caller who is no administrator sees."""
+        return self.table.c.project_id == caller.project_id if "project_id" in self.table.c else true()
+
+    def load(self, tx: Transaction, id: str) -> Row:
+        row = tx.first(self.table, id=id)
+        if row is None:
+            raise self.not_found(id)
+        if not tx.caller.owns(row) and not tx.rows(
+            self.table.select().where(self.table.c.id == id, self.visible(tx.caller))
+        ):
+            raise self.not_found(id)
+        return row
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        return tx.insert(self.table, values)
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        tx.update(self.table, row, changes)
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        tx.delete(self.table, row)
+
+    def publish(self, row: Row) -> Iterable[Item | Link]:
+        """What hosts need of this row. It may depend on nothing but the row."""
+        return ()
+
+    def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
+        """Record what a host says of one member, if that host runs it and the epoch is current."""
+
+
+def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defaultdict[str, list[Any]]:
+    """For `present`: the second column of `statement`, by its first, where that is one of `keys`."""
+    groups = defaultdict[str, list[Any]](list)
+    keys = sorted(set(keys))
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        chunk = keys[start : start + _KEYS_PER_QUERY]
+        for key, value in tx.execute(statement.where(statement.selected_columns[0].in_(chunk))):
+            groups[key].append(value)
+    return groups

@@ -1,0 +1,45 @@
+"""A service plugin: everything that one feature adds to the server."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from netmuster.extensions.server.collection import Collection
+from netmuster.extensions.server.routes import Route
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.work import Scheduling, Work
+from netmuster.model.settings import Settings
+
+# Gets a row before and after a change, inside its transaction; None for one that is new or about to be deleted.
+# It may write further rows, or raise to refuse the change.
+Watcher = Callable[[Transaction, Row | None, Row | None], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    """An entry of GET /v2.0/extensions."""
+
+    alias: str
+    name: str
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class ServicePlugin:
+    name: str
+    aliases: Sequence[Alias] = ()
+    collections: Sequence[Collection] = ()
+    routes: Sequence[Route] = ()  # Paths are under /v2.0.
+    work: Sequence[Work] = ()
+    watchers: Sequence[tuple[str, Watcher]] = ()  # By table name.
+    migrations: Path | None = None  # A folder of Alembic revisions for the plugin's own tables.
+
+
+@dataclass(frozen=True, slots=True)
+class Registry:
+    """What all loaded plugins add up to."""
+
+    settings: Settings
+    scheduler: Scheduling
+    collections: Mapping[str, Collection] = field(default_factory=dict)
+    watchers: Mapping[str, Sequence[Watcher]] = field(default_factory=dict)

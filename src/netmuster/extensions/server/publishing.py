@@ -1,0 +1,38 @@
+"""How a row says which hosts need what.
+
+A row publishes items into topics, and links between topics. A member host follows its own topic and, through links,
+every topic that can be reached from there; its wanted state is the items in them. Links must not form a cycle, and
+each item is published by one row into one topic.
+"""
+
+from dataclasses import dataclass
+
+from netmuster.model.wanted import Value
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    topic: str
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """Whoever follows `source` also follows `target`."""
+
+    source: str
+    target: str
+
+
+def host_topic(host_id: str) -> str:
+    return f"host/{host_id}"
+
+
+def network_topic(network_id: str) -> str:
+    """Followed by the hosts that have a port on the network."""
+    return f"network/{network_id}"
+
+
+def work_topic(resource_id: str) -> str:
+    """Followed by the hosts that a network's DHCP, a router or a pool is scheduled to."""
+    return f"work/{resource_id}"

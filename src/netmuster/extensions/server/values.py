@@ -1,0 +1,73 @@
+"""Types for the values in request bodies. Addresses come out in their canonical spelling."""
+
+import ipaddress
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("text cannot hold a NUL character")
+    return text
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def _address(text: str) -> str:
+    # Python takes anything after a % as an IPv6 scope, which would carry free text into commands.
+    if "%" not in text:
+        try:
+            return str(ipaddress.ip_address(text))
+        except ValueError:
+            pass
+    raise ValueError(f"'{text}' is not a valid IP address")
+
+
+def _cidr(text: str) -> str:
+    if "/" in text and "%" not in text:
+        try:
+            return str(ipaddress.ip_network(text, strict=False))
+        except ValueError:
+            pass
+    raise ValueError(f"'{text}' is not a valid CIDR")
+
+
+def _mac(text: str) -> str:
+    mac = text.lower().replace("-", ":")
+    if not re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", mac) or int(mac[:2], 16) & 1 or not mac.strip("0:"):
+        raise ValueError(f"'{text}' is not a unicast MAC address")
+    return mac
+
+
+def _uuid(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text.lower()):
+        raise ValueError(f"'{text}' is not a valid UUID")
+    return text.lower()
+
+
+Text = Annotated[str, Field(max_length=255), AfterValidator(_without_nul)]
+Label = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_without_nul)]
+Uuid = Annotated[str, AfterValidator(_uuid)]
+IpAddress = Annotated[str, AfterValidator(_address)]
+Cidr = Annotated[str, AfterValidator(_cidr)]
+MacAddress = Annotated[str, AfterValidator(_mac)]
+IpVersion = Annotated[Literal[4, 6], BeforeValidator(lambda value: int(value) if value in ("4", "6") else value)]
+NOT_BOOLEAN = BeforeValidator(_not_boolean)
+NULL_IS_EMPTY = BeforeValidator(lambda value: [] if value is None else value)
+
+
+class Body(BaseModel):
+    """A JSON object in a request. Unknown keys are refused."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class RouteBody(Body):
+    destination: Cidr
+    nexthop: IpAddress

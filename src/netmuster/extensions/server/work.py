@@ -1,0 +1,40 @@
+"""A kind of work that the scheduler places on agents."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Protocol
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.agents import AgentKind
+from netmuster.model.placement import Needs
+from netmuster.model.settings import Settings
+
+
+class Work(ABC):
+    resource: ClassVar[str]  # The collection whose members are placed.
+    agent: ClassVar[AgentKind]
+    hosted_path: ClassVar[str]  # /agents/{id}/HOSTED_PATH lists an agent's work.
+    hosts_path: ClassVar[str]  # /COLLECTION/{id}/HOSTS_PATH lists a resource's agents; a singular name shows the one.
+    exclusive: ClassVar[bool] = True  # At most one agent may run it.
+    # The error types for a wrong agent, a resource that is hosted and one that is not. None: it is not moved by hand.
+    errors: ClassVar[tuple[str, str, str] | None] = None
+
+    def replicas(self, settings: Settings) -> int:
+        return 1
+
+    def is_due(self, tx: Transaction, row: Row) -> bool:
+        """Whether there is anything to run yet."""
+        return True
+
+    @abstractmethod
+    def needs(self, tx: Transaction, row: Row) -> Needs: ...
+
+    @abstractmethod
+    def follow(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
+        """Bring the resource's ports and status in line with where it now is. Each binding has a `host_id`."""
+
+
+class Scheduling(Protocol):
+    def settle(self, tx: Transaction, resource: str, id: str) -> None:
+        """Place a resource whose needs may have changed, then let it `follow`."""
+
+    def bindings(self, tx: Transaction, id: str) -> list[Row]: ...

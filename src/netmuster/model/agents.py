@@ -1,0 +1,14 @@
+"""The kinds of agent that a host registers."""
+
+from msgspec import Struct
+
+
+class AgentKind(Struct, frozen=True):
+    agent_type: str
+    binary: str
+    topic: str | None
+
+
+MIDONET_AGENT = AgentKind("Midonet agent", "midolman", None)
+L2_AGENT = AgentKind("Linux bridge agent", "netmuster-l2-agent", "N/A")
+DHCP_AGENT = AgentKind("DHCP agent", "netmuster-dhcp-agent", "dhcp_agent")

@@ -1,0 +1,63 @@
+"""Errors whose message is written for the person who has to act on it."""
+
+from typing import ClassVar
+
+
+class NetmusterError(Exception):
+    """An expected failure. It is shown as one line, never as a traceback."""
+
+
+class ApiError(NetmusterError):
+    """A refused request. `type` is the name that clients match on, and is Neutron's where it has one."""
+
+    status: ClassVar[int] = 500
+
+    def __init__(self, type: str, message: str) -> None:
+        super().__init__(message)
+        self.type = type
+
+
+class BadRequest(ApiError):
+    status = 400
+
+
+class Unauthorized(ApiError):
+    status = 401
+
+
+class Forbidden(ApiError):
+    status = 403
+
+
+class NotFound(ApiError):
+    status = 404
+
+
+class MethodNotAllowed(ApiError):
+    status = 405
+
+
+class Conflict(ApiError):
+    status = 409
+
+
+class PreconditionFailed(ApiError):
+    status = 412
+
+
+class TooLarge(ApiError):
+    status = 413
+
+
+class Unavailable(ApiError):
+    status = 503
+
+
+class InvalidInput(BadRequest):
+    def __init__(self, reason: str) -> None:
+        super().__init__("InvalidInput", f"Invalid input for operation: {reason}")
+
+
+class NotAllowed(Forbidden):
+    def __init__(self, message: str) -> None:
+        super().__init__("PolicyNotAuthorized", message)

@@ -1,0 +1,31 @@
+"""State folders: files that a crash cannot leave half written, and one process to a folder."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from netmuster.model.errors import NetmusterError
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace `path` durably, readable by its owner alone."""
+    draft = path.with_name(f".{path.name}.new")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+@contextmanager
+def exclusive(folder: Path, user: str, mode: int = 0o700) -> Iterator[None]:
+    """Create `folder` and hold it against any other `user`, such as "server"."""
+    folder.mkdir(mode, parents=True, exist_ok=True)
+    with (folder / f"{user}.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise NetmusterError(f"Another netmuster {user} is using {folder}. Stop it first.") from None
+        yield

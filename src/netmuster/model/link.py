@@ -1,0 +1,128 @@
+"""The messages on a host's link.
+
+server: Challenge            host: Hello
+server: Welcome | Refused
+server: Snapshot, Delta...   host: Beat, Applied, Facts...
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct, json
+
+from netmuster.model.agents import AgentKind
+
+VERSION = 1
+PATH = "/link"
+CA_PATH = "/ca.pem"
+
+Label = Annotated[str, Meta(min_length=1, max_length=255, pattern=r"\A[^\x00-\x1f]*\Z")]
+HostId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z")]
+Key = tuple[str, str]  # A value's kind and id.
+
+
+class Revision(Struct, frozen=True, array_like=True):
+    generation: str  # Tells one database from another.
+    task_id: int
+
+
+class Entry(Struct, frozen=True, array_like=True):
+    kind: str
+    id: str
+    value: Raw
+
+
+class HostInterface(Struct, frozen=True):
+    name: str
+    ip_addresses: tuple[str, ...]
+
+
+class AgentReport(Struct, frozen=True):
+    kind: AgentKind
+    configurations: dict[str, Any]
+
+
+class Status(Struct, frozen=True, omit_defaults=True):
+    """How far a host got with one resource. The server ignores it unless `epoch` is still current."""
+
+    kind: str
+    id: str
+    epoch: int
+    state: Literal["ACTIVE", "DOWN", "ERROR"]
+    reason: str | None = None
+    data: dict[str, Any] | None = None
+
+
+class Message(Struct, frozen=True, tag=str.lower):
+    pass
+
+
+class Challenge(Message, frozen=True):
+    nonce: bytes
+
+    def text_to_sign(self, host_id: str) -> bytes:
+        return b"netmuster link\0" + host_id.encode() + b"\0" + self.nonce
+
+
+class Facts(Message, frozen=True):
+    """What a host says of itself, sent whole whenever any of it changes."""
+
+    name: Label
+    zone: Label
+    tunnel_address: str
+    interfaces: tuple[HostInterface, ...]
+    physical_networks: tuple[str, ...]
+    agents: tuple[AgentReport, ...]
+    problems: tuple[str, ...] = ()
+
+
+class Hello(Message, frozen=True):
+    version: int
+    host_id: HostId
+    public_key: bytes
+    signature: bytes
+    run_id: Label  # New at each start of the agent.
+    join_secret: str | None
+    consumes: frozenset[str]
+    facts: Facts
+
+
+class Welcome(Message, frozen=True):
+    report_interval: float
+
+
+class Refused(Message, frozen=True):
+    """Final: trying again would get the same answer."""
+
+    reason: str
+    retired: bool = False
+
+
+class Snapshot(Message, frozen=True):
+    revision: Revision
+    put: tuple[Entry, ...]
+
+
+class Delta(Message, frozen=True):
+    previous: Revision
+    revision: Revision
+    put: tuple[Entry, ...]
+    drop: tuple[Key, ...]
+
+
+class Beat(Message, frozen=True):
+    pass
+
+
+class Applied(Message, frozen=True):
+    """The host has worked through `revision`. Carries the statuses that it has not yet sent on this link."""
+
+    revision: Revision
+    statuses: tuple[Status, ...]
+
+
+ToHost = Challenge | Welcome | Refused | Snapshot | Delta
+ToServer = Hello | Beat | Applied | Facts
+
+encode = json.Encoder().encode
+to_host: json.Decoder[ToHost] = json.Decoder(ToHost)
+to_server: json.Decoder[ToServer] = json.Decoder(ToServer)

@@ -1,0 +1,26 @@
+"""What the scheduler knows of agents and of the work that it places."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An agent of the right kind."""
+
+    id: str
+    host_id: str
+    host: str
+    zone: str
+    enabled: bool
+    alive: bool
+    member: bool
+    physical_networks: frozenset[str]
+    load: int
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """What a resource asks of any host that runs it."""
+
+    physical_networks: frozenset[str] = frozenset()
+    zones: frozenset[str] = frozenset()  # Empty: any zone.

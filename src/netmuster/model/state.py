@@ -1,0 +1,36 @@
+"""A host's copy of its wanted state."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from msgspec import json
+
+from netmuster.model.link import Delta, Revision, Snapshot
+from netmuster.model.wanted import Value
+
+V = TypeVar("V", bound=Value)
+
+
+class WantedState:
+    def __init__(self, host_id: str, types: Iterable[type[Value]]) -> None:
+        self.host_id = host_id
+        self.revision: Revision | None = None  # None means "not known yet", which is not the same as "nothing".
+        self._types = {each.kind: each for each in types}
+        self._values: dict[str, dict[str, Any]] = {kind: {} for kind in self._types}
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        return frozenset(self._types)
+
+    def all(self, type: type[V]) -> Mapping[str, V]:
+        return self._values[type.kind]
+
+    def apply(self, update: Snapshot | Delta) -> None:
+        if isinstance(update, Snapshot):
+            self._values = {kind: {} for kind in self._types}
+        else:
+            for kind, id in update.drop:
+                self._values[kind].pop(id, None)
+        for entry in update.put:
+            self._values[entry.kind][entry.id] = json.decode(entry.value, type=self._types[entry.kind])
+        self.revision = update.revision

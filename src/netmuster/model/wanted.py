@@ -1,0 +1,107 @@
+"""What the server wants a host to have. A host's wanted state is a set of these values."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+VXLAN_OVERHEAD = 50
+
+DHCP_OWNER = "network:dhcp"
+FLOATING_IP_OWNER = "network:floatingip"
+
+
+class Value(Struct, frozen=True):
+    """One piece of wanted state, identified by its kind and id."""
+
+    kind: ClassVar[str]
+    id: str
+
+
+class TunnelZone(Value, frozen=True):
+    kind = "tunnel_zone"
+    protocol: str
+
+
+class Member(Value, frozen=True):
+    """An admitted host: the receiver itself, or one that shares a network with it."""
+
+    kind = "member"
+    address: str
+
+
+class Network(Value, frozen=True):
+    kind = "network"
+    type: str
+    physical_network: str | None
+    segment: int | None
+    mtu: int
+    up: bool
+
+
+class StaticRoute(Struct, frozen=True):
+    destination: str
+    nexthop: str
+
+
+class Subnet(Value, frozen=True):
+    kind = "subnet"
+    network_id: str
+    cidr: str
+    gateway: str | None
+    dhcp: bool
+    dns: tuple[str, ...]
+    routes: tuple[StaticRoute, ...]
+    ra_mode: str | None
+    address_mode: str | None
+
+    @property
+    def version(self) -> int:
+        return 6 if ":" in self.cidr else 4
+
+    def with_prefix(self, address: str) -> str:
+        return f"{address}/{self.cidr.partition('/')[2]}"
+
+
+class FixedIp(Struct, frozen=True):
+    subnet_id: str
+    ip_address: str
+
+
+class Port(Value, frozen=True):
+    """A port that is bound to the receiver."""
+
+    kind = "port"
+    network_id: str
+    project_id: str
+    mac: str
+    fixed_ips: tuple[FixedIp, ...]
+    up: bool
+    device_owner: str
+    work_id: str | None  # The network, router or pool that it serves; None for a guest's port.
+    epoch: int
+
+
+class Endpoint(Value, frozen=True):
+    """Where a port of one of the receiver's overlay networks is: a forwarding entry."""
+
+    kind = "endpoint"
+    network_id: str
+    mac: str
+    host_id: str
+
+
+class DhcpOption(Struct, frozen=True):
+    opt_name: str
+    opt_value: str
+    ip_version: int
+
+
+class Lease(Value, frozen=True):
+    """What to answer a port of a network whose DHCP the receiver serves."""
+
+    kind = "lease"
+    network_id: str
+    mac: str
+    fixed_ips: tuple[FixedIp, ...]
+    options: tuple[DhcpOption, ...]
+    is_replica: bool  # A port of the DHCP service itself, which guests are given as a name server.
