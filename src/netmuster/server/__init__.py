@@ -1,0 +1,1 @@
+"""The control plane: the API, the database and the hosts' links."""

@@ -1,0 +1,99 @@
+"""Where the server listens, and the URLs by which clients and hosts can reach it."""
+
+import ipaddress
+import re
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+import psutil
+
+from netmuster.model.errors import NetmusterError
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    socket: socket.socket
+    name: str  # As the operator gave it.
+
+    @classmethod
+    def bind(cls, address: str) -> Self:
+        match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", address)
+        if not match or int(match[2]) > 65535:
+            raise NetmusterError(f"--bind takes HOST:PORT, such as 0.0.0.0:9696, not {address!r}.")
+        host, family = match[1], socket.AF_INET6 if ":" in match[1] else socket.AF_INET
+        try:
+            return cls(socket.create_server((host, int(match[2])), family=family, backlog=4096), host)
+        except (OSError, TypeError) as error:
+            raise NetmusterError(f"Cannot listen on {address}: {error}.") from None
+
+    @classmethod
+    def inherit(cls, descriptor: int) -> Self:
+        inherited = socket.socket(fileno=descriptor)
+        return cls(inherited, inherited.getsockname()[0])
+
+    @property
+    def encrypted(self) -> bool:
+        return not is_loopback(self.socket.getsockname()[0])
+
+    def urls(self) -> list[str]:
+        address, port = self.socket.getsockname()[:2]
+        hosts = [self.name]
+        if ipaddress.ip_address(address).is_unspecified:
+            own = [
+                each.address
+                for nic in psutil.net_if_addrs().values()
+                for each in nic
+                if each.family == self.socket.family
+            ]
+            hosts = sorted((host for host in own if "%" not in host), key=is_loopback)
+        scheme = "https" if self.encrypted else "http"
+        return [f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}" for host in hosts]
+
+
+@dataclass(frozen=True, slots=True)
+class Addresses:
+    listeners: Sequence[Listener]
+    advertised: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.advertised and not re.fullmatch(
+            r"https?://([A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?", self.advertised
+        ):
+            raise NetmusterError(
+                f"--advertise takes a URL such as https://net.example.com:9696, not {self.advertised!r}."
+            )
+        if self.advertised and self.advertised.startswith("http:") and not is_loopback(_host(self.advertised)):
+            raise NetmusterError(f"--advertise {self.advertised} must be https: only loopback is served in the clear.")
+
+    @property
+    def own(self) -> list[str]:
+        return [url for listener in self.listeners for url in listener.urls()]
+
+    @property
+    def for_clients(self) -> str:
+        """Loopback if it is served in the clear, since clouds.yaml is read on this machine first."""
+        return next((url for url in self.own if url.startswith("http:")), self.advertised or self.own[0])
+
+    @property
+    def for_hosts(self) -> tuple[str, ...]:
+        if self.advertised:
+            return (self.advertised,)
+        return tuple([url for url in self.own if not is_loopback(_host(url))] or self.own)
+
+    @property
+    def certified_names(self) -> set[str]:
+        return {"localhost", socket.gethostname(), *map(_host, [*self.own, *self.for_hosts])}
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).hostname or ""

@@ -1,0 +1,1 @@
+"""HTTP: one dispatcher, and one engine that serves every collection."""

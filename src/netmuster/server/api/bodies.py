@@ -1,0 +1,117 @@
+"""Request bodies: from bytes to checked values, or to a 400 that names the attribute."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import msgspec
+from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic_core import ErrorDetails
+
+from netmuster.extensions.server.attributes import NOBODY, REQUIRED, Attribute
+from netmuster.extensions.server.collection import Collection
+from netmuster.extensions.server.transaction import Row
+from netmuster.extensions.server.values import Body
+from netmuster.model.errors import BadRequest, InvalidInput
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def decode(content: bytes) -> Any:
+    if not content.strip():
+        raise BadRequest("BadRequest", "Bad body request: this request needs a JSON body.")
+    try:
+        return msgspec.json.decode(content)
+    except (ValueError, RecursionError) as error:
+        raise BadRequest("MalformedRequestBody", f"Malformed request body: {error}.") from None
+
+
+def validate(model: type[Model], document: Any) -> Model:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        faults = error.errors()
+        raise _refusal(next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])) from None
+
+
+def _refusal(fault: ErrorDetails) -> BadRequest:
+    name = ".".join(map(str, fault["loc"])) or "the request body"
+    value = f"'{str(fault['input'])[:80]}'"
+    match fault["type"]:
+        case "extra_forbidden":
+            message = f"Unrecognized attribute(s) '{name}'"
+        case "missing":
+            message = f"Failed to parse request. Required attribute '{name}' not specified"
+        case "bool_parsing" | "bool_type":
+            return InvalidInput(f"{value} cannot be converted to boolean, for {name}.")
+        case "model_type":
+            message = f"Invalid input for {name}. Reason: expected a JSON object."
+        case "value_error":
+            message = f"Invalid input for {name}. Reason: {fault['msg'].removeprefix('Value error, ')}."
+        case _:
+            shown = "" if "password" in name else f", not {value}"
+            message = f"Invalid input for {name}. Reason: {fault['msg']}{shown}."
+    return BadRequest("HTTPBadRequest", message)
+
+
+def object_model(name: str, attributes: Sequence[Attribute], creating: bool = False) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        f"field_{n}": (each.type, Field(... if creating and each.default is REQUIRED else None, alias=each.name))
+        for n, each in enumerate(attributes)
+    }
+    return create_model(name, __base__=Body, **fields)
+
+
+def envelope(name: str, key: str, content: Any) -> type[BaseModel]:
+    fields: dict[str, Any] = {key: (content, ...)}
+    return create_model(name, __base__=Body, **fields)
+
+
+class Bodies:
+    """Checks the bodies that create and update the members of one collection."""
+
+    def __init__(self, collection: Collection) -> None:
+        self._collection = collection
+        self.title = collection.name.title().replace("_", "")
+        creatable = [each for each in collection.attributes if each.create is not NOBODY]
+        updatable = [each for each in collection.attributes if each.update is not NOBODY]
+        self.create_model = object_model(f"{self.title}Create", creatable, creating=True)
+        self.update_model = object_model(f"{self.title}Update", updatable)
+
+    def for_create(self, document: Any) -> Row | list[Row]:
+        """A list stands for a bulk request."""
+        plural = self._collection.plural
+        if not (isinstance(document, dict) and plural in document):
+            return self._new(self._unwrap(document, self._collection.name))
+        members = self._unwrap(document, plural)
+        if not isinstance(members, list) or not members:
+            raise BadRequest("HTTPBadRequest", f"'{plural}' must be a list of at least one object")
+        return [self._new(member) for member in members]
+
+    def for_update(self, document: Any) -> Row:
+        given = self._object(self._unwrap(document, self._collection.name))
+        for each in self._collection.attributes:
+            if each.name in given and each.update is NOBODY:
+                raise BadRequest("HTTPBadRequest", f"Cannot update read-only attribute {each.name}")
+        return validate(self.update_model, given).model_dump(by_alias=True, exclude_unset=True)
+
+    def _new(self, member: Any) -> Row:
+        given = self._object(member)
+        for each in self._collection.attributes:
+            if each.name in given and each.create is NOBODY:
+                raise BadRequest("HTTPBadRequest", f"Attribute '{each.name}' not allowed in POST")
+        values = validate(self.create_model, given).model_dump(by_alias=True, exclude_unset=True)
+        return copy.deepcopy(self._collection.defaults) | values
+
+    def _object(self, member: Any) -> Row:
+        if not isinstance(member, dict):
+            raise BadRequest("HTTPBadRequest", f"Object '{self._collection.name}' contains invalid data")
+        return member
+
+    @staticmethod
+    def _unwrap(document: Any, key: str) -> Any:
+        if not isinstance(document, dict) or key not in document:
+            raise BadRequest("HTTPBadRequest", f"Unable to find '{key}' in request body")
+        if len(document) > 1:
+            raise BadRequest("HTTPBadRequest", f"Unrecognized attribute(s) '{min(document.keys() - {key})}'")
+        return document[key]

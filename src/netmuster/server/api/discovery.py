@@ -1,0 +1,68 @@
+"""What a client asks first: versions, resources and extensions."""
+
+from collections.abc import Sequence
+
+from netmuster.extensions.server.plugin import Alias
+from netmuster.extensions.server.routes import Access, Call, Route
+from netmuster.extensions.server.transaction import Row
+from netmuster.model.errors import NotFound
+
+PREFIX = "/v2.0"
+_UPDATED = "2026-12-25T00:00:00-00:00"
+
+ENGINE_ALIASES = (
+    Alias("filter-validation", "Filter validation", "An unknown filter is refused."),
+    Alias("empty-string-filtering", "Empty string filtering", "An empty filter value matches an empty attribute."),
+    Alias("pagination", "Pagination support", "Lists take limit, marker and page_reverse."),
+    Alias("sorting", "Sorting support", "Lists take sort_key and sort_dir."),
+    Alias("project-id", "project_id field enabled", "Resources carry project_id beside tenant_id."),
+    Alias("standard-attr-description", "standard-attr-description", "Resources have a description."),
+    Alias("standard-attr-tag", "Resource tags", "Resources have tags, and lists filter by them."),
+    Alias("standard-attr-timestamp", "Resource timestamps", "Resources carry created_at and updated_at."),
+    Alias("standard-attr-revisions", "Resource revision numbers", "Resources count their changes."),
+    Alias("revision-if-match", "If-Match constraints", "A change can be made conditional on revision_number."),
+)
+
+
+def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
+    extensions = {
+        each.alias: {
+            "alias": each.alias,
+            "name": each.name,
+            "description": each.description,
+            "updated": _UPDATED,
+            "links": [],
+        }
+        for each in (*ENGINE_ALIASES, *aliases)
+    }
+
+    def list_extensions(call: Call) -> Row:
+        return {"extensions": list(extensions.values())}
+
+    def show_extension(call: Call) -> Row:
+        if call.path["alias"] not in extensions:
+            raise NotFound("ExtensionNotFound", f"Extension with alias {call.path['alias']} does not exist.")
+        return {"extension": extensions[call.path["alias"]]}
+
+    return [
+        Route("GET", "/", _versions, Access.PUBLIC, "List the API versions"),
+        Route("GET", "/healthz", lambda call: {"status": "ok"}, Access.PUBLIC, "Answer 200 once the server serves"),
+        Route("GET", PREFIX, _resources, Access.READER, "List the collections"),
+        Route("GET", f"{PREFIX}/extensions", list_extensions, Access.READER, "List the extensions"),
+        Route("GET", f"{PREFIX}/extensions/{{alias}}", show_extension, Access.READER, "Show one extension"),
+    ]
+
+
+def _versions(call: Call) -> Row:
+    return {"versions": [{"id": "v2.0", "status": "CURRENT", "links": _self(call, "/")}]}
+
+
+def _resources(call: Call) -> Row:
+    collections = call.tx.registry.collections.values()
+    return {
+        "resources": [{"name": it.name, "collection": it.plural, "links": _self(call, it.path)} for it in collections]
+    }
+
+
+def _self(call: Call, path: str) -> list[Row]:
+    return [{"rel": "self", "href": f"{call.base_url}{PREFIX}{path}"}]

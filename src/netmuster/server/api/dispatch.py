@@ -1,0 +1,140 @@
+"""From an HTTP request to a route's handler and back: authenticate, authorise, check, run, encode."""
+
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+from urllib.parse import parse_qs, unquote
+
+import msgspec
+from sqlalchemy.exc import OperationalError
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from netmuster.extensions.server.routes import Access, Call, Route
+from netmuster.extensions.server.transaction import Caller, Transaction
+from netmuster.model.errors import ApiError, BadRequest, MethodNotAllowed, NotAllowed, NotFound, TooLarge, Unavailable
+from netmuster.server.addresses import is_loopback
+from netmuster.server.api import bodies
+from netmuster.server.identity.tokens import Tokens
+from netmuster.server.store.database import Database
+
+log = logging.getLogger(__name__)
+MAX_BODY = 4 * 2**20
+_ANONYMOUS = Caller("", "", frozenset())
+
+
+@dataclass(frozen=True, slots=True)
+class _Match:
+    route: Route
+    path: Mapping[str, str]
+
+
+class Dispatcher:
+    """An ASGI application."""
+
+    def __init__(self, routes: Sequence[Route], database: Database, tokens: Tokens, advertised: str | None) -> None:
+        self._database = database
+        self._tokens = tokens
+        self._advertised = advertised
+        self._by_length: dict[int, list[tuple[list[str], Route]]] = {}
+        for route in routes:
+            pattern = route.path.rstrip("/").split("/")
+            self._by_length.setdefault(len(pattern), []).append((pattern, route))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, request_id = Request(scope, receive), f"req-{uuid.uuid4()}"
+        try:
+            response = await self._answer(request, request_id)
+        except ClientDisconnect:
+            return
+        except ApiError as error:
+            if request.method != "GET":  # Some stock clients hide a refusal, so leave a trace of it.
+                log.info("%s %s %r refused: %r", request_id, request.method, scope["path"], str(error))
+            response = _error(request, error)
+        except OperationalError as error:
+            log.error("%s the database failed: %s", request_id, error.orig)
+            response = _error(request, Unavailable("ServiceUnavailable", f"The database failed: {error.orig}."))
+        except Exception:
+            log.exception("%s %s %r failed", request_id, request.method, scope["path"])
+            response = _error(request, ApiError("HTTPInternalServerError", f"The server's log explains {request_id}."))
+        response.headers["x-openstack-request-id"] = request_id
+        await response(scope, receive, send)
+
+    async def _answer(self, request: Request, request_id: str) -> Response:
+        match = self._match(request)
+        route, content = match.route, await _content(request)
+        if route.method == "GET" or route.read_only:
+            return await self._database.read(lambda tx: _run(route, self._admit(tx, request, match, content)))
+        # Checked on a reader first, so that the one writer spends no time on requests that will be refused.
+        call = await self._database.read(lambda tx: self._admit(tx, request, match, content))
+        return await self._database.write(lambda tx: _run(route, replace(call, tx=tx)), call.tx.caller, request_id)
+
+    def _match(self, request: Request) -> _Match:
+        # Split before unquoting, so that a tag can hold a slash.
+        path = request.scope["raw_path"].decode("latin-1").rstrip("/").removesuffix(".json")
+        parts = [unquote(part) for part in path.split("/")]
+        allowed = []
+        for pattern, route in self._by_length.get(len(parts), ()):
+            if all(want == part or (want[:1] == "{" and part) for want, part in zip(pattern, parts, strict=True)):
+                if route.method == request.method:
+                    pairs = zip(pattern, parts, strict=True)
+                    return _Match(route, {want[1:-1]: part for want, part in pairs if want[:1] == "{"})
+                allowed.append(route.method)
+        if allowed:
+            raise MethodNotAllowed(
+                "HTTPMethodNotAllowed", f"This path takes {', '.join(allowed)}, not {request.method}."
+            )
+        raise NotFound("HTTPNotFound", "The resource could not be found.")
+
+    def _admit(self, tx: Transaction, request: Request, match: _Match, content: bytes) -> Call:
+        route = match.route
+        tx.caller = _ANONYMOUS
+        if route.access is not Access.PUBLIC:
+            tx.caller = self._tokens.verify(tx, request.headers.get("x-auth-token")).caller
+            if route.access.value not in tx.caller.roles:
+                raise NotAllowed(f"{route.method} {route.path} needs the {route.access.value} role.")
+        body = None
+        if route.body:
+            document = bodies.decode(content)
+            body = route.check(document) if route.check else bodies.validate(route.body, document)
+        try:
+            query = parse_qs(request.scope["query_string"].decode("latin-1"), True, max_num_fields=5000)
+        except ValueError:
+            raise BadRequest("HTTPBadRequest", "A query may have at most 5000 parameters.") from None
+        base_url = self._base_url(request)
+        return Call(tx, match.path, query, request.headers, body, base_url, base_url + request.scope["path"])
+
+    def _base_url(self, request: Request) -> str:
+        """Links lead back the way that the client came, unless the server is known by another address."""
+        own = str(request.base_url).rstrip("/")
+        return own if self._advertised is None or is_loopback(request.base_url.hostname or "") else self._advertised
+
+
+async def _content(request: Request) -> bytes:
+    content = bytearray()
+    async for chunk in request.stream():
+        content += chunk
+        if len(content) > MAX_BODY:
+            raise TooLarge("HTTPRequestEntityTooLarge", f"A request body may have at most {MAX_BODY} bytes.")
+    return bytes(content)
+
+
+def _run(route: Route, call: Call) -> Response:
+    reply = route.handler(call)
+    if route.status == HTTPStatus.NO_CONTENT:
+        return Response(status_code=route.status)
+    if isinstance(reply, str):
+        return Response(reply, route.status, call.reply_headers, "text/plain")
+    return Response(msgspec.json.encode(reply), route.status, call.reply_headers, "application/json")
+
+
+def _error(request: Request, error: ApiError) -> Response:
+    body: dict[str, object]
+    if request.scope["path"].startswith("/v3"):
+        body = {"error": {"code": error.status, "title": HTTPStatus(error.status).phrase, "message": str(error)}}
+    else:
+        body = {"NeutronError": {"type": error.type, "message": str(error), "detail": ""}}
+    return Response(msgspec.json.encode(body), error.status, media_type="application/json")

@@ -1,0 +1,91 @@
+"""Answers a `Query`: in SQL for a table, in memory for a computed list. Both filter before they page."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, false, literal, or_
+
+from netmuster.extensions.server.collection import Collection, Resource
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.server.api.query import Query
+
+_Order = list[tuple[ColumnElement[Any], bool]]
+
+
+def from_rows(rows: list[Row], collection: Collection, query: Query) -> list[Row]:
+    """Nulls sort first. The rows must be presented already."""
+    if query.order:
+        rows = sorted(rows, key=lambda row: row.get("id", ""))
+    for key, descending in reversed(query.order):
+        rows.sort(key=lambda row: (row[key] is not None, row[key]), reverse=descending)
+    if query.reverse:
+        rows = rows[::-1]
+    if query.marker:
+        rows = rows[next((n + 1 for n, row in enumerate(rows) if row.get("id") == query.marker), 0) :]
+    page = list(islice(_matching(iter(rows), collection, query.equal, query.tags), query.limit))
+    return page[::-1] if query.reverse else page
+
+
+def from_table(tx: Transaction, resource: Resource, query: Query, *scope: ColumnElement[bool]) -> list[Row]:
+    """Returns presented rows."""
+    columns = {**dict(resource.table.c.items()), "tenant_id": resource.table.c.get("project_id")}
+    stored = {key: column for key, column in columns.items() if column is not None}
+    computed = {key: values for key, values in query.equal.items() if key not in stored}
+    order: _Order = [(stored[key], descending != query.reverse) for key, descending in query.order]
+    order.append((stored["id"], query.reverse))
+
+    statement = resource.table.select().where(
+        *scope,
+        *(stored[key].in_(values) for key, values in query.equal.items() if key in stored),
+        *(resource.filters[key](values) for key, values in query.special.items()),
+    )
+    if not tx.caller.is_admin:
+        statement = statement.where(resource.visible(tx.caller))
+    if query.marker:
+        statement = statement.where(_after(order, resource.load(tx, query.marker)))
+    statement = statement.order_by(
+        *(column.desc().nulls_last() if descending else column.asc().nulls_first() for column, descending in order)
+    )
+    if not computed and not query.tags:
+        statement = statement.limit(query.limit)
+
+    rows = tx.rows(statement)
+    resource.present(tx, rows)
+    page = list(islice(_matching(iter(rows), resource, computed, query.tags), query.limit))
+    return page[::-1] if query.reverse else page
+
+
+def _after(order: _Order, marker: Row) -> ColumnElement[bool]:
+    alternatives = []
+    ties: list[ColumnElement[bool]] = []
+    for column, descending in order:
+        value = marker[str(column.key)]
+        bound = literal(value, column.type)
+        beyond: ColumnElement[bool]
+        if value is None:
+            beyond = false() if descending else column.is_not(None)
+        else:
+            beyond = or_(column < bound, column.is_(None)) if descending else column > bound
+        alternatives.append(and_(*ties, beyond))
+        ties.append(column.is_(None) if value is None else column == bound)
+    return or_(*alternatives)
+
+
+def _matching(
+    rows: Iterator[Row], collection: Collection, equal: Mapping[str, list[Any]], tags: Mapping[str, frozenset[str]]
+) -> Iterator[Row]:
+    if not equal and not tags:
+        return rows
+    folded = {each.name for each in collection.attributes if each.ignore_case}
+    return (
+        row
+        for row in rows
+        if all((row[key].lower() if key in folded else row[key]) in values for key, values in equal.items())
+        and all(_has_tags(row["tags"], key, wanted) for key, wanted in tags.items())
+    )
+
+
+def _has_tags(tags: list[str], key: str, wanted: frozenset[str]) -> bool:
+    found = not wanted.isdisjoint(tags) if key.endswith("-any") else wanted.issubset(tags)
+    return found != key.startswith("not-")

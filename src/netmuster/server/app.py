@@ -1,0 +1,150 @@
+"""Puts a server together, and runs it."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import Engine
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from netmuster.extensions.server.plugin import ServicePlugin
+from netmuster.extensions.server.routes import Access, Route
+from netmuster.extensions.server.transaction import Transaction
+from netmuster.model import link
+from netmuster.model.files import exclusive, write_private
+from netmuster.model.join_token import fingerprint
+from netmuster.model.settings import Settings
+from netmuster.server import plugins, tls
+from netmuster.server.addresses import Addresses
+from netmuster.server.api.dispatch import Dispatcher
+from netmuster.server.api.openapi import openapi_route
+from netmuster.server.cluster import nsdb
+from netmuster.server.cluster.feed import Feed, sources
+from netmuster.server.cluster.inbox import Inbox
+from netmuster.server.cluster.links import Links
+from netmuster.server.cluster.liveness import SWEEP_SECONDS, Liveness
+from netmuster.server.cluster.presence import Presence
+from netmuster.server.http import listening
+from netmuster.server.identity.directory import directory_routes
+from netmuster.server.identity.first_start import provide_clouds_file
+from netmuster.server.identity.login import Login
+from netmuster.server.identity.tokens import Tokens
+from netmuster.server.loops import repeat
+from netmuster.server.resources.hosts import Hosts
+from netmuster.server.resources.join_tokens import JoinTokens
+from netmuster.server.resources.memberships import apply_tunnel_protocol
+from netmuster.server.resources.plugin import fleet_plugin, network_plugin
+from netmuster.server.scheduling.backlog import Backlog
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store import journal, schema, tables
+from netmuster.server.store.database import Database, open_sqlite
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    database: Database
+    routes: Sequence[Route]
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings, state_dir: Path, addresses: Addresses, clock: Callable[[], float] = time.time
+) -> AsyncIterator[Server]:
+    services = [network_plugin(), *plugins.optional_plugins(settings)]
+    async with AsyncExitStack() as stack:
+        stack.enter_context(exclusive(state_dir, "server"))
+        engine = open_sqlite(
+            Path((settings.database.connection or "").removeprefix("sqlite:///") or state_dir / "netmuster.db")
+        )
+        stack.callback(engine.dispose)
+        schema.upgrade(engine, services)
+        authority = _secret(engine, "authority", tls.new_authority)
+        tokens = Tokens(_secret(engine, "token_key", secrets.token_bytes))
+        ca = tls.certificate_of(authority)
+
+        feed = Feed()
+        loaded = [fleet_plugin(Hosts(feed.progress), JoinTokens(addresses.for_hosts, fingerprint(ca))), *services]
+        scheduler = Scheduler(work for plugin in loaded for work in plugin.work)
+        database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
+        stack.callback(database.close)
+
+        ca_file, certificate = state_dir / "ca.pem", state_dir / "server.pem"
+        write_private(ca_file, ca.encode())
+        write_private(certificate, tls.new_server_certificate(authority, addresses.certified_names))
+        await database.write(partial(_prepare, state_dir / "clouds.yaml", addresses.for_clients, ca_file))
+
+        routes = _routes(loaded, scheduler, tokens, ca)
+        links = await stack.enter_async_context(_cluster(settings, database, feed, scheduler, loaded))
+        application = _application(Dispatcher(routes, database, tokens, addresses.advertised), links)
+        await stack.enter_async_context(listening(application, addresses.listeners, certificate))
+        log.info("Serving on %s. Credentials are in %s.", ", ".join(addresses.own), state_dir / "clouds.yaml")
+        yield Server(database, routes)
+
+
+def _secret(engine: Engine, name: str, make: Callable[[], bytes]) -> bytes:
+    with engine.begin() as connection:
+        if row := connection.execute(tables.secrets.select().where(tables.secrets.c.id == name)).first():
+            return bytes(row.value)
+        connection.execute(tables.secrets.insert(), {"id": name, "value": (value := make())})
+        return value
+
+
+def _prepare(clouds_file: Path, url: str, ca_file: Path, tx: Transaction) -> None:
+    journal.create_once(tx)
+    apply_tunnel_protocol(tx)
+    provide_clouds_file(tx, clouds_file, url, ca_file)
+
+
+def _routes(loaded: Sequence[ServicePlugin], scheduler: Scheduler, tokens: Tokens, ca: str) -> list[Route]:
+    routes = [
+        *plugins.network_routes(loaded, scheduler),
+        *Login(tokens).routes(),
+        *directory_routes(),
+        Route("GET", link.CA_PATH, lambda call: ca, Access.PUBLIC, "The certificate that join tokens pin"),
+    ]
+    return [*routes, openapi_route(routes)]
+
+
+@asynccontextmanager
+async def _cluster(
+    settings: Settings, database: Database, feed: Feed, scheduler: Scheduler, loaded: Sequence[ServicePlugin]
+) -> AsyncIterator[Links]:
+    presence, inbox = Presence(settings.default.agent_down_time), Inbox(database)
+    liveness, backlog = Liveness(database, feed, presence), Backlog(database, scheduler)
+    tail = partial(feed.catch_up, database, sources(each for plugin in loaded for each in plugin.collections))
+
+    async def consume() -> None:
+        if await database.read(nsdb.is_behind):
+            await database.write(partial(nsdb.consume_and_prune, feed.revision.task_id))
+
+    await database.write(backlog.review)
+    await tail()
+    await liveness.expect_hosts()
+    loops = asyncio.gather(
+        repeat("journal's tail", tail, 1, database.journal_grew),
+        repeat("journal's consumer", consume, 0.25),
+        repeat("inbox", inbox.cycle, 1, inbox.filled),
+        repeat("liveness sweep", liveness.sweep, SWEEP_SECONDS),
+        repeat("heartbeat flush", liveness.flush_beats, settings.default.report_interval),
+        repeat("scheduler's backlog", backlog.cycle, 0.1),
+    )
+    try:
+        yield Links(database, feed, presence, inbox, settings.default.report_interval)
+    finally:
+        loops.cancel()
+        await asyncio.gather(loops, return_exceptions=True)
+
+
+def _application(api: Dispatcher, links: Links) -> ASGIApp:
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        await (links if scope["type"] == "websocket" else api)(scope, receive, send)
+
+    return application

@@ -1,0 +1,1 @@
+"""Keeps the NSDB, derives each host's wanted state, and holds the hosts' links."""

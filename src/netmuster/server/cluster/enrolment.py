@@ -1,0 +1,123 @@
+"""A host's life in the database: it joins, connects, reports, goes quiet, and is retired."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.transaction import Row, Task, Transaction
+from netmuster.model.agents import MIDONET_AGENT
+from netmuster.model.errors import NetmusterError
+from netmuster.model.link import Facts, Hello, Status
+from netmuster.server.resources import join_tokens, memberships
+from netmuster.server.store.tables import agents, nsdb_hosts, tunnel_zone_hosts
+
+RETIREMENT_TASK = "host"
+
+
+def connect(tx: Transaction, hello: Hello) -> int:
+    """Make the host alive, and return the number of this connection. Raises the reason if the host is refused."""
+    facts, host = hello.facts, tx.first(nsdb_hosts, id=hello.host_id)
+    if host and host["public_key"] != hello.public_key.hex():
+        raise NetmusterError(f"Host {hello.host_id} is registered with another key.")
+    if host is None and hello.join_secret is None:
+        raise NetmusterError("The server does not know this host, or has retired it. Start it with --join TOKEN.")
+    token = join_tokens.redeem(tx, hello.join_secret) if host is None and hello.join_secret else None
+    if any(namesake["id"] != hello.host_id for namesake in tx.find(nsdb_hosts, name=facts.name)):
+        raise NetmusterError(
+            f"Another host is named {facts.name}. Set [DEFAULT] host, or retire the other: `netmuster host retire`."
+        )
+
+    columns = _columns(facts) | {"name": facts.name, "alive": True, "run_id": hello.run_id}
+    if host is None or host["run_id"] != hello.run_id:
+        columns["started_at"] = tx.timestamp
+    if host is None:
+        host = tx.insert(
+            nsdb_hosts, columns | {"id": hello.host_id, "public_key": hello.public_key.hex(), "connection": 1}
+        )
+    else:
+        host = tx.update(nsdb_hosts, host, columns | {"connection": host["connection"] + 1})
+    _register_agents(tx, host, facts)
+    if token and token["admit"]:
+        _admit(tx, host)
+    return int(host["connection"])
+
+
+def report_facts(tx: Transaction, host_id: str, connection: int, facts: Facts) -> None:
+    if host := _current(tx, host_id, connection):
+        _register_agents(tx, tx.update(nsdb_hosts, host, _columns(facts)), facts)
+
+
+def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Collection[Status]) -> None:
+    if _current(tx, host_id, connection) and tx.find(tunnel_zone_hosts, host_id=host_id):
+        for status in statuses:
+            if isinstance(resource := tx.registry.collections.get(status.kind), Resource):
+                resource.take_status(tx, host_id, status)
+
+
+def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:
+    beating = (agents.c.alive, agents.c.host_id.in_(host_ids))
+    tx.execute(agents.update().where(*beating).values(heartbeat_timestamp=tx.timestamp))
+    for agent in tx.rows(agents.select().where(*beating, agents.c.deleted)):
+        tx.update(agents, agent, {"deleted": False})
+
+
+def disconnect(tx: Transaction, host_id: str, connection: int) -> None:
+    if host := _current(tx, host_id, connection):
+        tx.update(nsdb_hosts, host, {"alive": False})
+        for agent in tx.find(agents, host_id=host_id):
+            tx.update(agents, agent, {"alive": False})
+
+
+def retire(tx: Transaction, host_id: str) -> None:
+    for membership in tx.find(tunnel_zone_hosts, host_id=host_id):
+        tx.delete(tunnel_zone_hosts, membership)
+    for agent in tx.find(agents, host_id=host_id):
+        tx.delete(agents, agent)
+    tx.delete(nsdb_hosts, tx.get(nsdb_hosts, host_id))
+    tx.tasks.append(Task("DELETE", RETIREMENT_TASK, {"id": host_id}))  # Whoever holds its link closes it.
+
+
+def _current(tx: Transaction, host_id: str, connection: int) -> Row | None:
+    """Only a host's newest connection speaks for it, so an old link's last words cannot undo a new link's first."""
+    return tx.first(nsdb_hosts, id=host_id, connection=connection, alive=True)
+
+
+def _columns(facts: Facts) -> Row:
+    return {
+        "availability_zone": facts.zone,
+        "tunnel_address": facts.tunnel_address,
+        "interfaces": msgspec.json.decode(msgspec.json.encode(facts.interfaces)),
+        "physical_networks": list(facts.physical_networks),
+        "problems": list(facts.problems),
+    }
+
+
+def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
+    known = {agent["agent_type"]: agent for agent in tx.find(agents, host_id=host["id"])}
+    reports = {each.kind.agent_type: each for each in facts.agents if each.kind.agent_type != MIDONET_AGENT.agent_type}
+    for agent_type, report in reports.items():
+        columns = msgspec.structs.asdict(report.kind) | {
+            "host_id": host["id"],
+            "host": host["name"],
+            "availability_zone": facts.zone,
+            "configurations": report.configurations,
+            "alive": True,
+            "started_at": host["started_at"],
+            "heartbeat_timestamp": tx.timestamp,
+        }
+        if agent := known.pop(agent_type, None):
+            # A deleted agent returns with its next beat or link, not with the news that its work has left it.
+            tx.update(agents, agent, columns | {"deleted": agent["deleted"] and agent["alive"]})
+        else:
+            tx.insert(agents, columns)
+    for dropped_role in known.values():
+        tx.update(agents, dropped_role, {"alive": False, "host": host["name"]})
+
+
+def _admit(tx: Transaction, host: Row) -> None:
+    try:
+        address = memberships.check_tunnel_address(host["tunnel_address"])
+    except ValueError as error:
+        raise NetmusterError(f"The host cannot be admitted: {error}. Set [vxlan] local_ip.") from None
+    memberships.admit(tx, host["id"], address)

@@ -1,0 +1,100 @@
+"""Tails the journal, and tells each linked host what changed for it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import Table
+
+from netmuster.extensions.server.collection import Collection, Resource
+from netmuster.extensions.server.publishing import Item, Link
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.link import Key, Refused, Revision
+from netmuster.server.cluster import nsdb, topics
+from netmuster.server.cluster.enrolment import RETIREMENT_TASK
+from netmuster.server.cluster.graph import Graph
+from netmuster.server.cluster.session import Session
+from netmuster.server.store import journal
+from netmuster.server.store.database import Database
+from netmuster.server.store.tables import bindings
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    table: Table
+    publish: Callable[[Row], Iterable[Item | Link]]
+
+
+def sources(collections: Iterable[Collection]) -> dict[str, Source]:
+    """By task type."""
+    journalled = (each for each in collections if isinstance(each, Resource) and "task" in each.table.info)
+    return {
+        "tunnel_zone": Source(nsdb.TABLES["tunnel_zone"], topics.publish_zone),
+        "tunnel_zone_host": Source(nsdb.TABLES["tunnel_zone_host"], topics.publish_membership),
+        "binding": Source(bindings, topics.publish_binding),
+        **{each.table.info["task"]: Source(each.table, each.publish) for each in journalled},
+    }
+
+
+class Feed:
+    def __init__(self) -> None:
+        self.revision = Revision("", 0)
+        self._sessions: dict[str, Session] = {}
+        self._graph = Graph(self._deliver)
+
+    def attach(self, session: Session) -> None:
+        if earlier := self._sessions.get(session.host_id):
+            self.detach(earlier)
+        self._sessions[session.host_id] = session
+        self._graph.attach(session.host_id)
+        session.wake.set()
+
+    def detach(self, session: Session, refusal: Refused | None = None) -> None:
+        if self._sessions.get(session.host_id) is session:
+            del self._sessions[session.host_id]
+            self._graph.detach(session.host_id)
+            session.end(refusal)
+
+    def session_of(self, host_id: str) -> Session | None:
+        return self._sessions.get(host_id)
+
+    def progress(self, host_id: str, newest_task: int) -> tuple[int | None, bool]:
+        caught_up = self.revision.task_id >= newest_task  # First: the sessions are only current once this is.
+        session = self._sessions.get(host_id)
+        if session is None or session.applied is None:
+            return None, False
+        return session.applied.task_id, caught_up and session.is_in_sync
+
+    async def catch_up(self, database: Database, sources: Mapping[str, Source]) -> None:
+        """Only one call may run at a time."""
+        known = self.revision
+        head, tasks = await database.read(lambda tx: (journal.head(tx), journal.tasks_after(tx, known.task_id)))
+        if head.generation != known.generation or len(tasks) != head.task_id - known.task_id:
+            await self._reload(database, sources)
+            return
+        for task in tasks:
+            if source := sources.get(task["data_type"]):
+                facts = source.publish(task["data"]) if task["data"] else ()
+                self._graph.set_row((task["data_type"], task["resource_id"]), facts)
+            if task["data_type"] == RETIREMENT_TASK and (session := self._sessions.get(task["resource_id"])):
+                self.detach(session, Refused("This host has been retired.", retired=True))
+        self.revision = head
+
+    async def _reload(self, database: Database, sources: Mapping[str, Source]) -> None:
+        """At start-up, and after a gap in the journal. Hosts get a new snapshot when they reconnect."""
+        graph = Graph(self._deliver)
+
+        def load(tx: Transaction) -> Revision:
+            nsdb.consume(tx)
+            for data_type, source in sources.items():
+                for row in tx.find(source.table):
+                    graph.set_row((data_type, row["id"]), source.publish(row))
+            return journal.head(tx)
+
+        revision = await database.write(load)
+        for session in list(self._sessions.values()):
+            self.detach(session)
+        self._graph, self.revision = graph, revision
+
+    def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
+        if session := self._sessions.get(host_id):
+            session.put(key, value)

@@ -1,0 +1,58 @@
+"""What hosts have reported and the database does not know yet. It is written in batches, off the links' path."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
+
+from netmuster.extensions.server.transaction import Transaction
+from netmuster.model.link import Applied, Facts, Key, Revision, Status
+from netmuster.server.cluster import enrolment
+from netmuster.server.cluster.session import Session
+from netmuster.server.store.database import Database
+
+
+@dataclass(slots=True)
+class _Report:
+    facts: Facts | None = None
+    applied: Revision | None = None
+    statuses: dict[Key, Status] = field(default_factory=dict)
+
+    def followed_by(self, later: "_Report") -> "_Report":
+        return _Report(later.facts or self.facts, later.applied or self.applied, self.statuses | later.statuses)
+
+
+class Inbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._reports: dict[Session, _Report] = {}
+        self.filled = asyncio.Event()
+
+    def add(self, session: Session, message: Facts | Applied) -> None:
+        report = self._reports.setdefault(session, _Report())
+        if isinstance(message, Facts):
+            report.facts = message
+        else:
+            report.applied = message.revision
+            report.statuses.update({(status.kind, status.id): status for status in message.statuses})
+        self.filled.set()
+
+    async def cycle(self) -> None:
+        reports, self._reports = self._reports, {}
+        try:
+            if any(report.facts or report.statuses for report in reports.values()):
+                await self._database.write(partial(_write, reports))
+        except Exception:
+            for session, report in reports.items():  # Hosts say each thing once, so keep it for the next try.
+                self._reports[session] = report.followed_by(self._reports.get(session, _Report()))
+            raise
+        # Only now, so that whoever sees a host in sync also sees its statuses.
+        for session, report in reports.items():
+            session.applied = report.applied or session.applied
+
+
+def _write(reports: dict[Session, _Report], tx: Transaction) -> None:
+    for session, report in reports.items():
+        if report.facts:
+            enrolment.report_facts(tx, session.host_id, session.connection, report.facts)
+        if report.statuses:
+            enrolment.report_statuses(tx, session.host_id, session.connection, report.statuses.values())

@@ -1,0 +1,56 @@
+"""Writes presence to the database: a death at once, heartbeats in batches."""
+
+import logging
+import time
+from functools import partial
+
+from netmuster.extensions.server.transaction import Transaction
+from netmuster.server.cluster import enrolment
+from netmuster.server.cluster.feed import Feed
+from netmuster.server.cluster.presence import Presence
+from netmuster.server.store.database import Database
+from netmuster.server.store.tables import nsdb_hosts
+
+log = logging.getLogger(__name__)
+SWEEP_SECONDS = 0.1
+_HOSTS_PER_STATEMENT = 5000
+
+
+class Liveness:
+    def __init__(self, database: Database, feed: Feed, presence: Presence) -> None:
+        self._database = database
+        self._feed = feed
+        self._presence = presence
+        self._swept_at = time.monotonic()
+
+    async def expect_hosts(self) -> None:
+        alive = await self._database.read(lambda tx: tx.find(nsdb_hosts, alive=True))
+        self._swept_at = time.monotonic()
+        self._presence.expect({host["id"]: host["connection"] for host in alive}, self._swept_at)
+
+    async def sweep(self) -> None:
+        now = time.monotonic()
+        if (late := now - self._swept_at - SWEEP_SECONDS) > SWEEP_SECONDS:
+            self._presence.excuse(late)
+        self._swept_at = now
+        if not (lost := self._presence.lost(now)):
+            return
+        for host_id, connection in lost.items():
+            if (session := self._feed.session_of(host_id)) and session.connection == connection:
+                self._feed.detach(session)
+        await self._database.write(partial(_record_deaths, lost))
+        for host_id, connection in lost.items():
+            log.info("Host %s is no longer alive.", host_id)
+            self._presence.forget(host_id, connection)
+
+    async def flush_beats(self) -> None:
+        heard = self._presence.take_heard()
+        for start in range(0, len(heard), _HOSTS_PER_STATEMENT):
+            await self._database.write(
+                partial(enrolment.record_beats, host_ids=heard[start : start + _HOSTS_PER_STATEMENT])
+            )
+
+
+def _record_deaths(lost: dict[str, int], tx: Transaction) -> None:
+    for host_id, connection in lost.items():
+        enrolment.disconnect(tx, host_id, connection)

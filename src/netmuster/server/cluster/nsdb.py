@@ -1,0 +1,38 @@
+"""Applies the journal to the NSDB's tables. The cursor moves in the same transaction, so each task counts once."""
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.server.store import journal
+from netmuster.server.store.tables import journal as journal_row
+from netmuster.server.store.tables import nsdb_tunnel_zone_hosts, nsdb_tunnel_zones, tasks
+
+TABLES = {"tunnel_zone": nsdb_tunnel_zones, "tunnel_zone_host": nsdb_tunnel_zone_hosts}
+
+
+def is_behind(tx: Transaction) -> bool:
+    (position,) = tx.find(journal_row)
+    return bool(position["last_consumed_id"] < position["last_task_id"])
+
+
+def consume(tx: Transaction) -> None:
+    (position,) = tx.find(journal_row)
+    pending = tasks.select().where(tasks.c.id > position["last_consumed_id"], tasks.c.data_type.in_(TABLES))
+    for task in tx.rows(pending.order_by(tasks.c.id)):
+        _apply(tx, task)
+    tx.note(journal_row, position["id"], last_consumed_id=position["last_task_id"])
+
+
+def consume_and_prune(tailed: int, tx: Transaction) -> None:
+    """Keeps `journal_length` tasks from before `tailed`, the last one that the hosts' feed has read."""
+    consume(tx)
+    journal.prune(tx, through=tailed - tx.settings.default.journal_length)
+
+
+def _apply(tx: Transaction, task: Row) -> None:
+    table, row = TABLES[task["data_type"]], {"id": task["resource_id"]}
+    match task["type"]:
+        case "CREATE":
+            tx.insert(table, task["data"])
+        case "UPDATE":
+            tx.update(table, row, task["data"])
+        case "DELETE":
+            tx.delete(table, row)

@@ -1,0 +1,50 @@
+"""Which hosts have gone silent. Time is passed in, from the server's monotonic clock; hosts' clocks play no part."""
+
+from collections.abc import Mapping
+
+# A restarted server needs about this long for each host's handshake.
+_RECONNECT_SECONDS_PER_HOST = 0.012
+
+
+class Presence:
+    def __init__(self, down_after: float) -> None:
+        self._down_after = down_after
+        self._connections: dict[str, int] = {}
+        self._deadlines: dict[str, float] = {}
+        self._heard: set[str] = set()
+
+    def expect(self, connections: Mapping[str, int], now: float) -> None:
+        """After a start: the hosts that were alive stay so for as long as they could need to come back."""
+        deadline = now + self._down_after + _RECONNECT_SECONDS_PER_HOST * len(connections)
+        self._connections.update(connections)
+        self._deadlines.update(dict.fromkeys(connections, deadline))
+
+    def connected(self, host_id: str, connection: int, now: float) -> None:
+        self._connections[host_id] = connection
+        self._deadlines[host_id] = now + self._down_after
+
+    def heard(self, host_id: str, now: float) -> None:
+        if host_id in self._deadlines:
+            self._deadlines[host_id] = now + self._down_after
+            self._heard.add(host_id)
+
+    def closed(self, host_id: str, connection: int) -> None:
+        if self._connections.get(host_id) == connection:
+            self._deadlines[host_id] = float("-inf")
+
+    def excuse(self, seconds: float) -> None:
+        """The server was not listening for this long, and that is no host's fault."""
+        for host_id in self._deadlines:
+            self._deadlines[host_id] += seconds
+
+    def lost(self, now: float) -> dict[str, int]:
+        """By host, the connection that is over. They stay in the answer until they are forgotten."""
+        return {host_id: self._connections[host_id] for host_id, due in self._deadlines.items() if due <= now}
+
+    def forget(self, host_id: str, connection: int) -> None:
+        if self._connections.get(host_id) == connection:
+            del self._connections[host_id], self._deadlines[host_id]
+
+    def take_heard(self) -> list[str]:
+        heard, self._heard = self._heard, set()
+        return list(heard)

@@ -1,0 +1,45 @@
+"""The server's end of one host's link: what is still to be sent, and how far the host has got."""
+
+import asyncio
+
+from msgspec import Raw
+
+from netmuster.model.link import Delta, Entry, Key, Refused, Revision, Snapshot
+
+
+class Session:
+    def __init__(self, host_id: str, connection: int, consumes: frozenset[str]) -> None:
+        self.host_id = host_id
+        self.connection = connection
+        self.applied: Revision | None = None
+        self.wake = asyncio.Event()
+        self.is_over = False
+        self.refusal: Refused | None = None
+        self._consumes = consumes
+        self._sent: Revision | None = None
+        # The latest value for each key, so that a host that reads slowly costs no more than its own state.
+        self._pending: dict[Key, bytes | None] = {}
+
+    @property
+    def is_in_sync(self) -> bool:
+        return not self._pending and self.applied is not None and self.applied == self._sent
+
+    def put(self, key: Key, value: bytes | None) -> None:
+        if key[0] in self._consumes:
+            self._pending[key] = value
+            self.wake.set()
+
+    def end(self, refusal: Refused | None = None) -> None:
+        self.is_over, self.refusal = True, refusal
+        self.wake.set()
+
+    def next_update(self, revision: Revision) -> Snapshot | Delta | None:
+        previous, pending = self._sent, self._pending
+        if previous is not None and not pending:
+            return None
+        self._sent = revision
+        self._pending = {}
+        put = tuple(Entry(*key, Raw(value)) for key, value in pending.items() if value is not None)
+        if previous is None:
+            return Snapshot(revision, put)
+        return Delta(previous, revision, put, tuple(key for key, value in pending.items() if value is None))

@@ -1,0 +1,33 @@
+"""What the cluster's own rows publish. Membership is the root: without it a host follows nothing."""
+
+from collections.abc import Iterator
+
+from netmuster.extensions.server.publishing import Item, Link, host_topic, work_topic
+from netmuster.extensions.server.transaction import Row
+from netmuster.model.wanted import Member, TunnelZone
+
+_ZONE = "zone"
+
+
+def root_topic(host_id: str) -> str:
+    """Followed by a host for as long as it is linked."""
+    return f"root/{host_id}"
+
+
+def member_topic(host_id: str) -> str:
+    return f"member/{host_id}"
+
+
+def publish_zone(row: Row) -> Iterator[Item]:
+    yield Item(_ZONE, TunnelZone(row["id"], row["type"].lower()))
+
+
+def publish_membership(row: Row) -> Iterator[Item | Link]:
+    host_id = row["host_id"]
+    yield Item(member_topic(host_id), Member(host_id, row["ip_address"]))
+    for topic in (_ZONE, member_topic(host_id), host_topic(host_id)):
+        yield Link(root_topic(host_id), topic)
+
+
+def publish_binding(row: Row) -> Iterator[Link]:
+    yield Link(host_topic(row["host_id"]), work_topic(row["resource_id"]))

@@ -1,0 +1,1 @@
+"""The part of Keystone v3 that the OpenStack clients need."""

@@ -1,0 +1,84 @@
+"""Hosts as an operator thinks of them: one entry for a machine, with its agents, membership and state."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import func, select
+
+from netmuster.extensions.server.attributes import Attribute
+from netmuster.extensions.server.collection import Computed
+from netmuster.extensions.server.routes import Access
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import Uuid
+from netmuster.server.cluster import enrolment
+from netmuster.server.store import journal
+from netmuster.server.store.tables import agents, bindings, nsdb_hosts, tunnel_zone_hosts
+
+# For a host's id and the newest task: the last task that it has applied, and whether it has nothing left to apply.
+Progress = Callable[[str, int], tuple[int | None, bool]]
+
+_HOSTS = (
+    select(nsdb_hosts, tunnel_zone_hosts.c.id.label("membership_id"), tunnel_zone_hosts.c.ip_address)
+    .outerjoin(tunnel_zone_hosts)
+    .order_by(nsdb_hosts.c.name)
+)
+_LOAD = select(func.count()).where(bindings.c.agent_id == agents.c.id).scalar_subquery().label("load")
+_AGENTS = (
+    select(*agents.c["host_id", "id", "agent_type", "alive", "admin_state_up"], _LOAD)
+    .where(~agents.c.deleted)
+    .order_by(agents.c.agent_type)
+)
+
+
+class Hosts(Computed):
+    name = "host"
+    operations = frozenset({"list", "show", "delete"})
+    read_access = write_access = Access.ADMIN
+    attributes = (
+        Attribute("id", Uuid),
+        Attribute("name"),
+        Attribute("availability_zone"),
+        Attribute("alive", bool),
+        Attribute("member", bool),
+        Attribute("membership_id", str | None),
+        Attribute("tunnel_address"),
+        Attribute("in_sync", bool),
+        Attribute("applied_revision", int | None),
+        Attribute("problems", list[str]),
+        Attribute("agents", list[dict[str, Any]]),
+        Attribute("physical_networks", list[str]),
+        Attribute("interfaces", list[dict[str, Any]]),
+        Attribute("description", str | None),
+        Attribute("created_at"),
+        Attribute("started_at"),
+    )
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def everything(self, tx: Transaction) -> list[Row]:
+        rows = tx.rows(_HOSTS)
+        self.present(tx, rows)
+        return rows
+
+    def load(self, tx: Transaction, id: str) -> Row:
+        if found := tx.rows(_HOSTS.where(nsdb_hosts.c.id == id)):
+            return found[0]
+        raise self.not_found(id)
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        newest = journal.head(tx).task_id
+        agents_of: dict[str, list[Row]] = {}
+        for agent in tx.rows(_AGENTS.where(agents.c.host_id == rows[0]["id"]) if len(rows) == 1 else _AGENTS):
+            agents_of.setdefault(agent.pop("host_id"), []).append(agent)
+        for row in rows:
+            row["agents"] = agents_of.get(row["id"], [])
+            row["member"] = row["membership_id"] is not None
+            row["applied_revision"], row["in_sync"] = self._progress(row["id"], newest)
+            if row["member"]:
+                row["tunnel_address"] = address = row["ip_address"]
+                if not any(address in interface["ip_addresses"] for interface in row["interfaces"]):
+                    row["problems"] = [f"Its tunnel address {address} is on none of its interfaces.", *row["problems"]]
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        enrolment.retire(tx, row["id"])

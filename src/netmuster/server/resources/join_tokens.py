@@ -1,0 +1,72 @@
+"""Join tokens. Only a hash of the secret is kept, so a token is shown once."""
+
+import hashlib
+import secrets
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from netmuster.extensions.server.attributes import Attribute, fixed
+from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.routes import Access
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import NOT_BOOLEAN, Uuid
+from netmuster.model.errors import NetmusterError
+from netmuster.model.join_token import JoinToken
+from netmuster.server.store.tables import join_tokens
+
+_DAY = 86400
+
+
+class JoinTokens(Resource):
+    name = "join_token"
+    table = join_tokens
+    operations = frozenset({"list", "show", "create", "delete"})
+    read_access = write_access = Access.ADMIN
+    attributes = (
+        Attribute("id", Uuid),
+        fixed("admit", bool, False),
+        fixed("uses", Annotated[int, Field(ge=1, le=10**6), NOT_BOOLEAN], 1),
+        fixed("ttl", Annotated[int, Field(ge=1, le=3650 * _DAY), NOT_BOOLEAN], 3600),
+        Attribute("used", int),
+        Attribute("created_at"),
+        Attribute("expires_at"),
+        Attribute("token", str | None),
+    )
+
+    def __init__(self, servers: tuple[str, ...], ca_fingerprint: str) -> None:
+        self._servers = servers
+        self._ca_fingerprint = ca_fingerprint
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        for row in rows:
+            row.setdefault("token", None)
+            row["expires_at"] = _expires_at(row)
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        # Spent tokens stay a while, so that whoever tries one is told why it fails.
+        tx.execute(join_tokens.delete().where(join_tokens.c.expiry < tx.now - 30 * _DAY))
+        secret = secrets.token_urlsafe(24)
+        row = tx.insert(join_tokens, values | {"secret_hash": _hash(secret), "expiry": tx.now + values["ttl"]})
+        return row | {"token": str(JoinToken(self._servers, self._ca_fingerprint, secret))}
+
+
+def redeem(tx: Transaction, secret: str) -> Row:
+    remedy = "Make a new one with `netmuster token create`."
+    token = tx.first(join_tokens, secret_hash=_hash(secret))
+    if token is None:
+        raise NetmusterError(f"The join token is unknown to this server, or was revoked. {remedy}")
+    if token["used"] >= token["uses"]:
+        raise NetmusterError(f"The join token has already been used. {remedy}")
+    if token["expiry"] <= tx.now:
+        raise NetmusterError(f"The join token expired at {_expires_at(token)}. {remedy}")
+    return tx.update(join_tokens, token, {"used": token["used"] + 1})
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _expires_at(token: Row) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(token["expiry"]))

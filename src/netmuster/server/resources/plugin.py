@@ -1,0 +1,49 @@
+"""The collections that every server has."""
+
+from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.server.resources import allocation, port_binding
+from netmuster.server.resources.agents import Agents
+from netmuster.server.resources.dhcp import DhcpWork
+from netmuster.server.resources.hosts import Hosts
+from netmuster.server.resources.join_tokens import JoinTokens
+from netmuster.server.resources.memberships import Memberships
+from netmuster.server.resources.networks import Networks
+from netmuster.server.resources.ports import Ports
+from netmuster.server.resources.subnets import Subnets
+
+
+def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
+    return ServicePlugin(
+        "fleet",
+        aliases=(
+            Alias("agent", "agent", "Lists, updates and deletes agents."),
+            Alias("agent-membership", "Agent Membership", "Admits hosts to the overlay."),
+            Alias("agent-resources-synced", "Agent's Resource View Synced to Placement", "Adds resources_synced."),
+            Alias("netmuster-hosts", "Hosts", "One entry for each machine, with its state and problems."),
+            Alias("netmuster-join-tokens", "Join tokens", "Tokens that let new hosts register."),
+        ),
+        collections=(Agents(), Memberships(), hosts, join_tokens),
+    )
+
+
+def network_plugin() -> ServicePlugin:
+    return ServicePlugin(
+        "network",
+        aliases=(
+            Alias("binding", "Port Binding", "Binds ports to hosts."),
+            Alias("dhcp_agent_scheduler", "DHCP Agent Scheduler", "Schedules networks to DHCP agents."),
+            Alias("external-net", "Neutron external network", "Marks networks as external."),
+            Alias("extra_dhcp_opt", "Neutron Extra DHCP options", "DHCP options for a single port."),
+            Alias("ip-substring-filtering", "IP address substring filtering", "Finds ports by part of an address."),
+            Alias("net-mtu", "Network MTU", "Networks have an MTU."),
+            Alias("net-mtu-writable", "Network MTU (writable)", "A network's MTU can be set."),
+            Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
+        ),
+        collections=(Networks(), Subnets(), Ports()),
+        work=(DhcpWork(),),
+        watchers=(
+            ("ports", allocation.record_allocations),
+            ("nsdb_hosts", port_binding.follow_host),
+            ("tunnel_zone_hosts", port_binding.follow_membership),
+        ),
+    )

@@ -1,0 +1,43 @@
+"""Which host a port is on. Clients name the host; from then on the port follows its id, through any rename."""
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.server.store.tables import nsdb_hosts, ports
+
+HOST_NAME = "binding:host_id"
+
+
+def bound_to_name(tx: Transaction, port: Row, name: str) -> Row:
+    """The changes that bind a port to the host of that name, now or when it joins."""
+    if name == port.get(HOST_NAME):
+        return {}
+    host = tx.first(nsdb_hosts, name=name) if name else None
+    return {HOST_NAME: name, "host_id": host and host["id"], **_to_be_applied(port)}
+
+
+def move(tx: Transaction, port: Row, host_id: str | None, **changes: object) -> Row:
+    """Put a service port on a host, or on none."""
+    name = tx.get(nsdb_hosts, host_id)["name"] if host_id else ""
+    return tx.update(ports, port, bound_to_name(tx, port, name) | changes)
+
+
+def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches hosts."""
+    if before and after and before["name"] == after["name"]:
+        return
+    if before:
+        for port in tx.find(ports, host_id=before["id"]):
+            tx.update(ports, port, {HOST_NAME: after["name"]} if after else {"host_id": None, **_to_be_applied(port)})
+    if after:
+        for port in tx.find(ports, **{HOST_NAME: after["name"]}):
+            tx.update(ports, port, {"host_id": after["id"]})
+
+
+def follow_membership(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches memberships: an evicted host's ports are cut off."""
+    if before and after is None:
+        for port in tx.find(ports, host_id=before["host_id"]):
+            tx.update(ports, port, _to_be_applied(port))
+
+
+def _to_be_applied(port: Row) -> Row:
+    return {"status": "DOWN", "status_description": None, "epoch": port.get("epoch", 0) + 1}

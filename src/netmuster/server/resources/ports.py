@@ -1,0 +1,183 @@
+"""Ports."""
+
+import secrets
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+from sqlalchemy import ColumnElement, or_, select
+
+from netmuster.extensions.server.attributes import ADMIN, REQUIRED, STANDARD, Attribute, fixed, writable
+from netmuster.extensions.server.collection import Filter, Resource
+from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, work_topic
+from netmuster.extensions.server.transaction import Caller, Row, Transaction
+from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid
+from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
+from netmuster.model.link import Status
+from netmuster.model.wanted import DHCP_OWNER, FLOATING_IP_OWNER, DhcpOption, Endpoint, FixedIp, Lease, Port
+from netmuster.server.cluster.topics import member_topic
+from netmuster.server.resources import allocation, dhcp_options
+from netmuster.server.resources.port_binding import HOST_NAME, bound_to_name
+from netmuster.server.store.tables import ip_allocations, networks, ports
+
+_MAC_PREFIX = "fa:16:3e"
+# On a port that the server made for a router, a pool or DHCP, these are the server's to set.
+_SERVICE_KEYS = ("device_id", "device_owner", "mac_address", "fixed_ips", HOST_NAME)
+
+
+class FixedIpBody(Body):
+    subnet_id: Uuid | None = None
+    ip_address: IpAddress | None = None
+
+
+FixedIps = Annotated[list[FixedIpBody], Field(max_length=256)]
+
+
+def gives_way(port: Row) -> bool:
+    """Whether it goes with its network, and does not keep it from being deleted."""
+    return bool(port["work_id"]) and port["device_owner"] in (DHCP_OWNER, FLOATING_IP_OWNER)
+
+
+def _by_fixed_ips(terms: list[str]) -> ColumnElement[bool]:
+    asked = defaultdict[str, list[str]](list)
+    for term in terms:
+        key, _, value = term.partition("=")
+        if key not in ("ip_address", "ip_address_substr", "subnet_id"):
+            raise InvalidInput(f"fixed_ips filters by ip_address=, ip_address_substr= or subnet_id=, not '{term}'.")
+        asked[key].append(value.lower())
+    conditions = (
+        or_(*(ip_allocations.c.ip_address.contains(value, autoescape=True) for value in values[:100]))
+        if key == "ip_address_substr"
+        else ip_allocations.c[key].in_(values)
+        for key, values in asked.items()
+    )
+    return ports.c.id.in_(select(ip_allocations.c.port_id).where(*conditions))
+
+
+class Ports(Resource):
+    name = "port"
+    table = ports
+    attributes = (
+        *STANDARD,
+        writable("name", Text, ""),
+        fixed("network_id", Uuid, REQUIRED),
+        writable("admin_state_up", bool, True),
+        writable("mac_address", MacAddress),
+        writable("fixed_ips", FixedIps),
+        writable("device_id", Text, ""),
+        writable("device_owner", Text, ""),
+        writable("extra_dhcp_opts", dhcp_options.Options, []),
+        writable(
+            HOST_NAME, Annotated[Text, BeforeValidator(lambda name: "" if name is None else name)], "", ADMIN, True
+        ),
+        writable(
+            "binding:profile",
+            Annotated[dict[str, Any], BeforeValidator(lambda it: {} if it is None else it)],
+            {},
+            ADMIN,
+            True,
+        ),
+        writable("binding:vnic_type", Literal["normal"], "normal"),
+        Attribute("binding:vif_type", secret=True),
+        Attribute("binding:vif_details", dict[str, Any], secret=True),
+        Attribute("status"),
+        Attribute("status_description", str | None, secret=True),
+    )
+    filters: ClassVar[dict[str, Filter]] = {"fixed_ips": _by_fixed_ips}
+
+    def visible(self, caller: Caller) -> ColumnElement[bool]:
+        own_networks = select(networks.c.id).where(networks.c.project_id == caller.project_id)
+        return or_(super().visible(caller), ports.c.network_id.in_(own_networks))
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        for row in rows:
+            row["binding:vif_type"] = "bridge" if row["host_id"] else "binding_failed" if row[HOST_NAME] else "unbound"
+            row["binding:vif_details"] = {"port_filter": False, "connectivity": "l2"} if row["host_id"] else {}
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        network = tx.load("network", values["network_id"])
+        if not (network["shared"] or tx.caller.owns(network)):
+            raise NotAllowed(f"Network {network['id']} is not shared, so only its own project may add a port to it.")
+        port = {"id": str(uuid.uuid4()), "work_id": None} | values | {"fixed_ips": [], HOST_NAME: ""}
+        _check_choices(tx, network, {}, values)
+        port["mac_address"] = _claim_mac(tx, network["id"], values.get("mac_address"))
+        port["fixed_ips"] = allocation.assign(tx, port, values.get("fixed_ips"))
+        port["extra_dhcp_opts"] = dhcp_options.merged([], values["extra_dhcp_opts"])
+        return tx.insert(ports, port | bound_to_name(tx, port, values[HOST_NAME]))
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        changes = {key: value for key, value in changes.items() if value != row[key]}
+        is_dhcp = row["device_owner"] == DHCP_OWNER
+        for key in _SERVICE_KEYS:
+            if row["work_id"] and key in changes and not (is_dhcp and key == "fixed_ips"):
+                raise _in_service(row, f"its {key} cannot be changed here")
+        _check_choices(tx, tx.get(networks, row["network_id"]), row, changes)
+        if "mac_address" in changes:
+            if row["host_id"]:
+                raise Conflict("PortBound", f"Port {row['id']} is bound to a host. Unbind it to change its MAC.")
+            _claim_mac(tx, row["network_id"], changes["mac_address"])
+            changes["fixed_ips"] = allocation.after_new_mac(tx, row, (row | changes)["fixed_ips"])
+        if "fixed_ips" in changes:
+            port = row | {"mac_address": changes.get("mac_address", row["mac_address"])}
+            changes["fixed_ips"] = allocation.assign(tx, port, changes["fixed_ips"])
+        if "extra_dhcp_opts" in changes:
+            changes["extra_dhcp_opts"] = dhcp_options.merged(row["extra_dhcp_opts"], changes["extra_dhcp_opts"])
+        tx.update(ports, row, changes | bound_to_name(tx, row, (row | changes)[HOST_NAME]))
+        if is_dhcp:
+            tx.registry.scheduler.settle(tx, "network", row["network_id"])
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        if row["work_id"] and row["device_owner"] != DHCP_OWNER:
+            raise _in_service(row, "it cannot be deleted here")
+        tx.delete(ports, row)
+        # A replica needs a new port if this was its own, or may have been waiting for the address.
+        if row["work_id"] or tx.find(ports, work_id=row["network_id"], status="ERROR"):
+            tx.registry.scheduler.settle(tx, "network", row["network_id"])
+
+    def publish(self, row: Row) -> Iterator[Item | Link]:
+        id, network_id, mac, host_id = row["id"], row["network_id"], row["mac_address"], row["host_id"]
+        fixed_ips = tuple(FixedIp(**ip) for ip in row["fixed_ips"])
+        if fixed_ips and (not row["work_id"] or row["device_owner"] == DHCP_OWNER):
+            options = tuple(DhcpOption(**option) for option in row["extra_dhcp_opts"])
+            yield Item(
+                work_topic(network_id), Lease(id, network_id, mac, fixed_ips, options, bool(row["work_id"] and host_id))
+            )
+        if host_id:
+            owner, work_id = row["device_owner"], row["work_id"]
+            port = Port(
+                id, network_id, row["project_id"], mac, fixed_ips, row["admin_state_up"], owner, work_id, row["epoch"]
+            )
+            yield Item(host_topic(host_id), port)
+            yield Link(host_topic(host_id), network_topic(network_id))
+            yield Item(network_topic(network_id), Endpoint(id, network_id, mac, host_id))
+            yield Link(network_topic(network_id), member_topic(host_id))
+
+    def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
+        if tx.find(ports, id=status.id, host_id=host_id, epoch=status.epoch):
+            tx.note(ports, status.id, status=status.state, status_description=status.reason)
+
+
+def _in_service(port: Row, consequence: str) -> Conflict:
+    owner = f"{port['device_owner']} {port['device_id']}"
+    return Conflict("ServicePortInUse", f"Port {port['id']} belongs to {owner}, so {consequence}.")
+
+
+def _check_choices(tx: Transaction, network: Row, port: Row, given: Row) -> None:
+    """On another project's network a caller takes what is free, and cannot pose as its gateway or its services."""
+    if tx.caller.owns(network):
+        return
+    held = {None, *(ip["ip_address"] for ip in port.get("fixed_ips", ()))}
+    chooses_address = any(ip.get("ip_address") not in held for ip in given.get("fixed_ips", ()))
+    if chooses_address or "mac_address" in given or given.get("device_owner", "").startswith("network:"):
+        raise NotAllowed("Only the network's own project may choose an IP address, a MAC or a network: owner on it.")
+
+
+def _claim_mac(tx: Transaction, network_id: str, asked: str | None) -> str:
+    while True:
+        mac = asked or f"{_MAC_PREFIX}:{secrets.token_bytes(3).hex(':')}"
+        if not tx.find(ports, mac_address=mac, network_id=network_id):
+            return mac
+        if asked:
+            raise Conflict("MacAddressInUse", f"The MAC address {mac} is in use on network {network_id}.")

@@ -1,0 +1,1 @@
+"""Commits the scheduler's plans, and serves the scheduler API."""

@@ -1,0 +1,1 @@
+"""The database: tables, migrations, transactions and the journal."""
