@@ -1,0 +1,1 @@
+"""The host agent: makes one machine's kernel match its wanted state."""

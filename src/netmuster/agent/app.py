@@ -1,0 +1,75 @@
+"""Puts a host agent together, and runs it."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from netmuster.agent import identity
+from netmuster.agent.guest_devices import HOST_FILE, ThisHost
+from netmuster.agent.host import Host
+from netmuster.agent.identity import Contact, Identity
+from netmuster.agent.link import HostLink, Rejected
+from netmuster.agent.linux import programs
+from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
+from netmuster.agent.overlay.physical import check_mappings
+from netmuster.agent.worker import Worker
+from netmuster.extensions.agent.role import Role
+from netmuster.model.errors import NetmusterError
+from netmuster.model.files import exclusive
+from netmuster.model.join_token import JoinToken
+from netmuster.model.link import Revision, Snapshot
+from netmuster.model.settings import Settings
+
+
+async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any]]], token: JoinToken | None) -> None:
+    """Until cancelled. What it built stays, and goes on carrying traffic."""
+    programs.require(["ip", "bridge", "nft", *(program for role in roles for program in role.programs)])
+    require_privileges()
+    contact_file = state_dir / "server.json"
+    if token is None and not contact_file.exists():
+        raise NetmusterError(
+            f"{state_dir} holds no host that has joined. Give --join TOKEN, from `netmuster token create`."
+        )
+    machine = LinuxMachine(settings)
+    machine.links.refresh()
+    check_mappings(settings.linux_bridge, machine.links.all)
+
+    with exclusive(RUN_DIR, "agent"), exclusive(state_dir, "host"):
+        FOLDERS.mkdir(exist_ok=True)
+        for folder in (RUN_DIR, FOLDERS):
+            folder.chmod(0o755)  # Daemons read their files after they have given up root.
+        own = Identity.kept_in(state_dir / "identity.json")
+        contact = await Contact.from_token(token) if token else identity.load(contact_file, Contact)
+
+        def remember() -> None:
+            if token:
+                identity.save(contact_file, contact)
+            identity.save(HOST_FILE, ThisHost(own.id, settings.default.host))
+
+        host = Host(own.id, settings, roles, machine)
+        worker = Worker(host, machine.links)
+        secret, interval = token.secret if token else None, settings.agent.report_interval
+        await _serve(
+            HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember), worker
+        )
+
+
+async def _serve(link: HostLink, worker: Worker) -> None:
+    loop = asyncio.get_running_loop()
+    working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
+    linked = asyncio.create_task(link.run())
+    try:
+        # If the worker dies, so must the agent: beating on would tell the server that all is well.
+        await asyncio.wait([working, linked], return_when=asyncio.FIRST_COMPLETED)
+        if linked.done():
+            linked.result()
+    except Rejected as rejection:
+        if rejection.is_retired:
+            worker.submit(Snapshot(Revision("", 0), ()))
+        raise
+    finally:
+        linked.cancel()
+        worker.stop()
+        await asyncio.gather(linked, return_exceptions=True)
+        await working

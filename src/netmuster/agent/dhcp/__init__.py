@@ -1,0 +1,1 @@
+"""The dhcp role: one dnsmasq per network."""

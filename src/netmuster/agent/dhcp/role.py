@@ -1,0 +1,95 @@
+"""Runs a dnsmasq for each network, in the namespace `qdhcp-ID`."""
+
+import hashlib
+import signal
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from netmuster.agent.dhcp import dnsmasq
+from netmuster.agent.dhcp.dnsmasq import Service
+from netmuster.extensions.agent.machine import Attachment, Interface, Namespace
+from netmuster.extensions.agent.role import NamespaceRole
+from netmuster.model.agents import DHCP_AGENT
+from netmuster.model.link import Status
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import DHCP_OWNER, Lease, Port, Subnet
+
+
+class DhcpRole(NamespaceRole[Service]):
+    noun = "DHCP of network"
+    kind = DHCP_AGENT
+    consumes = (Lease,)
+    programs = ("dnsmasq",)
+    prefix = "qdhcp-"
+
+    def plan(self, wanted: WantedState) -> Mapping[str, Service]:
+        subnets, leases = defaultdict[str, list[Subnet]](list), defaultdict[str, list[Lease]](list)
+        for _, subnet in sorted(wanted.all(Subnet).items()):
+            if subnet.dhcp:
+                subnets[subnet.network_id].append(subnet)
+        for _, lease in sorted(wanted.all(Lease).items()):
+            leases[lease.network_id].append(lease)
+        return {
+            port.network_id: Service(Attachment.of(port, wanted), subnets[port.network_id], leases[port.network_id])
+            for port in wanted.all(Port).values()
+            if port.work_id and port.device_owner == DHCP_OWNER
+        }
+
+    def ensure(self, id: str, spec: Service) -> None:
+        namespace, settings = self.machine.namespace(self.prefix + id), self.settings.default
+        namespace.build([Interface("ns-", spec.attachment, tuple(spec.attachment.default_routes()))])
+        daemon = namespace.daemon("dnsmasq")
+        # An address stays tied to its old MAC while that lease lasts, and only a restart makes dnsmasq forget it.
+        holders = {address: lease.mac for lease, _, address in spec.addresses()}
+        earlier = _holders(namespace) if daemon.pid else {}
+        is_reassigned = any(earlier.get(address, mac) != mac for address, mac in holders.items())
+        configuration = dnsmasq.configuration(spec, settings, namespace.folder)
+        if is_reassigned or not namespace.holds("dnsmasq.conf", configuration):
+            daemon.stop()
+            earlier = {}
+
+        namespace.write("dnsmasq.conf", configuration)
+        namespace.write("holders.json", msgspec.json.encode(earlier | holders).decode())
+        files = {"hosts": dnsmasq.hosts(spec), "names": dnsmasq.names(spec, settings), "options": dnsmasq.options(spec)}
+        for name, text in files.items():
+            namespace.write(name, text)
+        digest = hashlib.sha256("\0".join(files.values()).encode()).hexdigest()
+        if daemon.pid is None:
+            user = ("--user=root", "--group=") if self.machine.is_rootless else ()
+            namespace.run(
+                "dnsmasq", f"--conf-file={namespace.folder}/dnsmasq.conf", f"--pid-file={daemon.pid_file}", *user
+            )
+        elif not namespace.holds("loaded", digest):
+            daemon.signal(signal.SIGHUP)
+        namespace.write("loaded", digest)  # Last, so that a crash before the signal is made good.
+
+    def is_intact(self, id: str, spec: Service) -> bool:
+        namespace = self.machine.namespace(self.prefix + id)
+        return namespace.is_intact() and namespace.daemon("dnsmasq").pid is not None
+
+    def statuses(self, spec: Service) -> Iterable[Status]:
+        status = spec.attachment.status
+        if unserved := [subnet.cidr for subnet in spec.subnets if subnet.id not in spec.attachment.subnets]:
+            return (
+                msgspec.structs.replace(status, state="ERROR", reason=f"{unserved[0]} has no address left for DHCP."),
+            )
+        return (status,)
+
+    def configurations(self, specs: Mapping[str, Service]) -> dict[str, Any]:
+        return {
+            "dhcp_driver": "netmuster.agent.dhcp.dnsmasq",
+            "dhcp_lease_time": self.settings.default.dhcp_lease_duration,
+            "dhcp_lease_duration": self.settings.default.dhcp_lease_duration,
+            "use_namespaces": True,
+            "networks": len(specs),
+            "subnets": sum(len(spec.subnets) for spec in specs.values()),
+            "ports": sum(len(spec.leases) for spec in specs.values()),
+        }
+
+
+def _holders(namespace: Namespace) -> dict[str, str]:
+    """Every address that the running dnsmasq has been told of, and for which MAC."""
+    return msgspec.json.decode((namespace.folder / "holders.json").read_bytes(), type=dict[str, str])

@@ -1,0 +1,58 @@
+"""A host's wanted state, the stages that build it, and what it has to report. Simulated hosts share this."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.overlay.member_filter import MemberFilter
+from netmuster.agent.overlay.networks import Networks
+from netmuster.agent.reconciler import Stage
+from netmuster.extensions.agent.role import Role
+from netmuster.model.link import AgentReport, Delta, Facts, HostInterface, Key, Revision, Snapshot, Status
+from netmuster.model.settings import Settings
+from netmuster.model.state import WantedState
+
+_MOST_PROBLEMS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    facts: Facts
+    applied: Revision | None
+    statuses: Mapping[Key, Status]
+
+
+class Host:
+    def __init__(self, id: str, settings: Settings, roles: Sequence[type[Role[Any]]], machine: LinuxMachine) -> None:
+        self._settings = settings
+        member_filter = MemberFilter(settings.linux_bridge)
+        self.guard = Stage(member_filter)
+        self.stages = [Stage(Networks(machine, member_filter)), *(Stage(role(machine, settings)) for role in roles)]
+        self.wanted = WantedState(id, (type for stage in self.stages for type in stage.builder.consumes))
+
+    def take(self, updates: Sequence[Snapshot | Delta]) -> None:
+        for update in updates:
+            self.wanted.apply(update)
+        for stage in (self.guard, *self.stages):
+            stage.plan(self.wanted)
+
+    def report(self, interfaces: Iterable[HostInterface], statuses: Iterable[Status]) -> Report:
+        settings = self._settings
+        problems = [problem for stage in (self.guard, *self.stages) for problem in stage.problems()]
+        if len(problems) > _MOST_PROBLEMS:
+            problems[_MOST_PROBLEMS:] = [f"... and {len(problems) - _MOST_PROBLEMS} more."]
+        facts = Facts(
+            name=settings.default.host,
+            zone=settings.agent.availability_zone,
+            tunnel_address=str(settings.vxlan.local_ip or ""),
+            interfaces=tuple(interfaces),
+            physical_networks=settings.linux_bridge.physical_networks,
+            agents=tuple(
+                AgentReport(stage.builder.kind, stage.builder.configurations(stage.specs))
+                for stage in self.stages
+                if isinstance(stage.builder, Role)
+            ),
+            problems=tuple(problems),
+        )
+        return Report(facts, self.wanted.revision, {(status.kind, status.id): status for status in statuses})

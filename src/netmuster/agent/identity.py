@@ -1,0 +1,98 @@
+"""What a host keeps in its state folder: who it is, and which server it has joined."""
+
+import asyncio
+import http.client
+import logging
+import secrets
+import ssl
+import uuid
+from functools import cache
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from netmuster.model import link
+from netmuster.model.errors import NetmusterError
+from netmuster.model.files import write_private
+from netmuster.model.join_token import JoinToken, ServerUrls, fingerprint
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Identity(msgspec.Struct, frozen=True):
+    id: link.HostId
+    private_key: bytes
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(str(uuid.uuid4()), secrets.token_bytes(32))
+
+    @classmethod
+    def kept_in(cls, path: Path) -> Self:
+        if not path.exists():
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            save(path, cls.new())
+        return load(path, cls)
+
+    @property
+    def key(self) -> Ed25519PrivateKey:
+        return Ed25519PrivateKey.from_private_bytes(self.private_key)
+
+
+class Contact(msgspec.Struct, frozen=True):
+    servers: ServerUrls
+    ca: str | None  # None where the server is on loopback, and so in the clear.
+
+    @classmethod
+    async def from_token(cls, token: JoinToken) -> Self:
+        """Fetches the CA's certificate, which is believed only if the token's fingerprint matches it."""
+        encrypted = [url for url in token.servers if url.startswith("https:")]
+        warned = set()
+        while encrypted:
+            for url in encrypted:
+                try:
+                    return cls(token.servers, await asyncio.to_thread(_fetch_ca, url, token.ca_fingerprint))
+                except (OSError, http.client.HTTPException) as error:
+                    if url not in warned:
+                        log.warning("Cannot reach %s: %s. Still trying.", url, error)
+                    warned.add(url)
+            await asyncio.sleep(1)
+        return cls(token.servers, None)
+
+
+@cache
+def tls_context(ca: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cadata=ca)
+
+
+def save(path: Path, value: object) -> None:
+    write_private(path, msgspec.json.encode(value))
+
+
+def load(path: Path, type: type[T]) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=type)
+    except msgspec.DecodeError as error:
+        raise NetmusterError(f"{path} is damaged: {error}. Restore it, or delete it and join again.") from None
+
+
+def _fetch_ca(url: str, expected: str) -> str:
+    unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+    connection = http.client.HTTPSConnection(urlsplit(url).netloc, timeout=3, context=unverified)
+    try:
+        connection.request("GET", link.CA_PATH)
+        pem = connection.getresponse().read(16384)
+    finally:
+        connection.close()
+    try:
+        if fingerprint(pem.decode()) == expected:
+            # Written out afresh, so that nothing but the certificate that was checked can come to be trusted.
+            return ssl.DER_cert_to_PEM_cert(ssl.PEM_cert_to_DER_cert(pem.decode()))
+    except ValueError:
+        pass
+    raise NetmusterError(f"The server at {url} is not the one that made this join token: its CA differs.")

@@ -1,0 +1,161 @@
+"""The host's end of the link: it connects, proves who it is, beats, takes updates and sends reports."""
+
+import asyncio
+import itertools
+import logging
+import random
+import socket
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from netmuster.agent.host import Report
+from netmuster.agent.identity import Contact, Identity, tls_context
+from netmuster.model import link
+from netmuster.model.errors import NetmusterError
+
+log = logging.getLogger(__name__)
+_FIRST_RETRY, _LONGEST_RETRY = 0.2, 3.0
+_UNACKNOWLEDGED_MS = 4000
+_BEAT = link.encode(link.Beat())
+
+
+class Rejected(NetmusterError):
+    def __init__(self, refusal: link.Refused) -> None:
+        super().__init__(f"The server refused this host: {refusal.reason}")
+        self.is_retired = refusal.retired
+
+
+class _OutOfStep(Exception):
+    """Reconnecting brings a new snapshot."""
+
+
+@dataclass(slots=True)
+class HostLink:
+    identity: Identity
+    contact: Contact
+    consumes: frozenset[str]
+    latest: Report
+    on_update: Callable[[link.Snapshot | link.Delta], None]
+    join_secret: str | None = None
+    report_interval: float | None = None  # None: as the server says.
+    on_welcome: Callable[[], None] = lambda: None
+    _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    _news: asyncio.Event = field(default_factory=asyncio.Event)
+    _failures: int = 0
+
+    def report(self, report: Report) -> None:
+        self.latest = report
+        self._news.set()
+
+    async def run(self) -> None:
+        """Until cancelled or `Rejected`. However long the server is away, the host keeps trying as often."""
+        for url in itertools.cycle(self.contact.servers):
+            try:
+                await self._hold(url)
+            except (OSError, WebSocketException, msgspec.DecodeError, _OutOfStep) as error:
+                if self._failures < len(self.contact.servers):
+                    log.warning("No link to %s: %s. Still trying.", url, str(error) or "it timed out")
+            # At random, so that a fleet does not come back to a restarted server all at once.
+            await asyncio.sleep(random.uniform(0, min(_FIRST_RETRY * 2 ** min(self._failures, 10), _LONGEST_RETRY)))
+            self._failures += 1
+
+    async def _hold(self, url: str) -> None:
+        async with connect(
+            url.replace("http", "ws", 1) + link.PATH,
+            ssl=tls_context(self.contact.ca) if url.startswith("https:") else None,
+            proxy=None,
+            compression=None,
+            max_size=None,
+            open_timeout=4,
+            close_timeout=0.5,
+            ping_interval=15,  # Finds a frozen server. A vanished one is found sooner, by the option below.
+            ping_timeout=15,
+        ) as server:
+            server.transport.get_extra_info("socket").setsockopt(
+                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS
+            )
+            source: str = server.local_address[0]
+            facts = self._facts(source)
+            welcome = await self._greet(server, facts)
+            log.info("%s is linked to %s.", facts.name, url)
+            self._failures = 0
+            self.on_welcome()
+            senders = [
+                asyncio.create_task(_beat(server, self.report_interval or welcome.report_interval)),
+                asyncio.create_task(self._send_reports(server, source, facts)),
+            ]
+            try:
+                await self._take_updates(server)
+            finally:
+                for sender in senders:
+                    sender.cancel()
+                await asyncio.gather(*senders, return_exceptions=True)
+
+    async def _greet(self, server: ClientConnection, facts: link.Facts) -> link.Welcome:
+        challenge, key = await _receive(server), self.identity.key
+        if not isinstance(challenge, link.Challenge):
+            raise _OutOfStep("the server sent no challenge")
+        hello = link.Hello(
+            version=link.VERSION,
+            host_id=self.identity.id,
+            public_key=key.public_key().public_bytes_raw(),
+            signature=key.sign(challenge.text_to_sign(self.identity.id)),
+            run_id=self._run_id,
+            join_secret=self.join_secret,
+            consumes=self.consumes,
+            facts=facts,
+        )
+        await server.send(link.encode(hello))
+        if not isinstance(welcome := await _receive(server), link.Welcome):
+            raise _OutOfStep("the server sent no welcome")
+        self.join_secret = None  # Or a retired host would join again on a token that has uses left.
+        return welcome
+
+    async def _take_updates(self, server: ClientConnection) -> None:
+        revision = None
+        while True:
+            update = await _receive(server)
+            if not (
+                isinstance(update, link.Snapshot) or (isinstance(update, link.Delta) and update.previous == revision)
+            ):
+                raise _OutOfStep("an update was missed")
+            revision = update.revision
+            self.on_update(update)
+
+    async def _send_reports(self, server: ClientConnection, source: str, facts: link.Facts) -> None:
+        sent = Report(facts, None, {})
+        while True:
+            self._news.clear()
+            report = Report(self._facts(source), self.latest.applied, self.latest.statuses)
+            if report.facts != sent.facts:
+                await server.send(link.encode(report.facts))
+            changed = tuple(status for key, status in report.statuses.items() if sent.statuses.get(key) != status)
+            if report.applied and (changed or report.applied != sent.applied):
+                await server.send(link.encode(link.Applied(report.applied, changed)))
+            sent = report
+            await self._news.wait()
+
+    def _facts(self, source: str) -> link.Facts:
+        """Unless it is set, the tunnel address is the one that reaches the server, or else the first usable one."""
+        facts = self.latest.facts
+        own = [source, *(address for interface in facts.interfaces for address in interface.ip_addresses)]
+        usable = (address for address in own if ":" not in address and not address.startswith("127."))
+        return msgspec.structs.replace(facts, tunnel_address=facts.tunnel_address or next(usable, "127.0.0.1"))
+
+
+async def _beat(server: ClientConnection, interval: float) -> None:
+    while True:
+        await asyncio.sleep(interval)
+        await server.send(_BEAT)
+
+
+async def _receive(server: ClientConnection) -> link.ToHost:
+    message = link.to_host.decode(await server.recv(decode=False))
+    if isinstance(message, link.Refused):
+        raise Rejected(message)
+    return message

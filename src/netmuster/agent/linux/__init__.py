@@ -1,0 +1,1 @@
+"""The kernel, driven through the programs that operators debug it with."""

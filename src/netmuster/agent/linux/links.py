@@ -1,0 +1,155 @@
+"""The machine's network devices, read again whenever the kernel says that one changed."""
+
+import errno
+import socket
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from netmuster.agent.linux.programs import batch
+
+# Devices are marked as ours by their group, which nftables can match on too.
+SEALED = 0x6E6D01  # Nothing that comes in here reaches the host itself.
+OPEN = 0x6E6D02  # On the operator's own bridge, where the host is a neighbour like any other.
+_DOOMED = 0x6E6D03
+
+_LINK_AND_ADDRESS_EVENTS = 0x1 | 0x10 | 0x100
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    name: str
+    kind: str
+    mac: str
+    mtu: int
+    is_up: bool
+    master: str | None
+    group: str
+    alias: str
+    addresses: tuple[str, ...]  # With prefix lengths.
+
+    @property
+    def is_ours(self) -> bool:
+        return self.group in (str(SEALED), str(OPEN), str(_DOOMED))
+
+    @property
+    def bare_addresses(self) -> tuple[str, ...]:
+        return tuple(address.partition("/")[0] for address in self.addresses)
+
+    @property
+    def routable_addresses(self) -> set[str]:
+        return {address for address in self.addresses if not address.startswith("fe80:")}
+
+
+class _Address(msgspec.Struct):
+    local: str
+    prefixlen: int
+
+
+class _Details(msgspec.Struct):
+    info_kind: str = ""
+
+
+class _Shown(msgspec.Struct):
+    """A device as `ip` prints it. Decoding only these keys is what keeps a thousand devices quick."""
+
+    ifname: str
+    mtu: int
+    flags: list[str]
+    addr_info: list[_Address]
+    address: str = ""
+    master: str | None = None
+    group: str = ""
+    ifalias: str = ""
+    linkinfo: _Details = msgspec.field(default_factory=_Details)
+
+
+def read_links() -> dict[str, Link]:
+    """In the calling thread's network namespace."""
+    return parse_links(batch("ip", ["address show"]))
+
+
+def parse_links(output: str) -> dict[str, Link]:
+    return {
+        shown.ifname: Link(
+            name=shown.ifname,
+            kind=shown.linkinfo.info_kind,
+            mac=shown.address,
+            mtu=shown.mtu,
+            is_up="UP" in shown.flags,
+            master=shown.master,
+            group=shown.group,
+            alias=shown.ifalias,
+            addresses=tuple(f"{each.local}/{each.prefixlen}" for each in shown.addr_info),
+        )
+        for shown in msgspec.json.decode(output, type=list[_Shown])
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """How a device should be set."""
+
+    master: str | None
+    mtu: int
+    is_up: bool = True
+    group: int = SEALED
+
+    def holds_for(self, link: Link | None) -> bool:
+        wanted = (self.master, self.mtu, self.is_up, str(self.group))
+        return link is not None and (link.master, link.mtu, link.is_up, link.group) == wanted
+
+    def commands(self, name: str, link: Link | None) -> Iterator[str]:
+        if not self.holds_for(link):
+            # The group is what seals a port, so it comes before the bridge.
+            yield f"link set dev {name} group {self.group} mtu {self.mtu}"
+            yield f"link set dev {name} {f'master {self.master}' if self.master else 'nomaster'}"
+            yield f"link set dev {name} {'up' if self.is_up else 'down'}"
+
+
+class Links:
+    def __init__(self) -> None:
+        self.all: Mapping[str, Link] = {}
+        self._events: socket.socket | None = None
+
+    def fileno(self) -> int:
+        """Readable when `refresh` has something to do."""
+        assert self._events
+        return self._events.fileno()
+
+    def refresh(self) -> None:
+        if self._events is None:
+            self._events = socket.socket(
+                socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE
+            )
+            self._events.bind((0, _LINK_AND_ADDRESS_EVENTS))
+        elif not _drain(self._events):
+            return
+        try:
+            self.all = read_links()
+        except Exception:
+            self._events.close()  # The events are spent, so the next call must read in any case.
+            self._events = None
+            raise
+
+    def holding(self, address: str) -> Link | None:
+        return next((link for link in self.all.values() if link.addresses and address in link.bare_addresses), None)
+
+    def delete(self, names: Collection[str]) -> None:
+        """All at once: the kernel takes about as long over a group as over one device."""
+        if names:
+            batch("ip", [*(f"link set dev {name} down group {_DOOMED}" for name in names), f"link del group {_DOOMED}"])
+
+
+def _drain(events: socket.socket) -> bool:
+    changed = False
+    while True:
+        try:
+            events.recv(1)
+        except BlockingIOError:
+            return changed
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:  # That one only says that there were many.
+                raise
+        changed = True

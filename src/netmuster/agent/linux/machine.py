@@ -1,0 +1,52 @@
+"""The machine that the agent runs on. Making this object touches nothing."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from netmuster.agent.linux import daemons, netns, programs
+from netmuster.agent.linux.bridges import Bridges
+from netmuster.agent.linux.links import Links
+from netmuster.agent.linux.namespace import LinuxNamespace
+from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Settings
+
+RUN_DIR = Path("/run/netmuster")  # Like namespaces and processes, it does not outlive a reboot.
+FOLDERS = RUN_DIR / "namespaces"
+_CAPABILITIES = {"CAP_NET_ADMIN": 12, "CAP_SYS_ADMIN": 21}
+
+
+def require_privileges() -> None:
+    status = dict(line.split(":\t", 1) for line in Path("/proc/self/status").read_text().splitlines() if ":\t" in line)
+    if missing := [name for name, bit in _CAPABILITIES.items() if not int(status["CapEff"], 16) >> bit & 1]:
+        raise NetmusterError(f"Changing this machine's network needs {' and '.join(missing)}. Run this as root.")
+
+
+class LinuxMachine:
+    def __init__(self, settings: Settings) -> None:
+        self.links = Links()
+        self.bridges = Bridges(settings.linux_bridge)
+        self._namespaces: dict[str, LinuxNamespace] = {}
+
+    @property
+    def is_rootless(self) -> bool:
+        return Path("/proc/self/setgroups").read_text().strip() == "deny"
+
+    def namespace(self, name: str) -> LinuxNamespace:
+        if name not in self._namespaces:
+            self._namespaces[name] = LinuxNamespace(name, FOLDERS / name, self.links, self.bridges)
+        return self._namespaces[name]
+
+    def namespaces(self, prefix: str) -> set[str]:
+        return {folder.name.removeprefix(prefix) for folder in FOLDERS.glob(f"{prefix}*")}
+
+    def destroy(self, names: Iterable[str]) -> None:
+        names = set(names)
+        # Left to the kernel, these would go some time after their namespace, and go on answering until then.
+        self.links.delete([link.name for link in self.links.all.values() if link.is_ours and link.alias in names])
+        for name in names:
+            daemons.stop_all(FOLDERS / name)
+        programs.batch("ip", [f"netns del {name}" for name in names if (netns.NAMESPACES / name).exists()])
+        for name in names:
+            self._namespaces.pop(name, None)
+            shutil.rmtree(FOLDERS / name)

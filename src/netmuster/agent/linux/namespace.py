@@ -1,0 +1,167 @@
+"""A service's network namespace: its interfaces, addresses, routes, rules and files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_address, ip_interface
+from pathlib import Path
+from types import MappingProxyType
+
+import msgspec
+
+from netmuster.agent.linux import netns, programs
+from netmuster.agent.linux.bridges import Bridges
+from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
+from netmuster.agent.linux.links import SEALED, Link, Links, parse_links
+from netmuster.agent.linux.nft import Tables
+from netmuster.extensions.agent.machine import Interface
+from netmuster.model.errors import NetmusterError
+
+_ROUTE_OWNER = "proto static"
+_SYSCTLS = {
+    "ipv4/conf/all/promote_secondaries": "1",
+    "ipv4/conf/all/arp_notify": "1",
+    "ipv6/conf/all/accept_dad": "0",
+}
+# Duplicate address detection would hold up the first reply by over a second, and the server allocates anyway.
+_INTERFACE_SYSCTLS = {"accept_dad": "0", "accept_ra": "0", "ndisc_notify": "1"}
+
+
+def host_side_name(interface: Interface) -> str:
+    return f"{interface.prefix[:2]}h{interface.attachment.port.id[:11]}"
+
+
+def disable_ipv6(*names: str) -> None:
+    """Below the smallest MTU that IPv6 allows, a device has no such setting and needs none."""
+    present = (name for name in names if Path("/proc/sys/net/ipv6/conf", name).exists())
+    netns.set_sysctls({f"ipv6/conf/{name}/disable_ipv6": "1" for name in present})
+
+
+class LinuxNamespace:
+    def __init__(self, name: str, folder: Path, links: Links, bridges: Bridges) -> None:
+        self.name = name
+        self.folder = folder
+        self._links = links
+        self._bridges = bridges
+        self._tables: Tables | None = None
+        self._interfaces: Sequence[Interface] = ()
+
+    def build(
+        self,
+        interfaces: Sequence[Interface],
+        sysctls: Mapping[str, str] = MappingProxyType({}),
+        rules: str | None = None,
+    ) -> None:
+        self._interfaces = interfaces
+        self.folder.mkdir(0o755, parents=True, exist_ok=True)  # First, since it marks the namespace as ours.
+        self.folder.chmod(0o755)
+        is_new = not netns.exists(self.name)
+        if is_new:
+            self._tables = None
+        programs.batch("ip", list(self._host_side(interfaces, is_new)))
+        disable_ipv6(*map(host_side_name, interfaces))
+        with netns.inside(self.name):
+            own = {
+                f"ipv6/conf/{each.name}/{key}": value
+                for each in interfaces
+                for key, value in _INTERFACE_SYSCTLS.items()
+                if Path("/proc/sys/net/ipv6/conf", each.name).exists()
+            }
+            netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
+            if rules is not None:  # Before any address, so that no packet passes unfiltered or untranslated.
+                self._tables = self._tables or Tables()
+                self._tables.load({"inet netmuster": rules})
+            links, routes = ({}, set[str]()) if is_new else _read_inside()
+            programs.batch("ip", list(_inside(interfaces, links, routes)))
+
+    def is_intact(self) -> bool:
+        for each in self._interfaces:
+            if each.attachment.network.id in self._bridges.faults:
+                return False
+            if not self._bridges.setting_for(each.attachment).holds_for(self._links.all.get(host_side_name(each))):
+                return False
+        if not netns.exists(self.name):
+            return False
+        with netns.inside(self.name):
+            return self._tables is None or self._tables.are_intact()
+
+    def run(self, *command: str, input: str | None = None) -> str:
+        with netns.inside(self.name):
+            return programs.run(*command, input=input)
+
+    def holds(self, name: str, text: str) -> bool:
+        path = self.folder / name
+        return path.exists() and path.read_bytes() == text.encode()
+
+    def write(self, name: str, text: str) -> None:
+        if not self.holds(name, text):
+            draft = self.folder / f".{name}.new"
+            draft.write_bytes(text.encode())
+            draft.chmod(0o644)  # Daemons read their files again after they have given up root.
+            draft.replace(self.folder / name)
+
+    def daemon(self, name: str) -> PidFileDaemon:
+        return PidFileDaemon(self.folder / f"{name}.pid")
+
+    def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
+        settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}
+        own = {name: link for name, link in self._links.all.items() if link.is_ours and link.alias == self.name}
+        yield from (f"link del dev {name}" for name in own if is_new or name not in settings)
+        if is_new:
+            self._forget_lost_namespace()
+            yield f"netns add {self.name}"
+        for each in interfaces:
+            name, link = host_side_name(each), self._links.all.get(host_side_name(each))
+            if link and not link.alias:  # An earlier run was cut short while it made this pair.
+                yield f"link del dev {name}"
+            elif link and link.alias != self.name:
+                raise NetmusterError(f"Port {each.attachment.port.id} has not left {link.alias} yet.")
+            if is_new or name not in own:
+                link, mtu, mac = None, each.attachment.network.mtu, each.attachment.port.mac
+                peer = f"peer name {each.name} address {mac} mtu {mtu} netns {self.name}"
+                yield f"link add name {name} group {SEALED} type veth {peer}"
+                yield f"link set dev {name} alias {self.name}"
+            yield from settings[name].commands(name, link)
+
+    def _forget_lost_namespace(self) -> None:
+        """If someone deleted the name, our daemons are still in the old namespace, which nothing leads to now."""
+        (netns.NAMESPACES / self.name).unlink(missing_ok=True)
+        stop_all(self.folder)
+
+
+def _read_inside() -> tuple[dict[str, Link], set[str]]:
+    links, routes = programs.batch("ip", ["address show", f"route show table all {_ROUTE_OWNER}"]).splitlines()
+    destinations = set()
+    for route in msgspec.json.decode(routes):
+        everywhere = "::/0" if "pref" in route else "0.0.0.0/0"  # Only IPv6 routes have a preference.
+        destinations.add(everywhere if route["dst"] == "default" else str(ip_interface(route["dst"]).network))
+    return parse_links(links), destinations
+
+
+def _inside(interfaces: Sequence[Interface], links: Mapping[str, Link], routes: set[str]) -> Iterator[str]:
+    hops: dict[str, list[str]] = {}
+    for each in interfaces:
+        subnets = [ip_interface(address).network for address in each.attachment.addresses]
+        for route in each.routes:
+            on_link = "" if any(ip_address(route.nexthop) in subnet for subnet in subnets) else " onlink"
+            hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{on_link}")
+
+    yield "link set dev lo up"
+    yield from (f"route del {destination} {_ROUTE_OWNER}" for destination in sorted(routes - hops.keys()))
+    for each in interfaces:
+        yield from _interface(each, links.get(each.name))
+    for destination, nexthops in hops.items():
+        yield f"route replace {destination} {_ROUTE_OWNER} {' '.join(nexthops)}"
+
+
+def _interface(interface: Interface, link: Link | None) -> Iterator[str]:
+    name, attachment = interface.name, interface.attachment
+    wanted = {*attachment.addresses, *interface.extra_addresses}
+    found = link.routable_addresses if link else set()
+    if link is None or not link.is_up or link.mtu != attachment.network.mtu:
+        yield f"link set dev {name} mtu {attachment.network.mtu} up"
+    yield from (f"address del {address} dev {name}" for address in sorted(found - wanted))
+    for address in (*attachment.addresses, *interface.extra_addresses):
+        if address not in found:
+            yield f"address replace {address} dev {name}{' nodad' if ':' in address else ''}"
+    if wanted - found or (link and link.mac != attachment.port.mac):
+        # Setting the MAC, even to what it is, makes the kernel announce every address to the neighbours.
+        yield f"link set dev {name} address {attachment.port.mac}"

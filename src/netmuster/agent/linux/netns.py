@@ -1,0 +1,39 @@
+"""Moves the calling thread into a named network namespace, which costs far less than `ip netns exec`."""
+
+import ctypes
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+NAMESPACES = Path("/run/netns")
+_CLONE_NEWNET = 0x40000000
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def exists(name: str) -> bool:
+    # `ip netns add` makes a file and then mounts on it, so a crash can leave a plain file.
+    path = NAMESPACES / name
+    return path.exists() and path.stat().st_dev != NAMESPACES.stat().st_dev
+
+
+@contextmanager
+def inside(name: str) -> Iterator[None]:
+    with Path("/proc/thread-self/ns/net").open("rb") as home, (NAMESPACES / name).open("rb") as target:
+        _enter(target.fileno())
+        try:
+            yield
+        finally:
+            _enter(home.fileno())
+
+
+def set_sysctls(values: Mapping[str, str]) -> None:
+    """By path under /proc/sys/net, for the calling thread's namespace."""
+    for key, value in values.items():
+        if not key.startswith("ipv6/") or Path("/proc/sys/net/ipv6").exists():
+            Path("/proc/sys/net", key).write_text(value)
+
+
+def _enter(descriptor: int) -> None:
+    if _libc.setns(descriptor, _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), f"setns: {os.strerror(ctypes.get_errno())}")

@@ -1,0 +1,70 @@
+"""Runs the system's programs. There is never a shell."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Collection, Sequence
+from functools import cache
+
+from netmuster.model.errors import NetmusterError
+
+# Debian leaves these off the PATH of users other than root.
+SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+_TIMEOUT = 60
+_PACKAGES = {
+    "bridge": "iproute2",
+    "dnsmasq": "dnsmasq-base",
+    "ip": "iproute2",
+    "nft": "nftables",
+    "nsenter": "util-linux",
+    "ping": "iputils-ping",
+    "setsid": "util-linux",
+    "unshare": "util-linux",
+}
+
+
+class ProgramFailed(NetmusterError):
+    pass
+
+
+def require(programs: Collection[str]) -> None:
+    if missing := sorted({name for name in programs if not shutil.which(name, path=SEARCH_PATH)}):
+        packages = " ".join(dict.fromkeys(_PACKAGES.get(name, name) for name in missing))
+        raise NetmusterError(f"Cannot find {', '.join(missing)}. On Debian: apt-get install {packages}")
+
+
+@cache
+def locate(program: str) -> str:
+    require([program])
+    return str(shutil.which(program, path=SEARCH_PATH))
+
+
+def run(program: str, *arguments: str, input: str | None = None) -> str:
+    """The program starts in the calling thread's network namespace."""
+    try:
+        done = subprocess.run(
+            [locate(program), *arguments],
+            input=input or "",
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT,
+        )
+    except subprocess.TimeoutExpired:
+        raise ProgramFailed(f"{program} did not finish in {_TIMEOUT} s.") from None
+    if done.returncode:
+        raise ProgramFailed(f"{program} failed: {' '.join(done.stderr.split()) or f'exit status {done.returncode}'}")
+    return done.stdout
+
+
+def batch(program: str, commands: Sequence[str]) -> str:
+    """Many `ip` or `bridge` commands for the price of one process. It stops at the first that fails."""
+    if not commands:
+        return ""
+    try:
+        return run(program, "-json", "-details", "-batch", "-", input="\n".join(commands) + "\n")
+    except ProgramFailed as error:
+        reason, _, line = str(error).rpartition(" Command failed -:")
+        if line.isdigit():
+            raise ProgramFailed(f"{reason} (in `{program} {commands[int(line) - 1]}`)") from None
+        raise

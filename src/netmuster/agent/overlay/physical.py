@@ -1,0 +1,42 @@
+"""Checks what a physical network is mapped to. Bridging the wrong device would cut the host off."""
+
+from collections.abc import Mapping
+
+from netmuster.agent.linux import bridges
+from netmuster.agent.linux.links import Link
+from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import LinuxBridge
+
+
+def check_mappings(mappings: LinuxBridge, links: Mapping[str, Link]) -> None:
+    for physical_network in mappings.physical_networks:
+        mapped_device(mappings, physical_network, links)
+    for physical_network, name in mappings.bridge_mappings.items():
+        if links[name].kind != "bridge":
+            raise NetmusterError(
+                f"{name} is not a bridge. Map {physical_network} to it in physical_interface_mappings."
+            )
+    for physical_network, name in mappings.physical_interface_mappings.items():
+        if links[name].kind == "bridge":
+            raise NetmusterError(f"{name} is a bridge. Map {physical_network} to it in bridge_mappings.")
+
+
+def mapped_device(mappings: LinuxBridge, physical_network: str, links: Mapping[str, Link]) -> Link:
+    name = (mappings.physical_interface_mappings | mappings.bridge_mappings).get(physical_network)
+    if name is None:
+        raise NetmusterError(
+            f"This host does not map the physical network {physical_network}. "
+            "Add it to physical_interface_mappings or bridge_mappings in [linux_bridge]."
+        )
+    if name not in links:
+        raise NetmusterError(f"The physical network {physical_network} is mapped to {name}, which does not exist.")
+    link, remedy = links[name], f"name that bridge in bridge_mappings, as {physical_network}:BRIDGE"
+    if physical_network in mappings.physical_interface_mappings:
+        if link.routable_addresses:
+            raise NetmusterError(
+                f"{name} has the address {min(link.routable_addresses)}, which bridging it would cut off. "
+                f"Put {name} in a bridge that holds the address, and {remedy}."
+            )
+        if link.master and not link.master.startswith(bridges.PREFIX):
+            raise NetmusterError(f"{name} is already part of {link.master}. If that is a bridge, {remedy}.")
+    return link

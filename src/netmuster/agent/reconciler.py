@@ -1,0 +1,128 @@
+"""Makes the machine match the wanted state. Start-up, update and repair are all this one cycle."""
+
+import logging
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from netmuster.extensions.agent.role import Builder
+from netmuster.model.errors import NetmusterError
+from netmuster.model.link import Status
+from netmuster.model.state import WantedState
+
+log = logging.getLogger(__name__)
+_FIRST_RETRY, _LONGEST_RETRY = 0.25, 10.0
+# `is_intact` sees only what is cheap to see, so everything is also ensured again, about this often.
+_AUDIT_SECONDS = 30.0
+_AUDITS_PER_CYCLE = 2
+_PROMPT_REPAIRS = 3
+_REMOVAL = "removal"
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    spec: object
+    next_at: float
+    failure: str | None = None
+    delay: float = 0
+
+
+class Stage:
+    """One builder, with what it was last asked to build and how that went."""
+
+    def __init__(self, builder: Builder[Any]) -> None:
+        self.builder = builder
+        self.specs: Mapping[str, Any] = {}
+        self._attempts: dict[str, _Attempt] = {}
+        self._repairs: dict[str, tuple[int, float]] = {}  # How many in a row, and when the last was.
+
+    def plan(self, wanted: WantedState) -> None:
+        self.specs = self.builder.plan(wanted)
+        self._attempts = {id: it for id, it in self._attempts.items() if id in self.specs or id == _REMOVAL}
+        self._repairs.clear()
+
+    def remove_stale(self, now: float) -> bool:
+        stale, last = set(self.builder.found()) - self.specs.keys(), self._attempts.pop(_REMOVAL, None)
+        if stale and last and last.failure and last.spec == stale and now < last.next_at:
+            self._attempts[_REMOVAL] = last
+        elif stale:
+            self._attempts[_REMOVAL] = self._attempt(_REMOVAL, stale, last, partial(self.builder.remove, stale), now)
+            return True
+        return False
+
+    def ensure_due(self, now: float, pool: Executor) -> None:
+        due = [id for id, spec in self.specs.items() if self._is_due(id, spec, now)]
+        # Audits wait for a cycle with nothing else to do.
+        due = due or [id for id in self.specs if self._attempts[id].next_at <= now][:_AUDITS_PER_CYCLE]
+
+        def ensure(id: str) -> _Attempt:
+            spec = self.specs[id]
+            return self._attempt(id, spec, self._attempts.get(id), partial(self.builder.ensure, id, spec), now)
+
+        self._attempts.update(zip(due, list(pool.map(ensure, due)), strict=True))
+
+    def statuses(self) -> Iterator[Status]:
+        for id, spec in self.specs.items():
+            if failure := self._attempts[id].failure:
+                yield from (replace(status, state="ERROR", reason=failure) for status in self.builder.statuses(spec))
+            else:
+                yield from self.builder.observe(id, spec)
+
+    def problems(self) -> Iterator[str]:
+        return (f"{self.builder.noun} {id}: {it.failure}" for id, it in self._attempts.items() if it.failure)
+
+    def _is_due(self, id: str, spec: object, now: float) -> bool:
+        last = self._attempts.get(id)
+        if last is None or last.spec != spec:
+            return True
+        if last.failure:
+            return last.next_at <= now
+        with suppress(Exception):  # `ensure` will meet the same fault, and report it.
+            if self.builder.is_intact(id, spec):
+                self._repairs.pop(id, None)
+                return False
+        # If something else undoes each repair, answering at once would have the two fight at full speed.
+        count, last_at = self._repairs.get(id, (0, now))
+        if count >= _PROMPT_REPAIRS and now < last_at + 1:
+            return False
+        self._repairs[id] = count + 1, now
+        return True
+
+    def _attempt(
+        self, id: str, spec: object, last: _Attempt | None, action: Callable[[], None], now: float
+    ) -> _Attempt:
+        try:
+            action()
+        except Exception as error:  # One resource's failure must not hold up the others.
+            failure = str(error) or repr(error)
+            if last is None or last.failure != failure:
+                is_bug = not isinstance(error, NetmusterError | OSError)
+                log.warning("%s %s: %s", self.builder.noun, id, failure, exc_info=is_bug)
+            delay = min(2 * last.delay, _LONGEST_RETRY) if last and last.failure else _FIRST_RETRY
+            return _Attempt(spec, now + delay, failure, delay)
+        return _Attempt(spec, now + _AUDIT_SECONDS * random.uniform(0.5, 1))
+
+
+class Reconciler:
+    """`guard` goes first, so that a peer is shut out before anything slower is done. The rest build on each other."""
+
+    def __init__(self, guard: Stage, stages: Sequence[Stage], pool: Executor, look_again: Callable[[], None]) -> None:
+        self._guard = guard
+        self._stages = stages
+        self._pool = pool
+        self._look_again = look_again
+
+    def cycle(self, now: float) -> None:
+        self._guard.ensure_due(now, self._pool)
+        # Removals first, so that what leaves frees its names, segments and addresses.
+        for stage in reversed(self._stages):
+            if stage.remove_stale(now):
+                self._look_again()
+        for stage in self._stages:
+            stage.ensure_due(now, self._pool)
