@@ -1,0 +1,3 @@
+from netmuster.cli.main import main
+
+main()

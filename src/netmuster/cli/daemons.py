@@ -1,0 +1,86 @@
+"""The commands that run until they are stopped."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netmuster.cli.common import ConfigFiles, NoAdmit, Roles, Zones, api, daemon_settings, run_until_stopped
+
+_USERS_STATE = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+_STATE = (Path("/var/lib") if os.geteuid() == 0 else _USERS_STATE) / "netmuster"
+
+
+def serve(
+    state_dir: Annotated[Path, typer.Option(help="For the database and clouds.yaml.")] = _STATE / "server",
+    bind: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Plain HTTP on loopback, TLS elsewhere. May be repeated.",
+            show_default="127.0.0.1:9696",
+        ),
+    ] = None,
+    advertise: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address that hosts and clients use.")
+    ] = None,
+    config_file: ConfigFiles = None,
+    listen_fd: Annotated[list[int] | None, typer.Option(help="Also serve on this inherited socket.")] = None,
+) -> None:
+    """Run the server."""
+    settings = daemon_settings(config_file)
+    from netmuster.server.addresses import Addresses, Listener
+
+    listeners = [*map(Listener.inherit, listen_fd or ()), *map(Listener.bind, bind or ())] or [
+        Listener.bind("127.0.0.1:9696")
+    ]
+    addresses = Addresses(listeners, advertise and advertise.rstrip("/"))
+    import asyncio
+
+    from netmuster.server.app import running
+
+    async def run() -> None:
+        async with running(settings, state_dir.resolve(), addresses):
+            await asyncio.Future()
+
+    run_until_stopped(run())
+
+
+def agent(
+    join: Annotated[
+        str | None, typer.Option(metavar="TOKEN", envvar="NETMUSTER_JOIN", help="Needed the first time only.")
+    ] = None,
+    state_dir: Annotated[Path, typer.Option(help="For the host's identity.")] = _STATE / "agent",
+    roles: Roles = None,
+    config_file: ConfigFiles = None,
+) -> None:
+    """Run this machine's host agent."""
+    settings = daemon_settings(config_file)
+    from netmuster.agent.app import run
+    from netmuster.agent.roles import load_roles
+    from netmuster.model.join_token import JoinToken
+
+    run_until_stopped(
+        run(settings, state_dir.resolve(), load_roles(roles), None if join is None else JoinToken.parse(join))
+    )
+
+
+def simulate(
+    hosts: Annotated[int, typer.Option(min=1, max=100_000, help="How many: sim1..simN.")],
+    zones: Zones = None,
+    roles: Roles = None,
+    no_admit: NoAdmit = False,
+    state_dir: Annotated[Path | None, typer.Option(help="Keep the hosts' identities here, for later runs.")] = None,
+) -> None:
+    """Run simulated hosts, which speak the real protocol and do no kernel work."""
+    from netmuster.agent.roles import load_roles
+    from netmuster.lab.simulated import make_fleet, run_fleet
+
+    chosen, client = load_roles(roles), api()
+
+    async def run() -> None:
+        fleet = await make_fleet(client, hosts, zones, chosen, not no_admit, state_dir)
+        await run_fleet(fleet, lambda: print(f"{hosts} simulated hosts are linked. Stop them with Ctrl-C.", flush=True))
+
+    run_until_stopped(run())

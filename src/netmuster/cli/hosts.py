@@ -1,0 +1,94 @@
+"""`netmuster host`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from netmuster.cli.common import Format, FormatOption, api, group, print_fields, print_json, print_table
+from netmuster.model.errors import NetmusterError
+
+app = group("List, admit and remove hosts.")
+HostName = Annotated[str, typer.Argument(metavar="HOST", help="A host's name or id.")]
+
+
+@app.command("list")
+def list_hosts(format: FormatOption = Format.TABLE) -> None:
+    """List the hosts that have joined."""
+    hosts = api().list("hosts")
+    if format is Format.JSON:
+        print_json(hosts)
+    elif hosts:
+        print_table([_summary(host) for host in hosts])
+    else:
+        print("No host has joined yet. Start with `netmuster token create`.")
+
+
+@app.command()
+def show(name: HostName, format: FormatOption = Format.TABLE) -> None:
+    """Show a host, its agents and its problems."""
+    host = api().find("hosts", name)
+    if format is Format.JSON:
+        print_json(host)
+        return
+    interfaces = [" ".join([each["name"], *each["ip_addresses"]]) for each in host["interfaces"]]
+    print_fields(host | {"agents": [_describe(agent) for agent in host["agents"]], "interfaces": interfaces})
+
+
+@app.command()
+def admit(
+    name: HostName,
+    ip_address: Annotated[
+        str | None, typer.Option(help="Its tunnel address.", show_default="as the host reports")
+    ] = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Make a host a member of the overlay, so that it gets tunnels and work."""
+    client = api()
+    host = client.find("hosts", name)
+    member = client.create("agent_memberships", agent_id=host["id"], ip_address=ip_address or host["tunnel_address"])
+    _report(format, member, f"{host['name']} is a member, with the tunnel address {member['ip_address']}.")
+
+
+@app.command()
+def evict(name: HostName, format: FormatOption = Format.TABLE) -> None:
+    """End a host's membership. Its tunnels are cut, and its work is placed elsewhere."""
+    client = api()
+    host = client.find("hosts", name)
+    if not host["member"]:
+        raise NetmusterError(f"{host['name']} is not a member.")
+    client.delete("agent_memberships", host["membership_id"])
+    _report(format, client.show("hosts", host["id"]), f"{host['name']} is no longer a member.")
+
+
+@app.command()
+def retire(name: HostName, format: FormatOption = Format.TABLE) -> None:
+    """Evict a host, and forget it and its key. It needs a new join token to come back."""
+    client = api()
+    host = client.find("hosts", name)
+    client.delete("hosts", host["id"])
+    _report(format, {"id": host["id"], "name": host["name"]}, f"{host['name']} is retired.")
+
+
+def _report(format: Format, document: object, sentence: str) -> None:
+    if format is Format.JSON:
+        print_json(document)
+    else:
+        print(sentence)
+
+
+def _summary(host: dict[str, Any]) -> dict[str, object]:
+    return {
+        "NAME": host["name"],
+        "ZONE": host["availability_zone"],
+        "ALIVE": host["alive"],
+        "MEMBER": host["member"],
+        "IN SYNC": host["in_sync"],
+        "TUNNEL ADDRESS": host["tunnel_address"],
+        "WORK": sum(agent["load"] for agent in host["agents"]),
+        "PROBLEMS": len(host["problems"]),
+    }
+
+
+def _describe(agent: dict[str, Any]) -> str:
+    state = f"{'alive' if agent['alive'] else 'dead'}, {'enabled' if agent['admin_state_up'] else 'disabled'}"
+    return f"{agent['id']}  {agent['agent_type']}: {state}, load {agent['load']}"

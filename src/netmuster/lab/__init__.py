@@ -1,0 +1,1 @@
+"""A fleet on one machine: hosts in namespaces, guests, faults, and simulated hosts."""

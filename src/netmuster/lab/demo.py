@@ -1,0 +1,124 @@
+"""`netmuster demo`: the product's main job, told with real packets. Every claim it prints has just been checked."""
+
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from rich.console import Console
+
+from netmuster.agent.linux import programs
+from netmuster.client.api import Json
+from netmuster.client.waiting import wait_for
+from netmuster.lab import guests
+from netmuster.lab.lab import Lab
+from netmuster.lab.layout import underlay_address
+from netmuster.lab.traffic import answered_pings, dropped_tunnel_packets, forge_tunnel
+from netmuster.model.errors import NetmusterError
+
+
+def run_demo(console: Console, keep: bool) -> None:
+    programs.require(["ping", "dnsmasq"])
+    started, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="netmuster-demo-"))
+    story = _Story(console)
+    story.step("A server on SQLite and three hosts start, each in namespaces of its own.")
+    # Unless it is to be kept, the lab ends with this process, however that ends.
+    lab, is_kept = None, False
+    try:
+        lab = Lab.up(folder, admit=False, lifeline=None if keep else os.pipe()[0])
+        story.tell(lab)
+        is_kept = keep
+    finally:
+        if not is_kept:
+            if lab:
+                lab.down()
+            shutil.rmtree(folder)
+    console.print(f"\nDone in {time.monotonic() - started:.0f} s. ", style="bold", end="")
+    if keep:
+        console.print("The lab is still up:")
+        console.print(f"    export OS_CLIENT_CONFIG_FILE={lab.clouds_file} OS_CLOUD=netmuster")
+        console.print(f"    netmuster lab exec --dir {folder} alice -- ip address")
+        console.print(f"    netmuster lab down --dir {folder}")
+    else:
+        console.print("Everything it made is gone.")
+
+
+class _Story:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._steps = 0
+
+    def step(self, text: str) -> None:
+        self._steps += 1
+        self._console.print(f"\n{self._steps}. {text}", style="bold")
+
+    def check(self, holds: object, text: str) -> None:
+        if not holds:
+            raise NetmusterError(f"The demo expected this, and it is not so: {text}")
+        self._console.print(f"   ok  {text}", style="green")
+
+    def tell(self, lab: Lab) -> None:
+        for host in lab.api.list("hosts"):
+            kinds = ", ".join(agent["agent_type"] for agent in host["agents"] if agent["alive"])
+            self.check(
+                host["alive"] and kinds and not host["member"], f"{host['name']} is alive: Midonet agent, {kinds}"
+            )
+
+        self.step("host1 and host2 are admitted to the overlay.")
+        self._admit(lab, "host1")
+        self._admit(lab, "host2")
+
+        self.step("A network is created, and scheduled to a DHCP agent.")
+        network = lab.api.create("networks", name="blue")
+        lab.api.create("subnets", name="blue", network_id=network["id"], cidr="10.1.0.0/24", ip_version=4)
+        (agent,) = lab.api.list(f"networks/{network['id']}/dhcp-agents")
+        self.check(
+            agent["alive"],
+            f"blue, 10.1.0.0/24, is VXLAN {network['provider:segmentation_id']}; DHCP is on {agent['host']}",
+        )
+
+        self.step("Guests on both hosts get leases from dnsmasq, and ping each other through the tunnel.")
+        alice = self._guest(lab, "alice", "host1", "blue")
+        self._ping(lab, "alice", self._guest(lab, "bob", "host2", "blue"))
+
+        self._outsider(lab, network, alice)
+
+    def _outsider(self, lab: Lab, network: Json, alice: str) -> None:
+        self.step("host3 is no member. It is told nothing, and its tunnel packets are dropped.")
+        port = lab.api.create("ports", name="carol", network_id=network["id"], device_owner="compute:lab")
+        guests.plug_guest(lab, "carol", "host3", port, network["mtu"])
+        lab.wait_until_in_sync()
+        built = lab.machine("host3").run("ip", "-brief", "link", "show", "type", "bridge")
+        self.check(not built.strip(), "a port is bound to host3, yet it has built no bridge")
+        with forge_tunnel(lab, "host3", network, underlay_address("host1"), "10.1.0.99/24"):
+            replies = answered_pings(lab, "host3", alice, count=3, wait=1)
+        dropped = dropped_tunnel_packets(lab, "host1")
+        self.check(
+            dropped and not replies,
+            f"it forges a tunnel to host1 and pings alice: no reply; host1 dropped {dropped} packets",
+        )
+
+        self.step("host3 is admitted, and works.")
+        self._admit(lab, "host3")
+        wait_for(lambda: lab.api.show("ports", port["id"])["status"] == "ACTIVE", "carol's port")
+        self.check(address := guests.start_dhcp_client(lab, "carol"), f"carol on host3 has leased {address}")
+        self._ping(lab, "carol", alice)
+
+    def _admit(self, lab: Lab, name: str) -> None:
+        host = lab.api.find("hosts", name)
+        lab.api.create("agent_memberships", agent_id=host["id"], ip_address=host["tunnel_address"])
+        self.check(lab.api.show("hosts", host["id"])["member"], f"{name} is a member, at {host['tunnel_address']}")
+
+    def _guest(self, lab: Lab, name: str, host: str, network: str) -> str:
+        address = guests.add_guest(lab, name, host, network)
+        lease = guests.lease_of(lab, name)
+        self.check(
+            address, f"{name} on {host} has leased {address}, with gateway {lease['router']} and MTU {lease['mtu']}"
+        )
+        return address
+
+    def _ping(self, lab: Lab, name: str, address: str) -> None:
+        lab.wait_until_in_sync()
+        replies = answered_pings(lab, name, address, count=5)
+        self.check(replies == 5, f"{name} pings {address}: {replies} of 5 answered")

@@ -1,0 +1,66 @@
+"""Breaks lab machines, and mends them."""
+
+import psutil
+
+from netmuster.client.waiting import wait_for
+from netmuster.lab import processes, wiring
+from netmuster.lab.lab import Lab
+from netmuster.lab.layout import SERVER
+from netmuster.model.errors import NetmusterError
+
+KINDS = ("power-off", "kill", "freeze", "cut-control", "cut-underlay", "cut-uplink")
+
+
+def inflict(lab: Lab, name: str, kind: str) -> None:
+    """Returns once the fault is in effect."""
+    _check_name(lab, name)
+    if kind not in KINDS:
+        raise NetmusterError(f"There is no fault {kind!r}. Choose from {', '.join(KINDS)}.")
+    if (name, kind) == (SERVER, "cut-uplink"):
+        raise NetmusterError("The server has no uplink to cut. cut-control parts it from the hosts.")
+    with lab.changing() as layout:
+        if kind == "power-off":
+            layout.machines[name].power_off()
+            wiring.uncable(layout.switch, name)
+            layout.guests = {guest: host for guest, host in layout.guests.items() if host != name}
+        elif kind in ("kill", "freeze"):
+            _signal(lab, name, kind)
+        else:
+            layout.cuts.setdefault(name, []).append(kind)
+            wiring.apply_cuts(layout)
+
+
+def heal(lab: Lab, name: str) -> None:
+    """Undoes all of a machine's faults. It does not wait for the host to reach the server."""
+    _check_name(lab, name)
+    with lab.changing() as layout:
+        if not layout.machines[name].is_on:
+            wiring.uncable(layout.switch, name)
+            lab.power_on(name)
+        layout.cuts.pop(name, None)
+        wiring.apply_cuts(layout)
+        if process := processes.process_of(layout, name):
+            process.resume()
+        elif name == SERVER:
+            processes.start_server(layout)
+        else:
+            processes.start_agent(layout, name)
+
+
+def _signal(lab: Lab, name: str, kind: str) -> None:
+    process = processes.process_of(lab.layout, name)
+    if process is None:
+        raise NetmusterError(f"netmuster is not running on {name}.")
+    if kind == "kill":
+        process.kill()
+        wait_for(lambda: not process.is_running(), f"{name}'s process to end", interval=0.002)
+    else:
+        process.suspend()
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED, f"{name}'s process to stop", interval=0.002)
+
+
+def _check_name(lab: Lab, name: str) -> None:
+    if name not in lab.layout.config_files:
+        raise NetmusterError(
+            f"{name} is neither a host nor the server. Choose from {', '.join(lab.layout.config_files)}."
+        )

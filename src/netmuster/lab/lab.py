@@ -1,0 +1,218 @@
+"""The lab: a server, hosts and an outside machine in namespaces. The CLI, the tests and the benchmarks all use this."""
+
+import fcntl
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from netmuster.agent.linux import programs
+from netmuster.client.api import Client, Json, Unreachable
+from netmuster.client.waiting import TimedOut, wait_for
+from netmuster.lab import processes, wiring
+from netmuster.lab.layout import OUTSIDE, PUBLIC, SERVER, SERVER_PORT, Layout, underlay_address
+from netmuster.lab.machines import Machine, environment
+from netmuster.model.errors import NetmusterError
+from netmuster.model.files import write_private
+from netmuster.model.settings_file import load_settings
+
+_INNER_CLOUDS = "clouds-inside.yaml"
+
+
+class Lab:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        layout = Layout.load(folder)
+        if not layout.switch.is_on:
+            raise NetmusterError(
+                f"The lab in {folder} is not running. Start it with `netmuster lab up --dir {folder}`."
+            )
+        return cls(layout)
+
+    @classmethod
+    def up(
+        cls,
+        folder: Path,
+        hosts: int = 3,
+        zones: int | None = None,
+        admit: bool = True,
+        config_files: Sequence[Path] = (),
+        host_config: Sequence[tuple[str, Path]] = (),
+        lifeline: int | None = None,
+    ) -> Self:
+        """Returns when every host is linked and in sync. See `Machine.start_switch` for `lifeline`."""
+        programs.require(["unshare", "nsenter", "setsid", "ip", "nft", "busybox"])
+        folder, names = folder.resolve(), [f"host{n}" for n in range(1, hosts + 1)]
+        if unknown := sorted({name for name, _ in host_config} - {*names, SERVER}):
+            raise NetmusterError(f"--host-config names {unknown[0]}, but the hosts are host1 to host{hosts}.")
+        given = {name: [*config_files, *(path for on, path in host_config if on == name)] for name in (SERVER, *names)}
+        for paths in set(map(tuple, given.values())):
+            load_settings(paths)
+        _clear(folder)
+        files = {name: _settings_files(folder, name, zones, paths) for name, paths in given.items()}
+
+        lab = cls(Layout(str(folder), sys.executable, processes.free_port(), Machine.start_switch(lifeline), files))
+        try:
+            lab.layout.save()
+            lab._start(admit)
+        except BaseException:
+            lab.down()
+            raise
+        return lab
+
+    def down(self) -> None:
+        """The folder stays, with its logs."""
+        self.layout.switch.power_off()
+
+    @contextmanager
+    def changing(self) -> Iterator[Layout]:
+        """Several commands may work on one lab at once, so they take turns at its layout."""
+        with self.layout.path("lab.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self.layout = Layout.load(self.layout.path())
+            try:
+                yield self.layout
+            finally:
+                self.layout.save()
+
+    @property
+    def clouds_file(self) -> Path:
+        return self.layout.path("clouds.yaml")
+
+    @cached_property
+    def api(self) -> Client:
+        return Client.from_file(self.layout.path(SERVER, "clouds.yaml"))
+
+    def machine(self, name: str) -> Machine:
+        """For a guest, its host."""
+        layout = self.layout
+        host = layout.guests.get(name, name)
+        if host not in layout.machines:
+            raise NetmusterError(f"The lab has no {name}. It has {', '.join([*layout.machines, *layout.guests])}.")
+        if not layout.machines[host].is_on:
+            raise NetmusterError(f"{host} is powered off. `netmuster lab heal` starts it again.")
+        return layout.machines[host]
+
+    def command(self, name: str, *command: str) -> list[str]:
+        """The command line that runs `command` on a machine or in a guest, to be run with `environment`."""
+        guest = ["ip", "netns", "exec", guest_namespace(name)] if name in self.layout.guests else []
+        return self.machine(name).command(*guest, *command)
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """Inside the lab, API commands find the server by its own address, and this Python's programs come first."""
+        base = environment()
+        return base | {
+            "PATH": os.pathsep.join([str(Path(self.layout.python).parent), base["PATH"]]),
+            "OS_CLIENT_CONFIG_FILE": str(self.layout.path(_INNER_CLOUDS)),
+            "OS_CLOUD": base.get("OS_CLOUD", "netmuster"),
+        }
+
+    def wait_until_in_sync(self, *names: str, timeout: float = 60) -> None:
+        """Until these hosts, or all, have applied everything that was asked of them before this call."""
+        names = names or tuple(self.layout.hosts)
+        addresses = {underlay_address(name) for name in names}
+
+        def are_in_sync() -> bool:
+            self._check_running(names)
+            return addresses <= {
+                address for host in self.api.list("hosts") if host["in_sync"] for address in _addresses(host)
+            }
+
+        wait_for(are_in_sync, f"{', '.join(names)} to be in sync", timeout)
+
+    def wait_for_server(self) -> None:
+        def is_serving() -> bool:
+            self._check_running([SERVER])
+            with suppress(FileNotFoundError, Unreachable):
+                return bool(self.api.list("extensions"))
+            return False
+
+        wait_for(is_serving, "the lab's server", 60)
+
+    def power_on(self, name: str) -> None:
+        self.layout.machines[name] = machine = self.layout.switch.start_machine(name)
+        wiring.cable(self.layout.switch, name, machine)
+        self.layout.save()
+
+    def _start(self, admit: bool) -> None:
+        layout = self.layout
+        wiring.build_switch(layout.switch)
+        self.power_on(SERVER)
+        processes.start_server(layout)
+        for name in (OUTSIDE, *layout.hosts):
+            self.power_on(name)
+        self.wait_for_server()
+        self._write_clouds_files()
+        token = self.api.create("join_tokens", admit=admit, uses=len(layout.hosts))["token"]
+        write_private(layout.path("token"), token.encode())
+        for name in layout.hosts:
+            processes.start_agent(layout, name)
+        self.wait_until_in_sync(timeout=60 + 2 * len(layout.hosts))
+
+    def _write_clouds_files(self) -> None:
+        text = self.layout.path(SERVER, "clouds.yaml").read_bytes()
+        write_private(self.clouds_file, text)
+        document = yaml.safe_load(text)
+        for cloud in document["clouds"].values():
+            cloud["auth"]["auth_url"] = f"https://{underlay_address(SERVER)}:{SERVER_PORT}/v3"
+            cloud["cacert"] = str(self.layout.path(SERVER, "ca.pem"))
+        write_private(self.layout.path(_INNER_CLOUDS), yaml.safe_dump(document).encode())
+
+    def _check_running(self, names: Sequence[str]) -> None:
+        for name in names:
+            try:
+                # One that was just started takes a moment to become the child of its machine's process 1.
+                wait_for(partial(processes.process_of, self.layout, name), name, timeout=1)
+            except TimedOut:
+                raise NetmusterError(
+                    f"netmuster on {name} is not running: {processes.last_words(self.layout, name)}"
+                ) from None
+
+
+def guest_namespace(name: str) -> str:
+    return f"guest-{name}"
+
+
+def _addresses(host: Json) -> list[str]:
+    return [address for interface in host["interfaces"] for address in interface["ip_addresses"]]
+
+
+def _clear(folder: Path) -> None:
+    """A new lab starts empty. Only what an earlier lab made is removed."""
+    if folder.is_relative_to("/run"):
+        raise NetmusterError("The lab's folder cannot be under /run, since each lab machine has its own.")
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / "lab.json").exists():
+        earlier = Layout.load(folder)
+        if earlier.switch.is_on:
+            raise NetmusterError(
+                f"A lab is already running in {folder}. Stop it with `netmuster lab down --dir {folder}`."
+            )
+        for name in earlier.config_files:
+            shutil.rmtree(folder / name, ignore_errors=True)
+            (folder / f"{name}.log").unlink(missing_ok=True)
+    elif (folder / SERVER).exists() or (folder / "clouds.yaml").exists():
+        raise NetmusterError(f"{folder} holds files that the lab would overwrite. Choose another folder.")
+
+
+def _settings_files(folder: Path, name: str, zones: int | None, given: Sequence[Path]) -> list[str]:
+    """The lab's own settings come first, so that the user's can override them."""
+    own = []
+    if name != SERVER:
+        zone = f"az{(int(name.removeprefix('host')) - 1) % zones + 1}" if zones else "nova"
+        own = [folder / f"{name}.lab.conf"]
+        own[0].write_text(
+            f"[DEFAULT]\nhost = {name}\n[agent]\navailability_zone = {zone}\n"
+            f"[linux_bridge]\nphysical_interface_mappings = {PUBLIC}:eth1\n"
+        )
+    return [str(path.resolve()) for path in (*own, *given)]

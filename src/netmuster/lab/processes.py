@@ -1,0 +1,58 @@
+"""The netmuster process of each lab machine. Nothing restarts one but `heal`."""
+
+import random
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+
+import psutil
+
+from netmuster.lab.layout import SERVER, SERVER_PORT, Layout, underlay_address
+from netmuster.model.errors import NetmusterError
+
+
+def free_port() -> int:
+    """Below the range of outgoing connections, so that none of them takes it while the server is down."""
+    for port in random.sample(range(20000, 30000), 100):
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        return port
+    raise NetmusterError("No port is free on loopback for the lab's API.")
+
+
+def start_server(layout: Layout) -> None:
+    # Bound out here and handed in: that is how the API is on the real loopback, with no route into the lab.
+    with socket.create_server(("127.0.0.1", layout.api_port), backlog=4096) as api:
+        arguments = ["serve", "--bind", f"{underlay_address(SERVER)}:{SERVER_PORT}", "--listen-fd", str(api.fileno())]
+        _start(layout, SERVER, arguments, [api.fileno()])
+
+
+def start_agent(layout: Layout, name: str) -> None:
+    has_joined = layout.path(name, "server.json").exists()
+    _start(layout, name, ["agent", *([] if has_joined else ["--join", layout.path("token").read_text()])])
+
+
+def _start(layout: Layout, name: str, arguments: list[str], pass_fds: Sequence[int] = ()) -> None:
+    arguments += ["--state-dir", str(layout.path(name))]
+    for path in layout.config_files[name]:
+        arguments += ["--config-file", path]
+    command = [layout.python, "-P", "-m", "netmuster", *arguments]
+    with layout.path(f"{name}.log").open("ab") as log:
+        layout.machines[name].spawn(command, log, pass_fds)
+
+
+def process_of(layout: Layout, name: str) -> psutil.Process | None:
+    """As the real machine sees it."""
+    machine = layout.machines[name]
+    for child in psutil.Process(machine.pid).children() if machine.is_on else ():
+        with suppress(psutil.Error):
+            if str(layout.path(name)) in child.cmdline():
+                return child
+    return None
+
+
+def last_words(layout: Layout, name: str) -> str:
+    lines = layout.path(f"{name}.log").read_text(errors="replace").strip().splitlines()
+    return lines[-1].removeprefix("Error: ") if lines else "It said nothing."

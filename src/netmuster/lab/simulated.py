@@ -1,0 +1,120 @@
+"""Simulated hosts: the real link and the real roles' plans, with no kernel work."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from netmuster.agent.host import Host, Report
+from netmuster.agent.identity import Contact, Identity
+from netmuster.agent.link import HostLink
+from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.client.api import Client, Json
+from netmuster.extensions.agent.role import Role
+from netmuster.lab.layout import PUBLIC
+from netmuster.model.errors import NetmusterError
+from netmuster.model.join_token import JoinToken
+from netmuster.model.link import Delta, HostInterface, Snapshot
+from netmuster.model.settings import Settings
+
+_FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
+_NIC = "sim0"
+_JOINING_AT_ONCE = 50
+
+
+class SimulatedHost:
+    def __init__(
+        self,
+        settings: Settings,
+        address: str,
+        roles: Sequence[type[Role[Any]]],
+        identity: Identity,
+        contact: Contact,
+        join_secret: str | None,
+    ) -> None:
+        self.interfaces = [HostInterface("lo", ("127.0.0.1",)), HostInterface(_NIC, (address,))]
+        self.host = Host(identity.id, settings, roles, LinuxMachine(settings))
+        self.welcomed = asyncio.Event()
+        self.link = HostLink(
+            identity,
+            contact,
+            self.host.wanted.kinds,
+            self.report(),
+            self._take,
+            join_secret,
+            on_welcome=self.welcomed.set,
+        )
+
+    def report(self) -> Report:
+        applied = (
+            status
+            for stage in self.host.stages
+            for spec in stage.specs.values()
+            for status in stage.builder.statuses(spec)
+        )
+        return self.host.report(self.interfaces, applied)
+
+    def _take(self, update: Snapshot | Delta) -> None:
+        self.host.take([update])
+        self.link.report(self.report())
+
+
+def simulated_settings(name: str, zone: str, address: str) -> Settings:
+    return Settings.model_validate(
+        {
+            "default": {"host": name},
+            "agent": {"availability_zone": zone},
+            "vxlan": {"local_ip": address},
+            "linux_bridge": {"physical_interface_mappings": {PUBLIC: "sim1"}},
+        }
+    )
+
+
+async def make_fleet(
+    api: Client, count: int, zones: int | None, roles: Sequence[type[Role[Any]]], admit: bool, state_dir: Path | None
+) -> list[SimulatedHost]:
+    names = [f"sim{n}" for n in range(1, count + 1)]
+    identities = {name: Identity.kept_in(state_dir / f"{name}.json") if state_dir else Identity.new() for name in names}
+    for earlier in api.list("hosts"):
+        if earlier["name"] in identities and earlier["id"] != identities[earlier["name"]].id:
+            _retire_leftover(api, earlier)
+    token = JoinToken.parse(api.create("join_tokens", admit=admit, uses=count)["token"])
+    # They stand where this command stands, so they reach the server as it does.
+    contact = await Contact.from_token(replace(token, servers=(api.url,)))
+    fleet = []
+    for n, name in enumerate(names):
+        address = str(_FIRST_ADDRESS + n + 1)
+        settings = simulated_settings(name, f"az{n % zones + 1}" if zones else "nova", address)
+        fleet.append(SimulatedHost(settings, address, roles, identities[name], contact, token.secret))
+    return fleet
+
+
+async def run_fleet(fleet: Sequence[SimulatedHost], on_all_linked: Callable[[], None]) -> None:
+    """Until cancelled, or until the server has refused every host."""
+    links: list[asyncio.Task[None]] = []
+    try:
+        for start in range(0, len(fleet), _JOINING_AT_ONCE):
+            batch = fleet[start : start + _JOINING_AT_ONCE]
+            tasks = [asyncio.create_task(each.link.run()) for each in batch]
+            links += tasks
+            awaited: list[asyncio.Future[Any]] = [asyncio.gather(*(each.welcomed.wait() for each in batch)), *tasks]
+            done, _ = await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
+            for future in done:
+                future.result()
+        on_all_linked()
+        await asyncio.wait(links)
+        links[0].result()
+    finally:
+        for task in links:
+            task.cancel()
+        await asyncio.gather(*links, return_exceptions=True)
+
+
+def _retire_leftover(api: Client, host: Json) -> None:
+    """A simulated host of an earlier run that kept no state can never come back, and holds the name."""
+    if host["alive"] or all(interface["name"] != _NIC for interface in host["interfaces"]):
+        raise NetmusterError(f"A host named {host['name']} exists already. Stop it, or `netmuster host retire` it.")
+    api.delete("hosts", host["id"])

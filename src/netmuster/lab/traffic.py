@@ -1,0 +1,37 @@
+"""Sends packets in the lab, and counts what became of them."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from netmuster.agent.overlay.vxlan import UDP_PORT
+from netmuster.client.api import Json
+from netmuster.lab.lab import Lab
+
+
+def answered_pings(lab: Lab, name: str, address: str, *options: str, count: int = 3, wait: float = 2) -> int:
+    command = lab.command(name, "ping", "-n", "-q", f"-c{count}", "-i0.02", f"-W{wait}", *options, address)
+    output = subprocess.run(command, env=lab.environment, capture_output=True, text=True).stdout
+    summary = re.search(r"(\d+) received", output)
+    return int(summary[1]) if summary else 0  # With no route at all, ping prints no summary.
+
+
+@contextmanager
+def forge_tunnel(lab: Lab, host: str, network: Json, peer: str, address: str) -> Iterator[None]:
+    """Join a network by hand, as a host that was never admitted might try to."""
+    machine, segment = lab.machine(host), network["provider:segmentation_id"]
+    machine.ip(
+        f"link add name forged up type vxlan id {segment} remote {peer} dstport {UDP_PORT}",
+        f"address add {address} dev forged",
+    )
+    try:
+        yield
+    finally:
+        machine.ip("link del dev forged")
+
+
+def dropped_tunnel_packets(lab: Lab, host: str) -> int:
+    """By the member filter, since it was last loaded."""
+    rules = lab.machine(host).run("nft", "list", "chain", "inet", "netmuster", "input")
+    return sum(map(int, re.findall(r"counter packets (\d+)", rules)))
