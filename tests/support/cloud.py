@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -30,12 +30,24 @@ BIN = Path(sys.executable).parent
 
 def run_program(name, *arguments, clouds=None, cloud="netmuster"):
     """One of this environment's programs, such as `openstack` or `netmuster`."""
+    command = [BIN / name, *map(str, arguments)]
+    return subprocess.run(command, env=_environment(clouds, cloud), capture_output=True, text=True, timeout=120)
+
+
+@contextmanager
+def daemon(*arguments, clouds=None):
+    """A `netmuster` command that runs until it is stopped. Its log goes where the test's own does."""
+    command = [BIN / "netmuster", *map(str, arguments)]
+    with subprocess.Popen(command, env=_environment(clouds, "netmuster"), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _environment(clouds, cloud):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("OS_")}
-    if clouds:
-        environment |= {"OS_CLIENT_CONFIG_FILE": str(clouds), "OS_CLOUD": cloud}
-    return subprocess.run(
-        [BIN / name, *map(str, arguments)], env=environment, capture_output=True, text=True, timeout=120
-    )
+    return environment | ({"OS_CLIENT_CONFIG_FILE": str(clouds), "OS_CLOUD": cloud} if clouds else {})
 
 
 class Cloud:

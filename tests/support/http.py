@@ -36,6 +36,15 @@ class Caller:
         """The reply's first value: the list of a collection, or the one member."""
         return next(iter(self.expect(200, "GET", path).values()))
 
+    def pages(self, path, rel="next"):
+        """All of a list, in its order, read by following one kind of link."""
+        found = []
+        while path:
+            members, links = self.expect(200, "GET", path).values()
+            found = found + members if rel == "next" else members + found
+            path = next(("^" + each["href"].removeprefix(self.url) for each in links if each["rel"] == rel), None)
+        return found
+
     def create(self, collection, values=None, /, **more):
         key = _singular(collection)
         return self.expect(201, "POST", f"/{collection}", {key: {**(values or {}), **more}})[key]
