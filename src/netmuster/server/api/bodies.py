@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,15 +16,28 @@ from netmuster.extensions.server.values import Body
 from netmuster.model.errors import BadRequest, InvalidInput
 
 Model = TypeVar("Model", bound=BaseModel)
+_MAX_DEPTH = 32
 
 
 def decode(content: bytes) -> Any:
     if not content.strip():
         raise BadRequest("BadRequest", "Bad body request: this request needs a JSON body.")
     try:
-        return msgspec.json.decode(content)
+        document = msgspec.json.decode(content)
+        _check_depth(document)
     except (ValueError, RecursionError) as error:
         raise BadRequest("MalformedRequestBody", f"Malformed request body: {error}.") from None
+    return document
+
+
+def _check_depth(document: Any) -> None:
+    """What only just decodes here would overflow the stack later, when it is stored or sent back."""
+    level = [document]
+    for _ in range(_MAX_DEPTH):
+        members = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        if not (level := list(chain.from_iterable(members))):
+            return
+    raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")
 
 
 def validate(model: type[Model], document: Any) -> Model:
