@@ -27,7 +27,7 @@ def role_of(name: str) -> Row:
 class ProjectFields(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    name: Label = ""
+    name: Label = Field(default_factory=str)  # Not a plain "", which OpenAPI would offer as a valid default.
     description: Text | None = None
     enabled: bool = True
     domain_id: Literal["default"] | None = None

@@ -1,0 +1,118 @@
+import re
+
+import pytest
+from openapi_spec_validator import validate
+
+from netmuster.server.store import tables
+from tests.support.http import Caller, log_in, login_body
+
+TOKENS = "/v3/auth/tokens"
+PUBLIC = {"GET /", "GET /healthz", "GET /v3", f"POST {TOKENS}", "GET /ca.pem", "GET /openapi"}
+FOR_ADMINISTRATORS = (
+    r"\w+ /v2.0/(agent_memberships|hosts|join_tokens|agents/\{\w+\}/|.*-agents?$)|(POST|PUT) /v2.0/agents"
+    r"|(POST|PUT|PATCH|DELETE) /v3/(projects|users)|GET /v3/(projects|users)$|GET /v3/.*/users/.*/roles"
+)
+
+
+def test_every_route_checks_the_role(shared_cloud):
+    callers = shared_cloud.anonymous, shared_cloud.account("reader"), shared_cloud.member
+    wrong = {}
+    for route in shared_cloud.server.routes:
+        name = f"{route.method} {route.path}"
+        if name in PUBLIC:
+            expected = [None, None, None]
+        elif re.match(FOR_ADMINISTRATORS, name) or re.match(r"GET /v3/(projects|users)/", name):
+            expected = [401, 403, 403]
+        elif route.method == "GET" or re.fullmatch(r"DELETE /v2.0/agents/\{\w+\}", name):
+            expected = [401, None, None]
+        else:
+            expected = [401, 403, None]
+        path = "^" + re.sub(r"\{\w+\}", "nothing", route.path)
+        statuses = [caller.request(route.method, path).status_code for caller in callers]
+        if [status if status in (401, 403) or status >= 500 else None for status in statuses] != expected:
+            wrong[name] = statuses
+    assert wrong == {}
+
+
+def test_openapi_is_valid_and_has_every_route(shared_cloud):
+    document = shared_cloud.anonymous.expect(200, "GET", "^/openapi.json")
+
+    validate(document)
+    described = {(method.upper(), path) for path, item in document["paths"].items() for method in item}
+    assert described | {("GET", "/openapi")} == {(route.method, route.path) for route in shared_cloud.server.routes}
+
+
+def test_discovery(shared_cloud):
+    anonymous, url = shared_cloud.anonymous, shared_cloud.url
+
+    assert anonymous.get("/v3")["links"] == [{"rel": "self", "href": f"{url}/v3/"}]
+    assert anonymous.get("^/")[0]["links"] == [{"rel": "self", "href": f"{url}/v2.0/"}]
+
+
+def test_the_life_of_dynamic_credentials(shared_cloud):
+    admin, url = shared_cloud.admin, shared_cloud.url
+    (domain,) = admin.get("/v3/domains?name=Default")
+    roles = {role["name"]: role["id"] for role in admin.get("/v3/roles")}
+    project = admin.create("v3/projects", name="dynamic", domain_id=domain["id"], description="d")
+    user = admin.create("v3/users", name="dynamic", password="pässword", project_id=project["id"], email=None)
+    admin.expect(204, "PUT", f"/v3/projects/{project['id']}/users/{user['id']}/roles/{roles['member']}")
+    identity = {"methods": ["password"], "password": {"user": {"id": user["id"], "password": "pässword"}}}
+
+    reply = admin.request("POST", TOKENS, {"auth": {"identity": identity, "scope": {"project": {"id": project["id"]}}}})
+
+    token, caller = reply.json()["token"], Caller(url, reply.headers["X-Subject-Token"])
+    assert (reply.status_code, roles.keys()) == (201, {"admin", "member", "reader"})
+    assert token["project"] == {"id": project["id"], "name": "dynamic", "domain": {"id": "default", "name": "Default"}}
+    assert [role["name"] for role in token["roles"]] == ["member", "reader"]
+    assert {each["type"]: each["endpoints"][0]["url"] for each in token["catalog"]} == {
+        "identity": f"{url}/v3",
+        "network": url,
+    }
+    assert caller.get(f"/v3/projects/{project['id']}") == project
+    assert "pässword" not in str([user, shared_cloud.rows(tables.users), shared_cloud.rows(tables.tasks)])
+    subject = {"X-Subject-Token": caller.token}
+    assert admin.expect(200, "GET", f"{TOKENS}?nocatalog", headers=subject)["token"]["user"]["id"] == user["id"]
+    admin.expect(409, "POST", "/v3/users", {"user": {"name": "dynamic"}})
+    admin.delete("v3/users", user["id"])
+    admin.delete("v3/projects", project["id"])
+    caller.refused(401, "GET", "/networks")
+    admin.expect(404, "GET", TOKENS, headers=subject)
+
+
+@pytest.mark.parametrize("change", [{"password": "new"}, {"enabled": False}])
+def test_a_changed_account_ends_its_tokens(shared_cloud, change):
+    caller = shared_cloud.account("member")
+    user = caller.expect(200, "GET", TOKENS, headers={"X-Subject-Token": caller.token})["token"]["user"]
+    assert log_in(shared_cloud.url, user["name"], "secret", "demo").get("/networks") == []
+    for wrong in [(user["name"], "guess", "demo"), (user["name"], "secret", "admin"), ("nobody", "secret", "demo")]:
+        shared_cloud.anonymous.expect(401, "POST", TOKENS, login_body(*wrong))
+
+    shared_cloud.admin.expect(200, "PATCH", f"/v3/users/{user['id']}", {"user": change})
+
+    caller.refused(401, "GET", "/networks")
+    shared_cloud.anonymous.expect(401, "POST", TOKENS, login_body(user["name"], "secret", "demo"))
+
+
+def test_an_altered_token_is_refused(shared_cloud):
+    member, admin = shared_cloud.member, shared_cloud.admin
+
+    for token in ("junk", "é_é", member.token[:-1], member.token.replace(member.project_id, admin.project_id)):
+        Caller(shared_cloud.url, token).refused(401, "GET", "/networks")
+
+
+def test_the_last_administrator_stays(shared_cloud):
+    (user,) = shared_cloud.admin.get("/v3/users?name=admin")
+
+    shared_cloud.admin.expect(409, "DELETE", f"/v3/users/{user['id']}")
+    shared_cloud.admin.expect(409, "DELETE", f"/v3/projects/{shared_cloud.admin.project_id}")
+
+
+def test_a_token_outlives_a_restart_but_not_its_hour(cloud):
+    admin, written = cloud.admin, cloud.clouds_file.read_text()
+
+    cloud.start().advance(3500)
+
+    assert admin.get("/networks") == []
+    assert (cloud.clouds_file.read_text(), cloud.clouds_file.stat().st_mode & 0o777) == (written, 0o600)
+    cloud.advance(101)
+    assert "expired" in admin.refused(401, "GET", "/networks")["message"]
