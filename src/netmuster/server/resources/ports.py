@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 from sqlalchemy import ColumnElement, or_, select
 
-from netmuster.extensions.server.attributes import ADMIN, REQUIRED, STANDARD, Attribute, fixed, writable
+from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, work_topic
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
@@ -64,7 +64,7 @@ class Ports(Resource):
         writable("name", Text, ""),
         fixed("network_id", Uuid, REQUIRED),
         writable("admin_state_up", bool, True),
-        writable("mac_address", MacAddress),
+        Attribute("mac_address", MacAddress, create=OWNER, update=OWNER, ignore_case=True),
         writable("fixed_ips", FixedIps),
         writable("device_id", Text, ""),
         writable("device_owner", Text, ""),
