@@ -46,8 +46,7 @@ def _read(path: Path) -> Iterator[_Line]:
         inline_comment_prefixes=("#", ";"), interpolation=None, strict=False, default_section="", delimiters="="
     )
     try:
-        # Stripped, because an indented key would be read as more of the value above it.
-        parser.read_file(map(str.strip, path.read_text("utf-8-sig").splitlines()), str(path))
+        parser.read_file(_tidied(path.read_text("utf-8-sig")), str(path))
     except OSError as error:
         raise NetmusterError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -56,7 +55,15 @@ def _read(path: Path) -> Iterator[_Line]:
         raise NetmusterError(f"Expected [section] and key = value lines. {' '.join(str(error).split())}") from None
     for section in parser.sections():
         for key, value in parser.items(section):
-            yield _Line(path, section.strip(), key, re.sub(r"""^(["'])(.*)\1$""", r"\2", value))
+            yield _Line(path, section, key, re.sub(r"""^(["'])(.*)\1$""", r"\2", value))
+
+
+def _tidied(text: str) -> Iterator[str]:
+    """No indents, which would continue the value above, and one spelling of each section, so that its last key wins."""
+    spellings: dict[str, str] = {}
+    for line in map(str.strip, text.splitlines()):
+        header = re.match(r"\[\s*(.+?)\s*\]", line)
+        yield f"[{spellings.setdefault(header[1].lower(), header[1])}]" if header else line
 
 
 def _validate(schema: type[Section], given: dict[str, _Line]) -> Section:

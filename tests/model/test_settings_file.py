@@ -1,0 +1,81 @@
+import pytest
+
+from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Settings
+from netmuster.model.settings_file import load_settings
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(*contents):
+        paths = [tmp_path / f"{n}.conf" for n in range(len(contents))]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_settings(paths)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[MIDONET]\ntunnel_protocol=gre",
+        "\ufeff[MIDONET]\r\ntunnel_protocol = gre\r\n",
+        "[MIDONET]  # the overlay\ntunnel_protocol=gre  # or vxlan\n",
+        "; note\n[midonet]\nTunnel_Protocol = GRE ; note\n",
+        '[ Midonet ]\ntunnel_protocol = "gre"  # note\n',
+        "[DEFAULT]\ndebug = no\n  [MIDONET]\n\ttunnel_protocol = 'gre'\n",
+        "[MIDONET]\ntunnel_protocol = vxlan\n[MIDONET]\ntunnel_protocol = gre\n",
+        "[MIDONET]\ntunnel_protocol = vxlan\n[midonet]\ntunnel_protocol = vxlan\n[MIDONET]\ntunnel_protocol = gre\n",
+    ],
+)
+def test_files_as_people_save_them(load, caplog, text):
+    assert load(text).midonet.tunnel_protocol == "gre"
+    assert caplog.messages == []
+
+
+def test_a_later_file_wins_key_by_key(load):
+    default = load("[DEFAULT]\nhost = a\nagent_down_time = 9", "[default]\nhost = 100%").default
+
+    assert (default.host, default.agent_down_time) == ("100%", 9)
+
+
+def test_empty_files_values_and_lists(load):
+    assert load("", "[DEFAULT]\nagent_down_time =") == Settings()
+    assert load("[DEFAULT]\nservice_plugins =").default.service_plugins == ()
+    assert load("[linux_bridge]\nbridge_mappings = a:br0, b : br1,").linux_bridge.bridge_mappings == {
+        "a": "br0",
+        "b": "br1",
+    }
+
+
+def test_an_unknown_key_is_a_warning(load, caplog):
+    assert load("[DEFAULT]\ntunnel_protocol = gre") == Settings()
+
+    (warning,) = caplog.messages
+    assert "0.conf: [DEFAULT] tunnel_protocol" in warning
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[MIDONET]\ntunnel_protocol = geneve", ["tunnel_protocol", "geneve", "'vxlan' or 'gre'"]),
+        ("[DEFAULT]\ndhcp_agents_per_network = 0", ["dhcp_agents_per_network", "equal to 1"]),
+        ("[DEFAULT]\nagent_down_time = nan", ["agent_down_time"]),
+        ("[DEFAULT]\nagent_down_time = 1", ["agent_down_time", "twice report_interval"]),
+        ("[vxlan]\nlocal_ip = fd00::1", ["local_ip", "IPv4"]),
+        ("[linux_bridge]\nbridge_mappings = br0", ["bridge_mappings", "PHYSICAL_NETWORK:DEVICE"]),
+        ("[ml2_type_vxlan]\nvni_ranges = 9:1", ["vni_ranges", "FIRST:LAST"]),
+        ("[database]\nconnection = mysql://user:hunter2@db/x", ["connection", "sqlite:///"]),
+        ("debug = true", ["[section]"]),
+        ("[DEFAULT]\ndebug", ["key = value"]),
+        ("[DEFAULT]".encode("utf-16"), ["UTF-8"]),
+    ],
+)
+def test_an_error_names_the_file_the_key_and_what_is_allowed(load, text, words):
+    with pytest.raises(NetmusterError) as error:
+        load("[DEFAULT]", text)
+
+    assert [word for word in ["1.conf", *words] if word not in str(error.value)] == []
+    assert "\n" not in str(error.value)
+    assert "hunter2" not in str(error.value)
