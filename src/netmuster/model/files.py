@@ -22,7 +22,10 @@ def write_private(path: Path, content: bytes) -> None:
 @contextmanager
 def exclusive(folder: Path, user: str, mode: int = 0o700) -> Iterator[None]:
     """Create `folder` and hold it against any other `user`, such as "server"."""
-    folder.mkdir(mode, parents=True, exist_ok=True)
+    try:
+        folder.mkdir(mode, parents=True, exist_ok=True)
+    except FileExistsError:
+        raise NetmusterError(f"{folder} is not a folder.") from None
     with (folder / f"{user}.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
