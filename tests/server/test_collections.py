@@ -1,0 +1,89 @@
+"""The engine behind every collection, seen through networks."""
+
+import pytest
+
+TAGS = {"a": ["red"], "b": ["blue", "red"], "c": ["blue"], "d": [], "": []}
+
+
+@pytest.fixture(scope="module")
+def listed(shared_cloud):
+    caller = shared_cloud.account("member", "listed")
+    for name, tags in TAGS.items():
+        network = caller.create("networks", name=name, admin_state_up=name != "b", mtu=1400 if name < "c" else 1300)
+        caller.expect(200, "PUT", f"/networks/{network['id']}/tags", {"tags": tags})
+    return caller
+
+
+@pytest.mark.parametrize(
+    ("query", "names"),
+    [
+        ("name=a&name=c", ["a", "c"]),
+        ("name=", [""]),
+        ("mtu=1400&admin_state_up=False", ["b"]),
+        ("tags=red,blue", ["b"]),
+        ("tags-any=red,blue", ["a", "b", "c"]),
+        ("not-tags=red,blue", ["", "a", "c", "d"]),
+        ("not-tags-any=red,blue", ["", "d"]),
+        ("tags=blue&limit=1", ["b"]),
+        ("tenant_id=another", []),
+    ],
+)
+def test_filters_come_before_paging(listed, query, names):
+    found = listed.get(f"/networks?{query}&sort_key=name&sort_dir=asc&fields=name")
+
+    assert found == [{"name": name} for name in names]
+
+
+@pytest.mark.parametrize("limit", [1, 2, 5, 6])
+def test_pages_follow_several_sort_keys(listed, limit):
+    path = f"/networks.json?sort_key=mtu&sort_dir=asc&sort_key=name&sort_dir=desc&limit={limit}"
+
+    for found in (listed.pages(path), listed.pages(f"{path}&page_reverse=true", "previous")):
+        assert [each["name"] for each in found] == ["d", "c", "b", "a", ""]
+
+
+@pytest.mark.parametrize("direction", ["asc", "desc"])
+@pytest.mark.parametrize("key", ["provider:segmentation_id", "admin_state_up", "tenant_id"])
+def test_pages_cross_nulls_and_ties(shared_cloud, listed, key, direction):
+    admin, path = shared_cloud.admin, f"/networks?sort_key={key}&sort_dir={direction}"
+    admin.create("networks", {"provider:network_type": "local"})
+
+    assert admin.pages(f"{path}&limit=2") == admin.get(path)
+
+
+def test_tags(shared_cloud):
+    member = shared_cloud.member
+    path = f"/networks/{member.create('networks')['id']}/tags"
+
+    member.expect(201, "PUT", f"{path}/a%2Fb")
+    member.expect(200, "POST", path, {"tags": ["z", "a/b"]})
+
+    assert member.get(path) == ["a/b", "z"]
+    member.expect(204, "GET", f"{path}/z")
+    member.expect(204, "DELETE", f"{path}/z")
+    member.refused(404, "GET", f"{path}/z")
+    member.refused(400, "POST", path, {"tags": [str(n) for n in range(50)]})
+    member.expect(204, "DELETE", path)
+    assert member.get(path) == []
+
+
+def test_a_change_can_depend_on_the_revision(shared_cloud):
+    member = shared_cloud.member
+    call = "PUT", f"/networks/{member.create('networks')['id']}", {"network": {"name": "new"}}
+
+    assert member.expect(200, *call, {"If-Match": "revision_number=1"})["network"]["revision_number"] == 2
+    member.expect(412, *call, {"If-Match": "revision_number=1"})
+    member.expect(400, *call, {"If-Match": "junk"})
+
+
+def test_a_bulk_create_is_all_or_nothing(shared_cloud):
+    member = shared_cloud.member
+    network, _ = member.network_with_subnet("10.0.0.0/29")
+    port = {"network_id": network["id"]}
+
+    member.refused(409, "POST", "/ports", {"ports": [port] * 6})
+    member.refused(400, "POST", "/ports", {"ports": [port, port | {"name": 5}]})
+
+    assert member.get("/ports") == []
+    made = member.expect(201, "POST", "/ports", {"ports": [port] * 5})["ports"]
+    assert [each["fixed_ips"][0]["ip_address"] for each in made] == [f"10.0.0.{n}" for n in range(2, 7)]

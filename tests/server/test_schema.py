@@ -1,0 +1,28 @@
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from netmuster.model.errors import NetmusterError
+from netmuster.server.store import schema, tables
+from netmuster.server.store.database import open_sqlite
+
+
+@pytest.fixture
+def engine(tmp_path):
+    engine = open_sqlite(tmp_path / "netmuster.db")
+    schema.upgrade(engine, [])
+    yield engine
+    engine.dispose()
+
+
+def test_the_migrations_build_the_declared_tables(engine):
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def test_a_database_of_a_newer_release_is_refused(engine):
+    with engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = 'future'")
+
+    with pytest.raises(NetmusterError, match="newer release"):
+        schema.upgrade(engine, [])
