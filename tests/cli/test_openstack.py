@@ -1,0 +1,47 @@
+"""The stock client, with the clouds.yaml that the server wrote."""
+
+import json
+
+import pytest
+
+from tests.support.cloud import run_program
+
+pytestmark = pytest.mark.slow
+
+
+def openstack(cloud, command, succeeds=True):
+    result = run_program("openstack", *command.split(), clouds=cloud.clouds_file)
+    assert (result.returncode == 0) == succeeds, result.stderr
+    return json.loads(result.stdout) if command.endswith("-f json") else result.stderr
+
+
+def test_list_show_set_and_delete(cloud):
+    host = cloud.join("a", roles="l2,dhcp")
+    id = host.agent("DHCP agent")["id"]
+
+    listed = openstack(cloud, "network agent list -f json")
+    openstack(cloud, f"network agent set --disable --description resting {id}")
+    shown = openstack(cloud, f"network agent show {id} -f json")
+    host.die()
+    refusal = openstack(cloud, f"network agent delete {id} {host.id}", succeeds=False)
+
+    assert {(each["Agent Type"], each["Host"], each["Alive"], each["State"]) for each in listed} == {
+        ("DHCP agent", "a", True, True),
+        ("Linux bridge agent", "a", True, True),
+        ("Midonet agent", None, True, True),
+    }
+    assert (shown["admin_state_up"], shown["description"]) == (False, "resting")
+    assert "unsupported" in refusal
+    assert [each["agent_type"] for each in cloud.admin.get("/agents")] == ["Linux bridge agent", "Midonet agent"]
+
+
+def test_moving_a_network(cloud):
+    first = cloud.join("a").agent("DHCP agent")["id"]
+    network, _ = cloud.member.network_with_subnet(network={"name": "blue"})
+    second = cloud.join("b").agent("DHCP agent")["id"]
+
+    openstack(cloud, f"network agent add network --dhcp {second} blue")
+    openstack(cloud, f"network agent remove network --dhcp {first} blue")
+
+    assert [each["ID"] for each in openstack(cloud, f"network list --agent {second} -f json")] == [network["id"]]
+    assert [each["ID"] for each in openstack(cloud, "network agent list --network blue -f json")] == [second]
