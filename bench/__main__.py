@@ -1,0 +1,28 @@
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import control_plane, data_plane
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        control_plane.start_up,
+        control_plane.agent_list,
+        control_plane.heartbeats,
+        data_plane.agent_memory,
+        data_plane.eviction,
+    )
+}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"There is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+print(
+    f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}. Medians, then the spread."
+)
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as folder:
+        for figure in BENCHMARKS[name](Path(folder)):
+            print(figure.row(), flush=True)

@@ -1,0 +1,115 @@
+import os
+import signal
+
+import pytest
+
+from netmuster.client.waiting import wait_for
+from netmuster.lab import faults, processes
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def pair(site):
+    """A network, with alice and its DHCP on host1, and bob on host2. Gives the network and bob's address."""
+    network = site.network()
+    site.guest("alice", "host1", network)
+    return network, site.guest("bob", "host2", network)
+
+
+def kernel_objects(site):
+    return {name: link["ifindex"] for name, link in site.links("host1").items()}, site.pids("host1", "dnsmasq")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
+@pytest.mark.parametrize("name", ["server", "host1"])
+def test_a_restart_loses_no_packet_and_rebuilds_nothing(site, pair, name, how):
+    network, bob = pair
+    before = kernel_objects(site)
+
+    with site.pinging("alice", bob) as lost, site.pinging("bob", "10.0.0.2") as lost_to_dhcp:
+        process = processes.process_of(site.lab.layout, name)
+        process.send_signal(how)
+        wait_for(lambda: not process.is_running(), "it to stop")
+        site.heal(name)
+
+    assert (lost, lost_to_dhcp) == ([], [])
+    assert kernel_objects(site) == before
+    assert site.guest("carol", "host3", network)
+
+
+def test_an_agent_that_restarts_with_no_server_removes_nothing(site, pair):
+    _, bob = pair
+    before = kernel_objects(site)
+
+    with site.pinging("alice", bob) as lost:
+        site.fault("server", "power-off")
+        site.fault("host1", "kill")
+        log = site.lab.layout.path("host1.log")
+        said = len(log.read_text())
+        faults.heal(site.lab, "host1")
+        wait_for(lambda: "Still trying" in log.read_text()[said:], "the agent to miss the server")
+        site.heal("server")
+
+    assert (lost, kernel_objects(site)) == ([], before)
+
+
+def test_a_rebooted_host_is_the_same_host_and_builds_its_work_again(site, pair):
+    network, _ = pair
+    before = site.host("host1")
+
+    site.fault("host1", "power-off")
+    wait_for(lambda: not site.host("host1")["alive"], "its death to be noticed")
+    site.heal("host1")
+
+    after = site.host("host1")
+    assert (after["id"], after["membership_id"]) == (before["id"], before["membership_id"])
+    assert site.api.find("ports", "alice")["status"] == "DOWN"
+    assert site.guest("carol", "host3", network)
+
+
+@pytest.mark.parametrize("kind", ["freeze", "cut-control"])
+def test_a_silent_host_is_dead_but_forwards_and_catches_up(start_site, kind):
+    site = start_site("[DEFAULT]\nreport_interval = 0.3\nagent_down_time = 2")
+    network = site.network()
+    site.guest("alice", "host1", network)
+    bob = site.guest("bob", "host2", network)
+
+    site.fault("host2", kind)
+
+    wait_for(lambda: not site.host("host2")["alive"], "its silence to be noticed")
+    assert site.reaches("alice", bob)
+    carol = site.guest("carol", "host3", network)
+    site.heal("host2")
+    site.await_reach("bob", carol)
+
+
+def test_damage_is_repaired(site, pair):
+    network, bob = pair
+    short, dhcp = network["id"][:11], f"qdhcp-{network['id']}"
+
+    (pid,) = site.pids("host1", "dnsmasq")
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: site.pids("host1", "dnsmasq") not in ([], [pid]), "a new dnsmasq")
+
+    site.run("host1", "nft", "flush", "ruleset")
+    wait_for(lambda: "@peers" in site.out("host1", "nft", "list", "ruleset"), "the rules to return")
+
+    for device in (f"brq{short}", f"vxlan-{network['provider:segmentation_id']}"):
+        site.run("host1", "ip", "link", "del", "dev", device)
+        site.await_reach("alice", bob)
+
+    site.run("host1", "ip", "netns", "del", dhcp)
+    wait_for(lambda: site.namespaces("host1") == [dhcp], "the namespace to return")
+    assert site.guest("carol", "host3", network)
+    assert len(site.pids("host1", "dnsmasq")) == 1
+
+
+def test_a_retired_host_clears_its_work_and_stays_out(site, pair):
+    site.api.delete("hosts", site.host("host1")["id"])
+
+    wait_for(lambda: processes.process_of(site.lab.layout, "host1") is None, "the agent to exit")
+    assert "retired" in processes.last_words(site.lab.layout, "host1")
+    assert (site.namespaces("host1"), site.pids("host1", "dnsmasq")) == ([], [])
+    faults.heal(site.lab, "host1")
+    wait_for(lambda: "--join" in processes.last_words(site.lab.layout, "host1"), "the refusal")

@@ -1,0 +1,146 @@
+"""Verbs for tests that run in the lab."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from netmuster.client.waiting import wait_for
+from netmuster.lab import faults, guests
+from netmuster.lab.lab import Lab
+from netmuster.lab.traffic import answered_pings
+
+
+class Site:
+    """A running lab."""
+
+    def __init__(self, lab):
+        self.lab = lab
+        self.api = lab.api
+
+    def run(self, name, *command, check=True, input=None):
+        done = subprocess.run(
+            self.lab.command(name, *map(str, command)),
+            env=self.lab.environment,
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+        assert not check or done.returncode == 0, f"{command} on {name}: {done.stderr or done.stdout}"
+        return done
+
+    def out(self, name, *command):
+        return self.run(name, *command).stdout
+
+    @contextmanager
+    def background(self, name, *command, output=subprocess.DEVNULL):
+        """Yields the program's own process, which is ended with the block."""
+        line = self.lab.command(name, *map(str, command))
+        with subprocess.Popen(line, env=self.lab.environment, stdout=output, stderr=subprocess.DEVNULL) as entry:
+            (process,) = wait_for(psutil.Process(entry.pid).children, f"{command[0]} to start")
+            try:
+                yield process
+            finally:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+    def network(self, cidr="10.0.0.0/24", network=None, **subnet):
+        created = self.api.create("networks", **network or {})
+        owner = {"project_id": created["project_id"], "network_id": created["id"]}
+        return created | {
+            "subnet": self.api.create("subnets", cidr=cidr, ip_version=6 if ":" in cidr else 4, **owner, **subnet)
+        }
+
+    def guest(self, name, host, network):
+        address = guests.add_guest(self.lab, name, host, network["id"])
+        self.settle()
+        return address
+
+    def settle(self):
+        """Until every host that is alive has applied all that was asked before this call."""
+        wait_for(lambda: all(host["in_sync"] for host in self.api.list("hosts", alive=True)), "the hosts to be in sync")
+
+    def reaches(self, name, address, *options):
+        return answered_pings(self.lab, name, address, *options, count=2, wait=0.5) > 0
+
+    def await_reach(self, name, address, *options):
+        wait_for(lambda: self.reaches(name, address, *options), f"{name} to reach {address}")
+
+    def host(self, name):
+        return self.api.find("hosts", name)
+
+    def agent(self, host, agent_type):
+        (agent,) = self.api.list("agents", host=host, agent_type=agent_type)
+        return agent
+
+    def admit(self, name):
+        host = self.host(name)
+        self.api.create("agent_memberships", agent_id=host["id"], ip_address=host["tunnel_address"])
+        self.settle()
+
+    def evict(self, name):
+        self.api.delete("agent_memberships", self.host(name)["membership_id"])
+        self.settle()
+
+    def fault(self, name, kind):
+        faults.inflict(self.lab, name, kind)
+
+    def heal(self, name):
+        faults.heal(self.lab, name)
+        self.lab.wait_for_server()
+        self.lab.wait_until_in_sync(*([] if name == "server" else [name]))
+
+    def links(self, name):
+        return {link["ifname"]: link for link in json.loads(self.out(name, "ip", "-json", "-details", "link"))}
+
+    def namespaces(self, host):
+        return [name for name in self.out(host, "ip", "netns", "list").split() if name.startswith("q")]
+
+    def pids(self, host, program):
+        running = psutil.Process(self.lab.machine(host).pid).children()
+        return sorted(each.pid for each in running if each.name() == program and each.status() != psutil.STATUS_ZOMBIE)
+
+    @contextmanager
+    def pinging(self, name, address):
+        """A ping every 10 ms around the block. Yields a list that afterwards holds the numbers of those lost."""
+        lost = []
+        with (
+            tempfile.NamedTemporaryFile("r") as log,
+            open(log.name, "w") as output,  # noqa: PTH123
+            self.background(name, "ping", "-n", "-i0.01", "-w170", "-c60000", address, output=output) as ping,
+        ):
+
+            def answered():
+                log.seek(0)
+                return {int(number) for number in re.findall(r"bytes from .* icmp_seq=(\d+) ", log.read())}
+
+            wait_for(answered, "the first reply")
+            yield lost
+            so_far = max(answered())
+            wait_for(lambda: max(answered()) > so_far + 10, "replies after the event")
+            ping.send_signal(signal.SIGINT)
+            numbers = answered()
+            lost.extend(sorted(set(range(1, max(numbers))) - numbers))
+
+
+@contextmanager
+def running_site(folder, **options):
+    """The lab ends with the block, or with this process if that is killed."""
+    lifeline, held = os.pipe()
+    try:
+        lab = Lab.up(folder, lifeline=lifeline, **options)
+        try:
+            yield Site(lab)
+        finally:
+            lab.down()
+    finally:
+        os.close(lifeline)
+        os.close(held)
+    for log in folder.glob("*.log"):
+        assert "Traceback" not in log.read_text(), log.read_text()
