@@ -48,6 +48,9 @@ class Collection(ABC):
     def load(self, tx: Transaction, id: str) -> Row:
         """One row that the caller may see, or `not_found`."""
 
+    def may_delete(self, tx: Transaction, row: Row) -> bool:
+        return tx.caller.owns(row)
+
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         """Add, in place, the attributes that are not in the rows already."""
 

@@ -14,6 +14,7 @@ class Work(ABC):
     agent: ClassVar[AgentKind]
     hosted_path: ClassVar[str]  # /agents/{id}/HOSTED_PATH lists an agent's work.
     hosts_path: ClassVar[str]  # /COLLECTION/{id}/HOSTS_PATH lists a resource's agents; a singular name shows the one.
+    due: ClassVar[str] = "when it is created"  # Says in words what `is_due` waits for.
     exclusive: ClassVar[bool] = True  # At most one agent may run it.
     # The error types for a wrong agent, a resource that is hosted and one that is not. None: it is not moved by hand.
     errors: ClassVar[tuple[str, str, str] | None] = None
@@ -38,3 +39,6 @@ class Scheduling(Protocol):
         """Place a resource whose needs may have changed, then let it `follow`."""
 
     def bindings(self, tx: Transaction, id: str) -> list[Row]: ...
+
+    def explain(self, tx: Transaction, resource: str, row: Row) -> Row:
+        """Where it is and why, or why each agent was refused. Its `summary` is one sentence."""

@@ -94,7 +94,7 @@ class Engine:
         return self.show(call)
 
     def delete(self, call: Call) -> None:
-        self._collection.delete(call.tx, load_to_change(call, self._collection))
+        self._collection.delete(call.tx, load_to_change(call, self._collection, deleting=True))
 
     def _create(self, call: Call, values: Row) -> Row:
         it, caller = self._collection, call.tx.caller
@@ -114,9 +114,9 @@ class Engine:
                 raise NotAllowed(f"Setting {each.name} needs the admin role.")
 
 
-def load_to_change(call: Call, collection: Collection) -> Row:
+def load_to_change(call: Call, collection: Collection, deleting: bool = False) -> Row:
     row = collection.load(call.tx, call.path["id"])
-    if not call.tx.caller.owns(row):
+    if not (collection.may_delete(call.tx, row) if deleting else call.tx.caller.owns(row)):
         raise NotAllowed(f"This {collection.name} belongs to another project, and is only shared with yours.")
     if "if-match" in call.headers and "revision_number" in row:
         expected = re.fullmatch(r"revision_number=([0-9]{1,18})", call.headers["if-match"].strip())

@@ -20,6 +20,7 @@ class DhcpWork(Work):
     agent = DHCP_AGENT
     hosted_path = "dhcp-networks"
     hosts_path = "dhcp-agents"
+    due = "when it gets a subnet with DHCP"
     exclusive = False
     errors = ("InvalidDHCPAgent", "NetworkHostedByDHCPAgent", "NetworkNotHostedByDhcpAgent")
 

@@ -91,6 +91,9 @@ class Ports(Resource):
         own_networks = select(networks.c.id).where(networks.c.project_id == caller.project_id)
         return or_(super().visible(caller), ports.c.network_id.in_(own_networks))
 
+    def may_delete(self, tx: Transaction, row: Row) -> bool:
+        return tx.caller.owns(row) or tx.caller.owns(tx.get(networks, row["network_id"]))
+
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:
             row["binding:vif_type"] = "bridge" if row["host_id"] else "binding_failed" if row[HOST_NAME] else "unbound"

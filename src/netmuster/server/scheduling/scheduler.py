@@ -10,6 +10,7 @@ from netmuster.model.placement import Candidate
 from netmuster.scheduler.placement import Demand, place
 from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.resources import port_binding
+from netmuster.server.scheduling.explanation import explain
 from netmuster.server.scheduling.fleet import candidates
 from netmuster.server.store.tables import bindings, ports, workloads
 
@@ -24,6 +25,9 @@ class Scheduler:
 
     def bindings(self, tx: Transaction, id: str) -> list[Row]:
         return tx.find(bindings, resource_id=id)
+
+    def explain(self, tx: Transaction, resource: str, row: Row) -> Row:
+        return explain(tx, self.work[resource], row)
 
     def settle(self, tx: Transaction, resource: str, id: str) -> None:
         work = self.work[resource]
