@@ -101,6 +101,10 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, ensure_ascii=False))
 
 
+def print_line(text: str) -> None:
+    print(_cell(text))
+
+
 def print_table(rows: Sequence[Mapping[str, object]], headed: bool = True) -> None:
     from rich.table import Table
 

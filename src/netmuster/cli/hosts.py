@@ -61,12 +61,30 @@ def evict(name: HostName, format: FormatOption = Format.TABLE) -> None:
 
 
 @app.command()
+def cordon(name: HostName, format: FormatOption = Format.TABLE) -> None:
+    """Give a host no new work, by disabling its agents. What it has stays."""
+    _set_cordon(name, True, format)
+
+
+@app.command()
+def uncordon(name: HostName, format: FormatOption = Format.TABLE) -> None:
+    """Let a host take new work again, by enabling its agents."""
+    _set_cordon(name, False, format)
+
+
+@app.command()
 def retire(name: HostName, format: FormatOption = Format.TABLE) -> None:
     """Evict a host, and forget it and its key. It needs a new join token to come back."""
     client = api()
     host = client.find("hosts", name)
     client.delete("hosts", host["id"])
     _report(format, {"id": host["id"], "name": host["name"]}, f"{host['name']} is retired.")
+
+
+def _set_cordon(name: str, cordoned: bool, format: Format) -> None:
+    client = api()
+    host = client.update("hosts", client.find("hosts", name)["id"], cordoned=cordoned)
+    _report(format, host, f"{host['name']} takes {'no new work' if host['cordoned'] else 'new work'}.")
 
 
 def _report(format: Format, document: object, sentence: str) -> None:
@@ -82,6 +100,7 @@ def _summary(host: dict[str, Any]) -> dict[str, object]:
         "ZONE": host["availability_zone"],
         "ALIVE": host["alive"],
         "MEMBER": host["member"],
+        "CORDONED": host["cordoned"],
         "IN SYNC": host["in_sync"],
         "TUNNEL ADDRESS": host["tunnel_address"],
         "WORK": sum(agent["load"] for agent in host["agents"]),

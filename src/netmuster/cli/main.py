@@ -2,12 +2,12 @@
 
 import sys
 
-from netmuster.cli import daemons, hosts, lab, ports, tokens
+from netmuster.cli import daemons, explain, hosts, lab, ports, tokens
 from netmuster.cli.common import group
 from netmuster.model.errors import NetmusterError
 
 app = group("A control plane for the network agents of a Linux fleet, behind OpenStack Neutron's API.")
-for command in (daemons.serve, daemons.agent, daemons.simulate, lab.demo):
+for command in (daemons.serve, daemons.agent, daemons.simulate, explain.explain, lab.demo):
     app.command()(command)
 app.add_typer(hosts.app, name="host")
 app.add_typer(tokens.app, name="token")

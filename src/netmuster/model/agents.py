@@ -12,3 +12,4 @@ class AgentKind(Struct, frozen=True):
 MIDONET_AGENT = AgentKind("Midonet agent", "midolman", None)
 L2_AGENT = AgentKind("Linux bridge agent", "netmuster-l2-agent", "N/A")
 DHCP_AGENT = AgentKind("DHCP agent", "netmuster-dhcp-agent", "dhcp_agent")
+L3_AGENT = AgentKind("L3 agent", "netmuster-l3-agent", "l3_agent")

@@ -7,6 +7,8 @@ from msgspec import Struct
 VXLAN_OVERHEAD = 50
 
 DHCP_OWNER = "network:dhcp"
+INTERFACE_OWNER = "network:router_interface"
+GATEWAY_OWNER = "network:router_gateway"
 FLOATING_IP_OWNER = "network:floatingip"
 
 
@@ -105,3 +107,22 @@ class Lease(Value, frozen=True):
     fixed_ips: tuple[FixedIp, ...]
     options: tuple[DhcpOption, ...]
     is_replica: bool  # A port of the DHCP service itself, which guests are given as a name server.
+
+
+class Router(Value, frozen=True):
+    kind = "router"
+    project_id: str
+    name: str
+    up: bool
+    snat: bool
+    routes: tuple[StaticRoute, ...]
+    epoch: int
+
+
+class FloatingIp(Value, frozen=True):
+    kind = "floatingip"
+    router_id: str
+    address: str
+    fixed_address: str
+    port_id: str
+    epoch: int

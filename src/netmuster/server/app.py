@@ -40,6 +40,7 @@ from netmuster.server.resources.hosts import Hosts
 from netmuster.server.resources.join_tokens import JoinTokens
 from netmuster.server.resources.memberships import apply_tunnel_protocol
 from netmuster.server.resources.plugin import fleet_plugin, network_plugin
+from netmuster.server.routers.plugin import router_plugin
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
@@ -58,7 +59,7 @@ class Server:
 async def running(
     settings: Settings, state_dir: Path, addresses: Addresses, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Server]:
-    services = [network_plugin(), *plugins.optional_plugins(settings)]
+    services = [network_plugin(), router_plugin(), *plugins.optional_plugins(settings)]
     async with AsyncExitStack() as stack:
         stack.enter_context(exclusive(state_dir, "server"))
         engine = open_sqlite(

@@ -12,7 +12,7 @@ from netmuster.model.settings import Settings
 from netmuster.server.api.collections import Engine
 from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
-from netmuster.server.scheduling.routes import SchedulerApi
+from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
 
 GROUP = "netmuster.service_plugins"
@@ -40,7 +40,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
 
 
 def network_routes(plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> list[Route]:
-    routes = (route for plugin in plugins for route in _routes_of(plugin, scheduler))
+    routes = [route for plugin in plugins for route in _routes_of(plugin, scheduler)] + [explanation_route(scheduler)]
     aliases = [alias for plugin in plugins for alias in plugin.aliases]
     return [*discovery_routes(aliases), *(replace(route, path=PREFIX + route.path) for route in routes)]
 

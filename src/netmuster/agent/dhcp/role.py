@@ -10,7 +10,7 @@ import msgspec
 
 from netmuster.agent.dhcp import dnsmasq
 from netmuster.agent.dhcp.dnsmasq import Service
-from netmuster.extensions.agent.machine import Attachment, Interface, Namespace
+from netmuster.extensions.agent.machine import Attachment, Interface, Machine, Namespace
 from netmuster.extensions.agent.role import NamespaceRole
 from netmuster.model.agents import DHCP_AGENT
 from netmuster.model.link import Status
@@ -58,10 +58,7 @@ class DhcpRole(NamespaceRole[Service]):
             namespace.write(name, text)
         digest = hashlib.sha256("\0".join(files.values()).encode()).hexdigest()
         if daemon.pid is None:
-            user = ("--user=root", "--group=") if self.machine.is_rootless else ()
-            namespace.run(
-                "dnsmasq", f"--conf-file={namespace.folder}/dnsmasq.conf", f"--pid-file={daemon.pid_file}", *user
-            )
+            start_dnsmasq(self.machine, namespace)
         elif not namespace.holds("loaded", digest):
             daemon.signal(signal.SIGHUP)
         namespace.write("loaded", digest)  # Last, so that a crash before the signal is made good.
@@ -88,6 +85,12 @@ class DhcpRole(NamespaceRole[Service]):
             "subnets": sum(len(spec.subnets) for spec in specs.values()),
             "ports": sum(len(spec.leases) for spec in specs.values()),
         }
+
+
+def start_dnsmasq(machine: Machine, namespace: Namespace) -> None:
+    """On the namespace's dnsmasq.conf."""
+    files = f"--conf-file={namespace.folder}/dnsmasq.conf", f"--pid-file={namespace.daemon('dnsmasq').pid_file}"
+    namespace.run("dnsmasq", *files, *(("--user=root", "--group=") if machine.is_rootless else ()))
 
 
 def _holders(namespace: Namespace) -> dict[str, str]:

@@ -16,6 +16,10 @@ from netmuster.extensions.agent.machine import Interface
 from netmuster.model.errors import NetmusterError
 
 _ROUTE_OWNER = "proto static"
+_METRIC = (
+    "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, and does not replace it.
+)
+_HAS_RULES = "has-rules"
 _SYSCTLS = {
     "ipv4/conf/all/promote_secondaries": "1",
     "ipv4/conf/all/arp_notify": "1",
@@ -66,9 +70,11 @@ class LinuxNamespace:
                 if Path("/proc/sys/net/ipv6/conf", each.name).exists()
             }
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
-            if rules is not None:  # Before any address, so that no packet passes unfiltered or untranslated.
+            # Before any address, so that no packet passes unfiltered or untranslated.
+            if rules is not None or (self.folder / _HAS_RULES).exists():
+                (self.folder / _HAS_RULES).touch()
                 self._tables = self._tables or Tables()
-                self._tables.load({"inet netmuster": rules})
+                self._tables.load({"inet netmuster": rules or ""})
             links, routes = ({}, set[str]()) if is_new else _read_inside()
             programs.batch("ip", list(_inside(interfaces, links, routes)))
 
@@ -141,7 +147,9 @@ def _inside(interfaces: Sequence[Interface], links: Mapping[str, Link], routes: 
     for each in interfaces:
         subnets = [ip_interface(address).network for address in each.attachment.addresses]
         for route in each.routes:
-            on_link = "" if any(ip_address(route.nexthop) in subnet for subnet in subnets) else " onlink"
+            nexthop = ip_address(route.nexthop)
+            is_near = any(nexthop in subnet for subnet in subnets) or (nexthop.version == 6 and nexthop.is_link_local)
+            on_link = "" if is_near else " onlink"
             hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{on_link}")
 
     yield "link set dev lo up"
@@ -149,7 +157,7 @@ def _inside(interfaces: Sequence[Interface], links: Mapping[str, Link], routes: 
     for each in interfaces:
         yield from _interface(each, links.get(each.name))
     for destination, nexthops in hops.items():
-        yield f"route replace {destination} {_ROUTE_OWNER} {' '.join(nexthops)}"
+        yield f"route replace {destination} {_ROUTE_OWNER} {_METRIC} {' '.join(nexthops)}"
 
 
 def _interface(interface: Interface, link: Link | None) -> Iterator[str]:

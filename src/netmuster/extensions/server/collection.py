@@ -110,11 +110,11 @@ class Resource(Collection):
 
 
 def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defaultdict[str, list[Any]]:
-    """For `present`: the second column of `statement`, by its first, where that is one of `keys`."""
+    """For `present`: the rest of each row of `statement` by its first column, where that is one of `keys`."""
     groups = defaultdict[str, list[Any]](list)
     keys = sorted(set(keys))
     for start in range(0, len(keys), _KEYS_PER_QUERY):
         chunk = keys[start : start + _KEYS_PER_QUERY]
-        for key, value in tx.execute(statement.where(statement.selected_columns[0].in_(chunk))):
-            groups[key].append(value)
+        for key, *rest in tx.execute(statement.where(statement.selected_columns[0].in_(chunk))):
+            groups[key].append(rest[0] if len(rest) == 1 else rest)
     return groups

@@ -96,6 +96,7 @@ def _columns(facts: Facts) -> Row:
 def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
     known = {agent["agent_type"]: agent for agent in tx.find(agents, host_id=host["id"])}
     reports = {each.kind.agent_type: each for each in facts.agents if each.kind.agent_type != MIDONET_AGENT.agent_type}
+    is_cordoned = bool(known) and not any(agent["admin_state_up"] for agent in known.values())
     for agent_type, report in reports.items():
         columns = msgspec.structs.asdict(report.kind) | {
             "host_id": host["id"],
@@ -110,7 +111,7 @@ def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
             # A deleted agent returns with its next beat or link, not with the news that its work has left it.
             tx.update(agents, agent, columns | {"deleted": agent["deleted"] and agent["alive"]})
         else:
-            tx.insert(agents, columns)
+            tx.insert(agents, columns | {"admin_state_up": not is_cordoned})
     for dropped_role in known.values():
         tx.update(agents, dropped_role, {"alive": False, "host": host["name"]})
 

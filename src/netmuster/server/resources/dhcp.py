@@ -10,6 +10,7 @@ from netmuster.model.settings import Settings
 from netmuster.model.wanted import DHCP_OWNER
 from netmuster.server.resources import allocation, port_binding
 from netmuster.server.resources.segments import PHYSICAL_NETWORK
+from netmuster.server.resources.zones import HINTS
 from netmuster.server.store.tables import ports, subnets
 
 RESERVED = "reserved_dhcp_port"
@@ -31,7 +32,7 @@ class DhcpWork(Work):
         return bool(tx.find(subnets, network_id=row["id"], enable_dhcp=True))
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
-        return Needs(frozenset(filter(None, [row[PHYSICAL_NETWORK]])))
+        return Needs(frozenset(filter(None, [row[PHYSICAL_NETWORK]])), frozenset(row[HINTS]))
 
     def follow(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         served = [subnet for subnet in allocation.subnets_of(tx, row["id"]) if subnet["enable_dhcp"]]

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from netmuster.extensions.server.attributes import Attribute
+from netmuster.extensions.server.attributes import ADMIN, Attribute
 from netmuster.extensions.server.collection import Computed
 from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -32,7 +32,7 @@ _AGENTS = (
 
 class Hosts(Computed):
     name = "host"
-    operations = frozenset({"list", "show", "delete"})
+    operations = frozenset({"list", "show", "update", "delete"})
     read_access = write_access = Access.ADMIN
     attributes = (
         Attribute("id", Uuid),
@@ -40,6 +40,7 @@ class Hosts(Computed):
         Attribute("availability_zone"),
         Attribute("alive", bool),
         Attribute("member", bool),
+        Attribute("cordoned", bool, update=ADMIN),
         Attribute("membership_id", str | None),
         Attribute("tunnel_address"),
         Attribute("in_sync", bool),
@@ -73,12 +74,18 @@ class Hosts(Computed):
             agents_of.setdefault(agent.pop("host_id"), []).append(agent)
         for row in rows:
             row["agents"] = agents_of.get(row["id"], [])
+            row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
             row["applied_revision"], row["in_sync"] = self._progress(row["id"], newest)
             if row["member"]:
                 row["tunnel_address"] = address = row["ip_address"]
                 if not any(address in interface["ip_addresses"] for interface in row["interfaces"]):
                     row["problems"] = [f"Its tunnel address {address} is on none of its interfaces.", *row["problems"]]
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        """A cordon is no more than all of the host's agents disabled, so the stock clients see it too."""
+        for agent in tx.find(agents, host_id=row["id"]) if "cordoned" in changes else ():
+            tx.update(agents, agent, {"admin_state_up": not changes["cordoned"]})
 
     def delete(self, tx: Transaction, row: Row) -> None:
         enrolment.retire(tx, row["id"])

@@ -17,6 +17,7 @@ from netmuster.model.wanted import Network
 from netmuster.server.resources.ports import gives_way
 from netmuster.server.resources.segments import PHYSICAL_NETWORK, SEGMENT_ID, TYPE, checked_mtu, claim_segment
 from netmuster.server.resources.subnets import IPV6_MIN_MTU
+from netmuster.server.resources.zones import ZONE_ATTRIBUTES, check_hints, present_zones
 from netmuster.server.store.tables import networks, ports, subnets
 
 
@@ -25,6 +26,7 @@ class Networks(Resource):
     table = networks
     attributes = (
         *STANDARD,
+        *ZONE_ATTRIBUTES,
         writable("name", Text, ""),
         writable("admin_state_up", bool, True),
         writable("shared", bool, False, by=ADMIN),
@@ -41,12 +43,14 @@ class Networks(Resource):
         return or_(super().visible(caller), networks.c.shared, networks.c["router:external"])
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
+        present_zones(tx, rows)
         statement = select(subnets.c.network_id, subnets.c.id).order_by(subnets.c.position)
         subnet_ids = grouped(tx, statement, [row["id"] for row in rows])
         for row in rows:
             row["subnets"] = subnet_ids[row["id"]]
 
     def create(self, tx: Transaction, values: Row) -> Row:
+        check_hints(tx, self.name, values)
         id = str(uuid.uuid4())
         segment = claim_segment(tx, id, values)
         mtu = checked_mtu(tx.settings, segment[TYPE], values.get("mtu"))

@@ -10,6 +10,7 @@ from netmuster.server.resources.memberships import Memberships
 from netmuster.server.resources.networks import Networks
 from netmuster.server.resources.ports import Ports
 from netmuster.server.resources.subnets import Subnets
+from netmuster.server.resources.zones import Zones
 
 
 def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
@@ -19,10 +20,13 @@ def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
             Alias("agent", "agent", "Lists, updates and deletes agents."),
             Alias("agent-membership", "Agent Membership", "Admits hosts to the overlay."),
             Alias("agent-resources-synced", "Agent's Resource View Synced to Placement", "Adds resources_synced."),
+            Alias("availability_zone", "Availability Zone", "Agents are in zones, which can be listed."),
+            Alias("availability_zone_filter", "Availability Zone Filter", "The list of zones takes filters."),
+            Alias("netmuster-explanations", "Explanations", "Why a network, router or pool is where it is."),
             Alias("netmuster-hosts", "Hosts", "One entry for each machine, with its state and problems."),
             Alias("netmuster-join-tokens", "Join tokens", "Tokens that let new hosts register."),
         ),
-        collections=(Agents(), Memberships(), hosts, join_tokens),
+        collections=(Agents(), Memberships(), Zones(), hosts, join_tokens),
     )
 
 
@@ -37,6 +41,7 @@ def network_plugin() -> ServicePlugin:
             Alias("ip-substring-filtering", "IP address substring filtering", "Finds ports by part of an address."),
             Alias("net-mtu", "Network MTU", "Networks have an MTU."),
             Alias("net-mtu-writable", "Network MTU (writable)", "A network's MTU can be set."),
+            Alias("network_availability_zone", "Network Availability Zone", "Networks take zone hints."),
             Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
         ),
         collections=(Networks(), Subnets(), Ports()),

@@ -113,9 +113,6 @@ class Ports(Resource):
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
         changes = {key: value for key, value in changes.items() if value != row[key]}
         is_dhcp = row["device_owner"] == DHCP_OWNER
-        for key in _SERVICE_KEYS:
-            if row["work_id"] and key in changes and not (is_dhcp and key == "fixed_ips"):
-                raise _in_service(row, f"its {key} cannot be changed here")
         _check_choices(tx, tx.get(networks, row["network_id"]), row, changes)
         if "mac_address" in changes:
             if row["host_id"]:
@@ -125,6 +122,9 @@ class Ports(Resource):
         if "fixed_ips" in changes:
             port = row | {"mac_address": changes.get("mac_address", row["mac_address"])}
             changes["fixed_ips"] = allocation.assign(tx, port, changes["fixed_ips"])
+        for key in _SERVICE_KEYS:
+            if row["work_id"] and changes.get(key, row[key]) != row[key] and not (is_dhcp and key == "fixed_ips"):
+                raise _in_service(row, f"its {key} cannot be changed here")
         if "extra_dhcp_opts" in changes:
             changes["extra_dhcp_opts"] = dhcp_options.merged(row["extra_dhcp_opts"], changes["extra_dhcp_opts"])
         tx.update(ports, row, changes | bound_to_name(tx, row, (row | changes)[HOST_NAME]))

@@ -216,6 +216,7 @@ networks = Table(
     _required("shared", Boolean),
     _required("external", Boolean, key="router:external"),
     _required("mtu", Integer),
+    _required("availability_zone_hints", JSON, server_default="[]"),
     _required("network_type", String(16), key="provider:network_type"),
     Column("physical_network", String(64), key="provider:physical_network"),
     Column("segmentation_id", Integer, key="provider:segmentation_id"),
@@ -271,4 +272,37 @@ ip_allocations = Table(
     Column("ip_address", String(45), primary_key=True),
     _reference("port_id", "ports", ondelete="CASCADE"),
     Index("ix_ip_allocations_ip_address", "ip_address"),
+)
+
+# Routers and floating IPs. A router's interfaces and gateway are the ports whose `work_id` it is.
+
+routers = Table(
+    "routers",
+    metadata,
+    *standard_columns(),
+    _required("name", String(255), index=True),
+    _required("admin_state_up", Boolean),
+    _required("status", String(16), default="ACTIVE"),
+    Column("status_description", Text),
+    _required("enable_snat", Boolean, default=True),
+    _required("routes", JSON),
+    _required("availability_zone_hints", JSON),
+    Column("host_id", String(36)),
+    _required("epoch", Integer, default=1),
+    info={"task": "router"},
+)
+floating_ips = Table(
+    "floating_ips",
+    metadata,
+    *standard_columns(),
+    _reference("floating_network_id", "networks"),
+    _reference("floating_port_id", "ports"),  # Holds the address.
+    _required("subnet_id", String(36)),
+    _required("floating_ip_address", String(15), index=True),
+    _reference("port_id", "ports", nullable=True),
+    Column("fixed_ip_address", String(15)),
+    _reference("router_id", "routers", nullable=True),
+    _required("status", String(16), default="DOWN"),
+    _required("epoch", Integer, default=1),
+    info={"task": "floatingip"},
 )

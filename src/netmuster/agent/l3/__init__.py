@@ -1,0 +1,1 @@
+"""The l3 role: one namespace per router."""

@@ -1,0 +1,101 @@
+"""Builds each router in the namespace `qrouter-ID`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from netmuster.agent.dhcp.role import start_dnsmasq
+from netmuster.agent.l3 import advertisements, nat
+from netmuster.agent.l3.plan import RouterPlan, plan_routers
+from netmuster.agent.linux.programs import ProgramFailed
+from netmuster.extensions.agent.machine import Namespace
+from netmuster.extensions.agent.role import NamespaceRole
+from netmuster.model.agents import L3_AGENT
+from netmuster.model.link import Status
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import FloatingIp, Router
+
+_SYSCTLS = {
+    "ipv4/ip_forward": "1",
+    "ipv6/conf/all/forwarding": "1",
+    # Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
+    "ipv4/conf/all/arp_ignore": "1",
+    "ipv4/conf/all/arp_announce": "2",
+    "ipv4/conf/all/send_redirects": "0",
+}
+_SILENT = {"ipv4/conf/all/arp_ignore": "8"}
+_TRANSLATIONS = "translations.json"
+
+
+class L3Role(NamespaceRole[RouterPlan]):
+    noun = "router"
+    kind = L3_AGENT
+    consumes = (Router, FloatingIp)
+    programs = ("conntrack", "dnsmasq")
+    prefix = "qrouter-"
+
+    def plan(self, wanted: WantedState) -> Mapping[str, RouterPlan]:
+        return plan_routers(wanted)
+
+    def ensure(self, id: str, spec: RouterPlan) -> None:
+        namespace = self.machine.namespace(self.prefix + id)
+        namespace.build(spec.interfaces, _SYSCTLS if spec.router.up else _SYSCTLS | _SILENT, nat.rules(spec))
+        _forget_stale_connections(namespace, nat.translations(spec))
+
+        daemon, configuration = namespace.daemon("dnsmasq"), advertisements.configuration(spec)
+        if configuration is None or not namespace.holds("dnsmasq.conf", configuration):
+            daemon.stop()
+        if configuration and daemon.pid is None:
+            namespace.write("dnsmasq.conf", configuration)
+            start_dnsmasq(self.machine, namespace)
+
+    def is_intact(self, id: str, spec: RouterPlan) -> bool:
+        namespace = self.machine.namespace(self.prefix + id)
+        return namespace.is_intact() and not (
+            advertisements.configuration(spec) and namespace.daemon("dnsmasq").pid is None
+        )
+
+    def statuses(self, spec: RouterPlan) -> Iterator[Status]:
+        router = spec.router
+        yield Status(
+            "router",
+            router.id,
+            router.epoch,
+            "ACTIVE" if router.up else "DOWN",
+            None if router.up else "It is disabled.",
+        )
+        yield from (each.attachment.status for each in spec.interfaces)
+        is_reachable = router.up and spec.gateway is not None and spec.gateway.attachment.is_up
+        yield from (
+            Status("floatingip", each.id, each.epoch, "ACTIVE" if is_reachable else "DOWN")
+            for each in spec.floating_ips
+        )
+
+    def configurations(self, specs: Mapping[str, RouterPlan]) -> dict[str, Any]:
+        return {
+            "agent_mode": "legacy",
+            "router_id": "",
+            "gateway_external_network_id": "",
+            "handle_internal_only_routers": True,
+            "use_namespaces": True,
+            "interface_driver": "netmuster.agent.linux.namespace",
+            "routers": len(specs),
+            "interfaces": sum(len(spec.internal) for spec in specs.values()),
+            "ex_gw_ports": sum(spec.gateway is not None for spec in specs.values()),
+            "floating_ips": sum(len(spec.floating_ips) for spec in specs.values()),
+        }
+
+
+def _forget_stale_connections(namespace: Namespace, translations: Mapping[str, str]) -> None:
+    """Rules decide only a connection's first packet, so one that is open would keep its old translation."""
+    record = namespace.folder / _TRANSLATIONS
+    earlier = msgspec.json.decode(record.read_bytes(), type=dict[str, str]) if record.exists() else {}
+    for address in (address for address, meaning in earlier.items() if translations.get(address) != meaning):
+        for end in ("--orig-dst", "--reply-dst"):
+            try:
+                namespace.run("conntrack", "--delete", end, address)
+            except ProgramFailed as error:
+                if " 0 flow entries" not in str(error):  # To conntrack, finding none is a failure.
+                    raise
+    namespace.write(_TRANSLATIONS, msgspec.json.encode(translations).decode())

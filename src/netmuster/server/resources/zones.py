@@ -1,0 +1,65 @@
+"""Availability zones, which exist because agents say that they are in them."""
+
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import select
+
+from netmuster.extensions.server.attributes import Attribute, fixed
+from netmuster.extensions.server.collection import Computed, grouped
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import NULL_IS_EMPTY, Label
+from netmuster.model.agents import DHCP_AGENT, L3_AGENT
+from netmuster.model.errors import NotFound
+from netmuster.server.store.tables import agents, bindings
+
+HINTS = "availability_zone_hints"
+ZONE_ATTRIBUTES = (
+    fixed(HINTS, Annotated[list[Label], Field(max_length=32), NULL_IS_EMPTY], []),
+    Attribute("availability_zones", list[str]),
+)
+
+_RESOURCES = {DHCP_AGENT.agent_type: "network", L3_AGENT.agent_type: "router"}
+_STANDINGS = (
+    select(agents.c.availability_zone, agents.c.agent_type, agents.c.alive & agents.c.admin_state_up)
+    .where(agents.c.agent_type.in_(_RESOURCES), ~agents.c.deleted)
+    .distinct()
+)
+_ZONES_OF = select(bindings.c.resource_id, agents.c.availability_zone).join(agents).distinct()
+
+
+class Zones(Computed):
+    name = "availability_zone"
+    operations = frozenset({"list"})
+    attributes = (Attribute("name"), Attribute("resource"), Attribute("state"))
+
+    def everything(self, tx: Transaction) -> list[Row]:
+        return [
+            {"name": name, "resource": resource, "state": "available" if is_available else "unavailable"}
+            for (name, resource), is_available in sorted(_zones(tx).items())
+        ]
+
+    def load(self, tx: Transaction, id: str) -> Row:
+        raise self.not_found(id)
+
+
+def check_hints(tx: Transaction, resource: str, values: Row) -> None:
+    """A zone that is only unavailable passes: the resource waits for it."""
+    zones = _zones(tx) if values[HINTS] else {}
+    for hint in values[HINTS]:
+        if (hint, resource) not in zones:
+            raise NotFound("AvailabilityZoneNotFound", f"AvailabilityZone {hint} could not be found.")
+
+
+def present_zones(tx: Transaction, rows: list[Row]) -> None:
+    zones = grouped(tx, _ZONES_OF, [row["id"] for row in rows])
+    for row in rows:
+        row["availability_zones"] = sorted(zones[row["id"]])
+
+
+def _zones(tx: Transaction) -> dict[tuple[str, str], bool]:
+    zones: dict[tuple[str, str], bool] = {}
+    for name, agent_type, takes_work in tx.execute(_STANDINGS):
+        key = name, _RESOURCES[agent_type]
+        zones[key] = zones.get(key, False) or bool(takes_work)
+    return zones

@@ -1,0 +1,68 @@
+"""A router's own routes."""
+
+from functools import partial
+from ipaddress import ip_address, ip_network
+from typing import Annotated
+
+from pydantic import Field
+
+from netmuster.extensions.server.routes import Access, Call, Route
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, RouteBody
+from netmuster.model.errors import BadRequest
+from netmuster.server.api.collections import load_to_change
+from netmuster.server.api.views import view_of
+from netmuster.server.resources.subnet_rules import check_unique, holds
+from netmuster.server.routers.wiring import addresses_of
+
+_MOST = 256
+Routes = Annotated[list[RouteBody], Field(max_length=_MOST), NULL_IS_EMPTY]
+
+
+class RouteList(Body):
+    routes: Routes
+
+
+class RoutesRequest(Body):
+    router: RouteList
+
+
+def check_routes(tx: Transaction, router_id: str, routes: list[Row]) -> None:
+    if len(routes) > _MOST:
+        raise BadRequest("RoutesExhausted", f"A router may have at most {_MOST} routes.")
+    check_unique("routes", routes)
+    own = addresses_of(tx, router_id)
+    for route in routes:
+        nexthop, fault = route["nexthop"], None
+        if ip_network(route["destination"]).version != ip_address(nexthop).version:
+            fault = "is of another IP version"
+        elif any(nexthop == address for address, _ in own):
+            fault = "is the router itself"
+        elif not any(holds(ip_network(subnet["cidr"]), nexthop) for _, subnet in own):
+            fault = "is on none of the router's subnets"
+        if fault:
+            raise BadRequest("InvalidRoutes", f"The next hop {nexthop} of the route to {route['destination']} {fault}.")
+
+
+def atomic_routes() -> list[Route]:
+    return [
+        Route(
+            "PUT",
+            f"/routers/{{id}}/{verb}_extraroutes",
+            partial(_change, verb),
+            Access.MEMBER,
+            f"{verb.title()} routes",
+            body=RoutesRequest,
+        )
+        for verb in ("add", "remove")
+    ]
+
+
+def _change(verb: str, call: Call) -> Row:
+    collection = call.tx.registry.collections["router"]
+    router, given = load_to_change(call, collection), call.body.router.model_dump()["routes"]
+    routes = [route for route in router["routes"] if route not in given]
+    if verb == "add":
+        routes += [route for n, route in enumerate(given) if route not in given[:n]]
+    collection.update(call.tx, router, {"routes": routes})
+    return {"router": view_of(call, collection, router["id"])}
