@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := python3-venv iproute2 nftables dnsmasq-base busybox iputils-ping util-linux
+PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
+TEST_PACKAGES := isc-dhcp-client
 
-.PHONY: help setup demo test check lint bench pins
+.PHONY: help setup demo test conformance check lint bench pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -22,7 +23,16 @@ demo: setup ## Tell the product's story with real packets, then clean up
 	@$(BIN)/netmuster demo
 
 test: setup ## Run every test
+	@scripts/need-packages $(TEST_PACKAGES)
 	$(BIN)/pytest
+
+conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmodified, against the lab
+	$(BIN)/pytest tests/conformance/run_tempest.py --capture=no
+
+.venv-tempest/installed: tests/conformance/requirements.txt
+	test -x .venv-tempest/bin/pip || $(PYTHON) -m venv .venv-tempest
+	.venv-tempest/bin/pip install --quiet --no-deps --requirement $<
+	touch $@
 
 check: lint ## Lint, types and the fast tests
 	$(BIN)/pytest -m "not slow"
@@ -36,5 +46,7 @@ lint: setup ## Formatting, lint, strict types and import rules
 bench: setup ## Measure against the targets in docs/performance.md
 	$(BIN)/python -m bench
 
-pins: ## Rewrite requirements.txt from pyproject.toml (needs uv)
+pins: ## Rewrite the pinned versions (needs uv)
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 tests/conformance/requirements.in \
+		-o tests/conformance/requirements.txt
 	uv pip compile --quiet --extra dev --no-header --no-annotate --python-version 3.11 pyproject.toml -o requirements.txt

@@ -14,6 +14,8 @@ BENCHMARKS = {
         control_plane.heartbeats,
         data_plane.agent_memory,
         data_plane.eviction,
+        data_plane.first_ping,
+        data_plane.many_routers,
     )
 }
 

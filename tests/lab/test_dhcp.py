@@ -94,3 +94,14 @@ def test_a_subnet_added_later_is_served_too(site):
     assert site.guest("alice", "host2", network) == "10.1.0.3"
     wait_for(lambda: site.agent("host1", "DHCP agent")["configurations"]["subnets"] == 2, "the live count")
     assert site.reaches("alice", "10.0.0.2")
+
+
+def test_a_subnets_own_routes_arrive_however_many_siblings_it_has(site):
+    network = site.network(host_routes=[{"destination": f"10.5.{n}.1/32", "nexthop": "10.0.0.9"} for n in range(20)])
+    for n in range(1, 13):
+        site.api.create("subnets", network_id=network["id"], cidr=f"10.{100 + n}.0.0/24", ip_version=4)
+
+    site.guest("alice", "host2", network)
+
+    routes = site.out("alice", "ip", "route")
+    assert (routes.count("via 10.0.0.9"), routes.count("default via 10.0.0.1")) == (20, 1)

@@ -111,6 +111,11 @@ def test_a_port_plugged_into_a_namespace_is_active_and_carries_traffic(site):
     assert "already plugged" in refusal(
         site.run("host2", "netmuster", "port", "plug", "box", "--tap", "vm0", check=False)
     )
+    assert "already plugged" in refusal(
+        site.run("host2", "netmuster", "port", "plug", "box", "--netns", "other", check=False)
+    )
+    assert "other" not in site.out("host2", "ip", "netns")
+    assert "but on host2" in refusal(site.run("host3", "netmuster", "port", "unplug", "box", check=False))
     site.run("host2", "netmuster", "port", "unplug", "box")
     site.settle()
     assert (site.api.find("ports", "box")["status"], set(site.links("host2"))) == ("DOWN", {"lo", "eth0", "eth1"})

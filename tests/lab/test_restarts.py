@@ -111,5 +111,16 @@ def test_a_retired_host_clears_its_work_and_stays_out(site, pair):
     wait_for(lambda: processes.process_of(site.lab.layout, "host1") is None, "the agent to exit")
     assert "retired" in processes.last_words(site.lab.layout, "host1")
     assert (site.namespaces("host1"), site.pids("host1", "dnsmasq")) == ([], [])
+    assert site.out("host1", "nft", "list", "ruleset") == ""
     faults.heal(site.lab, "host1")
     wait_for(lambda: "--join" in processes.last_words(site.lab.layout, "host1"), "the refusal")
+
+
+def test_a_host_set_to_beat_too_seldom_beats_as_often_as_the_server_needs(start_site):
+    site = start_site("[DEFAULT]\nagent_down_time: 2\n[agent]\nreport_interval = 30", hosts=1)
+    stamps = set()
+
+    wait_for(lambda: stamps.add(site.agent("host1", "DHCP agent")["heartbeat_timestamp"]) or len(stamps) > 3, "beats")
+
+    log = site.lab.layout.path("host1.log").read_text()
+    assert (log.count("is linked"), log.count("report_interval")) == (1, 1)

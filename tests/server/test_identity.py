@@ -9,8 +9,8 @@ from tests.support.http import Caller, log_in, login_body
 TOKENS = "/v3/auth/tokens"
 PUBLIC = {"GET /", "GET /healthz", "GET /v3", f"POST {TOKENS}", "GET /ca.pem", "GET /openapi"}
 FOR_ADMINISTRATORS = (
-    r"\w+ /v2.0/(agent_memberships|hosts|join_tokens|agents/\{\w+\}/|.*-agents?$)|(POST|PUT) /v2.0/agents"
-    r"|(POST|PUT|PATCH|DELETE) /v3/(projects|users)|GET /v3/(projects|users)$|GET /v3/.*/users/.*/roles"
+    r"\w+ /v2.0/(agent_memberships|explanations|hosts|join_tokens|agents/\{\w+\}/|.*-agents?$)|(POST|PUT) /v2.0/agents"
+    r"|(POST|PUT|PATCH|DELETE) /v3/(projects|users)|GET /v3/(projects|users|role_assignments)$|GET /v3/.*/users/.*/roles"
 )
 
 
@@ -21,6 +21,8 @@ def test_every_route_checks_the_role(shared_cloud):
         name = f"{route.method} {route.path}"
         if name in PUBLIC:
             expected = [None, None, None]
+        elif name.endswith("/password"):
+            expected = [401, None, None]
         elif re.match(FOR_ADMINISTRATORS, name) or re.match(r"GET /v3/(projects|users)/", name):
             expected = [401, 403, 403]
         elif route.method == "GET" or re.fullmatch(r"DELETE /v2.0/agents/\{\w+\}", name):

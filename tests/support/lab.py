@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager, suppress
 
@@ -14,6 +15,16 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab import faults, guests
 from netmuster.lab.lab import Lab
 from netmuster.lab.traffic import answered_pings
+
+_TELL = """
+import select, socket, sys
+both = {"family": socket.AF_INET6, "dualstack_ipv6": True}
+listeners = [socket.create_server(("", int(port)), **both) for port in sys.argv[1:]]
+while ready := select.select(listeners, [], [], 120)[0]:
+    connection, caller = ready[0].accept()
+    connection.send(caller[0].removeprefix("::ffff:").encode())
+    connection.close()
+"""
 
 
 class Site:
@@ -56,6 +67,46 @@ class Site:
         return created | {
             "subnet": self.api.create("subnets", cidr=cidr, ip_version=6 if ":" in cidr else 4, **owner, **subnet)
         }
+
+    def public_network(self):
+        flat = {"provider:network_type": "flat", "provider:physical_network": "public"}
+        return self.network("198.18.0.0/16", {"name": "public", "router:external": True, **flat}, enable_dhcp=False)
+
+    def router(self, *networks, gateway=None, on=None):
+        """Returns it once it is built."""
+        id = self.api.create("routers")["id"]
+        if on:
+            self.api.call("POST", f"/agents/{self.agent(on, 'L3 agent')['id']}/l3-routers", {"router_id": id})
+        if gateway:
+            self.api.update("routers", id, external_gateway_info={"network_id": gateway["id"]})
+        for network in networks:
+            self.api.call("PUT", f"/routers/{id}/add_router_interface", {"subnet_id": network["subnet"]["id"]})
+        self.settle()
+        router = self.api.show("routers", id)
+        assert router["status"] == "ACTIVE", router["status_description"]
+        return router
+
+    def floating_ip(self, public, guest):
+        port_id = self.api.find("ports", guest)["id"]
+        id = self.api.create("floatingips", floating_network_id=public["id"], port_id=port_id)["id"]
+        self.settle()
+        return self.api.show("floatingips", id)
+
+    @contextmanager
+    def telling_callers(self, name, *ports):
+        """Listens on TCP ports, and tells each caller the address that it came from."""
+        with self.background(name, sys.executable, "-c", _TELL, *ports):
+            wait_for(lambda: f":{ports[-1]} " in self.out(name, "ss", "-Hltn"), f"{name} to listen")
+            yield
+
+    def call(self, client, address, port):
+        """What the listener said, or "" if it could not be reached."""
+        return self.run(client, "busybox", "nc", "-w1", address, port, check=False, input="").stdout
+
+    def seen_as(self, client, server, address):
+        """The source address that `server` sees when `client` connects to `address`."""
+        with self.telling_callers(server, 7000):
+            return wait_for(lambda: self.call(client, address, 7000), f"{client} to connect to {address}")
 
     def guest(self, name, host, network):
         address = guests.add_guest(self.lab, name, host, network["id"])

@@ -10,8 +10,9 @@ from netmuster.agent.guest_devices import HOST_FILE, ThisHost
 from netmuster.agent.host import Host
 from netmuster.agent.identity import Contact, Identity
 from netmuster.agent.link import HostLink, Rejected
-from netmuster.agent.linux import programs
+from netmuster.agent.linux import nft, programs
 from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
+from netmuster.agent.overlay.member_filter import TABLES
 from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.worker import Worker
 from netmuster.extensions.agent.role import Role
@@ -58,14 +59,14 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
 async def _serve(link: HostLink, worker: Worker) -> None:
     loop = asyncio.get_running_loop()
     working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
-    linked = asyncio.create_task(link.run())
+    linked, is_retired = asyncio.create_task(link.run()), False
     try:
         # If the worker dies, so must the agent: beating on would tell the server that all is well.
         await asyncio.wait([working, linked], return_when=asyncio.FIRST_COMPLETED)
         if linked.done():
             linked.result()
     except Rejected as rejection:
-        if rejection.is_retired:
+        if is_retired := rejection.is_retired:
             worker.submit(Snapshot(Revision("", 0), ()))
         raise
     finally:
@@ -73,3 +74,5 @@ async def _serve(link: HostLink, worker: Worker) -> None:
         worker.stop()
         await asyncio.gather(linked, return_exceptions=True)
         await working
+        if is_retired:
+            nft.remove(TABLES)

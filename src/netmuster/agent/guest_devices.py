@@ -57,11 +57,14 @@ def device_of(port_id: str) -> Link | None:
 def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str) -> str:
     """Returns the interface's name inside the namespace, which is created if need be."""
     check_name(namespace, 200)
+    existing = device_of(port_id)
     if not netns.exists(namespace):
+        if existing:
+            raise _already_plugged(existing)
         batch("ip", [f"netns add {namespace}"])
     with netns.inside(namespace):
         inside = read_links()
-    if existing := device_of(port_id):
+    if existing:
         if plugged := [link.name for link in inside.values() if link.mac == mac]:
             return plugged[0]
         raise _already_plugged(existing)

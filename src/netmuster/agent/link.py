@@ -86,7 +86,7 @@ class HostLink:
             self._failures = 0
             self.on_welcome()
             senders = [
-                asyncio.create_task(_beat(server, self.report_interval or welcome.report_interval)),
+                asyncio.create_task(_beat(server, self._interval(welcome))),
                 asyncio.create_task(self._send_reports(server, source, facts)),
             ]
             try:
@@ -115,6 +115,11 @@ class HostLink:
             raise _OutOfStep("the server sent no welcome")
         self.join_secret = None  # Or a retired host would join again on a token that has uses left.
         return welcome
+
+    def _interval(self, welcome: link.Welcome) -> float:
+        if (self.report_interval or 0) > welcome.longest_interval:
+            log.warning("[agent] report_interval is over half the server's agent_down_time, which is used instead.")
+        return min(self.report_interval or welcome.report_interval, welcome.longest_interval)
 
     async def _take_updates(self, server: ClientConnection) -> None:
         revision = None

@@ -52,6 +52,8 @@ def plug(
             guest_devices.unplug(port["id"])
             client.update("ports", port["id"], **{_HOST: port[_HOST]})
         raise
+    if port[_HOST] not in ("", host["name"]):
+        typer.echo(f"The port has been taken from {port[_HOST]}, where it was bound.", err=True)
     if format is Format.JSON:
         print_json(active | {"device": device, "mtu": network["mtu"]})
     else:
@@ -68,6 +70,8 @@ def unplug(name: PortName) -> None:
     require_privileges()
     host, client = guest_devices.this_host(), api()
     port = client.find("ports", name)
+    if port.get(_HOST) != host.name and guest_devices.device_of(port["id"]) is None:
+        raise NetmusterError(f"Port {port['id']} is not plugged on {host.name}, but on {port.get(_HOST) or 'no host'}.")
     guest_devices.unplug(port["id"])
     if port.get(_HOST) == host.name:
         client.update("ports", port["id"], **{_HOST: ""})

@@ -13,7 +13,7 @@ from keystoneauth1.session import Session
 from netmuster.model.errors import NetmusterError
 
 Json = dict[str, Any]
-_TIMEOUT = 60
+_TIMEOUT = 30
 
 
 class Refusal(NetmusterError):
@@ -28,6 +28,7 @@ class Unreachable(NetmusterError):
 
 class Client:
     def __init__(self, session: Session, region: str | None = None, interface: str = "public") -> None:
+        session.timeout = session.timeout or _TIMEOUT  # On the session, so that it holds for the login too.
         self._adapter = Adapter(session, service_type="network", region_name=region, interface=interface)
 
     @classmethod
@@ -43,7 +44,7 @@ class Client:
         except (ConfigException, keystoneauth1.exceptions.ClientException, yaml.YAMLError) as error:
             raise NetmusterError(
                 f"Cannot tell which cloud to use: {' '.join(str(error).split()).rstrip('.')}. "
-                "Set OS_CLIENT_CONFIG_FILE to the server's clouds.yaml, and OS_CLOUD=netmuster."
+                "Set OS_CLOUD=netmuster, and OS_CLIENT_CONFIG_FILE to the server's clouds.yaml (which must parse)."
             ) from None
 
     @classmethod
@@ -59,11 +60,12 @@ class Client:
     def call(self, method: str, path: str, body: object = None) -> Any:
         """`path` is under /v2.0."""
         try:
-            reply = self._adapter.request(f"/v2.0{path}", method, json=body, raise_exc=False, timeout=_TIMEOUT)
+            reply = self._adapter.request(f"/v2.0{path}", method, json=body, raise_exc=False)
         except keystoneauth1.exceptions.HttpError as error:
             raise Refusal(error.http_status, f"Cannot log in: {error}") from None
         except keystoneauth1.exceptions.ClientException as error:
-            raise Unreachable(f"Cannot reach the server: {error}") from None
+            url = getattr(self._adapter.session.auth, "auth_url", "its address")
+            raise Unreachable(f"Cannot reach the server at {url}: {_first_cause(error)}") from None
         if reply.ok:
             return reply.json() if reply.content else None
         try:
@@ -99,6 +101,12 @@ class Client:
     @staticmethod
     def _member(reply: Json) -> Json:
         return dict(next(iter(reply.values())))
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """Such as "Connection refused", from under the layers that each library wraps it in."""
+    earlier = error.__cause__ or error.__context__
+    return _first_cause(earlier) if earlier else error
 
 
 def _path(collection: str, id: str) -> str:

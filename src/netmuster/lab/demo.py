@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+from ipaddress import ip_interface
 from pathlib import Path
 
 from rich.console import Console
@@ -13,7 +14,7 @@ from netmuster.client.api import Json
 from netmuster.client.waiting import wait_for
 from netmuster.lab import guests
 from netmuster.lab.lab import Lab
-from netmuster.lab.layout import underlay_address
+from netmuster.lab.layout import OUTSIDE, OUTSIDE_ADDRESS, PUBLIC, underlay_address
 from netmuster.lab.traffic import answered_pings, dropped_tunnel_packets, forge_tunnel
 from netmuster.model.errors import NetmusterError
 
@@ -83,6 +84,7 @@ class _Story:
         self._ping(lab, "alice", self._guest(lab, "bob", "host2", "blue"))
 
         self._outsider(lab, network, alice)
+        self._router(lab)
 
     def _outsider(self, lab: Lab, network: Json, alice: str) -> None:
         self.step("host3 is no member. It is told nothing, and its tunnel packets are dropped.")
@@ -104,6 +106,32 @@ class _Story:
         wait_for(lambda: lab.api.show("ports", port["id"])["status"] == "ACTIVE", "carol's port")
         self.check(address := guests.start_dhcp_client(lab, "carol"), f"carol on host3 has leased {address}")
         self._ping(lab, "carol", alice)
+
+    def _router(self, lab: Lab) -> None:
+        self.step("A router joins blue to the physical network, with SNAT and a floating IP.")
+        flat = {"provider:network_type": "flat", "provider:physical_network": PUBLIC, "router:external": True}
+        public = lab.api.create("networks", name=PUBLIC, **flat)
+        outside = ip_interface(OUTSIDE_ADDRESS)
+        lab.api.create("subnets", network_id=public["id"], cidr=str(outside.network), ip_version=4, enable_dhcp=False)
+        router = lab.api.create("routers", name="edge", external_gateway_info={"network_id": public["id"]})
+        lab.api.call(
+            "PUT", f"/routers/{router['id']}/add_router_interface", {"subnet_id": lab.api.find("subnets", "blue")["id"]}
+        )
+        self._placed(lab, "routers", router)
+        self._ping(lab, "bob", str(outside.ip))
+        floating = lab.api.create(
+            "floatingips", floating_network_id=public["id"], port_id=lab.api.find("ports", "alice")["id"]
+        )
+        self.check(
+            floating["router_id"] == router["id"], f"alice has the floating IP {floating['floating_ip_address']}"
+        )
+        self._ping(lab, OUTSIDE, floating["floating_ip_address"])
+
+    def _placed(self, lab: Lab, collection: str, resource: Json) -> None:
+        lab.wait_until_in_sync()
+        (where,) = lab.api.list("explanations", resource=resource["id"])[0]["placements"]
+        is_active = lab.api.show(collection, resource["id"])["status"] == "ACTIVE"
+        self.check(is_active, f"{resource['name']} is ACTIVE on {where['host']}, as {where['reason']}")
 
     def _admit(self, lab: Lab, name: str) -> None:
         host = lab.api.find("hosts", name)

@@ -19,15 +19,19 @@ def add_guest(lab: Lab, name: str, host: str, network: str, patience: float = LE
     """Returns the leased address. Without a lease nothing is left behind."""
     check_name(name, 64)
     if name in lab.layout.guests or name in lab.layout.machines:
-        raise NetmusterError(f"The lab already has a {name}.")
+        raise NetmusterError(f"The name {name} is taken in this lab.")
     if host not in lab.layout.hosts:
         raise NetmusterError(f"The lab has no host {host}. It has {', '.join(lab.layout.hosts)}.")
     found = lab.api.find("networks", network)
+    for lost in lab.api.list("ports", name=name, device_owner="compute:lab", status="DOWN"):  # To a power cut.
+        lab.api.delete("ports", lost["id"])
     port = lab.api.create(
         "ports", name=name, network_id=found["id"], project_id=found["project_id"], device_owner="compute:lab"
     )
     try:
         plug_guest(lab, name, host, port, found["mtu"])
+        if port["fixed_ips"] and all(":" in ip["ip_address"] for ip in port["fixed_ips"]):
+            return _await_slaac(lab, name, port["fixed_ips"][0]["ip_address"], patience)
         return start_dhcp_client(lab, name, patience)
     except BaseException:
         with suppress(NetmusterError):
@@ -77,6 +81,17 @@ def start_dhcp_client(lab: Lab, name: str, patience: float = LEASE_SECONDS) -> s
         raise NetmusterError(f"{name} got no lease in {patience:g} s. {_suspect(lab, name)}") from None
 
 
+def _await_slaac(lab: Lab, name: str, address: str, patience: float) -> str:
+    show = "ip", "-netns", guest_namespace(name), "address", "show", "-tentative", "to", address
+    try:
+        wait_for(lambda: lab.machine(name).run(*show).strip(), "an address", patience)
+    except TimedOut:
+        raise NetmusterError(
+            f"{name} got no address in {patience:g} s. With no IPv4 it needs SLAAC, from a router."
+        ) from None
+    return address
+
+
 def lease_of(lab: Lab, name: str) -> dict[str, str]:
     """What the guest's DHCP client was last told, under the names that udhcpc gives the options."""
     with suppress(FileNotFoundError):
@@ -115,7 +130,10 @@ def _suspect(lab: Lab, name: str) -> str:
     host = lab.api.find("hosts", _registered_name(lab, lab.layout.guests[name]))
     if not host["member"]:
         return f"{host['name']} is not a member: `netmuster host admit {host['name']}`."
-    return " ".join(host["problems"]) or "Check that the network has an IPv4 subnet with DHCP, and a live DHCP agent."
+    return (
+        " ".join(host["problems"])
+        or "`netmuster explain` says where its DHCP is; on a local network that must be this host."
+    )
 
 
 def _file(name: str, kind: str) -> str:

@@ -19,6 +19,10 @@ _NAMED = {
     },
 }  # fmt: skip
 
+# The DHCPv4 options whose value is a list of addresses, and those whose value is a number.
+ADDRESS_OPTIONS = frozenset({1, 3, 6, 7, 9, 16, 28, 33, 41, 42, 44, 45, 69, 150})
+NUMBER_OPTIONS = frozenset({13, 19, 23, 26, 46, 93})
+
 
 def option_number(name: str, ip_version: int) -> int | None:
     if name.isascii() and name.isdigit():

@@ -88,6 +88,7 @@ class Hello(Message, frozen=True):
 
 class Welcome(Message, frozen=True):
     report_interval: float
+    longest_interval: float  # A host that beat less often would be taken for dead.
 
 
 class Refused(Message, frozen=True):

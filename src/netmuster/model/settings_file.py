@@ -43,7 +43,7 @@ def load_settings(paths: Sequence[Path]) -> Settings:
 def _read(path: Path) -> Iterator[_Line]:
     # With no default section, [DEFAULT] is a section like any other, and does not leak into the rest.
     parser = configparser.ConfigParser(
-        inline_comment_prefixes=("#", ";"), interpolation=None, strict=False, default_section="", delimiters="="
+        inline_comment_prefixes=("#", ";"), interpolation=None, strict=False, default_section=""
     )
     try:
         parser.read_file(_tidied(path.read_text("utf-8-sig")), str(path))

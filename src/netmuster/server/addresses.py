@@ -38,7 +38,10 @@ class Listener:
 
     @classmethod
     def inherit(cls, descriptor: int) -> Self:
-        inherited = socket.socket(fileno=descriptor)
+        try:
+            inherited = socket.socket(fileno=descriptor)
+        except (OSError, ValueError):
+            raise NetmusterError(f"--listen-fd {descriptor} is not a socket that this process was given.") from None
         return cls(inherited, inherited.getsockname()[0])
 
     @property
@@ -72,8 +75,11 @@ class Addresses:
             raise NetmusterError(
                 f"--advertise takes a URL such as https://net.example.com:9696, not {self.advertised!r}."
             )
-        if self.advertised and self.advertised.startswith("http:") and not is_loopback(_host(self.advertised)):
+        if self.advertised and self.advertised.startswith("http:") and not self._is_clear(self.advertised):
             raise NetmusterError(f"--advertise {self.advertised} must be https: only loopback is served in the clear.")
+
+    def _is_clear(self, url: str) -> bool:
+        return is_loopback(_host(url)) and not all(listener.encrypted for listener in self.listeners)
 
     @property
     def own(self) -> list[str]:

@@ -87,6 +87,7 @@ async def running(
         application = _application(Dispatcher(routes, database, tokens, addresses.advertised), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificate))
         log.info("Serving on %s. Credentials are in %s.", ", ".join(addresses.own), state_dir / "clouds.yaml")
+        log.info("Hosts are told to use %s.", ", ".join(addresses.for_hosts))
         yield Server(database, routes)
 
 
@@ -138,7 +139,7 @@ async def _cluster(
         repeat("scheduler's backlog", backlog.cycle, 0.1),
     )
     try:
-        yield Links(database, feed, presence, inbox, settings.default.report_interval)
+        yield Links(database, feed, presence, inbox, settings.default)
     finally:
         loops.cancel()
         await asyncio.gather(loops, return_exceptions=True)

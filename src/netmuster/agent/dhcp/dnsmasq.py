@@ -11,6 +11,7 @@ from netmuster.model.dhcp_options import option_number
 from netmuster.model.settings import Default
 from netmuster.model.wanted import DhcpOption, Lease, Subnet
 
+_ROOM = 190  # Bytes for routes in a 576-byte reply, beside the other options.
 _ON_LINK = "0.0.0.0"
 # Addresses, prefixes, numbers, hex strings and domain names. Anything else is quoted, and so is only ever a string.
 _PLAIN_WORD = re.compile(r"[0-9a-fA-F.:/]+|\[[0-9a-fA-F:]+\]|[\w.-]+", re.ASCII)
@@ -92,14 +93,28 @@ def _subnet_options(service: Service, subnet: Subnet) -> Iterator[str]:
     yield ",".join(["option:dns-server", *servers])
     yield ",".join(["option:router", *filter(None, [subnet.gateway])])
 
-    routes = {other.cidr: _ON_LINK for other in service.subnets if other.version == 4 and other is not subnet}
-    if subnet.gateway and not ip_network(subnet.gateway).overlaps(ip_network(subnet.cidr)):
-        routes[f"{subnet.gateway}/32"] = _ON_LINK
-    routes |= {route.destination: route.nexthop for route in subnet.routes}
-    if routes:
-        if subnet.gateway:  # A client that is given routes ignores the router option.
-            routes.setdefault("0.0.0.0/0", subnet.gateway)
+    if routes := _routes(service, subnet):
         yield "option:classless-static-route," + ",".join(f"{to},{via}" for to, via in routes.items())
+
+
+def _routes(service: Service, subnet: Subnet) -> dict[str, str]:
+    default = (
+        {"0.0.0.0/0": subnet.gateway} if subnet.gateway else {}
+    )  # A client given routes ignores the router option.
+    is_off_subnet = subnet.gateway and not ip_network(subnet.gateway).overlaps(ip_network(subnet.cidr))
+    routes = {f"{subnet.gateway}/32": _ON_LINK} if is_off_subnet else {}
+    routes |= {route.destination: route.nexthop for route in subnet.routes}
+    # The network's other subnets get shortcuts while there is room; dnsmasq drops an option whole if it is too long.
+    shortcuts: dict[str, str] = {}
+    for other in service.subnets:
+        if other.version == 4 and other is not subnet and _size([*default, *routes, *shortcuts, other.cidr]) <= _ROOM:
+            shortcuts[other.cidr] = _ON_LINK
+    routes = shortcuts | routes
+    return routes and routes | {to: via for to, via in default.items() if to not in routes}
+
+
+def _size(destinations: list[str]) -> int:
+    return sum(5 + (ip_network(each).prefixlen + 7) // 8 for each in destinations)
 
 
 def _port_option(option: DhcpOption) -> str:

@@ -2,7 +2,7 @@
 
 import socket
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from netmuster.agent.linux.programs import run
 
@@ -32,6 +32,10 @@ class Tables:
 
     def are_intact(self) -> bool:
         return self._generation == _generation()
+
+
+def remove(names: Iterable[str]) -> None:
+    run("nft", "--file", "-", input="".join(f"table {name}\ndelete table {name}\n" for name in names))
 
 
 def _generation() -> int:

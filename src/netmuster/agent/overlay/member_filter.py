@@ -11,6 +11,7 @@ from netmuster.extensions.agent.role import Builder
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
 
+TABLES = ("inet netmuster", "bridge netmuster")
 _ID = "of this host"
 
 

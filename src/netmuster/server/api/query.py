@@ -94,7 +94,7 @@ def _value(attribute: Attribute, text: str) -> object:
 
 def _limit(text: str) -> int | None:
     if not re.fullmatch(r"[0-9]{1,18}", text):
-        raise BadRequest("BadRequest", f"Bad limit request: Limit must be an integer 0 or greater and not '{text}'.")
+        raise BadRequest("BadRequest", f"Bad limit request: Limit must be an integer from 0 to 10^18 and not '{text}'.")
     return int(text) or None
 
 

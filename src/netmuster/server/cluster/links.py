@@ -15,6 +15,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from netmuster.model import link
 from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Default
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.inbox import Inbox
@@ -30,14 +31,12 @@ _SERVER_RESTART = 1012
 class Links:
     """An ASGI application."""
 
-    def __init__(
-        self, database: Database, feed: Feed, presence: Presence, inbox: Inbox, report_interval: float
-    ) -> None:
+    def __init__(self, database: Database, feed: Feed, presence: Presence, inbox: Inbox, settings: Default) -> None:
         self._database = database
         self._feed = feed
         self._presence = presence
         self._inbox = inbox
-        self._welcome = link.encode(link.Welcome(report_interval))
+        self._welcome = link.encode(link.Welcome(settings.report_interval, settings.agent_down_time / 2))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         socket = WebSocket(scope, receive, send)

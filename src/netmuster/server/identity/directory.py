@@ -10,14 +10,17 @@ from sqlalchemy import Table
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Label, Text
-from netmuster.model.errors import BadRequest, Conflict, NotAllowed, NotFound
+from netmuster.model.errors import BadRequest, Conflict, NotAllowed, NotFound, Unauthorized
 from netmuster.server.api.bodies import envelope
-from netmuster.server.identity.passwords import hash_password
+from netmuster.server.identity.passwords import hash_password, matches
 from netmuster.server.identity.tokens import ROLES
 from netmuster.server.store.tables import projects, role_assignments, users
 
 T = TypeVar("T")
 DOMAIN = {"id": "default", "name": "Default"}
+# Hashed while the body is checked, which is before the request takes its turn at the database's one writer.
+_NewPassword = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(hash_password)]
+_ASSIGNED = {"user.id": "user_id", "scope.project.id": "project_id"}
 
 
 def role_of(name: str) -> Row:
@@ -36,10 +39,16 @@ class ProjectFields(BaseModel):
 class UserFields(ProjectFields):
     email: Text | None = None
     default_project_id: Text | None = None
-    # Hashed while the body is checked, which is before the request takes its turn at the database's one writer.
-    password_hash: Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(hash_password)] | None = Field(
-        None, alias="password"
-    )
+    password_hash: _NewPassword | None = Field(None, alias="password")
+
+
+class PasswordChange(BaseModel):
+    password_hash: _NewPassword = Field(alias="password")
+    original_password: str = Field(max_length=4096)
+
+
+class PasswordRequest(BaseModel):
+    user: PasswordChange
 
 
 class Register:
@@ -64,25 +73,25 @@ class Register:
         return _one(self._name, id, tx.find(self._table, id=id))
 
     def index(self, call: Call) -> Row:
-        return _listing(call, self._name, map(self._view, call.tx.find(self._table)))
+        return _listing(call, self._name, map(self.view, call.tx.find(self._table)))
 
     def show(self, call: Call) -> Row:
         caller = call.tx.caller
         if not caller.is_admin and call.path["id"] not in (caller.user_id, caller.project_id):
             raise NotAllowed(f"Showing another {self._name} needs the admin role.")
-        return {self._name: self._view(self.load(call.tx, call.path["id"]))}
+        return {self._name: self.view(self.load(call.tx, call.path["id"]))}
 
     def create(self, call: Call) -> Row:
         values = self._given(call, None)
         if "name" not in values:
             raise BadRequest("HTTPBadRequest", f"A {self._name} needs a name.")
-        return {self._name: self._view(call.tx.insert(self._table, values | {"id": uuid.uuid4().hex}))}
+        return {self._name: self.view(call.tx.insert(self._table, values | {"id": uuid.uuid4().hex}))}
 
     def update(self, call: Call) -> Row:
         row = self.load(call.tx, call.path["id"])
         row = call.tx.update(self._table, row, self._given(call, row["id"]))
         _keep_an_admin(call.tx)
-        return {self._name: self._view(row)}
+        return {self._name: self.view(row)}
 
     def delete(self, call: Call) -> None:
         call.tx.delete(self._table, self.load(call.tx, call.path["id"]))
@@ -95,7 +104,7 @@ class Register:
             raise Conflict("Conflict", f"There is already a {self._name} named {values['name']}.")
         return values
 
-    def _view(self, row: Row) -> Row:
+    def view(self, row: Row) -> Row:
         view = {key: value for key, value in row.items() if key != "password_hash"}
         particular: Row = {"password_expires_at": None}
         if self._table is projects:
@@ -114,6 +123,24 @@ def directory_routes() -> list[Route]:
         *_USERS.routes(),
         *_constants("domain", [DOMAIN | {"enabled": True, "description": "The only domain"}]),
         *_constants("role", [role_of(name) | {"domain_id": None} for name in ROLES]),
+        Route(
+            "GET",
+            "/v3/role_assignments",
+            _assignments,
+            Access.ADMIN,
+            "List who has which role",
+            parameters=tuple(_ASSIGNED),
+        ),
+        Route("GET", "/v3/users/{id}/projects", _projects_of, Access.READER, "List a user's projects"),
+        Route(
+            "POST",
+            "/v3/users/{id}/password",
+            _change_password,
+            Access.READER,
+            "Change one's own password",
+            204,
+            PasswordRequest,
+        ),
         Route("GET", held, _roles_held, Access.ADMIN, "List a user's roles in a project"),
         Route("PUT", f"{held}/{{role}}", _grant, Access.ADMIN, "Give a user a role in a project", 204),
         Route("DELETE", f"{held}/{{role}}", _revoke, Access.ADMIN, "Take a role from a user", 204),
@@ -155,6 +182,40 @@ def _assignment(call: Call) -> Row:
 
 def _roles_held(call: Call) -> Row:
     return _listing(call, "role", (role_of(row["role"]) for row in call.tx.find(role_assignments, **_assignment(call))))
+
+
+def _assignments(call: Call) -> Row:
+    def named(table: Table, id: str) -> Row:
+        return {"id": id, "name": call.tx.get(table, id)["name"], "domain": DOMAIN}
+
+    rows = call.tx.find(
+        role_assignments, **{column: call.query[key][-1] for key, column in _ASSIGNED.items() if key in call.query}
+    )
+    held = (
+        {
+            "role": role_of(row["role"]),
+            "user": named(users, row["user_id"]),
+            "scope": {"project": named(projects, row["project_id"])},
+        }
+        for row in rows
+    )
+    roles = call.query.get("role.id")
+    return _listing(call, "role_assignment", (each for each in held if roles is None or each["role"]["id"] in roles))
+
+
+def _projects_of(call: Call) -> Row:
+    user = _USERS.show(call)["user"]
+    ids = {row["project_id"] for row in call.tx.find(role_assignments, user_id=user["id"])}
+    return _listing(call, "project", (_PROJECTS.view(call.tx.get(projects, id)) for id in sorted(ids)))
+
+
+def _change_password(call: Call) -> None:
+    if call.path["id"] != call.tx.caller.user_id:
+        raise NotAllowed("Only one's own password can be changed here.")
+    user = _USERS.load(call.tx, call.path["id"])
+    if not matches(call.body.user.original_password, user["password_hash"]):
+        raise Unauthorized("HTTPUnauthorized", "The original password is wrong.")
+    call.tx.update(users, user, {"password_hash": call.body.user.password_hash})
 
 
 def _grant(call: Call) -> None:

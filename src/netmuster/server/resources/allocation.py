@@ -12,7 +12,7 @@ from netmuster.server.resources.subnet_rules import holds, is_automatic, pool_ra
 from netmuster.server.store.tables import ip_allocations, subnets
 
 _IN_SUBNET = ip_allocations.c.subnet_id == bindparam("subnet")
-_COUNT = select(func.count()).where(_IN_SUBNET)
+_COUNT = select(func.count()).where(_IN_SUBNET, ip_allocations.c.ip_address != bindparam("gateway"))
 _TAKEN = select(ip_allocations.c.ip_address).where(_IN_SUBNET)
 _RELEASE = ip_allocations.delete().where(ip_allocations.c.port_id == bindparam("port"))
 _RECORD = ip_allocations.insert()
@@ -129,7 +129,8 @@ def _free_address(tx: Transaction, subnet: Row, chosen: list[Row]) -> str | None
     cidr, pools = ip_network(subnet["cidr"]), pool_ranges(subnet)
     pending = {ip["ip_address"] for ip in chosen}
     # While a subnet only fills, the next address is as far in as there are allocations, and no list need be read.
-    if pools and (number := pools[0].start + tx.execute(_COUNT, subnet=subnet["id"]).scalar_one()) in pools[0]:
+    count = tx.execute(_COUNT, subnet=subnet["id"], gateway=subnet["gateway_ip"] or "").scalar_one()
+    if pools and (number := pools[0].start + count) in pools[0]:
         guess = spell(cidr, number)
         if guess not in pending and not tx.find(ip_allocations, subnet_id=subnet["id"], ip_address=guess):
             return guess

@@ -79,7 +79,12 @@ class Hosts(Computed):
             row["applied_revision"], row["in_sync"] = self._progress(row["id"], newest)
             if row["member"]:
                 row["tunnel_address"] = address = row["ip_address"]
-                if not any(address in interface["ip_addresses"] for interface in row["interfaces"]):
+                if address.startswith("127."):
+                    row["problems"] = [
+                        f"Its tunnel address {address} is loopback, which no peer can reach.",
+                        *row["problems"],
+                    ]
+                elif not any(address in interface["ip_addresses"] for interface in row["interfaces"]):
                     row["problems"] = [f"Its tunnel address {address} is on none of its interfaces.", *row["problems"]]
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:

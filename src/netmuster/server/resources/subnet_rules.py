@@ -57,8 +57,8 @@ def check_subnet(subnet: Row) -> None:
     cidr = ip_network(subnet["cidr"])
     if cidr.version != subnet["ip_version"]:
         raise InvalidInput(f"cidr {cidr} is not IPv{subnet['ip_version']}, as ip_version says.")
-    if cidr.is_multicast or cidr.is_loopback or cidr.network_address.is_unspecified:
-        raise InvalidInput(f"{cidr} is a multicast, loopback or unspecified range, which hosts cannot have.")
+    if cidr.is_multicast or cidr.is_loopback or cidr.network_address.is_unspecified or _is_special_ipv6(cidr):
+        raise InvalidInput(f"{cidr} is a multicast, loopback or otherwise special range, which ports cannot have.")
     if subnet["enable_dhcp"] and cidr.num_addresses < 4:
         raise InvalidInput(f"{cidr} is too small for DHCP. Set enable_dhcp to false.")
     _check_ipv6_modes(subnet, cidr)
@@ -75,6 +75,10 @@ def check_unique(name: str, items: Sequence[object]) -> None:
     for n, item in enumerate(items):
         if item in items[:n]:
             raise InvalidInput(f"{name} holds {item} twice.")
+
+
+def _is_special_ipv6(cidr: Cidr) -> bool:
+    return isinstance(cidr, IPv6Network) and (cidr.is_link_local or cidr.network_address.ipv4_mapped is not None)
 
 
 def _check_ipv6_modes(subnet: Row, cidr: Cidr) -> None:

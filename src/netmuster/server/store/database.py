@@ -12,6 +12,7 @@ from sqlalchemy import URL, Engine, create_engine, event
 
 from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
+from netmuster.model.errors import NetmusterError
 from netmuster.server.store import journal
 
 T = TypeVar("T")
@@ -19,7 +20,10 @@ _READERS = 3
 
 
 def open_sqlite(path: Path) -> Engine:
-    path.touch(0o600)  # It holds the CA's key. SQLite gives its side files the same mode.
+    try:
+        path.touch(0o600)  # It holds the CA's key. SQLite gives its side files the same mode.
+    except OSError as error:
+        raise NetmusterError(f"Cannot open the database {path}: {error.strerror}. See [database] connection.") from None
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
         json_serializer=lambda value: msgspec.json.encode(value).decode(),

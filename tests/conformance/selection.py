@@ -1,0 +1,46 @@
+"""Which of Tempest's tests are run, how many must pass, and why any test among them is left out."""
+
+
+def _in(package, *names):
+    return [f"{package}.{name}" for name in names]
+
+
+CORE, PLUGIN = "tempest.api.network", "neutron_tempest_plugin.api"
+
+GROUPS = {
+    "agents": (
+        22,
+        _in(
+            CORE,
+            "admin.test_dhcp_agent_scheduler",
+            "test_agent_management_negative",
+            "test_extensions",
+            "test_versions",
+        )
+        + _in(
+            PLUGIN, "admin.test_agent_management", "admin.test_l3_agent_scheduler", "admin.test_agent_availability_zone"
+        )
+        + _in(PLUGIN, "test_availability_zones", "test_extensions"),
+    ),
+    "resources": (
+        168,
+        _in(CORE, "test_networks", "test_networks_negative", "test_ports", "admin.test_ports", "test_dhcp_ipv6")
+        + _in(CORE, "test_extra_dhcp_options", "test_tags", "test_routers", "test_routers_negative")
+        + _in(CORE, "admin.test_routers", "admin.test_routers_negative")
+        + _in(CORE, "admin.test_external_network_extension", "admin.test_external_networks_negative")
+        + _in(CORE, "test_floating_ips", "test_floating_ips_negative", "admin.test_floating_ips_admin_actions"),
+    ),
+    "search": (
+        38,
+        _in(PLUGIN, "test_networks.NetworksSearchCriteriaTest", "test_subnets.SubnetsSearchCriteriaTest")
+        + _in(PLUGIN, "test_ports.PortsSearchCriteriaTest", "test_routers.RoutersSearchCriteriaTest"),
+    ),
+}
+
+EXCLUDED = {
+    r"\.test_create_port_with_no_securitygroups$": "needs security groups",
+    r"\.test_update_port_with_(two_)?security_groups?_and_extra_attributes$": "needs security groups",
+    r"\.test_(create_port|list_ports|update_port)_binding_ext_attr$": "needs Nova, to name a hypervisor",
+    r"\.DvrRoutersNegativeTest\.": "needs DVR",
+    r"\.TagsExtTest\.": "needs subnet pools",
+}

@@ -1,0 +1,141 @@
+"""Routers and floating IPs through the API. Tempest covers the common paths; these are the guards."""
+
+import pytest
+
+
+class Edge:
+    """A member's router, between a subnet with one port and an external network."""
+
+    def __init__(self, cloud):
+        self.admin, self.member = cloud.admin, cloud.member
+        external = {"router:external": True}
+        self.public, self.public_subnet = self.admin.network_with_subnet("192.0.2.0/24", external, enable_dhcp=False)
+        self.network, self.subnet = self.member.network_with_subnet()
+        self.router = self.member.create("routers", external_gateway_info={"network_id": self.public["id"]})
+        self.path = f"/routers/{self.router['id']}"
+        self.interface = self.member.expect(
+            200, "PUT", f"{self.path}/add_router_interface", {"subnet_id": self.subnet["id"]}
+        )
+        self.port = self.member.create("ports", network_id=self.network["id"])
+
+    def floating_ip(self, **values):
+        return self.member.create("floatingips", floating_network_id=self.public["id"], **values)
+
+    def refusal(self, status, method, path, body=None):
+        return self.member.refused(status, method, path, body)["type"]
+
+
+@pytest.fixture
+def edge(shared_cloud):
+    return Edge(shared_cloud)
+
+
+def test_what_a_floating_ip_needs_cannot_be_taken_away(edge):
+    floating = edge.floating_ip(port_id=edge.port["id"])
+    assert (floating["router_id"], floating["fixed_ip_address"]) == (edge.router["id"], "10.0.0.2")
+    remove = f"{edge.path}/remove_router_interface", {"subnet_id": edge.subnet["id"]}
+
+    assert edge.refusal(409, "PUT", *remove) == "RouterInterfaceInUseByFloatingIP"
+    assert "InUseByFloatingIp" in edge.refusal(409, "PUT", edge.path, {"router": {"external_gateway_info": None}})
+    edge.admin.refused(409, "PUT", f"/networks/{edge.public['id']}", {"network": {"router:external": False}})
+    edge.admin.refused(409, "DELETE", f"/subnets/{edge.public_subnet['id']}")
+
+    edge.member.delete("ports", edge.port["id"])
+    assert edge.member.get(f"/floatingips/{floating['id']}").items() >= {"port_id": None, "status": "DOWN"}.items()
+    edge.member.expect(200, "PUT", *remove)
+    edge.member.delete("routers", edge.router["id"])
+    assert [port["device_owner"] for port in edge.admin.get(f"/ports?network_id={edge.public['id']}")] == [
+        "network:floatingip"
+    ]
+
+
+def test_an_address_has_one_floating_ip_and_loses_it_when_it_changes(edge):
+    floating = edge.floating_ip(port_id=edge.port["id"])
+    again = {"floatingip": {"floating_network_id": edge.public["id"], "port_id": edge.port["id"]}}
+    assert edge.refusal(409, "POST", "/floatingips", again) == "FloatingIPPortAlreadyAssociated"
+
+    edge.member.update("ports", edge.port["id"], fixed_ips=[{"ip_address": "10.0.0.77"}])
+
+    assert edge.member.get(f"/floatingips/{floating['id']}")["port_id"] is None
+
+
+def test_a_routers_ports_and_gateway_address_are_not_to_be_changed_behind_its_back(edge):
+    port = f"/ports/{edge.interface['port_id']}"
+
+    assert edge.refusal(409, "DELETE", port) == "ServicePortInUse"
+    for change in ({"device_id": ""}, {"fixed_ips": [{"ip_address": "10.0.0.99"}]}):
+        assert edge.refusal(409, "PUT", port, {"port": change}) == "ServicePortInUse"
+    assert (
+        edge.refusal(409, "PUT", f"/subnets/{edge.subnet['id']}", {"subnet": {"gateway_ip": None}}) == "GatewayIpInUse"
+    )
+    assert edge.refusal(409, "DELETE", edge.path) == "RouterInUse"
+
+
+@pytest.mark.parametrize("nexthop", ["10.9.9.9", "10.0.0.1", "10.0.0.255", "fd00::1", "10.0.0.9%x", "10.0.0.9 dev lo"])
+def test_a_next_hop_must_be_a_neighbour(edge, nexthop):
+    edge.refusal(400, "PUT", edge.path, {"router": {"routes": [{"destination": "172.16.0.0/24", "nexthop": nexthop}]}})
+
+
+def test_routes_can_be_changed_one_at_a_time_and_hold_their_interface(edge):
+    first, second = ({"destination": f"172.{n}.0.0/24", "nexthop": "10.0.0.9"} for n in (16, 17))
+
+    def change(verb, *routes):
+        return edge.member.expect(200, "PUT", f"{edge.path}/{verb}_extraroutes", {"router": {"routes": routes}})[
+            "router"
+        ]["routes"]
+
+    assert (change("add", first), change("add", first, second), change("remove", first)) == (
+        [first],
+        [first, second],
+        [second],
+    )
+    remove = f"{edge.path}/remove_router_interface", {"port_id": edge.interface["port_id"]}
+    assert edge.refusal(409, "PUT", *remove) == "RouterInterfaceInUseByRoute"
+
+
+@pytest.mark.parametrize("choice", [{"enable_snat": False}, {"external_fixed_ips": [{"ip_address": "192.0.2.77"}]}])
+def test_only_an_administrator_chooses_snat_or_the_gateways_address(edge, choice):
+    body = {"router": {"external_gateway_info": {"network_id": edge.public["id"], **choice}}}
+
+    edge.refusal(403, "PUT", edge.path, body)
+
+    chosen = edge.admin.expect(200, "PUT", edge.path, body)["router"]["external_gateway_info"]
+    assert chosen != edge.router["external_gateway_info"]
+    assert (
+        edge.member.update("routers", edge.router["id"], external_gateway_info=chosen)["external_gateway_info"]
+        == chosen
+    )
+
+
+def test_another_project_can_use_none_of_it(edge, shared_cloud):
+    other = shared_cloud.account("member", "other")
+    own = f"/routers/{other.create('routers')['id']}/add_router_interface"
+    _, shared = edge.admin.network_with_subnet("10.5.0.0/24", {"shared": True})
+
+    other.refused(404, "PUT", own, {"subnet_id": edge.subnet["id"]})
+    other.refused(404, "PUT", own, {"port_id": edge.port["id"]})
+    other.refused(400, "PUT", own, {"subnet_id": shared["id"]})
+    other.refused(404, "PUT", f"{edge.path}/remove_router_interface", {"subnet_id": edge.subnet["id"]})
+    other.refused(
+        404,
+        "POST",
+        "/floatingips",
+        {"floatingip": {"floating_network_id": edge.public["id"], "port_id": edge.port["id"]}},
+    )
+
+    network, _ = other.network_with_subnet("10.6.0.0/24")
+    other.create(
+        "ports", network_id=network["id"], device_owner="network:router_interface", device_id=edge.router["id"]
+    )
+    edge.member.expect(200, "PUT", f"{edge.path}/remove_router_interface", {"subnet_id": edge.subnet["id"]})
+    edge.member.delete("routers", edge.router["id"])  # The impostor was never one of its ports.
+
+
+def test_a_gateway_takes_an_address_from_a_subnet_that_comes_later(edge):
+    public = edge.admin.create("networks", {"router:external": True})
+    router = edge.member.create("routers", external_gateway_info={"network_id": public["id"]})
+
+    edge.admin.create("subnets", network_id=public["id"], cidr="203.0.113.0/24", ip_version=4, enable_dhcp=False)
+
+    (ip,) = edge.member.get(f"/routers/{router['id']}")["external_gateway_info"]["external_fixed_ips"]
+    assert ip["ip_address"] == "203.0.113.2"
