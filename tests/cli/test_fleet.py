@@ -80,3 +80,19 @@ def test_simulated_hosts_keep_their_identity_only_with_a_state_folder(cloud, tmp
     with simulating(cloud, *kept) as second:
         assert [(host["id"], host["alive"]) for host in second] == [(host["id"], True) for host in first]
     assert first[0]["id"] != passing[0]["id"]
+
+
+def test_explain_names_each_refusal_and_a_cordon_is_one(cloud):
+    cloud.join("a")
+    cloud.join("b", admit=False)
+    assert netmuster(cloud, "host cordon a") == "a takes no new work.\n"
+    network, _ = cloud.admin.network_with_subnet(network={"name": "blue"})
+
+    waiting = netmuster(cloud, "explain blue")
+    assert "refused: it is disabled" in waiting
+    assert "refused: its host is not a member" in waiting
+
+    netmuster(cloud, "host uncordon a")
+    wait_for(lambda: cloud.hosts_of(f"/networks/{network['id']}/dhcp-agents") == ["a"], "the network to be placed")
+    assert netmuster(cloud, "explain blue --format json")["summary"] == "It is on a."
+    assert "No network, router or pool" in complaint(cloud, "explain red")

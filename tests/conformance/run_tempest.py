@@ -100,9 +100,7 @@ def test_tempest(workdir, group):
     )
 
     outcome = json.loads(results.read_text())
-    print(
-        f"\n{group}: {len(outcome['passed'])} of {outcome['chosen']} pass; {len(outcome['excluded'])} excluded"
-    )
+    print(f"\n{group}: {len(outcome['passed'])} of {outcome['chosen']} pass; {len(outcome['excluded'])} excluded")
     assert not outcome["failed"], "\n".join(f"{name}\n{trace}" for name, trace in outcome["failed"].items())
     assert outcome["skipped"] == {}
     assert len(outcome["passed"]) == outcome["chosen"] == expected

@@ -10,7 +10,8 @@ TOKENS = "/v3/auth/tokens"
 PUBLIC = {"GET /", "GET /healthz", "GET /v3", f"POST {TOKENS}", "GET /ca.pem", "GET /openapi"}
 FOR_ADMINISTRATORS = (
     r"\w+ /v2.0/(agent_memberships|explanations|hosts|join_tokens|agents/\{\w+\}/|.*-agents?$)|(POST|PUT) /v2.0/agents"
-    r"|(POST|PUT|PATCH|DELETE) /v3/(projects|users)|GET /v3/(projects|users|role_assignments)$|GET /v3/.*/users/.*/roles"
+    r"|(POST|PUT|PATCH|DELETE) /v3/(projects|users)|GET /v3/(projects|users|role_assignments)$"
+    r"|GET /v3/.*/users/.*/roles"
 )
 
 
@@ -118,3 +119,17 @@ def test_a_token_outlives_a_restart_but_not_its_hour(cloud):
     assert (cloud.clouds_file.read_text(), cloud.clouds_file.stat().st_mode & 0o777) == (written, 0o600)
     cloud.advance(101)
     assert "expired" in admin.refused(401, "GET", "/networks")["message"]
+
+
+def test_a_user_sees_their_projects_and_changes_their_own_password(cloud):
+    cloud.account("member", "shop")
+    (user,) = cloud.admin.get("/v3/users?name=user1")
+    own, path = log_in(cloud.url, "user1", "secret", "shop"), f"/v3/users/{user['id']}"
+
+    assert [project["name"] for project in own.get(f"{path}/projects")] == ["shop"]
+    (assignment,) = cloud.admin.get(f"/v3/role_assignments?user.id={user['id']}")
+    assert assignment["scope"]["project"]["id"] == own.project_id
+    own.expect(401, "POST", f"{path}/password", {"user": {"original_password": "wrong", "password": "new"}})
+    own.expect(204, "POST", f"{path}/password", {"user": {"original_password": "secret", "password": "new"}})
+    own.expect(401, "GET", "/networks")
+    assert log_in(cloud.url, "user1", "new", "shop").get("/networks") == []

@@ -3,21 +3,27 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Settings
+from netmuster.server.plugins import optional_plugins
 from netmuster.server.store import schema, tables
 from netmuster.server.store.database import open_sqlite
+from netmuster.services.lbaas.server import tables as lbaas
+
+DECLARED = [tables.metadata, lbaas.metadata]
 
 
 @pytest.fixture
 def engine(tmp_path):
     engine = open_sqlite(tmp_path / "netmuster.db")
-    schema.upgrade(engine, [])
+    schema.upgrade(engine, optional_plugins(Settings()))
     yield engine
     engine.dispose()
 
 
 def test_the_migrations_build_the_declared_tables(engine):
     with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        options = {"include_name": lambda name, *_: not (name or "").startswith("alembic_version")}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), DECLARED) == []
 
 
 def test_a_database_of_a_newer_release_is_refused(engine):

@@ -15,12 +15,12 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab import guests
 from netmuster.lab.lab import Lab
 from netmuster.lab.layout import OUTSIDE, OUTSIDE_ADDRESS, PUBLIC, underlay_address
-from netmuster.lab.traffic import answered_pings, dropped_tunnel_packets, forge_tunnel
+from netmuster.lab.traffic import answered_pings, dropped_tunnel_packets, fetch, forge_tunnel, serve_name
 from netmuster.model.errors import NetmusterError
 
 
 def run_demo(console: Console, keep: bool) -> None:
-    programs.require(["ping", "dnsmasq"])
+    programs.require(["ping", "dnsmasq", "conntrack", "haproxy"])
     started, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="netmuster-demo-"))
     story = _Story(console)
     story.step("A server on SQLite and three hosts start, each in namespaces of its own.")
@@ -85,6 +85,7 @@ class _Story:
 
         self._outsider(lab, network, alice)
         self._router(lab)
+        self._pool(lab)
 
     def _outsider(self, lab: Lab, network: Json, alice: str) -> None:
         self.step("host3 is no member. It is told nothing, and its tunnel packets are dropped.")
@@ -126,6 +127,23 @@ class _Story:
             floating["router_id"] == router["id"], f"alice has the floating IP {floating['floating_ip_address']}"
         )
         self._ping(lab, OUTSIDE, floating["floating_ip_address"])
+
+    def _pool(self, lab: Lab) -> None:
+        self.step("A pool balances HTTP over alice and bob, behind a floating IP of its own.")
+        web = {"subnet_id": lab.api.find("subnets", "blue")["id"], "protocol": "HTTP"}
+        pool = lab.api.create("lb/pools", name="web", lb_method="ROUND_ROBIN", **web)
+        for name in ("alice", "bob"):
+            serve_name(lab, name)
+            address = lab.api.find("ports", name)["fixed_ips"][0]["ip_address"]
+            lab.api.create("lb/members", pool_id=pool["id"], address=address, protocol_port=80)
+        vip = lab.api.create("lb/vips", pool_id=pool["id"], protocol_port=80, **web)
+        public_id = lab.api.find("networks", PUBLIC)["id"]
+        address = lab.api.create("floatingips", floating_network_id=public_id, port_id=vip["port_id"])[
+            "floating_ip_address"
+        ]
+        self._placed(lab, "lb/pools", pool)
+        names = [fetch(lab, OUTSIDE, f"http://{address}/") for _ in range(4)]
+        self.check(sorted(names) == ["alice", "alice", "bob", "bob"], f"outside asks {address}: {', '.join(names)}")
 
     def _placed(self, lab: Lab, collection: str, resource: Json) -> None:
         lab.wait_until_in_sync()

@@ -35,3 +35,15 @@ def dropped_tunnel_packets(lab: Lab, host: str) -> int:
     """By the member filter, since it was last loaded."""
     rules = lab.machine(host).run("nft", "list", "chain", "inet", "netmuster", "input")
     return sum(map(int, re.findall(r"counter packets (\d+)", rules)))
+
+
+def serve_name(lab: Lab, name: str) -> None:
+    """Starts a web server in a guest, whose one page is the guest's name."""
+    script = 'mkdir -p "/run/www-$0" && cd "/run/www-$0" && printf %s "$0" > index.html && busybox httpd'
+    subprocess.run(lab.command(name, "sh", "-c", script, name), env=lab.environment, check=True)
+
+
+def fetch(lab: Lab, name: str, url: str) -> str:
+    """The page, or "" if there was none."""
+    command = lab.command(name, "timeout", "5", "busybox", "wget", "-Y", "off", "-qO-", url)
+    return subprocess.run(command, env=lab.environment, capture_output=True, text=True).stdout

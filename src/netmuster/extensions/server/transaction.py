@@ -88,6 +88,11 @@ class Transaction:
         (row,) = self.find(table, id=id)
         return row
 
+    def table(self, resource: str) -> Table:
+        """Another collection's table, such as that of "port"."""
+        table: Table = self.registry.collections[resource].table  # type: ignore[attr-defined]
+        return table
+
     def load(self, resource: str, id: str) -> Row:
         """The row that the caller named, or a 404 if they may not see it."""
         return self.registry.collections[resource].load(self, id)

@@ -1,6 +1,7 @@
 """A host's life in the database: it joins, connects, reports, goes quiet, and is retired."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 import msgspec
 
@@ -52,7 +53,8 @@ def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Co
     if _current(tx, host_id, connection) and tx.find(tunnel_zone_hosts, host_id=host_id):
         for status in statuses:
             if isinstance(resource := tx.registry.collections.get(status.kind), Resource):
-                resource.take_status(tx, host_id, status)
+                with suppress(msgspec.ValidationError):  # One host's bad data must not hold up every host's reports.
+                    resource.take_status(tx, host_id, status)
 
 
 def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:

@@ -1,0 +1,29 @@
+"""Shorthands for declaring tables."""
+
+from typing import Any
+
+from sqlalchemy import Column, ForeignKey, MetaData, String
+
+
+def new_metadata() -> MetaData:
+    """With named constraints, because a migration cannot drop one that has no name."""
+    return MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+        }
+    )
+
+
+def id_column() -> Column[str]:
+    return Column("id", String(36), primary_key=True)
+
+
+def required(name: str, type: Any, **options: Any) -> Column[Any]:
+    return Column(name, type, nullable=False, **options)
+
+
+def reference(name: str, table: str, nullable: bool = False, **options: Any) -> Column[str]:
+    return Column(name, String(36), ForeignKey(f"{table}.id", **options), nullable=nullable, index=True)

@@ -1,0 +1,1 @@
+"""Load balancers: LBaaS v1 on haproxy."""

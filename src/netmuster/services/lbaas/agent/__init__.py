@@ -1,0 +1,1 @@
+"""The lbaas role: one haproxy per pool."""

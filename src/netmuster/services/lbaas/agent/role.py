@@ -1,0 +1,100 @@
+"""Runs a haproxy for each pool that has a VIP, in the namespace `qlbaas-ID`."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from netmuster.extensions.agent.machine import Machine
+from netmuster.extensions.agent.role import NamespaceRole
+from netmuster.model.link import Status
+from netmuster.model.settings import Settings
+from netmuster.model.state import WantedState
+from netmuster.services.lbaas.agent.configuration import configuration
+from netmuster.services.lbaas.agent.haproxy import Haproxy, Reading
+from netmuster.services.lbaas.agent.plan import Balancer, plan_balancers
+from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Association, Monitor, Pool, PoolMember, Traffic, Vip
+
+# Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
+_SYSCTLS = {"ipv4/ip_forward": "0", "ipv4/conf/all/arp_ignore": "1", "ipv4/conf/all/arp_announce": "2"}
+_READ_EVERY_SECONDS = 1
+_NOTHING = Reading(Traffic(), {})
+
+
+class LbaasRole(NamespaceRole[Balancer]):
+    noun = "pool"
+    kind = LBAAS_AGENT
+    consumes = (Pool, Vip, PoolMember, Monitor, Association)
+    programs = ("haproxy",)
+    prefix = "qlbaas-"
+
+    def __init__(self, machine: Machine, settings: Settings) -> None:
+        super().__init__(machine, settings)
+        self._readings: dict[str, Reading] = {}
+        self._read_at: dict[str, float] = {}
+
+    def plan(self, wanted: WantedState) -> Mapping[str, Balancer]:
+        return plan_balancers(wanted)
+
+    def ensure(self, id: str, spec: Balancer) -> None:
+        namespace = self.machine.namespace(self.prefix + id)
+        namespace.build(spec.interfaces, _SYSCTLS)
+        if spec.is_serving:
+            Haproxy(namespace).serve(configuration(spec, namespace.folder, self.machine.is_rootless), bool(spec.checks))
+        else:
+            Haproxy(namespace).stop()
+            self._readings.pop(id, None)
+        self._read_at.pop(id, None)
+
+    def is_intact(self, id: str, spec: Balancer) -> bool:
+        namespace = self.machine.namespace(self.prefix + id)
+        return namespace.is_intact() and Haproxy(namespace).is_running == spec.is_serving
+
+    def remove(self, ids: Collection[str]) -> None:
+        super().remove(ids)
+        for id in ids:
+            self._readings.pop(id, None)
+            self._read_at.pop(id, None)
+
+    def statuses(self, spec: Balancer) -> Iterator[Status]:
+        return _statuses(spec, _NOTHING)
+
+    def observe(self, id: str, spec: Balancer) -> Iterator[Status]:
+        if spec.is_serving and time.monotonic() >= self._read_at.get(id, 0) + _READ_EVERY_SECONDS:
+            self._read_at[id] = time.monotonic()
+            with suppress(OSError):  # If it has died, the next cycle starts another.
+                self._readings[id] = Haproxy(self.machine.namespace(self.prefix + id)).read()
+        return _statuses(spec, self._readings.get(id, _NOTHING))
+
+    def configurations(self, specs: Mapping[str, Balancer]) -> dict[str, Any]:
+        return {
+            "device_driver": "netmuster.services.lbaas.agent.haproxy",
+            "device_drivers": [PROVIDER],
+            "interface_driver": "netmuster.agent.linux.namespace",
+            "devices": len(specs),
+            "instances": sum(spec.is_serving for spec in specs.values()),
+        }
+
+
+def _statuses(balancer: Balancer, reading: Reading) -> Iterator[Status]:
+    def status(kind: str, part: Pool | Vip | PoolMember | Association, up: bool, failure: str | None = None) -> Status:
+        reason = "It is disabled." if not up else failure
+        return Status(kind, part.id, part.epoch, "DOWN" if reason else "ACTIVE", reason)
+
+    pool = balancer.pool
+    traffic = msgspec.structs.asdict(reading.traffic) if reading.traffic.run else None
+    yield msgspec.structs.replace(status("pool", pool, pool.up), data=traffic)
+    if vip := balancer.vip:
+        yield status("vip", vip, vip.up, None if pool.up else "Its pool is disabled.")
+    for member in balancer.members:
+        failure = reading.failures.get(member.id)
+        yield status(
+            "member",
+            member,
+            member.up,
+            None if failure is None else f"Its health check fails: {failure or 'no answer'}.",
+        )
+    yield from (status("pool_monitor", each, monitor.up) for each, monitor in balancer.monitors.items())
+    yield from (each.attachment.status for each in balancer.interfaces)

@@ -1,0 +1,1 @@
+"""The LBaaS API, and the scheduling of pools."""

@@ -1,0 +1,134 @@
+"""Health monitors, and the pools that they watch."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from sqlalchemy import select
+
+from netmuster.extensions.server.attributes import OWNED, REQUIRED, Attribute, fixed, writable
+from netmuster.extensions.server.collection import Resource, grouped
+from netmuster.extensions.server.publishing import Item, Link, work_topic
+from netmuster.extensions.server.routes import Call
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Text, Uuid
+from netmuster.model.errors import BadRequest, Conflict, NotFound
+from netmuster.services.lbaas.model import Association, Monitor
+from netmuster.services.lbaas.server.parts import Part, await_host
+from netmuster.services.lbaas.server.tables import associations, monitors
+
+_HTTP_KEYS = ("http_method", "url_path", "expected_codes")
+_POOLS = select(*associations.c["monitor_id", "pool_id", "status", "status_description"]).order_by("pool_id")
+
+
+def _codes(text: str) -> str:
+    for item in text.split(","):
+        bounds = re.fullmatch(r" *([1-5][0-9]{2})(?: *- *([1-5][0-9]{2}))? *", item)
+        if not bounds or bounds[1] > (bounds[2] or bounds[1]):
+            raise ValueError("expected HTTP statuses, such as 200, 200,202 or 200-204")
+    return text
+
+
+Seconds = Annotated[int, Field(ge=0, le=86400), NOT_BOOLEAN]
+Codes = Annotated[str, Field(max_length=64), AfterValidator(_codes), BeforeValidator(str)]
+
+
+class Monitors(Resource):
+    name = "health_monitor"
+    table = monitors
+    path = "/lb/health_monitors"
+    attributes = (
+        *OWNED,
+        writable("admin_state_up", bool, True),
+        fixed("type", Literal["PING", "TCP", "HTTP", "HTTPS"], REQUIRED),
+        writable("delay", Seconds, REQUIRED),
+        writable("timeout", Seconds, REQUIRED),
+        writable("max_retries", Annotated[int, Field(ge=1, le=10), NOT_BOOLEAN], REQUIRED),
+        writable("http_method", Annotated[str, Field(pattern=r"^[A-Za-z]{1,16}$")], "GET"),
+        writable("url_path", Annotated[Text, Field(pattern="^/")], "/"),
+        writable("expected_codes", Codes, "200"),
+        Attribute("pools", list[dict[str, Any]]),
+    )
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        watched = grouped(tx, _POOLS, [row["id"] for row in rows])
+        for row in rows:
+            row["pools"] = [
+                {"pool_id": pool_id, "status": status, "status_description": reason}
+                for pool_id, status, reason in watched[row["id"]]
+            ]
+            for key in () if row["type"].startswith("HTTP") else _HTTP_KEYS:
+                del row[key]
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        _check_times(values)
+        return tx.insert(monitors, values)
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        _check_times(tx.update(monitors, row, changes))
+        for association in tx.find(associations, monitor_id=row["id"]):
+            await_host(tx, associations, association["id"])
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        if association := tx.first(associations, monitor_id=row["id"]):
+            raise Conflict(
+                "HealthMonitorInUse", f"Health monitor {row['id']} still watches pool {association['pool_id']}."
+            )
+        tx.delete(monitors, row)
+
+    def publish(self, row: Row) -> Iterator[Item]:
+        keys = "id", "type", "delay", "timeout", "max_retries", *_HTTP_KEYS, "admin_state_up"
+        yield Item(_topic(row["id"]), Monitor(*(row[key] for key in keys)))
+
+
+class Associations(Part):
+    """Reached through the routes below, and not as a collection."""
+
+    name = "pool_monitor"
+    table = associations
+    attributes = ()
+    operations = frozenset()
+
+    def publish(self, row: Row) -> Iterator[Item | Link]:
+        yield Item(work_topic(row["pool_id"]), Association(row["id"], row["pool_id"], row["monitor_id"], row["epoch"]))
+        yield Link(work_topic(row["pool_id"]), _topic(row["monitor_id"]))
+
+
+class _Named(Body):
+    id: Uuid
+    tenant_id: Text | None = None
+
+
+class AssociationRequest(Body):
+    health_monitor: _Named
+
+
+def add_to_pool(call: Call) -> Row:
+    pool = call.tx.load("pool", call.path["id"])
+    associate(call.tx, pool, call.body.health_monitor.id)
+    return {"health_monitor": sorted(each["monitor_id"] for each in call.tx.find(associations, pool_id=pool["id"]))}
+
+
+def remove_from_pool(call: Call) -> None:
+    pool, monitor_id = call.tx.load("pool", call.path["id"]), call.path["monitor_id"]
+    association = call.tx.first(associations, pool_id=pool["id"], monitor_id=monitor_id)
+    if association is None:
+        raise NotFound("PoolMonitorAssociationNotFound", f"Monitor {monitor_id} does not watch pool {pool['id']}.")
+    call.tx.delete(associations, association)
+
+
+def associate(tx: Transaction, pool: Row, monitor_id: str) -> None:
+    pair = {"pool_id": pool["id"], "monitor_id": tx.load("health_monitor", monitor_id)["id"]}
+    if tx.find(associations, **pair):
+        raise Conflict("PoolMonitorAssociationExists", f"Monitor {monitor_id} already watches pool {pool['id']}.")
+    tx.insert(associations, pair)
+
+
+def _check_times(monitor: Row) -> None:
+    if monitor["timeout"] > monitor["delay"]:
+        raise BadRequest("DelayOrTimeoutInvalid", "A monitor's timeout cannot be longer than its delay.")
+
+
+def _topic(monitor_id: str) -> str:
+    return f"health_monitor/{monitor_id}"

@@ -1,0 +1,32 @@
+"""The `lbaas` service plugin."""
+
+from pathlib import Path
+
+from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.extensions.server.routes import Access, Route
+from netmuster.model.settings import Settings
+from netmuster.services.lbaas.server import monitors, pools
+from netmuster.services.lbaas.server.members import Members
+from netmuster.services.lbaas.server.vips import Vips
+
+
+def plugin(settings: Settings) -> ServicePlugin:
+    watching = "/lb/pools/{id}/health_monitors"
+    return ServicePlugin(
+        "lbaas",
+        aliases=(
+            Alias("lbaas", "LoadBalancing service", "Pools, VIPs, members and health monitors."),
+            Alias("lbaas_agent_scheduler", "Loadbalancer Agent Scheduler", "Shows which agent hosts a pool."),
+        ),
+        collections=(pools.Pools(), Vips(), Members(), monitors.Monitors(), monitors.Associations()),
+        routes=(
+            Route("GET", "/lb/pools/{id}/stats", pools.show_stats, Access.READER, "Show a pool's traffic"),
+            Route(
+                "POST", watching, monitors.add_to_pool, Access.MEMBER, "Add a monitor", 201, monitors.AssociationRequest
+            ),
+            Route("DELETE", f"{watching}/{{monitor_id}}", monitors.remove_from_pool, Access.MEMBER, "Remove one", 204),
+        ),
+        work=(pools.PoolWork(),),
+        watchers=(("subnets", pools.follow_subnet),),
+        migrations=Path(__file__).with_name("migrations"),
+    )
