@@ -23,7 +23,7 @@ GROUPS = {
         + _in(PLUGIN, "test_availability_zones", "test_extensions"),
     ),
     "resources": (
-        168,
+        169,
         _in(CORE, "test_networks", "test_networks_negative", "test_ports", "admin.test_ports", "test_dhcp_ipv6")
         + _in(CORE, "test_extra_dhcp_options", "test_tags", "test_routers", "test_routers_negative")
         + _in(CORE, "admin.test_routers", "admin.test_routers_negative")
