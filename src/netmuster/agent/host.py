@@ -7,6 +7,7 @@ from typing import Any
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.networks import Networks
+from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.reconciler import Stage
 from netmuster.extensions.agent.role import Role
 from netmuster.model.link import AgentReport, Delta, Facts, HostInterface, Key, Revision, Snapshot, Status
@@ -26,9 +27,10 @@ class Report:
 class Host:
     def __init__(self, id: str, settings: Settings, roles: Sequence[type[Role[Any]]], machine: LinuxMachine) -> None:
         self._settings = settings
-        member_filter = MemberFilter(settings.linux_bridge)
+        member_filter, self._protocols = MemberFilter(settings.linux_bridge), Protocols()
         self.guard = Stage(member_filter)
-        self.stages = [Stage(Networks(machine, member_filter)), *(Stage(role(machine, settings)) for role in roles)]
+        self._networks = Stage(Networks(machine, member_filter, self._protocols))
+        self.stages = [Stage(self._protocols), self._networks, *(Stage(role(machine, settings)) for role in roles)]
         self.wanted = WantedState(id, (type for stage in self.stages for type in stage.builder.consumes))
 
     def take(self, updates: Sequence[Snapshot | Delta]) -> None:
@@ -54,5 +56,6 @@ class Host:
                 if isinstance(stage.builder, Role)
             ),
             problems=tuple(problems),
+            tunnels=self._protocols.report(self._networks.specs),
         )
         return Report(facts, self.wanted.revision, {(status.kind, status.id): status for status in statuses})

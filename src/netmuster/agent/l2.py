@@ -13,7 +13,7 @@ from netmuster.extensions.agent.role import Role
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Member, Port
+from netmuster.model.wanted import Member, Port, Tunnels
 
 
 class L2Role(Role[Attachment]):
@@ -24,11 +24,13 @@ class L2Role(Role[Attachment]):
     machine: LinuxMachine
 
     _is_member = False
+    _tunnels: Tunnels | None = None
     _indexed: Mapping[str, Link] | None = None
     _by_port: Mapping[str, Link]
 
     def plan(self, wanted: WantedState) -> Mapping[str, Attachment]:
         self._is_member = wanted.host_id in wanted.all(Member)
+        self._tunnels = wanted.all(Tunnels).get(wanted.host_id)
         return {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
 
     def found(self) -> Iterable[str]:
@@ -67,7 +69,7 @@ class L2Role(Role[Attachment]):
             "devices": len(specs),
             "interface_mappings": mappings.physical_interface_mappings,
             "bridge_mappings": mappings.bridge_mappings,
-            "tunnel_types": ["vxlan"],
+            "tunnel_types": list(self._tunnels.in_use) if self._tunnels else [],
             "l2_population": True,
         }
 

@@ -18,13 +18,13 @@ def answered_pings(lab: Lab, name: str, address: str, *options: str, count: int 
 
 
 @contextmanager
-def forge_tunnel(lab: Lab, host: str, network: Json, peer: str, address: str) -> Iterator[None]:
+def forge_tunnel(
+    lab: Lab, host: str, network: Json, peer: str, address: str, protocol: str = "vxlan"
+) -> Iterator[None]:
     """Join a network by hand, as a host that was never admitted might try to."""
     machine, segment = lab.machine(host), network["provider:segmentation_id"]
-    machine.ip(
-        f"link add name forged up type vxlan id {segment} remote {peer} dstport {UDP_PORT}",
-        f"address add {address} dev forged",
-    )
+    type = f"gretap key {segment}" if protocol == "gre" else f"vxlan id {segment} dstport {UDP_PORT}"
+    machine.ip(f"link add name forged up type {type} remote {peer}", f"address add {address} dev forged")
     try:
         yield
     finally:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct, json
 
 from netmuster.model.agents import AgentKind
+from netmuster.model.wanted import Tunnels
 
 VERSION = 1
 PATH = "/link"
@@ -73,6 +74,7 @@ class Facts(Message, frozen=True):
     physical_networks: tuple[str, ...]
     agents: tuple[AgentReport, ...]
     problems: tuple[str, ...] = ()
+    tunnels: Tunnels | None = None  # None until it knows the zone, which leaves its last word standing.
 
 
 class Hello(Message, frozen=True):

@@ -3,9 +3,13 @@
 import re
 import socket
 from ipaddress import IPv4Address
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, IPvAnyAddress, model_validator
+
+from netmuster.model.wanted import TunnelProtocol
+
+LAST_VLAN = 4094
 
 
 def _split(value: object) -> object:
@@ -32,6 +36,13 @@ def _segment_range(text: str) -> str:
     match = re.fullmatch(r"(\d+):(\d+)", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]) < 2**24:
         raise ValueError("expected FIRST:LAST ranges within 1:16777215, separated by commas")
+    return text
+
+
+def _vlan_range(text: str) -> str:
+    match = re.fullmatch(r"[^:\s]+(?::(\d+):(\d+))?", text)
+    if not match or (match[1] and not 1 <= int(match[1]) <= int(match[2]) <= LAST_VLAN):
+        raise ValueError(f"expected PHYSICAL_NETWORK:FIRST:LAST ranges within 1:{LAST_VLAN}, separated by commas")
     return text
 
 
@@ -75,7 +86,7 @@ class Database(Section):
 
 
 class Midonet(Section):
-    tunnel_protocol: Annotated[Literal["vxlan", "gre"], Lowered] = "vxlan"
+    tunnel_protocol: Annotated[TunnelProtocol, Lowered] = "vxlan"
 
 
 class Token(Section):
@@ -86,6 +97,11 @@ class VxlanSegments(Section):
     vni_ranges: Annotated[
         tuple[Annotated[str, AfterValidator(_segment_range)], ...], CommaSeparated, Field(min_length=1)
     ] = ("1:16777215",)
+
+
+class VlanSegments(Section):
+    # Neutron's files may also hold a bare name, which allows that physical network. Here all are allowed.
+    network_vlan_ranges: Annotated[tuple[Annotated[str, AfterValidator(_vlan_range)], ...], CommaSeparated] = ()
 
 
 class Agent(Section):
@@ -118,6 +134,7 @@ class Settings(Section):
     midonet: Midonet = Field(default_factory=Midonet)
     token: Token = Field(default_factory=Token)
     ml2_type_vxlan: VxlanSegments = Field(default_factory=VxlanSegments)
+    ml2_type_vlan: VlanSegments = Field(default_factory=VlanSegments)
     agent: Agent = Field(default_factory=Agent)
     linux_bridge: LinuxBridge = Field(default_factory=LinuxBridge)
     vxlan: Vxlan = Field(default_factory=Vxlan)

@@ -1,10 +1,11 @@
 """What the server wants a host to have. A host's wanted state is a set of these values."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-VXLAN_OVERHEAD = 50
+TunnelProtocol = Literal["vxlan", "gre"]
+VXLAN_OVERHEAD = 50  # GRE's is 42, so a network's MTU suits either.
 
 DHCP_OWNER = "network:dhcp"
 INTERFACE_OWNER = "network:router_interface"
@@ -21,7 +22,7 @@ class Value(Struct, frozen=True):
 
 class TunnelZone(Value, frozen=True):
     kind = "tunnel_zone"
-    protocol: str
+    protocol: TunnelProtocol
 
 
 class Member(Value, frozen=True):
@@ -29,6 +30,14 @@ class Member(Value, frozen=True):
 
     kind = "member"
     address: str
+
+
+class Tunnels(Value, frozen=True):
+    """What a member last said of its tunnels. It holds while the agent is down, since the tunnels stay too."""
+
+    kind = "tunnels"
+    ready: TunnelProtocol | None  # What it would have its peers send: the zone's protocol, once that is built.
+    in_use: tuple[TunnelProtocol, ...]  # That one, and any other that it sends with.
 
 
 class Network(Value, frozen=True):

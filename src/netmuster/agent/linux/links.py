@@ -2,6 +2,7 @@
 
 import errno
 import socket
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ OPEN = 0x6E6D02  # On the operator's own bridge, where the host is a neighbour l
 _DOOMED = 0x6E6D03
 
 _LINK_AND_ADDRESS_EVENTS = 0x1 | 0x10 | 0x100
+_GRE_FALLBACKS = ("gre0", "gretap0", "erspan0")  # The driver puts these in every namespace, and they cannot be deleted.
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class Link:
     group: str
     alias: str
     addresses: tuple[str, ...]  # With prefix lengths.
+    floods: bool  # As a bridge's port, it gets the frames that the bridge has no entry for.
 
     @property
     def is_ours(self) -> bool:
@@ -47,8 +50,13 @@ class _Address(msgspec.Struct):
     prefixlen: int
 
 
+class _AsPort(msgspec.Struct):
+    flood: bool = False
+
+
 class _Details(msgspec.Struct):
     info_kind: str = ""
+    info_slave_data: _AsPort = msgspec.field(default_factory=_AsPort)
 
 
 class _Shown(msgspec.Struct):
@@ -82,8 +90,10 @@ def parse_links(output: str) -> dict[str, Link]:
             group=shown.group,
             alias=shown.ifalias,
             addresses=tuple(f"{each.local}/{each.prefixlen}" for each in shown.addr_info),
+            floods=shown.linkinfo.info_slave_data.flood,
         )
         for shown in msgspec.json.decode(output, type=list[_Shown])
+        if shown.ifname not in _GRE_FALLBACKS or "UP" in shown.flags
     }
 
 
@@ -112,6 +122,7 @@ class Links:
     def __init__(self) -> None:
         self.all: Mapping[str, Link] = {}
         self._events: socket.socket | None = None
+        self._deleting = threading.Lock()  # There is one group for the doomed.
 
     def fileno(self) -> int:
         """Readable when `refresh` has something to do."""
@@ -139,7 +150,9 @@ class Links:
     def delete(self, names: Collection[str]) -> None:
         """All at once: the kernel takes about as long over a group as over one device."""
         if names:
-            batch("ip", [*(f"link set dev {name} down group {_DOOMED}" for name in names), f"link del group {_DOOMED}"])
+            doom = (f"link set dev {name} down group {_DOOMED}" for name in names)
+            with self._deleting:
+                batch("ip", [*doom, f"link del group {_DOOMED}"])
 
 
 def _drain(events: socket.socket) -> bool:

@@ -1,10 +1,11 @@
-"""The host's own nftables rules: tunnel packets come from peers only, and no guest reaches the host."""
+"""The host's own nftables rules: tunnel packets come from peers only, and no guest reaches the host or a VLAN."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from netmuster.agent.linux.links import SEALED
+from netmuster.agent.linux.links import OPEN, SEALED
 from netmuster.agent.linux.nft import Tables
+from netmuster.agent.overlay.gre import CARRIES_ETHERNET
 from netmuster.agent.overlay.plan import plan_segments
 from netmuster.agent.overlay.vxlan import UDP_PORT
 from netmuster.extensions.agent.role import Builder
@@ -55,6 +56,7 @@ def _render(rules: Rules) -> dict[str, str]:
             chain input {{
                 type filter hook input priority filter - 10;
                 udp dport {UDP_PORT} ip saddr != @peers counter drop
+                {CARRIES_ETHERNET} ip saddr != @peers counter drop
             }}""",
         "bridge netmuster": f"""
             set uplinks {{ type ifname; {_elements(f'"{name}"' for name in rules.uplinks)} }}
@@ -62,6 +64,17 @@ def _render(rules: Rules) -> dict[str, str]:
                 type filter hook input priority filter - 10;
                 iifgroup {SEALED} drop
                 iifname @uplinks drop
+            }}
+            # A flat network shares its wire with VLANs, so its ports may neither send nor see tagged frames.
+            chain prerouting {{
+                type filter hook prerouting priority filter - 10;
+                iifgroup {OPEN} ether type {{ 8021q, 8021ad }} drop
+                iifname @uplinks vlan id != 0 drop
+            }}
+            chain postrouting {{
+                type filter hook postrouting priority filter - 10;
+                oifname @uplinks ether type {{ 8021q, 8021ad }} drop
+                oifgroup {OPEN} vlan id != 0 drop
             }}""",
     }
 

@@ -1,30 +1,47 @@
-"""Builds each network on this host: a bridge, joined to the other hosts by a tunnel or to a physical network."""
+"""Builds each network on this host: a bridge, joined to the other hosts by tunnels or to a physical network."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 
-from netmuster.agent.linux import bridges
+from netmuster.agent.linux import bridges, drivers
 from netmuster.agent.linux.links import SEALED, Link, Setting
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
-from netmuster.agent.linux.programs import batch
-from netmuster.agent.overlay import vxlan
+from netmuster.agent.linux.programs import ProgramFailed, batch
+from netmuster.agent.overlay import gre, vxlan
+from netmuster.agent.overlay.devices import KINDS, Device
+from netmuster.agent.overlay.forwarding import forwarding_commands, read_entries
 from netmuster.agent.overlay.member_filter import MemberFilter
-from netmuster.agent.overlay.physical import mapped_device
+from netmuster.agent.overlay.physical import mapped_device, vlan_device, vlan_name
 from netmuster.agent.overlay.plan import Segment, plan_segments
+from netmuster.agent.overlay.protocols import Protocols
 from netmuster.extensions.agent.role import Builder
 from netmuster.model.errors import NetmusterError
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import VXLAN_OVERHEAD, Endpoint, Member, Network, Port, Subnet, TunnelZone
+from netmuster.model.wanted import (
+    VXLAN_OVERHEAD,
+    Endpoint,
+    Member,
+    Network,
+    Port,
+    Subnet,
+    TunnelProtocol,
+    Tunnels,
+    TunnelZone,
+)
+
+_TUNNELS = {"vxlan": vxlan.devices, "gre": gre.devices}
 
 
 class Networks(Builder[Segment]):
     noun = "network"
-    consumes = (TunnelZone, Member, Network, Subnet, Endpoint, Port)
+    consumes = (TunnelZone, Member, Tunnels, Network, Subnet, Endpoint, Port)
 
-    def __init__(self, machine: LinuxMachine, member_filter: MemberFilter) -> None:
+    def __init__(self, machine: LinuxMachine, member_filter: MemberFilter, protocols: Protocols) -> None:
         self._links = machine.links
         self._bridges = machine.bridges
         self._filter = member_filter
+        self._protocols = protocols
 
     def plan(self, wanted: WantedState) -> Mapping[str, Segment]:
         return plan_segments(wanted)
@@ -34,29 +51,32 @@ class Networks(Builder[Segment]):
 
     def remove(self, ids: Collection[str]) -> None:
         doomed = {name for id, name in self._own_bridges().items() if id in ids}
-        tunnels = [link.name for link in self._links.all.values() if link.master in doomed and _is_tunnel(link)]
-        self._links.delete([*doomed, *tunnels])
+        self._links.delete([*doomed, *self._devices_on(doomed)])
         for id in ids:
             self._bridges.faults.pop(id, None)
+            self._protocols.unbuilt.pop(id, None)
 
     def ensure(self, id: str, spec: Segment) -> None:
         try:
             if not self._filter.is_loaded:
                 raise NetmusterError("The member filter is not in place.")
-            commands = list(self._link_commands(spec))
-            batch("ip", commands)
-            if not self._bridges.borrowed(spec.network):
-                disable_ipv6(self._bridges.name(spec.network))
-            if spec.network.type == "vxlan":
-                disable_ipv6(vxlan.device_name(spec))
-                batch("bridge", list(vxlan.forwarding_commands(spec, vxlan.device_name(spec) not in self._links.all)))
+            self._build_bridge(spec.network)
+            refusals = self._build_tunnels(spec) if spec.receives else {}
         except NetmusterError as error:
             self._bridges.faults[id] = str(error)
             raise
-        self._bridges.faults.pop(id, None)
+        self._protocols.unbuilt[id] = refusals.keys()
+        # While one protocol still carries the network, its ports have nothing to report.
+        if spec.receives and spec.receives <= self._protocols.missing | refusals.keys():
+            self._bridges.faults[id] = " ".join(refusals.values()) or "The kernel lacks its tunnel protocol."
+        else:
+            self._bridges.faults.pop(id, None)
+        if refusals:
+            raise NetmusterError(" ".join(refusals.values()))
 
     def is_intact(self, id: str, spec: Segment) -> bool:
-        return not any(self._link_commands(spec))
+        tunnels = chain.from_iterable(self._tunnels(spec).values())
+        return not any(self._bridge_commands(spec.network)) and not any(self._device_commands(spec.network, tunnels))
 
     def _own_bridges(self) -> dict[str, str]:
         """By network id. One that was cut short before it got its alias goes by its name."""
@@ -67,9 +87,19 @@ class Networks(Builder[Segment]):
             if link.is_ours and link.name.startswith(bridges.PREFIX)
         }
 
-    def _link_commands(self, segment: Segment) -> Iterator[str]:
-        network, bridge = segment.network, self._bridges.name(segment.network)
-        uplink = self._uplink(network)
+    def _devices_on(self, bridges: Collection[str]) -> set[str]:
+        links = self._links.all.values()
+        return {link.name for link in links if link.master in bridges and link.is_ours and link.kind in KINDS}
+
+    def _build_bridge(self, network: Network) -> None:
+        if network.type == "vlan":
+            drivers.require("vlan")
+        batch("ip", list(self._bridge_commands(network)))
+        if not self._bridges.borrowed(network):
+            disable_ipv6(self._bridges.name(network), vlan_name(network))
+
+    def _bridge_commands(self, network: Network) -> Iterator[str]:
+        bridge, uplink = self._bridges.name(network), self._uplink(network)
         if self._bridges.borrowed(network):
             return
         link = self._links.all.get(bridge)
@@ -79,10 +109,12 @@ class Networks(Builder[Segment]):
             yield f"link add name {bridge} group {SEALED} address {mac} type bridge forward_delay 0 mcast_snooping 0"
             yield f"link set dev {bridge} alias {network.id}"
         yield from Setting(None, network.mtu).commands(bridge, link)
-        if uplink and not (uplink.master == bridge and uplink.is_up):
+        if uplink and network.type == "vlan":
+            if not uplink.is_up:
+                yield f"link set dev {uplink.name} up"
+            yield from self._device_commands(network, [vlan_device(network, uplink)])
+        elif uplink and not (uplink.master == bridge and uplink.is_up):
             yield f"link set dev {uplink.name} master {bridge} up"
-        if network.type == "vxlan":
-            yield from self._tunnel_commands(segment, bridge)
 
     def _uplink(self, network: Network) -> Link | None:
         if network.physical_network is None:
@@ -92,8 +124,26 @@ class Networks(Builder[Segment]):
             raise NetmusterError(f"The network's MTU is {network.mtu}, but {uplink.name} has only {uplink.mtu}.")
         return uplink
 
-    def _tunnel_commands(self, segment: Segment, bridge: str) -> Iterator[str]:
-        name, mtu = vxlan.device_name(segment), segment.network.mtu
+    def _build_tunnels(self, segment: Segment) -> dict[TunnelProtocol, str]:
+        """Returns what the kernel refused, and why. That must not hold up the other protocol."""
+        bridge, tunnels, refusals = self._bridges.name(segment.network), self._tunnels(segment), {}
+        built: set[str] = set()
+        for protocol, devices in tunnels.items():
+            try:
+                batch("ip", list(self._device_commands(segment.network, devices)))
+                built.update(device.name for device in devices)
+            except ProgramFailed as error:
+                refusals[protocol] = str(error)
+        disable_ipv6(*built)
+        entries = [] if built.isdisjoint(self._links.all) else read_entries(bridge)
+        batch("bridge", forwarding_commands(segment, built, entries, self._links.all))
+        self._links.delete(self._devices_on([bridge]) - {each.name for each in chain(*tunnels.values())})
+        return refusals
+
+    def _tunnels(self, segment: Segment) -> dict[TunnelProtocol, list[Device]]:
+        if not (protocols := segment.receives - self._protocols.missing):
+            return {}
+        mtu = segment.network.mtu
         underlay = self._links.holding(segment.local_address)
         if underlay and underlay.mtu < mtu + VXLAN_OVERHEAD:
             raise NetmusterError(
@@ -101,19 +151,9 @@ class Networks(Builder[Segment]):
                 f"which has {underlay.mtu}. Lower the network's MTU, or global_physnet_mtu for new ones."
             )
         # An address that the host lacks may be its outside one, behind NAT. The kernel then picks the source.
-        type = vxlan.device_type(segment, segment.local_address if underlay else None)
-        link = self._links.all.get(name)
-        if link and link.is_ours and link.alias != type:
-            yield f"link del dev {name}"
-        if link is None or link.alias != type:
-            link = None
-            yield f"link add name {name} group {SEALED} master {bridge} type {type}"
-            yield f"link set dev {name} alias '{type}'"
-        if not (setting := Setting(bridge, mtu)).holds_for(link):
-            yield f"link set dev {name} master {bridge}"
-            yield f"link set dev {name} type bridge_slave learning off isolated on"
-            yield from setting.commands(name, link)
+        source = segment.local_address if underlay else None
+        return {protocol: list(_TUNNELS[protocol](segment, source)) for protocol in sorted(protocols)}
 
-
-def _is_tunnel(link: Link) -> bool:
-    return link.is_ours and link.kind == "vxlan"
+    def _device_commands(self, network: Network, devices: Iterable[Device]) -> Iterator[str]:
+        for device in devices:
+            yield from device.commands(self._links.all.get(device.name), self._bridges.name(network), network.mtu)

@@ -1,11 +1,13 @@
-"""Checks what a physical network is mapped to. Bridging the wrong device would cut the host off."""
+"""What a physical network is mapped to, and its VLANs. Bridging the wrong device would cut the host off."""
 
 from collections.abc import Mapping
 
 from netmuster.agent.linux import bridges
 from netmuster.agent.linux.links import Link
+from netmuster.agent.overlay.devices import Device
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import LinuxBridge
+from netmuster.model.wanted import Network
 
 
 def check_mappings(mappings: LinuxBridge, links: Mapping[str, Link]) -> None:
@@ -40,3 +42,12 @@ def mapped_device(mappings: LinuxBridge, physical_network: str, links: Mapping[s
         if link.master and not link.master.startswith(bridges.PREFIX):
             raise NetmusterError(f"{name} is already part of {link.master}. If that is a bridge, {remedy}.")
     return link
+
+
+def vlan_name(network: Network) -> str:
+    return f"vlan{network.id[:11]}"
+
+
+def vlan_device(network: Network, uplink: Link) -> Device:
+    """It takes its tagged frames before a flat network's bridge sees them, so the two can share an uplink."""
+    return Device(vlan_name(network), f"link {uplink.name} type vlan id {network.segment}", "learning on")

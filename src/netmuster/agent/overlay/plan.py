@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from netmuster.agent.overlay.conversion import Conversion
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Endpoint, Member, Network
+from netmuster.model.wanted import Endpoint, Member, Network, TunnelProtocol
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,19 +13,37 @@ class Segment:
     network: Network
     local_address: str
     remote: Mapping[str, str]  # By MAC, the tunnel address of the host that has it.
+    sends: Mapping[str, TunnelProtocol]  # By tunnel address, how to reach each peer. Broadcast goes to all of these.
+    receives: frozenset[TunnelProtocol]  # The tunnels to have, with every peer.
 
     @property
     def peers(self) -> frozenset[str]:
-        return frozenset(self.remote.values())
+        return frozenset(self.sends)
+
+    def peers_over(self, protocol: TunnelProtocol) -> set[str]:
+        return {peer for peer, chosen in self.sends.items() if chosen == protocol}
 
 
 def plan_segments(wanted: WantedState) -> dict[str, Segment]:
-    members, networks = wanted.all(Member), wanted.all(Network)
-    if wanted.host_id not in members:
+    members, networks, conversion = wanted.all(Member), wanted.all(Network), Conversion.of(wanted)
+    if conversion is None:
         return {}
-    remote: dict[str, dict[str, str]] = {id: {} for id in networks}
+    hosts: dict[str, dict[str, str]] = {id: {} for id in networks}
     for endpoint in wanted.all(Endpoint).values():
-        is_tunnelled = networks[endpoint.network_id].type == "vxlan"
-        if is_tunnelled and endpoint.host_id != wanted.host_id and endpoint.host_id in members:
-            remote[endpoint.network_id][endpoint.mac] = members[endpoint.host_id].address
-    return {id: Segment(network, members[wanted.host_id].address, remote[id]) for id, network in networks.items()}
+        if endpoint.host_id != wanted.host_id and endpoint.host_id in members:
+            hosts[endpoint.network_id][endpoint.mac] = endpoint.host_id
+
+    def plan(network: Network) -> Segment:
+        local_address = members[wanted.host_id].address
+        if network.type != "vxlan":
+            return Segment(network, local_address, {}, {}, frozenset())
+        peers = set(hosts[network.id].values())
+        return Segment(
+            network,
+            local_address,
+            remote={mac: members[host].address for mac, host in hosts[network.id].items()},
+            sends={members[peer].address: conversion.protocol_to(peer) for peer in peers},
+            receives=conversion.protocols_with(peers),
+        )
+
+    return {id: plan(network) for id, network in networks.items()}

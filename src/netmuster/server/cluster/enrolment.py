@@ -11,7 +11,7 @@ from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, Status
 from netmuster.server.resources import join_tokens, memberships
-from netmuster.server.store.tables import agents, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import agents, nsdb_host_tunnels, nsdb_hosts, tunnel_zone_hosts
 
 RETIREMENT_TASK = "host"
 
@@ -39,6 +39,7 @@ def connect(tx: Transaction, hello: Hello) -> int:
     else:
         host = tx.update(nsdb_hosts, host, columns | {"connection": host["connection"] + 1})
     _register_agents(tx, host, facts)
+    _record_tunnels(tx, host["id"], facts)
     if token and token["admit"]:
         _admit(tx, host)
     return int(host["connection"])
@@ -47,6 +48,7 @@ def connect(tx: Transaction, hello: Hello) -> int:
 def report_facts(tx: Transaction, host_id: str, connection: int, facts: Facts) -> None:
     if host := _current(tx, host_id, connection):
         _register_agents(tx, tx.update(nsdb_hosts, host, _columns(facts)), facts)
+        _record_tunnels(tx, host_id, facts)
 
 
 def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Collection[Status]) -> None:
@@ -76,6 +78,8 @@ def retire(tx: Transaction, host_id: str) -> None:
         tx.delete(tunnel_zone_hosts, membership)
     for agent in tx.find(agents, host_id=host_id):
         tx.delete(agents, agent)
+    for tunnels in tx.find(nsdb_host_tunnels, id=host_id):
+        tx.delete(nsdb_host_tunnels, tunnels)
     tx.delete(nsdb_hosts, tx.get(nsdb_hosts, host_id))
     tx.tasks.append(Task("DELETE", RETIREMENT_TASK, {"id": host_id}))  # Whoever holds its link closes it.
 
@@ -93,6 +97,16 @@ def _columns(facts: Facts) -> Row:
         "physical_networks": list(facts.physical_networks),
         "problems": list(facts.problems),
     }
+
+
+def _record_tunnels(tx: Transaction, host_id: str, facts: Facts) -> None:
+    if facts.tunnels is None:
+        return
+    row = {"id": host_id, "ready": facts.tunnels.ready, "in_use": sorted(set(facts.tunnels.in_use))}
+    if tx.find(nsdb_host_tunnels, id=host_id):
+        tx.update(nsdb_host_tunnels, row, row)
+    else:
+        tx.insert(nsdb_host_tunnels, row)
 
 
 def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:

@@ -15,7 +15,7 @@ from netmuster.server.cluster.graph import Graph
 from netmuster.server.cluster.session import Session
 from netmuster.server.store import journal
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import bindings
+from netmuster.server.store.tables import bindings, nsdb_host_tunnels
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +30,7 @@ def sources(collections: Iterable[Collection]) -> dict[str, Source]:
     return {
         "tunnel_zone": Source(nsdb.TABLES["tunnel_zone"], topics.publish_zone),
         "tunnel_zone_host": Source(nsdb.TABLES["tunnel_zone_host"], topics.publish_membership),
+        "host_tunnels": Source(nsdb_host_tunnels, topics.publish_tunnels),
         "binding": Source(bindings, topics.publish_binding),
         **{each.table.info["task"]: Source(each.table, each.publish) for each in journalled},
     }

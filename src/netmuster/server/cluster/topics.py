@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from netmuster.extensions.server.publishing import Item, Link, host_topic, work_topic
 from netmuster.extensions.server.transaction import Row
-from netmuster.model.wanted import Member, TunnelZone
+from netmuster.model.wanted import Member, Tunnels, TunnelZone
 
 _ZONE = "zone"
 
@@ -27,6 +27,10 @@ def publish_membership(row: Row) -> Iterator[Item | Link]:
     yield Item(member_topic(host_id), Member(host_id, row["ip_address"]))
     for topic in (_ZONE, member_topic(host_id), host_topic(host_id)):
         yield Link(root_topic(host_id), topic)
+
+
+def publish_tunnels(row: Row) -> Iterator[Item]:
+    yield Item(member_topic(row["id"]), Tunnels(row["id"], row["ready"], tuple(row["in_use"])))
 
 
 def publish_binding(row: Row) -> Iterator[Link]:

@@ -32,7 +32,7 @@ class Networks(Resource):
         writable("shared", bool, False, by=ADMIN),
         writable("router:external", bool, False, by=ADMIN),
         writable("mtu", Annotated[int, Field(ge=68, le=65535), NOT_BOOLEAN]),
-        fixed(TYPE, Literal["vxlan", "flat", "local"] | None, by=ADMIN, secret=True),
+        fixed(TYPE, Literal["vxlan", "vlan", "flat", "local"] | None, by=ADMIN, secret=True),
         fixed(PHYSICAL_NETWORK, Annotated[Label, Field(max_length=64)] | None, by=ADMIN, secret=True),
         fixed(SEGMENT_ID, Annotated[int, Field(ge=1, lt=2**24), NOT_BOOLEAN] | None, by=ADMIN, secret=True),
         Attribute("status"),

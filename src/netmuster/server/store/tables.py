@@ -107,6 +107,14 @@ nsdb_hosts = Table(
     required("created_at", String(20)),
     required("started_at", String(20)),
 )
+nsdb_host_tunnels = Table(
+    "nsdb_host_tunnels",  # Apart from the host's row, since this alone is news for its peers.
+    metadata,
+    id_column(),  # The host's.
+    Column("ready", String(16)),
+    required("in_use", JSON),
+    info={"task": "host_tunnels"},
+)
 nsdb_tunnel_zones = Table(
     "nsdb_tunnel_zones", metadata, id_column(), required("name", String(255)), required("type", String(16))
 )

@@ -1,0 +1,22 @@
+"""Asks the kernel whether it can make a kind of device."""
+
+from functools import cache
+
+from netmuster.agent.linux.programs import ProgramFailed, run
+from netmuster.model.errors import NetmusterError
+
+_DRIVERS = {"vxlan": ("vxlan", "vxlan"), "gre": ("gretap", "ip_gre"), "vlan": ("vlan", "8021q")}
+_NO_DRIVER = ("Unknown device type", "Operation not supported")
+
+
+@cache  # Only a yes is kept, so a module that is installed later is found.
+def require(protocol: str) -> None:
+    kind, module = _DRIVERS[protocol]
+    try:
+        # This loads the driver, which then refuses a multicast MAC. So there is never a device to clear away.
+        run("ip", "link", "add", "name", "netmuster-probe", "address", "01:00:00:00:00:00", "type", kind)
+    except ProgramFailed as error:
+        if any(words in str(error) for words in _NO_DRIVER):
+            raise NetmusterError(
+                f"This host's kernel has no {protocol.upper()}. Install or load its module, {module}."
+            ) from None

@@ -1,0 +1,55 @@
+"""Points a network's traffic at its tunnels, as the cluster dictates."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import msgspec
+
+from netmuster.agent.linux.links import Link
+from netmuster.agent.linux.programs import run
+from netmuster.agent.overlay import gre, vxlan
+from netmuster.agent.overlay.plan import Segment
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A forwarding entry as `bridge` prints it: the bridge's own, or with `dst` a VXLAN device's."""
+
+    mac: str
+    ifname: str
+    state: str
+    dst: str | None = None
+
+
+def read_entries(bridge: str) -> list[Entry]:
+    return msgspec.json.decode(run("bridge", "-json", "fdb", "show", "br", bridge), type=list[Entry])
+
+
+def forwarding_commands(
+    segment: Segment, tunnels: Collection[str], entries: Iterable[Entry], links: Mapping[str, Link]
+) -> Sequence[str]:
+    """For `bridge`. Each new path is complete before the old one goes, so a change of protocol loses nothing.
+
+    `tunnels` are those that are built. Any of them that `links` lacks is new, and floods as it should already.
+    """
+    entries = [entry for entry in entries if entry.ifname in tunnels]
+    routes = {(entry.mac, entry.dst) for entry in entries if entry.dst}
+    add_routes, drop_routes = (
+        vxlan.route_commands(segment, routes) if vxlan.device_name(segment) in tunnels else ([], [])
+    )
+    gretaps = [links[name] for name in tunnels if name in links and links[name].kind == "gretap"]
+    flood, silence = gre.flood_commands(segment, gretaps)
+
+    tunnel_to = {
+        peer: gre.device_name(segment, peer) if protocol == "gre" else vxlan.device_name(segment)
+        for peer, protocol in segment.sends.items()
+    }
+    wanted = {mac: tunnel_to[peer] for mac, peer in segment.remote.items() if tunnel_to[peer] in tunnels}
+    found = {entry.mac: entry.ifname for entry in entries if entry.state == "static" and not entry.dst}
+    return [
+        *add_routes,
+        *flood,
+        # Sticky, or a local guest could draw a remote port's traffic by sending from its MAC.
+        *(f"fdb replace {mac} dev {name} master static sticky" for mac, name in sorted(wanted.items() - found.items())),
+        *(f"fdb del {mac} dev {found[mac]} master" for mac in sorted(found.keys() - wanted.keys())),
+        *silence,
+        *drop_routes,
+    ]

@@ -1,0 +1,49 @@
+"""Finds out which tunnel protocols work on this host, and puts that in words for its peers."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from netmuster.agent.linux import drivers
+from netmuster.agent.overlay.conversion import Conversion
+from netmuster.agent.overlay.plan import Segment
+from netmuster.extensions.agent.role import Builder
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import Member, TunnelProtocol, Tunnels, TunnelZone
+
+
+class Protocols(Builder[TunnelProtocol]):
+    """Only those that are called for are tried: GRE's driver, once loaded, leaves devices in every namespace."""
+
+    noun = "tunnel protocol"
+    consumes = (TunnelZone, Member, Tunnels)
+
+    def __init__(self) -> None:
+        self.missing: set[TunnelProtocol] = set()  # From the kernel.
+        self.unbuilt: dict[str, Collection[TunnelProtocol]] = {}  # By network, those whose devices were refused.
+        self._conversion: Conversion | None = None
+
+    def plan(self, wanted: WantedState) -> Mapping[str, TunnelProtocol]:
+        self._conversion = conversion = Conversion.of(wanted)
+        return {each: each for each in conversion.protocols_with(wanted.all(Member))} if conversion else {}
+
+    def found(self) -> Iterable[str]:
+        return ()
+
+    def remove(self, ids: Collection[str]) -> None:
+        pass
+
+    def ensure(self, id: str, spec: TunnelProtocol) -> None:
+        self.missing.add(spec)
+        drivers.require(spec)
+        self.missing.remove(spec)
+
+    def is_intact(self, id: str, spec: TunnelProtocol) -> bool:
+        return True
+
+    def report(self, segments: Mapping[str, Segment]) -> Tunnels | None:
+        """To be called once `segments` have been built."""
+        if (conversion := self._conversion) is None:
+            return None
+        failing = self.missing.union(*(self.unbuilt.get(id, ()) for id in segments))
+        ready = next((each for each in (conversion.goal, conversion.fallback) if each not in failing), None)
+        in_use = {each for segment in segments.values() for each in segment.sends.values()} - self.missing
+        return Tunnels(conversion.host_id, ready, tuple(sorted(in_use | {ready} if ready else in_use)))
