@@ -54,9 +54,11 @@ class Networks(Builder[Segment]):
         self._links.delete([*doomed, *self._devices_on(doomed)])
         for id in ids:
             self._bridges.faults.pop(id, None)
-            self._protocols.unbuilt.pop(id, None)
+            self._protocols.unbuilt.discard(id)
 
     def ensure(self, id: str, spec: Segment) -> None:
+        if spec.receives:
+            self._protocols.unbuilt.add(id)
         try:
             if not self._filter.is_loaded:
                 raise NetmusterError("The member filter is not in place.")
@@ -65,14 +67,10 @@ class Networks(Builder[Segment]):
         except NetmusterError as error:
             self._bridges.faults[id] = str(error)
             raise
-        self._protocols.unbuilt[id] = refusals.keys()
-        # While one protocol still carries the network, its ports have nothing to report.
-        if spec.receives and spec.receives <= self._protocols.missing | refusals.keys():
-            self._bridges.faults[id] = " ".join(refusals.values()) or "The kernel lacks its tunnel protocol."
-        else:
-            self._bridges.faults.pop(id, None)
-        if refusals:
+        self._bridges.faults.pop(id, None)
+        if refusals:  # A problem for the host, but none for the ports, whose traffic goes another way.
             raise NetmusterError(" ".join(refusals.values()))
+        self._protocols.unbuilt.discard(id)
 
     def is_intact(self, id: str, spec: Segment) -> bool:
         tunnels = chain.from_iterable(self._tunnels(spec).values())
@@ -125,8 +123,10 @@ class Networks(Builder[Segment]):
         return uplink
 
     def _build_tunnels(self, segment: Segment) -> dict[TunnelProtocol, str]:
-        """Returns what the kernel refused, and why. That must not hold up the other protocol."""
+        """Returns why the kernel refused any that the network can do without for now."""
         bridge, tunnels, refusals = self._bridges.name(segment.network), self._tunnels(segment), {}
+        if not tunnels:
+            raise NetmusterError("This host's kernel lacks the tunnel protocol.")
         built: set[str] = set()
         for protocol, devices in tunnels.items():
             try:
@@ -138,6 +138,8 @@ class Networks(Builder[Segment]):
         entries = [] if built.isdisjoint(self._links.all) else read_entries(bridge)
         batch("bridge", forwarding_commands(segment, built, entries, self._links.all))
         self._links.delete(self._devices_on([bridge]) - {each.name for each in chain(*tunnels.values())})
+        if refusals.keys() == tunnels.keys() or refusals.keys() & segment.sends.values():
+            raise NetmusterError(" ".join(refusals.values()))
         return refusals
 
     def _tunnels(self, segment: Segment) -> dict[TunnelProtocol, list[Device]]:

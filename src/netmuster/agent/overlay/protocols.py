@@ -18,7 +18,7 @@ class Protocols(Builder[TunnelProtocol]):
 
     def __init__(self) -> None:
         self.missing: set[TunnelProtocol] = set()  # From the kernel.
-        self.unbuilt: dict[str, Collection[TunnelProtocol]] = {}  # By network, those whose devices were refused.
+        self.unbuilt: set[str] = set()  # Networks that lack some of their tunnels.
         self._conversion: Conversion | None = None
 
     def plan(self, wanted: WantedState) -> Mapping[str, TunnelProtocol]:
@@ -43,7 +43,9 @@ class Protocols(Builder[TunnelProtocol]):
         """To be called once `segments` have been built."""
         if (conversion := self._conversion) is None:
             return None
-        failing = self.missing.union(*(self.unbuilt.get(id, ()) for id in segments))
-        ready = next((each for each in (conversion.goal, conversion.fallback) if each not in failing), None)
+        choices = [conversion.goal, conversion.fallback]
+        if conversion.own.ready and not self.unbuilt.isdisjoint(segments):
+            choices.insert(0, conversion.own.ready)  # Its peers must not move to tunnels that it may not have.
+        ready = next((each for each in choices if each not in self.missing), None)
         in_use = {each for segment in segments.values() for each in segment.sends.values()} - self.missing
         return Tunnels(conversion.host_id, ready, tuple(sorted(in_use | {ready} if ready else in_use)))
