@@ -158,13 +158,13 @@ class Site:
         return sorted(each.pid for each in running if each.name() == program and each.status() != psutil.STATUS_ZOMBIE)
 
     @contextmanager
-    def pinging(self, name, address):
-        """A ping every 10 ms around the block. Yields a list that afterwards holds the numbers of those lost."""
+    def pinging(self, name, address, interval=0.01):
+        """A steady ping around the block. Yields a list that afterwards holds the numbers of those lost."""
         lost = []
         with (
             tempfile.NamedTemporaryFile("r") as log,
             open(log.name, "w") as output,  # noqa: PTH123
-            self.background(name, "ping", "-n", "-i0.01", "-w170", "-c60000", address, output=output) as ping,
+            self.background(name, "ping", "-n", f"-i{interval}", "-w600", "-c60000", address, output=output) as ping,
         ):
 
             def answered():
