@@ -66,6 +66,7 @@ def test_an_unknown_key_is_a_warning(load, caplog):
         ("[vxlan]\nlocal_ip = fd00::1", ["local_ip", "IPv4"]),
         ("[linux_bridge]\nbridge_mappings = br0", ["bridge_mappings", "PHYSICAL_NETWORK:DEVICE"]),
         ("[ml2_type_vxlan]\nvni_ranges = 9:1", ["vni_ranges", "FIRST:LAST"]),
+        ("[ml2_type_vlan]\nnetwork_vlan_ranges = a:1:4095", ["network_vlan_ranges", "1:4094"]),
         ("[database]\nconnection = mysql://user:hunter2@db/x", ["connection", "sqlite:///"]),
         ("debug = true", ["[section]"]),
         ("[DEFAULT]\ndebug", ["key = value"]),
