@@ -88,7 +88,7 @@ def settings(folder, auth, public_id, aliases):
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_tempest(workdir, group):
-    expected, names = GROUPS[group]
+    (expected, excluded), names = GROUPS[group]
     environment = os.environ | {"TEMPEST_CONFIG_DIR": str(workdir), "TEMPEST_CONFIG": f"{group}.conf"}
     results = workdir / f"{group}.json"
 
@@ -104,6 +104,7 @@ def test_tempest(workdir, group):
     assert not outcome["failed"], "\n".join(f"{name}\n{trace}" for name, trace in outcome["failed"].items())
     assert outcome["skipped"] == {}
     assert len(outcome["passed"]) == outcome["chosen"] == expected
+    assert len(outcome["excluded"]) == excluded
 
 
 def test_every_exclusion_still_excludes_something(workdir):

@@ -7,9 +7,14 @@ def _in(package, *names):
 
 CORE, PLUGIN = "tempest.api.network", "neutron_tempest_plugin.api"
 
+# These modules of tempest.api.network are not chosen, as each is wholly about a feature that netmuster lacks:
+# test_allowed_address_pair (guests' addresses are not filtered), test_security_groups and its negative twin,
+# admin.test_routers_dvr, admin.test_metering_extensions, test_service_providers and test_subnetpools_extensions.
+
+# How many pass and how many are excluded, and where they are from.
 GROUPS = {
     "agents": (
-        22,
+        (22, 0),
         _in(
             CORE,
             "admin.test_dhcp_agent_scheduler",
@@ -23,7 +28,7 @@ GROUPS = {
         + _in(PLUGIN, "test_availability_zones", "test_extensions"),
     ),
     "resources": (
-        169,
+        (169, 15),
         _in(CORE, "test_networks", "test_networks_negative", "test_ports", "admin.test_ports", "test_dhcp_ipv6")
         + _in(CORE, "test_extra_dhcp_options", "test_tags", "test_routers", "test_routers_negative")
         + _in(CORE, "admin.test_routers", "admin.test_routers_negative")
@@ -31,10 +36,12 @@ GROUPS = {
         + _in(CORE, "test_floating_ips", "test_floating_ips_negative", "admin.test_floating_ips_admin_actions"),
     ),
     "search": (
-        38,
+        (38, 0),
         _in(PLUGIN, "test_networks.NetworksSearchCriteriaTest", "test_subnets.SubnetsSearchCriteriaTest")
         + _in(PLUGIN, "test_ports.PortsSearchCriteriaTest", "test_routers.RoutersSearchCriteriaTest"),
     ),
+    "firewall": ((10, 0), ["neutron_tempest_plugin.fwaas.api.test_fwaasv2_extensions"]),
+    "qos": ((97, 24), _in(PLUGIN, "test_qos", "test_qos_negative")),
 }
 
 EXCLUDED = {
@@ -43,4 +50,6 @@ EXCLUDED = {
     r"\.test_(create_port|list_ports|update_port)_binding_ext_attr$": "needs Nova, to name a hypervisor",
     r"\.DvrRoutersNegativeTest\.": "needs DVR",
     r"\.TagsExtTest\.": "needs subnet pools",
+    r"\.RbacSharedQosPoliciesTest\.": "needs RBAC policies",
+    r"\.QosMinimumPpsRule": "needs packet-rate rules",
 }

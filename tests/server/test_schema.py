@@ -7,9 +7,11 @@ from netmuster.model.settings import Settings
 from netmuster.server.plugins import optional_plugins
 from netmuster.server.store import schema, tables
 from netmuster.server.store.database import open_sqlite
+from netmuster.services.firewall.server import tables as firewall
 from netmuster.services.lbaas.server import tables as lbaas
+from netmuster.services.qos.server import tables as qos
 
-DECLARED = [tables.metadata, lbaas.metadata]
+DECLARED = [tables.metadata, firewall.metadata, lbaas.metadata, qos.metadata]
 
 
 @pytest.fixture

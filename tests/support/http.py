@@ -78,4 +78,4 @@ def log_in(url, username, password, project_name, **_):
 
 
 def _singular(collection):
-    return collection.rpartition("/")[2][:-1]
+    return collection.rpartition("/")[2].replace("policies", "policys")[:-1]

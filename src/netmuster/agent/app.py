@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from netmuster.agent import identity
+from netmuster.agent.extensions import Extensions
 from netmuster.agent.guest_devices import HOST_FILE, ThisHost
 from netmuster.agent.host import Host
 from netmuster.agent.identity import Contact, Identity
 from netmuster.agent.link import HostLink, Rejected
-from netmuster.agent.linux import nft, programs
+from netmuster.agent.linux import programs
 from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
-from netmuster.agent.overlay.member_filter import TABLES
+from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.worker import Worker
 from netmuster.extensions.agent.role import Role
@@ -21,6 +22,7 @@ from netmuster.model.files import exclusive
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Revision, Snapshot
 from netmuster.model.settings import Settings
+from netmuster.model.settings_file import warn_of_unread
 
 
 async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any]]], token: JoinToken | None) -> None:
@@ -49,14 +51,20 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
             identity.save(HOST_FILE, ThisHost(own.id, settings.default.host))
 
         host = Host(own.id, settings, roles, machine)
-        worker = Worker(host, machine.links)
+        warn_of_unread(settings)
+        extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
+        worker = Worker(host, machine.links, extensions)
+        for manager in extensions.managers:
+            manager.start(worker.wake)
         secret, interval = token.secret if token else None, settings.agent.report_interval
         await _serve(
-            HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember), worker
+            HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember),
+            worker,
+            machine.tables,
         )
 
 
-async def _serve(link: HostLink, worker: Worker) -> None:
+async def _serve(link: HostLink, worker: Worker, tables: Tables) -> None:
     loop = asyncio.get_running_loop()
     working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
     linked, is_retired = asyncio.create_task(link.run()), False
@@ -75,4 +83,4 @@ async def _serve(link: HostLink, worker: Worker) -> None:
         await asyncio.gather(linked, return_exceptions=True)
         await working
         if is_retired:
-            nft.remove(TABLES)
+            tables.keep(dict.fromkeys(tables.kept))

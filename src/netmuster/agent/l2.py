@@ -9,11 +9,14 @@ from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import batch
 from netmuster.extensions.agent.machine import Attachment
+from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.extensions.agent.role import Role
+from netmuster.extensions.agent.subjects import PortInfo, port_data
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import Status
+from netmuster.model.settings import LinuxBridge, Settings
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Member, Port, Tunnels
+from netmuster.model.wanted import Member, Network, Port, Tunnels
 
 
 class L2Role(Role[Attachment]):
@@ -21,17 +24,26 @@ class L2Role(Role[Attachment]):
 
     noun = "port"
     kind = L2_AGENT
+    extension_manager = L2AgentExtensionManager
     machine: LinuxMachine
 
     _is_member = False
+    _tunnel_address = ""
     _tunnels: Tunnels | None = None
     _indexed: Mapping[str, Link] | None = None
     _by_port: Mapping[str, Link]
 
+    def __init__(self, machine: LinuxMachine, settings: Settings) -> None:
+        super().__init__(machine, settings)
+        self._built: dict[str, int] = {}  # The index of each port's device, when it was last ensured.
+
     def plan(self, wanted: WantedState) -> Mapping[str, Attachment]:
         self._is_member = wanted.host_id in wanted.all(Member)
+        self._tunnel_address = wanted.all(Member)[wanted.host_id].address if self._is_member else ""
         self._tunnels = wanted.all(Tunnels).get(wanted.host_id)
-        return {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
+        specs = {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
+        self._built = {id: index for id, index in self._built.items() if id in specs}
+        return specs
 
     def found(self) -> Iterable[str]:
         return (id for id, link in self._devices().items() if link.is_ours)
@@ -41,10 +53,19 @@ class L2Role(Role[Attachment]):
         if link := self._devices().get(id):
             disable_ipv6(link.name)
             batch("ip", list(setting.commands(link.name, link)))
+            self._built[id] = link.index
+        else:
+            self._built.pop(id, None)
 
     def is_intact(self, id: str, spec: Attachment) -> bool:
         setting, link = self.machine.bridges.setting_for(spec), self._devices().get(id)
+        if self._built.get(id) != (link and link.index):  # Plugged, unplugged or made anew: news for extensions.
+            return False
         return link is None or setting.holds_for(link)
+
+    def describe(self, id: str, spec: Attachment) -> PortInfo | None:
+        link = self._devices().get(id)
+        return PortInfo(port_data(spec, link.name) | self._way_out(spec.network), link.index) if link else None
 
     def remove(self, ids: Collection[str]) -> None:
         # An evicted host keeps its guests' devices, so that they work again once it is admitted again.
@@ -71,7 +92,18 @@ class L2Role(Role[Attachment]):
             "bridge_mappings": mappings.bridge_mappings,
             "tunnel_types": list(self._tunnels.in_use) if self._tunnels else [],
             "l2_population": True,
+            **(_offered(mappings, self.settings.default.host) if mappings.resource_provider_bandwidths else {}),
         }
+
+    def _way_out(self, network: Network) -> dict[str, Any]:
+        """The device that the network leaves the host by, and the NICs behind that if it is a bridge."""
+        links, mappings = self.machine.links, self.settings.linux_bridge
+        mapped = (mappings.physical_interface_mappings | mappings.bridge_mappings).get(network.physical_network or "")
+        device = links.holding(self._tunnel_address) if network.type == "vxlan" else links.all.get(mapped or "")
+        if device is None or device.kind != "bridge":
+            return {"uplink": device and device.name, "nics": [device.name] if device else []}
+        ports = (link for link in links.all.values() if link.master == device.name)
+        return {"uplink": device.name, "nics": [it.name for it in ports if not it.is_ours and it.kind != "tun"]}
 
     def _devices(self) -> Mapping[str, Link]:
         links = self.machine.links.all
@@ -79,3 +111,15 @@ class L2Role(Role[Attachment]):
             self._by_port = {id: link for link in links.values() if (id := guest_devices.short_id(link))}
             self._indexed = links
         return self._by_port
+
+
+def _offered(settings: LinuxBridge, host: str) -> dict[str, Any]:
+    """For the server to pass on to Placement."""
+    devices, hypervisors = settings.resource_provider_bandwidths, settings.resource_provider_hypervisors
+    return {
+        "resource_provider_bandwidths": {name: each.model_dump() for name, each in devices.items()},
+        "resource_provider_hypervisors": {name: hypervisors.get(name, host) for name in devices},
+        "resource_provider_inventory_defaults": settings.resource_provider_inventory_defaults.model_dump(
+            exclude_none=True
+        ),
+    }

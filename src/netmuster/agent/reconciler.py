@@ -11,7 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from netmuster.extensions.agent.role import Builder
+from netmuster.extensions.agent.role import Builder, Role
+from netmuster.extensions.agent.subjects import Subject
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
@@ -38,6 +39,8 @@ class Stage:
 
     def __init__(self, builder: Builder[Any]) -> None:
         self.builder = builder
+        self.extensions = builder.extensions if isinstance(builder, Role) else None
+        self._subjects: dict[str, Subject | None] = {}
         self.specs: Mapping[str, Any] = {}
         self._attempts: dict[str, _Attempt] = {}
         self._repairs: dict[str, tuple[int, float]] = {}  # How many in a row, and when the last was.
@@ -45,10 +48,13 @@ class Stage:
     def plan(self, wanted: WantedState) -> None:
         self.specs = self.builder.plan(wanted)
         self._attempts = {id: it for id, it in self._attempts.items() if id in self.specs or id == _REMOVAL}
+        self._subjects = {id: it for id, it in self._subjects.items() if id in self.specs}
         self._repairs.clear()
 
     def remove_stale(self, now: float) -> bool:
         stale, last = set(self.builder.found()) - self.specs.keys(), self._attempts.pop(_REMOVAL, None)
+        if stale and isinstance(self.builder, Role):
+            stale = self.builder.removable(stale)
         if stale and last and last.failure and last.spec == stale and now < last.next_at:
             self._attempts[_REMOVAL] = last
         elif stale:
@@ -66,6 +72,13 @@ class Stage:
             return self._attempt(id, spec, self._attempts.get(id), partial(self.builder.ensure, id, spec), now)
 
         self._attempts.update(zip(due, list(pool.map(ensure, due)), strict=True))
+        if self.extensions and isinstance(self.builder, Role):
+            for id in (id for id in due if not self._attempts[id].failure):
+                self._subjects[id] = self.builder.describe(id, self.specs[id])
+
+    def subjects(self) -> dict[str, Subject]:
+        """Each as it was last built. One whose latest change has failed is still there, and must stay protected."""
+        return {subject.id: subject for subject in self._subjects.values() if subject}
 
     def statuses(self) -> Iterator[Status]:
         for id, spec in self.specs.items():

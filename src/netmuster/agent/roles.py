@@ -1,24 +1,55 @@
-"""Finds the roles that are installed."""
+"""Finds the roles that are installed, and the extensions that each is to load."""
 
 from collections.abc import Sequence
-from importlib.metadata import entry_points
 from typing import Any
 
-from netmuster.extensions.agent.role import Role
+from netmuster.extensions.agent.manager import L2AgentExtensionManager, L3AgentExtensionManager
+from netmuster.extensions.agent.role import Role, Variant
+from netmuster.extensions.loading import built_in, check_installed, installed
 from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Settings
 
 GROUP = "netmuster.agent.roles"
+_ALIASES = {"fwaas_v2": "firewall"}
 
 
 def load_roles(names: str | None) -> Sequence[type[Role[Any]]]:
     """`names` are separated by commas. None stands for every built-in role."""
-    installed = {entry.name: entry for entry in entry_points(group=GROUP)}
-    if names is None:
-        chosen = {name for name, entry in installed.items() if entry.module.startswith("netmuster.")}
-    else:
-        chosen = set(names.replace(",", " ").split())
-    if unknown := sorted(chosen - installed.keys()):
-        raise NetmusterError(
-            f"There is no role {', '.join(unknown)}. Those installed are: {', '.join(sorted(installed))}."
-        )
-    return [installed[name].load() for name in sorted(chosen)]
+    entries = installed(GROUP)
+    chosen = built_in(entries) if names is None else sorted(set(names.replace(",", " ").split()))
+    check_installed(chosen, entries, "--roles")
+    by_type: dict[str, str] = {}
+    roles = [_load(name) for name in chosen]
+    for name, role in zip(chosen, roles, strict=True):
+        if (other := by_type.setdefault(role.kind.agent_type, name)) != name:
+            raise NetmusterError(f"The roles {other} and {name} are both a {role.kind.agent_type}. Keep one.")
+    return roles
+
+
+def extension_names(role: type[Role[Any]], settings: Settings) -> Sequence[str]:
+    """One list in the settings serves both L2 and L3, and each takes the names that are its own."""
+    assert role.extension_manager
+    own = installed(role.extension_manager.group)
+    if settings.agent.extensions is None:
+        return built_in(own) if role.default_extensions is None else role.default_extensions
+    return [name for name in _named(settings) if name in own]
+
+
+def check_extensions(settings: Settings) -> None:
+    choices = installed(L2AgentExtensionManager.group) | installed(L3AgentExtensionManager.group)
+    check_installed(_named(settings), choices, settings.origin("agent", "extensions"))
+
+
+def _named(settings: Settings) -> list[str]:
+    return [_ALIASES.get(name, name) for name in settings.agent.extensions or ()]
+
+
+def _load(name: str) -> type[Role[Any]]:
+    entries = installed(GROUP)
+    role = entries[name].load()
+    if isinstance(role, Variant):
+        check_installed([role.base], entries.keys() - {name}, f"The role {name}")
+        role = type(name, (_load(role.base),), {"default_extensions": tuple(role.extensions)})
+    if not (isinstance(role, type) and issubclass(role, Role)):
+        raise NetmusterError(f"Cannot load {name}: an entry of {GROUP} must be a subclass of Role, or a Variant.")
+    return role

@@ -29,7 +29,7 @@ def explain(
         _row(each, [f"here since {each['since']}, as {each['reason']}", *each["problems"]]) for each in it["placements"]
     ]
     others = [
-        _row(each, [f"refused: {why}" for why in each["refusals"]] or ["eligible"]) for each in it["other_agents"]
+        _row(each, [f"refused: {why}" for why in each["refusals"]] or ["could take it"]) for each in it["other_agents"]
     ]
     if here or others:
         print()

@@ -1,1 +1,43 @@
-"""The public API for packages that extend the server or the host agent."""
+"""The public API. What an agent extension needs is here; a service plugin's is in `netmuster.extensions.server`."""
+
+from netmuster.extensions.agent.api import Connection, L2AgentExtensionAPI, L3AgentExtensionAPI
+from netmuster.extensions.agent.extension import (
+    AgentExtension,
+    Context,
+    Data,
+    L2AgentExtension,
+    L3AgentExtension,
+    consumes,
+)
+from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager, L3AgentExtensionManager
+from netmuster.extensions.agent.role import NamespaceRole, Role, Variant
+from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
+from netmuster.model.link import Status
+from netmuster.model.sections import Section
+from netmuster.model.settings import Settings
+from netmuster.model.wanted import Tracked, Value
+
+__all__ = [
+    "AgentExtension",
+    "AgentExtensionManager",
+    "Connection",
+    "Context",
+    "Data",
+    "L2AgentExtension",
+    "L2AgentExtensionAPI",
+    "L2AgentExtensionManager",
+    "L3AgentExtension",
+    "L3AgentExtensionAPI",
+    "L3AgentExtensionManager",
+    "NamespaceRole",
+    "PortInfo",
+    "Role",
+    "RouterInfo",
+    "Section",
+    "Settings",
+    "Status",
+    "Tracked",
+    "Value",
+    "Variant",
+    "consumes",
+]

@@ -17,8 +17,9 @@ from netmuster.extensions.agent.role import Role
 from netmuster.lab.layout import PUBLIC
 from netmuster.model.errors import NetmusterError
 from netmuster.model.join_token import JoinToken
-from netmuster.model.link import Delta, HostInterface, Snapshot
+from netmuster.model.link import Delta, HostInterface, Snapshot, Status
 from netmuster.model.settings import Settings
+from netmuster.model.wanted import Tracked
 
 _FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
 _NIC = "sim0"
@@ -55,10 +56,13 @@ class SimulatedHost:
             for spec in stage.specs.values()
             for status in stage.builder.statuses(spec)
         )
-        return self.host.report(self.interfaces, applied)
+        consumed = (value for type in self.host.subscribed for value in self.host.wanted.all(type).values())
+        handled = (Status(it.kind, it.id, it.epoch, "ACTIVE") for it in consumed if isinstance(it, Tracked))
+        return self.host.report(self.interfaces, [*applied, *handled])
 
     def _take(self, update: Snapshot | Delta) -> None:
         self.host.take([update])
+        self.host.plan()
         self.link.report(self.report())
 
 

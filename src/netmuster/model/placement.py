@@ -1,5 +1,6 @@
 """What the scheduler knows of agents and of the work that it places."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -16,6 +17,7 @@ class Candidate:
     member: bool
     physical_networks: frozenset[str]
     load: int
+    extensions: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,3 +26,5 @@ class Needs:
 
     physical_networks: frozenset[str] = frozenset()
     zones: frozenset[str] = frozenset()  # Empty: any zone.
+    extensions: frozenset[str] = frozenset()
+    rules: tuple[Callable[[Candidate], str | None], ...] = ()  # The plugins' own. Each gives its reason to refuse.

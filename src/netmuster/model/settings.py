@@ -2,20 +2,26 @@
 
 import re
 import socket
+from collections.abc import Mapping
 from ipaddress import IPv4Address
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, IPvAnyAddress, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyAddress,
+    PrivateAttr,
+    model_validator,
+)
 
+from netmuster.model.sections import CommaSeparated, Line, S, Section, read_section
 from netmuster.model.wanted import TunnelProtocol
 
 LAST_VLAN = 4094
-
-
-def _split(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    return tuple(item.strip() for item in value.split(",") if item.strip())
+TUNNELLED = "rp_tunnelled"  # Stands for the tunnels where a device is named.
 
 
 def _mappings(value: object) -> object:
@@ -30,6 +36,22 @@ def _mappings(value: object) -> object:
             raise ValueError("each physical network and each device may be named once")
         mappings[match[1]] = match[2]
     return mappings
+
+
+def _by_name(form: str, *keys: str) -> BeforeValidator:
+    """Reads NAME:VALUE items, separated by commas. With `keys`, each name has that many values."""
+
+    def read(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        items = [[part.strip() for part in item.split(":")] for item in value.split(",") if item.strip()]
+        if any(len(parts) != 1 + (len(keys) or 1) for parts in items) or len({it[0] for it in items}) < len(items):
+            raise ValueError(f"expected {form} items, separated by commas, with each name once")
+        if not keys:
+            return dict(items)
+        return {name: {key: it for key, it in zip(keys, values, strict=True) if it} for name, *values in items}
+
+    return BeforeValidator(read)
 
 
 def _segment_range(text: str) -> str:
@@ -47,18 +69,9 @@ def _vlan_range(text: str) -> str:
 
 
 Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-CommaSeparated = BeforeValidator(_split)
 Mappings = Annotated[dict[str, str], BeforeValidator(_mappings)]
 Seconds = Annotated[float, Field(gt=0, le=10**8)]
 Label = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f]*$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @classmethod
-    def lists(cls) -> set[str]:
-        return {key for key, field in cls.model_fields.items() if CommaSeparated in field.metadata}
 
 
 class Default(Section):
@@ -107,11 +120,40 @@ class VlanSegments(Section):
 class Agent(Section):
     availability_zone: Label = "nova"
     report_interval: Seconds | None = None
+    extensions: Annotated[tuple[str, ...] | None, CommaSeparated] = None
+
+
+class Bandwidth(BaseModel):
+    egress: int | None = Field(default=None, ge=0, lt=2**31)
+    ingress: int | None = Field(default=None, ge=0, lt=2**31)
+
+
+class InventoryDefaults(BaseModel, extra="forbid"):
+    allocation_ratio: float = Field(default=1.0, gt=0, le=10**6)
+    min_unit: int = Field(default=1, ge=1, lt=2**31)
+    max_unit: int | None = Field(default=None, ge=1, lt=2**31)
+    step_size: int = Field(default=1, ge=1, lt=2**31)
+    reserved: int = Field(default=0, ge=0, lt=2**31)
 
 
 class LinuxBridge(Section):
     physical_interface_mappings: Mappings = Field(default_factory=dict)
     bridge_mappings: Mappings = Field(default_factory=dict)
+    resource_provider_bandwidths: Annotated[
+        dict[str, Bandwidth], _by_name("DEVICE:EGRESS:INGRESS", "egress", "ingress")
+    ] = Field(default_factory=dict)
+    resource_provider_hypervisors: Annotated[dict[str, Label], _by_name("DEVICE:NAME")] = Field(default_factory=dict)
+    resource_provider_inventory_defaults: Annotated[InventoryDefaults, _by_name("KEY:VALUE")] = InventoryDefaults()
+
+    @model_validator(mode="after")
+    def _offer_only_what_is_mapped(self) -> Self:
+        mapped = {TUNNELLED, *self.physical_interface_mappings.values(), *self.bridge_mappings.values()}
+        if unmapped := self.resource_provider_bandwidths.keys() - mapped:
+            raise ValueError(
+                f"resource_provider_bandwidths names {min(unmapped)}, which is in no mapping. "
+                f"Choose from {', '.join(sorted(mapped))}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _map_each_network_once(self) -> Self:
@@ -128,13 +170,71 @@ class Vxlan(Section):
     local_ip: IPv4Address | None = None
 
 
+class ServiceAccount(Section):
+    """How to call another OpenStack service. Any further key is an option of the keystoneauth plugin."""
+
+    model_config = ConfigDict(extra="allow")
+
+    auth_type: str | None = None
+    cafile: str | None = None
+    certfile: str | None = None
+    keyfile: str | None = None
+    insecure: bool = False
+    timeout: Seconds = 10
+    region_name: str | None = None
+
+
+class Placement(ServiceAccount):
+    valid_interfaces: Annotated[tuple[str, ...], CommaSeparated] = ("internal", "public")
+    endpoint_override: str | None = None
+    create_root_provider: bool = False
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.auth_type or self.model_extra)
+
+
+class Notifications(Section):
+    """Part of the section of each plugin that publishes objects."""
+
+    notification_drivers: Annotated[tuple[str, ...], CommaSeparated, Field(min_length=1)] = ("message_queue",)
+
+
 class Settings(Section):
+    _lines: dict[tuple[str, str], Line] = PrivateAttr(default_factory=dict)
+    _read: set[tuple[str, str]] = PrivateAttr(default_factory=set)
+
     default: Default = Field(default_factory=Default)
     database: Database = Field(default_factory=Database)
     midonet: Midonet = Field(default_factory=Midonet)
+    placement: Placement = Field(default_factory=Placement)
     token: Token = Field(default_factory=Token)
     ml2_type_vxlan: VxlanSegments = Field(default_factory=VxlanSegments)
     ml2_type_vlan: VlanSegments = Field(default_factory=VlanSegments)
     agent: Agent = Field(default_factory=Agent)
     linux_bridge: LinuxBridge = Field(default_factory=LinuxBridge)
     vxlan: Vxlan = Field(default_factory=Vxlan)
+
+    @classmethod
+    def from_lines(cls, lines: Mapping[tuple[str, str], Line]) -> Self:
+        """By section, in lower case, and key."""
+        blank = cls()
+        blank._lines = dict(lines)
+        schemas = {name: cast(type[Section], field.annotation) for name, field in cls.model_fields.items()}
+        sections = {name: blank.section(name, schema) for name, schema in schemas.items()}
+        return blank.model_copy(update=sections)
+
+    def section(self, name: str, schema: type[S]) -> S:
+        """A plugin's or an extension's own section. A bad value raises, naming its file and key."""
+        given = {
+            key: line for (section, key), line in self._lines.items() if section == name.lower() and schema.takes(key)
+        }
+        self._read.update((name.lower(), key) for key in given)
+        return read_section(schema, given)
+
+    def origin(self, section: str, key: str) -> str:
+        """For an error message: the setting, with the file that it came from."""
+        return str(self._lines.get((section.lower(), key), f"[{section}] {key}"))
+
+    def unread(self) -> list[Line]:
+        return [line for place, line in self._lines.items() if place not in self._read]

@@ -4,43 +4,32 @@ import configparser
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
-
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from netmuster.model.errors import NetmusterError
-from netmuster.model.settings import Section, Settings
+from netmuster.model.sections import Line
+from netmuster.model.settings import Settings
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class _Line:
-    path: Path
-    section: str
-    key: str
-    value: str
-
-    def __str__(self) -> str:
-        return f"{self.path}: [{self.section}] {self.key}"
+_SPELLINGS = {
+    ("agent", "extension_drivers"): ("agent", "extensions"),
+    ("default", "extension_drivers"): ("agent", "extensions"),
+    ("default", "extensions"): ("agent", "extensions"),
+}
 
 
 def load_settings(paths: Sequence[Path]) -> Settings:
-    lines = {(line.section.lower(), line.key): line for path in paths for line in _read(path)}
-    sections = {}
-    for name, field in Settings.model_fields.items():
-        schema = cast(type[Section], field.annotation)
-        given = {key: lines.pop((name, key)) for key in schema.model_fields if (name, key) in lines}
-        sections[name] = _validate(schema, given)
-    for line in lines.values():
-        log.warning("%s is not a netmuster setting, and is ignored.", line)
-    return Settings.model_validate(sections)
+    lines = (((line.section.lower(), line.key), line) for path in paths for line in _read(path))
+    return Settings.from_lines({_SPELLINGS.get(place, place): line for place, line in lines})
 
 
-def _read(path: Path) -> Iterator[_Line]:
+def warn_of_unread(settings: Settings) -> None:
+    """Once the plugins or extensions have read their own sections."""
+    for line in settings.unread():
+        log.warning("%s is not a setting of anything that is loaded here, and is ignored.", line)
+
+
+def _read(path: Path) -> Iterator[Line]:
     # With no default section, [DEFAULT] is a section like any other, and does not leak into the rest.
     parser = configparser.ConfigParser(
         inline_comment_prefixes=("#", ";"), interpolation=None, strict=False, default_section=""
@@ -55,7 +44,7 @@ def _read(path: Path) -> Iterator[_Line]:
         raise NetmusterError(f"Expected [section] and key = value lines. {' '.join(str(error).split())}") from None
     for section in parser.sections():
         for key, value in parser.items(section):
-            yield _Line(path, section, key, re.sub(r"""^(["'])(.*)\1$""", r"\2", value))
+            yield Line(path, section, key, re.sub(r"""^(["'])(.*)\1$""", r"\2", value))
 
 
 def _tidied(text: str) -> Iterator[str]:
@@ -64,23 +53,3 @@ def _tidied(text: str) -> Iterator[str]:
     for line in map(str.strip, text.splitlines()):
         header = re.match(r"\[\s*(.+?)\s*\]", line)
         yield f"[{spellings.setdefault(header[1].lower(), header[1])}]" if header else line
-
-
-def _validate(schema: type[Section], given: dict[str, _Line]) -> Section:
-    # An empty value is an empty list where the setting is a list, and the default anywhere else.
-    values = {key: line.value for key, line in given.items() if line.value or key in schema.lists()}
-    try:
-        return schema.model_validate(values)
-    except ValidationError as error:
-        raise NetmusterError(_explain(error.errors()[0], schema, given)) from None
-
-
-def _explain(fault: ErrorDetails, schema: type[Section], given: dict[str, _Line]) -> str:
-    reason = fault["msg"].removeprefix("Value error, ")
-    if not fault["loc"]:
-        files = ", ".join(sorted({str(line.path) for line in given.values()}))
-        return f"{files}: {reason}."
-    line = given[str(fault["loc"][0])]
-    if form := schema.model_fields[line.key].description:
-        return f"{line} must have the form {form}."  # Not echoed, since such a value may hold a password.
-    return f"{line} = {line.value!r} is not allowed: {reason}."

@@ -1,6 +1,7 @@
 """A host's copy of its wanted state."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from msgspec import json
@@ -11,10 +12,19 @@ from netmuster.model.wanted import Value
 V = TypeVar("V", bound=Value)
 
 
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Why the host keeps a port shut."""
+
+    reason: str
+    is_failure: bool
+
+
 class WantedState:
     def __init__(self, host_id: str, types: Iterable[type[Value]]) -> None:
         self.host_id = host_id
         self.revision: Revision | None = None  # None means "not known yet", which is not the same as "nothing".
+        self.holds: Mapping[str, Hold] = {}  # By port. The one part that the host itself decides.
         self._types = {each.kind: each for each in types}
         self._values: dict[str, dict[str, Any]] = {kind: {} for kind in self._types}
 

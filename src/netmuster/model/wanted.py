@@ -20,6 +20,12 @@ class Value(Struct, frozen=True):
     id: str
 
 
+class Tracked(Value, frozen=True):
+    """One whose host reports on it, under its kind and id, as soon as the extensions that consume it have."""
+
+    epoch: int
+
+
 class TunnelZone(Value, frozen=True):
     kind = "tunnel_zone"
     protocol: TunnelProtocol
@@ -90,6 +96,7 @@ class Port(Value, frozen=True):
     device_owner: str
     work_id: str | None  # The network, router or pool that it serves; None for a guest's port.
     epoch: int
+    requires: tuple[str, ...] = ()  # It stays shut until these extensions have succeeded for it.
 
 
 class Endpoint(Value, frozen=True):

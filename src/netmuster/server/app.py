@@ -1,6 +1,5 @@
 """Puts a server together, and runs it."""
 
-import asyncio
 import logging
 import secrets
 import time
@@ -20,6 +19,7 @@ from netmuster.model import link
 from netmuster.model.files import exclusive, write_private
 from netmuster.model.join_token import fingerprint
 from netmuster.model.settings import Settings
+from netmuster.model.settings_file import warn_of_unread
 from netmuster.server import plugins, tls
 from netmuster.server.addresses import Addresses
 from netmuster.server.api.dispatch import Dispatcher
@@ -35,7 +35,9 @@ from netmuster.server.identity.directory import directory_routes
 from netmuster.server.identity.first_start import provide_clouds_file
 from netmuster.server.identity.login import Login
 from netmuster.server.identity.tokens import Tokens
-from netmuster.server.loops import repeat
+from netmuster.server.loops import in_background, repeat
+from netmuster.server.placement.client import PlacementClient
+from netmuster.server.placement.sync import PlacementSync, placement_plugin
 from netmuster.server.resources.hosts import Hosts
 from netmuster.server.resources.join_tokens import JoinTokens
 from netmuster.server.resources.memberships import apply_tunnel_protocol
@@ -60,6 +62,11 @@ async def running(
     settings: Settings, state_dir: Path, addresses: Addresses, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Server]:
     services = [network_plugin(), router_plugin(), *plugins.optional_plugins(settings)]
+    placement = None
+    if settings.placement.is_set:
+        placement = PlacementClient(settings.placement, settings.origin("placement", "auth_type"))
+        services.append(placement_plugin())
+    warn_of_unread(settings)
     async with AsyncExitStack() as stack:
         stack.enter_context(exclusive(state_dir, "server"))
         engine = open_sqlite(
@@ -73,17 +80,20 @@ async def running(
 
         feed = Feed()
         loaded = [fleet_plugin(Hosts(feed.progress), JoinTokens(addresses.for_hosts, fingerprint(ca))), *services]
-        scheduler = Scheduler(work for plugin in loaded for work in plugin.work)
+        scheduler = Scheduler(loaded)
         database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
         stack.callback(database.close)
 
         ca_file, certificate = state_dir / "ca.pem", state_dir / "server.pem"
         write_private(ca_file, ca.encode())
         write_private(certificate, tls.new_server_certificate(authority, addresses.certified_names))
-        await database.write(partial(_prepare, state_dir / "clouds.yaml", addresses.for_clients, ca_file))
+        await database.write(partial(_prepare, state_dir / "clouds.yaml", addresses.for_clients, ca_file, loaded))
 
         routes = _routes(loaded, scheduler, tokens, ca)
         links = await stack.enter_async_context(_cluster(settings, database, feed, scheduler, loaded))
+        if placement:
+            syncing = repeat("Placement sync", PlacementSync(database, placement).cycle, 0.25)
+            await stack.enter_async_context(in_background(syncing))
         application = _application(Dispatcher(routes, database, tokens, addresses.advertised), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificate))
         log.info("Serving on %s. Credentials are in %s.", ", ".join(addresses.own), state_dir / "clouds.yaml")
@@ -99,10 +109,13 @@ def _secret(engine: Engine, name: str, make: Callable[[], bytes]) -> bytes:
         return value
 
 
-def _prepare(clouds_file: Path, url: str, ca_file: Path, tx: Transaction) -> None:
+def _prepare(clouds_file: Path, url: str, ca_file: Path, loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
     journal.create_once(tx)
     apply_tunnel_protocol(tx)
     provide_clouds_file(tx, clouds_file, url, ca_file)
+    for plugin in loaded:
+        if plugin.on_start:
+            plugin.on_start(tx)
 
 
 def _routes(loaded: Sequence[ServicePlugin], scheduler: Scheduler, tokens: Tokens, ca: str) -> list[Route]:
@@ -130,19 +143,15 @@ async def _cluster(
     await database.write(backlog.review)
     await tail()
     await liveness.expect_hosts()
-    loops = asyncio.gather(
+    async with in_background(
         repeat("journal's tail", tail, 1, database.journal_grew),
         repeat("journal's consumer", consume, 0.25),
         repeat("inbox", inbox.cycle, 1, inbox.filled),
         repeat("liveness sweep", liveness.sweep, SWEEP_SECONDS),
         repeat("heartbeat flush", liveness.flush_beats, settings.default.report_interval),
         repeat("scheduler's backlog", backlog.cycle, 0.1),
-    )
-    try:
+    ):
         yield Links(database, feed, presence, inbox, settings.default)
-    finally:
-        loops.cancel()
-        await asyncio.gather(loops, return_exceptions=True)
 
 
 def _application(api: Dispatcher, links: Links) -> ASGIApp:

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 
 log = logging.getLogger(__name__)
 
@@ -28,3 +28,13 @@ async def repeat(
             if is_failing:
                 log.info("The %s works again.", name)
             is_failing = False
+
+
+@asynccontextmanager
+async def in_background(*loops: Awaitable[None]) -> AsyncIterator[None]:
+    running = asyncio.gather(*loops)
+    try:
+        yield
+    finally:
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint
 
+from netmuster.extensions.loading import built_in, check_installed, installed
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, Watcher
 from netmuster.extensions.server.routes import Route
@@ -17,18 +18,27 @@ from netmuster.server.scheduling.scheduler import Scheduler
 
 GROUP = "netmuster.service_plugins"
 _ALWAYS_ON = {"router"}
+_ALIASES = {"fwaas_v2": "firewall", "firewall_v2": "firewall"}
 
 
 def optional_plugins(settings: Settings) -> list[ServicePlugin]:
     """Those that `service_plugins` names. Without that setting, every built-in one."""
-    installed = {entry.name: entry for entry in entry_points(group=GROUP)}
-    names = settings.default.service_plugins
-    if names is None:
-        names = tuple(name for name, entry in installed.items() if entry.module.startswith("netmuster."))
-    if unknown := sorted(set(names) - installed.keys() - _ALWAYS_ON):
-        choices = ", ".join(sorted(installed.keys() | _ALWAYS_ON))
-        raise NetmusterError(f"[DEFAULT] service_plugins names {', '.join(unknown)}. Those installed are: {choices}.")
-    return [installed[name].load()(settings) for name in dict.fromkeys(names) if name not in _ALWAYS_ON]
+    entries, named = installed(GROUP), settings.default.service_plugins
+    names = built_in(entries) if named is None else [_ALIASES.get(name, name) for name in named]
+    check_installed(names, entries.keys() | _ALWAYS_ON, settings.origin("DEFAULT", "service_plugins"))
+    return [_load(entries[name], settings) for name in dict.fromkeys(names) if name not in _ALWAYS_ON]
+
+
+def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
+    try:
+        plugin = entry.load()(settings)
+    except NetmusterError:
+        raise
+    except Exception as error:
+        raise NetmusterError(f"Cannot load {entry.name} from {entry.value}: {error!r}.") from error
+    if not isinstance(plugin, ServicePlugin):
+        raise NetmusterError(f"Cannot load {entry.name}: an entry of {GROUP} must return a ServicePlugin.")
+    return plugin
 
 
 def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> Registry:
@@ -36,7 +46,12 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     watchers: dict[str, list[Watcher]] = {}
     for table, watcher in [*(each for plugin in plugins for each in plugin.watchers), *scheduler.watchers(collections)]:
         watchers.setdefault(table, []).append(watcher)
-    return Registry(settings, scheduler, {each.name: each for each in collections}, watchers)
+    by_name = {each.name: each for each in collections}
+    if clashes := [each.name for each in collections if by_name[each.name] is not each]:
+        raise NetmusterError(f"Two service plugins both have a collection named {clashes[0]}. Load only one.")
+    for fields in (each for plugin in plugins for each in plugin.fields):
+        by_name[fields.resource].extend(fields)
+    return Registry(settings, scheduler, by_name, watchers)
 
 
 def network_routes(plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> list[Route]:

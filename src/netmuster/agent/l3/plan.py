@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
+from typing import Any
 
 from netmuster.extensions.agent.machine import Attachment, Interface
+from netmuster.extensions.agent.subjects import port_data
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Port, Router, StaticRoute
+from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Port, Router
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,34 @@ class RouterPlan:
         own = self.gateway.attachment.port.fixed_ips if self.gateway else ()
         return next((ip.ip_address for ip in own if ":" not in ip.ip_address), None)
 
+    def reaches(self, address: str) -> bool:
+        return any(each.attachment.is_up and _is_on(address, each.attachment) for each in self.internal)
+
+    def data(self) -> dict[str, Any]:
+        """As extensions get it, under Neutron's keys."""
+        router = self.router
+        return {
+            "id": router.id,
+            "name": router.name,
+            "project_id": router.project_id,
+            "tenant_id": router.project_id,
+            "admin_state_up": router.up,
+            "enable_snat": router.snat,
+            "routes": [{"destination": route.destination, "nexthop": route.nexthop} for route in router.routes],
+            "ha_state": "primary",
+            "gw_port": self.gateway and port_data(self.gateway.attachment, self.gateway.name),
+            "_interfaces": [port_data(each.attachment, each.name) for each in self.internal],
+            "_floatingips": [
+                {
+                    "id": it.id,
+                    "floating_ip_address": it.address,
+                    "fixed_ip_address": it.fixed_address,
+                    "port_id": it.port_id,
+                }
+                for it in self.floating_ips
+            ],
+        }
+
 
 def plan_routers(wanted: WantedState) -> dict[str, RouterPlan]:
     ports, floating_ips = defaultdict[str | None, list[Port]](list), defaultdict[str, list[FloatingIp]](list)
@@ -41,7 +71,7 @@ def _plan(router: Router, ports: list[Port], floating_ips: list[FloatingIp], wan
     gateway, internal = None, []
     for port in ports:
         attachment = Attachment.of(port, wanted)
-        routes = [route for route in router.routes if _leads_through(route, attachment)]
+        routes = [route for route in router.routes if _is_on(route.nexthop, attachment)]
         if port.device_owner == GATEWAY_OWNER:
             overridden = {route.destination for route in router.routes}
             routes += [route for route in attachment.default_routes() if route.destination not in overridden]
@@ -51,5 +81,5 @@ def _plan(router: Router, ports: list[Port], floating_ips: list[FloatingIp], wan
     return RouterPlan(router, gateway, internal, floating_ips)
 
 
-def _leads_through(route: StaticRoute, attachment: Attachment) -> bool:
-    return any(ip_address(route.nexthop) in ip_network(subnet.cidr) for subnet in attachment.subnets.values())
+def _is_on(address: str, attachment: Attachment) -> bool:
+    return any(ip_address(address) in ip_network(subnet.cidr) for subnet in attachment.subnets.values())

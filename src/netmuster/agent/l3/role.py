@@ -10,7 +10,9 @@ from netmuster.agent.l3 import advertisements, nat
 from netmuster.agent.l3.plan import RouterPlan, plan_routers
 from netmuster.agent.linux.programs import ProgramFailed
 from netmuster.extensions.agent.machine import Namespace
+from netmuster.extensions.agent.manager import L3AgentExtensionManager
 from netmuster.extensions.agent.role import NamespaceRole
+from netmuster.extensions.agent.subjects import RouterInfo
 from netmuster.model.agents import L3_AGENT
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
@@ -34,12 +36,14 @@ class L3Role(NamespaceRole[RouterPlan]):
     consumes = (Router, FloatingIp)
     programs = ("conntrack", "dnsmasq")
     prefix = "qrouter-"
+    extension_manager = L3AgentExtensionManager
 
     def plan(self, wanted: WantedState) -> Mapping[str, RouterPlan]:
         return plan_routers(wanted)
 
     def ensure(self, id: str, spec: RouterPlan) -> None:
         namespace = self.machine.namespace(self.prefix + id)
+        namespace.keep_only([f"inet {name}" for name in (self.extensions.loaded if self.extensions else ())])
         namespace.build(spec.interfaces, _SYSCTLS if spec.router.up else _SYSCTLS | _SILENT, nat.rules(spec))
         _forget_stale_connections(namespace, nat.translations(spec))
 
@@ -56,6 +60,17 @@ class L3Role(NamespaceRole[RouterPlan]):
             advertisements.configuration(spec) and namespace.daemon("dnsmasq").pid is None
         )
 
+    def describe(self, id: str, spec: RouterPlan) -> RouterInfo:
+        namespace = self.machine.namespace(self.prefix + id)
+        return RouterInfo(spec.data(), namespace.incarnation, namespace)
+
+    def removable(self, ids: set[str]) -> set[str]:
+        if self.extensions is None:
+            return ids
+        self.machine.silence(self.prefix + id for id in ids)  # Its successor must not have to wait for an extension.
+        self.extensions.release([RouterInfo({"id": id}, None, self.machine.namespace(self.prefix + id)) for id in ids])
+        return ids - self.extensions.in_use(ids)
+
     def statuses(self, spec: RouterPlan) -> Iterator[Status]:
         router = spec.router
         yield Status(
@@ -67,10 +82,9 @@ class L3Role(NamespaceRole[RouterPlan]):
         )
         yield from (each.attachment.status for each in spec.interfaces)
         is_reachable = router.up and spec.gateway is not None and spec.gateway.attachment.is_up
-        yield from (
-            Status("floatingip", each.id, each.epoch, "ACTIVE" if is_reachable else "DOWN")
-            for each in spec.floating_ips
-        )
+        for each in spec.floating_ips:
+            is_active = is_reachable and spec.reaches(each.fixed_address)
+            yield Status("floatingip", each.id, each.epoch, "ACTIVE" if is_active else "DOWN")
 
     def configurations(self, specs: Mapping[str, RouterPlan]) -> dict[str, Any]:
         return {

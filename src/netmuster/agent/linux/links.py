@@ -22,6 +22,7 @@ _GRE_FALLBACKS = ("gre0", "gretap0", "erspan0")  # The driver puts these in ever
 @dataclass(frozen=True, slots=True)
 class Link:
     name: str
+    index: int
     kind: str
     mac: str
     mtu: int
@@ -63,6 +64,7 @@ class _Shown(msgspec.Struct):
     """A device as `ip` prints it. Decoding only these keys is what keeps a thousand devices quick."""
 
     ifname: str
+    ifindex: int
     mtu: int
     flags: list[str]
     addr_info: list[_Address]
@@ -82,6 +84,7 @@ def parse_links(output: str) -> dict[str, Link]:
     return {
         shown.ifname: Link(
             name=shown.ifname,
+            index=shown.ifindex,
             kind=shown.linkinfo.info_kind,
             mac=shown.address,
             mtu=shown.mtu,

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from netmuster.agent.linux import daemons, netns, programs
 from netmuster.agent.linux.bridges import Bridges
-from netmuster.agent.linux.links import Links
+from netmuster.agent.linux.links import Link, Links
 from netmuster.agent.linux.namespace import LinuxNamespace
+from netmuster.agent.linux.nft import Tables
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 
@@ -25,6 +26,7 @@ def require_privileges() -> None:
 class LinuxMachine:
     def __init__(self, settings: Settings) -> None:
         self.links = Links()
+        self.tables = Tables()
         self.bridges = Bridges(settings.linux_bridge)
         self._namespaces: dict[str, LinuxNamespace] = {}
 
@@ -40,13 +42,25 @@ class LinuxMachine:
     def namespaces(self, prefix: str) -> set[str]:
         return {folder.name.removeprefix(prefix) for folder in FOLDERS.glob(f"{prefix}*")}
 
+    def run(self, *command: str, input: str | None = None) -> str:
+        return programs.run(*command, input=input)
+
+    def keep_table(self, name: str, body: str | None) -> None:
+        self.tables.keep({name: body})
+
+    def silence(self, names: Iterable[str]) -> None:
+        programs.batch("ip", [f"link set dev {link.name} down" for link in self._host_sides(set(names)) if link.is_up])
+
     def destroy(self, names: Iterable[str]) -> None:
         names = set(names)
         # Left to the kernel, these would go some time after their namespace, and go on answering until then.
-        self.links.delete([link.name for link in self.links.all.values() if link.is_ours and link.alias in names])
+        self.links.delete([link.name for link in self._host_sides(names)])
         for name in names:
             daemons.stop_all(FOLDERS / name)
         programs.batch("ip", [f"netns del {name}" for name in names if (netns.NAMESPACES / name).exists()])
         for name in names:
             self._namespaces.pop(name, None)
             shutil.rmtree(FOLDERS / name)
+
+    def _host_sides(self, names: set[str]) -> list[Link]:
+        return [link for link in self.links.all.values() if link.is_ours and link.alias in names]

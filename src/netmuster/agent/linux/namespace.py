@@ -1,6 +1,8 @@
 """A service's network namespace: its interfaces, addresses, routes, rules and files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from ipaddress import ip_address, ip_interface
 from pathlib import Path
 from types import MappingProxyType
@@ -19,7 +21,8 @@ _ROUTE_OWNER = "proto static"
 _METRIC = (
     "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, and does not replace it.
 )
-_HAS_RULES = "has-rules"
+_TABLES_FILE = "tables.json"
+_OWN_TABLE = "inet netmuster"
 _SYSCTLS = {
     "ipv4/conf/all/promote_secondaries": "1",
     "ipv4/conf/all/arp_notify": "1",
@@ -45,7 +48,11 @@ class LinuxNamespace:
         self.folder = folder
         self._links = links
         self._bridges = bridges
-        self._tables: Tables | None = None
+        self.incarnation = 0
+        self._tables = Tables()
+        with suppress(FileNotFoundError):
+            self._tables = Tables(msgspec.json.decode((folder / _TABLES_FILE).read_bytes(), type=dict[str, str]))
+        self._recording = threading.Lock()
         self._interfaces: Sequence[Interface] = ()
 
     def build(
@@ -59,7 +66,7 @@ class LinuxNamespace:
         self.folder.chmod(0o755)
         is_new = not netns.exists(self.name)
         if is_new:
-            self._tables = None
+            self._tables, self.incarnation = Tables(self._tables.kept), self.incarnation + 1
         programs.batch("ip", list(self._host_side(interfaces, is_new)))
         disable_ipv6(*map(host_side_name, interfaces))
         with netns.inside(self.name):
@@ -71,10 +78,7 @@ class LinuxNamespace:
             }
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
             # Before any address, so that no packet passes unfiltered or untranslated.
-            if rules is not None or (self.folder / _HAS_RULES).exists():
-                (self.folder / _HAS_RULES).touch()
-                self._tables = self._tables or Tables()
-                self._tables.load({"inet netmuster": rules or ""})
+            self._keep({_OWN_TABLE: rules})
             links, routes = ({}, set[str]()) if is_new else _read_inside()
             programs.batch("ip", list(_inside(interfaces, links, routes)))
 
@@ -87,7 +91,16 @@ class LinuxNamespace:
         if not netns.exists(self.name):
             return False
         with netns.inside(self.name):
-            return self._tables is None or self._tables.are_intact()
+            return self._tables.are_intact()
+
+    def keep_table(self, name: str, body: str | None) -> None:
+        with netns.inside(self.name):
+            self._keep({name: body})
+
+    def keep_only(self, names: Collection[str]) -> None:
+        if netns.exists(self.name):
+            for name in self._tables.kept.keys() - {_OWN_TABLE, *names}:
+                self.keep_table(name, None)
 
     def run(self, *command: str, input: str | None = None) -> str:
         with netns.inside(self.name):
@@ -106,6 +119,12 @@ class LinuxNamespace:
 
     def daemon(self, name: str) -> PidFileDaemon:
         return PidFileDaemon(self.folder / f"{name}.pid")
+
+    def _keep(self, tables: Mapping[str, str | None]) -> None:
+        """On record, so that the next run can restore an extension's table before that extension has started."""
+        with self._recording:
+            self._tables.keep({name: it for name, it in tables.items() if it is not None or name in self._tables.kept})
+            self.write(_TABLES_FILE, msgspec.json.encode(self._tables.kept).decode())
 
     def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
         settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}

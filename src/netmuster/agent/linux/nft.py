@@ -2,7 +2,8 @@
 
 import socket
 import struct
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Mapping
 
 from netmuster.agent.linux.programs import run
 
@@ -11,31 +12,32 @@ _GET_GENERATION = struct.pack("=IHHIIBBH", 20, 10 << 8 | 16, 1, 0, 0, 0, 0, 0)
 
 
 class Tables:
-    """All calls act on the calling thread's network namespace."""
+    """Those of one network namespace, which the calling thread must be in. Two of these would undo each other."""
 
-    def __init__(self) -> None:
-        self._loaded: Mapping[str, str] = {}
+    def __init__(self, kept: Mapping[str, str] | None = None) -> None:
+        self.kept = dict(kept or {})
         self._generation: int | None = None
+        self._lock = threading.Lock()
 
-    def load(self, tables: Mapping[str, str]) -> None:
-        """Replace tables in one transaction. They are given as {"FAMILY NAME": body}."""
-        if tables == self._loaded and self.are_intact():
-            return
-        self._generation = None
-        # Declared first, so that the deletion cannot fail.
-        script = "".join(
-            f"table {name}\ndelete table {name}\ntable {name} {{\n{body}\n}}\n" for name, body in tables.items()
-        )
-        expected = _generation() + 1
-        run("nft", "--file", "-", input=script)
-        self._loaded, self._generation = tables, expected
+    def keep(self, tables: Mapping[str, str | None]) -> None:
+        """Replace tables, given as {"FAMILY NAME": body}, in one transaction. It also restores the others."""
+        with self._lock:
+            changed = {name: body for name, body in tables.items() if body is None or body != self.kept.get(name)}
+            if self._generation != (generation := _generation()):
+                changed = self.kept | changed
+            if changed:
+                # Declared first, so that the deletion cannot fail.
+                script = "".join(
+                    f"table {name}\ndelete table {name}\n" + ("" if body is None else f"table {name} {{\n{body}\n}}\n")
+                    for name, body in changed.items()
+                )
+                run("nft", "--file", "-", input=script)
+                self._generation = generation + 1
+                self.kept = {name: body for name, body in (self.kept | changed).items() if body is not None}
 
     def are_intact(self) -> bool:
-        return self._generation == _generation()
-
-
-def remove(names: Iterable[str]) -> None:
-    run("nft", "--file", "-", input="".join(f"table {name}\ndelete table {name}\n" for name in names))
+        with self._lock:
+            return not self.kept or self._generation == _generation()
 
 
 def _generation() -> int:

@@ -19,6 +19,7 @@ _PACKAGES = {
     "nsenter": "util-linux",
     "ping": "iputils-ping",
     "setsid": "util-linux",
+    "tc": "iproute2",
     "unshare": "util-linux",
 }
 

@@ -19,7 +19,7 @@ def device_name(segment: Segment, peer: str) -> str:
 def devices(segment: Segment, source: str | None) -> Iterator[Device]:
     local = f" local {source}" if source else ""
     for peer, protocol in sorted(segment.sends.items()):
-        type = f"type gretap key {segment.network.segment}{local} remote {peer} ttl 64"
+        type = f"type gretap key {segment.network.segment}{local} remote {peer} ttl 64 tos inherit"
         yield Device(device_name(segment, peer), type, f"{TUNNEL_FLAGS} {_flooding(protocol == 'gre')}")
 
 

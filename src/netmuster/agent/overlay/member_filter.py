@@ -12,7 +12,6 @@ from netmuster.extensions.agent.role import Builder
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
 
-TABLES = ("inet netmuster", "bridge netmuster")
 _ID = "of this host"
 
 
@@ -25,9 +24,9 @@ class Rules:
 class MemberFilter(Builder[Rules]):
     noun = "member filter"
 
-    def __init__(self, mappings: LinuxBridge) -> None:
+    def __init__(self, mappings: LinuxBridge, tables: Tables) -> None:
         self._interfaces = mappings.physical_interface_mappings
-        self._tables = Tables()
+        self._tables = tables
         self.is_loaded = False
 
     def plan(self, wanted: WantedState) -> Mapping[str, Rules]:
@@ -42,7 +41,7 @@ class MemberFilter(Builder[Rules]):
 
     def ensure(self, id: str, spec: Rules) -> None:
         self.is_loaded = False
-        self._tables.load(_render(spec))
+        self._tables.keep(_render(spec))
         self.is_loaded = True
 
     def is_intact(self, id: str, spec: Rules) -> bool:

@@ -17,7 +17,7 @@ def device_name(segment: Segment) -> str:
 
 def devices(segment: Segment, source: str | None) -> Iterator[Device]:
     local = f" local {source}" if source else ""
-    type = f"type vxlan id {segment.network.segment}{local} dstport {UDP_PORT} ttl 64 nolearning"
+    type = f"type vxlan id {segment.network.segment}{local} dstport {UDP_PORT} ttl 64 tos inherit nolearning"
     yield Device(device_name(segment), type, TUNNEL_FLAGS)
 
 

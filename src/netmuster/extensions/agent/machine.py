@@ -1,13 +1,13 @@
 """What a role may do to the machine that it runs on."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
 from typing import Protocol, Self
 
 from netmuster.model.link import Status
-from netmuster.model.state import WantedState
+from netmuster.model.state import Hold, WantedState
 from netmuster.model.wanted import Network, Port, StaticRoute, Subnet
 
 
@@ -18,15 +18,16 @@ class Attachment:
     port: Port
     network: Network
     subnets: Mapping[str, Subnet]
+    hold: Hold | None = None
 
     @classmethod
     def of(cls, port: Port, wanted: WantedState) -> Self:
         subnets = {ip.subnet_id: wanted.all(Subnet)[ip.subnet_id] for ip in port.fixed_ips}
-        return cls(port, wanted.all(Network)[port.network_id], subnets)
+        return cls(port, wanted.all(Network)[port.network_id], subnets, wanted.holds.get(port.id))
 
     @property
     def is_up(self) -> bool:
-        return self.port.up and self.network.up
+        return self.port.up and self.network.up and self.hold is None
 
     @property
     def addresses(self) -> tuple[str, ...]:
@@ -36,6 +37,10 @@ class Attachment:
     @property
     def status(self) -> Status:
         """As it is once applied."""
+        if self.hold:
+            return Status(
+                "port", self.port.id, self.port.epoch, "ERROR" if self.hold.is_failure else "DOWN", self.hold.reason
+            )
         if self.is_up:
             return Status("port", self.port.id, self.port.epoch, "ACTIVE")
         return Status("port", self.port.id, self.port.epoch, "DOWN", "It, or what it belongs to, is disabled.")
@@ -89,6 +94,16 @@ class Namespace(Protocol):
     def folder(self) -> Path:
         """For its programs' files. It lasts as long as the namespace does."""
 
+    @property
+    def incarnation(self) -> int:
+        """Changes whenever the namespace is made anew."""
+
+    def keep_table(self, name: str, body: str | None) -> None:
+        """Replace or remove a further nftables table, such as "inet mine". It is restored like the first."""
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Remove the further tables but for these."""
+
     def build(
         self, interfaces: Sequence[Interface], sysctls: Mapping[str, str] = ..., rules: str | None = None
     ) -> None:
@@ -115,6 +130,15 @@ class Machine(Protocol):
 
     def namespaces(self, prefix: str) -> set[str]:
         """What follows `prefix` in the names of the namespaces that netmuster made."""
+
+    def run(self, *command: str, input: str | None = None) -> str:
+        """As `Namespace.run`, on the host itself."""
+
+    def keep_table(self, name: str, body: str | None) -> None:
+        """As `Namespace.keep_table`, on the host itself."""
+
+    def silence(self, names: Iterable[str]) -> None:
+        """Take the host's ends of these namespaces' ports down."""
 
     def destroy(self, names: Iterable[str]) -> None:
         """Remove namespaces, with their daemons, interfaces and files."""

@@ -1,10 +1,13 @@
 """A role: one agent of a host, such as its DHCP agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from netmuster.extensions.agent.machine import Machine
+from netmuster.extensions.agent.manager import AgentExtensionManager
+from netmuster.extensions.agent.subjects import Subject
 from netmuster.model.agents import AgentKind
 from netmuster.model.link import Status
 from netmuster.model.settings import Settings
@@ -54,6 +57,9 @@ class Builder(ABC, Generic[Spec]):
 class Role(Builder[Spec]):
     kind: ClassVar[AgentKind]
     programs: ClassVar[tuple[str, ...]] = ()  # The agent does not start without them.
+    extension_manager: ClassVar[type[AgentExtensionManager] | None] = None
+    default_extensions: ClassVar[tuple[str, ...] | None] = None  # None: every built-in one.
+    extensions: AgentExtensionManager | None = None
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self.machine = machine
@@ -62,6 +68,22 @@ class Role(Builder[Spec]):
     @abstractmethod
     def configurations(self, specs: Mapping[str, Spec]) -> dict[str, Any]:
         """The agent's `configurations` in the API."""
+
+    def describe(self, id: str, spec: Spec) -> Subject | None:
+        """What its extensions are told of one that is built."""
+        return None
+
+    def removable(self, ids: set[str]) -> set[str]:
+        """Those among the stale that its extensions have finished with."""
+        return ids
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """For the entry point of a role: another role, with these extensions unless the settings name some."""
+
+    base: str
+    extensions: Sequence[str]
 
 
 class NamespaceRole(Role[Spec]):

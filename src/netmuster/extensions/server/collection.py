@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -19,13 +20,30 @@ Filter = Callable[[list[str]], ColumnElement[bool]]
 _KEYS_PER_QUERY = 5000
 
 
+class ExtraFields(ABC):
+    """Attributes that a plugin adds to a collection that is not its own, and keeps in its own tables."""
+
+    resource: ClassVar[str]
+    attributes: ClassVar[Sequence[Attribute]]
+
+    @abstractmethod
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        """Add the attributes to each row, in place."""
+
+    def save(self, tx: Transaction, row: Row, given: Row, is_new: bool) -> None:
+        """After each create and update through the API, in its transaction, with the values that were given."""
+
+
 class Collection(ABC):
     name: ClassVar[str]
-    attributes: ClassVar[Sequence[Attribute]]
+    attributes: Sequence[Attribute]
+    extra_fields: Sequence[ExtraFields] = ()
+    parent: ClassVar[tuple[str, str] | None] = None  # Its collection, and the key in both the path and the rows.
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete"})
     read_access: ClassVar[Access] = Access.READER
     write_access: ClassVar[Access] = Access.MEMBER
     delete_access: ClassVar[Access | None] = None  # Where it differs from `write_access`.
+    only_admins_write: ClassVar[bool] = False  # Unlike `write_access`, what a caller cannot see is still 404.
 
     @property
     def plural(self) -> str:
@@ -38,6 +56,15 @@ class Collection(ABC):
     @cached_property
     def defaults(self) -> dict[str, Any]:
         return {each.name: each.default for each in self.attributes if not isinstance(each.default, Missing)}
+
+    def extend(self, fields: ExtraFields) -> None:
+        self.extra_fields = (*self.extra_fields, fields)
+        self.attributes = (*self.attributes, *(replace(each, sortable=False) for each in fields.attributes))
+
+    def complete(self, tx: Transaction, rows: list[Row]) -> None:
+        self.present(tx, rows)
+        for each in self.extra_fields:
+            each.present(tx, rows)
 
     def not_found(self, id: str) -> NotFound:
         words = self.name.split("_")
@@ -100,6 +127,9 @@ class Resource(Collection):
 
     def delete(self, tx: Transaction, row: Row) -> None:
         tx.delete(self.table, row)
+
+    def before_list(self, tx: Transaction) -> None:
+        """A collection that overrides this, to make what must always be listed, is listed by the writer."""
 
     def publish(self, row: Row) -> Iterable[Item | Link]:
         """What hosts need of this row. It may depend on nothing but the row."""

@@ -4,15 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from netmuster.extensions.server.collection import Collection
+from netmuster.extensions.server.collection import Collection, ExtraFields
 from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
+from netmuster.model.placement import Candidate
 from netmuster.model.settings import Settings
 
 # Gets a row before and after a change, inside its transaction; None for one that is new or about to be deleted.
 # It may write further rows, or raise to refuse the change.
 Watcher = Callable[[Transaction, Row | None, Row | None], None]
+# Gets the name of a collection, a member that is to be placed, and an agent. Returns its reason to refuse, or None.
+SchedulingRule = Callable[[Transaction, str, Row, Candidate], str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,9 @@ class ServicePlugin:
     routes: Sequence[Route] = ()  # Paths are under /v2.0.
     work: Sequence[Work] = ()
     watchers: Sequence[tuple[str, Watcher]] = ()  # By table name.
+    fields: Sequence[ExtraFields] = ()  # Attributes that it adds to other plugins' collections.
+    rules: Sequence[SchedulingRule] = ()
+    on_start: Callable[[Transaction], None] | None = None
     migrations: Path | None = None  # A folder of Alembic revisions for the plugin's own tables.
 
 

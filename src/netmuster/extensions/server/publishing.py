@@ -28,6 +28,11 @@ def host_topic(host_id: str) -> str:
     return f"host/{host_id}"
 
 
+def port_topic(port_id: str) -> str:
+    """Followed by the host that the port is on."""
+    return f"port/{port_id}"
+
+
 def network_topic(network_id: str) -> str:
     """Followed by the hosts that have a port on the network."""
     return f"network/{network_id}"

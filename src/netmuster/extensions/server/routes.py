@@ -43,4 +43,5 @@ class Route:
     reply: Callable[[], type[BaseModel]] | None = None  # For the OpenAPI document only.
     parameters: tuple[str, ...] = ()  # The query keys that it reads.
     read_only: bool = False  # For a POST that writes nothing, and so need not queue behind the writers.
+    writes: bool = False  # For a GET that does.
     check: Callable[[Any], object] | None = None  # Turns JSON into `Call.body`, in place of `body`'s own validation.

@@ -107,6 +107,14 @@ class Transaction:
         with self.elevated():
             self.registry.collections[resource].delete(self, self.load(resource, id))
 
+    def require_extension(self, port_id: str, name: str, is_required: bool = True) -> None:
+        """The port then stays shut until that agent extension has succeeded for it, and its router goes where it is."""
+        port = self.get(self.table("port"), port_id)
+        others = set(port["required_extensions"]) - {name}
+        self.update(
+            self.table("port"), port, {"required_extensions": sorted(others | {name} if is_required else others)}
+        )
+
     def insert(self, table: Table, values: Mapping[str, Any]) -> Row:
         """Keys that are not columns are left out. A column with no value gets its default, or null."""
         stamp = self.timestamp

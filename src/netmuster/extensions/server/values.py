@@ -56,6 +56,7 @@ Label = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_with
 Uuid = Annotated[str, AfterValidator(_uuid)]
 IpAddress = Annotated[str, AfterValidator(_address)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
+AddressOrCidr = Annotated[str, AfterValidator(lambda text: _cidr(text) if "/" in text else _address(text))]
 MacAddress = Annotated[str, AfterValidator(_mac)]
 IpVersion = Annotated[Literal[4, 6], BeforeValidator(lambda value: int(value) if value in ("4", "6") else value)]
 NOT_BOOLEAN = BeforeValidator(_not_boolean)

@@ -1,13 +1,13 @@
 """The one engine that serves every collection."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from pydantic import BaseModel
 
 from netmuster.extensions.server.attributes import ADMIN
-from netmuster.extensions.server.collection import Collection, Computed, Resource
+from netmuster.extensions.server.collection import Collection, Computed, ExtraFields, Resource
 from netmuster.extensions.server.routes import Call, Route
 from netmuster.extensions.server.transaction import Caller, Row
 from netmuster.model.errors import BadRequest, NotAllowed, PreconditionFailed
@@ -40,8 +40,11 @@ class Engine:
         new = envelope(f"{title}CreateRequest", it.name, bodies.create_model)
         changed = envelope(f"{title}UpdateRequest", it.name, bodies.update_model)
         read, write = it.read_access, it.write_access
+        prepares = isinstance(it, Resource) and type(it).before_list is not Resource.before_list
         routes = {
-            "list": Route("GET", it.path, self.list, read, f"List {words}s", reply=many, parameters=keys),
+            "list": Route(
+                "GET", it.path, self.list, read, f"List {words}s", reply=many, parameters=keys, writes=prepares
+            ),
             "show": Route("GET", member, self.show, read, f"Show one {words}", reply=one, parameters=("fields",)),
             "create": Route(
                 "POST",
@@ -73,15 +76,23 @@ class Engine:
         it = self._collection
         asked = query.parse(call.query, it, call.tx.caller)
         if isinstance(it, Resource):
-            return page(call, it, asked, selection.from_table(call.tx, it, asked))
+            it.before_list(call.tx)
+            scope = (it.table.c[key] == id for key, id in _parent(call, it).items())
+            return page(call, it, asked, selection.from_table(call.tx, it, asked, *scope))
         assert isinstance(it, Computed)
-        return page(call, it, asked, selection.from_rows(it.everything(call.tx), it, asked))
+        rows = it.everything(call.tx)
+        for fields in it.extra_fields:
+            fields.present(call.tx, rows)
+        return page(call, it, asked, selection.from_rows(rows, it, asked))
 
     def show(self, call: Call) -> Row:
+        if self._collection.parent:
+            _load(call, self._collection)
         return {self._collection.name: view_of(call, self._collection, call.path["id"])}
 
     def create(self, call: Call) -> Row:
         it = self._collection
+        _check_writer(call, it)
         if isinstance(call.body, dict):
             return {it.name: self._create(call, call.body)}
         return {it.plural: [self._create(call, values) for values in call.body]}
@@ -90,7 +101,10 @@ class Engine:
         it = self._collection
         row = load_to_change(call, it)
         self._check_admin_only(call.tx.caller, call.body, row, "update")
-        it.update(call.tx, row, call.body)
+        own, extras = self._split(call.body)
+        it.update(call.tx, row, own)
+        for fields, given in extras:
+            fields.save(call.tx, it.load(call.tx, row["id"]), given, is_new=False)
         return self.show(call)
 
     def delete(self, call: Call) -> None:
@@ -99,11 +113,21 @@ class Engine:
     def _create(self, call: Call, values: Row) -> Row:
         it, caller = self._collection, call.tx.caller
         self._check_admin_only(caller, values, it.defaults, "create")
-        created = it.create(call.tx, values | {"project_id": _owner(caller, values)})
+        own, extras = self._split(values)
+        created = it.create(call.tx, own | _parent(call, it) | {"project_id": _owner(caller, values)})
+        for fields, given in extras:
+            fields.save(call.tx, created, given, is_new=True)
         # Read again, since watchers may have changed it. What only the creation knows, such as a secret, is kept.
         row = created | it.load(call.tx, created["id"])
-        it.present(call.tx, [row])
+        it.complete(call.tx, [row])
         return views(call, it, [row])[0]
+
+    def _split(self, values: Row) -> tuple[Row, Sequence[tuple[ExtraFields, Row]]]:
+        own = dict(values)
+        return own, [
+            (fields, {each.name: own.pop(each.name) for each in fields.attributes if each.name in own})
+            for fields in self._collection.extra_fields
+        ]
 
     def _check_admin_only(self, caller: Caller, given: Row, current: Row, operation: str) -> None:
         """Anyone may send the value that an attribute has anyway, as clients do."""
@@ -115,7 +139,8 @@ class Engine:
 
 
 def load_to_change(call: Call, collection: Collection, deleting: bool = False) -> Row:
-    row = collection.load(call.tx, call.path["id"])
+    row = _load(call, collection)
+    _check_writer(call, collection)
     if not (collection.may_delete(call.tx, row) if deleting else call.tx.caller.owns(row)):
         raise NotAllowed(f"This {collection.name} belongs to another project, and is only shared with yours.")
     if "if-match" in call.headers and "revision_number" in row:
@@ -126,6 +151,25 @@ def load_to_change(call: Call, collection: Collection, deleting: bool = False) -
             message = f"Constrained to {expected[1]}, but current revision is {row['revision_number']}"
             raise PreconditionFailed("RevisionNumberConstraintFailed", message)
     return row
+
+
+def _load(call: Call, collection: Collection) -> Row:
+    parent, row = _parent(call, collection), collection.load(call.tx, call.path["id"])
+    if any(row[key] != id for key, id in parent.items()):
+        raise collection.not_found(row["id"])
+    return row
+
+
+def _parent(call: Call, collection: Collection) -> Row:
+    if collection.parent is None:
+        return {}
+    name, key = collection.parent
+    return {key: call.tx.load(name, call.path[key])["id"]}
+
+
+def _check_writer(call: Call, collection: Collection) -> None:
+    if collection.only_admins_write and not call.tx.caller.is_admin:
+        raise NotAllowed(f"Changing {collection.plural.replace('_', ' ')} needs the admin role.")
 
 
 def _owner(caller: Caller, values: Row) -> str:

@@ -59,7 +59,7 @@ def _versions(call: Call) -> Row:
 
 
 def _resources(call: Call) -> Row:
-    collections = call.tx.registry.collections.values()
+    collections = (it for it in call.tx.registry.collections.values() if it.operations and not it.parent)
     return {
         "resources": [{"name": it.name, "collection": it.plural, "links": _self(call, it.path)} for it in collections]
     }

@@ -66,7 +66,7 @@ class Dispatcher:
     async def _answer(self, request: Request, request_id: str) -> Response:
         match = self._match(request)
         route, content = match.route, await _content(request)
-        if route.method == "GET" or route.read_only:
+        if (route.method == "GET" and not route.writes) or route.read_only:
             return await self._database.read(lambda tx: _run(route, self._admit(tx, request, match, content)))
         # Checked on a reader first, so that the one writer spends no time on requests that will be refused.
         call = await self._database.read(lambda tx: self._admit(tx, request, match, content))

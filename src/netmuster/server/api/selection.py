@@ -51,7 +51,7 @@ def from_table(tx: Transaction, resource: Resource, query: Query, *scope: Column
         statement = statement.limit(query.limit)
 
     rows = tx.rows(statement)
-    resource.present(tx, rows)
+    resource.complete(tx, rows)
     page = list(islice(_matching(iter(rows), resource, computed, query.tags), query.limit))
     return page[::-1] if query.reverse else page
 

@@ -19,7 +19,7 @@ def views(call: Call, collection: Collection, rows: list[Row]) -> list[Row]:
 
 def view_of(call: Call, collection: Collection, id: str) -> Row:
     row = collection.load(call.tx, id)
-    collection.present(call.tx, [row])
+    collection.complete(call.tx, [row])
     return views(call, collection, [row])[0]
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from sqlalchemy import Table
 
 from netmuster.extensions.server.collection import Collection, Resource
-from netmuster.extensions.server.publishing import Item, Link
+from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key, Refused, Revision
 from netmuster.server.cluster import nsdb, topics
 from netmuster.server.cluster.enrolment import RETIREMENT_TASK
-from netmuster.server.cluster.graph import Graph
+from netmuster.server.cluster.graph import Fact, Graph
 from netmuster.server.cluster.session import Session
 from netmuster.server.store import journal
 from netmuster.server.store.database import Database
@@ -21,7 +21,7 @@ from netmuster.server.store.tables import bindings, nsdb_host_tunnels
 @dataclass(frozen=True, slots=True)
 class Source:
     table: Table
-    publish: Callable[[Row], Iterable[Item | Link]]
+    publish: Callable[[Row], Iterable[Fact]]
 
 
 def sources(collections: Iterable[Collection]) -> dict[str, Source]:
@@ -31,6 +31,7 @@ def sources(collections: Iterable[Collection]) -> dict[str, Source]:
         "tunnel_zone": Source(nsdb.TABLES["tunnel_zone"], topics.publish_zone),
         "tunnel_zone_host": Source(nsdb.TABLES["tunnel_zone_host"], topics.publish_membership),
         "host_tunnels": Source(nsdb_host_tunnels, topics.publish_tunnels),
+        "notification": Source(notifications, topics.publish_notification),
         "binding": Source(bindings, topics.publish_binding),
         **{each.table.info["task"]: Source(each.table, each.publish) for each in journalled},
     }

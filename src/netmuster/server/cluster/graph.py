@@ -10,10 +10,21 @@ from dataclasses import dataclass, field
 
 from netmuster.extensions.server.publishing import Item, Link
 from netmuster.model.link import Key, encode
-from netmuster.server.cluster.topics import root_topic
 
 # Told a host, a key, and the item's new encoded value, or None when the host is to drop it.
 Sink = Callable[[str, Key, bytes | None], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """An item whose type the server need not know."""
+
+    topic: str
+    key: Key
+    value: bytes
+
+
+Fact = Item | Encoded | Link
 
 
 @dataclass(slots=True)
@@ -29,6 +40,11 @@ class _Published:
     links: tuple[Link, ...] = ()
 
 
+def root_topic(host_id: str) -> str:
+    """Followed by a host for as long as it is linked."""
+    return f"root/{host_id}"
+
+
 class Graph:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
@@ -42,10 +58,11 @@ class Graph:
     def detach(self, host_id: str) -> None:
         self._unfollow(host_id, root_topic(host_id))
 
-    def set_row(self, row: Key, facts: Iterable[Item | Link]) -> None:
+    def set_row(self, row: Key, facts: Iterable[Fact]) -> None:
         """Replace what a row publishes. A deleted row publishes nothing."""
         facts = list(facts)
         items = {(it.topic, (it.value.kind, it.value.id)): encode(it.value) for it in facts if isinstance(it, Item)}
+        items |= {(it.topic, it.key): it.value for it in facts if isinstance(it, Encoded)}
         links = tuple(each for each in facts if isinstance(each, Link))
         old = self._rows.pop(row, _Published())
         if facts:

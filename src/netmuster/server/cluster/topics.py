@@ -5,13 +5,9 @@ from collections.abc import Iterator
 from netmuster.extensions.server.publishing import Item, Link, host_topic, work_topic
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import Member, Tunnels, TunnelZone
+from netmuster.server.cluster.graph import Encoded, root_topic
 
 _ZONE = "zone"
-
-
-def root_topic(host_id: str) -> str:
-    """Followed by a host for as long as it is linked."""
-    return f"root/{host_id}"
 
 
 def member_topic(host_id: str) -> str:
@@ -35,3 +31,8 @@ def publish_tunnels(row: Row) -> Iterator[Item]:
 
 def publish_binding(row: Row) -> Iterator[Link]:
     yield Link(host_topic(row["host_id"]), work_topic(row["resource_id"]))
+
+
+def publish_notification(row: Row) -> Iterator[Encoded | Link]:
+    yield Encoded(row["topic"], (row["kind"], row["resource_id"]), row["value"].encode())
+    yield from (Link(row["topic"], topic) for topic in row["along_with"])

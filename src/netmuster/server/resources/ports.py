@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, or_, select
 
 from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
-from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, work_topic
+from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, port_topic, work_topic
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
@@ -150,9 +150,19 @@ class Ports(Resource):
         if host_id:
             owner, work_id = row["device_owner"], row["work_id"]
             port = Port(
-                id, network_id, row["project_id"], mac, fixed_ips, row["admin_state_up"], owner, work_id, row["epoch"]
+                id,
+                network_id,
+                row["project_id"],
+                mac,
+                fixed_ips,
+                row["admin_state_up"],
+                owner,
+                work_id,
+                row["epoch"],
+                tuple(row["required_extensions"]),
             )
             yield Item(host_topic(host_id), port)
+            yield Link(host_topic(host_id), port_topic(id))
             yield Link(host_topic(host_id), network_topic(network_id))
             yield Item(network_topic(network_id), Endpoint(id, network_id, mac, host_id))
             yield Link(network_topic(network_id), member_topic(host_id))

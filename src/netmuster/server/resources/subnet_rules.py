@@ -69,12 +69,20 @@ def check_subnet(subnet: Row) -> None:
     for route in subnet["host_routes"]:
         if {ip_network(route["destination"]).version, ip_address(route["nexthop"]).version} != {cidr.version}:
             raise InvalidInput(f"The host route to {route['destination']} is not IPv{cidr.version}, as the subnet is.")
+        if not _is_a_machine(cidr, route["nexthop"]) and not ip_address(route["nexthop"]).is_unspecified:
+            raise InvalidInput(f"The next hop {route['nexthop']} is a broadcast, multicast or loopback address.")
 
 
 def check_unique(name: str, items: Sequence[object]) -> None:
     for n, item in enumerate(items):
         if item in items[:n]:
             raise InvalidInput(f"{name} holds {item} twice.")
+
+
+def _is_a_machine(cidr: Cidr, text: str) -> bool:
+    address = ip_address(text)
+    is_broadcast = address.version == 4 and (address.is_reserved or (address in cidr and not holds(cidr, text)))
+    return not (is_broadcast or address.is_multicast or address.is_unspecified or address.is_loopback)
 
 
 def _is_special_ipv6(cidr: Cidr) -> bool:
@@ -112,14 +120,7 @@ def _check_gateway(subnet: Row, cidr: Cidr) -> None:
         return
     gateway = ip_address(subnet["gateway_ip"])
     # One outside the subnet is allowed, as some providers hand those out; guests get an on-link route to it.
-    reserved = gateway in cidr and cidr.version == 4 and not holds(cidr, str(gateway))
-    if (
-        gateway.version != cidr.version
-        or reserved
-        or gateway.is_multicast
-        or gateway.is_unspecified
-        or gateway.is_loopback
-    ):
+    if gateway.version != cidr.version or not _is_a_machine(cidr, str(gateway)):
         raise InvalidInput(f"Gateway {gateway} is not valid on subnet {cidr}.")
     if any(int(gateway) in pool for pool in pool_ranges(subnet)):
         raise Conflict("GatewayConflictWithAllocationPools", f"Gateway {gateway} is inside an allocation pool.")

@@ -128,6 +128,8 @@ def _association(tx: Transaction, floating: Row, port_id: str | None, address: s
     port = tx.load("port", port_id)
     if port["project_id"] != floating["project_id"] and not tx.caller.is_admin:
         raise _bad_request(f"Port {port_id} belongs to another project")
+    if port["work_id"] and port["device_owner"].startswith("network:"):
+        raise _bad_request(f"Port {port_id} belongs to {port['device_owner']}, and not to a guest or a VIP")
     candidates = [ip for ip in port["fixed_ips"] if ":" not in ip["ip_address"] and address in (None, ip["ip_address"])]
     if not candidates:
         raise _bad_request(

@@ -24,7 +24,7 @@ class Backlog:
         replicas = select(func.count()).where(bindings.c.resource_id == workloads.c.id).scalar_subquery()
         for resource, work in self._scheduler.work.items():
             short = workloads.update().where(workloads.c.resource == resource)
-            tx.execute(short.values(waiting=replicas < work.replicas(tx.settings)))
+            tx.execute(short.values(waiting=workloads.c.waiting | (replicas < work.replicas(tx.settings))))
         self._scheduler.fleet_changed = True
 
     async def cycle(self) -> None:

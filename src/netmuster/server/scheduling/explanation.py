@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
 from netmuster.model.placement import Candidate, Needs
-from netmuster.scheduler.rules import refusals
+from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.scheduling.fleet import candidates
 from netmuster.server.store.tables import bindings, ports, workloads
 
 
-def explain(tx: Transaction, work: Work, row: Row) -> Row:
+def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
     with tx.elevated():
-        needs, wanted = work.needs(tx, row), work.replicas(tx.settings) if work.is_due(tx, row) else 0
+        wanted = work.replicas(tx.settings) if work.is_due(tx, row) else 0
     fleet = candidates(tx, work.agent)
     bound = {binding["agent_id"]: binding for binding in tx.find(bindings, resource_id=row["id"])}
     placed = [agent for agent in fleet if agent.id in bound]
@@ -30,6 +30,9 @@ def explain(tx: Transaction, work: Work, row: Row) -> Row:
         sentences.append(f"{missing}: {_obstacle(tx, work, row, needs, others)}.")
     elif not placed:
         sentences.append(f"It has nothing to run yet, and will be placed {work.due}.")
+    for agent in placed:
+        if reasons := refusals(agent, needs, HARD_RULES):
+            sentences.append(f"It will leave {agent.host} when another agent is eligible, since {'; '.join(reasons)}.")
     if placed and needs.zones and needs.zones.isdisjoint(agent.zone for agent in placed):
         sentences.append(f"Its hint for zone {', '.join(sorted(needs.zones))} is not met.")
     return {

@@ -13,6 +13,7 @@ _CANDIDATES = (
         tunnel_zone_hosts.c.id.is_not(None),
         nsdb_hosts.c.physical_networks,
         select(func.count()).where(bindings.c.agent_id == agents.c.id).scalar_subquery(),
+        agents.c.configurations["extensions"],
     )
     .select_from(agents.join(nsdb_hosts).outerjoin(tunnel_zone_hosts))
     .where(agents.c.agent_type == bindparam("agent_type"), ~agents.c.deleted)
@@ -22,8 +23,10 @@ _CANDIDATES = (
 
 def candidates(tx: Transaction, kind: AgentKind) -> list[Candidate]:
     return [
-        Candidate(id, host_id, host, zone, enabled, alive, member, frozenset(physical), load)
-        for id, host_id, host, zone, enabled, alive, member, physical, load in tx.execute(
+        Candidate(
+            id, host_id, host, zone, enabled, alive, member, frozenset(physical), load, frozenset(extensions or ())
+        )
+        for id, host_id, host, zone, enabled, alive, member, physical, load, extensions in tx.execute(
             _CANDIDATES, agent_type=kind.agent_type
         )
     ]

@@ -50,7 +50,7 @@ class SchedulerApi:
         asked = query.parse(call.query, collection, tx.caller, strict=False)
         hosting = agents.select().join(bindings).where(bindings.c.resource_id == call.path["id"])
         rows = tx.rows(hosting.where(agents.c.agent_type == self._work.agent.agent_type).order_by(agents.c.id))
-        collection.present(tx, rows)
+        collection.complete(tx, rows)
         return page(call, collection, asked, selection.from_rows(rows, collection, asked))
 
     def show_agent(self, call: Call) -> Row:
@@ -73,7 +73,7 @@ class SchedulerApi:
         for binding in self._scheduler.bindings(tx, row["id"]):
             if work.exclusive or binding["agent_id"] == agent_id:
                 raise Conflict(hosted, f"The {name} {row['id']} is already hosted by agent {binding['agent_id']}.")
-        if reasons := refusals(agent, work.needs(tx, row), HARD_RULES):
+        if reasons := refusals(agent, self._scheduler.needs(tx, name, row), HARD_RULES):
             raise Conflict(
                 "AgentNotEligible", f"Agent {agent_id} cannot host {name} {row['id']}: {'; '.join(reasons)}."
             )

@@ -17,6 +17,7 @@ from sqlalchemy import (
 )
 
 from netmuster.extensions.server.attributes import standard_columns
+from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
 
 metadata = new_metadata()
@@ -42,6 +43,8 @@ tasks = Table(
     Column("data", JSON(none_as_null=True)),
     required("created_at", String(20)),
 )
+
+notifications.to_metadata(metadata)
 
 # Identity
 
@@ -150,6 +153,17 @@ agents = Table(
     required("heartbeat_timestamp", String(20)),
     UniqueConstraint("host_id", "agent_type"),
 )
+placement_syncs = Table(
+    "placement_syncs",
+    metadata,
+    id_column(),  # The agent's. The row outlives it, until its providers are removed.
+    required("wanted", JSON),
+    required("made", JSON),  # The ids of the providers that may exist, parents first.
+    Column("due_at", Float, index=True),
+    required("failures", Integer, default=0),
+    Column("failure", Text),
+)
+
 tunnel_zones = Table(
     "tunnel_zones",
     metadata,
@@ -245,6 +259,7 @@ ports = Table(
     required("profile", JSON, key="binding:profile"),
     reference("host_id", "nsdb_hosts", nullable=True),
     Column("work_id", String(36), index=True),  # Set by the server alone, unlike device_id.
+    required("required_extensions", JSON, default=[], server_default="[]"),
     required("epoch", Integer, default=1),
     UniqueConstraint("mac_address", "network_id"),
     info={"task": "port"},

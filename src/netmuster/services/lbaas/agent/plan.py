@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 
 from netmuster.extensions.agent.machine import Attachment, Interface
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Port
+from netmuster.model.wanted import Port, StaticRoute
 from netmuster.services.lbaas.model import Association, Monitor, Pool, PoolMember, Vip
 
 
@@ -37,19 +38,24 @@ def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:
         members[member.pool_id].append(member)
     for _, association in sorted(wanted.all(Association).items()):
         monitors[association.pool_id][association] = wanted.all(Monitor)[association.monitor_id]
-    return {
-        id: Balancer(
-            pool, vips.get(id), [_interface(port, vips[id], wanted) for port in ports[id]], members[id], monitors[id]
-        )
-        for id, pool in wanted.all(Pool).items()
-    }
+    balancers = {}
+    for id, pool in wanted.all(Pool).items():
+        attachments = [Attachment.of(port, wanted) for port in ports[id]]
+        interfaces = [_interface(each, vips[id], members[id], attachments) for each in attachments]
+        balancers[id] = Balancer(pool, vips.get(id), interfaces, members[id], monitors[id])
+    return balancers
 
 
-def _interface(port: Port, vip: Vip, wanted: WantedState) -> Interface:
-    attachment = Attachment.of(port, wanted)
-    routes = {route.destination: route for subnet in attachment.subnets.values() for route in subnet.routes}
-    if port.id == vip.port_id:  # Replies to clients must leave the way that they came.
-        routes = {route.destination: route for route in attachment.default_routes()} | routes
-    else:
-        routes = {to: route for to, route in routes.items() if not to.endswith("/0")}
+def _interface(attachment: Attachment, vip: Vip, members: list[PoolMember], both: list[Attachment]) -> Interface:
+    unusable = {"0.0.0.0", "::", *(ip.ip_address for ip in attachment.port.fixed_ips)}
+    given = (route for subnet in attachment.subnets.values() for route in subnet.routes)
+    routes = {route.destination: route for route in given if route.nexthop not in unusable}
+    routes = {route.destination: route for route in attachment.default_routes()} | routes
+    if attachment.port.id != vip.port_id:
+        # Replies to clients must leave the way that they came, so this side's gateway leads to the members alone.
+        way_out = next((routes.pop(to) for to in list(routes) if to.endswith("/0")), None)
+        known = [ip_network(it) for it in (*routes, *(it.cidr for each in both for it in each.subnets.values()))]
+        for address in (ip_address(member.address) for member in members):
+            if way_out and not any(address in network for network in known):
+                routes[str(address)] = StaticRoute(str(ip_network(address)), way_out.nexthop)
     return Interface("lb-", attachment, tuple(routes.values()))

@@ -87,14 +87,14 @@ def _statuses(balancer: Balancer, reading: Reading) -> Iterator[Status]:
     traffic = msgspec.structs.asdict(reading.traffic) if reading.traffic.run else None
     yield msgspec.structs.replace(status("pool", pool, pool.up), data=traffic)
     if vip := balancer.vip:
-        yield status("vip", vip, vip.up, None if pool.up else "Its pool is disabled.")
+        is_plugged = all(each.attachment.port.up and each.attachment.network.up for each in balancer.interfaces)
+        obstacle = None if is_plugged else "One of its ports or networks is disabled."
+        yield status("vip", vip, vip.up, obstacle if pool.up else "Its pool is disabled.")
     for member in balancer.members:
         failure = reading.failures.get(member.id)
-        yield status(
-            "member",
-            member,
-            member.up,
-            None if failure is None else f"Its health check fails: {failure or 'no answer'}.",
-        )
+        obstacle = None if failure is None else f"Its health check fails: {failure or 'no answer'}."
+        if balancer.checks and not balancer.is_serving:
+            obstacle = "It cannot be checked until the pool and its VIP are enabled."
+        yield status("member", member, member.up, obstacle)
     yield from (status("pool_monitor", each, monitor.up) for each, monitor in balancer.monitors.items())
     yield from (each.attachment.status for each in balancer.interfaces)

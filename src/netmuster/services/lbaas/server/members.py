@@ -10,10 +10,10 @@ from netmuster.extensions.server.attributes import REQUIRED, fixed, writable
 from netmuster.extensions.server.publishing import Item, work_topic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, IpAddress, Uuid
-from netmuster.model.errors import Conflict
+from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.services.lbaas.model import PoolMember
-from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber
-from netmuster.services.lbaas.server.tables import members
+from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber, owner_beside
+from netmuster.services.lbaas.server.tables import members, vips
 
 
 def _another_machine(text: str) -> str:
@@ -35,12 +35,11 @@ class Members(Part):
     )
 
     def create(self, tx: Transaction, values: Row) -> Row:
-        _check_room(tx, values)
-        return tx.insert(members, values)
+        return tx.insert(members, values | {"project_id": owner_beside(tx, _pool_with_room(tx, values), values)})
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
         if changes.get("pool_id", row["pool_id"]) != row["pool_id"]:
-            _check_room(tx, row | changes)
+            _pool_with_room(tx, row | changes)
         super().update(tx, row, changes)
 
     def publish(self, row: Row) -> Iterator[Item]:
@@ -48,7 +47,12 @@ class Members(Part):
         yield Item(work_topic(row["pool_id"]), PoolMember(*(row[key] for key in keys)))
 
 
-def _check_room(tx: Transaction, member: Row) -> None:
+def _pool_with_room(tx: Transaction, member: Row) -> Row:
     pool, address, port = tx.load("pool", member["pool_id"]), member["address"], member["protocol_port"]
     if tx.find(members, pool_id=pool["id"], address=address, protocol_port=port):
         raise Conflict("MemberExists", f"Pool {pool['id']} already has a member at {address}, port {port}.")
+    if tx.find(vips, pool_id=pool["id"], address=address, protocol_port=port):
+        raise InvalidInput(f"{address}, port {port}, is the pool's own VIP.")
+    if (version := ip_address(address).version) != tx.get(tx.table("subnet"), pool["subnet_id"])["ip_version"]:
+        raise InvalidInput(f"{address} is IPv{version}, and the pool's subnet is not.")
+    return pool

@@ -57,3 +57,8 @@ def usable_subnet(tx: Transaction, subnet_id: str) -> Row:
     if not (network["shared"] or tx.caller.owns(network)):
         raise NotAllowed(f"Subnet {subnet_id} is on a network that is not shared with your project.")
     return subnet
+
+
+def owner_beside(tx: Transaction, pool: Row, values: Row) -> str:
+    """What an administrator adds to a project's pool is that project's too, unless they name another."""
+    return str(pool["project_id"] if values["project_id"] == tx.caller.project_id else values["project_id"])

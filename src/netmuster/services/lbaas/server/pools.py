@@ -102,7 +102,7 @@ class PoolWork(Work):
     def follow(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         host_id = bindings[0]["host_id"] if bindings else None
         if host_id is None:
-            await_host(tx, pools, row["id"], "No agent hosts it. `netmuster explain` says why.")
+            await_host(tx, pools, row["id"], "No agent hosts it. An administrator's `netmuster explain` says why.")
         elif host_id != row["host_id"]:
             await_host(tx, pools, row["id"])
         if host_id != row["host_id"]:
@@ -121,6 +121,14 @@ def follow_subnet(tx: Transaction, before: Row | None, after: Row | None) -> Non
     """Watches subnets."""
     if before and after is None and (pool := tx.first(pools, subnet_id=before["id"])):
         raise Conflict("SubnetInUse", f"Subnet {before['id']} is in use by the pool {pool['id']}.")
+
+
+def follow_network(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches networks."""
+    if before and after and before["shared"] and not after["shared"]:
+        for subnet in tx.find(tx.table("subnet"), network_id=after["id"]):
+            if any(pool["project_id"] != after["project_id"] for pool in tx.find(pools, subnet_id=subnet["id"])):
+                raise Conflict("InvalidSharedSetting", f"Other projects still have pools on network {after['id']}.")
 
 
 def _set_monitors(tx: Transaction, pool: Row, monitor_ids: list[str]) -> None:

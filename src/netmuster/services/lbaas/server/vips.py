@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
+from ipaddress import ip_network
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -12,8 +13,8 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, IpAddress, Text, Uuid
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput
 from netmuster.services.lbaas.model import Vip
-from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber, Protocol, usable_subnet
-from netmuster.services.lbaas.server.tables import vips
+from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber, Protocol, owner_beside, usable_subnet
+from netmuster.services.lbaas.server.tables import members, vips
 
 _DEVICE_OWNER = "neutron:LOADBALANCER"
 _PERSISTENCE = "session_persistence"
@@ -45,6 +46,7 @@ class Vips(Part):
         vip = values | {"id": str(uuid.uuid4())}
         vip[_PERSISTENCE] = _checked_persistence(vip)
         pool = _free_pool(tx, vip)
+        vip["project_id"] = owner_beside(tx, pool, vip)
         port = _new_port(tx, vip, f"vip-{vip['id']}", usable_subnet(tx, vip["subnet_id"]), vip["address"])
         vip = tx.insert(vips, vip | {"port_id": port["id"], "address": port["fixed_ips"][0]["ip_address"]})
         _reach_members(tx, vip, pool)
@@ -97,8 +99,13 @@ def _free_pool(tx: Transaction, vip: Row) -> Row:
 
 def _reach_members(tx: Transaction, vip: Row, pool: Row) -> None:
     """A second port, where the members are on another subnet, so that no router is needed between the two."""
+    if tx.find(members, pool_id=pool["id"], address=vip["address"], protocol_port=vip["protocol_port"]):
+        raise InvalidInput(f"{vip['address']}, port {vip['protocol_port']}, is a member of the pool.")
     if pool["subnet_id"] != vip["subnet_id"]:
-        _new_port(tx, vip, f"pool-{pool['id']}", usable_subnet(tx, pool["subnet_id"]), None)
+        back, front = usable_subnet(tx, pool["subnet_id"]), tx.get(tx.table("subnet"), vip["subnet_id"])
+        if ip_network(back["cidr"]).overlaps(ip_network(front["cidr"])):
+            raise InvalidInput(f"The VIP's subnet {front['cidr']} overlaps the pool's, {back['cidr']}.")
+        _new_port(tx, vip, f"pool-{pool['id']}", back, None)
     tx.registry.scheduler.settle(tx, "pool", pool["id"])
 
 

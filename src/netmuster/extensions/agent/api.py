@@ -1,0 +1,102 @@
+"""What the agent offers to an extension. All of it may be called from any thread."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from netmuster.extensions.agent.machine import Machine, Namespace
+from netmuster.extensions.agent.subjects import PortInfo, RouterInfo, Subject
+from netmuster.model.errors import NetmusterError
+from netmuster.model.link import Status
+from netmuster.model.settings import Settings
+from netmuster.model.wanted import Value
+
+V = TypeVar("V", bound=Value)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """All that extensions can see. It is replaced whole, so its parts always agree."""
+
+    values: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # By kind and id.
+    subjects: Mapping[str, Subject] = field(default_factory=dict)
+
+
+class Connection:
+    """An extension's end of the link to the server."""
+
+    def __init__(self, view: Callable[[], View]) -> None:
+        self._view = view
+
+    def values(self, type: type[V]) -> Mapping[str, V]:
+        """By id, the latest objects of a type that it consumes, whether or not its handler has seen them yet."""
+        return self._view().values.get(type.kind, {})
+
+
+class AgentExtensionAPI:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        machine: Machine,
+        view: Callable[[], View],
+        report: Callable[[Status], None],
+    ) -> None:
+        self.settings = settings
+        self._name = name
+        self._machine = machine
+        self._view = view
+        self._report = report
+
+    def report(self, status: Status) -> None:
+        """For `take_status` of the collection that `status.kind` names. Its id must be one that this host knows."""
+        self._report(status)
+
+
+class L3AgentExtensionAPI(AgentExtensionAPI):
+    def get_router_info(self, router_id: str) -> RouterInfo | None:
+        info = self._view().subjects.get(router_id)
+        return info if isinstance(info, RouterInfo) else None
+
+    def get_routers(self) -> list[RouterInfo]:
+        return [info for info in self._view().subjects.values() if isinstance(info, RouterInfo)]
+
+    def get_routers_in_project(self, project_id: str) -> list[RouterInfo]:
+        return [info for info in self.get_routers() if info.project_id == project_id]
+
+    def get_router_hosting_port(self, port_id: str) -> RouterInfo | None:
+        return next((info for info in self.get_routers() if port_id in info.port_ids), None)
+
+    def is_router_in_namespace(self, router_id: str) -> bool:
+        return self.get_router_info(router_id) is not None
+
+    def run(self, router_id: str, *command: str, input: str | None = None) -> str:
+        """Run a program in the router's namespace, with no shell. Returns its output, or raises with its message."""
+        return self._namespace(router_id).run(*command, input=input)
+
+    def keep_rules(self, router_id: str, rules: str | None) -> None:
+        """Replace the body of the nftables table `inet NAME` in one step. The agent restores it if it is flushed."""
+        self._namespace(router_id).keep_table(f"inet {self._name}", rules)
+
+    def _namespace(self, router_id: str) -> Namespace:
+        info = self.get_router_info(router_id)
+        if info is None or info.namespace is None:
+            raise NetmusterError(f"Router {router_id} is not on this host.")
+        return info.namespace
+
+
+class L2AgentExtensionAPI(AgentExtensionAPI):
+    def get_port_info(self, port_id: str) -> PortInfo | None:
+        info = self._view().subjects.get(port_id)
+        return info if isinstance(info, PortInfo) else None
+
+    def get_ports(self) -> list[PortInfo]:
+        return [info for info in self._view().subjects.values() if isinstance(info, PortInfo)]
+
+    def run(self, *command: str, input: str | None = None) -> str:
+        """Run a program on the host, with no shell. Returns its output, or raises with its message."""
+        return self._machine.run(*command, input=input)
+
+    def keep_rules(self, rules: str | None) -> None:
+        """Replace the body of the nftables table `bridge NAME` in one step. The agent restores it if it is flushed."""
+        self._machine.keep_table(f"bridge {self._name}", rules)

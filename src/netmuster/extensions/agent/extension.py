@@ -1,0 +1,67 @@
+"""What an agent extension implements. All of one extension's methods are called on its own thread, one at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from netmuster.extensions.agent.api import Connection, L2AgentExtensionAPI, L3AgentExtensionAPI
+from netmuster.model.sections import Section
+from netmuster.model.wanted import Value
+
+Data = dict[str, Any]
+Handler = TypeVar("Handler", bound=Callable[..., None])
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    host: str
+    attempt: int  # 1, unless this call is a retry.
+
+
+def consumes(*types: type[Value]) -> Callable[[Handler], Handler]:
+    """Marks a method `(context, id, value)` as the handler of these types. `value` is None once it is withdrawn."""
+
+    def mark(handler: Handler) -> Handler:
+        handler.__dict__["consumes"] = types
+        return handler
+
+    return mark
+
+
+class AgentExtension:
+    """Built with no arguments. A method that raises is called again later, so each must be safe to repeat."""
+
+    api: Any
+    # Its own settings, by section. Declared here, a bad value stops the agent's start.
+    sections: ClassVar[Mapping[str, type[Section]]] = {}
+
+    def consume_api(self, api: Any) -> None:
+        self.api = api
+
+    def initialize(self, connection: Connection, driver_type: str) -> None:
+        """No hook or handler is called until this has returned."""
+
+
+class L3AgentExtension(AgentExtension):
+    api: L3AgentExtensionAPI
+
+    def add_router(self, context: Context, data: Data) -> None:
+        """Its namespace is built. Also called for each router that the agent finds when it starts."""
+
+    def update_router(self, context: Context, data: Data) -> None: ...
+
+    def delete_router(self, context: Context, data: Data) -> None:
+        """It is leaving this host. Its namespace is still there, with its links down."""
+
+    def ha_state_change(self, context: Context, data: Data) -> None:
+        """`data["state"]` has become "primary" or "backup"."""
+
+
+class L2AgentExtension(AgentExtension):
+    api: L2AgentExtensionAPI
+
+    def handle_port(self, context: Context, data: Data) -> None:
+        """A guest's port has a device on this host, or has changed."""
+
+    def delete_port(self, context: Context, data: Data) -> None:
+        """It has left this host. Its device may be gone already."""

@@ -1,0 +1,168 @@
+"""Loads a role's extensions, and keeps each one up to date on its own thread."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from netmuster.extensions.agent.api import AgentExtensionAPI, Connection, L2AgentExtensionAPI, L3AgentExtensionAPI, View
+from netmuster.extensions.agent.callbacks import CallbackRegistry, declared_handlers
+from netmuster.extensions.agent.extension import AgentExtension, Context, L2AgentExtension, L3AgentExtension
+from netmuster.extensions.agent.machine import Machine
+from netmuster.extensions.agent.runner import Progress, Runner
+from netmuster.extensions.agent.subjects import Subject
+from netmuster.extensions.loading import Loader
+from netmuster.model.link import Key, Status, encode
+from netmuster.model.settings import Settings
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import Tracked, Value
+
+# What has left the host cannot be waited for without end.
+_DELETE_ATTEMPTS = 3
+
+
+class AgentExtensionManager(Loader[AgentExtension], ABC):
+    group: ClassVar[str]
+    base: ClassVar[type[AgentExtension]]
+    api_class: ClassVar[type[AgentExtensionAPI]]
+    driver_type: ClassVar[str]
+    noun: ClassVar[str]
+
+    def __init__(self, names: Sequence[str], settings: Settings, machine: Machine) -> None:
+        super().__init__(self.group, names, self.base, settings.origin("agent", "extensions"))
+        self.registry = CallbackRegistry()
+        self.view = View()
+        self._settings = settings
+        self._machine = machine
+        self._on_progress: Callable[[], None] = lambda: None
+        self._runners = {name: Runner(name, partial(self._initialize, name), self._notify) for name in self.loaded}
+        self._accepted: dict[str, dict[str, Subject]] = {name: {} for name in self.loaded}
+        self._leaving: set[str] = set()
+        self._reported: dict[Key, Status] = {}
+        for name, extension in self.loaded.items():
+            for section, schema in extension.sections.items():
+                settings.section(section, schema)
+            for type, handler in declared_handlers(extension):
+                self.registry.subscribe(type, partial(self._queue_value, name, type, handler))
+
+    def start(self, on_progress: Callable[[], None]) -> None:
+        self._on_progress = on_progress
+        for runner in self._runners.values():
+            runner.start()
+
+    def stop(self) -> None:
+        for runner in self._runners.values():
+            runner.stop()
+
+    def update(self, wanted: WantedState, subjects: Mapping[str, Subject]) -> None:
+        """Queue whatever has changed. `subjects` are those that are built, and are to stay."""
+        before = self.view
+        self.release([subject for id, subject in before.subjects.items() if id not in subjects])
+        in_use = self.in_use(self._leaving)
+        self.view = View(self.registry.pick(wanted), {id: before.subjects[id] for id in in_use} | dict(subjects))
+        self.registry.push(before.values, self.view.values)
+        for id, subject in subjects.items():
+            if id in self._leaving or subject != before.subjects.get(id):
+                for name, runner in self._runners.items():
+                    runner.put((self.noun, id), partial(self._offer, name, subject))
+        self._leaving = in_use - subjects.keys()
+
+    def release(self, subjects: Collection[Subject]) -> None:
+        """Have each extension let go of these. One that an earlier run built is announced too."""
+        for subject in (each for each in subjects if each.id not in self._leaving):
+            self._leaving.add(subject.id)
+            self.view = View(self.view.values, {subject.id: subject, **self.view.subjects})
+            for name, runner in self._runners.items():
+                delete = partial(self._take_back, name, self.view.subjects[subject.id])
+                runner.put((self.noun, subject.id), delete, _DELETE_ATTEMPTS)
+
+    def in_use(self, ids: Collection[str]) -> set[str]:
+        """Those that an extension has yet to finish with. A hung one is not waited for."""
+        moving = (each for each in self.progress().values() if not each.stall) if ids else ()
+        return {id for each in moving for _, id in each.unfinished if id in ids}
+
+    def progress(self) -> dict[str, Progress]:
+        return {name: runner.progress() for name, runner in self._runners.items()}
+
+    def statuses(self, progress: Mapping[str, Progress]) -> Iterator[Status]:
+        """Each tracked object's, once its handlers are done, and then what the extensions themselves reported."""
+        unfinished = {id for each in progress.values() for _, id in each.waiting}
+        failures = {id: reason for each in progress.values() for (_, id), reason in each.failures.items()}
+        for value in (value for values in self.view.values.values() for value in values.values()):
+            if isinstance(value, Tracked) and value.id not in unfinished:
+                failure = failures.get(value.id)
+                yield Status(value.kind, value.id, value.epoch, "ERROR" if failure else "ACTIVE", failure)
+        if self._reported:
+            known = {id for each in self.view.subjects.values() for id in (each.id, *each.port_ids)}
+            known.update(*self.view.values.values())
+            for key, status in list(self._reported.items()):
+                if status.id in known:
+                    yield status
+                else:
+                    del self._reported[key]
+
+    @abstractmethod
+    def call_hooks(self, extension: Any, context: Context, before: Subject | None, after: Subject) -> None:
+        """`before` is what this extension last took without failing."""
+
+    def _initialize(self, name: str) -> None:
+        extension = self.loaded[name]
+        extension.consume_api(self.api_class(name, self._settings, self._machine, lambda: self.view, self._report))
+        extension.initialize(Connection(lambda: self.view), self.driver_type)
+
+    def _queue_value(
+        self, name: str, type: type[Value], handler: Callable[..., Any], id: str, value: Value | None
+    ) -> None:
+        key = f"{handler.__name__} of {type.kind}", id
+        self._runners[name].put(key, lambda attempt: handler(self._context(attempt), id, value))
+
+    def _offer(self, name: str, subject: Subject, attempt: int) -> None:
+        known = self._accepted[name].get(subject.id)
+        before = known if known and known.incarnation == subject.incarnation else None
+        self.call_hooks(self.loaded[name], self._context(attempt), before, subject)
+        self._accepted[name][subject.id] = subject
+
+    def _take_back(self, name: str, subject: Subject, attempt: int) -> None:
+        self._accepted[name].pop(subject.id, None)
+        getattr(self.loaded[name], f"delete_{self.noun}")(self._context(attempt), subject.data)
+
+    def _context(self, attempt: int) -> Context:
+        return Context(self._settings.default.host, attempt)
+
+    def _report(self, status: Status) -> None:
+        encode(status)  # Data that is not JSON fails here, in the extension, and not later on the link.
+        self._reported[status.kind, status.id] = status
+        self._notify()
+
+    def _notify(self) -> None:
+        self._on_progress()
+
+
+class L3AgentExtensionManager(AgentExtensionManager):
+    group = "netmuster.agent.l3.extensions"
+    base = L3AgentExtension
+    api_class = L3AgentExtensionAPI
+    driver_type = "l3"
+    noun = "router"
+
+    def call_hooks(self, extension: L3AgentExtension, context: Context, before: Subject | None, after: Subject) -> None:
+        if before is None:
+            extension.add_router(context, after.data)
+            return
+        old, new = before.data, after.data
+        state = new["ha_state"]
+        if old["ha_state"] == state or old | {"ha_state": state} != new:
+            extension.update_router(context, new)
+        if old["ha_state"] != state:
+            extension.ha_state_change(context, {"id": after.id, "router_id": after.id, "state": state})
+
+
+class L2AgentExtensionManager(AgentExtensionManager):
+    group = "netmuster.agent.l2.extensions"
+    base = L2AgentExtension
+    api_class = L2AgentExtensionAPI
+    driver_type = "linuxbridge"
+    noun = "port"
+
+    def call_hooks(self, extension: L2AgentExtension, context: Context, before: Subject | None, after: Subject) -> None:
+        extension.handle_port(context, after.data)

@@ -1,0 +1,90 @@
+"""The routers and ports that extensions are told of. What an extension reads from one is its own copy."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from netmuster.extensions.agent.machine import Attachment, Namespace
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    _data: dict[str, Any]
+    incarnation: object = None  # Changes when its namespace or device is made anew, and extensions must start over.
+
+    @property
+    def id(self) -> str:
+        return str(self._data["id"])
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return deepcopy(self._data)
+
+    @property
+    def port_ids(self) -> list[str]:
+        return [port["id"] for port in self._ports()]
+
+    @property
+    def requirements(self) -> dict[str, list[str]]:
+        """By port, the extensions that it requires."""
+        return {port["id"]: list(port["required_extensions"]) for port in self._ports() if port["required_extensions"]}
+
+    def _ports(self) -> list[dict[str, Any]]:
+        return [self._data]
+
+
+@dataclass(frozen=True, slots=True)
+class PortInfo(Subject):
+    @property
+    def device(self) -> str:
+        """The host's end of the port."""
+        return str(self._data["device"])
+
+    @property
+    def network_id(self) -> str:
+        return str(self._data["network_id"])
+
+
+@dataclass(frozen=True, slots=True)
+class RouterInfo(Subject):
+    namespace: Namespace | None = field(default=None, compare=False)
+
+    @property
+    def router(self) -> dict[str, Any]:
+        return self.data
+
+    @property
+    def ns_name(self) -> str:
+        return f"qrouter-{self.id}"
+
+    @property
+    def project_id(self) -> str | None:
+        return self._data.get("project_id")
+
+    @property
+    def internal_ports(self) -> list[dict[str, Any]]:
+        return list(deepcopy(self._data.get("_interfaces", ())))
+
+    def _ports(self) -> list[dict[str, Any]]:
+        return [port for port in (*self._data.get("_interfaces", ()), self._data.get("gw_port")) if port]
+
+
+def port_data(attachment: Attachment, device: str) -> dict[str, Any]:
+    port, network = attachment.port, attachment.network
+    return {
+        "id": port.id,
+        "port_id": port.id,
+        "project_id": port.project_id,
+        "device": device,
+        "device_owner": port.device_owner,
+        "admin_state_up": port.up,
+        "mac_address": port.mac,
+        "fixed_ips": [{"subnet_id": ip.subnet_id, "ip_address": ip.ip_address} for ip in port.fixed_ips],
+        "subnets": [{"id": it.id, "cidr": it.cidr, "gateway_ip": it.gateway} for it in attachment.subnets.values()],
+        "network_id": network.id,
+        "network_type": network.type,
+        "physical_network": network.physical_network,
+        "segmentation_id": network.segment,
+        "mtu": network.mtu,
+        "required_extensions": list(port.requires),
+    }

@@ -1,0 +1,1 @@
+"""Firewalls on router ports: FWaaS v2 on nftables."""

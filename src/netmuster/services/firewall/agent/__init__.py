@@ -1,0 +1,1 @@
+"""The `firewall` extension of the L3 agent."""

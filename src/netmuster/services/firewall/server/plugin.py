@@ -1,0 +1,24 @@
+"""The `firewall` service plugin."""
+
+from pathlib import Path
+
+from netmuster.extensions.server import Alias, NotificationDriverManager, ServicePlugin
+from netmuster.model.settings import Settings
+from netmuster.services.firewall.server.enforcement import Enforcement, GuardedPorts
+from netmuster.services.firewall.server.groups import Groups
+from netmuster.services.firewall.server.policies import Policies
+from netmuster.services.firewall.server.rules import Rules
+
+
+def plugin(settings: Settings) -> ServicePlugin:
+    enforcement = Enforcement(NotificationDriverManager(settings, "fwaas"))
+    policies = Policies(enforcement)
+    return ServicePlugin(
+        "firewall",
+        aliases=(Alias("fwaas_v2", "Firewall service v2", "Rules, policies, and groups on router ports."),),
+        collections=(Rules(enforcement), policies, Groups(enforcement), GuardedPorts()),
+        routes=policies.routes(),
+        watchers=(("ports", enforcement.follow_port),),
+        on_start=enforcement.resume,
+        migrations=Path(__file__).with_name("migrations"),
+    )

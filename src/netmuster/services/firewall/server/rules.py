@@ -1,0 +1,71 @@
+"""Firewall rules."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator
+from sqlalchemy import select
+
+from netmuster.extensions.server import Attribute, Filter, Row, Transaction, grouped, writable
+from netmuster.extensions.server.values import AddressOrCidr, IpVersion
+from netmuster.model.errors import Conflict, InvalidInput
+from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
+from netmuster.services.firewall.server.protocols import WITH_PORTS, checked_ports, checked_protocol, protocol_number
+from netmuster.services.firewall.server.tables import entries, policies, rules
+
+Action = Annotated[Literal["allow", "deny", "reject"], BeforeValidator(lambda given: str(given).lower())]
+Ports = Annotated[str | None, BeforeValidator(checked_ports)]
+
+_POLICIES = select(entries.c.rule_id, entries.c.policy_id, entries.c.position).order_by(entries.c.policy_id)
+
+
+class Rules(Part):
+    name = "firewall_rule"
+    table = rules
+    attributes = (
+        *COMMON,
+        writable("action", Action, "deny"),
+        writable("enabled", bool, True),
+        writable("ip_version", IpVersion, 4),
+        writable("protocol", Annotated[str | None, BeforeValidator(checked_protocol)], None),
+        writable("source_ip_address", AddressOrCidr | None, None),
+        writable("destination_ip_address", AddressOrCidr | None, None),
+        writable("source_port", Ports, None),
+        writable("destination_port", Ports, None),
+        Attribute("firewall_policy_id", list[str]),
+        Attribute("position", int | None),
+    )
+    filters: ClassVar[dict[str, Filter]] = {
+        "firewall_policy_id": lambda ids: rules.c.id.in_(select(entries.c.rule_id).where(entries.c.policy_id.in_(ids)))
+    }
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        mine = () if tx.caller.is_admin else (policies.c.shared | (policies.c.project_id == tx.caller.project_id),)
+        places = grouped(tx, _POLICIES.join(policies).where(*mine), [row["id"] for row in rows])
+        for row in rows:
+            row["firewall_policy_id"] = [policy_id for policy_id, _ in places[row["id"]]]
+            row["position"] = places[row["id"]][0][1] if len(places[row["id"]]) == 1 else None
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        _check(values)
+        return tx.insert(rules, values)
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        rule = tx.update(rules, row, changes)
+        _check(rule)
+        for entry in tx.find(entries, rule_id=row["id"]):
+            check_sharing(tx.update(policies, {"id": entry["policy_id"]}, {"audited": False}), rule)
+            self.enforcement.apply_policy(tx, entry["policy_id"])
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        if entry := tx.first(entries, rule_id=row["id"]):
+            raise Conflict("FirewallRuleInUse", f"Firewall rule {row['id']} is in the policy {entry['policy_id']}.")
+        tx.delete(rules, row)
+
+
+def _check(rule: Row) -> None:
+    for key in ("source_ip_address", "destination_ip_address"):
+        if rule[key] and (":" in rule[key]) != (rule["ip_version"] == 6):
+            raise InvalidInput(f"{key} {rule[key]} is not IPv{rule['ip_version']}, as ip_version says.")
+    has_ports = rule["source_port"] or rule["destination_port"]
+    if has_ports and protocol_number(rule["protocol"], rule["ip_version"]) not in WITH_PORTS:
+        raise InvalidInput("A rule with ports needs the protocol tcp, udp or sctp.")

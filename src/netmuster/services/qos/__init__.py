@@ -1,0 +1,1 @@
+"""Quality of service for the ports of guests."""

@@ -1,0 +1,1 @@
+"""The `qos` extension of the L2 agent."""

@@ -1,0 +1,73 @@
+"""The tc commands and nftables rules that enforce a policy. No I/O."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from netmuster.services.qos.model import Limit, QosPolicy
+
+HANDLE = "6e6d:"  # Tells our queues from the operator's.
+IFB_ALIAS = "netmuster-qos-"
+
+_WHOLE, _HOST, _OTHERS = (f"{HANDLE}{n}" for n in (1, 2, 3))
+_BURST_SECONDS = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class Uplink:
+    capacity: int
+    minimums: dict[str, int]  # By class.
+
+
+def provide_ifb(ifb: str, device: str, mtu: int, exists: bool) -> Iterator[str]:
+    if not exists:
+        yield f"link add name {ifb} type ifb"
+    yield f"link set dev {ifb} alias {IFB_ALIAS}{device} mtu {mtu} addrgenmode none arp off"
+    yield f"link set dev {ifb} up"
+
+
+def limits(device: str, ifb: str, mtu: int, policy: QosPolicy, found: Collection[str]) -> Iterator[str]:
+    """What a guest sends is queued on an ifb: policing it on arrival would cost TCP thousands of retransmissions."""
+    if policy.ingress_limit:
+        yield _bucket(device, policy.ingress_limit, mtu)
+    elif "tbf" in found:
+        yield f"qdisc del dev {device} root"
+    if policy.egress_limit:
+        yield _bucket(ifb, policy.egress_limit, mtu)
+        if "ingress" not in found:
+            yield f"qdisc add dev {device} ingress"
+        everything = "prio 1 handle 800::1 protocol all u32 match u32 0 0"
+        yield f"filter replace dev {device} ingress {everything} action mirred egress redirect dev {ifb}"
+    elif "ingress" in found:
+        yield f"qdisc del dev {device} ingress"
+
+
+def _bucket(device: str, limit: Limit, mtu: int) -> str:
+    # A bucket smaller than a frame passes nothing, and the kernel counts its depth in 32 bits of time and of bytes.
+    asked = (limit.burst or limit.rate * _BURST_SECONDS) * 125
+    burst = int(max(min(asked, limit.rate * 125 * 60, 2**30), 2 * (mtu + 18)))
+    queue = min(burst + max(limit.rate * 125 // 20, 16 * mtu), 2**31)
+    return f"qdisc replace dev {device} root handle {HANDLE} tbf rate {limit.rate}kbit burst {burst} limit {queue}"
+
+
+def port_class(number: int) -> str:
+    return f"{HANDLE}{0x10 + number:x}"
+
+
+def share(nic: str, uplink: Uplink, is_new: bool) -> Iterator[str]:
+    """Any class may borrow all that the others leave. The host has its own, so that guests cannot delay heartbeats."""
+    if is_new:
+        yield f"qdisc replace dev {nic} root handle {HANDLE} htb default {_HOST.removeprefix(HANDLE)}"
+    yield f"class replace dev {nic} parent {HANDLE} classid {_WHOLE} htb rate {uplink.capacity}kbit quantum 60000"
+    sliver = max(uplink.capacity // 100, 8)
+    for name, rate in {_HOST: sliver, _OTHERS: sliver, **uplink.minimums}.items():
+        rates = f"rate {min(rate, uplink.capacity)}kbit ceil {uplink.capacity}kbit"
+        yield f"class replace dev {nic} parent {_WHOLE} classid {name} htb {rates} quantum 60000"
+
+
+def marking_rules(dscp_marks: Mapping[str, int], classes: Mapping[str, str]) -> str | None:
+    """Both are by device. A packet's class survives its encapsulation, and its mark is copied to the outer header."""
+    lines = [f"meta priority set {_OTHERS}"] if classes else []
+    lines += [f'iifname "{device}" meta priority set {name}' for device, name in classes.items()]
+    for device, mark in sorted(dscp_marks.items()):
+        lines += [f'iifname "{device}" ether type {family} {family} dscp set {mark}' for family in ("ip", "ip6")]
+    return "\n".join(["chain marks {", "type filter hook prerouting priority filter;", *lines, "}"]) if lines else None

@@ -1,0 +1,24 @@
+"""What it takes to enforce QoS policies on a host."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from netmuster.extensions import L2AgentExtensionAPI, PortInfo
+from netmuster.services.qos.model import QosPolicy
+
+GROUP = "netmuster.qos.drivers"
+
+
+class QosDriver(ABC):
+    """Built with no arguments. Each method is given what should be, and must get there from whatever is."""
+
+    @abstractmethod
+    def initialize(self, api: L2AgentExtensionAPI) -> None: ...
+
+    @abstractmethod
+    def limit(self, port: PortInfo, policy: QosPolicy | None) -> None:
+        """The rules that concern this port alone. With no policy, its device may be gone already."""
+
+    @abstractmethod
+    def classify(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> None:
+        """Marks and minimums, for every port of the host that has a policy, since they share its uplinks."""

@@ -1,0 +1,56 @@
+"""Works out each port's policy, and hands it to the driver."""
+
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
+
+from netmuster.extensions import Connection, Context, Data, L2AgentExtension, PortInfo, Section, consumes
+from netmuster.extensions.loading import Loader
+from netmuster.services.qos.agent.driver import GROUP, QosDriver
+from netmuster.services.qos.model import QosBinding, QosPolicy
+
+
+class QosSettings(Section):
+    driver: str = "tc"
+
+
+class QosExtension(L2AgentExtension):
+    sections: ClassVar[Mapping[str, type[Section]]] = {"qos": QosSettings}
+
+    def initialize(self, connection: Connection, driver_type: str) -> None:
+        settings = self.api.settings
+        name = settings.section("qos", QosSettings).driver
+        self._connection = connection
+        self._present: dict[str, PortInfo] = {}
+        self._driver = Loader[QosDriver](GROUP, [name], QosDriver, settings.origin("qos", "driver")).loaded[name]
+        self._driver.initialize(self.api)
+
+    def handle_port(self, context: Context, data: Data) -> None:
+        self._present[data["id"]] = port = PortInfo(data)
+        self._apply([port])
+
+    def delete_port(self, context: Context, data: Data) -> None:
+        self._present.pop(data["id"], None)
+        self._driver.limit(PortInfo(data), None)
+        self._apply([])
+
+    @consumes(QosPolicy)
+    def handle_policy(self, context: Context, id: str, policy: QosPolicy | None) -> None:
+        self._apply(port for port in self._present.values() if self._policy_id(port) == id)
+
+    @consumes(QosBinding)
+    def handle_binding(self, context: Context, id: str, binding: QosBinding | None) -> None:
+        self._apply(port for port in self._present.values() if id in (port.id, port.network_id))
+
+    def _apply(self, changed: Iterable[PortInfo]) -> None:
+        for port in changed:
+            self._driver.limit(port, self._policy(port))
+        # Also the ports not yet handled, or a restart would take their marks away for a moment.
+        self._driver.classify([(port, policy) for port in self.api.get_ports() if (policy := self._policy(port))])
+
+    def _policy_id(self, port: PortInfo) -> str:
+        bindings = self._connection.values(QosBinding)
+        binding = bindings.get(port.id) or bindings.get(port.network_id)
+        return binding.policy_id if binding else ""
+
+    def _policy(self, port: PortInfo) -> QosPolicy | None:
+        return self._connection.values(QosPolicy).get(self._policy_id(port))

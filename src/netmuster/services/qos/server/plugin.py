@@ -1,0 +1,32 @@
+"""The `qos` service plugin."""
+
+from pathlib import Path
+
+from netmuster.extensions.server import Alias, NotificationDriverManager, ServicePlugin
+from netmuster.model.settings import Settings
+from netmuster.services.qos.server.fields import NetworkFields, PortFields
+from netmuster.services.qos.server.policies import Policies
+from netmuster.services.qos.server.publisher import Publisher
+from netmuster.services.qos.server.rules import Limits, Marks, Minimums, RuleTypes
+
+
+def plugin(settings: Settings) -> ServicePlugin:
+    publisher = Publisher(NotificationDriverManager(settings, "qos"))
+    return ServicePlugin(
+        "qos",
+        aliases=(
+            Alias("qos", "Quality of Service", "Policies of limits, minimums and marks, on ports and networks."),
+            Alias("qos-bw-limit-direction", "Direction for QoS bandwidth limit rule", "Limits in either direction."),
+            Alias("qos-bw-minimum-ingress", "Ingress direction for QoS minimum bandwidth rule", "For Placement alone."),
+            Alias("qos-default", "QoS default policy", "A project's new networks get its default policy."),
+            Alias("qos-port-network-policy", "QoS port network policy ID", "A port shows its network's policy."),
+            Alias("qos-rule-type-details", "Details of QoS rule types", "Shows the values that each rule takes."),
+            Alias("port-resource-request", "Port Resource Request", "A port says what it needs from Placement."),
+            Alias("port-resource-request-groups", "Port Resource Request Groups", "It says so in request groups."),
+        ),
+        collections=(Policies(publisher), Limits(publisher), Minimums(publisher), Marks(publisher), RuleTypes()),
+        fields=(NetworkFields(publisher), PortFields(publisher)),
+        watchers=(("ports", publisher.follow_deletion), ("networks", publisher.follow_deletion)),
+        on_start=publisher.resume,
+        migrations=Path(__file__).with_name("migrations"),
+    )

@@ -1,0 +1,72 @@
+"""QoS policies."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, or_, select
+
+from netmuster.extensions.server import STANDARD, Attribute, Caller, Resource, Row, Transaction, grouped, writable
+from netmuster.extensions.server.values import Text
+from netmuster.model.errors import Conflict, NotFound
+from netmuster.services.qos.server.publisher import Publisher
+from netmuster.services.qos.server.tables import RULE_TABLES, bindings, policies
+
+
+class Policies(Resource):
+    name = "policy"
+    plural = "policies"
+    path = "/qos/policies"
+    table = policies
+    only_admins_write = True
+    attributes = (
+        *STANDARD,
+        writable("name", Text, ""),
+        writable("shared", bool, False),
+        writable("is_default", bool, False),
+        Attribute("rules", list[dict[str, Any]]),
+    )
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+
+    def not_found(self, id: str) -> NotFound:
+        return NotFound("QosPolicyNotFound", f"QoS policy {id} could not be found.")
+
+    def visible(self, caller: Caller) -> ColumnElement[bool]:
+        return or_(super().visible(caller), policies.c.shared)
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        for row in rows:
+            row["rules"] = []
+        for type, table in RULE_TABLES.items():
+            held = grouped(tx, select(table.c.qos_policy_id.label("key"), table), [row["id"] for row in rows])
+            for row in rows:
+                row["rules"] += (dict(zip(table.c.keys(), rule, strict=True), type=type) for rule in held[row["id"]])
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        policy = tx.insert(policies, values)
+        _check_default(tx, policy)
+        self._publisher.send_policy(tx, policy["id"])
+        return policy
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        _check_default(tx, tx.update(policies, row, changes))
+        if row["shared"] and changes.get("shared") is False:
+            users = tx.find(bindings, policy_id=row["id"])
+            _refuse_if_used(row, [each for each in users if each["project_id"] != row["project_id"]])
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        _refuse_if_used(row, tx.find(bindings, policy_id=row["id"]))
+        for table in RULE_TABLES.values():
+            tx.execute(table.delete().where(table.c.qos_policy_id == row["id"]))
+        self._publisher.withdraw_policy(tx, row["id"])
+        tx.delete(policies, row)
+
+
+def _check_default(tx: Transaction, policy: Row) -> None:
+    if policy["is_default"] and len(tx.find(policies, project_id=policy["project_id"], is_default=True)) > 1:
+        raise Conflict("QoSPolicyDefaultAlreadyExists", f"Project {policy['project_id']} already has a default policy.")
+
+
+def _refuse_if_used(policy: Row, users: list[Row]) -> None:
+    for user in users:
+        raise Conflict("QosPolicyInUse", f"QoS policy {policy['id']} is used by {user['resource']} {user['id']}.")
