@@ -45,3 +45,31 @@ def test_moving_a_network(cloud):
 
     assert [each["ID"] for each in openstack(cloud, f"network list --agent {second} -f json")] == [network["id"]]
     assert [each["ID"] for each in openstack(cloud, "network agent list --network blue -f json")] == [second]
+
+
+def test_firewall_groups(cloud):
+    cloud.join("a")
+    port = cloud.admin.router_port()
+
+    openstack(cloud, "firewall group rule create web --protocol tcp --destination-port 80 --action allow")
+    openstack(cloud, "firewall group policy create inbound")
+    openstack(cloud, "firewall group policy add rule inbound web")
+    openstack(cloud, f"firewall group create edge --ingress-firewall-policy inbound --port {port['id']}")
+    cloud.settle()
+
+    shown = openstack(cloud, "firewall group show edge -f json")
+    assert {"ACTIVE"} <= {value for value in shown.values() if isinstance(value, str)}
+    assert len(openstack(cloud, "firewall group policy list -f json")) == 1
+    assert "80" in str(openstack(cloud, "firewall group rule list -f json"))
+
+
+def test_network_qos(cloud):
+    port = cloud.admin.create("ports", network_id=cloud.admin.create("networks")["id"])
+
+    openstack(cloud, "network qos policy create gold")
+    openstack(cloud, "network qos rule create gold --type bandwidth-limit --max-kbps 9000 --ingress")
+    openstack(cloud, f"port set {port['id']} --qos-policy gold")
+
+    assert [rule["Max Kbps"] for rule in openstack(cloud, "network qos rule list gold -f json")] == [9000]
+    assert len(openstack(cloud, "network qos rule type list -f json")) == 3
+    assert cloud.admin.get(f"/ports/{port['id']}")["qos_policy_id"]

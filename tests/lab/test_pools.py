@@ -139,3 +139,17 @@ def test_a_vip_on_a_physical_network_and_nothing_left_after_the_pool(farm):
     site.settle()
     assert site.pids(host, "haproxy") == []
     assert not [name for name in [*site.namespaces(host), *site.links(host)] if name.startswith(("qlbaas", "lbh"))]
+
+
+def test_a_routed_member_is_reached_from_the_pool_s_own_subnet(site):
+    front, back, far = (site.network(f"10.{n}.0.0/24") for n in (1, 2, 3))
+    site.router(back, far)
+    site.guest("client", "host1", front)
+    member = site.guest("member", "host2", far)
+    pool = site.api.create("lb/pools", subnet_id=back["subnet"]["id"], protocol="TCP", lb_method="ROUND_ROBIN")
+    site.api.create("lb/members", pool_id=pool["id"], address=member, protocol_port=7000)
+    vip = site.api.create(
+        "lb/vips", pool_id=pool["id"], subnet_id=front["subnet"]["id"], protocol="TCP", protocol_port=7000
+    )
+
+    assert site.seen_as("client", "member", vip["address"]).startswith("10.2.0.")

@@ -2,7 +2,7 @@ import pytest
 
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
-from netmuster.model.settings_file import load_settings
+from netmuster.model.settings_file import load_settings, warn_of_unread
 
 
 @pytest.fixture
@@ -30,7 +30,9 @@ def load(tmp_path):
     ],
 )
 def test_files_as_people_save_them(load, caplog, text):
-    assert load(text).midonet.tunnel_protocol == "gre"
+    warn_of_unread(settings := load(text))
+
+    assert settings.midonet.tunnel_protocol == "gre"
     assert caplog.messages == []
 
 
@@ -41,7 +43,7 @@ def test_a_later_file_wins_key_by_key(load):
 
 
 def test_empty_files_values_and_lists(load):
-    assert load("", "[DEFAULT]\nagent_down_time =") == Settings()
+    assert load("", "[DEFAULT]\nagent_down_time =").model_dump() == Settings().model_dump()
     assert load("[DEFAULT]\nservice_plugins =").default.service_plugins == ()
     assert load("[linux_bridge]\nbridge_mappings = a:br0, b : br1,").linux_bridge.bridge_mappings == {
         "a": "br0",
@@ -50,8 +52,9 @@ def test_empty_files_values_and_lists(load):
 
 
 def test_an_unknown_key_is_a_warning(load, caplog):
-    assert load("[DEFAULT]\ntunnel_protocol = gre") == Settings()
+    warn_of_unread(settings := load("[DEFAULT]\ntunnel_protocol = gre"))
 
+    assert settings.model_dump() == Settings().model_dump()
     (warning,) = caplog.messages
     assert "0.conf: [DEFAULT] tunnel_protocol" in warning
 
@@ -68,6 +71,9 @@ def test_an_unknown_key_is_a_warning(load, caplog):
         ("[ml2_type_vxlan]\nvni_ranges = 9:1", ["vni_ranges", "FIRST:LAST"]),
         ("[ml2_type_vlan]\nnetwork_vlan_ranges = a:1:4095", ["network_vlan_ranges", "1:4094"]),
         ("[database]\nconnection = mysql://user:hunter2@db/x", ["connection", "sqlite:///"]),
+        ("[linux_bridge]\nresource_provider_bandwidths = eth1:5", ["bandwidths", "DEVICE:EGRESS:INGRESS"]),
+        ("[linux_bridge]\nresource_provider_bandwidths = eth1:5:5", ["eth1", "in no mapping"]),
+        ("[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:fast:", ["bandwidths", "integer"]),
         ("debug = true", ["[section]"]),
         ("[DEFAULT]\ndebug", ["key = value"]),
         ("[DEFAULT]".encode("utf-16"), ["UTF-8"]),

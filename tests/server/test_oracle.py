@@ -4,13 +4,15 @@ import random
 
 import pytest
 
-from netmuster.model.wanted import Value
+from netmuster.model.wanted import Tracked, Value
 from netmuster.server.store.tables import workloads
+
+TYPES = [type for base in (Value, Tracked) for type in base.__subclasses__() if hasattr(type, "kind")]
 
 
 def state_of(host):
     kinds = host.simulated.host.wanted.kinds
-    return {type.kind: host.wanted(type) for type in Value.__subclasses__() if type.kind in kinds}
+    return {type.kind: host.wanted(type) for type in TYPES if type.kind in kinds}
 
 
 def place_waiting_work(tx):

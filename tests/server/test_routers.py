@@ -139,3 +139,21 @@ def test_a_gateway_takes_an_address_from_a_subnet_that_comes_later(edge):
 
     (ip,) = edge.member.get(f"/routers/{router['id']}")["external_gateway_info"]["external_fixed_ips"]
     assert ip["ip_address"] == "203.0.113.2"
+
+
+def test_a_floating_ip_is_not_for_a_router_s_own_port(cloud):
+    public, _ = cloud.admin.network_with_subnet("198.18.0.0/24", {"router:external": True}, enable_dhcp=False)
+    port = cloud.member.router_port(
+        router=cloud.member.create("routers", external_gateway_info={"network_id": public["id"]})
+    )
+
+    body = {"floatingip": {"floating_network_id": public["id"], "port_id": port["id"]}}
+    assert "not to a guest" in cloud.member.refused(400, "POST", "/floatingips", body)["message"]
+
+
+@pytest.mark.parametrize("nexthop", ["10.0.0.255", "255.255.255.255", "224.0.0.1", "127.0.0.1"])
+def test_a_host_route_leads_to_a_machine(shared_cloud, nexthop):
+    _, subnet = shared_cloud.member.network_with_subnet()
+
+    body = {"subnet": {"host_routes": [{"destination": "10.9.0.0/24", "nexthop": nexthop}]}}
+    assert nexthop in shared_cloud.member.refused(400, "PUT", f"/subnets/{subnet['id']}", body)["message"]

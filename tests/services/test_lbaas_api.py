@@ -196,3 +196,42 @@ def test_another_project_can_neither_see_nor_use_a_pool(shop, shared_cloud):
 )
 def test_bad_values_are_named(shop, name, values, cause):
     assert cause in shop.refusal(400, name, **values)["message"]
+
+
+def test_a_pool_cannot_be_wired_into_a_loop_or_across_versions(cloud):
+    shop = Shop(cloud)
+    shop.new("member", address="10.0.0.7")
+    _, twin = shop.api.network_with_subnet("10.0.0.0/25", enable_dhcp=False)
+
+    assert "is a member" in shop.refusal(400, "vip", address="10.0.0.7")["message"]
+    assert "overlaps" in shop.refusal(400, "vip", subnet_id=twin["id"])["message"]
+    assert "own VIP" in shop.refusal(400, "member", address=shop.new("vip")["address"])["message"]
+    assert "IPv6" in shop.refusal(400, "member", address="fd00::1")["message"]
+
+
+def test_what_an_administrator_adds_belongs_to_the_pool_s_project(cloud):
+    shop = Shop(cloud)
+
+    added = [cloud.admin.create(f"lb/{name}s", shop.values(name)) for name in ("member", "vip")]
+
+    assert {each["project_id"] for each in added} == {cloud.member.project_id}
+
+
+def test_a_network_stays_shared_while_another_project_has_a_pool_on_it(cloud):
+    network, subnet = cloud.admin.network_with_subnet(network={"shared": True}, enable_dhcp=False)
+    cloud.member.create("lb/pools", subnet_id=subnet["id"], protocol="TCP", lb_method="SOURCE_IP")
+
+    assert (
+        "pools"
+        in cloud.admin.refused(409, "PUT", f"/networks/{network['id']}", {"network": {"shared": False}})["message"]
+    )
+
+
+def test_a_vip_with_a_disabled_port_is_inactive(cloud):
+    cloud.join("a")
+    vip = Shop(cloud).new("vip")
+
+    cloud.member.update("ports", vip["port_id"], admin_state_up=False)
+    cloud.settle()
+
+    assert cloud.member.get(f"/lb/vips/{vip['id']}")["status"] == "INACTIVE"

@@ -65,12 +65,15 @@ class Cloud:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
-    def start(self, **sections):
+    def start(self, settings=None, **sections):
         """Settings go by section: `start(default={"dhcp_agents_per_network": 2})`. A running server is restarted."""
         self.stop()
         addresses = Addresses([Listener.bind(self.url.removeprefix("http://"))])
         server = running(
-            Settings.model_validate(sections), self.folder, addresses, lambda: time.time() + self._clock_offset
+            settings or Settings.model_validate(sections),
+            self.folder,
+            addresses,
+            lambda: time.time() + self._clock_offset,
         )
         self.server = self.call(self._stack.enter_async_context(server))
         return self

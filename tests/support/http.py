@@ -56,6 +56,13 @@ class Caller:
     def delete(self, collection, id):
         self.expect(204, "DELETE", f"/{collection}/{id}")
 
+    def router_port(self, cidr="10.0.0.0/24", router=None):
+        """A new interface, on a new router unless one is given."""
+        router_id = (router or self.create("routers"))["id"]
+        body = {"subnet_id": self.network_with_subnet(cidr, enable_dhcp=False)[1]["id"]}
+        added = self.expect(200, "PUT", f"/routers/{router_id}/add_router_interface", body)
+        return self.get(f"/ports/{added['port_id']}")
+
     def network_with_subnet(self, cidr="10.0.0.0/24", network=None, **subnet):
         network = self.create("networks", network)
         version = 6 if ":" in cidr else 4

@@ -86,6 +86,16 @@ class Site:
         assert router["status"] == "ACTIVE", router["status_description"]
         return router
 
+    def where(self, resource):
+        """The host of a router, a pool or a network's DHCP."""
+        (placement,) = self.api.list("explanations", resource=resource["id"])[0]["placements"]
+        return placement["host"]
+
+    def move_router(self, router, host):
+        self.api.call("DELETE", f"/agents/{self.agent(self.where(router), 'L3 agent')['id']}/l3-routers/{router['id']}")
+        self.api.call("POST", f"/agents/{self.agent(host, 'L3 agent')['id']}/l3-routers", {"router_id": router["id"]})
+        self.settle()
+
     def floating_ip(self, public, guest):
         port_id = self.api.find("ports", guest)["id"]
         id = self.api.create("floatingips", floating_network_id=public["id"], port_id=port_id)["id"]

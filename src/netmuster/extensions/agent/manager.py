@@ -96,10 +96,11 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
             known = {id for each in self.view.subjects.values() for id in (each.id, *each.port_ids)}
             known.update(*self.view.values.values())
             for key, status in list(self._reported.items()):
-                if status.id in known:
-                    yield status
-                else:
+                value = self.view.values.get(status.kind, {}).get(status.id)
+                if status.id not in known or (isinstance(value, Tracked) and value.epoch != status.epoch):
                     del self._reported[key]
+                elif status.id not in failures:
+                    yield status
 
     @abstractmethod
     def call_hooks(self, extension: Any, context: Context, before: Subject | None, after: Subject) -> None:

@@ -19,6 +19,7 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Work
+from netmuster.model.placement import Candidate, Needs
 
 __all__ = [
     "ADMIN",
@@ -30,11 +31,13 @@ __all__ = [
     "Attribute",
     "Call",
     "Caller",
+    "Candidate",
     "Computed",
     "ExtraFields",
     "Filter",
     "Item",
     "Link",
+    "Needs",
     "NotificationDriver",
     "NotificationDriverManager",
     "Resource",

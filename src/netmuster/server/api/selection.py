@@ -40,10 +40,15 @@ def from_table(tx: Transaction, resource: Resource, query: Query, *scope: Column
         *(stored[key].in_(values) for key, values in query.equal.items() if key in stored),
         *(resource.filters[key](values) for key, values in query.special.items()),
     )
+    visible = resource.visible(tx.caller)
     if not tx.caller.is_admin:
-        statement = statement.where(resource.visible(tx.caller))
+        statement = statement.where(visible)
     if query.marker:
-        statement = statement.where(_after(order, resource.load(tx, query.marker)))
+        with tx.elevated():
+            marker = resource.load(tx, query.marker)
+        # One that the caller cannot see ends the list, since where it would sort says something of it.
+        is_seen = tx.caller.is_admin or tx.rows(resource.table.select().filter_by(id=marker["id"]).where(visible))
+        statement = statement.where(_after(order, marker) if is_seen else false())
     statement = statement.order_by(
         *(column.desc().nulls_last() if descending else column.asc().nulls_first() for column, descending in order)
     )

@@ -1,6 +1,7 @@
 """The collections that every server has."""
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.extensions.server.routes import Access, Route
 from netmuster.server.resources import allocation, port_binding
 from netmuster.server.resources.agents import Agents
 from netmuster.server.resources.dhcp import DhcpWork
@@ -45,6 +46,10 @@ def network_plugin() -> ServicePlugin:
             Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
         ),
         collections=(Networks(), Subnets(), Ports()),
+        # Tools that clear out a project ask for these without looking at the extensions first.
+        routes=(
+            Route("GET", "/security-groups", lambda call: {"security_groups": []}, Access.READER, "There are none"),
+        ),
         work=(DhcpWork(),),
         watchers=(
             ("ports", allocation.record_allocations),

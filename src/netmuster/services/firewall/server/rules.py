@@ -15,7 +15,7 @@ from netmuster.services.firewall.server.tables import entries, policies, rules
 Action = Annotated[Literal["allow", "deny", "reject"], BeforeValidator(lambda given: str(given).lower())]
 Ports = Annotated[str | None, BeforeValidator(checked_ports)]
 
-_POLICIES = select(entries.c.rule_id, entries.c.policy_id, entries.c.position).order_by(entries.c.policy_id)
+_POLICIES = select(entries.c.rule_id, entries.c.policy_id).order_by(entries.c.policy_id)
 
 
 class Rules(Part):
@@ -32,7 +32,6 @@ class Rules(Part):
         writable("source_port", Ports, None),
         writable("destination_port", Ports, None),
         Attribute("firewall_policy_id", list[str]),
-        Attribute("position", int | None),
     )
     filters: ClassVar[dict[str, Filter]] = {
         "firewall_policy_id": lambda ids: rules.c.id.in_(select(entries.c.rule_id).where(entries.c.policy_id.in_(ids)))
@@ -42,8 +41,7 @@ class Rules(Part):
         mine = () if tx.caller.is_admin else (policies.c.shared | (policies.c.project_id == tx.caller.project_id),)
         places = grouped(tx, _POLICIES.join(policies).where(*mine), [row["id"] for row in rows])
         for row in rows:
-            row["firewall_policy_id"] = [policy_id for policy_id, _ in places[row["id"]]]
-            row["position"] = places[row["id"]][0][1] if len(places[row["id"]]) == 1 else None
+            row["firewall_policy_id"] = places[row["id"]]
 
     def create(self, tx: Transaction, values: Row) -> Row:
         _check(values)

@@ -1,6 +1,6 @@
 """The rules of a policy, and the list of their types."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 from sqlalchemy import ColumnElement, true
@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, true
 from netmuster.extensions.server import (
     REQUIRED,
     Attribute,
+    Call,
     Caller,
     Computed,
     Resource,
@@ -17,7 +18,7 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Uuid
-from netmuster.model.errors import Conflict, NotAllowed, NotFound
+from netmuster.model.errors import Conflict, NotFound
 from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import limits, marks, minimums, policies
 
@@ -127,16 +128,18 @@ _PARAMETERS: dict[str, dict[str, Row]] = {
 class RuleTypes(Computed):
     name = "rule_type"
     path = "/qos/rule-types"
-    operations = frozenset({"list", "show"})
-    attributes = (Attribute("type"), Attribute("drivers", list[dict[str, Any]]))
+    operations = frozenset({"list"})
+    attributes = (Attribute("type"),)
 
     def everything(self, tx: Transaction) -> list[Row]:
         return [{"type": type} for type in _PARAMETERS]
 
     def load(self, tx: Transaction, id: str) -> Row:
-        if not tx.caller.is_admin:
-            raise NotAllowed("The details of a rule type need the admin role.")
-        if id not in _PARAMETERS:
-            raise self.not_found(id)
-        supported = [{"parameter_name": name, **values} for name, values in _PARAMETERS[id].items()]
-        return {"type": id, "drivers": [{"name": "linuxbridge", "supported_parameters": supported}]}
+        raise self.not_found(id)
+
+
+def show_rule_type(call: Call) -> Row:
+    if (type := call.path["type"]) not in _PARAMETERS:
+        raise NotFound("RuleTypeNotFound", f"There is no rule type {type}. There are {', '.join(_PARAMETERS)}.")
+    supported = [{"parameter_name": name, **values} for name, values in _PARAMETERS[type].items()]
+    return {"rule_type": {"type": type, "drivers": [{"name": "linuxbridge", "supported_parameters": supported}]}}

@@ -1,0 +1,1 @@
+"""Counts what routers forward."""

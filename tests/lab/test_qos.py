@@ -1,0 +1,93 @@
+import json
+import re
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from netmuster.client.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def attach(site, collection, name, **rules):
+    policy = site.api.create("qos/policies")
+    for type, listed in rules.items():
+        for rule in listed:
+            site.api.create(f"qos/policies/{policy['id']}/{type}_rules", **rule)
+    site.api.update(collection, site.api.find(collection, name)["id"], qos_policy_id=policy["id"])
+    site.settle()
+    assert [host["problems"] for host in site.api.list("hosts") if host["problems"]] == []
+
+
+def rates(site, server, address, *clients):
+    """In Mbit/s, for clients that run at once. Each is a guest's name, followed by options of iperf3."""
+    with ExitStack() as stack:
+        ports = [str(5201 + n) for n in range(len(clients))]
+        for port in ports:
+            stack.enter_context(site.background(server, "iperf3", "-s", "-p", port))
+            wait_for(lambda port=port: f":{port} " in site.out(server, "ss", "-Hltn"), "iperf3")
+        commands = (
+            site.lab.command(name, "iperf3", "-Jc", address, "-p", port, "-t3", "-O1", *options)
+            for port, (name, *options) in zip(ports, map(str.split, clients), strict=True)
+        )
+        runs = [stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE)) for command in commands]
+        return [json.load(run.stdout)["end"]["sum_received"]["bits_per_second"] / 1e6 for run in runs]
+
+
+def shaped(site, host):
+    return sorted(re.findall(r"qdisc (tbf|htb|ingress)", site.out(host, "tc", "qdisc", "show")))
+
+
+def test_limits_hold_in_each_direction_and_leave_nothing_behind(start_site):
+    site = start_site(hosts=2)
+    network = site.network()
+    site.guest("a", "host1", network)
+    address = site.guest("b", "host2", network)
+
+    attach(site, "ports", "a", bandwidth_limit=[{"max_kbps": 20_000}, {"max_kbps": 40_000, "direction": "ingress"}])
+    site.fault("host1", "kill")
+    site.heal("host1")
+
+    assert rates(site, "b", address, "a") == [pytest.approx(20, rel=0.1)]
+    assert rates(site, "b", address, "a -R") == [pytest.approx(40, rel=0.1)]
+    site.api.update("ports", site.api.find("ports", "a")["id"], qos_policy_id=None)
+    site.settle()
+    assert shaped(site, "host1") == []
+    assert not [name for name in site.links("host1") if re.fullmatch(r"ifb.{11}", name)]
+    assert site.reaches("a", address)
+
+
+def test_a_minimum_holds_under_contention(start_site):
+    site = start_site("[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n", hosts=2)
+    network = site.network()
+    for name in ("gold", "greedy"):
+        site.guest(name, "host1", network)
+    address = site.guest("far", "host2", network)
+
+    attach(site, "ports", "gold", minimum_bandwidth=[{"min_kbps": 35_000}])
+
+    gold, greedy = rates(site, "far", address, "gold", "greedy -P8")
+    assert gold > 0.9 * 35
+    assert gold + greedy < 55
+    site.api.delete("ports", site.api.find("ports", "gold")["id"])
+    site.settle()
+    assert shaped(site, "host1") == []
+
+
+def test_a_network_s_mark_shows_on_the_wire_inside_and_outside_the_tunnel(start_site):
+    site = start_site(hosts=2)
+    network = site.network(network={"name": "blue"})
+    site.guest("a", "host1", network)
+    address = site.guest("b", "host2", network)
+    for name, match in (("b", "icmp type echo-request"), ("host2", "udp dport 4789")):
+        watch = f"table ip watch {{ chain in {{ type filter hook input priority 0; {match} ip dscp 26 counter; }}; }}"
+        site.run(name, "nft", "-f", "-", input=watch)
+
+    def marked():
+        assert site.reaches("a", address)
+        return ["packets 0 " not in site.out(name, "nft", "list", "table", "ip", "watch") for name in ("b", "host2")]
+
+    assert marked() == [False, False]
+    attach(site, "networks", "blue", dscp_marking=[{"dscp_mark": 26}])
+    assert marked() == [True, True]
