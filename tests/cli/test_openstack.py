@@ -59,7 +59,7 @@ def test_firewall_groups(cloud):
 
     shown = openstack(cloud, "firewall group show edge -f json")
     assert {"ACTIVE"} <= {value for value in shown.values() if isinstance(value, str)}
-    assert len(openstack(cloud, "firewall group policy list -f json")) == 1
+    assert "inbound" in [each["Name"] for each in openstack(cloud, "firewall group policy list -f json")]
     assert "80" in str(openstack(cloud, "firewall group rule list -f json"))
 
 

@@ -15,13 +15,15 @@ def rules(plan: RouterPlan) -> str | None:
     """None where there is nothing to translate or to drop, which spares a process for each such router."""
     if not plan.router.up:  # Its ports stay plugged and ACTIVE, as clients expect, but nothing passes.
         return "".join(_chain(hook, "filter", ["drop"]) for hook in ("prerouting", "output"))
-    chains = {("input", "filter"): list(_input(plan))}
+    # A link that is down is not enough: packets would wait for it in the neighbour queue, and pass once it is up.
+    shut = [f'oifname "{each.name}" drop' for each in plan.interfaces if each.attachment.hold]
+    chains = {("input", "filter"): list(_input(plan)), ("forward", "filter"): shut}
     if plan.gateway:
         outside = f'"{plan.gateway.name}"'
         chains |= {
             ("prerouting", "dstnat"): list(_to_fixed(plan)),
             ("postrouting", "srcnat"): list(_to_public(plan, outside)),
-            ("forward", "filter"): list(_forward(plan, outside)),
+            ("forward", "filter"): [*shut, *_forward(plan, outside)],
         }
     return "".join(_chain(*place, lines) for place, lines in chains.items() if lines) or None
 

@@ -51,7 +51,8 @@ class LinuxNamespace:
         self.incarnation = 0
         self._tables = Tables()
         with suppress(FileNotFoundError):
-            self._tables = Tables(msgspec.json.decode((folder / _TABLES_FILE).read_bytes(), type=dict[str, str]))
+            record = (folder / _TABLES_FILE).read_bytes()
+            self._tables = Tables(*msgspec.json.decode(record, type=tuple[dict[str, str], int | None]))
         self._recording = threading.Lock()
         self._interfaces: Sequence[Interface] = ()
 
@@ -124,7 +125,7 @@ class LinuxNamespace:
         """On record, so that the next run can restore an extension's table before that extension has started."""
         with self._recording:
             self._tables.keep({name: it for name, it in tables.items() if it is not None or name in self._tables.kept})
-            self.write(_TABLES_FILE, msgspec.json.encode(self._tables.kept).decode())
+            self.write(_TABLES_FILE, msgspec.json.encode([self._tables.kept, self._tables.generation]).decode())
 
     def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
         settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}

@@ -14,16 +14,16 @@ _GET_GENERATION = struct.pack("=IHHIIBBH", 20, 10 << 8 | 16, 1, 0, 0, 0, 0, 0)
 class Tables:
     """Those of one network namespace, which the calling thread must be in. Two of these would undo each other."""
 
-    def __init__(self, kept: Mapping[str, str] | None = None) -> None:
+    def __init__(self, kept: Mapping[str, str] | None = None, generation: int | None = None) -> None:
         self.kept = dict(kept or {})
-        self._generation: int | None = None
+        self.generation = generation  # Of the ruleset, when it last was as kept.
         self._lock = threading.Lock()
 
     def keep(self, tables: Mapping[str, str | None]) -> None:
         """Replace tables, given as {"FAMILY NAME": body}, in one transaction. It also restores the others."""
         with self._lock:
             changed = {name: body for name, body in tables.items() if body is None or body != self.kept.get(name)}
-            if self._generation != (generation := _generation()):
+            if self.generation != (generation := _generation()):
                 changed = self.kept | changed
             if changed:
                 # Declared first, so that the deletion cannot fail.
@@ -32,12 +32,12 @@ class Tables:
                     for name, body in changed.items()
                 )
                 run("nft", "--file", "-", input=script)
-                self._generation = generation + 1
+                self.generation = generation + 1
                 self.kept = {name: body for name, body in (self.kept | changed).items() if body is not None}
 
     def are_intact(self) -> bool:
         with self._lock:
-            return not self.kept or self._generation == _generation()
+            return not self.kept or self.generation == _generation()
 
 
 def _generation() -> int:
