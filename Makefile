@@ -44,6 +44,7 @@ lint: setup ## Formatting, lint, strict types and import rules
 	$(BIN)/lint-imports
 
 bench: setup ## Measure against the targets in docs/performance.md
+	@scripts/need-packages keepalived
 	$(BIN)/python -m bench
 
 pins: ## Rewrite the pinned versions (needs uv)

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import control_plane, data_plane
+from bench import control_plane, data_plane, failover
 
 BENCHMARKS = {
     each.__name__: each
@@ -16,6 +16,12 @@ BENCHMARKS = {
         data_plane.eviction,
         data_plane.first_ping,
         data_plane.many_routers,
+        failover.power_off,
+        failover.power_off_200,
+        failover.services,
+        failover.drain,
+        failover.outages,
+        failover.adoption,
     )
 }
 

@@ -47,7 +47,7 @@ class Bench:
     def __init__(self, pool):
         self.things = Things({})
         self.stage = Stage(self.things)
-        self.reconciler = Reconciler(Stage(Things({})), [self.stage], pool, lambda: None)
+        self.reconciler = Reconciler([self.stage], pool, lambda: None)
 
     def cycle(self, now, wanted=None):
         """Returns what was ensured."""

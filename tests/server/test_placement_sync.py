@@ -43,7 +43,7 @@ def totals(placement, provider):
 
 
 def problems(cloud, host):
-    return " ".join(cloud.admin.get(f"/hosts/{host.id}")["problems"])
+    return " ".join(cloud.admin.get(f"/hosts/{host.id}")["warnings"])
 
 
 def test_nothing_is_written_until_the_root_exists(cloud, placement):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -16,6 +17,7 @@ from netmuster.lab import faults, guests
 from netmuster.lab.lab import Lab
 from netmuster.lab.traffic import answered_pings
 
+_TRAFFIC = sys.executable, "-P", str(Path(__file__).with_name("traffic.py"))
 _TELL = """
 import select, socket, sys
 both = {"family": socket.AF_INET6, "dualstack_ipv6": True}
@@ -91,6 +93,9 @@ class Site:
         (placement,) = self.api.list("explanations", resource=resource["id"])[0]["placements"]
         return placement["host"]
 
+    def standby(self, resource):
+        return self.api.list("explanations", resource=resource["id"])[0]["placements"][0]["standby"]
+
     def move_router(self, router, host):
         self.api.call("DELETE", f"/agents/{self.agent(self.where(router), 'L3 agent')['id']}/l3-routers/{router['id']}")
         self.api.call("POST", f"/agents/{self.agent(host, 'L3 agent')['id']}/l3-routers", {"router_id": router["id"]})
@@ -127,6 +132,14 @@ class Site:
         """Until every host that is alive has applied all that was asked before this call."""
         wait_for(lambda: all(host["in_sync"] for host in self.api.list("hosts", alive=True)), "the hosts to be in sync")
 
+    def await_calm(self):
+        """Until `netmuster status` would exit with 0, and so every standby is built."""
+        wait_for(lambda: self.api.call("GET", "/status")["status"]["ok"], "all to be well", 90)
+
+    def relocate(self, kind, host=None, **more):
+        id = self.api.create("relocations", kind=kind, host_id=host and self.host(host)["id"], **more)["id"]
+        wait_for(lambda: self.api.show("relocations", id)["status"] == "DONE", f"the {kind}", 90, 0.1)
+
     def reaches(self, name, address, *options):
         return answered_pings(self.lab, name, address, *options, count=2, wait=0.5) > 0
 
@@ -152,6 +165,10 @@ class Site:
     def fault(self, name, kind):
         faults.inflict(self.lab, name, kind)
 
+    def restart(self, name):
+        """Heals it, and waits for nothing."""
+        faults.heal(self.lab, name)
+
     def heal(self, name):
         faults.heal(self.lab, name)
         self.lab.wait_for_server()
@@ -166,6 +183,19 @@ class Site:
     def pids(self, host, program):
         running = psutil.Process(self.lab.machine(host).pid).children()
         return sorted(each.pid for each in running if each.name() == program and each.status() != psutil.STATUS_ZOMBIE)
+
+    @contextmanager
+    def traffic(self, name, *arguments):
+        """Runs one of traffic.py's programs around the block. Yields a dictionary that afterwards holds its result."""
+        command, result = self.lab.command(name, *_TRAFFIC, *map(str, arguments)), {}
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
+            assert program.stdout.readline() == "ready\n"
+            yield result
+            result.update(json.loads(program.communicate()[0]))
+
+    def owners(self, name, source, address):
+        """How many machines answer ARP for an address: each count that was seen, over several questions."""
+        return json.loads(self.out(name, *_TRAFFIC, "arp", source, address))
 
     @contextmanager
     def pinging(self, name, address, interval=0.01):

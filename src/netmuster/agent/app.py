@@ -7,6 +7,7 @@ from typing import Any
 
 from netmuster.agent import identity
 from netmuster.agent.extensions import Extensions
+from netmuster.agent.failover.prober import Prober
 from netmuster.agent.guest_devices import HOST_FILE, ThisHost
 from netmuster.agent.host import Host
 from netmuster.agent.identity import Contact, Identity
@@ -53,24 +54,27 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         host = Host(own.id, settings, roles, machine)
         warn_of_unread(settings)
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
-        worker = Worker(host, machine.links, extensions)
+        prober = Prober()
+        worker = Worker(host, machine.links, extensions, prober)
         for manager in extensions.managers:
             manager.start(worker.wake)
         secret, interval = token.secret if token else None, settings.agent.report_interval
         await _serve(
             HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember),
             worker,
+            prober,
             machine.tables,
         )
 
 
-async def _serve(link: HostLink, worker: Worker, tables: Tables) -> None:
-    loop = asyncio.get_running_loop()
+async def _serve(link: HostLink, worker: Worker, prober: Prober, tables: Tables) -> None:
+    loop, link.is_watched = asyncio.get_running_loop(), True
     working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
+    probing = loop.run_in_executor(None, prober.run, lambda hearing: loop.call_soon_threadsafe(link.hear, hearing))
     linked, is_retired = asyncio.create_task(link.run()), False
     try:
         # If the worker dies, so must the agent: beating on would tell the server that all is well.
-        await asyncio.wait([working, linked], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([working, probing, linked], return_when=asyncio.FIRST_COMPLETED)
         if linked.done():
             linked.result()
     except Rejected as rejection:
@@ -80,7 +84,8 @@ async def _serve(link: HostLink, worker: Worker, tables: Tables) -> None:
     finally:
         linked.cancel()
         worker.stop()
+        prober.stop()
         await asyncio.gather(linked, return_exceptions=True)
-        await working
+        await asyncio.gather(working, probing)
         if is_retired:
             tables.keep(dict.fromkeys(tables.kept))

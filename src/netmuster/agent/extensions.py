@@ -60,6 +60,11 @@ class Extensions:
                 elif hold.is_failure:
                     yield msgspec.structs.replace(status, state="ERROR", reason=hold.reason)
 
+    @property
+    def failing(self) -> tuple[str, ...]:
+        everything = (each for progress in self._progress.values() for each in progress.items())
+        return tuple(name for name, each in everything if each.stall or each.failures)
+
     def problems(self) -> Iterator[str]:
         for progress in self._progress.values():
             for name, each in progress.items():

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from netmuster.agent.failover.handovers import Handovers
+from netmuster.agent.failover.switch import Switch
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.networks import Networks
@@ -14,6 +16,7 @@ from netmuster.extensions.agent.role import Role
 from netmuster.model.link import AgentReport, Delta, Facts, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
+from netmuster.model.wanted import Tunnels, Watch
 
 _MOST_PROBLEMS = 20
 
@@ -23,42 +26,46 @@ class Report:
     facts: Facts
     applied: Revision | None
     statuses: Mapping[Key, Status]
+    backlog: int = 0
 
 
 class Host:
     def __init__(self, id: str, settings: Settings, roles: Sequence[type[Role[Any]]], machine: LinuxMachine) -> None:
         check_extensions(settings)
-        self._settings = settings
+        self.settings = settings
         member_filter, self._protocols = MemberFilter(settings.linux_bridge, machine.tables), Protocols()
-        self.guard = Stage(member_filter)
         self._networks = Stage(Networks(machine, member_filter, self._protocols))
-        self.stages = [
-            Stage(self._protocols),
-            self._networks,
-            *(Stage(_role(each, machine, settings)) for each in roles),
-        ]
-        self.subscribed = [
-            type for stage in self.stages if stage.extensions for type in stage.extensions.registry.types
-        ]
-        self.wanted = WantedState(
-            id, [*self.subscribed, *(it for stage in self.stages for it in stage.builder.consumes)]
-        )
+        built = [_role(each, machine, settings) for each in roles]
+        # A move or an eviction must not wait behind slower work.
+        self.urgent = [Stage(Switch(machine)), Stage(member_filter)]
+        self.routine = [Stage(self._protocols), self._networks, *map(Stage, built), Stage(Handovers(built))]
+        self.stages = [*self.urgent, *self.routine]
+        self.subscribed = [type for it in self.stages if it.extensions for type in it.extensions.registry.types]
+        consumed = (type for stage in self.stages for type in stage.builder.consumes)
+        self.wanted = WantedState(id, [Watch, *self.subscribed, *consumed])
+        self._tunnels: Tunnels | None = None
 
     def take(self, updates: Sequence[Snapshot | Delta]) -> None:
         for update in updates:
             self.wanted.apply(update)
 
-    def plan(self) -> None:
-        for stage in (self.guard, *self.stages):
+    def plan(self, stages: Sequence[Stage] | None = None) -> None:
+        for stage in stages or self.stages:
             stage.plan(self.wanted)
 
     def report(
-        self, interfaces: Iterable[HostInterface], statuses: Iterable[Status], problems: Iterable[str] = ()
+        self,
+        interfaces: Iterable[HostInterface],
+        statuses: Iterable[Status],
+        problems: Iterable[str] = (),
+        is_built: bool = True,
     ) -> Report:
-        settings = self._settings
-        problems = [*problems, *(problem for stage in (self.guard, *self.stages) for problem in stage.problems())]
+        settings, faults = self.settings, [problem for stage in self.stages for problem in stage.problems()]
+        problems = [*problems, *faults]
         if len(problems) > _MOST_PROBLEMS:
             problems[_MOST_PROBLEMS:] = [f"... and {len(problems) - _MOST_PROBLEMS} more."]
+        if is_built:
+            self._tunnels = self._protocols.report(self._networks.specs)
         facts = Facts(
             name=settings.default.host,
             zone=settings.agent.availability_zone,
@@ -71,7 +78,8 @@ class Host:
                 if isinstance(stage.builder, Role)
             ),
             problems=tuple(problems),
-            tunnels=self._protocols.report(self._networks.specs),
+            tunnels=self._tunnels,
+            has_faults=bool(faults),
         )
         return Report(facts, self.wanted.revision, {(status.kind, status.id): status for status in statuses})
 
@@ -85,4 +93,4 @@ def _role(role: type[Role[Any]], machine: LinuxMachine, settings: Settings) -> R
 
 def _configurations(role: Role[Any], specs: Mapping[str, Any]) -> dict[str, Any]:
     loaded = {"extensions": list(role.extensions.loaded if role.extensions else ())} if role.extension_manager else {}
-    return role.configurations(specs) | loaded
+    return role.configurations({id: it for id, it in specs.items() if not role.is_standby(it)}) | loaded

@@ -53,6 +53,10 @@ class L2Role(Role[Attachment]):
         if link := self._devices().get(id):
             disable_ipv6(link.name)
             batch("ip", list(setting.commands(link.name, link)))
+            if (
+                spec.network.type == "vxlan"
+            ):  # Its bridge soon forgets what it learns, and would flood to a quiet guest.
+                batch("bridge", [f"fdb replace {spec.port.mac} dev {link.name} master static"])
             self._built[id] = link.index
         else:
             self._built.pop(id, None)
@@ -100,10 +104,7 @@ class L2Role(Role[Attachment]):
         links, mappings = self.machine.links, self.settings.linux_bridge
         mapped = (mappings.physical_interface_mappings | mappings.bridge_mappings).get(network.physical_network or "")
         device = links.holding(self._tunnel_address) if network.type == "vxlan" else links.all.get(mapped or "")
-        if device is None or device.kind != "bridge":
-            return {"uplink": device and device.name, "nics": [device.name] if device else []}
-        ports = (link for link in links.all.values() if link.master == device.name)
-        return {"uplink": device.name, "nics": [it.name for it in ports if not it.is_ours and it.kind != "tun"]}
+        return {"uplink": device and device.name, "nics": [it.name for it in links.behind(device)] if device else []}
 
     def _devices(self) -> Mapping[str, Link]:
         links = self.machine.links.all

@@ -5,6 +5,7 @@ import itertools
 import logging
 import random
 import socket
+import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from netmuster.model.errors import NetmusterError
 log = logging.getLogger(__name__)
 _FIRST_RETRY, _LONGEST_RETRY = 0.2, 3.0
 _UNACKNOWLEDGED_MS = 4000
-_BEAT = link.encode(link.Beat())
+_STUCK_SECONDS = 10
 
 
 class Rejected(NetmusterError):
@@ -44,12 +45,20 @@ class HostLink:
     join_secret: str | None = None
     report_interval: float | None = None  # None: as the server says.
     on_welcome: Callable[[], None] = lambda: None
+    clock: Callable[[], float] = time.time
+    is_watched: bool = False  # Reports come at least every second, so their absence means that the worker is stuck.
+    _reported_at: float = field(default_factory=time.monotonic)
+    _hearing: link.Hearing = field(default_factory=link.Hearing)
     _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _news: asyncio.Event = field(default_factory=asyncio.Event)
     _failures: int = 0
 
     def report(self, report: Report) -> None:
-        self.latest = report
+        self.latest, self._reported_at = report, time.monotonic()
+        self._news.set()
+
+    def hear(self, hearing: link.Hearing) -> None:
+        self._hearing = hearing
         self._news.set()
 
     async def run(self) -> None:
@@ -86,7 +95,7 @@ class HostLink:
             self._failures = 0
             self.on_welcome()
             senders = [
-                asyncio.create_task(_beat(server, self._interval(welcome))),
+                asyncio.create_task(self._beat(server, self._interval(welcome))),
                 asyncio.create_task(self._send_reports(server, source, facts)),
             ]
             try:
@@ -133,9 +142,11 @@ class HostLink:
             self.on_update(update)
 
     async def _send_reports(self, server: ClientConnection, source: str, facts: link.Facts) -> None:
-        sent = Report(facts, None, {})
+        sent, heard = Report(facts, None, {}), link.Hearing()
         while True:
             self._news.clear()
+            if self._hearing != heard:
+                await server.send(link.encode(heard := self._hearing))
             report = Report(self._facts(source), self.latest.applied, self.latest.statuses)
             if report.facts != sent.facts:
                 await server.send(link.encode(report.facts))
@@ -145,18 +156,18 @@ class HostLink:
             sent = report
             await self._news.wait()
 
+    async def _beat(self, server: ClientConnection, interval: float) -> None:
+        while True:
+            await asyncio.sleep(interval)
+            is_stuck = self.is_watched and time.monotonic() > self._reported_at + _STUCK_SECONDS
+            await server.send(link.encode(link.Beat(int(self.clock()), self.latest.backlog, is_stuck)))
+
     def _facts(self, source: str) -> link.Facts:
         """Unless it is set, the tunnel address is the one that reaches the server, or else the first usable one."""
         facts = self.latest.facts
         own = [source, *(address for interface in facts.interfaces for address in interface.ip_addresses)]
         usable = (address for address in own if ":" not in address and not address.startswith("127."))
         return msgspec.structs.replace(facts, tunnel_address=facts.tunnel_address or next(usable, "127.0.0.1"))
-
-
-async def _beat(server: ClientConnection, interval: float) -> None:
-    while True:
-        await asyncio.sleep(interval)
-        await server.send(_BEAT)
 
 
 async def _receive(server: ClientConnection) -> link.ToHost:

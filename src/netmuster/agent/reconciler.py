@@ -23,6 +23,7 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.25, 10.0
 _AUDIT_SECONDS = 30.0
 _AUDITS_PER_CYCLE = 2
 _PROMPT_REPAIRS = 3
+_BATCH = 8
 _REMOVAL = "removal"
 
 
@@ -43,10 +44,15 @@ class Stage:
         self._subjects: dict[str, Subject | None] = {}
         self.specs: Mapping[str, Any] = {}
         self._attempts: dict[str, _Attempt] = {}
+        self._changed_in: dict[str, int] = {}
+        self._plans = 0
         self._repairs: dict[str, tuple[int, float]] = {}  # How many in a row, and when the last was.
 
     def plan(self, wanted: WantedState) -> None:
-        self.specs = self.builder.plan(wanted)
+        earlier, self.specs, self._plans = self.specs, self.builder.plan(wanted), self._plans + 1
+        self._changed_in = {
+            id: self._changed_in[id] if earlier.get(id) == spec else self._plans for id, spec in self.specs.items()
+        }
         self._attempts = {id: it for id, it in self._attempts.items() if id in self.specs or id == _REMOVAL}
         self._subjects = {id: it for id, it in self._subjects.items() if id in self.specs}
         self._repairs.clear()
@@ -62,8 +68,14 @@ class Stage:
             return True
         return False
 
-    def ensure_due(self, now: float, pool: Executor) -> None:
+    @property
+    def backlog(self) -> int:
+        return sum(self._attempt_at(id) is None for id in self.specs)
+
+    def ensure_due(self, now: float, pool: Executor, must_pause: Callable[[], bool] = lambda: False) -> bool:
+        """Returns whether it got through them all. The latest changes go first, ahead of a long start-up."""
         due = [id for id, spec in self.specs.items() if self._is_due(id, spec, now)]
+        due.sort(key=lambda id: -self._changed_in[id])
         # Audits wait for a cycle with nothing else to do.
         due = due or [id for id in self.specs if self._attempts[id].next_at <= now][:_AUDITS_PER_CYCLE]
 
@@ -71,10 +83,15 @@ class Stage:
             spec = self.specs[id]
             return self._attempt(id, spec, self._attempts.get(id), partial(self.builder.ensure, id, spec), now)
 
-        self._attempts.update(zip(due, list(pool.map(ensure, due)), strict=True))
-        if self.extensions and isinstance(self.builder, Role):
-            for id in (id for id in due if not self._attempts[id].failure):
-                self._subjects[id] = self.builder.describe(id, self.specs[id])
+        for start in range(0, len(due), _BATCH):
+            if start and must_pause():
+                return False
+            batch = due[start : start + _BATCH]
+            self._attempts.update(zip(batch, list(pool.map(ensure, batch)), strict=True))
+            if self.extensions and isinstance(self.builder, Role):
+                for id in (id for id in batch if not self._attempts[id].failure):
+                    self._subjects[id] = self.builder.describe(id, self.specs[id])
+        return True
 
     def subjects(self) -> dict[str, Subject]:
         """Each as it was last built. One whose latest change has failed is still there, and must stay protected."""
@@ -82,13 +99,20 @@ class Stage:
 
     def statuses(self) -> Iterator[Status]:
         for id, spec in self.specs.items():
-            if failure := self._attempts[id].failure:
+            if (attempt := self._attempt_at(id)) is None:
+                continue
+            if failure := attempt.failure:
                 yield from (replace(status, state="ERROR", reason=failure) for status in self.builder.statuses(spec))
             else:
                 yield from self.builder.observe(id, spec)
 
     def problems(self) -> Iterator[str]:
         return (f"{self.builder.noun} {id}: {it.failure}" for id, it in self._attempts.items() if it.failure)
+
+    def _attempt_at(self, id: str) -> _Attempt | None:
+        """The last, if it was for the present spec."""
+        last = self._attempts.get(id)
+        return last if last and (last.spec is self.specs[id] or last.spec == self.specs[id]) else None
 
     def _is_due(self, id: str, spec: object, now: float) -> bool:
         last = self._attempts.get(id)
@@ -123,19 +147,18 @@ class Stage:
 
 
 class Reconciler:
-    """`guard` goes first, so that a peer is shut out before anything slower is done. The rest build on each other."""
+    """Each stage builds on those before it."""
 
-    def __init__(self, guard: Stage, stages: Sequence[Stage], pool: Executor, look_again: Callable[[], None]) -> None:
-        self._guard = guard
+    def __init__(self, stages: Sequence[Stage], pool: Executor, look_again: Callable[[], None]) -> None:
         self._stages = stages
         self._pool = pool
         self._look_again = look_again
 
-    def cycle(self, now: float) -> None:
-        self._guard.ensure_due(now, self._pool)
+    def cycle(self, now: float, must_pause: Callable[[], bool] = lambda: False) -> bool:
+        """Returns whether it got to the end."""
+        self._look_again()
         # Removals first, so that what leaves frees its names, segments and addresses.
         for stage in reversed(self._stages):
             if stage.remove_stale(now):
                 self._look_again()
-        for stage in self._stages:
-            stage.ensure_due(now, self._pool)
+        return all(stage.ensure_due(now, self._pool, must_pause) for stage in self._stages)

@@ -11,26 +11,35 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
+import msgspec
+
 from netmuster.agent import guest_devices
 from netmuster.agent.extensions import Extensions
+from netmuster.agent.failover.prober import Prober
 from netmuster.agent.host import Host, Report
 from netmuster.agent.linux.links import Links
+from netmuster.agent.overlay.physical import dead_uplinks
 from netmuster.agent.reconciler import Reconciler
 from netmuster.model.errors import NetmusterError
+from netmuster.model.files import this_machine
 from netmuster.model.link import Delta, HostInterface, Revision, Snapshot
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _AT_ONCE = 4
+_SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 
 class Worker:
-    def __init__(self, host: Host, links: Links, extensions: Extensions) -> None:
+    def __init__(self, host: Host, links: Links, extensions: Extensions, prober: Prober) -> None:
+        self._prober = prober
+        self._is_built = True
         self._extensions = extensions
         self._applied: Revision | None = None
         self._host = host
         self._links = links
-        self._reconciler = Reconciler(host.guard, host.stages, ThreadPoolExecutor(_AT_ONCE, "kernel"), links.refresh)
+        pool = ThreadPoolExecutor(_AT_ONCE, "kernel")
+        self._urgent, self._routine = (Reconciler(it, pool, links.refresh) for it in (host.urgent, host.routine))
         self._updates: deque[Snapshot | Delta] = deque()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = threading.Event()
@@ -79,17 +88,35 @@ class Worker:
             *(status for stage in host.stages for status in stage.statuses()),
             *extensions.statuses(host.wanted.holds),
         ]
-        return replace(host.report(interfaces, statuses, extensions.problems()), applied=self._applied)
+        report = host.report(interfaces, statuses, extensions.problems(), self._is_built)
+        facts = msgspec.structs.replace(
+            report.facts,
+            failing_extensions=extensions.failing,
+            dead_uplinks=tuple(dead_uplinks(host.settings.linux_bridge, self._links)),
+            machine=this_machine(),
+        )
+        backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
+        return replace(report, facts=facts, applied=self._applied, backlog=backlog)
 
     def _converge(self, is_changed: bool) -> None:
-        wanted, extensions = self._host.wanted, self._extensions
+        host, wanted, extensions, started = self._host, self._host.wanted, self._extensions, time.monotonic()
+
+        def must_pause() -> bool:
+            """For news, and now and then to report progress."""
+            patience = _SLICE_SECONDS if self._updates else 2 * _TICK_SECONDS
+            return time.monotonic() > started + patience and not self._stopping.is_set()
+
         holds = extensions.holds(wanted)
-        if is_changed or holds != wanted.holds:
-            wanted.holds = holds
-            self._host.plan()
-        self._reconciler.cycle(time.monotonic())
-        extensions.feed(wanted)
-        if extensions.holds(wanted) != holds:
+        is_changed, wanted.holds = is_changed or holds != wanted.holds, holds
+        for stages, reconciler in ((host.urgent, self._urgent), (host.routine, self._routine)):
+            if is_changed:
+                host.plan(stages)
+            self._is_built = reconciler.cycle(started, must_pause)
+        if is_changed:
+            self._prober.follow(wanted)
+        if self._is_built:
+            extensions.feed(wanted)
+        if not self._is_built or extensions.holds(wanted) != holds:
             self.wake()
         elif not extensions.are_busy:
             self._applied = wanted.revision

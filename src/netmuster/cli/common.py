@@ -44,11 +44,11 @@ def api() -> "Client":
     return Client.from_environment()
 
 
-def console() -> "Console":
+def console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
     # Names and reasons are users' text, and must not be read as markup.
-    plain = Console(markup=False, emoji=False, highlight=False)
+    plain = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not plain.is_terminal:
         plain.width = 10_000
     return plain
@@ -101,8 +101,8 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, ensure_ascii=False))
 
 
-def print_line(text: str) -> None:
-    print(_cell(text))
+def print_line(text: str, screen: "Console | None" = None) -> None:
+    (screen.print if screen else print)(_cell(text))
 
 
 def print_table(rows: Sequence[Mapping[str, object]], headed: bool = True) -> None:

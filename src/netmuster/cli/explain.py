@@ -1,11 +1,14 @@
 """`netmuster explain`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from netmuster.cli.common import Format, FormatOption, api, print_json, print_line, print_table
 from netmuster.model.errors import NetmusterError
+
+if TYPE_CHECKING:
+    from netmuster.client.api import Client
 
 
 def explain(
@@ -13,13 +16,7 @@ def explain(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Say where a network, router or pool is and why, or why each agent was refused."""
-    found = api().list("explanations", resource=name)
-    if not found:
-        raise NetmusterError(f"No network, router or pool has the name or id {name!r}.")
-    if len(found) > 1:
-        choices = ", ".join(f"{each['resource']} {each['id']}" for each in found)
-        raise NetmusterError(f"Several resources are named {name!r}. Give an id: {choices}.")
-    (it,) = found
+    it = find_work(api(), name)
     if format is Format.JSON:
         print_json(it)
         return
@@ -28,12 +25,28 @@ def explain(
     here = [
         _row(each, [f"here since {each['since']}, as {each['reason']}", *each["problems"]]) for each in it["placements"]
     ]
+    standbys = {each["standby"] for each in it["placements"]}
     others = [
-        _row(each, [f"refused: {why}" for why in each["refusals"]] or ["could take it"]) for each in it["other_agents"]
+        _row(
+            each,
+            [f"refused: {why}" for why in each["refusals"]]
+            or ["stands by" if each["host"] in standbys else "could take it"],
+        )
+        for each in it["other_agents"]
     ]
     if here or others:
         print()
         print_table(here + others)
+
+
+def find_work(client: "Client", name: str) -> dict[str, Any]:
+    found = client.list("explanations", resource=name)
+    if not found:
+        raise NetmusterError(f"No network, router or pool has the name or id {name!r}.")
+    if len(found) > 1:
+        choices = ", ".join(f"{each['resource']} {each['id']}" for each in found)
+        raise NetmusterError(f"Several resources are named {name!r}. Give an id: {choices}.")
+    return found[0]
 
 
 def _row(agent: dict[str, Any], verdict: list[str]) -> dict[str, object]:

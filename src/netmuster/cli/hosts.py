@@ -18,7 +18,7 @@ def list_hosts(format: FormatOption = Format.TABLE) -> None:
     if format is Format.JSON:
         print_json(hosts)
     elif hosts:
-        print_table([_summary(host) for host in hosts])
+        print_table([host_row(host) for host in hosts])
     else:
         print("No host has joined yet. Start with `netmuster token create`.")
 
@@ -73,6 +73,18 @@ def uncordon(name: HostName, format: FormatOption = Format.TABLE) -> None:
 
 
 @app.command()
+def fence(
+    name: HostName,
+    undo: Annotated[bool, typer.Option("--undo", help="Take it back, for a host that has stayed linked.")] = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Declare a host off, until it next connects. Its work moves at once, even under the brake."""
+    client = api()
+    host = client.update("hosts", client.find("hosts", name)["id"], fenced=not undo)
+    _report(format, host, f"{host['name']} is {'no longer fenced' if undo else 'fenced, and its work is moving'}.")
+
+
+@app.command()
 def retire(name: HostName, format: FormatOption = Format.TABLE) -> None:
     """Evict a host, and forget it and its key. It needs a new join token to come back."""
     client = api()
@@ -94,7 +106,7 @@ def _report(format: Format, document: object, sentence: str) -> None:
         print(sentence)
 
 
-def _summary(host: dict[str, Any]) -> dict[str, object]:
+def host_row(host: dict[str, Any]) -> dict[str, object]:
     return {
         "NAME": host["name"],
         "ZONE": host["availability_zone"],
@@ -102,9 +114,10 @@ def _summary(host: dict[str, Any]) -> dict[str, object]:
         "MEMBER": host["member"],
         "CORDONED": host["cordoned"],
         "IN SYNC": host["in_sync"],
+        "HEALTHY": host["healthy"],
         "TUNNEL ADDRESS": host["tunnel_address"],
         "WORK": sum(agent["load"] for agent in host["agents"]),
-        "PROBLEMS": len(host["problems"]),
+        "STANDBYS": host["standbys"],
     }
 
 

@@ -32,3 +32,9 @@ def exclusive(folder: Path, user: str, mode: int = 0o700) -> Iterator[None]:
         except BlockingIOError:
             raise NetmusterError(f"Another netmuster {user} is using {folder}. Stop it first.") from None
         yield
+
+
+def this_machine() -> str:
+    """The same for two processes that share a kernel and its network, and so fail together."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot_id}/{Path('/proc/self/ns/net').stat().st_ino}"

@@ -2,7 +2,7 @@
 
 server: Challenge            host: Hello
 server: Welcome | Refused
-server: Snapshot, Delta...   host: Beat, Applied, Facts...
+server: Snapshot, Delta...   host: Beat, Applied, Facts, Hearing...
 """
 
 from typing import Annotated, Any, Literal
@@ -75,6 +75,19 @@ class Facts(Message, frozen=True):
     agents: tuple[AgentReport, ...]
     problems: tuple[str, ...] = ()
     tunnels: Tunnels | None = None  # None until it knows the zone, which leaves its last word standing.
+    has_faults: bool = False  # Some of its problems are with its own building, and not an extension's.
+    failing_extensions: tuple[str, ...] = ()
+    dead_uplinks: tuple[str, ...] = ()  # Physical networks whose device has no carrier.
+    machine: str = ""  # See `this_machine`.
+
+
+class Hearing(Message, frozen=True, omit_defaults=True):
+    """How the hosts that it probes answer, sent whenever that changes."""
+
+    heard: tuple[HostId, ...] = ()
+    lost: tuple[HostId, ...] = ()  # They answered before.
+    never_heard: tuple[HostId, ...] = ()
+    narrow: tuple[HostId, ...] = ()  # They answer small packets, but not those of the full MTU.
 
 
 class Hello(Message, frozen=True):
@@ -112,8 +125,10 @@ class Delta(Message, frozen=True):
     drop: tuple[Key, ...]
 
 
-class Beat(Message, frozen=True):
-    pass
+class Beat(Message, frozen=True, omit_defaults=True):
+    clock: Annotated[int, Meta(ge=0, lt=2**40)] = 0  # Only to warn of skew. Liveness goes by the server's clock.
+    backlog: int = 0  # How many things it has yet to build.
+    is_stuck: bool = False
 
 
 class Applied(Message, frozen=True):
@@ -124,7 +139,7 @@ class Applied(Message, frozen=True):
 
 
 ToHost = Challenge | Welcome | Refused | Snapshot | Delta
-ToServer = Hello | Beat | Applied | Facts
+ToServer = Hello | Beat | Applied | Facts | Hearing
 
 encode = json.Encoder().encode
 to_host: json.Decoder[ToHost] = json.Decoder(ToHost)

@@ -18,6 +18,14 @@ class Candidate:
     physical_networks: frozenset[str]
     load: int
     extensions: frozenset[str] = frozenset()
+    failing_extensions: frozenset[str] = frozenset()
+    has_faults: bool = False  # It fails to build something, which may or may not be its own fault.
+    degradation: str | None = None
+    dead_uplinks: frozenset[str] = frozenset()
+    failure: str | None = None  # Why all of its work must leave.
+    cut_off_from: frozenset[str] = frozenset()  # Physical networks whose work must leave.
+    fenced: bool = False
+    beside_server: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,6 +80,11 @@ class Default(Section):
     service_plugins: Annotated[tuple[str, ...] | None, CommaSeparated] = None
     agent_down_time: Seconds = 5
     report_interval: Seconds = 1
+    allow_automatic_l3agent_failover: bool = True
+    allow_automatic_dhcp_failover: bool = True
+    allow_automatic_lbaas_agent_failover: bool = True
+    silent_host_time: Seconds = 30
+    event_retention_days: float = Field(default=30, gt=0, le=10**5)
     dhcp_agents_per_network: int = Field(default=1, ge=1, le=100)
     dhcp_lease_duration: int = Field(default=86400, ge=120, lt=2**31)
     dns_domain: str = Field(default="openstacklocal", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")

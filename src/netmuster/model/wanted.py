@@ -32,7 +32,7 @@ class TunnelZone(Value, frozen=True):
 
 
 class Member(Value, frozen=True):
-    """An admitted host: the receiver itself, or one that shares a network with it."""
+    """An admitted host: the receiver itself, one that shares a network with it, or one that it probes."""
 
     kind = "member"
     address: str
@@ -97,6 +97,35 @@ class Port(Value, frozen=True):
     work_id: str | None  # The network, router or pool that it serves; None for a guest's port.
     epoch: int
     requires: tuple[str, ...] = ()  # It stays shut until these extensions have succeeded for it.
+    standby_for: str | None = None  # The host that serves it, if the receiver only stands by.
+    token: str = ""  # For a service port. See `Tenure`.
+    claims: tuple[str, ...] = ()
+
+
+class Release(Value, frozen=True):
+    """Asks the receiver to confirm that it no longer serves a port under the token that is this one's id."""
+
+    kind = "release"
+    port_id: str
+
+
+class Watch(Value, frozen=True):
+    """The members that the receiver probes."""
+
+    kind = "watch"
+    hosts: tuple[str, ...]
+    mtu: int
+
+
+class Handover(Value, frozen=True):
+    """The receiver's next task in a planned move."""
+
+    kind = "handover"
+    resource_id: str
+    agent_type: str
+    step: int
+    task: Literal["wait", "pack", "pack the rest", "unpack"]
+    state: str = ""
 
 
 class Endpoint(Value, frozen=True):
@@ -104,7 +133,7 @@ class Endpoint(Value, frozen=True):
 
     kind = "endpoint"
     network_id: str
-    mac: str
+    mac: str | None  # None for a host that gets only broadcasts: a standby, or an owner that has yet to let go.
     host_id: str
 
 

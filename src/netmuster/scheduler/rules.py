@@ -33,6 +33,21 @@ def must_be_alive(agent: Candidate, needs: Needs) -> str | None:
     return None if agent.alive else "it is not alive"
 
 
+def must_be_sound(agent: Candidate, needs: Needs) -> str | None:
+    cause = agent.failure or agent.degradation
+    return f"its host is degraded: {cause}" if cause else None
+
+
+def must_have_carrier(agent: Candidate, needs: Needs) -> str | None:
+    dead = needs.physical_networks & agent.dead_uplinks
+    return f"its host has no carrier on {', '.join(sorted(dead))}" if dead else None
+
+
+def must_not_fail_extensions(agent: Candidate, needs: Needs) -> str | None:
+    failing = needs.extensions & agent.failing_extensions
+    return f"its extension {', '.join(sorted(failing))} is failing" if failing else None
+
+
 def must_be_in_hinted_zone(agent: Candidate, needs: Needs) -> str | None:
     if not needs.zones or agent.zone in needs.zones:
         return None
@@ -43,8 +58,23 @@ def must_be_in_hinted_zone(agent: Candidate, needs: Needs) -> str | None:
 VITAL_RULES: Sequence[Rule] = (must_be_member, must_map_physical_networks)
 # These bind an administrator too. Work that comes to break one moves, as soon as there is a better place.
 HARD_RULES: Sequence[Rule] = (*VITAL_RULES, must_have_extensions, must_suit_plugins)
-ALL_RULES: Sequence[Rule] = (*HARD_RULES, must_be_enabled, must_be_alive, must_be_in_hinted_zone)
+# A standby that breaks one of these is replaced.
+STANDBY_RULES: Sequence[Rule] = (*HARD_RULES, must_be_enabled, must_be_in_hinted_zone, must_be_sound, must_have_carrier)
+ALL_RULES: Sequence[Rule] = (*STANDBY_RULES, must_be_alive, must_not_fail_extensions)
 
 
 def refusals(agent: Candidate, needs: Needs, rules: Sequence[Rule] = ALL_RULES) -> list[str]:
     return [reason for rule in rules if (reason := rule(agent, needs))]
+
+
+def reason_to_leave(owner: Candidate | None, needs: Needs, may_fail_over: bool) -> str | None:
+    """Being dead is not one. A host goes on forwarding without its agent."""
+    if owner is None:
+        return "its agent was deleted"
+    if reasons := refusals(owner, needs, HARD_RULES):
+        return f"{owner.host} could not keep it: {'; '.join(reasons)}"
+    if owner.failure and (may_fail_over or owner.fenced):
+        return f"{owner.host} had failed: {owner.failure}"
+    if may_fail_over and (dead := needs.physical_networks & owner.cut_off_from):
+        return f"{owner.host} had lost its carrier on {', '.join(sorted(dead))}"
+    return None

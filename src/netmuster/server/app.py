@@ -24,18 +24,13 @@ from netmuster.server import plugins, tls
 from netmuster.server.addresses import Addresses
 from netmuster.server.api.dispatch import Dispatcher
 from netmuster.server.api.openapi import openapi_route
-from netmuster.server.cluster import nsdb
-from netmuster.server.cluster.feed import Feed, sources
-from netmuster.server.cluster.inbox import Inbox
 from netmuster.server.cluster.links import Links
-from netmuster.server.cluster.liveness import SWEEP_SECONDS, Liveness
-from netmuster.server.cluster.presence import Presence
+from netmuster.server.control import ControlPlane
 from netmuster.server.http import listening
 from netmuster.server.identity.directory import directory_routes
 from netmuster.server.identity.first_start import provide_clouds_file
 from netmuster.server.identity.login import Login
 from netmuster.server.identity.tokens import Tokens
-from netmuster.server.loops import in_background, repeat
 from netmuster.server.placement.client import PlacementClient
 from netmuster.server.placement.sync import PlacementSync, placement_plugin
 from netmuster.server.resources.hosts import Hosts
@@ -43,7 +38,6 @@ from netmuster.server.resources.join_tokens import JoinTokens
 from netmuster.server.resources.memberships import apply_tunnel_protocol
 from netmuster.server.resources.plugin import fleet_plugin, network_plugin
 from netmuster.server.routers.plugin import router_plugin
-from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
 from netmuster.server.store.database import Database, open_sqlite
@@ -78,10 +72,11 @@ async def running(
         tokens = Tokens(_secret(engine, "token_key", secrets.token_bytes))
         ca = tls.certificate_of(authority)
 
-        feed = Feed()
-        loaded = [fleet_plugin(Hosts(feed.progress), JoinTokens(addresses.for_hosts, fingerprint(ca))), *services]
-        scheduler = Scheduler(loaded)
-        database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
+        scheduler = Scheduler(services)
+        control = ControlPlane(settings, scheduler)
+        hosts, join_tokens = Hosts(control.feed.progress), JoinTokens(addresses.for_hosts, fingerprint(ca))
+        loaded = [fleet_plugin(hosts, join_tokens), control.plugin, *services]
+        database = Database(engine, plugins.build_registry(settings, loaded, scheduler, control.backlog), clock)
         stack.callback(database.close)
 
         ca_file, certificate = state_dir / "ca.pem", state_dir / "server.pem"
@@ -90,10 +85,10 @@ async def running(
         await database.write(partial(_prepare, state_dir / "clouds.yaml", addresses.for_clients, ca_file, loaded))
 
         routes = _routes(loaded, scheduler, tokens, ca)
-        links = await stack.enter_async_context(_cluster(settings, database, feed, scheduler, loaded))
+        stack.push_async_callback(control.loops.stop)
+        links = await control.start(database, loaded)
         if placement:
-            syncing = repeat("Placement sync", PlacementSync(database, placement).cycle, 0.25)
-            await stack.enter_async_context(in_background(syncing))
+            control.loops.start("Placement sync", PlacementSync(database, placement).cycle, 0.25)
         application = _application(Dispatcher(routes, database, tokens, addresses.advertised), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificate))
         log.info("Serving on %s. Credentials are in %s.", ", ".join(addresses.own), state_dir / "clouds.yaml")
@@ -111,6 +106,8 @@ def _secret(engine: Engine, name: str, make: Callable[[], bytes]) -> bytes:
 
 def _prepare(clouds_file: Path, url: str, ca_file: Path, loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
     journal.create_once(tx)
+    if not tx.find(tables.fleet_state):
+        tx.insert(tables.fleet_state, {})
     apply_tunnel_protocol(tx)
     provide_clouds_file(tx, clouds_file, url, ca_file)
     for plugin in loaded:
@@ -126,32 +123,6 @@ def _routes(loaded: Sequence[ServicePlugin], scheduler: Scheduler, tokens: Token
         Route("GET", link.CA_PATH, lambda call: ca, Access.PUBLIC, "The certificate that join tokens pin"),
     ]
     return [*routes, openapi_route(routes)]
-
-
-@asynccontextmanager
-async def _cluster(
-    settings: Settings, database: Database, feed: Feed, scheduler: Scheduler, loaded: Sequence[ServicePlugin]
-) -> AsyncIterator[Links]:
-    presence, inbox = Presence(settings.default.agent_down_time), Inbox(database)
-    liveness, backlog = Liveness(database, feed, presence), Backlog(database, scheduler)
-    tail = partial(feed.catch_up, database, sources(each for plugin in loaded for each in plugin.collections))
-
-    async def consume() -> None:
-        if await database.read(nsdb.is_behind):
-            await database.write(partial(nsdb.consume_and_prune, feed.revision.task_id))
-
-    await database.write(backlog.review)
-    await tail()
-    await liveness.expect_hosts()
-    async with in_background(
-        repeat("journal's tail", tail, 1, database.journal_grew),
-        repeat("journal's consumer", consume, 0.25),
-        repeat("inbox", inbox.cycle, 1, inbox.filled),
-        repeat("liveness sweep", liveness.sweep, SWEEP_SECONDS),
-        repeat("heartbeat flush", liveness.flush_beats, settings.default.report_interval),
-        repeat("scheduler's backlog", backlog.cycle, 0.1),
-    ):
-        yield Links(database, feed, presence, inbox, settings.default)
 
 
 def _application(api: Dispatcher, links: Links) -> ASGIApp:

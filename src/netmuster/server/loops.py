@@ -2,39 +2,56 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
 log = logging.getLogger(__name__)
 
 
-async def repeat(
-    name: str, cycle: Callable[[], Awaitable[None]], interval: float, wake: asyncio.Event | None = None
-) -> None:
-    wake = wake or asyncio.Event()
-    is_failing = False
-    while True:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(interval):
-                await wake.wait()
-        wake.clear()
-        try:
-            await cycle()
-        except Exception:
-            if not is_failing:
-                log.exception("The %s failed, and will be tried until it works.", name)
-            is_failing = True
-        else:
-            if is_failing:
-                log.info("The %s works again.", name)
-            is_failing = False
+@dataclass(slots=True)
+class Health:
+    last_good_at: float | None = None
+    failure: str | None = None
+
+    @property
+    def last_good_run(self) -> str | None:
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.last_good_at)) if self.last_good_at else None
 
 
-@asynccontextmanager
-async def in_background(*loops: Awaitable[None]) -> AsyncIterator[None]:
-    running = asyncio.gather(*loops)
-    try:
-        yield
-    finally:
-        running.cancel()
-        await asyncio.gather(running, return_exceptions=True)
+class Loops:
+    def __init__(self) -> None:
+        self.all: dict[str, Health] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(
+        self, name: str, cycle: Callable[[], Awaitable[object]], interval: float, wake: asyncio.Event | None = None
+    ) -> None:
+        self.all[name] = Health()
+        self._tasks.append(asyncio.create_task(self._repeat(name, cycle, interval, wake or asyncio.Event())))
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _repeat(
+        self, name: str, cycle: Callable[[], Awaitable[object]], interval: float, wake: asyncio.Event
+    ) -> None:
+        health = self.all[name]
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(interval):
+                    await wake.wait()
+            wake.clear()
+            try:
+                await cycle()
+            except Exception as error:
+                if not health.failure:
+                    log.exception("The %s failed, and will be tried until it works.", name)
+                health.failure = str(error).partition("\n")[0] or repr(error)
+            else:
+                if health.failure:
+                    log.info("The %s works again.", name)
+                health.last_good_at, health.failure = time.time(), None

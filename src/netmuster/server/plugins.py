@@ -13,6 +13,7 @@ from netmuster.model.settings import Settings
 from netmuster.server.api.collections import Engine
 from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
+from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
 
@@ -41,10 +42,12 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
     return plugin
 
 
-def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> Registry:
+def build_registry(
+    settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler, backlog: Backlog
+) -> Registry:
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
-    for table, watcher in [*(each for plugin in plugins for each in plugin.watchers), *scheduler.watchers(collections)]:
+    for table, watcher in [*(each for plugin in plugins for each in plugin.watchers), *backlog.watchers(collections)]:
         watchers.setdefault(table, []).append(watcher)
     by_name = {each.name: each for each in collections}
     if clashes := [each.name for each in collections if by_name[each.name] is not each]:

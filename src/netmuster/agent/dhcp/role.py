@@ -75,6 +75,9 @@ class DhcpRole(NamespaceRole[Service]):
             )
         return (status,)
 
+    def is_standby(self, spec: Service) -> bool:
+        return bool(spec.attachment.port.standby_for)
+
     def configurations(self, specs: Mapping[str, Service]) -> dict[str, Any]:
         return {
             "dhcp_driver": "netmuster.agent.dhcp.dnsmasq",

@@ -29,6 +29,10 @@ class RouterPlan:
         own = self.gateway.attachment.port.fixed_ips if self.gateway else ()
         return next((ip.ip_address for ip in own if ":" not in ip.ip_address), None)
 
+    @property
+    def is_standby(self) -> bool:
+        return any(each.attachment.port.standby_for for each in self.interfaces)
+
     def reaches(self, address: str) -> bool:
         return any(each.attachment.is_up and _is_on(address, each.attachment) for each in self.internal)
 
@@ -43,7 +47,7 @@ class RouterPlan:
             "admin_state_up": router.up,
             "enable_snat": router.snat,
             "routes": [{"destination": route.destination, "nexthop": route.nexthop} for route in router.routes],
-            "ha_state": "primary",
+            "ha_state": "backup" if self.is_standby else "primary",
             "gw_port": self.gateway and port_data(self.gateway.attachment, self.gateway.name),
             "_interfaces": [port_data(each.attachment, each.name) for each in self.internal],
             "_floatingips": [

@@ -1,15 +1,11 @@
 """Builds each router in the namespace `qrouter-ID`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
-
 from netmuster.agent.dhcp.role import start_dnsmasq
-from netmuster.agent.l3 import advertisements, nat
+from netmuster.agent.l3 import advertisements, connections, nat
 from netmuster.agent.l3.plan import RouterPlan, plan_routers
-from netmuster.agent.linux.programs import ProgramFailed
-from netmuster.extensions.agent.machine import Namespace
 from netmuster.extensions.agent.manager import L3AgentExtensionManager
 from netmuster.extensions.agent.role import NamespaceRole
 from netmuster.extensions.agent.subjects import RouterInfo
@@ -27,7 +23,6 @@ _SYSCTLS = {
     "ipv4/conf/all/send_redirects": "0",
 }
 _SILENT = {"ipv4/conf/all/arp_ignore": "8"}
-_TRANSLATIONS = "translations.json"
 
 
 class L3Role(NamespaceRole[RouterPlan]):
@@ -45,7 +40,7 @@ class L3Role(NamespaceRole[RouterPlan]):
         namespace = self.machine.namespace(self.prefix + id)
         namespace.keep_only([f"inet {name}" for name in (self.extensions.loaded if self.extensions else ())])
         namespace.build(spec.interfaces, _SYSCTLS if spec.router.up else _SYSCTLS | _SILENT, nat.rules(spec))
-        _forget_stale_connections(namespace, nat.translations(spec))
+        connections.forget_stale(namespace, nat.translations(spec))
 
         daemon, configuration = namespace.daemon("dnsmasq"), advertisements.configuration(spec)
         if configuration is None or not namespace.holds("dnsmasq.conf", configuration):
@@ -64,10 +59,18 @@ class L3Role(NamespaceRole[RouterPlan]):
         namespace = self.machine.namespace(self.prefix + id)
         return RouterInfo(spec.data(), namespace.incarnation, namespace)
 
+    def hand_over(self, id: str, is_last: bool) -> Mapping[str, str]:
+        return connections.dump(self.machine.namespace(self.prefix + id), is_last)
+
+    def take_over(self, id: str, lines: Sequence[str]) -> None:
+        connections.load(self.machine.namespace(self.prefix + id), lines)
+
+    def is_standby(self, spec: RouterPlan) -> bool:
+        return spec.is_standby
+
     def removable(self, ids: set[str]) -> set[str]:
         if self.extensions is None:
             return ids
-        self.machine.silence(self.prefix + id for id in ids)  # Its successor must not have to wait for an extension.
         self.extensions.release([RouterInfo({"id": id}, None, self.machine.namespace(self.prefix + id)) for id in ids])
         return ids - self.extensions.in_use(ids)
 
@@ -99,17 +102,3 @@ class L3Role(NamespaceRole[RouterPlan]):
             "ex_gw_ports": sum(spec.gateway is not None for spec in specs.values()),
             "floating_ips": sum(len(spec.floating_ips) for spec in specs.values()),
         }
-
-
-def _forget_stale_connections(namespace: Namespace, translations: Mapping[str, str]) -> None:
-    """Rules decide only a connection's first packet, so one that is open would keep its old translation."""
-    record = namespace.folder / _TRANSLATIONS
-    earlier = msgspec.json.decode(record.read_bytes(), type=dict[str, str]) if record.exists() else {}
-    for address in (address for address, meaning in earlier.items() if translations.get(address) != meaning):
-        for end in ("--orig-dst", "--reply-dst"):
-            try:
-                namespace.run("conntrack", "--delete", end, address)
-            except ProgramFailed as error:
-                if " 0 flow entries" not in str(error):  # To conntrack, finding none is a failure.
-                    raise
-    namespace.write(_TRANSLATIONS, msgspec.json.encode(translations).decode())

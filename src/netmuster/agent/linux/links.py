@@ -27,6 +27,7 @@ class Link:
     mac: str
     mtu: int
     is_up: bool
+    has_carrier: bool
     master: str | None
     group: str
     alias: str
@@ -89,6 +90,7 @@ def parse_links(output: str) -> dict[str, Link]:
             mac=shown.address,
             mtu=shown.mtu,
             is_up="UP" in shown.flags,
+            has_carrier="NO-CARRIER" not in shown.flags,
             master=shown.master,
             group=shown.group,
             alias=shown.ifalias,
@@ -146,6 +148,12 @@ class Links:
             self._events.close()  # The events are spent, so the next call must read in any case.
             self._events = None
             raise
+
+    def behind(self, device: Link) -> list[Link]:
+        """The NICs that traffic through a device leaves by: itself, or the operator's own ports if it is a bridge."""
+        if device.kind != "bridge":
+            return [device]
+        return [it for it in self.all.values() if it.master == device.name and not it.is_ours and it.kind != "tun"]
 
     def holding(self, address: str) -> Link | None:
         return next((link for link in self.all.values() if link.addresses and address in link.bare_addresses), None)

@@ -14,7 +14,7 @@ from netmuster.model.settings import Settings
 
 RUN_DIR = Path("/run/netmuster")  # Like namespaces and processes, it does not outlive a reboot.
 FOLDERS = RUN_DIR / "namespaces"
-_CAPABILITIES = {"CAP_NET_ADMIN": 12, "CAP_SYS_ADMIN": 21}
+_CAPABILITIES = {"CAP_NET_ADMIN": 12, "CAP_NET_RAW": 13, "CAP_SYS_ADMIN": 21}
 
 
 def require_privileges() -> None:
@@ -47,9 +47,6 @@ class LinuxMachine:
 
     def keep_table(self, name: str, body: str | None) -> None:
         self.tables.keep({name: body})
-
-    def silence(self, names: Iterable[str]) -> None:
-        programs.batch("ip", [f"link set dev {link.name} down" for link in self._host_sides(set(names)) if link.is_up])
 
     def destroy(self, names: Iterable[str]) -> None:
         names = set(names)

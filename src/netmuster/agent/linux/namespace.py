@@ -29,7 +29,10 @@ _SYSCTLS = {
     "ipv6/conf/all/accept_dad": "0",
 }
 # Duplicate address detection would hold up the first reply by over a second, and the server allocates anyway.
-_INTERFACE_SYSCTLS = {"accept_dad": "0", "accept_ra": "0", "ndisc_notify": "1"}
+_IPV6_SYSCTLS = {"accept_dad": "0", "accept_ra": "0", "ndisc_notify": "1"}
+# After a move, the answer to the first question may still go to the old host. The kernel would wait a second.
+_NEIGHBOUR_SYSCTLS = {"retrans_time_ms": "30", "mcast_solicit": "20", "ucast_solicit": "10"}
+_INTERFACE_SYSCTLS = {"ipv6/conf": _IPV6_SYSCTLS, "ipv4/neigh": _NEIGHBOUR_SYSCTLS, "ipv6/neigh": _NEIGHBOUR_SYSCTLS}
 
 
 def host_side_name(interface: Interface) -> str:
@@ -72,10 +75,11 @@ class LinuxNamespace:
         disable_ipv6(*map(host_side_name, interfaces))
         with netns.inside(self.name):
             own = {
-                f"ipv6/conf/{each.name}/{key}": value
+                f"{folder}/{each.name}/{key}": value
                 for each in interfaces
-                for key, value in _INTERFACE_SYSCTLS.items()
-                if Path("/proc/sys/net/ipv6/conf", each.name).exists()
+                for folder, values in _INTERFACE_SYSCTLS.items()
+                if Path("/proc/sys/net", folder, each.name).exists()
+                for key, value in values.items()
             }
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
             # Before any address, so that no packet passes unfiltered or untranslated.

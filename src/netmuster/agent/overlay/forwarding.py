@@ -1,6 +1,6 @@
 """Points a network's traffic at its tunnels, as the cluster dictates."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -38,10 +38,7 @@ def forwarding_commands(
     gretaps = [links[name] for name in tunnels if name in links and links[name].kind == "gretap"]
     flood, silence = gre.flood_commands(segment, gretaps)
 
-    tunnel_to = {
-        peer: gre.device_name(segment, peer) if protocol == "gre" else vxlan.device_name(segment)
-        for peer, protocol in segment.sends.items()
-    }
+    tunnel_to = {peer: _tunnel(segment, peer) for peer in segment.sends}
     wanted = {mac: tunnel_to[peer] for mac, peer in segment.remote.items() if tunnel_to[peer] in tunnels}
     found = {entry.mac: entry.ifname for entry in entries if entry.state == "static" and not entry.dst}
     return [
@@ -53,3 +50,19 @@ def forwarding_commands(
         *silence,
         *drop_routes,
     ]
+
+
+def repoint_commands(
+    before: Mapping[str, Segment], after: Mapping[str, Segment], links: Collection[str]
+) -> Iterator[str]:
+    """For the MACs that have moved, on networks that are built. It reads nothing, so one process serves them all."""
+    for id in before.keys() & after.keys():
+        for mac, peer in after[id].remote.items() - before[id].remote.items():
+            if (tunnel := _tunnel(after[id], peer)) in links:
+                if after[id].sends[peer] == "vxlan":
+                    yield f"fdb replace {mac} dev {tunnel} self dst {peer} permanent"
+                yield f"fdb replace {mac} dev {tunnel} master static sticky"
+
+
+def _tunnel(segment: Segment, peer: str) -> str:
+    return gre.device_name(segment, peer) if segment.sends[peer] == "gre" else vxlan.device_name(segment)

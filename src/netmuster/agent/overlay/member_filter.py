@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+from netmuster.agent.failover.frames import CLAIM_TYPE
 from netmuster.agent.linux.links import OPEN, SEALED
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay.gre import CARRIES_ETHERNET
@@ -54,6 +55,8 @@ def _render(rules: Rules) -> dict[str, str]:
             set peers {{ type ipv4_addr; {_elements(rules.peers)} }}
             chain input {{
                 type filter hook input priority filter - 10;
+                # A successor may have come to the network after this host last heard from the server.
+                udp dport {UDP_PORT} @th,224,16 {CLAIM_TYPE} accept
                 udp dport {UDP_PORT} ip saddr != @peers counter drop
                 {CARRIES_ETHERNET} ip saddr != @peers counter drop
             }}""",
@@ -67,6 +70,7 @@ def _render(rules: Rules) -> dict[str, str]:
             # A flat network shares its wire with VLANs, so its ports may neither send nor see tagged frames.
             chain prerouting {{
                 type filter hook prerouting priority filter - 10;
+                ether type {CLAIM_TYPE} iifgroup {SEALED} drop
                 iifgroup {OPEN} ether type {{ 8021q, 8021ad }} drop
                 iifname @uplinks vlan id != 0 drop
             }}

@@ -104,7 +104,10 @@ class Networks(Builder[Segment]):
         if link is None:
             # Left alone, a bridge takes the lowest MAC among its ports, and changes it as they come and go.
             mac = bytes.fromhex("02" + network.id.replace("-", "")[:10]).hex(":")
-            yield f"link add name {bridge} group {SEALED} address {mac} type bridge forward_delay 0 mcast_snooping 0"
+            # Once a claim has closed a local port, its entry must lapse, so that guests here find the new owner.
+            ageing = " ageing_time 100" if network.type == "vxlan" else ""
+            options = f"forward_delay 0 mcast_snooping 0{ageing}"
+            yield f"link add name {bridge} group {SEALED} address {mac} type bridge {options}"
             yield f"link set dev {bridge} alias {network.id}"
         yield from Setting(None, network.mtu).commands(bridge, link)
         if uplink and network.type == "vlan":

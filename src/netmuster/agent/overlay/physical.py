@@ -1,9 +1,9 @@
 """What a physical network is mapped to, and its VLANs. Bridging the wrong device would cut the host off."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from netmuster.agent.linux import bridges
-from netmuster.agent.linux.links import Link
+from netmuster.agent.linux.links import Link, Links
 from netmuster.agent.overlay.devices import Device
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import LinuxBridge
@@ -51,3 +51,10 @@ def vlan_name(network: Network) -> str:
 def vlan_device(network: Network, uplink: Link) -> Device:
     """It takes its tagged frames before a flat network's bridge sees them, so the two can share an uplink."""
     return Device(vlan_name(network), f"link {uplink.name} type vlan id {network.segment}", "learning on")
+
+
+def dead_uplinks(mappings: LinuxBridge, links: Links) -> Iterator[str]:
+    for physical_network, name in sorted((mappings.physical_interface_mappings | mappings.bridge_mappings).items()):
+        nics = links.behind(links.all[name]) if name in links.all else None
+        if nics is None or (nics and not any(nic.has_carrier for nic in nics)):
+            yield physical_network

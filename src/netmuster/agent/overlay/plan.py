@@ -29,15 +29,18 @@ def plan_segments(wanted: WantedState) -> dict[str, Segment]:
     if conversion is None:
         return {}
     hosts: dict[str, dict[str, str]] = {id: {} for id in networks}
+    listeners: dict[str, set[str]] = {id: set() for id in networks}
     for endpoint in wanted.all(Endpoint).values():
         if endpoint.host_id != wanted.host_id and endpoint.host_id in members:
-            hosts[endpoint.network_id][endpoint.mac] = endpoint.host_id
+            listeners[endpoint.network_id].add(endpoint.host_id)
+            if endpoint.mac:
+                hosts[endpoint.network_id][endpoint.mac] = endpoint.host_id
 
     def plan(network: Network) -> Segment:
         local_address = members[wanted.host_id].address
         if network.type != "vxlan":
             return Segment(network, local_address, {}, {}, frozenset())
-        peers = set(hosts[network.id].values())
+        peers = listeners[network.id]
         return Segment(
             network,
             local_address,

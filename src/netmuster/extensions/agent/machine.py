@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from signal import Signals
 from typing import Protocol, Self
@@ -27,7 +28,7 @@ class Attachment:
 
     @property
     def is_up(self) -> bool:
-        return self.port.up and self.network.up and self.hold is None
+        return self.port.up and self.network.up and self.hold is None and not self.port.standby_for
 
     @property
     def addresses(self) -> tuple[str, ...]:
@@ -36,14 +37,14 @@ class Attachment:
 
     @property
     def status(self) -> Status:
-        """As it is once applied."""
+        """As it is once applied. From a standby, ACTIVE means ready."""
+        port = self.port
+        status = partial(Status, "port", port.id, port.epoch, data={"token": port.token} if port.standby_for else None)
         if self.hold:
-            return Status(
-                "port", self.port.id, self.port.epoch, "ERROR" if self.hold.is_failure else "DOWN", self.hold.reason
-            )
-        if self.is_up:
-            return Status("port", self.port.id, self.port.epoch, "ACTIVE")
-        return Status("port", self.port.id, self.port.epoch, "DOWN", "It, or what it belongs to, is disabled.")
+            return status("ERROR" if self.hold.is_failure else "DOWN", self.hold.reason)
+        if self.is_up or port.standby_for:
+            return status("ACTIVE")
+        return status("DOWN", "It, or what it belongs to, is disabled.")
 
     def default_routes(self) -> Iterator[StaticRoute]:
         """Through the first gateway of each IP version."""
@@ -136,9 +137,6 @@ class Machine(Protocol):
 
     def keep_table(self, name: str, body: str | None) -> None:
         """As `Namespace.keep_table`, on the host itself."""
-
-    def silence(self, names: Iterable[str]) -> None:
-        """Take the host's ends of these namespaces' ports down."""
 
     def destroy(self, names: Iterable[str]) -> None:
         """Remove namespaces, with their daemons, interfaces and files."""

@@ -73,6 +73,17 @@ class Role(Builder[Spec]):
         """What its extensions are told of one that is built."""
         return None
 
+    def hand_over(self, id: str, is_last: bool) -> Mapping[str, str]:
+        """Lines of state for the next host: asked for before a planned move, and again after it for any new keys."""
+        return {}
+
+    def take_over(self, id: str, lines: Sequence[str]) -> None:
+        """Gets those lines."""
+
+    def is_standby(self, spec: Spec) -> bool:
+        """Standbys are left out of `configurations`."""
+        return False
+
     def removable(self, ids: set[str]) -> set[str]:
         """Those among the stale that its extensions have finished with."""
         return ids

@@ -26,6 +26,7 @@ class Caller:
     user_id: str
     project_id: str
     roles: frozenset[str]
+    user_name: str = ""
 
     @property
     def is_admin(self) -> bool:
@@ -54,6 +55,7 @@ class Transaction:
         self.settings = registry.settings
         self.now = now
         self.caller = caller
+        self.actor = caller.user_name  # Who asked for this, also while it is `elevated`.
         self.tasks: list[Task] = []
         self._when_gone: dict[str, list[Callable[[], None]]] = {}
 

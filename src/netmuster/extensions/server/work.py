@@ -1,6 +1,7 @@
 """A kind of work that the scheduler places on agents."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import ClassVar, Protocol
 
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -22,6 +23,10 @@ class Work(ABC):
     def replicas(self, settings: Settings) -> int:
         return 1
 
+    def may_fail_over(self, settings: Settings) -> bool:
+        """Whether it has standbys, and leaves a failed host by itself."""
+        return True
+
     def is_due(self, tx: Transaction, row: Row) -> bool:
         """Whether there is anything to run yet."""
         return True
@@ -37,6 +42,9 @@ class Work(ABC):
 class Scheduling(Protocol):
     def settle(self, tx: Transaction, resource: str, id: str) -> None:
         """Place a resource whose needs may have changed, then let it `follow`."""
+
+    def review(self, tx: Transaction, ids: Iterable[str], is_urgent: bool = False) -> None:
+        """Look again at where these are. They have not changed themselves."""
 
     def bindings(self, tx: Transaction, id: str) -> list[Row]: ...
 

@@ -10,7 +10,10 @@ from netmuster.extensions.server.transaction import Row, Task, Transaction
 from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, Status
+from netmuster.model.wanted import Release
+from netmuster.server.failover import claims
 from netmuster.server.resources import join_tokens, memberships
+from netmuster.server.scheduling.backlog import reconsider
 from netmuster.server.store.tables import agents, nsdb_host_tunnels, nsdb_hosts, tunnel_zone_hosts
 
 RETIREMENT_TASK = "host"
@@ -30,6 +33,7 @@ def connect(tx: Transaction, hello: Hello) -> int:
         )
 
     columns = _columns(facts) | {"name": facts.name, "alive": True, "run_id": hello.run_id}
+    columns |= {"death": None, "fenced": False, "hearing": {}, "pulse": {}}
     if host is None or host["run_id"] != hello.run_id:
         columns["started_at"] = tx.timestamp
     if host is None:
@@ -51,10 +55,18 @@ def report_facts(tx: Transaction, host_id: str, connection: int, facts: Facts) -
         _record_tunnels(tx, host_id, facts)
 
 
+def report_columns(tx: Transaction, host_id: str, connection: int, columns: Row) -> None:
+    if host := _current(tx, host_id, connection):
+        tx.update(nsdb_hosts, host, columns)
+
+
 def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Collection[Status]) -> None:
-    if _current(tx, host_id, connection) and tx.find(tunnel_zone_hosts, host_id=host_id):
+    if _current(tx, host_id, connection):
+        is_member = bool(tx.find(tunnel_zone_hosts, host_id=host_id))
         for status in statuses:
-            if isinstance(resource := tx.registry.collections.get(status.kind), Resource):
+            if status.kind == Release.kind:
+                claims.take_release(tx, host_id, status)
+            elif is_member and isinstance(resource := tx.registry.collections.get(status.kind), Resource):
                 with suppress(msgspec.ValidationError):  # One host's bad data must not hold up every host's reports.
                     resource.take_status(tx, host_id, status)
 
@@ -66,9 +78,9 @@ def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:
         tx.update(agents, agent, {"deleted": False})
 
 
-def disconnect(tx: Transaction, host_id: str, connection: int) -> None:
+def disconnect(tx: Transaction, host_id: str, connection: int, cause: str) -> None:
     if host := _current(tx, host_id, connection):
-        tx.update(nsdb_hosts, host, {"alive": False})
+        tx.update(nsdb_hosts, host, {"alive": False, "death": cause})
         for agent in tx.find(agents, host_id=host_id):
             tx.update(agents, agent, {"alive": False})
 
@@ -96,6 +108,12 @@ def _columns(facts: Facts) -> Row:
         "interfaces": msgspec.json.decode(msgspec.json.encode(facts.interfaces)),
         "physical_networks": list(facts.physical_networks),
         "problems": list(facts.problems),
+        "condition": {
+            "has_faults": facts.has_faults,
+            "failing_extensions": list(facts.failing_extensions),
+            "dead_uplinks": list(facts.dead_uplinks),
+            "machine": facts.machine,
+        },
     }
 
 
@@ -130,6 +148,7 @@ def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
             tx.insert(agents, columns | {"admin_state_up": not is_cordoned})
     for dropped_role in known.values():
         tx.update(agents, dropped_role, {"alive": False, "host": host["name"]})
+        reconsider(tx, host["id"])
 
 
 def _admit(tx: Transaction, host: Row) -> None:

@@ -12,10 +12,10 @@ from netmuster.model.link import Key, Refused, Revision
 from netmuster.server.cluster import nsdb, topics
 from netmuster.server.cluster.enrolment import RETIREMENT_TASK
 from netmuster.server.cluster.graph import Fact, Graph
-from netmuster.server.cluster.session import Session
+from netmuster.server.cluster.session import Progress, Session
 from netmuster.server.store import journal
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import bindings, nsdb_host_tunnels
+from netmuster.server.store.tables import bindings, nsdb_host_tunnels, watches
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,7 @@ def sources(collections: Iterable[Collection]) -> dict[str, Source]:
         "tunnel_zone_host": Source(nsdb.TABLES["tunnel_zone_host"], topics.publish_membership),
         "host_tunnels": Source(nsdb_host_tunnels, topics.publish_tunnels),
         "notification": Source(notifications, topics.publish_notification),
+        "watch": Source(watches, topics.publish_watch),
         "binding": Source(bindings, topics.publish_binding),
         **{each.table.info["task"]: Source(each.table, each.publish) for each in journalled},
     }
@@ -59,12 +60,12 @@ class Feed:
     def session_of(self, host_id: str) -> Session | None:
         return self._sessions.get(host_id)
 
-    def progress(self, host_id: str, newest_task: int) -> tuple[int | None, bool]:
+    def progress(self, host_id: str, newest_task: int) -> Progress:
         caught_up = self.revision.task_id >= newest_task  # First: the sessions are only current once this is.
         session = self._sessions.get(host_id)
         if session is None or session.applied is None:
-            return None, False
-        return session.applied.task_id, caught_up and session.is_in_sync
+            return Progress()
+        return Progress(session.applied.task_id, caught_up and session.is_in_sync, session.backlog)
 
     async def catch_up(self, database: Database, sources: Mapping[str, Source]) -> None:
         """Only one call may run at a time."""

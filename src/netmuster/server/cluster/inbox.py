@@ -4,8 +4,10 @@ import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
-from netmuster.extensions.server.transaction import Transaction
-from netmuster.model.link import Applied, Facts, Key, Revision, Status
+import msgspec
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.link import Applied, Beat, Facts, Hearing, Key, Revision, Status
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.session import Session
 from netmuster.server.store.database import Database
@@ -16,9 +18,11 @@ class _Report:
     facts: Facts | None = None
     applied: Revision | None = None
     statuses: dict[Key, Status] = field(default_factory=dict)
+    columns: Row = field(default_factory=dict)  # Of the host's own row.
 
     def followed_by(self, later: "_Report") -> "_Report":
-        return _Report(later.facts or self.facts, later.applied or self.applied, self.statuses | later.statuses)
+        statuses, columns = self.statuses | later.statuses, self.columns | later.columns
+        return _Report(later.facts or self.facts, later.applied or self.applied, statuses, columns)
 
 
 class Inbox:
@@ -27,10 +31,14 @@ class Inbox:
         self._reports: dict[Session, _Report] = {}
         self.filled = asyncio.Event()
 
-    def add(self, session: Session, message: Facts | Applied) -> None:
+    def add(self, session: Session, message: Facts | Applied | Hearing | Beat) -> None:
         report = self._reports.setdefault(session, _Report())
         if isinstance(message, Facts):
             report.facts = message
+        elif isinstance(message, Hearing):
+            report.columns["hearing"] = msgspec.json.decode(msgspec.json.encode(message))
+        elif isinstance(message, Beat):
+            report.columns["pulse"] = session.pulse
         else:
             report.applied = message.revision
             report.statuses.update({(status.kind, status.id): status for status in message.statuses})
@@ -39,7 +47,7 @@ class Inbox:
     async def cycle(self) -> None:
         reports, self._reports = self._reports, {}
         try:
-            if any(report.facts or report.statuses for report in reports.values()):
+            if any(report.facts or report.statuses or report.columns for report in reports.values()):
                 await self._database.write(partial(_write, reports))
         except Exception:
             for session, report in reports.items():  # Hosts say each thing once, so keep it for the next try.
@@ -54,5 +62,7 @@ def _write(reports: dict[Session, _Report], tx: Transaction) -> None:
     for session, report in reports.items():
         if report.facts:
             enrolment.report_facts(tx, session.host_id, session.connection, report.facts)
+        if report.columns:
+            enrolment.report_columns(tx, session.host_id, session.connection, report.columns)
         if report.statuses:
             enrolment.report_statuses(tx, session.host_id, session.connection, report.statuses.values())

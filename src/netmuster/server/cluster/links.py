@@ -96,8 +96,18 @@ class Links:
         while True:
             message = await _receive(socket)
             self._presence.heard(session.host_id, time.monotonic())
-            if isinstance(message, link.Facts | link.Applied):
+            if isinstance(message, link.Beat):
+                self._take_pulse(session, message)
+            elif isinstance(message, link.Facts | link.Applied | link.Hearing):
                 self._inbox.add(session, message)
+
+    def _take_pulse(self, session: Session, beat: link.Beat) -> None:
+        session.backlog = beat.backlog
+        skew = round((beat.clock - self._database.clock()) / 60) if beat.clock else 0
+        pulse = {key: value for key, value in (("skew", skew), ("is_stuck", beat.is_stuck)) if value}
+        if pulse != session.pulse:
+            session.pulse = pulse
+            self._inbox.add(session, beat)
 
 
 async def _receive(socket: WebSocket) -> link.ToServer:

@@ -1,6 +1,5 @@
 """Writes presence to the database: a death at once, heartbeats in batches."""
 
-import logging
 import time
 from functools import partial
 
@@ -11,7 +10,6 @@ from netmuster.server.cluster.presence import Presence
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import nsdb_hosts
 
-log = logging.getLogger(__name__)
 SWEEP_SECONDS = 0.1
 _HOSTS_PER_STATEMENT = 5000
 
@@ -38,9 +36,9 @@ class Liveness:
         for host_id, connection in lost.items():
             if (session := self._feed.session_of(host_id)) and session.connection == connection:
                 self._feed.detach(session)
-        await self._database.write(partial(_record_deaths, lost))
+        causes = {host_id: self._presence.cause(host_id) for host_id in lost}
+        await self._database.write(partial(_record_deaths, lost, causes))
         for host_id, connection in lost.items():
-            log.info("Host %s is no longer alive.", host_id)
             self._presence.forget(host_id, connection)
 
     async def flush_beats(self) -> None:
@@ -51,6 +49,6 @@ class Liveness:
             )
 
 
-def _record_deaths(lost: dict[str, int], tx: Transaction) -> None:
+def _record_deaths(lost: dict[str, int], causes: dict[str, str], tx: Transaction) -> None:
     for host_id, connection in lost.items():
-        enrolment.disconnect(tx, host_id, connection)
+        enrolment.disconnect(tx, host_id, connection, causes[host_id])

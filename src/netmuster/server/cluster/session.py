@@ -1,10 +1,17 @@
 """The server's end of one host's link: what is still to be sent, and how far the host has got."""
 
 import asyncio
+from typing import NamedTuple
 
 from msgspec import Raw
 
 from netmuster.model.link import Delta, Entry, Key, Refused, Revision, Snapshot
+
+
+class Progress(NamedTuple):
+    applied: int | None = None  # The last task that the host has applied.
+    is_in_sync: bool = False
+    backlog: int = 0
 
 
 class Session:
@@ -12,6 +19,8 @@ class Session:
         self.host_id = host_id
         self.connection = connection
         self.applied: Revision | None = None
+        self.backlog = 0
+        self.pulse: dict[str, int] = {}  # What its beats last said that is worth recording.
         self.wake = asyncio.Event()
         self.is_over = False
         self.refusal: Refused | None = None

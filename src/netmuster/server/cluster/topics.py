@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from netmuster.extensions.server.publishing import Item, Link, host_topic, work_topic
 from netmuster.extensions.server.transaction import Row
-from netmuster.model.wanted import Member, Tunnels, TunnelZone
+from netmuster.model.wanted import Member, Tunnels, TunnelZone, Watch
 from netmuster.server.cluster.graph import Encoded, root_topic
 
 _ZONE = "zone"
@@ -30,7 +30,13 @@ def publish_tunnels(row: Row) -> Iterator[Item]:
 
 
 def publish_binding(row: Row) -> Iterator[Link]:
-    yield Link(host_topic(row["host_id"]), work_topic(row["resource_id"]))
+    hosts = filter(None, (row["host_id"], row.get("standby_host_id")))
+    return (Link(host_topic(host_id), work_topic(row["resource_id"])) for host_id in hosts)
+
+
+def publish_watch(row: Row) -> Iterator[Item | Link]:
+    yield Item(host_topic(row["id"]), Watch(row["id"], tuple(row["hosts"]), row["mtu"]))
+    yield from (Link(host_topic(row["id"]), member_topic(host_id)) for host_id in row["hosts"])
 
 
 def publish_notification(row: Row) -> Iterator[Encoded | Link]:

@@ -63,4 +63,4 @@ def caller_for(tx: Transaction, user: Row, project_id: str) -> Caller:
     if project_id and not held:
         raise Unauthorized("HTTPUnauthorized", f"User {user['name']} has no role in that project, or it is disabled.")
     strongest = min(map(ROLES.index, held), default=len(ROLES))
-    return Caller(user["id"], project_id, frozenset(ROLES[strongest:]))
+    return Caller(user["id"], project_id, frozenset(ROLES[strongest:]), user["name"])

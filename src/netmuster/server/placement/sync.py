@@ -36,7 +36,7 @@ class _Failures(ExtraFields):
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         failures = grouped(tx, _FAILURES, [row["id"] for row in rows])
         for row in rows:
-            row["problems"] = [*row["problems"], *failures[row["id"]]]
+            row["warnings"] += failures[row["id"]]
 
 
 def _review(tx: Transaction) -> None:

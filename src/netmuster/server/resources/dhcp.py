@@ -31,6 +31,9 @@ class DhcpWork(Work):
     def is_due(self, tx: Transaction, row: Row) -> bool:
         return bool(tx.find(subnets, network_id=row["id"], enable_dhcp=True))
 
+    def may_fail_over(self, settings: Settings) -> bool:
+        return settings.default.allow_automatic_dhcp_failover
+
     def needs(self, tx: Transaction, row: Row) -> Needs:
         return Needs(frozenset(filter(None, [row[PHYSICAL_NETWORK]])), frozenset(row[HINTS]))
 

@@ -6,16 +6,15 @@ from typing import Any
 from sqlalchemy import func, select
 
 from netmuster.extensions.server.attributes import ADMIN, Attribute
-from netmuster.extensions.server.collection import Computed
+from netmuster.extensions.server.collection import Computed, grouped
 from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Uuid
 from netmuster.server.cluster import enrolment
+from netmuster.server.cluster.session import Progress
+from netmuster.server.resources import health
 from netmuster.server.store import journal
 from netmuster.server.store.tables import agents, bindings, nsdb_hosts, tunnel_zone_hosts
-
-# For a host's id and the newest task: the last task that it has applied, and whether it has nothing left to apply.
-Progress = Callable[[str, int], tuple[int | None, bool]]
 
 _HOSTS = (
     select(nsdb_hosts, tunnel_zone_hosts.c.id.label("membership_id"), tunnel_zone_hosts.c.ip_address)
@@ -41,11 +40,17 @@ class Hosts(Computed):
         Attribute("alive", bool),
         Attribute("member", bool),
         Attribute("cordoned", bool, update=ADMIN),
+        Attribute("fenced", bool, update=ADMIN),
         Attribute("membership_id", str | None),
         Attribute("tunnel_address"),
         Attribute("in_sync", bool),
         Attribute("applied_revision", int | None),
+        Attribute("healthy", bool),
+        Attribute("not_alive_reason", str | None),
+        Attribute("not_in_sync_reason", str | None),
         Attribute("problems", list[str]),
+        Attribute("warnings", list[str]),
+        Attribute("standbys", int),
         Attribute("agents", list[dict[str, Any]]),
         Attribute("physical_networks", list[str]),
         Attribute("interfaces", list[dict[str, Any]]),
@@ -54,7 +59,7 @@ class Hosts(Computed):
         Attribute("started_at"),
     )
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Callable[[str, int], Progress]) -> None:
         self._progress = progress
 
     def everything(self, tx: Transaction) -> list[Row]:
@@ -72,25 +77,30 @@ class Hosts(Computed):
         agents_of: dict[str, list[Row]] = {}
         for agent in tx.rows(_AGENTS.where(agents.c.host_id == rows[0]["id"]) if len(rows) == 1 else _AGENTS):
             agents_of.setdefault(agent.pop("host_id"), []).append(agent)
+        standbys = grouped(tx, select(*bindings.c["standby_host_id", "id"]), [row["id"] for row in rows])
+        peers = (id for row in rows for key in ("never_heard", "narrow") for id in row["hearing"].get(key, ()))
+        names = {id: name for id, (name,) in grouped(tx, select(*nsdb_hosts.c["id", "name"]), peers).items()}
         for row in rows:
             row["agents"] = agents_of.get(row["id"], [])
             row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
-            row["applied_revision"], row["in_sync"] = self._progress(row["id"], newest)
-            if row["member"]:
-                row["tunnel_address"] = address = row["ip_address"]
-                if address.startswith("127."):
-                    row["problems"] = [
-                        f"Its tunnel address {address} is loopback, which no peer can reach.",
-                        *row["problems"],
-                    ]
-                elif not any(address in interface["ip_addresses"] for interface in row["interfaces"]):
-                    row["problems"] = [f"Its tunnel address {address} is on none of its interfaces.", *row["problems"]]
+            progress = self._progress(row["id"], newest)
+            row["applied_revision"], row["in_sync"] = progress.applied, progress.is_in_sync
+            row["not_alive_reason"] = None if row["alive"] else row["death"]
+            row["not_in_sync_reason"] = None if row["in_sync"] else health.sync_obstacle(row, progress.backlog)
+            row["problems"], row["warnings"] = list(health.problems(row)), list(health.warnings(row, names))
+            row["healthy"] = not row["problems"]
+            row["standbys"] = len(standbys[row["id"]])
+            row["tunnel_address"] = row["ip_address"] or row["tunnel_address"]
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
         """A cordon is no more than all of the host's agents disabled, so the stock clients see it too."""
         for agent in tx.find(agents, host_id=row["id"]) if "cordoned" in changes else ():
             tx.update(agents, agent, {"admin_state_up": not changes["cordoned"]})
+        if "fenced" in changes:
+            tx.update(nsdb_hosts, row, {"fenced": changes["fenced"]})
+        if changes.get("fenced"):  # Now, and not at the judge's next ruling, so that it has moved when this returns.
+            tx.registry.scheduler.review(tx, [it["resource_id"] for it in tx.find(bindings, host_id=row["id"])], True)
 
     def delete(self, tx: Transaction, row: Row) -> None:
         enrolment.retire(tx, row["id"])

@@ -1,6 +1,11 @@
 """Which host a port is on. Clients name the host; from then on the port follows its id, through any rename."""
 
+import secrets
+
+import msgspec
+
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.tenure import Tenure
 from netmuster.server.store.tables import nsdb_hosts, ports
 
 HOST_NAME = "binding:host_id"
@@ -17,7 +22,30 @@ def bound_to_name(tx: Transaction, port: Row, name: str) -> Row:
 def move(tx: Transaction, port: Row, host_id: str | None, **changes: object) -> Row:
     """Put a service port on a host, or on none."""
     name = tx.get(nsdb_hosts, host_id)["name"] if host_id else ""
-    return tx.update(ports, port, bound_to_name(tx, port, name) | changes)
+    return set_tenure(tx, port, tenure_of(port).handed_to(host_id, _new_token), bound_to_name(tx, port, name) | changes)
+
+
+def back(tx: Transaction, port: Row, standby_host_id: str | None) -> None:
+    """Give a service port a standby, or none."""
+    tenure = tenure_of(port).handed_to(port["host_id"], _new_token)
+    set_tenure(tx, port, tenure.backed_by(standby_host_id, _new_token))
+
+
+def tenure_of(port: Row) -> Tenure:
+    return msgspec.convert(port.get("tenure") or {}, Tenure)
+
+
+def set_tenure(tx: Transaction, port: Row, tenure: Tenure, changes: Row | None = None) -> Row:
+    changes, earlier = dict(changes or {}), tenure_of(port)
+    if tenure != earlier:
+        changes["tenure"] = msgspec.json.decode(msgspec.json.encode(tenure))
+    if tenure.standby != earlier.standby:
+        changes["standby_ready"] = False
+    return tx.update(ports, port, changes) if changes else port
+
+
+def _new_token() -> str:
+    return secrets.token_hex(16)
 
 
 def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:

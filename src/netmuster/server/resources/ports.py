@@ -11,15 +11,16 @@ from sqlalchemy import ColumnElement, or_, select
 
 from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
-from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, port_topic, work_topic
+from netmuster.extensions.server.publishing import Item, Link
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.link import Status
-from netmuster.model.wanted import DHCP_OWNER, FLOATING_IP_OWNER, DhcpOption, Endpoint, FixedIp, Lease, Port
-from netmuster.server.cluster.topics import member_topic
+from netmuster.model.tenure import Stay
+from netmuster.model.wanted import DHCP_OWNER, FLOATING_IP_OWNER
 from netmuster.server.resources import allocation, dhcp_options
-from netmuster.server.resources.port_binding import HOST_NAME, bound_to_name
+from netmuster.server.resources.port_binding import HOST_NAME, bound_to_name, tenure_of
+from netmuster.server.resources.port_publishing import publish_port
 from netmuster.server.store.tables import ip_allocations, networks, ports
 
 _MAC_PREFIX = "fa:16:3e"
@@ -140,36 +141,14 @@ class Ports(Resource):
             tx.registry.scheduler.settle(tx, "network", row["network_id"])
 
     def publish(self, row: Row) -> Iterator[Item | Link]:
-        id, network_id, mac, host_id = row["id"], row["network_id"], row["mac_address"], row["host_id"]
-        fixed_ips = tuple(FixedIp(**ip) for ip in row["fixed_ips"])
-        if fixed_ips and (not row["work_id"] or row["device_owner"] == DHCP_OWNER):
-            options = tuple(DhcpOption(**option) for option in row["extra_dhcp_opts"])
-            yield Item(
-                work_topic(network_id), Lease(id, network_id, mac, fixed_ips, options, bool(row["work_id"] and host_id))
-            )
-        if host_id:
-            owner, work_id = row["device_owner"], row["work_id"]
-            port = Port(
-                id,
-                network_id,
-                row["project_id"],
-                mac,
-                fixed_ips,
-                row["admin_state_up"],
-                owner,
-                work_id,
-                row["epoch"],
-                tuple(row["required_extensions"]),
-            )
-            yield Item(host_topic(host_id), port)
-            yield Link(host_topic(host_id), port_topic(id))
-            yield Link(host_topic(host_id), network_topic(network_id))
-            yield Item(network_topic(network_id), Endpoint(id, network_id, mac, host_id))
-            yield Link(network_topic(network_id), member_topic(host_id))
+        return publish_port(row)
 
     def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
-        if tx.find(ports, id=status.id, host_id=host_id, epoch=status.epoch):
+        port = tx.first(ports, id=status.id, epoch=status.epoch)
+        if port and port["host_id"] == host_id:
             tx.note(ports, status.id, status=status.state, status_description=status.reason)
+        elif port and tenure_of(port).standby == Stay(host_id, (status.data or {}).get("token", "")):
+            tx.note(ports, status.id, standby_ready=status.state == "ACTIVE")
 
 
 def _in_service(port: Row, consequence: str) -> Conflict:

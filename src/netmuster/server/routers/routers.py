@@ -14,6 +14,7 @@ from netmuster.model.agents import L3_AGENT
 from netmuster.model.errors import Conflict
 from netmuster.model.link import Status
 from netmuster.model.placement import Needs
+from netmuster.model.settings import Settings
 from netmuster.model.wanted import GATEWAY_OWNER, Router, StaticRoute
 from netmuster.server.resources.segments import PHYSICAL_NETWORK
 from netmuster.server.resources.zones import HINTS, ZONE_ATTRIBUTES, check_hints, present_zones
@@ -98,6 +99,9 @@ class RouterWork(Work):
 
     def is_due(self, tx: Transaction, row: Row) -> bool:
         return bool(tx.find(ports, work_id=row["id"]))
+
+    def may_fail_over(self, settings: Settings) -> bool:
+        return settings.default.allow_automatic_l3agent_failover
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         physical = (

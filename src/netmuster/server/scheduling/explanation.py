@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
 from netmuster.model.placement import Candidate, Needs
-from netmuster.scheduler.rules import HARD_RULES, refusals
+from netmuster.scheduler.placement import eligible
+from netmuster.scheduler.rules import reason_to_leave, refusals
 from netmuster.server.scheduling.fleet import candidates
+from netmuster.server.scheduling.seating import is_standby_built
 from netmuster.server.store.tables import bindings, ports, workloads
 
 
@@ -18,6 +20,8 @@ def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
     bound = {binding["agent_id"]: binding for binding in tx.find(bindings, resource_id=row["id"])}
     placed = [agent for agent in fleet if agent.id in bound]
     others = [agent for agent in fleet if agent.id not in bound]
+    willing = {agent.id for agent in eligible(others, needs)}
+    names = {agent.id: agent.host for agent in fleet}
     own_ports = tx.find(ports, work_id=row["id"])
 
     sentences = (
@@ -31,8 +35,10 @@ def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
     elif not placed:
         sentences.append(f"It has nothing to run yet, and will be placed {work.due}.")
     for agent in placed:
-        if reasons := refusals(agent, needs, HARD_RULES):
-            sentences.append(f"It will leave {agent.host} when another agent is eligible, since {'; '.join(reasons)}.")
+        if reason := reason_to_leave(agent, needs, work.may_fail_over(tx.settings)):
+            sentences.append(f"It will leave when another agent is eligible, since {reason}.")
+        if standby := names.get(bound[agent.id]["standby_agent_id"]):
+            sentences.append(f"{standby} stands by for {agent.host}.")
     if placed and needs.zones and needs.zones.isdisjoint(agent.zone for agent in placed):
         sentences.append(f"Its hint for zone {', '.join(sorted(needs.zones))} is not met.")
     return {
@@ -46,6 +52,8 @@ def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
             | {
                 "since": bound[agent.id]["created_at"],
                 "reason": bound[agent.id]["reason"],
+                "standby": names.get(bound[agent.id]["standby_agent_id"]),
+                "standby_built": is_standby_built(tx, bound[agent.id]),
                 "problems": sorted(
                     {
                         port["status_description"]
@@ -56,7 +64,7 @@ def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
             }
             for agent in placed
         ],
-        "other_agents": [_agent(agent) | {"refusals": refusals(agent, needs)} for agent in others],
+        "other_agents": [_agent(agent) | {"refusals": _refusals(agent, needs, willing)} for agent in others],
     }
 
 
@@ -71,6 +79,10 @@ def _obstacle(tx: Transaction, work: Work, row: Row, needs: Needs, others: Seque
     if needs.zones:
         return f"no {work.agent.agent_type} in its hinted zone {' or '.join(sorted(needs.zones))} is eligible"
     return f"no {work.agent.agent_type} is eligible"
+
+
+def _refusals(agent: Candidate, needs: Needs, willing: set[str]) -> list[str]:
+    return [] if agent.id in willing else refusals(agent, needs) or ["its host is degraded, and others are not"]
 
 
 def _agent(agent: Candidate) -> Row:

@@ -77,7 +77,7 @@ class SchedulerApi:
             raise Conflict(
                 "AgentNotEligible", f"Agent {agent_id} cannot host {name} {row['id']}: {'; '.join(reasons)}."
             )
-        self._scheduler.bind_by_hand(tx, name, row["id"], agent)
+        self._scheduler.bind_by_hand(tx, name, row, agent)
 
     def remove(self, call: Call) -> None:
         assert self._work.errors

@@ -45,7 +45,7 @@ class Database:
     def __init__(self, engine: Engine, registry: Registry, clock: Callable[[], float]) -> None:
         self.engine = engine
         self._registry = registry
-        self._clock = clock
+        self.clock = clock
         self._writer = ThreadPoolExecutor(1, "writer")
         self._readers = ThreadPoolExecutor(_READERS, "reader")
         self.journal_grew = asyncio.Event()
@@ -62,7 +62,7 @@ class Database:
         def commit() -> T:
             with self.engine.connect() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-                tx = Transaction(connection, self._registry, self._clock(), caller)
+                tx = Transaction(connection, self._registry, self.clock(), caller)
                 result = work(tx)
                 if tx.tasks:
                     journal.append(tx, request_id)
@@ -76,7 +76,7 @@ class Database:
     def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
         with self.engine.connect() as connection:
             connection.exec_driver_sql("BEGIN")
-            return work(Transaction(connection, self._registry, self._clock(), caller))
+            return work(Transaction(connection, self._registry, self.clock(), caller))
 
     def close(self) -> None:
         self._writer.shutdown()

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 from netmuster.extensions.server.attributes import standard_columns
@@ -107,6 +108,12 @@ nsdb_hosts = Table(
     required("alive", Boolean),
     required("connection", BigInteger),
     required("run_id", String(255)),
+    Column("death", Text),  # Why it is not alive.
+    required("fenced", Boolean, default=False, server_default=false()),
+    required("condition", JSON, default={}, server_default="{}"),  # From its facts.
+    required("pulse", JSON, default={}, server_default="{}"),  # From its beats.
+    required("hearing", JSON, default={}, server_default="{}"),  # From its probes.
+    required("verdict", JSON, default={}, server_default="{}"),
     required("created_at", String(20)),
     required("started_at", String(20)),
 )
@@ -187,7 +194,9 @@ workloads = Table(
     id_column(),  # The id of the network, router or pool.
     required("resource", String(64)),
     required("waiting", Boolean, default=False, index=True),
-    Column("held_until", Float, index=True),
+    required("urgent", Boolean, default=False, server_default=false(), index=True),
+    Column("held_until", Float),
+    Column("retry_at", Float, index=True),
     Column("shunned_agent_id", String(36)),
 )
 bindings = Table(
@@ -197,10 +206,69 @@ bindings = Table(
     reference("resource_id", "workloads"),
     reference("agent_id", "agents"),
     reference("host_id", "nsdb_hosts"),
+    Column("standby_agent_id", String(36)),
+    Column("standby_host_id", String(36), index=True),
     required("reason", Text),
     required("created_at", String(20)),
     UniqueConstraint("resource_id", "agent_id"),
     info={"task": "binding"},
+)
+
+# Failover
+
+fleet_state = Table(
+    "fleet_state",
+    metadata,
+    id_column(),  # There is one row.
+    required("changes", BigInteger, default=0),  # Counts those that may give waiting work a place.
+    Column("brake", Text),
+)
+
+watches = Table(
+    "watches", metadata, id_column(), required("hosts", JSON), required("mtu", Integer), info={"task": "watch"}
+)
+
+relocations = Table(
+    "relocations",
+    metadata,
+    id_column(),
+    required("kind", String(16)),
+    Column("host_id", String(36)),
+    Column("resource_id", String(36)),
+    required("at_once", Integer),
+    required("status", String(16), index=True),
+    Column("status_description", Text),
+    required("moved", Integer, default=0),
+    required("remaining", Integer),
+    required("created_at", String(20)),
+)
+
+handovers = Table(
+    "handovers",
+    metadata,
+    id_column(),
+    reference("relocation_id", "relocations"),
+    required("binding_id", String(36)),
+    required("resource_id", String(36), index=True),
+    required("agent_type", String(255)),
+    required("source_id", String(36)),
+    required("target_id", String(36)),
+    required("step", Integer),
+    required("since", Float),
+    required("state", Text),
+    info={"task": "handover"},
+)
+
+events = Table(
+    "events",
+    metadata,
+    id_column(),
+    required("created_at", String(20)),
+    required("kind", String(32)),
+    required("message", Text),
+    Column("host", String(255), index=True),
+    Column("resource_id", String(36), index=True),
+    Column("actor", String(255)),
 )
 
 # Networks, subnets and ports
@@ -259,6 +327,8 @@ ports = Table(
     required("profile", JSON, key="binding:profile"),
     reference("host_id", "nsdb_hosts", nullable=True),
     Column("work_id", String(36), index=True),  # Set by the server alone, unlike device_id.
+    Column("tenure", JSON(none_as_null=True)),  # Of a service port.
+    required("standby_ready", Boolean, default=False, server_default=false()),
     required("required_extensions", JSON, default=[], server_default="[]"),
     required("epoch", Integer, default=1),
     UniqueConstraint("mac_address", "network_id"),

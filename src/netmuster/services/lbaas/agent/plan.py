@@ -25,7 +25,12 @@ class Balancer:
 
     @property
     def checks(self) -> list[Monitor]:
-        return [monitor for monitor in self.monitors.values() if monitor.up]
+        """None on a standby, which reaches no member and would take over with all of them marked as failed."""
+        return [monitor for monitor in self.monitors.values() if monitor.up and not self.is_standby]
+
+    @property
+    def is_standby(self) -> bool:
+        return any(each.attachment.port.standby_for for each in self.interfaces)
 
 
 def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:

@@ -62,11 +62,18 @@ class LbaasRole(NamespaceRole[Balancer]):
         return _statuses(spec, _NOTHING)
 
     def observe(self, id: str, spec: Balancer) -> Iterator[Status]:
-        if spec.is_serving and time.monotonic() >= self._read_at.get(id, 0) + _READ_EVERY_SECONDS:
+        if (
+            spec.is_serving
+            and not spec.is_standby
+            and time.monotonic() >= self._read_at.get(id, 0) + _READ_EVERY_SECONDS
+        ):
             self._read_at[id] = time.monotonic()
             with suppress(OSError):  # If it has died, the next cycle starts another.
                 self._readings[id] = Haproxy(self.machine.namespace(self.prefix + id)).read()
         return _statuses(spec, self._readings.get(id, _NOTHING))
+
+    def is_standby(self, spec: Balancer) -> bool:
+        return spec.is_standby
 
     def configurations(self, specs: Mapping[str, Balancer]) -> dict[str, Any]:
         return {

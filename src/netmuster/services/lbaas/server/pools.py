@@ -17,6 +17,7 @@ from netmuster.extensions.server.work import Work
 from netmuster.model.errors import Conflict
 from netmuster.model.link import Status
 from netmuster.model.placement import Needs
+from netmuster.model.settings import Settings
 from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Pool, Traffic
 from netmuster.services.lbaas.server.monitors import associate
 from netmuster.services.lbaas.server.parts import COMMON, Part, Protocol, await_host, usable_subnet
@@ -92,6 +93,9 @@ class PoolWork(Work):
     agent = LBAAS_AGENT
     hosted_path = "loadbalancer-pools"
     hosts_path = "loadbalancer-agent"
+
+    def may_fail_over(self, settings: Settings) -> bool:
+        return settings.default.allow_automatic_lbaas_agent_failover
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         used = [row["subnet_id"], *(vip["subnet_id"] for vip in tx.find(vips, pool_id=row["id"]))]

@@ -1,0 +1,197 @@
+"""What traffic from outside sees when a host fails or is drained."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+from bench.figures import Figure
+from netmuster.client.waiting import wait_for
+from netmuster.lab.guests import guest_namespace, plug_guest
+from tests.support.lab import running_site
+
+ROUTERS = 50
+PING_SECONDS = 0.01
+QUIET_SECONDS = 120
+
+
+class Estate:
+    """Routers on host1, each with a guest on host4 that has a floating IP."""
+
+    def __init__(self, site, routers=ROUTERS):
+        self.site, api, self.public = site, site.api, site.public_network()
+        self.cordon("host2", "host3", "host4")
+        self.addresses, self.guests = [], [f"g{n}" for n in range(routers)]
+        for name in self.guests:
+            self.network = site.network(enable_dhcp=False)
+            router = api.create("routers", external_gateway_info={"network_id": self.public["id"]})
+            api.call(
+                "PUT", f"/routers/{router['id']}/add_router_interface", {"subnet_id": self.network["subnet"]["id"]}
+            )
+            port = api.create("ports", name=name, network_id=self.network["id"])
+            plug_guest(site.lab, name, "host4", port, self.network["mtu"])
+            setup = f"address add {port['fixed_ips'][0]['ip_address']}/24 dev eth0\nroute add default via 10.0.0.1"
+            site.run("host4", "ip", "-netns", guest_namespace(name), "-batch", "-", input=setup)
+            floating = api.create("floatingips", floating_network_id=self.public["id"], port_id=port["id"])
+            self.addresses.append(floating["floating_ip_address"])
+        self.uncordon("host2", "host3")
+        for address in self.addresses:
+            site.await_reach("outside", address)
+
+    def cordon(self, *hosts):
+        for name in hosts:
+            self.site.api.update("hosts", self.site.host(name)["id"], cordoned=True)
+
+    def uncordon(self, *hosts):
+        for name in hosts:
+            self.site.api.update("hosts", self.site.host(name)["id"], cordoned=False)
+        self.site.await_calm()
+
+    def watching(self):
+        return self.site.traffic("outside", "gaps", PING_SECONDS * max(1, len(self.guests) / ROUTERS), *self.addresses)
+
+    def moves(self):
+        return len(self.site.api.list("events", kind="move"))
+
+    def gather(self):
+        """Back to host1."""
+        self.cordon("host2", "host3")
+        self.uncordon("host1")
+        for name in ("host2", "host3"):
+            self.site.relocate("drain", name)
+        self.uncordon("host2", "host3")
+
+
+def _power_off_gaps(folder, routers, runs):
+    with running_site(folder, hosts=4) as site:
+        estate = Estate(site, routers)
+        for _ in range(runs):
+            time.sleep(2)
+            with estate.watching() as seen:
+                site.fault("host1", "power-off")
+                time.sleep(4)
+            assert not any(agent["load"] for agent in site.host("host1")["agents"])
+            yield seen["gap"]
+            site.heal("host1")
+            estate.gather()
+
+
+def power_off(folder):
+    ours = list(_power_off_gaps(folder / "ours", ROUTERS, 3))
+    theirs = [_keepalived_gap(folder / f"theirs{run}") for run in range(3)]
+    yield Figure(f"Power-off of a host with {ROUTERS} routers: longest gap", ours, "s", 1)
+    yield Figure("The same for one address under keepalived", theirs, "s")
+    yield Figure("netmuster's gap, as a share of keepalived's", [max(ours) / min(theirs)], "", 0.2)
+
+
+def power_off_200(folder):
+    yield Figure("Power-off of a host with 200 routers: longest gap", list(_power_off_gaps(folder, 200, 2)), "s")
+
+
+def _keepalived_gap(folder):
+    """With Neutron's settings for it."""
+    with running_site(folder, hosts=2) as site, ExitStack() as stack:
+        for n, host in enumerate(site.lab.layout.hosts, start=11):
+            (conf := folder / f"{host}.keepalived").write_text(
+                "vrrp_instance v {\nstate BACKUP\ninterface eth1\nvirtual_router_id 1\npriority 50\nadvert_int 2\n"
+                "nopreempt\nvirtual_ipaddress {\n198.18.0.2/16\n}\n}\n"
+            )
+            site.run(host, "ip", "address", "add", f"198.18.0.{n}/16", "dev", "eth1")
+            stack.enter_context(site.background(host, "keepalived", "--dont-fork", "--vrrp", "--use-file", conf))
+            site.await_reach("outside", "198.18.0.2")
+        time.sleep(3)
+        with site.traffic("outside", "gaps", PING_SECONDS, "198.18.0.2") as seen:
+            site.fault("host1", "power-off")
+            site.await_reach("outside", "198.18.0.2")
+        return seen["gap"]
+
+
+def services(folder):
+    vip_gaps, lease_waits = [], []
+    for run in range(3):
+        with running_site(folder / str(run)) as site:
+            public, network = site.public_network(), site.network()
+            where = {"subnet_id": public["subnet"]["id"], "protocol": "TCP"}
+            pool = site.api.create("lb/pools", lb_method="ROUND_ROBIN", **where)
+            vip = site.api.create("lb/vips", pool_id=pool["id"], protocol_port=80, **where)
+            site.guest("guest", "host3", network)
+            assert site.where(pool) == site.where(network) == "host1"
+            site.await_calm()
+            time.sleep(1)
+            with site.traffic("outside", "gaps", PING_SECONDS, vip["address"]) as seen:
+                started = time.monotonic()
+                site.fault("host1", "power-off")
+                site.run("guest", "busybox", "udhcpc", "-fnq", "-i", "eth0", "-T1", "-t10", "-s", "/bin/true")
+                lease_waits.append(time.monotonic() - started)
+                site.await_reach("outside", vip["address"])
+            vip_gaps.append(seen["gap"])
+    yield Figure("Power-off of a pool's host: longest gap at its VIP", vip_gaps, "s", 1)
+    yield Figure("... until a new lease, for a client that asks each second", lease_waits, "s", 2)
+
+
+def drain(folder):
+    with running_site(folder, hosts=4) as site:
+        estate = Estate(site)
+        for count, guests, target in ((500, estate.guests, 100), (5000, estate.guests[:5], None)):
+            gaps, lost = [], []
+            for _ in range(3):
+                gap, dropped = _drain_once(estate, guests, count)
+                gaps.append(gap)
+                lost.append(dropped)
+                estate.gather()
+            what = f"{count:,} connections on each of {len(guests)}"
+            yield Figure(f"Drain of {ROUTERS} routers, {what}: gap", gaps, "ms", target)
+            yield Figure("... connections lost", [sum(lost)], "", 0)
+
+
+def _drain_once(estate, guests, count):
+    site = estate.site
+    with ExitStack() as clients, ExitStack() as servers:
+        accepted = [servers.enter_context(site.traffic(name, "accept")) for name in guests]
+        addresses, step = estate.addresses[: len(guests)], max(1, 5000 // count)
+        for start in range(0, len(addresses), step):
+            clients.enter_context(site.traffic("outside", "connect", count, *addresses[start : start + step]))
+        with estate.watching() as seen:
+            site.relocate("drain", "host1")
+        servers.close()
+    return seen["gap"] * 1000, count * len(guests) - sum(each["answered"] for each in accepted)
+
+
+def outages(folder):
+    with running_site(folder, hosts=4) as site:
+        estate = Estate(site)
+        moves = estate.moves()
+        with estate.watching() as seen:
+            site.fault("host1", "kill")
+            time.sleep(18)
+            site.heal("host1")
+            site.fault("server", "kill")
+            for host in site.lab.layout.hosts:
+                site.fault(host, "kill")
+                time.sleep(QUIET_SECONDS / 4)
+                site.restart(host)
+            site.heal("server")
+            site.await_calm()
+        yield Figure("Agent down 18 s, then server 2 min with restarts: pings lost", [seen["lost"]], "", 0)
+        yield Figure("... moves", [estate.moves() - moves], "", 0)
+
+        spin = sys.executable, "-c", f"import time\nend = time.time() + {QUIET_SECONDS}\nwhile time.time() < end: pass"
+        for burner in [subprocess.Popen(spin) for _ in range(4 * os.cpu_count())]:
+            burner.wait()
+        yield Figure("Every core saturated for 2 min: moves", [estate.moves() - moves], "", 0)
+
+
+def adoption(folder):
+    with running_site(folder, hosts=4) as site:
+        estate, samples = Estate(site, 250), []
+        with estate.watching() as seen:
+            for _ in range(3):
+                site.fault("host1", "kill")
+                wait_for(lambda: not site.host("host1")["alive"], "its death")
+                started = time.monotonic()
+                site.restart("host1")
+                wait_for(lambda: site.host("host1")["in_sync"], "the adoption", 120, 0.1)
+                samples.append(time.monotonic() - started)
+        yield Figure("Agent restart that adopts 250 routers, until in sync", samples, "s", 5)
+        yield Figure("... pings lost", [seen["lost"]], "", 0)

@@ -1,0 +1,1 @@
+"""Taking work over from other hosts: probes, claims and handovers."""

@@ -1,0 +1,52 @@
+"""The frames that a port's new host sends in its name. No I/O."""
+
+import struct
+from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from netmuster.model.wanted import Port
+
+CLAIM_TYPE = 0x88B5  # Set aside by the IEEE for local use.
+
+_BROADCAST = b"\xff" * 6
+_ALL_NODES = IPv6Address("ff02::1")
+_SHORTEST = 60
+_ICMPV6 = 58
+
+
+def claims(port: Port) -> Iterator[bytes]:
+    return (_frame(_BROADCAST, port, CLAIM_TYPE, bytes.fromhex(token)) for token in port.claims)
+
+
+def announcements(port: Port) -> Iterator[bytes]:
+    """The MAC moves with the port, so these are for the switches, which must learn where it is now."""
+    for ip in port.fixed_ips:
+        address = ip_address(ip.ip_address)
+        yield _gratuitous_arp(port, address) if isinstance(address, IPv4Address) else _advertisement(port, address)
+
+
+def checksum(data: bytes) -> bytes:
+    return (-int.from_bytes(data + b"\0" * (len(data) % 2)) % 0xFFFF).to_bytes(2)
+
+
+def _gratuitous_arp(port: Port, address: IPv4Address) -> bytes:
+    request = struct.pack("!HHBBH6s4s6x4s", 1, 0x0800, 6, 4, 1, _mac(port), address.packed, address.packed)
+    return _frame(_BROADCAST, port, 0x0806, request)
+
+
+def _advertisement(port: Port, address: IPv6Address) -> bytes:
+    # A guest drops its default route through a neighbour that stops calling itself a router.
+    flags = 0xA0 if port.device_owner.startswith("network:router") else 0x20
+    kind, rest = bytes([136, 0]), struct.pack("!B3x16sBB6s", flags, address.packed, 2, 1, _mac(port))
+    ends, length = address.packed + _ALL_NODES.packed, len(rest) + 4
+    message = kind + checksum(ends + struct.pack("!II", length, _ICMPV6) + kind + rest) + rest
+    header = struct.pack("!IHBB", 6 << 28, length, _ICMPV6, 255) + ends
+    return _frame(b"\x33\x33\0\0\0\x01", port, 0x86DD, header + message)
+
+
+def _frame(destination: bytes, port: Port, type: int, payload: bytes) -> bytes:
+    return (destination + _mac(port) + type.to_bytes(2) + payload).ljust(_SHORTEST, b"\0")
+
+
+def _mac(port: Port) -> bytes:
+    return bytes.fromhex(port.mac.replace(":", ""))

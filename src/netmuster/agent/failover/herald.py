@@ -1,0 +1,49 @@
+"""Sends claims and announcements, from a thread of its own so that no slow build can hold them up."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+Frame = tuple[str, bytes]  # The bridge to send it on, and its bytes.
+
+_CLAIM_SECONDS = 0.5
+_REPEATS = (0.2, 1.0, 3.0)
+
+
+class Herald:
+    def __init__(self) -> None:
+        self.claims: Sequence[Frame] = ()  # Sent again and again, for as long as they are here.
+        self._repeats: list[tuple[float, Sequence[Frame]]] = []
+        self._changed = threading.Condition()
+
+    def announce(self, frames: Sequence[Frame]) -> None:
+        """Now, and a few times more in case one is lost."""
+        self.send(frames)
+        with self._changed:
+            self._repeats += [(time.monotonic() + pause, frames) for pause in _REPEATS if frames]
+            self._changed.notify()
+
+    def send(self, frames: Iterable[Frame]) -> None:
+        for bridge, frame in frames:
+            with suppress(OSError):  # The bridge may not be built yet.
+                self._wire.sendto(frame, (bridge, 0))
+
+    @cached_property
+    def _wire(self) -> socket.socket:
+        threading.Thread(target=self._repeat, name="herald", daemon=True).start()
+        return socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
+
+    def _repeat(self) -> None:
+        claim_at = 0.0
+        while True:
+            with self._changed:
+                self._changed.wait(min([claim_at, *(at for at, _ in self._repeats)]) - time.monotonic())
+                now = time.monotonic()
+                due = [frame for at, frames in self._repeats if at <= now for frame in frames]
+                self._repeats = [each for each in self._repeats if each[0] > now]
+            if claim_at <= now:
+                due, claim_at = [*self.claims, *due], now + _CLAIM_SECONDS
+            self.send(due)

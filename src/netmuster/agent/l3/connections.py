@@ -1,0 +1,43 @@
+"""A router's table of connections: copying it to another host, and clearing what has gone stale."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from netmuster.agent.linux.programs import ProgramFailed
+from netmuster.extensions.agent.machine import Namespace
+
+_TRANSLATIONS = "translations.json"
+_ADDITION = re.compile(r"-A -t \d+ (?P<flow>[\w ,.:-]+)", re.ASCII)
+
+
+def dump(namespace: Namespace, is_last: bool) -> dict[str, str]:
+    """By flow. A connection that is opening or closing waits for the last dump, as its state would soon be wrong."""
+    entries = map(_ADDITION.fullmatch, map(str.strip, namespace.run("conntrack", "-L", "-o", "save").splitlines()))
+    return {
+        entry["flow"]: entry[0]
+        for entry in entries
+        if entry and (is_last or "--state" not in entry[0] or "--state ESTABLISHED" in entry[0])
+    }
+
+
+def load(namespace: Namespace, lines: Sequence[str]) -> None:
+    # Other protocols have no ports to keep, and conntrack cannot read back all that it writes of them.
+    known = (line for line in lines if _ADDITION.fullmatch(line) and re.search(r" -p (tcp|udp|icmp|icmpv6) ", line))
+    if script := "".join(f"{line}\n" for line in known):
+        namespace.run("conntrack", "--load-file", "-", input=script)
+
+
+def forget_stale(namespace: Namespace, translations: Mapping[str, str]) -> None:
+    """Rules decide only a connection's first packet, so one that is open would keep its old translation."""
+    record = namespace.folder / _TRANSLATIONS
+    earlier = msgspec.json.decode(record.read_bytes(), type=dict[str, str]) if record.exists() else {}
+    for address in (address for address, meaning in earlier.items() if translations.get(address) != meaning):
+        for end in ("--orig-dst", "--reply-dst"):
+            try:
+                namespace.run("conntrack", "--delete", end, address)
+            except ProgramFailed as error:
+                if " 0 flow entries" not in str(error):  # To conntrack, finding none is a failure.
+                    raise
+    namespace.write(_TRANSLATIONS, msgspec.json.encode(translations).decode())

@@ -1,0 +1,116 @@
+"""`netmuster host drain`, `rebalance` and `move`. The server does the work, and these only watch it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from netmuster.cli.common import Format, FormatOption, api, console, print_json, print_line, print_table
+from netmuster.cli.explain import find_work
+from netmuster.model.errors import NetmusterError
+
+if TYPE_CHECKING:
+    from netmuster.client.api import Client, Json
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="List the moves, and make none.")]
+AtOnce = Annotated[int, typer.Option("--at-once", "--max-moves", min=1, max=100, help="The most moves at a time.")]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as it has begun.")]
+
+_SERVER_PATIENCE_SECONDS = 300
+
+
+def drain(
+    name: Annotated[str, typer.Argument(metavar="HOST", help="A host's name or id.")],
+    dry_run: DryRun = False,
+    at_once: AtOnce = 10,
+    no_wait: NoWait = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Cordon a host and move its work away, keeping connections open. `host uncordon` stops it."""
+    client = api()
+    _relocate(client, {"kind": "drain", "host_id": client.find("hosts", name)["id"]}, dry_run, at_once, no_wait, format)
+
+
+def rebalance(
+    dry_run: DryRun = False, at_once: AtOnce = 10, no_wait: NoWait = False, format: FormatOption = Format.TABLE
+) -> None:
+    """Even out load with the fewest moves, keeping connections open."""
+    _relocate(api(), {"kind": "rebalance"}, dry_run, at_once, no_wait, format)
+
+
+def move(
+    name: Annotated[str, typer.Argument(metavar="RESOURCE", help="The name or id of a network, router or pool.")],
+    to: Annotated[str, typer.Option(metavar="HOST", help="A host's name or id.")],
+    dry_run: DryRun = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Move a router, a pool or a network's DHCP to a host, keeping connections open."""
+    client = api()
+    asked = {"kind": "move", "resource_id": find_work(client, name)["id"], "host_id": client.find("hosts", to)["id"]}
+    _relocate(client, asked, dry_run, 1, False, format)
+
+
+def _relocate(client: "Client", asked: "Json", dry_run: bool, at_once: int, no_wait: bool, format: Format) -> None:
+    if dry_run:
+        _print_plan(client.call("POST", "/relocation_plans", {"relocation": asked})["moves"], format)
+        return
+    relocation = client.create("relocations", at_once=at_once, **asked)
+    if not no_wait:
+        relocation = _follow(client, relocation)
+    if relocation["status"] == "STOPPED":
+        raise NetmusterError(f"It stopped after {relocation['moved']} moves. {relocation['status_description']}")
+    if format is Format.JSON:
+        print_json(relocation)
+    elif no_wait:
+        print(f"It has begun, with {relocation['remaining']} to move. Run this again to watch it.")
+    else:
+        print(f"Done: {relocation['moved']} moved." if relocation["moved"] else "There was nothing to move.")
+
+
+def _print_plan(moves: "list[Json]", format: Format) -> None:
+    if format is Format.JSON:
+        print_json(moves)
+    elif moves:
+        print_table(
+            [
+                {
+                    "KIND": it["resource"],
+                    "NAME": it["name"] or it["resource_id"],
+                    "FROM": it["from"],
+                    "TO": it["to"] or "no room",
+                }
+                for it in moves
+            ]
+        )
+    else:
+        print("There is nothing to move.")
+
+
+def _follow(client: "Client", relocation: "Json") -> "Json":
+    """Also through a restart of the server. It ends once the hosts have cleared away what has left them."""
+    import time
+
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    from netmuster.client.api import Unreachable
+
+    seen_at, said, done_at = time.monotonic(), None, None
+    screen = console(stderr=True)
+    with Progress("Moving", BarColumn(), MofNCompleteColumn(), console=screen, disable=not screen.is_terminal) as bar:
+        task = bar.add_task("")
+        while True:
+            bar.update(task, completed=relocation["moved"], total=relocation["moved"] + relocation["remaining"])
+            if relocation["status"] == "WAITING" and said != (said := relocation["status_description"]):
+                print_line(f"Waiting. {said}", screen)
+            try:
+                if relocation["status"] in ("DONE", "STOPPED"):
+                    done_at = done_at or time.monotonic()
+                    if time.monotonic() > done_at + 10 or not client.list(
+                        "hosts", alive=True, in_sync=False, fields="id"
+                    ):
+                        return relocation
+                time.sleep(0.1)
+                relocation, seen_at = client.show("relocations", relocation["id"]), time.monotonic()
+            except Unreachable:
+                if time.monotonic() > seen_at + _SERVER_PATIENCE_SECONDS:
+                    raise
+                time.sleep(0.5)

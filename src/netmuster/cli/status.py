@@ -1,0 +1,76 @@
+"""`netmuster status` and `netmuster events`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from netmuster.cli.common import Format, FormatOption, api, print_json, print_line, print_table
+from netmuster.cli.hosts import host_row
+
+_MOST_LINES = 12
+
+
+def status(format: FormatOption = Format.TABLE) -> None:
+    """Show the fleet on one screen. The exit status is 0 only if all is well."""
+    client = api()
+    fleet = client.call("GET", "/status")["status"]
+    if format is Format.JSON:
+        print_json(fleet)
+        raise typer.Exit(not fleet["ok"])
+    hosts = fleet["hosts"]
+    print("All is well." if fleet["ok"] else "Something needs attention.")
+    print(
+        f"Hosts: {hosts['members']} members; {hosts['alive']} alive, {hosts['in_sync']} in sync, {hosts['healthy']} healthy."
+    )
+    print(f"Work: {', '.join(f'{name}s {count}' for name, count in sorted(fleet['work'].items())) or 'none'}.")
+    if 0 < hosts["joined"] <= _MOST_LINES:
+        print()
+        print_table([host_row(host) for host in client.list("hosts")])
+    for title, lines in (("Faults", fleet["faults"]), ("Warnings", fleet["warnings"])):
+        if lines:
+            print(f"\n{title}:")
+        for line in lines[:_MOST_LINES]:
+            print_line(f"  {line}")
+        if len(lines) > _MOST_LINES:
+            print(f"  ... and {len(lines) - _MOST_LINES} more, which --format json lists.")
+    raise typer.Exit(not fleet["ok"])
+
+
+def events(
+    host: Annotated[str | None, typer.Option(help="Only those of this host.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind, such as move, death or brake.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many of the latest.")] = 200,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on printing new ones, a line each.")] = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """List what has happened to the fleet, and why."""
+    client, filters = api(), {key: value for key, value in (("host", host), ("kind", kind)) if value}
+    found = client.list("events", sort_key="id", sort_dir="desc", limit=limit, **filters)[::-1]
+    if format is Format.JSON and not follow:
+        print_json(found)
+        return
+
+    import json
+    import sys
+    import time
+
+    from netmuster.client.api import Unreachable
+
+    last = "0"
+    while True:
+        for event in found:
+            print(json.dumps(event)) if format is Format.JSON else print_line(_line(event))
+            last = event["id"]
+        if not follow:
+            return
+        sys.stdout.flush()
+        time.sleep(0.25)
+        try:
+            found = client.list("events", after=last, limit=1000, **filters)
+        except Unreachable:
+            found = []
+
+
+def _line(event: dict[str, Any]) -> str:
+    actor = f" (by {event['actor']})" if event["actor"] else ""
+    return f"{event['created_at']}  {event['kind']:<11}  {event['message']}{actor}"

@@ -1,0 +1,51 @@
+"""What a host makes of the answers to its probes. No I/O and no clock."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from netmuster.model.link import Hearing
+
+ROUND_SECONDS = 0.1
+MISSES = 3
+
+
+@dataclass(slots=True)
+class _Peer:
+    has_answered: bool = False
+    misses: int = 0
+    large_misses: int = 0
+
+
+class Listener:
+    def __init__(self) -> None:
+        self._peers: dict[str, _Peer] = {}
+
+    def watch(self, host_ids: Collection[str]) -> None:
+        self._peers = {id: self._peers.get(id) or _Peer() for id in host_ids}
+
+    def record(self, answered: Collection[str], took: float) -> None:
+        """One round. In one that ran late it may be this host that was deaf, so its misses do not count."""
+        for id, peer in self._peers.items():
+            if id in answered:
+                peer.has_answered, peer.misses = True, 0
+            elif is_on_time(took):
+                peer.misses += 1
+
+    def record_large(self, answered: Collection[str]) -> None:
+        """One round of probes of the full MTU. It says nothing of a peer that misses the small ones too."""
+        for id, peer in self._peers.items():
+            peer.large_misses = 0 if id in answered or peer.misses else peer.large_misses + 1
+
+    @property
+    def hearing(self) -> Hearing:
+        peers = sorted(self._peers.items())
+        return Hearing(
+            heard=tuple(id for id, it in peers if it.has_answered and it.misses < MISSES),
+            lost=tuple(id for id, it in peers if it.has_answered and it.misses >= MISSES),
+            never_heard=tuple(id for id, it in peers if not it.has_answered and it.misses >= 10 * MISSES),
+            narrow=tuple(id for id, it in peers if it.large_misses >= MISSES and it.misses < MISSES),
+        )
+
+
+def is_on_time(took: float) -> bool:
+    return took < 2 * ROUND_SECONDS

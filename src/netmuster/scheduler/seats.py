@@ -1,0 +1,80 @@
+"""Keeps each replica of a resource with a fit owner, and with a standby."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from netmuster.model.placement import Candidate, Needs
+from netmuster.scheduler.placement import Demand, eligible, place
+from netmuster.scheduler.rules import HARD_RULES, STANDBY_RULES, VITAL_RULES, reason_to_leave, refusals
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """One replica, by the ids of agents."""
+
+    id: str | None  # None for a new one.
+    owner: str
+    standby: str | None = None
+    reason: str = ""  # Why its owner was chosen.
+    is_moving: bool = False  # A planned move is using the standby's place.
+
+
+@dataclass(frozen=True, slots=True)
+class Seating:
+    seats: list[Seat]
+    lacks_owners: bool  # Worth another try when the fleet changes.
+
+
+def seat_owners(seats: Sequence[Seat], demand: Demand, fleet: Sequence[Candidate], may_fail_over: bool) -> Seating:
+    """`fleet` lacks the agents that were deleted. A seat that nobody can fill is left out of the answer."""
+    agents, needs = {agent.id: agent for agent in fleet}, demand.needs
+    leaving = {seat: why for seat in seats if (why := reason_to_leave(agents.get(seat.owner), needs, may_fail_over))}
+    result = [seat for seat in seats if seat not in leaving]
+    suited = len(result)
+
+    def newcomers(replicas: int) -> list[Seat]:
+        taken = frozenset(seat.owner for seat in result)
+        free = [agent for agent in fleet if agent.id in taken or all(agent.id != seat.owner for seat in leaving)]
+        choices = place(replace(demand, replicas=replicas, placed_on=taken), free)
+        return [Seat(None, each.agent.id, None, each.reason) for each in choices]
+
+    for seat, why in leaving.items():
+        standby = agents.get(seat.standby or "")
+        if standby and not refusals(standby, needs) and all(standby.id != each.owner for each in result):
+            heirs = [Seat(None, standby.id, None, "it was the standby")]
+        else:
+            heirs = newcomers(len(result) + 1)
+        suited += len(heirs)
+        if heirs:
+            result.append(replace(heirs[0], id=seat.id, reason=f"{heirs[0].reason}, and {why}"))
+        elif seat.owner in agents and not refusals(agents[seat.owner], needs, VITAL_RULES):
+            result.append(seat)  # With nowhere better to go it stays, as its host may well be forwarding still.
+    added = newcomers(demand.replicas)
+    result += added
+    owners = {seat.owner for seat in result}
+    result = [replace(seat, standby=None) if seat.standby in owners else seat for seat in result]
+    return Seating(result, suited + len(added) < max(demand.replicas, len(result)))
+
+
+def keep_standby(seat: Seat, needs: Needs, agents: Mapping[str, Candidate]) -> bool:
+    """An agent that is only restarting keeps its standbys, or each upgrade would rebuild them all."""
+    standby = agents.get(seat.standby or "")
+    if standby is None:
+        return False
+    if seat.is_moving:
+        return not refusals(standby, needs, HARD_RULES)
+    return not refusals(standby, needs, STANDBY_RULES) and not reason_to_leave(standby, needs, may_fail_over=True)
+
+
+def choose_standby(
+    owner: Candidate, needs: Needs, fleet: Sequence[Candidate], taken: Collection[str], backing: Mapping[str, int]
+) -> Candidate | None:
+    """In another zone if it can be, and so that the owner's work would spread evenly.
+
+    `backing` counts, by agent, the standbys that it already keeps for this owner.
+    """
+    return min(
+        eligible([agent for agent in fleet if agent.id not in taken], needs),
+        key=lambda it: (it.zone == owner.zone, it.load + backing.get(it.id, 0), it.host),
+        default=None,
+    )

@@ -1,0 +1,141 @@
+"""Decides which hosts must give up their work, and which should get no more. Time is passed in."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from netmuster.model.link import Hearing
+
+WITNESSES = 2
+FENCED = "an administrator fenced it"
+_LONGEST_TICK = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """What the server knows of one member."""
+
+    id: str
+    name: str
+    alive: bool
+    fenced: bool = False
+    hearing: Hearing = field(default_factory=Hearing)
+    dead_uplinks: tuple[str, ...] = ()
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    failure: str | None = None  # All of its work must leave.
+    cut_off_from: tuple[str, ...] = ()  # So must the work on these physical networks.
+    degradation: str | None = None  # It gets no new work.
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    verdicts: Mapping[str, Verdict]
+    brake: str | None  # Why nothing is moved.
+
+
+class Judge:
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._judged_at: float | None = None
+        self._silent_for: dict[str, float] = {}
+        self._unreachable: Collection[str] = ()
+
+    @property
+    def is_counting(self) -> bool:
+        """Whether time alone could change the ruling."""
+        return any(seconds < self._patience for seconds in self._silent_for.values())
+
+    def rule(self, members: Sequence[Standing], awaited: int, now: float) -> Ruling:
+        """`awaited` hosts were alive when the server last stopped, and have yet to reconnect."""
+        live = {each.id: each for each in members if each.alive}
+        self._unreachable = unreachable = _unreachable(live, self._unreachable)
+        brake = _brake(members, unreachable, awaited)
+        self._count_silence(members, now, brake)
+        degradations = _degradations(live)
+
+        def failure(host: Standing) -> str | None:
+            if host.fenced:
+                return FENCED
+            if brake:
+                return None
+            if host.id in unreachable:
+                return "it stopped answering its peers"
+            if self._silent_for.get(host.id, 0) >= self._patience:
+                return f"it has been silent for {self._patience:g} s"
+            return None
+
+        verdicts = {
+            it.id: Verdict(failure(it), () if brake or not it.alive else it.dead_uplinks, degradations.get(it.id))
+            for it in members
+        }
+        return Ruling(verdicts, brake)
+
+    def _count_silence(self, members: Sequence[Standing], now: float, brake: str | None) -> None:
+        """Time counts only while the server runs and is in touch. Else the last host back from an outage would pay."""
+        elapsed = min(now - (now if self._judged_at is None else self._judged_at), _LONGEST_TICK)
+        self._judged_at, earlier = now, self._silent_for
+        silent = (each.id for each in members if not each.alive and not brake)
+        self._silent_for = {id: earlier[id] + elapsed if id in earlier else 0 for id in silent}
+
+
+def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: int) -> str | None:
+    if awaited:
+        return f"the server has just started, and waits for {awaited} of its hosts to reconnect"
+    counted = [each for each in members if not each.fenced]
+    in_touch = sum(each.alive and each.id not in unreachable for each in counted)
+    if 2 * in_touch < len(counted):
+        return f"the server is in touch with only {in_touch} of {len(counted)} hosts, and may be cut off itself"
+    return None
+
+
+def _unreachable(live: Mapping[str, Standing], earlier: Collection[str]) -> set[str]:
+    """Hosts that are cut off from each other accuse each other. The first verdict stands, and voids that host's word."""
+    accused = _testimony(live, lambda it: it.lost, lambda it: it.heard or sum(id in live for id in it.lost) < 2)
+    found: set[str] = set()
+    for id in sorted(accused, key=lambda id: (id not in earlier, id in live, -len(accused[id]), id)):
+        if _are_enough(accused[id] - found, id, live):
+            found.add(id)
+    return found
+
+
+def _degradations(live: Mapping[str, Standing]) -> dict[str, str]:
+    """A witness counts only if it gets through to someone else, so a fleet that blocks pings still gets work."""
+    narrow = _testimony(live, lambda it: it.narrow, lambda it: set(it.heard) - set(it.narrow))
+    silent = _testimony(live, lambda it: (*it.lost, *it.never_heard), lambda it: it.heard)
+    return {
+        id: words.format(" and ".join(sorted(live[each].name for each in witnesses)[:WITNESSES]))
+        for testimony, words in ((narrow, "{} cannot reach it at the full MTU"), (silent, "{} cannot reach it"))
+        for id, witnesses in testimony.items()
+        if _are_enough(witnesses, id, live)
+    }
+
+
+def _testimony(
+    live: Mapping[str, Standing], accuses: Callable[[Hearing], Iterable[str]], is_credible: Callable[[Hearing], object]
+) -> dict[str, set[str]]:
+    accused: dict[str, set[str]] = {}
+    for witness in live.values():
+        for id in accuses(witness.hearing):
+            if id != witness.id and is_credible(witness.hearing):
+                accused.setdefault(id, set()).add(witness.id)
+    return accused
+
+
+def _are_enough(witnesses: Collection[str], id: str, live: Collection[str]) -> bool:
+    return len(witnesses) >= max(1, min(WITNESSES, len(live) - (id in live)))
+
+
+def watch_lists(members: Sequence[Standing]) -> dict[str, list[str]]:
+    """By live host, whom it probes. Each member is watched by the next live ones in a ring."""
+    ring = sorted(members, key=lambda each: each.id)
+    live = [each.id for each in ring if each.alive]
+    lists: dict[str, list[str]] = {id: [] for id in live}
+    passed = 0
+    for member in ring:
+        passed += member.alive
+        for step in range(min(WITNESSES, len(live) - member.alive)):
+            lists[live[(passed + step) % len(live)]].append(member.id)
+    return lists

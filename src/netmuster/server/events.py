@@ -1,0 +1,89 @@
+"""What has happened to the fleet, and why."""
+
+import logging
+import time
+from typing import ClassVar
+
+from sqlalchemy import func, select
+
+from netmuster.extensions.server.attributes import Attribute
+from netmuster.extensions.server.collection import Filter, Resource
+from netmuster.extensions.server.routes import Access
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.server.store.tables import events, nsdb_hosts
+
+log = logging.getLogger(__name__)
+
+_MOST = 200_000
+_LAST = select(func.max(events.c.id))
+
+
+class Events(Resource):
+    name = "event"
+    table = events
+    operations = frozenset({"list", "show"})
+    read_access = Access.ADMIN
+    attributes = (
+        *(Attribute(name) for name in ("id", "created_at", "kind", "message")),
+        *(Attribute(name, str | None) for name in ("host", "resource_id", "actor")),
+    )
+    filters: ClassVar[dict[str, Filter]] = {"after": lambda ids: events.c.id > max(ids)}
+
+
+def record(tx: Transaction, kind: str, message: str, host: str | None = None, resource_id: str | None = None) -> None:
+    id = _id(int(tx.execute(_LAST).scalar() or 0) + 1)  # Not a time, which could step back past a follower.
+    about = {"host": host, "resource_id": resource_id, "actor": tx.actor or None}
+    tx.insert(events, {"id": id, "kind": kind, "message": message} | about)
+    log.info("%s: %r", kind, message)
+
+
+def record_move(tx: Transaction, resource: str, row: Row, source: str | None, target: str | None, why: str) -> None:
+    """`source` and `target` are the ids of hosts."""
+    old, new = (tx.get(nsdb_hosts, id)["name"] if id else None for id in (source, target))
+    journey = f"moved from {old} to {new}" if old and new else f"left {old}" if old else f"went to {new}"
+    record(
+        tx, "move", f"{resource.capitalize()} {row['name'] or row['id']} {journey}, as {why}.", new or old, row["id"]
+    )
+
+
+def prune(tx: Transaction) -> None:
+    """The newest stays, as the next id follows from it."""
+    last, oldest = int(tx.execute(_LAST).scalar() or 0), tx.now - tx.settings.default.event_retention_days * 86400
+    is_old = events.c.created_at < time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(oldest, 0)))
+    tx.execute(events.delete().where(events.c.id < _id(last), is_old | (events.c.id <= _id(max(last - _MOST, 0)))))
+
+
+def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches hosts."""
+    name = (after or before or {})["name"]
+    if before is None or after is None:
+        record(tx, "join" if after else "retirement", f"{name} {'joined' if after else 'was retired'}.", name)
+        return
+    if before["alive"] != after["alive"]:
+        news = "is alive again" if after["alive"] else f"is not alive: {after['death']}"
+        record(tx, "return" if after["alive"] else "death", f"{name} {news}.", name)
+    if after["fenced"] and not before["fenced"]:
+        record(tx, "fence", f"{name} was fenced.", name)
+    for kind, begins, ends in (("failure", "has failed", "has recovered"), ("degradation", "is degraded", "is sound")):
+        if bool(cause := after["verdict"].get(kind)) != bool(before["verdict"].get(kind)):
+            record(tx, kind if cause else "recovery", f"{name} {f'{begins}: {cause}' if cause else ends}.", name)
+
+
+def follow_membership(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches memberships."""
+    name = tx.get(nsdb_hosts, (after or before or {})["host_id"])["name"]
+    if after:
+        record(tx, "admission", f"{name} was admitted, with the tunnel address {after['ip_address']}.", name)
+    else:
+        record(tx, "eviction", f"{name} was evicted: its membership was deleted.", name)
+
+
+def follow_agent(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches agents."""
+    if before and after and before["admin_state_up"] != after["admin_state_up"]:
+        kind, verb = ("uncordon", "enabled") if after["admin_state_up"] else ("cordon", "disabled")
+        record(tx, kind, f"The {after['agent_type']} of {after['host']} was {verb}.", after["host"])
+
+
+def _id(number: int) -> str:
+    return f"{number:012}"

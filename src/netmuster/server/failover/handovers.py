@@ -1,0 +1,116 @@
+"""One planned move, from preparing its target to letting its source go. Each step is on disk before it is acted on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+import msgspec
+
+from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.publishing import Item, host_topic
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.link import Status
+from netmuster.model.wanted import Handover
+from netmuster.scheduler.handover import Situation, Step, advance
+from netmuster.scheduler.moves import Move
+from netmuster.scheduler.rules import refusals
+from netmuster.scheduler.seats import Seat
+from netmuster.server.scheduling.fleet import Fleet
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.scheduling.seating import is_standby_built
+from netmuster.server.store.tables import bindings, handovers, nsdb_hosts, workloads
+
+_TASKS: dict[int, tuple[str, Literal["pack", "pack the rest", "unpack"]]] = {
+    Step.PACK: ("source_id", "pack"),
+    Step.UNPACK: ("target_id", "unpack"),
+    Step.PACK_REST: ("source_id", "pack the rest"),
+    Step.UNPACK_REST: ("target_id", "unpack"),
+}
+
+
+class Handovers(Resource):
+    """It has no routes."""
+
+    name = Handover.kind
+    table = handovers
+    attributes = ()
+    operations = frozenset()
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    def publish(self, row: Row) -> Iterator[Item]:
+        for end in ("source_id", "target_id"):
+            value = Handover(row["id"], row["resource_id"], row["agent_type"], 0, "wait")
+            if (turn := _TASKS.get(row["step"])) and turn[0] == end:
+                value = msgspec.structs.replace(value, step=row["step"], task=turn[1], state=row["state"])
+            yield Item(host_topic(row[end]), value)
+
+    def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
+        row = tx.first(handovers, id=status.id, step=status.epoch)
+        if row and status.state == "ACTIVE" and row["step"] in _TASKS and row[_TASKS[row["step"]][0]] == host_id:
+            state = (status.data or {}).get("state")
+            _go_to(tx, row, Step(row["step"] + 1), state if isinstance(state, str) else "")
+
+    def begin(self, tx: Transaction, relocation: Row, move: Move, fleet: Fleet) -> None:
+        assert move.target
+        target, binding = move.target, tx.get(bindings, str(move.what.seat.id))
+        work = self._scheduler.work[tx.get(workloads, binding["resource_id"])["resource"]]
+        ends = {"source_id": binding["host_id"], "target_id": target.host_id, "agent_type": work.agent.agent_type}
+        what = {"relocation_id": relocation["id"], "binding_id": binding["id"], "resource_id": binding["resource_id"]}
+        tx.insert(handovers, ends | what | {"step": int(Step.PREPARE), "since": tx.now, "state": ""})
+
+        def prepare(seat: Seat) -> Seat:
+            if seat.id == binding["id"]:
+                return replace(seat, standby=target.id)
+            return replace(seat, standby=None) if seat.standby == target.id else seat
+
+        self._scheduler.edit(tx, binding["resource_id"], lambda seats: list(map(prepare, seats)), fleet)
+
+    def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> int:
+        """Takes each move as far as it can go now. Returns how many have switched."""
+        fleet, is_ready, switched = Fleet(tx), all(row["step"] >= Step.READY for row in wave), 0
+        for row in wave:
+            binding, source = tx.first(bindings, id=row["binding_id"]), tx.first(nsdb_hosts, id=row["source_id"])
+            situation = Situation(
+                is_as_planned=bool(binding and self._is_as_planned(tx, row, binding, fleet)),
+                standby_is_built=bool(binding and is_standby_built(tx, binding)),
+                source_is_alive=bool(source and source["alive"]),
+                wave_is_ready=is_ready,
+                is_braked=is_braked,
+                waited=abs(tx.now - row["since"]),
+            )
+            step = advance(Step(row["step"]), situation)
+            if step >= Step.DONE:
+                self.end(tx, row)
+            elif step != row["step"]:
+                _go_to(tx, row, step)
+                if step == Step.PACK_REST:
+                    self._switch(tx, row, reason, fleet)
+                    switched += 1
+        return switched
+
+    def end(self, tx: Transaction, row: Row) -> None:
+        tx.delete(handovers, row)
+        self._scheduler.review(tx, [row["resource_id"]])
+
+    def _is_as_planned(self, tx: Transaction, row: Row, binding: Row, fleet: Fleet) -> bool:
+        if (binding["host_id"], binding["standby_host_id"]) != (row["source_id"], row["target_id"]):
+            return False
+        resource = tx.get(workloads, row["resource_id"])["resource"]
+        if resource not in self._scheduler.work:
+            return False
+        needs = self._scheduler.needs(tx, resource, tx.load(resource, row["resource_id"]))
+        target = fleet.of(self._scheduler.work[resource].agent)[binding["standby_agent_id"]]
+        return not refusals(target, replace(needs, zones=frozenset()))
+
+    def _switch(self, tx: Transaction, row: Row, reason: str, fleet: Fleet) -> None:
+        def swap(seat: Seat) -> Seat:
+            is_it = seat.id == row["binding_id"] and seat.standby
+            return replace(seat, owner=str(seat.standby), standby=seat.owner, reason=reason) if is_it else seat
+
+        self._scheduler.edit(tx, row["resource_id"], lambda seats: list(map(swap, seats)), fleet)
+
+
+def _go_to(tx: Transaction, row: Row, step: Step, state: str = "") -> None:
+    tx.update(handovers, row, {"step": int(step), "since": tx.now, "state": state})

@@ -1,0 +1,32 @@
+"""What failover, drains and events add to the server."""
+
+from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.server import events
+from netmuster.server.failover import claims
+from netmuster.server.failover.handovers import Handovers
+from netmuster.server.failover.relocations import Relocations
+from netmuster.server.failover.status import FleetStatus
+from netmuster.server.failover.supervisor import Supervisor
+
+
+def failover_plugin(
+    supervisor: Supervisor, relocations: Relocations, handovers: Handovers, status: FleetStatus
+) -> ServicePlugin:
+    return ServicePlugin(
+        "failover",
+        aliases=(
+            Alias("netmuster-events", "Events", "Each move, death and admission, with its reason."),
+            Alias("netmuster-relocations", "Relocations", "Drains, rebalances and moves that drop no connection."),
+            Alias("netmuster-status", "Status", "Whether all is well with the fleet, and if not, why."),
+        ),
+        collections=(relocations, handovers, events.Events()),
+        routes=(relocations.plan_route(), status.route()),
+        watchers=(
+            ("agents", events.follow_agent),
+            ("nsdb_hosts", events.follow_host),
+            ("nsdb_hosts", claims.follow_host),
+            ("nsdb_hosts", supervisor.follow),
+            ("tunnel_zone_hosts", events.follow_membership),
+            ("tunnel_zone_hosts", supervisor.follow),
+        ),
+    )

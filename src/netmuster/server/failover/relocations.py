@@ -1,0 +1,167 @@
+"""Drains, rebalances and single moves. Each is a row, so it outlives its client and the server."""
+
+import time
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from netmuster.extensions.server.attributes import REQUIRED, Attribute, fixed
+from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.routes import Access, Call, Route
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Uuid
+from netmuster.model.errors import Conflict, InvalidInput
+from netmuster.scheduler.moves import Move
+from netmuster.server import events
+from netmuster.server.failover.handovers import Handovers
+from netmuster.server.failover.planning import describe, plan
+from netmuster.server.scheduling.fleet import Fleet
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store.database import Database
+from netmuster.server.store.tables import agents, bindings, fleet_state, handovers, relocations, workloads
+
+Kind = Literal["drain", "rebalance", "move"]
+
+_GIVEN = {"drain": {"host_id"}, "rebalance": set(), "move": {"host_id", "resource_id"}}
+_REASONS = {"drain": "its host was drained", "rebalance": "load was evened out", "move": "an administrator moved it"}
+_OPEN = relocations.select().where(relocations.c.status.in_(["RUNNING", "WAITING"])).order_by(relocations.c.created_at)
+
+
+class _Asked(Body):
+    kind: Kind
+    host_id: Uuid | None = None
+    resource_id: Uuid | None = None
+
+
+class PlanRequest(Body):
+    relocation: _Asked
+
+
+class Relocations(Resource):
+    name = "relocation"
+    table = relocations
+    operations = frozenset({"list", "show", "create", "delete"})
+    read_access = write_access = Access.ADMIN
+    attributes = (
+        Attribute("id", Uuid),
+        fixed("kind", Kind, REQUIRED),
+        fixed("host_id", Uuid | None, None),
+        fixed("resource_id", Uuid | None, None),
+        fixed("at_once", Annotated[int, Field(ge=1, le=100), NOT_BOOLEAN], 10),
+        Attribute("status"),
+        Attribute("status_description", str | None),
+        Attribute("moved", int),
+        Attribute("remaining", int),
+        Attribute("created_at"),
+    )
+
+    def __init__(self, scheduler: Scheduler, handovers: Handovers) -> None:
+        self._scheduler = scheduler
+        self._handovers = handovers
+        self._look_at = 0.0
+
+    def plan_route(self) -> Route:
+        def preview(call: Call) -> dict[str, Any]:
+            return {
+                "moves": [describe(call.tx, it) for it in self._checked(call.tx, call.body.relocation.model_dump())]
+            }
+
+        summary = "List the moves that a relocation would make"
+        return Route("POST", "/relocation_plans", preview, Access.ADMIN, summary, body=PlanRequest, read_only=True)
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        """Asking again for one that is under way returns that one."""
+        moves, same = self._checked(tx, values), {key: values[key] for key in ("kind", "host_id", "resource_id")}
+        if values["kind"] == "drain":
+            tx.registry.collections["host"].update(tx, {"id": values["host_id"]}, {"cordoned": True})
+        for row in tx.rows(_OPEN):
+            if same.items() <= row.items():
+                return tx.update(relocations, row, {"at_once": values["at_once"]})
+        host = tx.load("host", values["host_id"])["name"] if values["host_id"] else None
+        events.record(
+            tx, values["kind"], f"A {values['kind']} began, with {len(moves)} to move.", host, values["resource_id"]
+        )
+        self._look_at = 0
+        return tx.insert(relocations, values | {"status": "RUNNING", "remaining": len(moves)})
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        """What has moved stays moved."""
+        for handover in tx.find(handovers, relocation_id=row["id"]):
+            self._handovers.end(tx, handover)
+        tx.delete(relocations, row)
+
+    async def cycle(self, database: Database) -> None:
+        if time.monotonic() < self._look_at:
+            return
+        self._look_at, is_busy = time.monotonic() + 0.25, False
+        for row in await database.read(lambda tx: tx.rows(_OPEN)):
+            is_busy |= await database.write(partial(self._advance, id=row["id"]))
+        if is_busy:
+            self._look_at = 0
+
+    def _checked(self, tx: Transaction, asked: Row) -> list[Move]:
+        if {key for key in ("host_id", "resource_id") if asked[key]} != _GIVEN[asked["kind"]]:
+            raise InvalidInput(f"A {asked['kind']} takes {' and '.join(sorted(_GIVEN[asked['kind']])) or 'no ids'}.")
+        if asked["host_id"]:
+            tx.load("host", asked["host_id"])
+        if asked["resource_id"] and not tx.find(bindings, resource_id=asked["resource_id"]):
+            raise Conflict("NotHosted", f"{asked['resource_id']} is on no host. `netmuster explain` says why.")
+        return plan(tx, self._scheduler, asked, Fleet(tx))
+
+    def _advance(self, tx: Transaction, id: str) -> bool:
+        """Returns whether moves are under way."""
+        row, (state,) = tx.first(relocations, id=id), tx.find(fleet_state)
+        if row is None:
+            return False
+        if wave := tx.find(handovers, relocation_id=id):
+            moved = self._handovers.push(tx, wave, _REASONS[row["kind"]], bool(state["brake"]))
+            tx.update(relocations, row, {"moved": row["moved"] + moved, "remaining": max(row["remaining"] - moved, 0)})
+            return True
+        status, reason = self._next_wave(tx, row, state["brake"])
+        if status != row["status"] and status != "RUNNING":
+            words = " ".join(
+                filter(None, [f"The {row['kind']} is {status.lower()}, after {row['moved']} moves.", reason])
+            )
+            events.record(tx, row["kind"], words, None, row["resource_id"])
+        tx.update(relocations, row, {"status": status, "status_description": reason})
+        return status == "RUNNING"
+
+    def _next_wave(self, tx: Transaction, row: Row, brake: str | None) -> tuple[str, str | None]:
+        is_drain, fleet = row["kind"] == "drain", Fleet(tx)
+        if is_drain and tx.find(agents, host_id=row["host_id"], admin_state_up=True):
+            return "STOPPED", "Its host was uncordoned."
+        try:
+            moves = plan(tx, self._scheduler, row, fleet)
+        except Conflict as refusal:
+            return "STOPPED", str(refusal)
+        tx.update(relocations, row, {"remaining": len(moves)})
+        if not moves:
+            standbys = tx.find(bindings, standby_host_id=row["host_id"]) if is_drain else []
+            self._scheduler.review(tx, [each["resource_id"] for each in standbys])
+            return "DONE", None
+        if brake:
+            return "WAITING", f"Nothing is being moved: {brake}."
+        wave: dict[str, Move] = {}
+        for move in moves:
+            if move.target and len(wave) < row["at_once"] and not tx.find(handovers, resource_id=move.what.resource_id):
+                wave.setdefault(move.what.resource_id, move)
+        for move in wave.values():
+            self._handovers.begin(tx, row, move, fleet)
+        return ("RUNNING", None) if wave else ("WAITING", self._obstacle(tx, moves[0]))
+
+    def _obstacle(self, tx: Transaction, move: Move) -> str:
+        if move.target:
+            return "Another relocation is moving the same work."
+        id = move.what.resource_id
+        resource = tx.get(workloads, id)["resource"]
+        found = self._scheduler.explain(tx, resource, tx.load(resource, id))
+        refused = "".join(f" {it['host']}: {'; '.join(it['refusals'])}." for it in found["other_agents"][:5])
+        return f"There is no room for {resource} {found['name'] or id}.{refused or ' There is no other agent.'}"
+
+
+def prune(tx: Transaction) -> None:
+    day_ago = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(tx.now - 86400))
+    tx.execute(
+        relocations.delete().where(relocations.c.status.in_(["DONE", "STOPPED"]), relocations.c.created_at < day_ago)
+    )

@@ -1,0 +1,109 @@
+"""The whole fleet in one answer: what is wrong, and what is worth knowing."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sqlalchemy import exists, func, select
+
+from netmuster.extensions.server.collection import Computed
+from netmuster.extensions.server.routes import Access, Call, Route
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.files import this_machine
+from netmuster.scheduler.placement import eligible
+from netmuster.server.loops import Loops
+from netmuster.server.scheduling.fleet import Fleet
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, workloads
+
+_UNBUILT = select(func.count()).where(
+    bindings.c.standby_agent_id.is_not(None),
+    exists().where(
+        ports.c.work_id == bindings.c.resource_id, ports.c.host_id == bindings.c.host_id, ~ports.c.standby_ready
+    ),
+)
+_PLACED = (
+    select(workloads.c.resource, func.count(func.distinct(workloads.c.id)))
+    .join(bindings)
+    .group_by(workloads.c.resource)
+)
+
+
+class FleetStatus:
+    def __init__(self, scheduler: Scheduler, loops: Loops) -> None:
+        self._scheduler = scheduler
+        self._loops = loops
+
+    def route(self) -> Route:
+        return Route(
+            "GET", "/status", lambda call: {"status": self._show(call)}, Access.ADMIN, "Show the fleet's state"
+        )
+
+    def _show(self, call: Call) -> Row:
+        tx, collection = call.tx, call.tx.registry.collections["host"]
+        assert isinstance(collection, Computed)
+        hosts, (state,), short = collection.everything(tx), tx.find(fleet_state), Counter(self._shortfalls(tx))
+        for fields in collection.extra_fields:
+            fields.present(tx, hosts)
+        members = [host for host in hosts if host["member"]]
+        faults = [f"Nothing is being moved: {state['brake']}."] if state["brake"] else []
+        faults += [
+            f"The server's {name} is failing: {it.failure}" for name, it in self._loops.all.items() if it.failure
+        ]
+        faults += [fault for host in members for fault in _faults(host)]
+        if short["owner"]:
+            faults.append(f"Replicas waiting for an agent: {short['owner']}. `netmuster explain` says why.")
+        if unbuilt := short["standby"] + tx.execute(_UNBUILT).scalar_one():
+            faults.append(f"Standbys not built yet: {unbuilt}.")
+        warnings = [f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host)]
+        if short["room"]:
+            warnings.append(f"Replicas with no standby, as no other agent is eligible: {short['room']}.")
+        warnings += [
+            f"A {each['kind']} is waiting. {each['status_description']}"
+            for each in tx.find(relocations, status="WAITING")
+        ]
+        return {
+            "ok": not faults,
+            "faults": faults,
+            "warnings": warnings,
+            "brake": state["brake"],
+            "hosts": {"joined": len(hosts), "members": len(members)}
+            | {key: sum(host[key] for host in members) for key in ("alive", "in_sync", "healthy", "cordoned")},
+            "work": dict(tx.execute(_PLACED).all()),
+            "loops": {
+                name: {"last_good_run": it.last_good_run, "failure": it.failure} for name, it in self._loops.all.items()
+            },
+        }
+
+    def _shortfalls(self, tx: Transaction) -> Iterator[str]:
+        """What each replica lacks: an "owner", a "standby" that it is about to get, or "room" for one."""
+        fleet = Fleet(tx)
+        for workload in tx.find(workloads, waiting=True):
+            if (work := self._scheduler.work.get(workload["resource"])) is None:
+                continue
+            row, bound = tx.load(work.resource, workload["id"]), self._scheduler.bindings(tx, workload["id"])
+            yield from ["owner"] * (work.replicas(tx.settings) - len(bound) if work.is_due(tx, row) else 0)
+            bare = sum(not binding["standby_agent_id"] for binding in bound)
+            if bare and work.may_fail_over(tx.settings) and tx.find(ports, work_id=row["id"]):
+                taken = {binding[key] for binding in bound for key in ("agent_id", "standby_agent_id")}
+                taken.add(workload["retry_at"] and workload["shunned_agent_id"])
+                free = [agent for agent in fleet.of(work.agent).values() if agent.id not in taken]
+                has_room = free and eligible(free, self._scheduler.needs(tx, work.resource, row))
+                yield from ["standby" if has_room else "room"] * bare
+
+
+def _faults(host: Row) -> Iterator[str]:
+    if not host["alive"]:
+        yield f"{host['name']} is not alive: {host['not_alive_reason']}."
+        return
+    if not host["in_sync"]:
+        yield f"{host['name']} is not in sync: {host['not_in_sync_reason']}."
+    if not host["healthy"]:
+        yield f"{host['name']} is not healthy: {host['problems'][0]}"
+
+
+def _warnings(host: Row) -> Iterator[str]:
+    yield from host["warnings"]
+    if not host["member"]:
+        yield "It waits for admission."
+    if host["condition"].get("machine") == this_machine() and any(agent["load"] for agent in host["agents"]):
+        yield "It shares a machine with the server, so nothing would move its work if that machine failed."

@@ -1,0 +1,103 @@
+"""Has the judge rule whenever a host's standing changes, and moves the work of those that have failed."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import msgspec
+from sqlalchemy import bindparam, select
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.link import Hearing
+from netmuster.model.settings import Settings
+from netmuster.scheduler.verdicts import Judge, Standing, Verdict, watch_lists
+from netmuster.server import events
+from netmuster.server.cluster.presence import Presence
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store.database import Database
+from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, watches, workloads
+
+_BATCH = 50  # The judge rules again after each, so a host that comes back keeps the rest.
+_MEMBERS = select(*nsdb_hosts.c["id", "name", "alive", "fenced", "hearing", "condition", "verdict"]).join(
+    tunnel_zone_hosts
+)
+_OWNED = select(bindings.c.resource_id).where(bindings.c.host_id == bindparam("host"))
+_HURRY = workloads.update().where(workloads.c.id.in_(_OWNED)).values(urgent=True)
+_URGENT = select(workloads.c.id).where(workloads.c.urgent).limit(_BATCH)
+_NEWS = ("alive", "fenced", "hearing", "condition")
+
+
+class Supervisor:
+    def __init__(self, scheduler: Scheduler, presence: Presence, settings: Settings) -> None:
+        self._scheduler = scheduler
+        self._presence = presence
+        self._judge = Judge(settings.default.silent_host_time)
+        self._loop = asyncio.get_running_loop()
+        self._ring: object = None
+        self._is_due = True
+        self.wake = asyncio.Event()
+
+    def follow(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+        """Watches hosts and memberships. The cycle is a write, so it comes after this transaction."""
+        if before is None or after is None or any(before[key] != after[key] for key in _NEWS):
+            self._loop.call_soon_threadsafe(self._ask)
+
+    async def cycle(self, database: Database) -> None:
+        if not (self._is_due or self._judge.is_counting):
+            return
+        self._is_due, awaited, started = False, self._presence.awaited, time.monotonic()
+        try:
+            ring, judged_in, has_moved = await database.write(lambda tx: self._supervise(tx, awaited, started))
+        except Exception:
+            self._is_due = True
+            raise
+        self._ring, self._is_due = ring, self._is_due or bool(awaited)
+        if has_moved:
+            self._ask()
+        else:
+            await asyncio.sleep(min(4 * judged_in, 0.25))  # A ruling reads every member, and must not hog the writer.
+
+    def _ask(self) -> None:
+        self._is_due = True
+        self.wake.set()
+
+    def _supervise(self, tx: Transaction, awaited: int, now: float) -> tuple[object, float, bool]:
+        started, rows = time.monotonic(), tx.rows(_MEMBERS)
+        members = [_standing(row) for row in rows]
+        ruling = self._judge.rule(members, awaited, now)
+        _set_brake(tx, ruling.brake)
+        for row in rows:
+            if (verdict := ruling.verdicts[row["id"]]) != msgspec.convert(row["verdict"], Verdict):
+                tx.update(nsdb_hosts, row, {"verdict": msgspec.json.decode(msgspec.json.encode(verdict))})
+                if verdict.failure or verdict.cut_off_from:
+                    tx.execute(_HURRY, host=row["id"])
+        if (ring := {each.id: each.alive for each in members}) != self._ring:
+            _set_watches(tx, members)
+        judged_in, urgent = time.monotonic() - started, tx.execute(_URGENT).scalars().all()
+        self._scheduler.review(tx, urgent, is_urgent=True)
+        return ring, judged_in, bool(urgent)
+
+
+def _standing(row: Row) -> Standing:
+    hearing, dead_uplinks = msgspec.convert(row["hearing"], Hearing), tuple(row["condition"].get("dead_uplinks", ()))
+    return Standing(row["id"], row["name"], row["alive"], row["fenced"], hearing, dead_uplinks)
+
+
+def _set_brake(tx: Transaction, brake: str | None) -> None:
+    (state,) = tx.find(fleet_state)
+    if bool(brake) != bool(state["brake"]):
+        events.record(tx, "brake", f"Nothing will be moved: {brake}." if brake else "The brake is off.")
+    tx.update(fleet_state, state, {"brake": brake})
+
+
+def _set_watches(tx: Transaction, members: Sequence[Standing]) -> None:
+    """A host that is not alive keeps its list: it may be probing still, and will know who answered when it returns."""
+    lists, mtu = watch_lists(members), tx.settings.default.global_physnet_mtu
+    stored = {row["id"]: row for row in tx.find(watches)}
+    for id in stored.keys() - {each.id for each in members}:
+        tx.delete(watches, stored[id])
+    for row in ({"id": id, "hosts": hosts, "mtu": mtu} for id, hosts in lists.items()):
+        if row["id"] not in stored:
+            tx.insert(watches, row)
+        elif row != stored[str(row["id"])]:
+            tx.update(watches, row, row)

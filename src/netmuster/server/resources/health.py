@@ -1,0 +1,46 @@
+"""Alive, in sync and healthy are three separate facts of a host. This puts the cause of each into words."""
+
+from collections.abc import Iterator, Mapping
+
+from netmuster.extensions.server.transaction import Row
+
+
+def sync_obstacle(host: Row, backlog: int) -> str:
+    if not host["alive"]:
+        return "it is not alive"
+    if host["pulse"].get("is_stuck"):
+        return "its agent is stuck, and has finished nothing for over 10 s"
+    return (
+        f"it is syncing, with {backlog} things left to build"
+        if backlog
+        else "it has yet to report on the latest change"
+    )
+
+
+def problems(host: Row) -> Iterator[str]:
+    address, verdict = host["ip_address"], host["verdict"]
+    if address and address.startswith("127."):
+        yield f"Its tunnel address {address} is loopback, which no peer can reach."
+    elif address and not any(address in interface["ip_addresses"] for interface in host["interfaces"]):
+        yield f"Its tunnel address {address} is on none of its interfaces."
+    if address and verdict.get("failure"):
+        yield f"Its work is moved away, as {verdict['failure']}."
+    if address and verdict.get("degradation"):
+        yield f"It gets no new work, as {verdict['degradation']}."
+    if host["pulse"].get("is_stuck"):
+        yield "Its agent is stuck."
+    for physical_network in host["condition"].get("dead_uplinks", ()):
+        yield f"It has no carrier on the physical network {physical_network}."
+    yield from host["problems"]
+
+
+def warnings(host: Row, names: Mapping[str, str]) -> Iterator[str]:
+    if skew := host["pulse"].get("skew"):
+        yield f"Its clock is about {abs(skew)} min {'ahead of' if skew > 0 else 'behind'} the server's."
+    hearing = host["hearing"] if host["alive"] else {}
+    for key, words in (
+        ("never_heard", "It has had no answer to its pings from {}, and so could not tell if that failed."),
+        ("narrow", "Its pings of the full MTU do not get through to {}."),
+    ):
+        if peers := sorted(names[id] for id in hearing.get(key, ()) if id in names):
+            yield words.format(", ".join(peers))

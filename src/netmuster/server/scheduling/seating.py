@@ -1,0 +1,95 @@
+"""A resource's seats in the database: its bindings, and the ports that go where they do."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from sqlalchemy import bindparam, func, select
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.work import Work
+from netmuster.model.placement import Needs
+from netmuster.scheduler.seats import Seat, choose_standby, keep_standby
+from netmuster.server import events
+from netmuster.server.resources import port_binding
+from netmuster.server.scheduling.fleet import Fleet
+from netmuster.server.store.tables import bindings, handovers, ports
+
+_BACKING = (
+    select(bindings.c.standby_agent_id, func.count())
+    .where(bindings.c.agent_id == bindparam("owner"))
+    .group_by(bindings.c.standby_agent_id)
+)
+
+
+class Seats:
+    """Those of one resource, for one transaction."""
+
+    def __init__(self, tx: Transaction, work: Work, row: Row, fleet: Fleet) -> None:
+        self._tx, self._work, self._row, self._fleet = tx, work, row, fleet
+        self.bindings = tx.find(bindings, resource_id=row["id"])
+
+    def read(self) -> list[Seat]:
+        moving = {each["binding_id"] for each in self._tx.find(handovers, resource_id=self._row["id"])}
+        return [
+            Seat(it["id"], it["agent_id"], it["standby_agent_id"], it["reason"], it["id"] in moving)
+            for it in self.bindings
+        ]
+
+    def write(self, seats: Sequence[Seat]) -> bool:
+        """Returns whether any owner has changed."""
+        tx, earlier = self._tx, {binding["id"]: binding for binding in self.bindings}
+        owners = {binding["id"]: binding["agent_id"] for binding in self.bindings}
+        for id in earlier.keys() - {seat.id for seat in seats}:
+            tx.delete(bindings, earlier[id])
+            self._count(earlier[id]["agent_id"], -1)
+        self.bindings = [self._store(seat, earlier.get(seat.id)) for seat in seats]
+        return owners != {binding["id"]: binding["agent_id"] for binding in self.bindings}
+
+    def with_standbys(self, seats: Sequence[Seat], needs: Needs, barred: Iterable[str | None]) -> list[Seat]:
+        agents = self._fleet.of(self._work.agent)
+        kept = [seat if keep_standby(seat, needs, agents) else replace(seat, standby=None) for seat in seats]
+        taken = {id for id in (*barred, *(id for seat in kept for id in (seat.owner, seat.standby))) if id}
+        for n, seat in enumerate(kept):
+            if seat.standby is None and len(taken) < len(agents):
+                backing = dict(self._tx.execute(_BACKING, owner=seat.owner).all())
+                if chosen := choose_standby(agents[seat.owner], needs, list(agents.values()), taken, backing):
+                    kept[n] = replace(seat, standby=chosen.id)
+                    taken.add(chosen.id)
+        return kept
+
+    def gather_ports(self) -> None:
+        """For work with one seat, which all of its ports share."""
+        for port in self._tx.find(ports, work_id=self._row["id"]):
+            port_binding.move(self._tx, port, self.bindings[0]["host_id"] if self.bindings else None)
+
+    def back_ports(self) -> None:
+        standbys = {binding["host_id"]: binding["standby_host_id"] for binding in self.bindings}
+        for port in self._tx.find(ports, work_id=self._row["id"]):
+            port_binding.back(self._tx, port, standbys.get(port["host_id"]))
+
+    def _store(self, seat: Seat, binding: Row | None) -> Row:
+        if binding and (binding["agent_id"], binding["standby_agent_id"]) == (seat.owner, seat.standby):
+            return binding
+        tx, agents = self._tx, self._fleet.of(self._work.agent)
+        owner, standby = agents[seat.owner], agents[seat.standby].host_id if seat.standby else None
+        columns: Row = {"agent_id": owner.id, "host_id": owner.host_id, "reason": seat.reason}
+        columns |= {"standby_agent_id": seat.standby, "standby_host_id": standby}
+        if binding is None:
+            self._count(owner.id, 1)
+            return tx.insert(bindings, columns | {"resource_id": self._row["id"]})
+        if binding["agent_id"] != owner.id:
+            self._count(owner.id, 1)
+            self._count(binding["agent_id"], -1)
+            columns["created_at"] = tx.timestamp
+            for port in tx.find(ports, work_id=self._row["id"], host_id=binding["host_id"]):
+                port_binding.move(tx, port, owner.host_id)
+            events.record_move(tx, self._work.resource, self._row, binding["host_id"], owner.host_id, seat.reason)
+        return tx.update(bindings, binding, columns)
+
+    def _count(self, agent_id: str, change: int) -> None:
+        self._fleet.add_load(self._work.agent, agent_id, change)
+
+
+def is_standby_built(tx: Transaction, binding: Row) -> bool:
+    own = tx.find(ports, work_id=binding["resource_id"], host_id=binding["host_id"])
+    return bool(binding["standby_agent_id"]) and all(port["standby_ready"] for port in own)
