@@ -133,4 +133,4 @@ def test_a_renamed_host_keeps_its_agents_work_and_ports(cloud):
     assert cloud.hosts_of(f"/networks/{network['id']}/dhcp-agents") == ["new"]
     assert [(each["binding:host_id"], each["status"]) for each in cloud.admin.get("/ports")] == [("new", "ACTIVE")] * 2
     assert port["id"] in new.wanted(Port)
-    assert cloud.join("old").wanted(Port) == {}
+    assert [port for port in cloud.join("old").wanted(Port).values() if not port.standby_for] == []

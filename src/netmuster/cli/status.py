@@ -19,9 +19,7 @@ def status(format: FormatOption = Format.TABLE) -> None:
         raise typer.Exit(not fleet["ok"])
     hosts = fleet["hosts"]
     print("All is well." if fleet["ok"] else "Something needs attention.")
-    print(
-        f"Hosts: {hosts['members']} members; {hosts['alive']} alive, {hosts['in_sync']} in sync, {hosts['healthy']} healthy."
-    )
+    print("Members: {members}; {alive} alive, {in_sync} in sync, {healthy} healthy.".format_map(hosts))
     print(f"Work: {', '.join(f'{name}s {count}' for name, count in sorted(fleet['work'].items())) or 'none'}.")
     if 0 < hosts["joined"] <= _MOST_LINES:
         print()

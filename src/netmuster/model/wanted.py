@@ -32,7 +32,7 @@ class TunnelZone(Value, frozen=True):
 
 
 class Member(Value, frozen=True):
-    """An admitted host: the receiver itself, one that shares a network with it, or one that it probes."""
+    """An admitted host: the receiver itself, or one that shares a network with it."""
 
     kind = "member"
     address: str
@@ -113,7 +113,7 @@ class Watch(Value, frozen=True):
     """The members that the receiver probes."""
 
     kind = "watch"
-    hosts: tuple[str, ...]
+    addresses: dict[str, str]  # By host.
     mtu: int
 
 

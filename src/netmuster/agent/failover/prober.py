@@ -38,7 +38,7 @@ class Prober:
         members, watch = wanted.all(Member), wanted.all(Watch).get(wanted.host_id)
         owners = (port.standby_for for port in wanted.all(Port).values() if port.standby_for)
         self._mtu = watch.mtu if watch else 0
-        self._targets = {id: members[id].address for id in (*(watch.hosts if watch else ()), *owners) if id in members}
+        self._targets = (watch.addresses if watch else {}) | {id: members[id].address for id in owners if id in members}
 
     def stop(self) -> None:
         self._stopping.set()

@@ -34,9 +34,8 @@ def publish_binding(row: Row) -> Iterator[Link]:
     return (Link(host_topic(host_id), work_topic(row["resource_id"])) for host_id in hosts)
 
 
-def publish_watch(row: Row) -> Iterator[Item | Link]:
-    yield Item(host_topic(row["id"]), Watch(row["id"], tuple(row["hosts"]), row["mtu"]))
-    yield from (Link(host_topic(row["id"]), member_topic(host_id)) for host_id in row["hosts"])
+def publish_watch(row: Row) -> Iterator[Item]:
+    yield Item(host_topic(row["id"]), Watch(row["id"], row["hosts"], row["mtu"]))
 
 
 def publish_notification(row: Row) -> Iterator[Encoded | Link]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from sqlalchemy import bindparam, select
@@ -18,9 +18,9 @@ from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, watches, workloads
 
 _BATCH = 50  # The judge rules again after each, so a host that comes back keeps the rest.
-_MEMBERS = select(*nsdb_hosts.c["id", "name", "alive", "fenced", "hearing", "condition", "verdict"]).join(
-    tunnel_zone_hosts
-)
+_MEMBERS = select(
+    *nsdb_hosts.c["id", "name", "alive", "fenced", "hearing", "condition", "verdict"], tunnel_zone_hosts.c.ip_address
+).join(tunnel_zone_hosts)
 _OWNED = select(bindings.c.resource_id).where(bindings.c.host_id == bindparam("host"))
 _HURRY = workloads.update().where(workloads.c.id.in_(_OWNED)).values(urgent=True)
 _URGENT = select(workloads.c.id).where(workloads.c.urgent).limit(_BATCH)
@@ -71,8 +71,8 @@ class Supervisor:
                 tx.update(nsdb_hosts, row, {"verdict": msgspec.json.decode(msgspec.json.encode(verdict))})
                 if verdict.failure or verdict.cut_off_from:
                     tx.execute(_HURRY, host=row["id"])
-        if (ring := {each.id: each.alive for each in members}) != self._ring:
-            _set_watches(tx, members)
+        if (ring := {row["id"]: (row["alive"], row["ip_address"]) for row in rows}) != self._ring:
+            _set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
         judged_in, urgent = time.monotonic() - started, tx.execute(_URGENT).scalars().all()
         self._scheduler.review(tx, urgent, is_urgent=True)
         return ring, judged_in, bool(urgent)
@@ -90,13 +90,13 @@ def _set_brake(tx: Transaction, brake: str | None) -> None:
     tx.update(fleet_state, state, {"brake": brake})
 
 
-def _set_watches(tx: Transaction, members: Sequence[Standing]) -> None:
+def _set_watches(tx: Transaction, members: Sequence[Standing], addresses: Mapping[str, str]) -> None:
     """A host that is not alive keeps its list: it may be probing still, and will know who answered when it returns."""
     lists, mtu = watch_lists(members), tx.settings.default.global_physnet_mtu
     stored = {row["id"]: row for row in tx.find(watches)}
-    for id in stored.keys() - {each.id for each in members}:
+    for id in stored.keys() - addresses.keys():
         tx.delete(watches, stored[id])
-    for row in ({"id": id, "hosts": hosts, "mtu": mtu} for id, hosts in lists.items()):
+    for row in ({"id": id, "hosts": {it: addresses[it] for it in hosts}, "mtu": mtu} for id, hosts in lists.items()):
         if row["id"] not in stored:
             tx.insert(watches, row)
         elif row != stored[str(row["id"])]:
