@@ -151,7 +151,7 @@ def _drain_once(estate, guests, count):
         accepted = [servers.enter_context(site.traffic(name, "accept")) for name in guests]
         addresses, step = estate.addresses[: len(guests)], max(1, 5000 // count)
         for start in range(0, len(addresses), step):
-            clients.enter_context(site.traffic("outside", "connect", count, *addresses[start : start + step]))
+            clients.enter_context(site.traffic("outside", "connect", count, 0, *addresses[start : start + step]))
         with estate.watching() as seen:
             site.relocate("drain", "host1")
         servers.close()

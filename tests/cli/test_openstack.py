@@ -71,5 +71,5 @@ def test_network_qos(cloud):
     openstack(cloud, f"port set {port['id']} --qos-policy gold")
 
     assert [rule["Max Kbps"] for rule in openstack(cloud, "network qos rule list gold -f json")] == [9000]
-    assert len(openstack(cloud, "network qos rule type list -f json")) == 3
+    assert len(openstack(cloud, "network qos rule type list --all-supported -f json")) == 3
     assert cloud.admin.get(f"/ports/{port['id']}")["qos_policy_id"]

@@ -82,7 +82,7 @@ def settings(folder, auth, public_id, aliases):
         "service_available": {"neutron": True} | dict.fromkeys(["nova", "glance", "cinder", "swift", "horizon"], False),
         "network": {"public_network_id": public_id, "floating_network_name": "public", "build_timeout": 20},
         "network-feature-enabled": {"ipv6_subnet_attributes": True, "api_extensions": ",".join(aliases)},
-        "neutron_plugin_options": {"agent_availability_zone": "nova"},
+        "neutron_plugin_options": {"agent_availability_zone": "nova", "create_shared_resources": True},
     }
 
 

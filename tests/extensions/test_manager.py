@@ -14,6 +14,7 @@ from netmuster.extensions import (
     PortInfo,
     RouterInfo,
     Settings,
+    Status,
     Tracked,
     Variant,
     consumes,
@@ -201,3 +202,13 @@ def test_a_port_is_shut_unless_its_extension_has_succeeded(progress, was_cleared
     holds, _ = gate.review([port], standings, {("p", "firewall")} if was_cleared else set())
 
     assert bool(holds) == is_shut
+
+
+def test_what_could_not_be_sent_fails_in_the_extension(bench):
+    bench.a.fault = OSError(b"caf\xe9\0".decode(errors="surrogateescape") * 9000)
+    bench.give(name="x")
+
+    (failure,) = wait_for(lambda: bench.manager.progress()["a"].failures, "the failure").values()
+    assert len(encode(failure)) < 1100
+    with pytest.raises(ValueError, match="OK"):
+        bench.a.api.report(Status("router", "r", 0, "OK"))

@@ -122,5 +122,6 @@ def test_a_port_is_shut_while_no_host_has_the_extension(start_site):
 
     port = office.port_on(office.networks[1])
     assert (port["status"], office.open_ports()) == ("ERROR", [])
+    assert office.status == "ERROR"
     assert "has not loaded" in port["status_description"]
     assert site.reaches("client", "10.1.0.1")

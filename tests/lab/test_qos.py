@@ -48,6 +48,9 @@ def test_limits_hold_in_each_direction_and_leave_nothing_behind(start_site):
     attach(site, "ports", "a", bandwidth_limit=[{"max_kbps": 20_000}, {"max_kbps": 40_000, "direction": "ingress"}])
     site.fault("host1", "kill")
     site.heal("host1")
+    tap = f"tap{site.api.find('ports', 'a')['id'][:11]}"
+    site.run("host1", "tc", "-batch", "-", input=f"qdisc del dev {tap} root\nqdisc del dev {tap} ingress\n")
+    wait_for(lambda: shaped(site, "host1") == ["ingress", "tbf", "tbf"], "the repair")
 
     assert rates(site, "b", address, "a") == [pytest.approx(20, rel=0.1)]
     assert rates(site, "b", address, "a -R") == [pytest.approx(40, rel=0.1)]

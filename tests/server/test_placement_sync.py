@@ -131,8 +131,19 @@ def test_a_provider_with_allocations_is_removed_once_they_are(cloud, placement):
     wait_for(lambda: "allocations" in problems(cloud, host), "the reason")
     placement.call("DELETE", consumer)
 
-    await_synced(host)
+    await_synced(host, None)
     assert list(placement.providers("f")) == ["f"]
+
+
+def test_another_placement_is_synced_afresh_and_none_is_null(cloud, placement):
+    start(cloud, placement, create_root_provider=True)
+    await_synced(host := cloud.join("g", **offering("eth1:10:")))
+
+    start(cloud, placement, endpoint=f"{placement.url}/elsewhere")
+    await_synced(host, False)
+    cloud.start()
+
+    assert host.agent(L2)["resources_synced"] is None
 
 
 def test_an_unknown_auth_type_stops_the_start(cloud):

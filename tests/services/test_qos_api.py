@@ -70,3 +70,11 @@ def test_a_router_s_port_takes_no_policy(shared_cloud):
     body = {"port": {"qos_policy_id": policy_with(api)["id"]}}
 
     assert "guests" in api.refused(400, "PUT", f"/ports/{api.router_port()['id']}", body)["message"]
+
+
+def test_a_host_that_ignores_policies_is_warned_of(cloud):
+    host = cloud.join("a", agent={"extensions": ()})
+    network = cloud.admin.create("networks", qos_policy_id=policy_with(cloud.admin)["id"])
+    cloud.admin.create("ports", {"binding:host_id": "a"}, network_id=network["id"])
+
+    assert "ignores the policies of 1" in cloud.admin.get(f"/hosts/{host.id}")["warnings"][0]

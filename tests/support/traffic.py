@@ -82,17 +82,13 @@ def accept():
     return {"held": len(held), "answered": answered}
 
 
-def connect(count, *addresses):
-    """Opens connections and echoes on them. A few come from fixed ports, so that two guests behind one SNAT clash."""
+def connect(count, first_port, *addresses):
+    """Opens connections, and echoes on them. Two guests that use the same ports clash behind SNAT; 0 is any port."""
     _many_files()
     waiting = selectors.DefaultSelector()
     for n, address in enumerate(address for address in addresses for _ in range(int(count))):
-        waiting.register(
-            socket.create_connection(
-                (address, PORT), 10, ("", 10000 + n if len(addresses) == 1 and int(count) < 100 else 0)
-            ),
-            selectors.EVENT_READ,
-        )
+        source = ("", int(first_port) + n) if int(first_port) else None
+        waiting.register(socket.create_connection((address, PORT), 10, source), selectors.EVENT_READ)
     for _ in _until_told(0.05):
         for key, _ in waiting.select(0):
             waiting.unregister(key.fileobj)

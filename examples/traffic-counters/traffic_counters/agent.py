@@ -9,8 +9,17 @@ from typing import ClassVar
 
 from pydantic import PositiveFloat
 
-from netmuster.extensions import Connection, Context, Data, L3AgentExtension, Section, Status, Variant, consumes
-from netmuster.model.errors import NetmusterError
+from netmuster.extensions import (
+    Connection,
+    Context,
+    Data,
+    L3AgentExtension,
+    NetmusterError,
+    Section,
+    Status,
+    Variant,
+    consumes,
+)
 from traffic_counters.model import NAME, Counter
 
 log = logging.getLogger(__name__)
@@ -56,7 +65,7 @@ class CountingExtension(L3AgentExtension):
 
     def _read(self, router_id: str) -> dict[str, int]:
         listed = json.loads(self.api.run(router_id, "nft", "--json", "list", "ruleset", "inet"))["nftables"]
-        rules = (each["rule"] for each in listed if each.get("rule", {}).get("table") == NAME)
+        rules = (each["rule"] for each in listed if each.get("rule", {}).get("table") == self.api.table)
         return {rule["comment"]: rule["expr"][-1]["counter"]["bytes"] for rule in rules}
 
     def _counters(self, router_id: str) -> list[Counter]:

@@ -65,7 +65,10 @@ class Extensions:
         everything = (each for progress in self._progress.values() for each in progress.items())
         return tuple(name for name, each in everything if each.stall or each.failures)
 
-    def problems(self) -> Iterator[str]:
+    def problems(self, wanted: WantedState) -> Iterator[str]:
+        loaded = {name for manager in self.managers for name in manager.loaded}
+        for name in sorted({name for port in wanted.all(Port).values() for name in port.requires} - loaded):
+            yield f"extension {name}: it is not loaded, so the ports that need it are shut."
         for progress in self._progress.values():
             for name, each in progress.items():
                 reasons = dict.fromkeys(filter(None, [each.stall, *each.failures.values()]))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from netmuster.extensions.agent.role import Builder, Role
 from netmuster.extensions.agent.subjects import Subject
-from netmuster.model.errors import NetmusterError
+from netmuster.model.errors import NetmusterError, brief
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
 
@@ -137,7 +137,7 @@ class Stage:
         try:
             action()
         except Exception as error:  # One resource's failure must not hold up the others.
-            failure = str(error) or repr(error)
+            failure = brief(str(error) or repr(error))
             if last is None or last.failure != failure:
                 is_bug = not isinstance(error, NetmusterError | OSError)
                 log.warning("%s %s: %s", self.builder.noun, id, failure, exc_info=is_bug)

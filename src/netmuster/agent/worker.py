@@ -88,7 +88,7 @@ class Worker:
             *(status for stage in host.stages for status in stage.statuses()),
             *extensions.statuses(host.wanted.holds),
         ]
-        report = host.report(interfaces, statuses, extensions.problems(), self._is_built)
+        report = host.report(interfaces, statuses, extensions.problems(host.wanted), self._is_built)
         facts = msgspec.structs.replace(
             report.facts,
             failing_extensions=extensions.failing,

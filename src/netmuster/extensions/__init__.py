@@ -12,12 +12,15 @@ from netmuster.extensions.agent.extension import (
 from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.role import NamespaceRole, Role, Variant
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
+from netmuster.extensions.loading import Loader, installed
+from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
 from netmuster.model.sections import Section
-from netmuster.model.settings import Settings
+from netmuster.model.settings import TUNNELLED, Settings
 from netmuster.model.wanted import Tracked, Value
 
 __all__ = [
+    "TUNNELLED",
     "AgentExtension",
     "AgentExtensionManager",
     "Connection",
@@ -29,7 +32,9 @@ __all__ = [
     "L3AgentExtension",
     "L3AgentExtensionAPI",
     "L3AgentExtensionManager",
+    "Loader",
     "NamespaceRole",
+    "NetmusterError",
     "PortInfo",
     "Role",
     "RouterInfo",
@@ -40,4 +45,5 @@ __all__ = [
     "Value",
     "Variant",
     "consumes",
+    "installed",
 ]

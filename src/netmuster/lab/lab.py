@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -55,8 +56,9 @@ class Lab:
         if unknown := sorted({name for name, _ in host_config} - {*names, SERVER}):
             raise NetmusterError(f"--host-config names {unknown[0]}, but the hosts are host1 to host{hosts}.")
         given = {name: [*config_files, *(path for on, path in host_config if on == name)] for name in (SERVER, *names)}
-        for paths in set(map(tuple, given.values())):
-            load_settings(paths)
+        with tempfile.TemporaryDirectory() as scratch:  # A mistake must not cost the folder's earlier lab.
+            for name, paths in given.items():
+                load_settings(list(map(Path, _settings_files(Path(scratch), name, zones, paths))))
         _clear(folder)
         files = {name: _settings_files(folder, name, zones, paths) for name, paths in given.items()}
 
@@ -207,12 +209,10 @@ def _clear(folder: Path) -> None:
 
 def _settings_files(folder: Path, name: str, zones: int | None, given: Sequence[Path]) -> list[str]:
     """The lab's own settings come first, so that the user's can override them."""
-    own = []
+    # The server gets the mapping too, since a file that is meant for all machines may rely on it.
+    own, text = folder / f"{name}.lab.conf", f"[linux_bridge]\nphysical_interface_mappings = {PUBLIC}:eth1\n"
     if name != SERVER:
         zone = f"az{(int(name.removeprefix('host')) - 1) % zones + 1}" if zones else "nova"
-        own = [folder / f"{name}.lab.conf"]
-        own[0].write_text(
-            f"[DEFAULT]\nhost = {name}\n[agent]\navailability_zone = {zone}\n"
-            f"[linux_bridge]\nphysical_interface_mappings = {PUBLIC}:eth1\n"
-        )
-    return [str(path.resolve()) for path in (*own, *given)]
+        text += f"[DEFAULT]\nhost = {name}\n[agent]\navailability_zone = {zone}\n"
+    own.write_text(text)
+    return [str(path.resolve()) for path in (own, *given)]

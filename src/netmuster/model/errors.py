@@ -61,3 +61,8 @@ class InvalidInput(BadRequest):
 class NotAllowed(Forbidden):
     def __init__(self, message: str) -> None:
         super().__init__("PolicyNotAuthorized", message)
+
+
+def brief(text: str) -> str:
+    """An error's text as one line that can be sent and stored, whatever it holds."""
+    return " ".join(text.encode(errors="replace").decode().replace("\0", " ").split())[:1000]

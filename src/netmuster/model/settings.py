@@ -153,11 +153,10 @@ class LinuxBridge(Section):
     @model_validator(mode="after")
     def _offer_only_what_is_mapped(self) -> Self:
         mapped = {TUNNELLED, *self.physical_interface_mappings.values(), *self.bridge_mappings.values()}
-        if unmapped := self.resource_provider_bandwidths.keys() - mapped:
-            raise ValueError(
-                f"resource_provider_bandwidths names {min(unmapped)}, which is in no mapping. "
-                f"Choose from {', '.join(sorted(mapped))}"
-            )
+        for key in ("resource_provider_bandwidths", "resource_provider_hypervisors"):
+            if unmapped := getattr(self, key).keys() - mapped:
+                choices = ", ".join(sorted(mapped))
+                raise ValueError(f"{key} names {min(unmapped)}, which is in no mapping. Choose from {choices}")
         return self
 
     @model_validator(mode="after")
@@ -195,8 +194,11 @@ class Placement(ServiceAccount):
     create_root_provider: bool = False
 
     @property
-    def is_set(self) -> bool:
-        return bool(self.auth_type or self.model_extra)
+    def target(self) -> str:
+        """Tells one Placement from another. It is empty if there is none."""
+        given = self.model_extra or {}
+        places = given.get("endpoint"), given.get("auth_url"), self.endpoint_override, self.region_name, self.auth_type
+        return " ".join(filter(None, places))
 
 
 class Notifications(Section):

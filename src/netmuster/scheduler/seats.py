@@ -1,6 +1,6 @@
 """Keeps each replica of a resource with a fit owner, and with a standby."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from netmuster.model.placement import Candidate, Needs
@@ -56,25 +56,29 @@ def seat_owners(seats: Sequence[Seat], demand: Demand, fleet: Sequence[Candidate
     return Seating(result, suited + len(added) < max(demand.replicas, len(result)))
 
 
-def keep_standby(seat: Seat, needs: Needs, agents: Mapping[str, Candidate]) -> bool:
+def seat_standbys(
+    seats: Sequence[Seat],
+    needs: Needs,
+    agents: Mapping[str, Candidate],
+    barred: Iterable[str | None],
+    backing: Callable[[str], Mapping[str, int]],
+) -> list[Seat]:
+    """In another zone where there is one, and so that an owner's work would spread evenly.
+
+    For an owner, `backing` counts the standbys that each agent already keeps for it.
+    """
+    kept = [seat if _may_stay(seat, needs, agents) else replace(seat, standby=None) for seat in seats]
+    taken = {*barred, *(id for seat in kept for id in (seat.owner, seat.standby))}
+    for n, seat in enumerate(kept):
+        if seat.standby is None and (options := eligible([it for it in agents.values() if it.id not in taken], needs)):
+            zone, backed = agents[seat.owner].zone, backing(seat.owner)
+            chosen = min(options, key=lambda it: (it.zone == zone, it.load + backed.get(it.id, 0), it.host))
+            kept[n] = replace(seat, standby=chosen.id)
+            taken.add(chosen.id)
+    return kept
+
+
+def _may_stay(seat: Seat, needs: Needs, agents: Mapping[str, Candidate]) -> bool:
     """An agent that is only restarting keeps its standbys, or each upgrade would rebuild them all."""
     standby = agents.get(seat.standby or "")
-    if standby is None:
-        return False
-    if seat.is_moving:
-        return not refusals(standby, needs, HARD_RULES)
-    return not refusals(standby, needs, STANDBY_RULES) and not reason_to_leave(standby, needs, may_fail_over=True)
-
-
-def choose_standby(
-    owner: Candidate, needs: Needs, fleet: Sequence[Candidate], taken: Collection[str], backing: Mapping[str, int]
-) -> Candidate | None:
-    """In another zone if it can be, and so that the owner's work would spread evenly.
-
-    `backing` counts, by agent, the standbys that it already keeps for this owner.
-    """
-    return min(
-        eligible([agent for agent in fleet if agent.id not in taken], needs),
-        key=lambda it: (it.zone == owner.zone, it.load + backing.get(it.id, 0), it.host),
-        default=None,
-    )
+    return standby is not None and not refusals(standby, needs, HARD_RULES if seat.is_moving else STANDBY_RULES)

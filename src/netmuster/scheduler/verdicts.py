@@ -87,7 +87,7 @@ def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: i
     counted = [each for each in members if not each.fenced]
     in_touch = sum(each.alive and each.id not in unreachable for each in counted)
     if 2 * in_touch < len(counted):
-        return f"the server is in touch with only {in_touch} of {len(counted)} hosts, and may be cut off"
+        return f"the server is in touch with only {in_touch} of {len(counted)} hosts"
     return None
 
 

@@ -55,11 +55,10 @@ class Server:
 async def running(
     settings: Settings, state_dir: Path, addresses: Addresses, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Server]:
-    services = [network_plugin(), router_plugin(), *plugins.optional_plugins(settings)]
+    services = [network_plugin(), router_plugin(), placement_plugin(), *plugins.optional_plugins(settings)]
     placement = None
-    if settings.placement.is_set:
+    if settings.placement.target:
         placement = PlacementClient(settings.placement, settings.origin("placement", "auth_type"))
-        services.append(placement_plugin())
     warn_of_unread(settings)
     async with AsyncExitStack() as stack:
         stack.enter_context(exclusive(state_dir, "server"))

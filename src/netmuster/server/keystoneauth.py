@@ -1,5 +1,6 @@
 """A keystoneauth session from a section of the settings, for calls to other OpenStack services."""
 
+import logging
 from typing import Any
 
 import keystoneauth1.exceptions
@@ -8,6 +9,8 @@ from keystoneauth1.session import Session
 
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import ServiceAccount
+
+log = logging.getLogger(__name__)
 
 
 def open_session(account: ServiceAccount, origin: str) -> Session:
@@ -18,6 +21,8 @@ def open_session(account: ServiceAccount, origin: str) -> Session:
         auth = loader.load_from_options(**{it.dest: given[it.dest] for it in loader.get_options() if it.dest in given})
     except keystoneauth1.exceptions.ClientException as error:
         raise NetmusterError(f"{origin} cannot be used: {error}") from None
+    for key in sorted(given.keys() - {option.dest for option in loader.get_options()}):
+        log.warning("%s takes no %s, which is ignored.", origin, key)
     certificate = (account.certfile, account.keyfile) if account.certfile and account.keyfile else account.certfile
     verify = False if account.insecure else account.cafile or True
     return Session(auth, verify=verify, cert=certificate, timeout=account.timeout)

@@ -38,7 +38,7 @@ class L3Role(NamespaceRole[RouterPlan]):
 
     def ensure(self, id: str, spec: RouterPlan) -> None:
         namespace = self.machine.namespace(self.prefix + id)
-        namespace.keep_only([f"inet {name}" for name in (self.extensions.loaded if self.extensions else ())])
+        namespace.keep_only([f"inet ext-{name}" for name in (self.extensions.loaded if self.extensions else ())])
         namespace.build(spec.interfaces, _SYSCTLS if spec.router.up else _SYSCTLS | _SILENT, nat.rules(spec))
         connections.forget_stale(namespace, nat.translations(spec))
 

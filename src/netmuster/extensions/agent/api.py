@@ -43,7 +43,7 @@ class AgentExtensionAPI:
         report: Callable[[Status], None],
     ) -> None:
         self.settings = settings
-        self._name = name
+        self.table = f"ext-{name}"  # Its nftables table. A bare name such as "log" would be one of nft's own words.
         self._machine = machine
         self._view = view
         self._report = report
@@ -75,8 +75,8 @@ class L3AgentExtensionAPI(AgentExtensionAPI):
         return self._namespace(router_id).run(*command, input=input)
 
     def keep_rules(self, router_id: str, rules: str | None) -> None:
-        """Replace the body of the nftables table `inet NAME` in one step. The agent restores it if it is flushed."""
-        self._namespace(router_id).keep_table(f"inet {self._name}", rules)
+        """Replace the body of the table `inet ext-NAME` in one step. The agent restores it if it is flushed."""
+        self._namespace(router_id).keep_table(f"inet {self.table}", rules)
 
     def _namespace(self, router_id: str) -> Namespace:
         info = self.get_router_info(router_id)
@@ -98,5 +98,5 @@ class L2AgentExtensionAPI(AgentExtensionAPI):
         return self._machine.run(*command, input=input)
 
     def keep_rules(self, rules: str | None) -> None:
-        """Replace the body of the nftables table `bridge NAME` in one step. The agent restores it if it is flushed."""
-        self._machine.keep_table(f"bridge {self._name}", rules)
+        """Replace the body of the table `bridge ext-NAME` in one step. The agent restores it if it is flushed."""
+        self._machine.keep_table(f"bridge {self.table}", rules)

@@ -41,6 +41,9 @@ class AgentExtension:
     def initialize(self, connection: Connection, driver_type: str) -> None:
         """No hook or handler is called until this has returned."""
 
+    def repair(self, context: Context) -> None:
+        """Called every few seconds, to put back what someone else has undone."""
+
 
 class L3AgentExtension(AgentExtension):
     api: L3AgentExtensionAPI

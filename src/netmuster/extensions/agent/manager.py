@@ -1,9 +1,12 @@
 """Loads a role's extensions, and keeps each one up to date on its own thread."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
+
+import msgspec
 
 from netmuster.extensions.agent.api import AgentExtensionAPI, Connection, L2AgentExtensionAPI, L3AgentExtensionAPI, View
 from netmuster.extensions.agent.callbacks import CallbackRegistry, declared_handlers
@@ -19,6 +22,7 @@ from netmuster.model.wanted import Tracked, Value
 
 # What has left the host cannot be waited for without end.
 _DELETE_ATTEMPTS = 3
+_REPAIR_SECONDS = 2
 
 
 class AgentExtensionManager(Loader[AgentExtension], ABC):
@@ -38,6 +42,7 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         self._runners = {name: Runner(name, partial(self._initialize, name), self._notify) for name in self.loaded}
         self._accepted: dict[str, dict[str, Subject]] = {name: {} for name in self.loaded}
         self._leaving: set[str] = set()
+        self._repair_at = 0.0
         self._reported: dict[Key, Status] = {}
         for name, extension in self.loaded.items():
             for section, schema in extension.sections.items():
@@ -66,6 +71,11 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
                 for name, runner in self._runners.items():
                     runner.put((self.noun, id), partial(self._offer, name, subject))
         self._leaving = in_use - subjects.keys()
+        if time.monotonic() > self._repair_at:
+            self._repair_at = time.monotonic() + _REPAIR_SECONDS
+            for name, extension in self.loaded.items():
+                if type(extension).repair is not AgentExtension.repair:
+                    self._runners[name].put(("repair", ""), partial(self._repair, extension))
 
     def release(self, subjects: Collection[Subject]) -> None:
         """Have each extension let go of these. One that an earlier run built is announced too."""
@@ -127,12 +137,15 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         self._accepted[name].pop(subject.id, None)
         getattr(self.loaded[name], f"delete_{self.noun}")(self._context(attempt), subject.data)
 
+    def _repair(self, extension: AgentExtension, attempt: int) -> None:
+        extension.repair(self._context(attempt))
+
     def _context(self, attempt: int) -> Context:
         return Context(self._settings.default.host, attempt)
 
     def _report(self, status: Status) -> None:
-        encode(status)  # Data that is not JSON fails here, in the extension, and not later on the link.
-        self._reported[status.kind, status.id] = status
+        # One that the server could not read fails here, in the extension, and not later on the link.
+        self._reported[status.kind, status.id] = msgspec.json.decode(encode(status), type=Status)
         self._notify()
 
     def _notify(self) -> None:

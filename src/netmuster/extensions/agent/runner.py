@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from netmuster.model.errors import NetmusterError
+from netmuster.model.errors import NetmusterError, brief
 
 log = logging.getLogger(__name__)
 HUNG_AFTER_SECONDS = 5.0
@@ -98,7 +98,7 @@ class Runner:
             job.action(job.attempts + 1)
         except BaseException as error:  # Even sys.exit() in an extension is only that extension's failure.
             is_expected = isinstance(error, NetmusterError | OSError)
-            failure = f"{_label(key)} failed: {error if is_expected else repr(error)}"
+            failure = brief(f"{_label(key)} failed: {error if is_expected else repr(error)}")
             if failure != job.failure:
                 log.warning("Extension %s: %s", self._name, failure, exc_info=not is_expected)
             return failure

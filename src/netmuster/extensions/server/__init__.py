@@ -19,38 +19,55 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Work
+from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotAllowed, NotFound, Unavailable
+from netmuster.model.link import Status
 from netmuster.model.placement import Candidate, Needs
+from netmuster.model.resource_classes import BANDWIDTH, VNIC_TRAIT, network_trait
+from netmuster.model.settings import Settings
+from netmuster.model.wanted import INTERFACE_OWNER
 
 __all__ = [
     "ADMIN",
+    "BANDWIDTH",
+    "INTERFACE_OWNER",
     "OWNED",
     "REQUIRED",
     "STANDARD",
+    "VNIC_TRAIT",
     "Access",
     "Alias",
     "Attribute",
+    "BadRequest",
     "Call",
     "Caller",
     "Candidate",
     "Computed",
+    "Conflict",
     "ExtraFields",
     "Filter",
+    "InvalidInput",
     "Item",
     "Link",
     "Needs",
+    "NotAllowed",
+    "NotFound",
     "NotificationDriver",
     "NotificationDriverManager",
     "Resource",
     "Route",
     "Row",
     "ServicePlugin",
+    "Settings",
+    "Status",
     "Transaction",
+    "Unavailable",
     "Work",
     "fixed",
     "grouped",
     "host_topic",
     "id_column",
     "network_topic",
+    "network_trait",
     "new_metadata",
     "owned_columns",
     "port_topic",

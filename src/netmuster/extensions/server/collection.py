@@ -40,6 +40,7 @@ class Collection(ABC):
     extra_fields: Sequence[ExtraFields] = ()
     parent: ClassVar[tuple[str, str] | None] = None  # Its collection, and the key in both the path and the rows.
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete"})
+    flags: ClassVar[tuple[str, ...]] = ()  # Query keys that a list accepts, and that change nothing.
     read_access: ClassVar[Access] = Access.READER
     write_access: ClassVar[Access] = Access.MEMBER
     delete_access: ClassVar[Access | None] = None  # Where it differs from `write_access`.

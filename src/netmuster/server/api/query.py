@@ -32,7 +32,7 @@ def parse(query: Mapping[str, list[str]], collection: Collection, caller: Caller
     scalars = {each.name: each for each in scalar_attributes(collection) if caller.is_admin or not each.secret}
     special = {key: query[key] for key in special_keys(collection) if key in query}
     tags = {key: frozenset(",".join(query[key]).split(",")) for key in tag_keys(collection) if key in query}
-    known = {*scalars, *special, *tags, *CONTROL_KEYS}
+    known = {*scalars, *special, *tags, *collection.flags, *CONTROL_KEYS}
     if strict and (unknown := sorted(query.keys() - known)):
         raise BadRequest("HTTPBadRequest", f"{unknown} is invalid attribute for filtering")
     limit = _limit(query.get("limit", ["0"])[-1])

@@ -13,6 +13,7 @@ from netmuster.server.keystoneauth import open_session
 from netmuster.server.placement.providers import Provider, provider_id
 
 _TRIES = 10
+_OUR_TRAITS = ("CUSTOM_PHYSNET_", "CUSTOM_VNIC_TYPE_", "CUSTOM_NETWORK_TUNNEL_")  # An operator may add others.
 _GENERATION = "resource_provider_generation"
 
 
@@ -71,7 +72,8 @@ class PlacementClient:
         def revise(found: list[str]) -> list[str]:
             for trait in set(traits) - set(found):
                 self._call("PUT", f"/traits/{trait}")
-            return found if set(found) == set(traits) else traits
+            wanted = {*traits, *(trait for trait in found if not trait.startswith(_OUR_TRAITS))}
+            return found if set(found) == wanted else sorted(wanted)
 
         self._replace(path, "traits", revise)
 

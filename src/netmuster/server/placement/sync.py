@@ -41,6 +41,10 @@ class _Failures(ExtraFields):
 
 def _review(tx: Transaction) -> None:
     """At start-up, since `[placement]` may be new. What is in step already is left alone."""
+    elsewhere = placement_syncs.c.target != tx.settings.placement.target
+    forgotten = agents.update().where(agents.c.id.in_(select(placement_syncs.c.id).where(elsewhere)))
+    tx.execute(forgotten.values(resources_synced=None))
+    tx.execute(placement_syncs.delete().where(elsewhere))
     for agent in tx.find(agents):
         _want(tx, agent["id"], [] if agent["deleted"] else providers_of(agent))
 
@@ -61,8 +65,8 @@ def _follow_agent(tx: Transaction, before: Row | None, after: Row | None) -> Non
 
 def _want(tx: Transaction, agent_id: str, providers: list[Provider], again: bool = False) -> None:
     wanted, sync = msgspec.to_builtins(providers), tx.first(placement_syncs, id=agent_id)
-    if sync is None and providers:
-        sync = tx.insert(placement_syncs, {"id": agent_id, "wanted": [], "made": []})
+    if sync is None and providers and (target := tx.settings.placement.target):
+        sync = tx.insert(placement_syncs, {"id": agent_id, "target": target, "wanted": [], "made": []})
     if sync and (again or sync["wanted"] != wanted):
         # Listed before they are made, so that a crash cannot leave one behind that nothing knows of.
         made = list(dict.fromkeys([*sync["made"], *(each.id for each in providers)]))
@@ -106,4 +110,4 @@ def _record(sync: Row, failure: str | None, tx: Transaction) -> None:
         tx.note(placement_syncs, id, failure=None, due_at=None, made=[each["id"] for each in sync["wanted"]])
     else:
         tx.delete(placement_syncs, sync)
-    tx.note(agents, id, resources_synced=failure is None)
+    tx.note(agents, id, resources_synced=False if failure else bool(sync["wanted"]) or None)

@@ -22,8 +22,9 @@ _HOSTS = (
     .order_by(nsdb_hosts.c.name)
 )
 _LOAD = select(func.count()).where(bindings.c.agent_id == agents.c.id).scalar_subquery().label("load")
+_EXTENSIONS = agents.c.configurations["extensions"].label("extensions")
 _AGENTS = (
-    select(*agents.c["host_id", "id", "agent_type", "alive", "admin_state_up"], _LOAD)
+    select(*agents.c["host_id", "id", "agent_type", "alive", "admin_state_up"], _LOAD, _EXTENSIONS)
     .where(~agents.c.deleted)
     .order_by(agents.c.agent_type)
 )
@@ -52,6 +53,7 @@ class Hosts(Computed):
         Attribute("warnings", list[str]),
         Attribute("standbys", int),
         Attribute("agents", list[dict[str, Any]]),
+        Attribute("extensions", list[str]),
         Attribute("physical_networks", list[str]),
         Attribute("interfaces", list[dict[str, Any]]),
         Attribute("description", str | None),
@@ -82,6 +84,7 @@ class Hosts(Computed):
         names = {id: name for id, (name,) in grouped(tx, select(*nsdb_hosts.c["id", "name"]), peers).items()}
         for row in rows:
             row["agents"] = agents_of.get(row["id"], [])
+            row["extensions"] = sorted({name for agent in row["agents"] for name in agent.pop("extensions") or ()})
             row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
             progress = self._progress(row["id"], newest)

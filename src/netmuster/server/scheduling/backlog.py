@@ -8,12 +8,14 @@ from sqlalchemy import bindparam, func, or_, select
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.plugin import Watcher
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.scheduling.scheduler import HOLD_SECONDS, Scheduler
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, fleet_state, workloads
 
 _BATCH = 20  # So that requests get their turn at the writer in between.
-_RELEASED = select(workloads.c.id).where(workloads.c.retry_at <= bindparam("now"))
+_RELEASED = select(workloads.c.id).where(
+    (workloads.c.retry_at <= bindparam("now")) | (workloads.c.retry_at > bindparam("latest"))
+)
 _WAITING = select(workloads.c.id).where(workloads.c.waiting)
 _ON_HOST = select(bindings.c.resource_id).where(
     or_(bindings.c.host_id == bindparam("host"), bindings.c.standby_host_id == bindparam("host"))
@@ -49,7 +51,7 @@ class Backlog:
     def _due(self, tx: Transaction) -> tuple[int, list[str]]:
         (state,) = tx.find(fleet_state)
         waiting = tx.execute(_WAITING).scalars() if state["changes"] != self._changes_seen else ()
-        return state["changes"], [*waiting, *tx.execute(_RELEASED, now=tx.now).scalars()]
+        return state["changes"], [*waiting, *tx.execute(_RELEASED, now=tx.now, latest=tx.now + HOLD_SECONDS).scalars()]
 
     def watchers(self, collections: Sequence[object]) -> list[tuple[str, Watcher]]:
         placed = [each for each in collections if isinstance(each, Resource) and each.name in self._scheduler.work]

@@ -76,9 +76,7 @@ class Scheduler:
 
     def _seat(self, tx: Transaction, workload: Row, fleet: Fleet, edit: Edit = list, has_changed: bool = False) -> None:
         work, shunned = self.work[workload["resource"]], workload["shunned_agent_id"]
-        held_until, retry_at = (
-            at if (at or 0) > tx.now else None for at in (workload["held_until"], workload["retry_at"])
-        )
+        held_until, retry_at = _if_pending(tx, workload["held_until"]), _if_pending(tx, workload["retry_at"])
         with tx.elevated():
             row = tx.load(work.resource, workload["id"])
             stored, needs = Seats(tx, work, row, fleet), self.needs(tx, work.resource, row)
@@ -114,3 +112,8 @@ class Scheduler:
 
 def _workload(tx: Transaction, resource: str, id: str) -> Row:
     return tx.first(workloads, id=id) or tx.insert(workloads, {"id": id, "resource": resource})
+
+
+def _if_pending(tx: Transaction, at: float | None) -> float | None:
+    """One further off than any that is ever set means that the clock has stepped back."""
+    return at if at and tx.now < at <= tx.now + HOLD_SECONDS else None

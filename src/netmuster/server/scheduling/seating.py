@@ -1,14 +1,13 @@
 """A resource's seats in the database: its bindings, and the ports that go where they do."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from sqlalchemy import bindparam, func, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
 from netmuster.model.placement import Needs
-from netmuster.scheduler.seats import Seat, choose_standby, keep_standby
+from netmuster.scheduler.seats import Seat, seat_standbys
 from netmuster.server import events
 from netmuster.server.resources import port_binding
 from netmuster.server.scheduling.fleet import Fleet
@@ -46,16 +45,10 @@ class Seats:
         return owners != {binding["id"]: binding["agent_id"] for binding in self.bindings}
 
     def with_standbys(self, seats: Sequence[Seat], needs: Needs, barred: Iterable[str | None]) -> list[Seat]:
-        agents = self._fleet.of(self._work.agent)
-        kept = [seat if keep_standby(seat, needs, agents) else replace(seat, standby=None) for seat in seats]
-        taken = {id for id in (*barred, *(id for seat in kept for id in (seat.owner, seat.standby))) if id}
-        for n, seat in enumerate(kept):
-            if seat.standby is None and len(taken) < len(agents):
-                backing = dict(self._tx.execute(_BACKING, owner=seat.owner).all())
-                if chosen := choose_standby(agents[seat.owner], needs, list(agents.values()), taken, backing):
-                    kept[n] = replace(seat, standby=chosen.id)
-                    taken.add(chosen.id)
-        return kept
+        def backing(owner: str) -> dict[str, int]:
+            return dict(self._tx.execute(_BACKING, owner=owner).all())
+
+        return seat_standbys(seats, needs, self._fleet.of(self._work.agent), barred, backing)
 
     def gather_ports(self) -> None:
         """For work with one seat, which all of its ports share."""

@@ -164,6 +164,7 @@ placement_syncs = Table(
     "placement_syncs",
     metadata,
     id_column(),  # The agent's. The row outlives it, until its providers are removed.
+    required("target", Text),  # Which Placement.
     required("wanted", JSON),
     required("made", JSON),  # The ids of the providers that may exist, parents first.
     Column("due_at", Float, index=True),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from netmuster.model.wanted import Tracked
+from netmuster.extensions import Tracked
 
 EXTENSION = "firewall"
 

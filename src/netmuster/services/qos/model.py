@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from netmuster.model.wanted import Value
+from netmuster.extensions import Value
 
 
 class Limit(Struct, frozen=True):

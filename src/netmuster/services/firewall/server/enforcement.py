@@ -1,7 +1,6 @@
 """Sends each guarded port's rules to the hosts of its router, and records how far they have got."""
 
-from netmuster.extensions.server import NotificationDriverManager, Resource, Row, Transaction, port_topic
-from netmuster.model.link import Status
+from netmuster.extensions.server import NotificationDriverManager, Resource, Row, Status, Transaction, port_topic
 from netmuster.services.firewall.model import EXTENSION, PortFirewall, Rule
 from netmuster.services.firewall.server.protocols import port_range, protocol_number
 from netmuster.services.firewall.server.tables import entries, groups, guarded_ports, rules

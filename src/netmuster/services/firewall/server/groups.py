@@ -5,10 +5,8 @@ from typing import Annotated
 from pydantic import Field
 from sqlalchemy import select
 
-from netmuster.extensions.server import Attribute, Row, Transaction, grouped, writable
+from netmuster.extensions.server import INTERFACE_OWNER, Attribute, Conflict, Row, Transaction, grouped, writable
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Uuid
-from netmuster.model.errors import Conflict
-from netmuster.model.wanted import INTERFACE_OWNER
 from netmuster.services.firewall.server.enforcement import POLICY_KEYS, is_enforced
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.tables import groups, guarded_ports, policies
@@ -32,9 +30,13 @@ class Groups(Part):
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         guarded = grouped(tx, _PORTS, [row["id"] for row in rows])
+        ports = tx.table("port")
+        failed = select(ports.c.id, ports.c.status_description).where(ports.c.status == "ERROR")
+        shut = grouped(tx, failed, (id for held in guarded.values() for id, *_ in held))
         for row in rows:
             row["ports"] = [id for id, *_ in guarded[row["id"]]]
             reasons = {status: reason for _, status, reason in guarded[row["id"]] if is_enforced(row)}
+            reasons.update(("ERROR", reason) for id in row["ports"] for reason in shut[id] if is_enforced(row))
             applied = "INACTIVE" if not reasons else "ACTIVE" if row["admin_state_up"] else "DOWN"
             row["status"] = next((status for status in _WORST_FIRST if status in reasons), applied)
             row["status_description"] = reasons.get(row["status"])

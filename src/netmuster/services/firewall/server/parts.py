@@ -2,9 +2,8 @@
 
 from sqlalchemy import ColumnElement, or_
 
-from netmuster.extensions.server import ADMIN, OWNED, Caller, Resource, Row, writable
+from netmuster.extensions.server import ADMIN, OWNED, Caller, Conflict, Resource, Row, writable
 from netmuster.extensions.server.values import Text
-from netmuster.model.errors import Conflict
 from netmuster.services.firewall.server.enforcement import Enforcement
 
 COMMON = (*OWNED, writable("name", Text, ""), writable("description", Text, ""), writable("shared", bool, False, ADMIN))

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from netmuster.extensions.server import Alias, NotificationDriverManager, ServicePlugin
-from netmuster.model.settings import Settings
+from netmuster.extensions.server import Alias, NotificationDriverManager, ServicePlugin, Settings
 from netmuster.services.firewall.server.enforcement import Enforcement, GuardedPorts
 from netmuster.services.firewall.server.groups import Groups
 from netmuster.services.firewall.server.policies import Policies

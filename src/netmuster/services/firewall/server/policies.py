@@ -5,9 +5,20 @@ from typing import Annotated, Literal
 from pydantic import Field
 from sqlalchemy import select
 
-from netmuster.extensions.server import Access, Call, Route, Row, Transaction, grouped, writable
+from netmuster.extensions.server import (
+    Access,
+    BadRequest,
+    Call,
+    Conflict,
+    InvalidInput,
+    NotAllowed,
+    Route,
+    Row,
+    Transaction,
+    grouped,
+    writable,
+)
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Uuid
-from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotAllowed
 from netmuster.services.firewall.server.enforcement import groups_using
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.tables import entries, policies, rules

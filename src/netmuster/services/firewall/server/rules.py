@@ -5,9 +5,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BeforeValidator
 from sqlalchemy import select
 
-from netmuster.extensions.server import Attribute, Filter, Row, Transaction, grouped, writable
+from netmuster.extensions.server import Attribute, Conflict, Filter, InvalidInput, Row, Transaction, grouped, writable
 from netmuster.extensions.server.values import AddressOrCidr, IpVersion
-from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.protocols import WITH_PORTS, checked_ports, checked_protocol, protocol_number
 from netmuster.services.firewall.server.tables import entries, policies, rules
@@ -15,7 +14,13 @@ from netmuster.services.firewall.server.tables import entries, policies, rules
 Action = Annotated[Literal["allow", "deny", "reject"], BeforeValidator(lambda given: str(given).lower())]
 Ports = Annotated[str | None, BeforeValidator(checked_ports)]
 
+_GROUP_KEYS = ("source_firewall_group_id", "destination_firewall_group_id")
 _POLICIES = select(entries.c.rule_id, entries.c.policy_id).order_by(entries.c.policy_id)
+
+
+def _no_group(given: object) -> None:
+    if given is not None:
+        raise ValueError("a rule matches addresses, and cannot name a firewall group")
 
 
 class Rules(Part):
@@ -31,6 +36,7 @@ class Rules(Part):
         writable("destination_ip_address", AddressOrCidr | None, None),
         writable("source_port", Ports, None),
         writable("destination_port", Ports, None),
+        *(writable(key, Annotated[None, BeforeValidator(_no_group)], None) for key in _GROUP_KEYS),
         Attribute("firewall_policy_id", list[str]),
     )
     filters: ClassVar[dict[str, Filter]] = {
@@ -41,7 +47,7 @@ class Rules(Part):
         mine = () if tx.caller.is_admin else (policies.c.shared | (policies.c.project_id == tx.caller.project_id),)
         places = grouped(tx, _POLICIES.join(policies).where(*mine), [row["id"] for row in rows])
         for row in rows:
-            row["firewall_policy_id"] = places[row["id"]]
+            row.update(dict.fromkeys(_GROUP_KEYS), firewall_policy_id=places[row["id"]])
 
     def create(self, tx: Transaction, values: Row) -> Row:
         _check(values)

@@ -19,6 +19,10 @@ class QosDriver(ABC):
     def limit(self, port: PortInfo, policy: QosPolicy | None) -> None:
         """The rules that concern this port alone. With no policy, its device may be gone already."""
 
+    def damaged(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> Sequence[PortInfo]:
+        """Those whose limits someone has undone. `limit` and `classify` follow."""
+        return ()
+
     @abstractmethod
     def classify(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> None:
         """Marks and minimums, for every port of the host that has a policy, since they share its uplinks."""

@@ -3,14 +3,32 @@
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from netmuster.extensions import Connection, Context, Data, L2AgentExtension, PortInfo, Section, consumes
-from netmuster.extensions.loading import Loader
+from pydantic import field_validator
+
+from netmuster.extensions import (
+    Connection,
+    Context,
+    Data,
+    L2AgentExtension,
+    Loader,
+    PortInfo,
+    Section,
+    consumes,
+    installed,
+)
 from netmuster.services.qos.agent.driver import GROUP, QosDriver
 from netmuster.services.qos.model import QosBinding, QosPolicy
 
 
 class QosSettings(Section):
     driver: str = "tc"
+
+    @field_validator("driver")
+    @classmethod
+    def _be_installed(cls, name: str) -> str:
+        if name not in installed(GROUP):
+            raise ValueError(f"those installed are {', '.join(sorted(installed(GROUP)))}")
+        return name
 
 
 class QosExtension(L2AgentExtension):
@@ -41,11 +59,17 @@ class QosExtension(L2AgentExtension):
     def handle_binding(self, context: Context, id: str, binding: QosBinding | None) -> None:
         self._apply(port for port in self._present.values() if id in (port.id, port.network_id))
 
+    def repair(self, context: Context) -> None:
+        self._apply(self._driver.damaged(self._with_policies(self._present.values())))
+
+    def _with_policies(self, ports: Iterable[PortInfo]) -> list[tuple[PortInfo, QosPolicy]]:
+        return [(port, policy) for port in ports if (policy := self._policy(port))]
+
     def _apply(self, changed: Iterable[PortInfo]) -> None:
         for port in changed:
             self._driver.limit(port, self._policy(port))
         # Also the ports not yet handled, or a restart would take their marks away for a moment.
-        self._driver.classify([(port, policy) for port in self.api.get_ports() if (policy := self._policy(port))])
+        self._driver.classify(self._with_policies(self.api.get_ports()))
 
     def _policy_id(self, port: PortInfo) -> str:
         bindings = self._connection.values(QosBinding)

@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from netmuster.extensions import L2AgentExtensionAPI, PortInfo
-from netmuster.model.errors import NetmusterError
-from netmuster.model.settings import TUNNELLED
+from netmuster.extensions import TUNNELLED, L2AgentExtensionAPI, NetmusterError, PortInfo
 from netmuster.services.qos.agent import commands
 from netmuster.services.qos.agent.commands import HANDLE, IFB_ALIAS, Uplink
 from netmuster.services.qos.agent.driver import QosDriver
@@ -25,7 +23,7 @@ class TcDriver(QosDriver):
         self._batch("ip", (f"link del dev {ifb}" for ifb, device in ifbs.items() if not _exists(device)))
 
     def limit(self, port: PortInfo, policy: QosPolicy | None) -> None:
-        policy, device, ifb = policy or _NO_RULES, port.device, f"ifb{port.id[:11]}"
+        policy, device, ifb = policy or _NO_RULES, port.device, _ifb(port)
         if not (policy.ingress_limit or policy.egress_limit or device in self._limited):
             return
         self._limited.add(device)
@@ -39,6 +37,18 @@ class TcDriver(QosDriver):
             self._batch("ip", [f"link del dev {ifb}"])
         if not (policy.ingress_limit or policy.egress_limit):
             self._limited.remove(device)
+
+    def damaged(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> Sequence[PortInfo]:
+        if not (self._limited or self._shared):
+            return ()
+        found = {(each["dev"], each["handle"]) for each in self._qdiscs()}
+        self._shared = {nic: uplink for nic, uplink in self._shared.items() if (nic, HANDLE) in found}
+        return [
+            port
+            for port, policy in ports
+            if (policy.ingress_limit and (port.device, HANDLE) not in found)
+            or (policy.egress_limit and not {(port.device, "ffff:"), (_ifb(port), HANDLE)} <= found)
+        ]
 
     def classify(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> None:
         guaranteed = sorted(
@@ -92,6 +102,10 @@ class TcDriver(QosDriver):
     def _batch(self, program: str, lines: Iterable[str]) -> None:
         if script := "".join(f"{line}\n" for line in lines):
             self._api.run(program, "-batch", "-", input=script)
+
+
+def _ifb(port: PortInfo) -> str:
+    return f"ifb{port.id[:11]}"
 
 
 def _exists(device: str) -> bool:

@@ -6,10 +6,20 @@ from typing import Any
 
 from sqlalchemy import select
 
-from netmuster.extensions.server import Attribute, ExtraFields, Row, Transaction, grouped, writable
+from netmuster.extensions.server import (
+    BANDWIDTH,
+    VNIC_TRAIT,
+    Attribute,
+    ExtraFields,
+    InvalidInput,
+    NotAllowed,
+    Row,
+    Transaction,
+    grouped,
+    network_trait,
+    writable,
+)
 from netmuster.extensions.server.values import Uuid
-from netmuster.model.errors import InvalidInput, NotAllowed
-from netmuster.model.resource_classes import BANDWIDTH, VNIC_TRAIT, network_trait
 from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import bindings, minimums, policies
 
@@ -94,3 +104,19 @@ def _request(tx: Transaction, port: Row, rules: list[Any]) -> Row:
         "resources": {BANDWIDTH[direction]: kbps for _, direction, kbps in rules},
     }
     return {"request_groups": [group], "same_subtree": [group["id"]]}
+
+
+class HostWarnings(ExtraFields):
+    """A guest's port is put on its host by hand, so no scheduler can keep it from one that cannot shape it."""
+
+    resource = "host"
+    attributes = ()
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        ports = tx.table("port")
+        has_policy = ports.c.id.in_(select(bindings.c.id)) | ports.c.network_id.in_(select(bindings.c.id))
+        guests = select(ports.c.host_id, ports.c.id).where(has_policy, ports.c.work_id.is_(None))
+        unshaped = grouped(tx, guests, [row["id"] for row in rows if "qos" not in row["extensions"]])
+        for row in rows:
+            if count := len(unshaped[row["id"]]):
+                row["warnings"].append(f"It has not loaded qos, and ignores the policies of {count} of its ports.")

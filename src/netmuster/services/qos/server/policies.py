@@ -4,9 +4,19 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, or_, select
 
-from netmuster.extensions.server import STANDARD, Attribute, Caller, Resource, Row, Transaction, grouped, writable
+from netmuster.extensions.server import (
+    STANDARD,
+    Attribute,
+    Caller,
+    Conflict,
+    NotFound,
+    Resource,
+    Row,
+    Transaction,
+    grouped,
+    writable,
+)
 from netmuster.extensions.server.values import Text
-from netmuster.model.errors import Conflict, NotFound
 from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import RULE_TABLES, bindings, policies
 

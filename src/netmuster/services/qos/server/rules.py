@@ -11,6 +11,8 @@ from netmuster.extensions.server import (
     Call,
     Caller,
     Computed,
+    Conflict,
+    NotFound,
     Resource,
     Row,
     Transaction,
@@ -18,7 +20,6 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Uuid
-from netmuster.model.errors import Conflict, NotFound
 from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import limits, marks, minimums, policies
 
@@ -128,6 +129,7 @@ _PARAMETERS: dict[str, dict[str, Row]] = {
 class RuleTypes(Computed):
     name = "rule_type"
     path = "/qos/rule-types"
+    flags = ("all_supported", "all_rules")
     operations = frozenset({"list"})
     attributes = (Attribute("type"),)
 

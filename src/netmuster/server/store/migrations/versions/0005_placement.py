@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.create_table(
         "placement_syncs",
         sa.Column("id", sa.String(length=36), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
         sa.Column("wanted", sa.JSON(), nullable=False),
         sa.Column("made", sa.JSON(), nullable=False),
         sa.Column("due_at", sa.Float(), nullable=True),

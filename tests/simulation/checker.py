@@ -1,0 +1,101 @@
+"""Holds a history to the promises. It goes by what truly happened, and never by what the server believes."""
+
+from itertools import permutations
+
+from tests.simulation.world import DOWN_SECONDS, PATIENCE_SECONDS, SERVER
+
+_SLACK = 0.25
+
+
+class Violation(AssertionError):
+    pass
+
+
+class Checker:
+    def __init__(self, world):
+        self.world = world
+        self.moves = 0
+        self._heard_at = dict.fromkeys(world.hosts, float("-inf"))
+        self._left_out_since = {}  # Of a host that is unheard while the server is in touch with enough others.
+        self._could_ping, self._stopped_answering = set(), set()
+        self._first_seen = {}  # By token, which orders a port's owners.
+        self._shared_since = {}
+
+    def look(self):
+        world = self.world
+        self._note_who_is_heard()
+        for pair in permutations(world.hosts, 2):
+            if world.can_ping(*pair):
+                self._could_ping.add(pair)
+            elif pair in self._could_ping:
+                self._stopped_answering.add(pair)
+        for port, source, target, is_planned in world.moves:
+            self.moves += 1
+            self._check_move(port, source, target, is_planned)
+        self._check_one_owner()
+
+    def look_at_the_end(self):
+        """Where most hosts are untouched by any fault, all work must be served by a host that has power."""
+        world, cut = self.world, {name for pair in self.world.cuts for name in pair} - {SERVER}
+        sound = [name for name, host in world.hosts.items() if host.is_working and name not in cut | world.deaf]
+        free = [name for name in sound if not world.records[name].cordoned and not world.records[name].fenced]
+        if 2 * len([name for name in sound if not world.records[name].fenced]) < len(world.hosts):
+            return
+        for resource, replicas in world.replicas.items():
+            served = [it for it in world.seats[resource] if any(h.answers_for(it.id) for h in world.hosts.values())]
+            if len(served) < min(replicas, len(free)):
+                raise Violation(f"unplaced: {resource} has {len(served)} of {replicas} replicas, with room on {free}")
+
+    def _note_who_is_heard(self):
+        world = self.world
+        for name, host in world.hosts.items():
+            if world.is_linked(host) or (world.server == "frozen" and self._is_in_touch(name)):
+                self._heard_at[name] = world.now
+        is_informed = world.server != "down" and self._is_in_touch_with_half()
+        unheard = [name for name, at in self._heard_at.items() if at < world.now and is_informed]
+        self._left_out_since = {name: self._left_out_since.get(name, world.now) for name in unheard}
+
+    def _is_in_touch(self, name):
+        return self._heard_at[name] > self.world.now - DOWN_SECONDS - _SLACK
+
+    def _is_in_touch_with_half(self):
+        counted = [name for name, record in self.world.records.items() if not record.fenced]
+        return 2 * sum(map(self._is_in_touch, counted)) >= len(counted)
+
+    def _check_move(self, port, source, target, is_planned):
+        world = self.world
+        if world.records[source].fenced:
+            return
+        if not self._is_in_touch_with_half():
+            raise Violation(f"moved under the brake: {port} left {source}")
+        if is_planned:
+            if (
+                world.hosts[target].is_on
+                and self._heard_at[target] == world.now
+                and port not in world.hosts[target].tokens
+            ):
+                self._excuse_reboot(port, target)
+            return
+        witnesses = sum((name, source) in self._stopped_answering for name in world.hosts)
+        others = sum(world.is_linked(host) for name, host in world.hosts.items() if name != source)
+        is_left_out = world.now - self._left_out_since.get(source, world.now) > PATIENCE_SECONDS - _SLACK
+        if witnesses < max(1, min(2, others)) and not is_left_out:
+            raise Violation(f"moved needlessly: {port} left {source}, which {witnesses} hosts had lost")
+
+    def _excuse_reboot(self, port, target):
+        if not any(pair[1] == target for pair in self._stopped_answering) and target not in self.world.deaf:
+            raise Violation(f"moved to a host that was not prepared: {port} went to {target}")
+
+    def _check_one_owner(self):
+        world, shared = self.world, {}
+        for port in world.tenures:
+            owners = [host for host in world.hosts.values() if host.answers_for(port)]
+            for host in owners:
+                self._first_seen.setdefault(host.tokens[port], world.now)
+            for old, new in permutations(owners, 2):
+                is_later = self._first_seen[new.tokens[port]] > self._first_seen[old.tokens[port]]
+                if is_later and new.is_working and world.passes(new.name, old.name):
+                    shared[port, old.name] = since = self._shared_since.get((port, old.name), world.now)
+                    if world.now - since > 1:
+                        raise Violation(f"two owners: {old.name} and {new.name} both answer for {port}")
+        self._shared_since = shared

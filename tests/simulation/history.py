@@ -1,0 +1,110 @@
+"""Random faults, and their ends."""
+
+from netmuster.model.hearing import Listener
+from tests.simulation.checker import Checker
+from tests.simulation.world import SERVER, Host, World
+
+CALM_TICKS, STORMY_TICKS, SETTLING_TICKS = 15, 55, 55
+
+
+def run_history(seed):
+    """Raises a `Violation`, or returns how many moves there were."""
+    world = World(seed)
+    if world.random.random() < 0.1:
+        world.deaf.add(world.random.choice(list(world.hosts)))
+    checker, rate = Checker(world), world.random.choice((0.03, 0.1, 0.3))
+    for tick in range(CALM_TICKS + STORMY_TICKS + SETTLING_TICKS):
+        if CALM_TICKS <= tick < CALM_TICKS + STORMY_TICKS and world.random.random() < rate:
+            world.random.choice(EVENTS)(world, world.random.choice(list(world.hosts.values())))
+        elif tick == CALM_TICKS + STORMY_TICKS:
+            restore_server(world, None)
+        world.tick()
+        checker.look()
+    checker.look_at_the_end()
+    return checker.moves
+
+
+def power_off(world, host):
+    world.hosts[host.name] = Host(host.name, host.zone, is_on=False)
+
+
+def kill(world, host):
+    host.agent, host.connection, host.listener = "killed", None, Listener()
+
+
+def freeze(world, host):
+    host.agent = "frozen"
+
+
+def starve(world, host):
+    host.agent = "starved"
+
+
+def heal(world, host):
+    host.is_on, host.agent = True, "running"
+    world.cuts = {pair for pair in world.cuts if host.name not in pair}
+
+
+def heal_all(world, host):
+    for each in world.hosts.values():
+        heal(world, each)
+
+
+def cut_one_way(world, host):
+    pair = [host.name, world.random.choice([SERVER, *(name for name in world.hosts if name != host.name)])]
+    world.random.shuffle(pair)
+    world.cuts.add(tuple(pair))
+
+
+def partition(world, host):
+    side = {name for name in (SERVER, *world.hosts) if name == host.name or world.random.random() < 0.3}
+    _part(world, side, {SERVER, *world.hosts} - side)
+
+
+def cut_underlay(world, host):
+    _part(world, {host.name}, set(world.hosts) - {host.name})
+
+
+def cut_control(world, host):
+    _part(world, {host.name}, {SERVER})
+
+
+def isolate_server(world, host):
+    _part(world, {SERVER}, world.hosts)
+
+
+def stop_server(world, host):
+    world.server = "down" if world.server == "down" else world.random.choice(("down", "frozen"))
+
+
+def restore_server(world, host):
+    if world.server == "down":
+        world.start_server()
+    world.server = "running"
+
+
+def restart_server(world, host):
+    world.start_server()
+
+
+def step_clock(world, host):
+    world.clock_step += world.random.choice((-3600, 3600))
+
+
+def drain(world, host):
+    world.change(host.name, cordoned=True)
+
+
+def fence(world, host):
+    world.change(host.name, fenced=True)
+
+
+def _part(world, one, other):
+    world.cuts |= {pair for a in one for b in other for pair in ((a, b), (b, a))}
+
+
+EVENTS = (
+    *(power_off, kill, freeze, starve, heal, heal, heal_all),
+    *(cut_one_way, partition, cut_underlay, cut_control, isolate_server),
+    *(stop_server, restore_server, restart_server, step_clock, drain, drain, fence),
+)

@@ -1,0 +1,80 @@
+import pytest
+from msgspec.structs import replace
+
+from netmuster.model import hearing
+from netmuster.model.tenure import Tenure
+from netmuster.scheduler import handover, verdicts
+from tests.simulation.checker import Violation
+from tests.simulation.history import run_history
+
+pytestmark = pytest.mark.slow
+
+HISTORIES = 3000
+
+
+def test_thousands_of_histories_keep_the_promises():
+    moves = 0
+    for seed in range(HISTORIES):
+        try:
+            moves += run_history(seed)
+        except Violation as violation:
+            pytest.fail(f"Seed {seed}: {violation}")
+
+    assert moves > HISTORIES / 2
+
+
+def wrap(owner, name, change):
+    original = getattr(owner, name)
+    return owner, name, lambda *arguments: change(original, *arguments)
+
+
+def altered(**facts):
+    return wrap(handover, "advance", lambda advance, step, it: advance(step, type(it)(**_fields(it) | facts)))
+
+
+def _fields(situation):
+    return {name: getattr(situation, name) for name in situation.__slots__}
+
+
+def _count_strangers(listener, host_ids):
+    listener._peers = {id: listener._peers.get(id) or hearing._Peer(has_answered=True) for id in host_ids}
+
+
+def _count_under_the_brake(count, judge, members, now, brake):
+    count(judge, members, now, None)
+
+
+WITHOUT = {
+    "claims": ("two owners", wrap(Tenure, "handed_to", lambda hand, *it: replace(hand(*it), claims=()))),
+    "older claims": ("two owners", wrap(Tenure, "handed_to", lambda hand, it, *to: hand(replace(it, claims=()), *to))),
+    "the brake": ("under the brake", (verdicts, "_brake", lambda *_: None)),
+    "the wait at start-up": (
+        "under the brake",
+        wrap(verdicts, "_brake", lambda brake, all, lost, _: brake(all, lost, 0)),
+    ),
+    "the brake on drains": ("under the brake", altered(is_braked=False)),
+    "a second witness": ("needlessly", (verdicts, "_are_enough", lambda witnesses, *_: bool(witnesses))),
+    "discarding late rounds": ("needlessly", (hearing, "is_on_time", lambda took: True)),
+    "having answered before": ("needlessly", (hearing.Listener, "watch", _count_strangers)),
+    "a fresh count after the brake": ("needlessly", wrap(verdicts.Judge, "_count_silence", _count_under_the_brake)),
+    "the slow path": ("unplaced", (verdicts.Judge, "_count_silence", lambda *_: None)),
+    "preparing the target": (
+        "not prepared",
+        wrap(handover, "advance", lambda go, step, it: go(max(step, handover.Step.READY), it)),
+    ),
+}
+
+
+@pytest.mark.parametrize("guard", WITHOUT)
+def test_each_guard_is_needed(guard, monkeypatch):
+    violation, patch = WITHOUT[guard]
+    monkeypatch.setattr(*patch)
+
+    def violations():
+        for seed in range(4 * HISTORIES):
+            try:
+                run_history(seed)
+            except Violation as found:
+                yield str(found)
+
+    assert any(violation in each for each in violations())
