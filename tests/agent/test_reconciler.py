@@ -124,3 +124,17 @@ def test_a_repair_that_is_always_undone_slows_to_once_a_second(bench):
         repairs += len(bench.cycle(step / 100))
 
     assert repairs == 3 + 2
+
+
+def test_a_change_goes_ahead_of_a_long_start_up_and_a_failure_does_not_restart_it(bench):
+    wanted, bench.things.broken = {f"r{n}": "old" for n in range(200)}, {"r0"}
+    bench.stage.plan(wanted)
+    assert not bench.reconciler.cycle(0, must_pause=lambda: True)
+    assert 100 < bench.stage.backlog < 200
+
+    bench.stage.plan(wanted | {"r199": "new"})
+    bench.reconciler.cycle(0, must_pause=lambda: True)
+    assert bench.things.machine["r199"] == "new"
+
+    bench.cycle(0)
+    assert (bench.stage.backlog, bench.cycle(1)) == (0, ["r0"])

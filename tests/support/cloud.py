@@ -20,6 +20,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from netmuster.lab.simulated import SimulatedHost, simulated_settings
 from netmuster.model.join_token import JoinToken
+from netmuster.model.link import Hearing
 from netmuster.model.settings import Settings
 from netmuster.server.addresses import Addresses, Listener
 from netmuster.server.app import running
@@ -143,6 +144,28 @@ class Cloud:
             lambda: running <= {host["id"] for host in self.admin.get("/hosts?in_sync=true")}, "hosts to be in sync"
         )
 
+    def status(self):
+        return self.admin.get("/status")
+
+    def await_calm(self):
+        wait_for(lambda: self.status()["ok"], "all to be well")
+
+    def seats(self, resource):
+        """Each replica's host, and its standby's."""
+        (found,) = self.admin.get(f"/explanations?resource={resource['id']}")
+        return {each["host"]: each["standby"] for each in found["placements"]}
+
+    def loads(self):
+        return [sum(agent["load"] for agent in host["agents"]) for host in self.admin.get("/hosts")]
+
+    def events(self, kind):
+        return [event["message"] for event in self.admin.get(f"/events?kind={kind}")]
+
+    def routers(self, count):
+        _, subnet = self.admin.network_with_subnet("172.16.0.0/16", {"router:external": True}, enable_dhcp=False)
+        body = {"routers": [{"external_gateway_info": {"network_id": subnet["network_id"]}}] * count}
+        return self.admin.expect(201, "POST", "/routers", body)["routers"]
+
     def hosts_of(self, path):
         """The host names behind a scheduler route, such as /networks/ID/dhcp-agents."""
         return sorted(agent["host"] for agent in self.admin.get(path))
@@ -189,6 +212,11 @@ class Host:
     def die(self):
         self.stop()
         wait_for(lambda: not self._cloud.admin.get(f"/hosts/{self.id}")["alive"], f"{self.name} to be dead")
+
+    def loses(self, *lost, hears=()):
+        """Reports, as its probes would, that these hosts have stopped answering."""
+        hearing = Hearing(heard=tuple(host.id for host in hears), lost=tuple(host.id for host in lost))
+        self._cloud._loop.call_soon_threadsafe(self.simulated.link.hear, hearing)
 
     def agent(self, agent_type):
         (agent,) = self._cloud.admin.get(f"/agents?host={self.name}&agent_type={agent_type}")

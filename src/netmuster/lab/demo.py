@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+from functools import partial
 from ipaddress import ip_interface
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from netmuster.agent.linux import programs
 from netmuster.client.api import Json
 from netmuster.client.waiting import wait_for
 from netmuster.lab import guests
+from netmuster.lab.faults import inflict
 from netmuster.lab.lab import Lab
 from netmuster.lab.layout import OUTSIDE, OUTSIDE_ADDRESS, PUBLIC, underlay_address
-from netmuster.lab.traffic import answered_pings, dropped_tunnel_packets, fetch, forge_tunnel, serve_name
+from netmuster.lab.traffic import answered_pings, dropped_tunnel_packets, fetch, forge_tunnel, longest_gap, serve_name
 from netmuster.model.errors import NetmusterError
 
 
@@ -86,6 +88,7 @@ class _Story:
         self._outsider(lab, network, alice)
         self._router(lab)
         self._pool(lab)
+        self._power_cut(lab)
 
     def _outsider(self, lab: Lab, network: Json, alice: str) -> None:
         self.step("host3 is no member. It is told nothing, and its tunnel packets are dropped.")
@@ -144,6 +147,18 @@ class _Story:
         self._placed(lab, "lb/pools", pool)
         names = [fetch(lab, OUTSIDE, f"http://{address}/") for _ in range(4)]
         self.check(sorted(names) == ["alice", "alice", "bob", "bob"], f"outside asks {address}: {', '.join(names)}")
+
+    def _power_cut(self, lab: Lab) -> None:
+        self.step("The router's host loses its power during a ping, and the standby takes over.")
+        wait_for(lambda: lab.api.call("GET", "/status")["status"]["ok"], "the standbys")
+        (before,) = lab.api.list("explanations", resource="edge")[0]["placements"]
+        guest = next(name for name, host in lab.layout.guests.items() if host != before["host"])
+        gap = longest_gap(
+            lab, guest, OUTSIDE_ADDRESS.partition("/")[0], partial(inflict, lab, before["host"], "power-off")
+        )
+        (after,) = lab.api.list("explanations", resource="edge")[0]["placements"]
+        self.check(after["host"] == before["standby"], f"edge is on {after['host']}, as {after['reason']}")
+        self.check(gap, f"{guest}'s pings to outside went unanswered for {gap:.2f} s")
 
     def _placed(self, lab: Lab, collection: str, resource: Json) -> None:
         lab.wait_until_in_sync()

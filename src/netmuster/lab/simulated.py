@@ -1,6 +1,8 @@
 """Simulated hosts: the real link and the real roles' plans, with no kernel work."""
 
 import asyncio
+import dataclasses
+import os
 from collections.abc import Callable, Sequence
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -38,6 +40,7 @@ class SimulatedHost:
     ) -> None:
         self.interfaces = [HostInterface("lo", ("127.0.0.1",)), HostInterface(_NIC, (address,))]
         self.host = Host(identity.id, settings, roles, LinuxMachine(settings))
+        self._machine = f"simulated/{os.getpid()}"
         self.welcomed = asyncio.Event()
         self.link = HostLink(
             identity,
@@ -58,7 +61,8 @@ class SimulatedHost:
         )
         consumed = (value for type in self.host.subscribed for value in self.host.wanted.all(type).values())
         handled = (Status(it.kind, it.id, it.epoch, "ACTIVE") for it in consumed if isinstance(it, Tracked))
-        return self.host.report(self.interfaces, [*applied, *handled])
+        report = self.host.report(self.interfaces, [*applied, *handled])
+        return dataclasses.replace(report, facts=replace(report.facts, machine=self._machine))
 
     def _take(self, update: Snapshot | Delta) -> None:
         self.host.take([update])

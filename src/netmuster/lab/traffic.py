@@ -2,8 +2,10 @@
 
 import re
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice, pairwise
 
 from netmuster.agent.overlay.vxlan import UDP_PORT
 from netmuster.client.api import Json
@@ -15,6 +17,21 @@ def answered_pings(lab: Lab, name: str, address: str, *options: str, count: int 
     output = subprocess.run(command, env=lab.environment, capture_output=True, text=True).stdout
     summary = re.search(r"(\d+) received", output)
     return int(summary[1]) if summary else 0  # With no route at all, ping prints no summary.
+
+
+def longest_gap(lab: Lab, name: str, address: str, event: Callable[[], None]) -> float:
+    """In seconds, between the answers to a ping that runs through `event`. 0 if they never come back."""
+    command = lab.command(name, "ping", "-nD", "-i0.01", "-w10", address)
+    with subprocess.Popen(command, env=lab.environment, stdout=subprocess.PIPE, text=True) as ping:
+        times = (float(line[1 : line.index("]")]) for line in ping.stdout or () if "bytes from" in line)
+        answers = list(islice(times, 1))
+        event()
+        happened_at = time.time()
+        for at in times:
+            answers.append(at)
+            if at > happened_at + 1:
+                return max(later - earlier for earlier, later in pairwise(answers))
+    return 0
 
 
 @contextmanager

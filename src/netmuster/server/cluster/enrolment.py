@@ -49,6 +49,14 @@ def connect(tx: Transaction, hello: Hello) -> int:
     return int(host["connection"])
 
 
+def rival_beats(tx: Transaction, hello: Hello) -> int | None:
+    """The count of beats from another run of this host, on another machine, if that is alive."""
+    host = tx.first(nsdb_hosts, id=hello.host_id, alive=True, public_key=hello.public_key.hex())
+    if host is None or host["run_id"] == hello.run_id or host["condition"].get("machine") == hello.facts.machine:
+        return None
+    return int(host["beats"])
+
+
 def report_facts(tx: Transaction, host_id: str, connection: int, facts: Facts) -> None:
     if host := _current(tx, host_id, connection):
         _register_agents(tx, tx.update(nsdb_hosts, host, _columns(facts)), facts)
@@ -72,6 +80,7 @@ def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Co
 
 
 def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:
+    tx.execute(nsdb_hosts.update().where(nsdb_hosts.c.id.in_(host_ids)).values(beats=nsdb_hosts.c.beats + 1))
     beating = (agents.c.alive, agents.c.host_id.in_(host_ids))
     tx.execute(agents.update().where(*beating).values(heartbeat_timestamp=tx.timestamp))
     for agent in tx.rows(agents.select().where(*beating, agents.c.deleted)):

@@ -36,6 +36,7 @@ class Links:
         self._feed = feed
         self._presence = presence
         self._inbox = inbox
+        self._rival_seconds = 3.5 * settings.report_interval
         self._welcome = link.encode(link.Welcome(settings.report_interval, settings.agent_down_time / 2))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,9 +64,25 @@ class Links:
             )
         except (InvalidSignature, ValueError):
             raise NetmusterError("The host's signature does not match its key.") from None
+        await self._check_is_no_copy(hello)
         connection = await self._database.write(partial(enrolment.connect, hello=hello))
         log.info("Host %s connected.", hello.facts.name)
         return Session(hello.host_id, connection, hello.consumes)
+
+    async def _check_is_no_copy(self, hello: link.Hello) -> None:
+        """A host that has rebooted also finds its old link still open. But that link has gone quiet."""
+        if (first := await self._database.read(partial(enrolment.rival_beats, hello=hello))) is None:
+            return
+        for _ in range(round(self._rival_seconds / 0.1)):
+            await asyncio.sleep(0.1)
+            beats = await self._database.read(partial(enrolment.rival_beats, hello=hello))
+            if beats is None:
+                return
+            if beats > first + 1:  # One may have been on its way to the database.
+                raise NetmusterError(
+                    f"Host {hello.host_id} is already linked from another machine, so this one's state folder is a copy. "
+                    "Delete the folder, and join with a new token."
+                )
 
     async def _serve(self, socket: WebSocket, session: Session) -> None:
         self._presence.connected(session.host_id, session.connection, time.monotonic())

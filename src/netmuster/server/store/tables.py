@@ -108,6 +108,7 @@ nsdb_hosts = Table(
     required("alive", Boolean),
     required("connection", BigInteger),
     required("run_id", String(255)),
+    required("beats", BigInteger, default=0, server_default="0"),
     Column("death", Text),  # Why it is not alive.
     required("fenced", Boolean, default=False, server_default=false()),
     required("condition", JSON, default={}, server_default="{}"),  # From its facts.

@@ -72,6 +72,7 @@ def upgrade() -> None:
     op.add_column("bindings", sa.Column("standby_agent_id", sa.String(length=36), nullable=True))
     op.add_column("bindings", sa.Column("standby_host_id", sa.String(length=36), nullable=True))
     op.create_index("ix_bindings_standby_host_id", "bindings", ["standby_host_id"])
+    op.add_column("nsdb_hosts", sa.Column("beats", sa.BigInteger(), server_default="0", nullable=False))
     op.add_column("nsdb_hosts", sa.Column("death", sa.Text(), nullable=True))
     op.add_column("nsdb_hosts", sa.Column("fenced", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.add_column("nsdb_hosts", sa.Column("condition", sa.JSON(), server_default="{}", nullable=False))
