@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 def stand_in(site, host, program, script):
     """On that host alone, the script runs first whenever the program is called."""
     wrapper = f'#!/bin/sh\n{script}\nexec /run/real/{program} "$@"\n'
-    steps = 'mkdir /run/real && cp "$0" /run/real/ && cat > /run/wrapper && chmod +x /run/wrapper && mount --bind /run/wrapper "$0"'
+    steps = 'cd /run && mkdir real && cp "$0" real && cat > wrapper && chmod +x wrapper && mount --bind wrapper "$0"'
     site.run(host, "sh", "-c", steps, locate(program), input=wrapper)
 
 

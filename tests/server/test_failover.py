@@ -28,7 +28,7 @@ def cordon(cloud, *hosts, cordoned=True):
 
 def await_a_ruling(cloud):
     """One that began after this call."""
-    cloud.join(f"bystander{len(cloud.hosts)}", admit=False, roles="")
+    cloud.join(f"z{len(cloud.hosts)}", admit=False, roles="")
     seen = cloud.status()["loops"]["failover"]["last_good_run"]
     wait_for(lambda: cloud.status()["loops"]["failover"]["last_good_run"] != seen, "a ruling")
 
@@ -70,7 +70,7 @@ def test_two_witnesses_move_work_and_nothing_moves_back(cloud):
 
 
 def test_a_dead_agent_keeps_its_work_until_the_slow_path_and_a_claim_ends_with_retirement(cloud):
-    a, _, c = three(cloud)
+    a, *_ = three(cloud)
     (router,) = cloud.routers(1)
     a.die()
     await_a_ruling(cloud)

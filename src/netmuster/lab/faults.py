@@ -20,8 +20,9 @@ def inflict(lab: Lab, name: str, kind: str) -> None:
         raise NetmusterError("The server has no uplink to cut. cut-control parts it from the hosts.")
     with lab.changing() as layout:
         if kind == "power-off":
-            layout.machines[name].power_off()
+            # In this order, or its peers would see its sockets close, and its filters go before its links do.
             wiring.uncable(layout.switch, name)
+            layout.machines[name].power_off()
             layout.guests = {guest: host for guest, host in layout.guests.items() if host != name}
         elif kind in ("kill", "freeze"):
             _signal(lab, name, kind)

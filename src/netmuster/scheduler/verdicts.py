@@ -92,7 +92,7 @@ def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: i
 
 
 def _unreachable(live: Mapping[str, Standing], earlier: Collection[str]) -> set[str]:
-    """Hosts that are cut off from each other accuse each other. The first verdict stands, and voids that host's word."""
+    """Hosts that are cut off from each other accuse each other. The first verdict voids that host's word."""
     accused = _testimony(live, lambda it: it.lost, lambda it: it.heard or sum(id in live for id in it.lost) < 2)
     found: set[str] = set()
     for id in sorted(accused, key=lambda id: (id not in earlier, id in live, -len(accused[id]), id)):

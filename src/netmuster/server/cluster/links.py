@@ -80,7 +80,7 @@ class Links:
                 return
             if beats > first + 1:  # One may have been on its way to the database.
                 raise NetmusterError(
-                    f"Host {hello.host_id} is already linked from another machine, so this one's state folder is a copy. "
+                    f"Host {hello.host_id} is linked from another machine, so this one's state folder is a copy. "
                     "Delete the folder, and join with a new token."
                 )
 
