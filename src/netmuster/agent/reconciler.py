@@ -72,12 +72,13 @@ class Stage:
     def backlog(self) -> int:
         return sum(self._attempt_at(id) is None for id in self.specs)
 
-    def ensure_due(self, now: float, pool: Executor, must_pause: Callable[[], bool] = lambda: False) -> bool:
+    def ensure_due(self, now: float, pool: Executor, must_pause: Callable[[], bool], may_audit: bool) -> bool:
         """Returns whether it got through them all. The latest changes go first, ahead of a long start-up."""
         due = [id for id, spec in self.specs.items() if self._is_due(id, spec, now)]
         due.sort(key=lambda id: -self._changed_in[id])
         # Audits wait for a cycle with nothing else to do.
-        due = due or [id for id in self.specs if self._attempts[id].next_at <= now][:_AUDITS_PER_CYCLE]
+        if may_audit and not due:
+            due = [id for id in self.specs if self._attempts[id].next_at <= now][:_AUDITS_PER_CYCLE]
 
         def ensure(id: str) -> _Attempt:
             spec = self.specs[id]
@@ -154,11 +155,11 @@ class Reconciler:
         self._pool = pool
         self._look_again = look_again
 
-    def cycle(self, now: float, must_pause: Callable[[], bool] = lambda: False) -> bool:
+    def cycle(self, now: float, must_pause: Callable[[], bool] = lambda: False, may_audit: bool = True) -> bool:
         """Returns whether it got to the end."""
         self._look_again()
         # Removals first, so that what leaves frees its names, segments and addresses.
         for stage in reversed(self._stages):
             if stage.remove_stale(now):
                 self._look_again()
-        return all(stage.ensure_due(now, self._pool, must_pause) for stage in self._stages)
+        return all(stage.ensure_due(now, self._pool, must_pause, may_audit) for stage in self._stages)

@@ -23,6 +23,7 @@ from netmuster.agent.reconciler import Reconciler
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
 from netmuster.model.link import Delta, HostInterface, Revision, Snapshot
+from netmuster.model.wanted import Handover
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
@@ -111,7 +112,7 @@ class Worker:
         for stages, reconciler in ((host.urgent, self._urgent), (host.routine, self._routine)):
             if is_changed:
                 host.plan(stages)
-            self._is_built = reconciler.cycle(started, must_pause)
+            self._is_built = reconciler.cycle(started, must_pause, may_audit=not (is_changed or wanted.all(Handover)))
         if is_changed:
             self._prober.follow(wanted)
         if self._is_built:

@@ -65,11 +65,14 @@ class Switch(Builder[Duties]):
         self._machine.tables.keep({_TABLE: _rules([each.port for each in spec.ports.values()])})
 
         rising = {links[key].name: each.port for key, each in serving.items() if key in links and not links[key].is_up}
+        # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
+        steps = ("fdb replace {} dev {} master static", "fdb del {} dev {} master")
+        forget = [step.format(port.mac, name) for name, port in rising.items() for step in steps]
+        batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
         self._speak([each for each in spec.ports.values() if not each.port.standby_for])
-        # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
-        forget = ("fdb replace {} dev {} master static", "fdb del {} dev {} master")
-        batch("bridge", [step.format(port.mac, name) for name, port in rising.items() for step in forget])
+        with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
+            batch("bridge", forget)
 
     def _speak(self, owned: Sequence[Attachment]) -> None:
         def on_bridge(attachment: Attachment, sent: Iterable[bytes]) -> list[Frame]:

@@ -17,12 +17,14 @@ class Tables:
     def __init__(self, kept: Mapping[str, str] | None = None, generation: int | None = None) -> None:
         self.kept = dict(kept or {})
         self.generation = generation  # Of the ruleset, when it last was as kept.
+        self._gone: dict[str, None] = {}
         self._lock = threading.Lock()
 
     def keep(self, tables: Mapping[str, str | None]) -> None:
         """Replace tables, given as {"FAMILY NAME": body}, in one transaction. It also restores the others."""
         with self._lock:
-            changed = {name: body for name, body in tables.items() if body is None or body != self.kept.get(name)}
+            known: dict[str, str | None] = {**self._gone, **self.kept}
+            changed = {name: body for name, body in tables.items() if name not in known or body != known[name]}
             if self.generation != (generation := _generation()):
                 changed = self.kept | changed
             if changed:
@@ -33,6 +35,7 @@ class Tables:
                 )
                 run("nft", "--file", "-", input=script)
                 self.generation = generation + 1
+                self._gone |= {name: None for name, body in changed.items() if body is None}
                 self.kept = {name: body for name, body in (self.kept | changed).items() if body is not None}
 
     def are_intact(self) -> bool:
