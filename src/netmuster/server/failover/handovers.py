@@ -20,6 +20,7 @@ from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.seating import is_standby_built
 from netmuster.server.store.tables import bindings, handovers, nsdb_hosts, workloads
 
+_LULL_SECONDS = 0.15  # For the hosts to finish with the last step, so that the switch finds them idle.
 _TASKS: dict[int, tuple[str, Literal["pack", "pack the rest", "unpack"]]] = {
     Step.PACK: ("source_id", "pack"),
     Step.UNPACK: ("target_id", "unpack"),
@@ -69,7 +70,8 @@ class Handovers(Resource):
 
     def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> int:
         """Takes each move as far as it can go now. Returns how many have switched."""
-        fleet, is_ready, switched = Fleet(tx), all(row["step"] >= Step.READY for row in wave), 0
+        fleet, switched = Fleet(tx), 0
+        is_ready = all(row["step"] >= Step.READY and abs(tx.now - row["since"]) > _LULL_SECONDS for row in wave)
         for row in wave:
             binding, source = tx.first(bindings, id=row["binding_id"]), tx.first(nsdb_hosts, id=row["source_id"])
             situation = Situation(
