@@ -8,8 +8,8 @@ def _in(package, *names):
 CORE, PLUGIN = "tempest.api.network", "neutron_tempest_plugin.api"
 
 # These modules of tempest.api.network are not chosen, as each is wholly about a feature that netmuster lacks:
-# test_allowed_address_pair (guests' addresses are not filtered), test_security_groups and its negative twin,
-# admin.test_routers_dvr, admin.test_metering_extensions, test_service_providers and test_subnetpools_extensions.
+# test_security_groups and its negative twin, admin.test_routers_dvr, admin.test_metering_extensions,
+# test_service_providers and test_subnetpools_extensions.
 
 # How many pass and how many are excluded, and where they are from.
 GROUPS = {
@@ -39,6 +39,13 @@ GROUPS = {
         (38, 0),
         _in(PLUGIN, "test_networks.NetworksSearchCriteriaTest", "test_subnets.SubnetsSearchCriteriaTest")
         + _in(PLUGIN, "test_ports.PortsSearchCriteriaTest", "test_routers.RoutersSearchCriteriaTest"),
+    ),
+    "port-security": (
+        (0, 0),
+        _in(CORE, "test_allowed_address_pair")
+        + _in(PLUGIN, "test_allowed_address_pair", "test_extension_driver_port_security")
+        + _in(PLUGIN, "admin.test_extension_driver_port_security_admin")
+        + _in(PLUGIN, "admin.test_shared_network_extension.AllowedAddressPairSharedNetworkTest"),
     ),
     "firewall": ((10, 0), ["neutron_tempest_plugin.fwaas.api.test_fwaasv2_extensions"]),
     "qos": ((97, 24), _in(PLUGIN, "test_qos", "test_qos_negative")),

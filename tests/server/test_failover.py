@@ -203,4 +203,4 @@ def test_events_are_kept_for_a_bounded_time(cloud):
 
     cloud.call(cloud.server.database.write(events.prune))
 
-    assert {event["host"] for event in cloud.admin.get("/events")} == {"b"}
+    assert {event["host"] for event in cloud.admin.get("/events")} == {"b", None}

@@ -18,6 +18,7 @@ from netmuster.model.errors import NetmusterError
 
 _MARK = "netmuster:"
 VETH, TAP, LENT_TAP = "veth", "tap", "lent-tap"
+OURS = (VETH, TAP)  # Made by `plug`, and so ours to delete.
 HOST_FILE = RUN_DIR / "host.json"
 
 
@@ -99,7 +100,7 @@ def plug_tap(port_id: str, name: str) -> None:
 def unplug(port_id: str) -> None:
     """Remove a device that `plug` made, and hand back one that it did not."""
     if link := device_of(port_id):
-        if made_as(link) in (VETH, TAP):
+        if made_as(link) in OURS:
             batch("ip", [f"link del dev {link.name}"])
         else:
             run("ip", "link", "set", "dev", link.name, "alias", "")

@@ -6,6 +6,7 @@ import logging
 import secrets
 import ssl
 import uuid
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Self, TypeVar
@@ -61,6 +62,14 @@ class Contact(msgspec.Struct, frozen=True):
                         log.warning("Cannot reach %s: %s. Still trying.", url, error)
                     warned.add(url)
             await asyncio.sleep(1)
+        return cls(token.servers, None)
+
+    @classmethod
+    def from_token_now(cls, token: JoinToken) -> Self:
+        """With one try at each address, and with no CA if none answers."""
+        for url in (url for url in token.servers if url.startswith("https:")):
+            with suppress(OSError, http.client.HTTPException):
+                return cls(token.servers, _fetch_ca(url, token.ca_fingerprint))
         return cls(token.servers, None)
 
 

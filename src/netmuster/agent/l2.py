@@ -1,9 +1,10 @@
 """The l2 role: puts the devices of guests' ports on their networks' bridges."""
 
+import threading
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from netmuster.agent import guest_devices
+from netmuster.agent import guest_devices, port_security
 from netmuster.agent.linux.links import Link
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
@@ -36,12 +37,16 @@ class L2Role(Role[Attachment]):
     def __init__(self, machine: LinuxMachine, settings: Settings) -> None:
         super().__init__(machine, settings)
         self._built: dict[str, int] = {}  # The index of each port's device, when it was last ensured.
+        self._specs: Mapping[str, Attachment] = {}
+        self._guarded_for: tuple[object, object] = (None, None)
+        self._guarding = threading.Lock()
 
     def plan(self, wanted: WantedState) -> Mapping[str, Attachment]:
         self._is_member = wanted.host_id in wanted.all(Member)
         self._tunnel_address = wanted.all(Member)[wanted.host_id].address if self._is_member else ""
         self._tunnels = wanted.all(Tunnels).get(wanted.host_id)
         specs = {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
+        self._specs = specs
         self._built = {id: index for id, index in self._built.items() if id in specs}
         return specs
 
@@ -51,6 +56,7 @@ class L2Role(Role[Attachment]):
     def ensure(self, id: str, spec: Attachment) -> None:
         setting = self.machine.bridges.setting_for(spec)
         if link := self._devices().get(id):
+            self._guard()  # Before it is on the bridge.
             disable_ipv6(link.name)
             batch("ip", list(setting.commands(link.name, link)))
             if (
@@ -79,6 +85,7 @@ class L2Role(Role[Attachment]):
             "ip", [f"link set dev {link.name} nomaster down group default" for link in links if link.name not in spent]
         )
         self.machine.links.delete(spent)
+        self._guard()
 
     def statuses(self, spec: Attachment) -> Iterable[Status]:
         return (spec.status,)
@@ -98,6 +105,15 @@ class L2Role(Role[Attachment]):
             "l2_population": True,
             **(_offered(mappings, self.settings.default.host) if mappings.resource_provider_bandwidths else {}),
         }
+
+    def _guard(self) -> None:
+        """One table serves every port, so it is written once for each plan and each look at the devices."""
+        with self._guarding:
+            specs, devices = self._specs, self._devices()
+            if self._guarded_for[0] is not specs or self._guarded_for[1] is not devices:
+                ports = {devices[id].name: spec.port for id, spec in specs.items() if id in devices}
+                self.machine.keep_table(port_security.TABLE, port_security.rules(ports))
+                self._guarded_for = specs, devices
 
     def _way_out(self, network: Network) -> dict[str, Any]:
         """The device that the network leaves the host by, and the NICs behind that if it is a bridge."""

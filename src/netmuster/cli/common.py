@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 from collections.abc import Coroutine, Mapping, Sequence
 from enum import StrEnum
@@ -24,6 +25,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+_USERS_STATE = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+_STATE = (Path("/var/lib") if os.geteuid() == 0 else _USERS_STATE) / "netmuster"
+SERVER_STATE, AGENT_STATE = _STATE / "server", _STATE / "agent"
+
+ServerState = Annotated[Path, typer.Option(help="For the database and clouds.yaml.")]
+AgentState = Annotated[Path, typer.Option(help="For the host's identity.")]
 FormatOption = Annotated[Format, typer.Option("--format", "-f", help="How to print the result.")]
 ConfigFiles = Annotated[
     list[Path] | None, typer.Option("--config-file", help="An INI file of settings. Repeat it; the last file wins.")
@@ -33,8 +40,14 @@ Zones = Annotated[int | None, typer.Option(min=1, help="Deal the hosts over zone
 NoAdmit = Annotated[bool, typer.Option("--no-admit", help="Let the hosts join, but do not make them members.")]
 
 
-def group(help: str) -> typer.Typer:
-    return typer.Typer(help=help, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+def examples(*lines: str) -> str:
+    return "\n".join(["\b", "Examples:", *(f"  {line}" for line in lines)])
+
+
+def group(help: str, epilog: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=help, epilog=epilog, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
 
 
 def api() -> "Client":
@@ -56,14 +69,11 @@ def console(stderr: bool = False) -> "Console":
 
 def daemon_settings(files: Sequence[Path] | None) -> "Settings":
     """Also starts the log."""
+    from netmuster.model.logs import start_log
     from netmuster.model.settings_file import load_settings
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    for library in ("alembic", "websockets"):
-        logging.getLogger(library).setLevel(logging.WARNING)
     settings = load_settings(files or ())
-    if settings.default.debug:
-        logging.getLogger("netmuster").setLevel(logging.DEBUG)
+    start_log(settings.default.use_json, settings.default.debug)
     return settings
 
 

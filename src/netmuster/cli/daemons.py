@@ -1,19 +1,27 @@
 """The commands that run until they are stopped."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from netmuster.cli.common import ConfigFiles, NoAdmit, Roles, Zones, api, daemon_settings, run_until_stopped
-
-_USERS_STATE = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-_STATE = (Path("/var/lib") if os.geteuid() == 0 else _USERS_STATE) / "netmuster"
+from netmuster.cli.common import (
+    AGENT_STATE,
+    SERVER_STATE,
+    AgentState,
+    ConfigFiles,
+    NoAdmit,
+    Roles,
+    ServerState,
+    Zones,
+    api,
+    daemon_settings,
+    run_until_stopped,
+)
 
 
 def serve(
-    state_dir: Annotated[Path, typer.Option(help="For the database and clouds.yaml.")] = _STATE / "server",
+    state_dir: ServerState = SERVER_STATE,
     bind: Annotated[
         list[str] | None,
         typer.Option(
@@ -48,14 +56,17 @@ def serve(
 
 
 def agent(
+    context: typer.Context,
     join: Annotated[
         str | None, typer.Option(metavar="TOKEN", envvar="NETMUSTER_JOIN", help="Needed the first time only.")
     ] = None,
-    state_dir: Annotated[Path, typer.Option(help="For the host's identity.")] = _STATE / "agent",
+    state_dir: AgentState = AGENT_STATE,
     roles: Roles = None,
     config_file: ConfigFiles = None,
 ) -> None:
     """Run this machine's host agent."""
+    if context.invoked_subcommand:
+        return
     settings = daemon_settings(config_file)
     from netmuster.agent.app import run
     from netmuster.agent.roles import load_roles

@@ -1,10 +1,11 @@
 """`netmuster host`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, group, print_fields, print_json, print_table
+from netmuster.cli.common import Format, FormatOption, api, examples, group, print_fields, print_json, print_table
 from netmuster.model.errors import NetmusterError
 
 app = group("List, admit and remove hosts.")
@@ -34,17 +35,26 @@ def show(name: HostName, format: FormatOption = Format.TABLE) -> None:
     print_fields(host | {"agents": [_describe(agent) for agent in host["agents"]], "interfaces": interfaces})
 
 
-@app.command()
+@app.command(epilog=examples("netmuster host admit host3", "netmuster host admit --from inventory.csv"))
 def admit(
-    name: HostName,
+    name: Annotated[str | None, typer.Argument(metavar="[HOST]", help="A host's name or id.")] = None,
+    inventory: Annotated[
+        Path | None,
+        typer.Option("--from", help="A CSV file with the columns host and, if you like, address. All or nothing."),
+    ] = None,
     ip_address: Annotated[
         str | None, typer.Option(help="Its tunnel address.", show_default="as the host reports")
     ] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Make a host a member of the overlay, so that it gets tunnels and work."""
+    if (name is None) == (inventory is None) or (inventory and ip_address):
+        raise NetmusterError("Give either a HOST, with or without --ip-address, or --from FILE.")
+    if inventory:
+        _admit_all(inventory, format)
+        return
     client = api()
-    host = client.find("hosts", name)
+    host = client.find("hosts", str(name))
     member = client.create("agent_memberships", agent_id=host["id"], ip_address=ip_address or host["tunnel_address"])
     _report(format, member, f"{host['name']} is a member, with the tunnel address {member['ip_address']}.")
 
@@ -91,6 +101,17 @@ def retire(name: HostName, format: FormatOption = Format.TABLE) -> None:
     host = client.find("hosts", name)
     client.delete("hosts", host["id"])
     _report(format, {"id": host["id"], "name": host["name"]}, f"{host['name']} is retired.")
+
+
+def _admit_all(inventory: Path, format: Format) -> None:
+    from netmuster.client.inventory import memberships_for, read_inventory
+
+    entries, client = read_inventory(inventory), api()
+    body = {"agent_memberships": memberships_for(entries, client.list("hosts"))}
+    if body["agent_memberships"]:
+        body = client.call("POST", "/agent_memberships", body)
+    count = len(body["agent_memberships"])
+    _report(format, body["agent_memberships"], f"Admitted: {count}. Members already: {len(entries) - count}.")
 
 
 def _set_cordon(name: str, cordoned: bool, format: Format) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from netmuster.cli.common import ConfigFiles, NoAdmit, Zones, console, group
+from netmuster.cli.common import ConfigFiles, NoAdmit, Zones, console, examples, group
 from netmuster.model.errors import NetmusterError
 
 app = group("Run a whole fleet on this machine, in namespaces. It needs no root.")
@@ -14,7 +14,7 @@ Folder = Annotated[Path, typer.Option("--dir", help="The lab's folder.")]
 MachineName = Annotated[str, typer.Argument(metavar="NAME", help="A host, or `server`.")]
 
 
-@app.command()
+@app.command(epilog=examples("netmuster lab up --dir /tmp/lab --hosts 4 --zones 2"))
 def up(
     folder: Folder,
     hosts: Annotated[int, typer.Option(min=1, max=1000, help="How many: host1..hostN.")] = 3,
@@ -69,7 +69,7 @@ def execute(
     os.execve(line[0], line, lab.environment)
 
 
-@app.command()
+@app.command(epilog=examples("netmuster lab fault --dir /tmp/lab host1 power-off"))
 def fault(
     folder: Folder,
     name: MachineName,

@@ -1,21 +1,48 @@
 """The `netmuster` command."""
 
 import sys
+from collections.abc import Callable
 
-from netmuster.cli import daemons, explain, hosts, lab, ports, relocations, status, tokens
-from netmuster.cli.common import group
+import typer
+
+from netmuster.cli import config, daemons, explain, hosts, lab, machine, ports, relocations, status, tokens
+from netmuster.cli.common import examples, group
 from netmuster.model.errors import NetmusterError
 
-app = group("A control plane for the network agents of a Linux fleet, behind OpenStack Neutron's API.")
-for command in (daemons.serve, daemons.agent, daemons.simulate, lab.demo):
-    app.command()(command)
-for query in (status.status, status.events, explain.explain, relocations.move, relocations.rebalance):
-    app.command()(query)
-hosts.app.command()(relocations.drain)
-app.add_typer(hosts.app, name="host")
-app.add_typer(tokens.app, name="token")
-app.add_typer(ports.app, name="port")
-app.add_typer(lab.app, name="lab")
+app = group(
+    "A control plane for the network agents of a Linux fleet, behind OpenStack Neutron's API.",
+    examples("netmuster demo", "netmuster status", "netmuster host drain host2"),
+)
+agent = typer.Typer(rich_markup_mode=None, subcommand_metavar="[cleanup]")
+agent.callback(invoke_without_command=True, epilog=examples("netmuster agent --join TOKEN"))(daemons.agent)
+
+
+def _add(parent: typer.Typer, command: Callable[..., None], *lines: str) -> None:
+    parent.command(epilog=examples(*(f"netmuster {line}" for line in lines)))(command)
+
+
+_add(app, daemons.serve, "serve", "serve --bind 0.0.0.0:9696 --config-file netmuster.conf")
+_add(app, status.status, "status", "status --format json")
+_add(app, status.events, "events --follow", "events --kind move --host host2")
+_add(app, explain.explain, "explain edge")
+_add(app, relocations.move, "move edge --to host3")
+_add(app, relocations.rebalance, "rebalance --dry-run")
+_add(app, status.tasks, "tasks")
+_add(app, machine.doctor, "doctor --join TOKEN")
+_add(app, lab.demo, "demo --keep")
+_add(app, daemons.simulate, "simulate --hosts 100 --zones 3")
+_add(hosts.app, relocations.drain, "host drain host2 --dry-run", "host drain host2")
+_add(agent, machine.cleanup, "agent cleanup --forget")
+for name, commands in {
+    "agent": agent,
+    "host": hosts.app,
+    "token": tokens.app,
+    "port": ports.app,
+    "config": config.app,
+    "admin": machine.admin,
+    "lab": lab.app,
+}.items():
+    app.add_typer(commands, name=name)
 
 
 def main() -> None:

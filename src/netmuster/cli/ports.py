@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, group, print_json
+from netmuster.cli.common import Format, FormatOption, api, examples, group, print_json
 from netmuster.model.errors import NetmusterError
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ PortName = Annotated[str, typer.Argument(metavar="PORT", help="A port's name or 
 _HOST = "binding:host_id"
 
 
-@app.command()
+@app.command(epilog=examples("netmuster port plug web1 --tap tap-web1", "netmuster port plug db --netns db"))
 def plug(
     name: PortName,
     netns: Annotated[

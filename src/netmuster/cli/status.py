@@ -72,3 +72,19 @@ def events(
 def _line(event: dict[str, Any]) -> str:
     actor = f" (by {event['actor']})" if event["actor"] else ""
     return f"{event['created_at']}  {event['kind']:<11}  {event['message']}{actor}"
+
+
+def tasks(format: FormatOption = Format.TABLE) -> None:
+    """Show the journal's backlog, the hosts that are behind, and the latest tasks."""
+    client = api()
+    journal = client.call("GET", "/tasks")
+    behind = client.list("hosts", member=True, in_sync=False, fields=["name", "not_in_sync_reason"])
+    if format is Format.JSON:
+        print_json(journal | {"hosts_behind": behind})
+        return
+    print(f"The last task is {journal['last_id']}, and the backlog is {journal['backlog']}.")
+    for host in behind[:_MOST_LINES]:
+        print_line(f"{host['name']} is behind: {host['not_in_sync_reason']}.")
+    print()
+    keys = {"ID": "id", "TIME": "created_at", "TYPE": "type", "OF": "data_type", "RESOURCE": "resource_id"}
+    print_table([{heading: task[key] for heading, key in keys.items()} for task in reversed(journal["tasks"])])

@@ -21,9 +21,9 @@ CommaSeparated = BeforeValidator(_split)
 
 
 class Section(BaseModel):
-    """A field with a `description` is never echoed in an error, which gives that as its form instead."""
+    """A field with `examples` is never echoed in an error, which gives those as its form instead."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
 
     @classmethod
     def lists(cls) -> set[str]:
@@ -65,6 +65,6 @@ def _explain(fault: ErrorDetails, schema: type[Section], given: Mapping[str, Lin
     key = str(fault["loc"][0])
     if key not in given:
         return f"The settings need {key}, for {schema.__name__}."
-    if form := schema.model_fields[key].description:
-        return f"{given[key]} must have the form {form}."
+    if forms := schema.model_fields[key].examples:
+        return f"{given[key]} must have the form {' or '.join(forms)}."
     return f"{given[key]} = {given[key].value!r} is not allowed: {reason}."

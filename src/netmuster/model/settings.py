@@ -76,21 +76,40 @@ Label = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1
 
 class Default(Section):
     host: Label = Field(default_factory=socket.gethostname)
+    """Host: its name in the API. By default, the machine's host name."""
     debug: bool = False
+    """Log more, such as every GET."""
+    use_json: bool = False
+    """Log one JSON object a line."""
     service_plugins: Annotated[tuple[str, ...] | None, CommaSeparated] = None
+    """Server: the plugins to load, of firewall, lbaas, qos and any that you install. Routers are always on. If this is
+    left out, all the built-in ones."""
     agent_down_time: Seconds = 5
+    """Server: seconds of silence after which a host is not alive."""
     report_interval: Seconds = 1
+    """Server: seconds between heartbeats, at most half of agent_down_time. Hosts are told it."""
     allow_automatic_l3agent_failover: bool = True
+    """Server: with false, routers have no standbys, and only a fence, an eviction or a drain moves them."""
     allow_automatic_dhcp_failover: bool = True
+    """Server: the same for DHCP."""
     allow_automatic_lbaas_agent_failover: bool = True
+    """Server: the same for pools."""
     silent_host_time: Seconds = 30
+    """Server: seconds for which a host that is not alive, but was not seen to fail, keeps its work."""
     event_retention_days: float = Field(default=30, gt=0, le=10**5)
+    """Server: how long events are kept."""
     dhcp_agents_per_network: int = Field(default=1, ge=1, le=100)
+    """Server: DHCP replicas. Raising it adds replicas at the next start; lowering it removes none."""
     dhcp_lease_duration: int = Field(default=86400, ge=120, lt=2**31)
+    """Host: seconds, at least 120."""
     dns_domain: str = Field(default="openstacklocal", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")
+    """Host: the domain of the ports' names, such as host-10-1-0-3."""
     dnsmasq_dns_servers: Annotated[tuple[IPvAnyAddress, ...], CommaSeparated] = ()
+    """Host: where dnsmasq sends other DNS queries."""
     global_physnet_mtu: int = Field(default=1500, ge=576, le=65535)
+    """Server: the underlay's MTU. Overlay networks get 50 less."""
     journal_length: int = Field(default=1000, ge=1, le=10**9)
+    """Server: how many consumed tasks to keep."""
 
     @model_validator(mode="after")
     def _leave_room_for_a_late_beat(self) -> Self:
@@ -100,32 +119,40 @@ class Default(Section):
 
 
 class Database(Section):
-    connection: str | None = Field(default=None, pattern=r"^sqlite:///[^:?][^?]*$", description="sqlite:///PATH")
+    connection: str | None = Field(default=None, pattern=r"^sqlite:///[^:?][^?]*$", examples=["sqlite:///PATH"])
+    """Server: sqlite:///PATH. By default, netmuster.db in the state folder."""
 
 
 class Midonet(Section):
     tunnel_protocol: Annotated[TunnelProtocol, Lowered] = "vxlan"
+    """Server: vxlan or gre, for the whole fleet. It is applied at each start."""
 
 
 class Token(Section):
     expiration: Seconds = 3600
+    """Server: seconds for which a login lasts."""
 
 
 class VxlanSegments(Section):
     vni_ranges: Annotated[
         tuple[Annotated[str, AfterValidator(_segment_range)], ...], CommaSeparated, Field(min_length=1)
     ] = ("1:16777215",)
+    """Server: FIRST:LAST ranges of segments for new overlay networks."""
 
 
 class VlanSegments(Section):
-    # Neutron's files may also hold a bare name, which allows that physical network. Here all are allowed.
     network_vlan_ranges: Annotated[tuple[Annotated[str, AfterValidator(_vlan_range)], ...], CommaSeparated] = ()
+    """Server: PHYSNET:FIRST:LAST ranges, for VLAN networks that are given no number."""
 
 
 class Agent(Section):
     availability_zone: Label = "nova"
+    """Host: its zone."""
     report_interval: Seconds | None = None
+    """Host: by default, as the server says. At most half of the server's agent_down_time is used."""
     extensions: Annotated[tuple[str, ...] | None, CommaSeparated] = None
+    """Host: the L2 and L3 extensions to load. If this is left out, all the built-in ones. It may be spelled
+    extension_drivers, here or in DEFAULT, and fwaas_v2 means firewall."""
 
 
 class Bandwidth(BaseModel):
@@ -143,12 +170,17 @@ class InventoryDefaults(BaseModel, extra="forbid"):
 
 class LinuxBridge(Section):
     physical_interface_mappings: Mappings = Field(default_factory=dict)
+    """Host: PHYSNET:INTERFACE pairs. The interface must have no address."""
     bridge_mappings: Mappings = Field(default_factory=dict)
+    """Host: PHYSNET:BRIDGE pairs, for bridges of your own."""
     resource_provider_bandwidths: Annotated[
         dict[str, Bandwidth], _by_name("DEVICE:EGRESS:INGRESS", "egress", "ingress")
     ] = Field(default_factory=dict)
+    """Host: DEVICE:EGRESS:INGRESS in kbit/s, for Placement and minimums. rp_tunnelled stands for the overlay."""
     resource_provider_hypervisors: Annotated[dict[str, Label], _by_name("DEVICE:NAME")] = Field(default_factory=dict)
+    """Host: DEVICE:NAME pairs, where Nova knows the host by another name."""
     resource_provider_inventory_defaults: Annotated[InventoryDefaults, _by_name("KEY:VALUE")] = InventoryDefaults()
+    """Host: KEY:VALUE pairs for allocation_ratio, min_unit, max_unit, step_size and reserved."""
 
     @model_validator(mode="after")
     def _offer_only_what_is_mapped(self) -> Self:
@@ -172,6 +204,8 @@ class LinuxBridge(Section):
 
 class Vxlan(Section):
     local_ip: IPv4Address | None = None
+    """Host: the tunnel address that it proposes. By default, the one from which it reaches the server or, if that is
+    loopback or IPv6, its first other IPv4 address."""
 
 
 class ServiceAccount(Section):
@@ -180,18 +214,29 @@ class ServiceAccount(Section):
     model_config = ConfigDict(extra="allow")
 
     auth_type: str | None = None
+    """Server: a keystoneauth plugin, whose own keys go in this section too: password, or admin_token with token and
+    endpoint."""
     cafile: str | None = None
+    """The CA that signed the service's certificate."""
     certfile: str | None = None
+    """A client certificate."""
     keyfile: str | None = None
+    """Its key."""
     insecure: bool = False
+    """Do not verify the service's certificate."""
     timeout: Seconds = 10
+    """Seconds to wait for an answer."""
     region_name: str | None = None
+    """Which region's endpoint to use."""
 
 
 class Placement(ServiceAccount):
     valid_interfaces: Annotated[tuple[str, ...], CommaSeparated] = ("internal", "public")
+    """Which of its endpoints to use, in order."""
     endpoint_override: str | None = None
+    """A URL to use in place of the catalog's."""
     create_root_provider: bool = False
+    """Make each host's root provider, where there is no Nova to do it."""
 
     @property
     def target(self) -> str:
@@ -205,6 +250,7 @@ class Notifications(Section):
     """Part of the section of each plugin that publishes objects."""
 
     notification_drivers: Annotated[tuple[str, ...], CommaSeparated, Field(min_length=1)] = ("message_queue",)
+    """Server: how this plugin's objects leave the server. log may be listed too."""
 
 
 class Settings(Section):
@@ -227,9 +273,20 @@ class Settings(Section):
         """By section, in lower case, and key."""
         blank = cls()
         blank._lines = dict(lines)
-        schemas = {name: cast(type[Section], field.annotation) for name, field in cls.model_fields.items()}
-        sections = {name: blank.section(name, schema) for name, schema in schemas.items()}
+        sections = {name: blank.section(name, schema) for name, schema in cls.schemas().items()}
         return blank.model_copy(update=sections)
+
+    @classmethod
+    def schemas(cls) -> dict[str, type[Section]]:
+        return {name: cast(type[Section], field.annotation) for name, field in cls.model_fields.items()}
+
+    def given(self) -> dict[str, str]:
+        """What the files set, without its secrets."""
+        return {
+            f"[{section}] {key}": "(hidden)" if re.search("password|secret|^token$|connection", key) else line.value
+            for (section, key), line in sorted(self._lines.items())
+            if (section, key) in self._read
+        }
 
     def section(self, name: str, schema: type[S]) -> S:
         """A plugin's or an extension's own section. A bad value raises, naming its file and key."""

@@ -1,5 +1,6 @@
 """What the server wants a host to have. A host's wanted state is a set of these values."""
 
+from ipaddress import IPv6Address
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -100,6 +101,17 @@ class Port(Value, frozen=True):
     standby_for: str | None = None  # The host that serves it, if the receiver only stands by.
     token: str = ""  # For a service port. See `Tenure`.
     claims: tuple[str, ...] = ()
+    sources: dict[str, tuple[str, ...]] | None = None  # By MAC, the addresses that a guest may send from. None: any.
+
+
+def interface_id(mac: str) -> int:
+    """The half of an IPv6 address that follows from a MAC."""
+    number = int(mac.replace(":", ""), 16) ^ (1 << 41)
+    return (number >> 24) << 40 | 0xFFFE << 24 | number & 0xFFFFFF
+
+
+def link_local(mac: str) -> str:
+    return str(IPv6Address("fe80::") + interface_id(mac))
 
 
 class Release(Value, frozen=True):

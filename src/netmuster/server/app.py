@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy import Engine
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from netmuster.console.app import Console
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.routes import Access, Route
 from netmuster.extensions.server.transaction import Transaction
@@ -26,11 +27,13 @@ from netmuster.server.api.dispatch import Dispatcher
 from netmuster.server.api.openapi import openapi_route
 from netmuster.server.cluster.links import Links
 from netmuster.server.control import ControlPlane
+from netmuster.server.failover.status import FleetStatus
 from netmuster.server.http import listening
 from netmuster.server.identity.directory import directory_routes
 from netmuster.server.identity.first_start import provide_clouds_file
 from netmuster.server.identity.login import Login
 from netmuster.server.identity.tokens import Tokens
+from netmuster.server.metrics import metrics_route
 from netmuster.server.placement.client import PlacementClient
 from netmuster.server.placement.sync import PlacementSync, placement_plugin
 from netmuster.server.resources.hosts import Hosts
@@ -40,7 +43,7 @@ from netmuster.server.resources.plugin import fleet_plugin, network_plugin
 from netmuster.server.routers.plugin import router_plugin
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
-from netmuster.server.store.database import Database, open_sqlite
+from netmuster.server.store.database import Database, open_sqlite, sqlite_path
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +65,7 @@ async def running(
     warn_of_unread(settings)
     async with AsyncExitStack() as stack:
         stack.enter_context(exclusive(state_dir, "server"))
-        engine = open_sqlite(
-            Path((settings.database.connection or "").removeprefix("sqlite:///") or state_dir / "netmuster.db")
-        )
+        engine = open_sqlite(sqlite_path(settings, state_dir))
         stack.callback(engine.dispose)
         schema.upgrade(engine, services)
         authority = _secret(engine, "authority", tls.new_authority)
@@ -83,7 +84,7 @@ async def running(
         write_private(certificate, tls.new_server_certificate(authority, addresses.certified_names))
         await database.write(partial(_prepare, state_dir / "clouds.yaml", addresses.for_clients, ca_file, loaded))
 
-        routes = _routes(loaded, scheduler, tokens, ca)
+        routes = _routes(loaded, scheduler, tokens, ca, control.status)
         stack.push_async_callback(control.loops.stop)
         links = await control.start(database, loaded)
         if placement:
@@ -114,18 +115,25 @@ def _prepare(clouds_file: Path, url: str, ca_file: Path, loaded: Sequence[Servic
             plugin.on_start(tx)
 
 
-def _routes(loaded: Sequence[ServicePlugin], scheduler: Scheduler, tokens: Tokens, ca: str) -> list[Route]:
+def _routes(
+    loaded: Sequence[ServicePlugin], scheduler: Scheduler, tokens: Tokens, ca: str, status: FleetStatus
+) -> list[Route]:
     routes = [
         *plugins.network_routes(loaded, scheduler),
         *Login(tokens).routes(),
         *directory_routes(),
+        metrics_route(tokens, status),
+        Route("GET", "/readyz", status.readiness, Access.PUBLIC, "Answer 200 while the server can do its work"),
         Route("GET", link.CA_PATH, lambda call: ca, Access.PUBLIC, "The certificate that join tokens pin"),
     ]
     return [*routes, openapi_route(routes)]
 
 
 def _application(api: Dispatcher, links: Links) -> ASGIApp:
+    console = Console(api)
+
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
-        await (links if scope["type"] == "websocket" else api)(scope, receive, send)
+        is_console = scope["path"].split("/")[1:2] == ["console"]
+        await (links if scope["type"] == "websocket" else console if is_console else api)(scope, receive, send)
 
     return application

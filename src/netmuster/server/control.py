@@ -32,9 +32,8 @@ class ControlPlane:
         self._supervisor = Supervisor(scheduler, self._presence, settings)
         handovers = Handovers(scheduler)
         self._relocations = relocations.Relocations(scheduler, handovers)
-        self.plugin = failover_plugin(
-            self._supervisor, self._relocations, handovers, FleetStatus(scheduler, self.loops)
-        )
+        self.status = FleetStatus(scheduler, self.loops)
+        self.plugin = failover_plugin(self._supervisor, self._relocations, handovers, self.status)
 
     async def start(self, database: Database, loaded: Sequence[ServicePlugin]) -> Links:
         feed, inbox, liveness = self.feed, Inbox(database), Liveness(database, self.feed, self._presence)

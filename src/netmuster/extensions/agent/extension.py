@@ -41,6 +41,9 @@ class AgentExtension:
     def initialize(self, connection: Connection, driver_type: str) -> None:
         """No hook or handler is called until this has returned."""
 
+    def clean_up(self, context: Context) -> None:
+        """For `netmuster agent cleanup`: undo what it has done on the host, but for its nftables table."""
+
     def repair(self, context: Context) -> None:
         """Called every few seconds, to put back what someone else has undone."""
 

@@ -59,6 +59,13 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         for runner in self._runners.values():
             runner.stop()
 
+    def clean_up(self) -> None:
+        """In place of `start`, on the calling thread."""
+        for name, extension in self.loaded.items():
+            if type(extension).clean_up is not AgentExtension.clean_up:
+                self._initialize(name)
+                extension.clean_up(self._context(1))
+
     def update(self, wanted: WantedState, subjects: Mapping[str, Subject]) -> None:
         """Queue whatever has changed. `subjects` are those that are built, and are to stay."""
         before = self.view

@@ -1,6 +1,7 @@
 """From an HTTP request to a route's handler and back: authenticate, authorise, check, run, encode."""
 
 import logging
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,9 @@ from starlette.types import Receive, Scope, Send
 
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Caller, Transaction
+from netmuster.model import logs
 from netmuster.model.errors import ApiError, BadRequest, MethodNotAllowed, NotAllowed, NotFound, TooLarge, Unavailable
+from netmuster.server import timings
 from netmuster.server.addresses import is_loopback
 from netmuster.server.api import bodies
 from netmuster.server.identity.tokens import Tokens
@@ -45,26 +48,32 @@ class Dispatcher:
             self._by_length.setdefault(len(pattern), []).append((pattern, route))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, request_id = Request(scope, receive), f"req-{uuid.uuid4()}"
+        request, request_id, started, route = Request(scope, receive), f"req-{uuid.uuid4()}", time.monotonic(), None
+        logs.request_id.set(request_id)
+        refusal = ""
         try:
-            response = await self._answer(request, request_id)
+            route = (match := self._match(request)).route
+            response = await self._answer(request, match, request_id)
         except ClientDisconnect:
             return
         except ApiError as error:
-            if request.method != "GET":  # Some stock clients hide a refusal, so leave a trace of it.
-                log.info("%s %s %r refused: %r", request_id, request.method, scope["path"], str(error))
-            response = _error(request, error)
+            response, refusal = _error(request, error), f" {error.type}"  # Its message may repeat what was sent.
         except OperationalError as error:
-            log.error("%s the database failed: %s", request_id, error.orig)
+            log.error("The database failed: %s", error.orig)
             response = _error(request, Unavailable("ServiceUnavailable", f"The database failed: {error.orig}."))
         except Exception:
-            log.exception("%s %s %r failed", request_id, request.method, scope["path"])
+            log.exception("%s %r failed", request.method, scope["path"])
             response = _error(request, ApiError("HTTPInternalServerError", f"The server's log explains {request_id}."))
         response.headers["x-openstack-request-id"] = request_id
+        took, status = time.monotonic() - started, response.status_code
+        # Every write is logged, as some stock clients hide a refusal.
+        level = logging.DEBUG if request.method == "GET" else logging.INFO
+        log.log(level, "%s %r %d%s in %.1f ms", request.method, scope["path"], status, refusal, took * 1000)
+        if route:
+            timings.API_REQUEST.labels(route.method, route.path, status).observe(took)
         await response(scope, receive, send)
 
-    async def _answer(self, request: Request, request_id: str) -> Response:
-        match = self._match(request)
+    async def _answer(self, request: Request, match: _Match, request_id: str) -> Response:
         route, content = match.route, await _content(request)
         if (route.method == "GET" and not route.writes) or route.read_only:
             return await self._database.read(lambda tx: _run(route, self._admit(tx, request, match, content)))

@@ -55,7 +55,8 @@ class Inbox:
             raise
         # Only now, so that whoever sees a host in sync also sees its statuses.
         for session, report in reports.items():
-            session.applied = report.applied or session.applied
+            if report.applied:
+                session.has_applied(report.applied)
 
 
 def _write(reports: dict[Session, _Report], tx: Transaction) -> None:

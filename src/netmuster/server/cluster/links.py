@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from netmuster.model import link
+from netmuster.model import link, logs
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Default
 from netmuster.server.cluster import enrolment
@@ -41,6 +41,7 @@ class Links:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         socket = WebSocket(scope, receive, send)
+        logs.request_id.set("")
         with suppress(WebSocketDisconnect, TimeoutError):
             if scope["path"] != link.PATH:
                 await socket.close()

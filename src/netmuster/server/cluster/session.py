@@ -1,11 +1,13 @@
 """The server's end of one host's link: what is still to be sent, and how far the host has got."""
 
 import asyncio
+import time
 from typing import NamedTuple
 
 from msgspec import Raw
 
 from netmuster.model.link import Delta, Entry, Key, Refused, Revision, Snapshot
+from netmuster.server import timings
 
 
 class Progress(NamedTuple):
@@ -19,6 +21,7 @@ class Session:
         self.host_id = host_id
         self.connection = connection
         self.applied: Revision | None = None
+        self._behind_since: float | None = None
         self.backlog = 0
         self.pulse: dict[str, int] = {}  # What its beats last said that is worth recording.
         self.wake = asyncio.Event()
@@ -38,6 +41,12 @@ class Session:
             self._pending[key] = value
             self.wake.set()
 
+    def has_applied(self, revision: Revision) -> None:
+        self.applied = revision
+        if self._behind_since and revision == self._sent:
+            timings.SYNC_LAG.observe(time.monotonic() - self._behind_since)
+            self._behind_since = None
+
     def end(self, refusal: Refused | None = None) -> None:
         self.is_over, self.refusal = True, refusal
         self.wake.set()
@@ -46,7 +55,7 @@ class Session:
         previous, pending = self._sent, self._pending
         if previous is not None and not pending:
             return None
-        self._sent = revision
+        self._sent, self._behind_since = revision, self._behind_since or time.monotonic()
         self._pending = {}
         put = tuple(Entry(*key, Raw(value)) for key, value in pending.items() if value is not None)
         if previous is None:

@@ -8,6 +8,7 @@ from sqlalchemy import exists, func, select
 from netmuster.extensions.server.collection import Computed
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.errors import Unavailable
 from netmuster.model.files import this_machine
 from netmuster.scheduler.placement import eligible
 from netmuster.server.loops import Loops
@@ -15,6 +16,7 @@ from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, workloads
 
+_VITAL_LOOPS = ("journal's tail", "inbox")
 _UNBUILT = select(func.count()).where(
     bindings.c.standby_agent_id.is_not(None),
     exists().where(
@@ -35,11 +37,18 @@ class FleetStatus:
 
     def route(self) -> Route:
         return Route(
-            "GET", "/status", lambda call: {"status": self._show(call)}, Access.ADMIN, "Show the fleet's state"
+            "GET", "/status", lambda call: {"status": self.read(call.tx)}, Access.ADMIN, "Show the fleet's state"
         )
 
-    def _show(self, call: Call) -> Row:
-        tx, collection = call.tx, call.tx.registry.collections["host"]
+    def readiness(self, call: Call) -> Row:
+        for name, health in self._loops.all.items():
+            if health.failure and name in _VITAL_LOOPS:
+                raise Unavailable("ServiceUnavailable", f"The server's {name} is failing.")
+        call.tx.find(fleet_state)
+        return {"status": "ready"}
+
+    def read(self, tx: Transaction) -> Row:
+        collection = tx.registry.collections["host"]
         assert isinstance(collection, Computed)
         hosts, (state,), short = collection.everything(tx), tx.find(fleet_state), Counter(self._shortfalls(tx))
         for fields in collection.extra_fields:
@@ -65,6 +74,8 @@ class FleetStatus:
             "ok": not faults,
             "faults": faults,
             "warnings": warnings,
+            "unplaced": short["owner"],
+            "unprotected": unbuilt + short["room"],
             "brake": state["brake"],
             "hosts": {"joined": len(hosts), "members": len(members)}
             | {key: sum(host[key] for host in members) for key in ("alive", "in_sync", "healthy", "cordoned")},

@@ -1,5 +1,6 @@
 """The first accounts, and the clouds.yaml that lets the stock clients use them."""
 
+import os
 import secrets
 import uuid
 from pathlib import Path
@@ -9,6 +10,7 @@ import yaml
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import write_private
+from netmuster.server import events
 from netmuster.server.identity.login import REGION
 from netmuster.server.identity.passwords import hash_password
 from netmuster.server.store.tables import projects, role_assignments, users
@@ -22,12 +24,9 @@ def provide_clouds_file(tx: Transaction, path: Path, url: str, ca_file: Path) ->
         document = {"clouds": {cloud: _create_account(tx, *account) for cloud, account in _CLOUDS.items()}}
         stale = list(document["clouds"].values())
     elif path.exists():
-        try:
-            document = yaml.safe_load(path.read_bytes())
-            ours = [entry for cloud, entry in document["clouds"].items() if cloud in _CLOUDS]
-            stale = [entry for entry in ours if entry["auth"]["auth_url"] != f"{url}/v3"]
-        except (yaml.YAMLError, KeyError, TypeError, AttributeError):
-            raise NetmusterError(f"{path} is not a clouds.yaml any more. Repair it, or move it away.") from None
+        document = _read(path)
+        ours = [entry for cloud, entry in document["clouds"].items() if cloud in _CLOUDS]
+        stale = [entry for entry in ours if entry["auth"]["auth_url"] != f"{url}/v3"]
     else:
         return
     for entry in stale:
@@ -44,6 +43,10 @@ def _create_account(tx: Transaction, name: str, role: str) -> Row:
     project = tx.insert(projects, {"id": uuid.uuid4().hex, "name": name, "description": ""})
     user = tx.insert(users, {"id": uuid.uuid4().hex, "name": name, "password_hash": hash_password(password)})
     tx.insert(role_assignments, {"user_id": user["id"], "project_id": project["id"], "role": role})
+    return _entry(name, password)
+
+
+def _entry(name: str, password: str) -> Row:
     return {
         "auth": {
             "username": name,
@@ -55,3 +58,32 @@ def _create_account(tx: Transaction, name: str, role: str) -> Row:
         "region_name": REGION,
         "identity_api_version": 3,
     }
+
+
+def reset_administrator(tx: Transaction, path: Path) -> None:
+    """Any other cloud in the file stays. The server corrects the address at its next start."""
+    project = tx.first(projects, name="admin") or tx.insert(projects, {"id": uuid.uuid4().hex, "name": "admin"})
+    user = tx.first(users, name="admin") or tx.insert(users, {"id": uuid.uuid4().hex, "name": "admin"})
+    password, assignment = secrets.token_hex(16), {"user_id": user["id"], "project_id": project["id"], "role": "admin"}
+    tx.update(projects, project, {"enabled": True})
+    tx.update(users, user, {"enabled": True, "password_hash": hash_password(password)})
+    if not tx.find(role_assignments, **assignment):
+        tx.insert(role_assignments, assignment)
+    events.record(tx, "identity", "The password of admin was reset on the server's machine.")
+    document = _read(path) if path.exists() else {"clouds": {}}
+    earlier, entry = document["clouds"].get("netmuster", {}), _entry("admin", password)
+    entry["auth"]["auth_url"] = earlier.get("auth", {}).get("auth_url", "http://127.0.0.1:9696/v3")
+    document["clouds"]["netmuster"] = earlier | entry
+    write_private(path, yaml.safe_dump(document, sort_keys=False).encode())
+    if os.geteuid() == 0:  # The server may run as another user.
+        os.chown(path, path.parent.stat().st_uid, path.parent.stat().st_gid)
+
+
+def _read(path: Path) -> Row:
+    try:
+        document = yaml.safe_load(path.read_bytes())
+        if all(entry["auth"]["auth_url"] for cloud, entry in document["clouds"].items() if cloud in _CLOUDS):
+            return dict(document)
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        pass
+    raise NetmusterError(f"{path} is not a clouds.yaml any more. Repair it, or move it away.")

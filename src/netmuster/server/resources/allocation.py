@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, func, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotFound
+from netmuster.model.wanted import interface_id
 from netmuster.server.resources.subnet_rules import holds, is_automatic, pool_ranges, spell
 from netmuster.server.store.tables import ip_allocations, subnets
 
@@ -121,8 +122,7 @@ def _claim(tx: Transaction, port: Row, subnet: Row, address: str, chosen: list[R
 
 
 def _from_mac(port: Row, subnet: Row) -> str:
-    mac = int(port["mac_address"].replace(":", ""), 16) ^ (1 << 41)
-    return str(ip_network(subnet["cidr"])[(mac >> 24) << 40 | 0xFFFE << 24 | mac & 0xFFFFFF])
+    return str(ip_network(subnet["cidr"])[interface_id(port["mac_address"])])
 
 
 def _free_address(tx: Transaction, subnet: Row, chosen: list[Row]) -> str | None:

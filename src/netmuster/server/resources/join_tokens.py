@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import time
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,8 +12,9 @@ from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Uuid
-from netmuster.model.errors import NetmusterError
+from netmuster.model.errors import InvalidInput, NetmusterError
 from netmuster.model.join_token import JoinToken
+from netmuster.server import events
 from netmuster.server.store.tables import join_tokens
 
 _DAY = 86400
@@ -26,12 +27,14 @@ class JoinTokens(Resource):
     read_access = write_access = Access.ADMIN
     attributes = (
         Attribute("id", Uuid),
+        fixed("purpose", Literal["join", "metrics"], "join"),
         fixed("admit", bool, False),
         fixed("uses", Annotated[int, Field(ge=1, le=10**6), NOT_BOOLEAN], 1),
         fixed("ttl", Annotated[int, Field(ge=1, le=3650 * _DAY), NOT_BOOLEAN], 3600),
         Attribute("used", int),
         Attribute("created_at"),
         Attribute("expires_at"),
+        Attribute("state"),
         Attribute("token", str | None),
     )
 
@@ -43,18 +46,31 @@ class JoinTokens(Resource):
         for row in rows:
             row.setdefault("token", None)
             row["expires_at"] = _expires_at(row)
+            row["state"] = "spent" if row["used"] >= row["uses"] else "expired" if row["expiry"] <= tx.now else "valid"
 
     def create(self, tx: Transaction, values: Row) -> Row:
         # Spent tokens stay a while, so that whoever tries one is told why it fails.
         tx.execute(join_tokens.delete().where(join_tokens.c.expiry < tx.now - 30 * _DAY))
+        if values["admit"] and values["purpose"] != "join":
+            raise InvalidInput("Only a join token can admit a host.")
         secret = secrets.token_urlsafe(24)
         row = tx.insert(join_tokens, values | {"secret_hash": _hash(secret), "expiry": tx.now + values["ttl"]})
-        return row | {"token": str(JoinToken(self._servers, self._ca_fingerprint, secret))}
+        events.record(tx, "token", f"The {row['purpose']} token {row['id']} was made.")
+        is_for_hosts = row["purpose"] == "join"
+        return row | {"token": str(JoinToken(self._servers, self._ca_fingerprint, secret)) if is_for_hosts else secret}
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        events.record(tx, "token", f"The {row['purpose']} token {row['id']} was revoked.")
+        tx.delete(join_tokens, row)
+
+
+def may_scrape(tx: Transaction, secret: str) -> bool:
+    return any(token["expiry"] > tx.now for token in tx.find(join_tokens, secret_hash=_hash(secret), purpose="metrics"))
 
 
 def redeem(tx: Transaction, secret: str) -> Row:
     remedy = "Make a new one with `netmuster token create`."
-    token = tx.first(join_tokens, secret_hash=_hash(secret))
+    token = tx.first(join_tokens, secret_hash=_hash(secret), purpose="join")
     if token is None:
         raise NetmusterError(f"The join token is unknown to this server, or was revoked. {remedy}")
     if token["used"] >= token["uses"]:

@@ -29,6 +29,7 @@ class Networks(Resource):
         *ZONE_ATTRIBUTES,
         writable("name", Text, ""),
         writable("admin_state_up", bool, True),
+        writable("port_security_enabled", bool, True),
         writable("shared", bool, False, by=ADMIN),
         writable("router:external", bool, False, by=ADMIN),
         writable("mtu", Annotated[int, Field(ge=68, le=65535), NOT_BOOLEAN]),

@@ -9,6 +9,7 @@ from netmuster.server.resources.hosts import Hosts
 from netmuster.server.resources.join_tokens import JoinTokens
 from netmuster.server.resources.memberships import Memberships
 from netmuster.server.resources.networks import Networks
+from netmuster.server.resources.overview import Placements, overview_routes
 from netmuster.server.resources.ports import Ports
 from netmuster.server.resources.subnets import Subnets
 from netmuster.server.resources.zones import Zones
@@ -25,9 +26,11 @@ def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
             Alias("availability_zone_filter", "Availability Zone Filter", "The list of zones takes filters."),
             Alias("netmuster-explanations", "Explanations", "Why a network, router or pool is where it is."),
             Alias("netmuster-hosts", "Hosts", "One entry for each machine, with its state and problems."),
+            Alias("netmuster-overview", "Overview", "Where work is, the tunnels, and the journal's backlog."),
             Alias("netmuster-join-tokens", "Join tokens", "Tokens that let new hosts register."),
         ),
-        collections=(Agents(), Memberships(), Zones(), hosts, join_tokens),
+        collections=(Agents(), Memberships(), Zones(), Placements(), hosts, join_tokens),
+        routes=overview_routes(),
     )
 
 
@@ -35,6 +38,7 @@ def network_plugin() -> ServicePlugin:
     return ServicePlugin(
         "network",
         aliases=(
+            Alias("allowed-address-pairs", "Allowed Address Pairs", "Further addresses that a port may send from."),
             Alias("binding", "Port Binding", "Binds ports to hosts."),
             Alias("dhcp_agent_scheduler", "DHCP Agent Scheduler", "Schedules networks to DHCP agents."),
             Alias("external-net", "Neutron external network", "Marks networks as external."),
@@ -43,6 +47,7 @@ def network_plugin() -> ServicePlugin:
             Alias("net-mtu", "Network MTU", "Networks have an MTU."),
             Alias("net-mtu-writable", "Network MTU (writable)", "A network's MTU can be set."),
             Alias("network_availability_zone", "Network Availability Zone", "Networks take zone hints."),
+            Alias("port-security", "Port Security", "A port sends only from its own MAC and addresses."),
             Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
         ),
         collections=(Networks(), Subnets(), Ports()),

@@ -9,6 +9,7 @@ from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import DHCP_OWNER, DhcpOption, Endpoint, FixedIp, Lease, Port, Release
 from netmuster.server.cluster.graph import root_topic
 from netmuster.server.cluster.topics import member_topic
+from netmuster.server.resources import port_security
 from netmuster.server.resources.port_binding import tenure_of
 
 
@@ -41,6 +42,7 @@ def publish_port(row: Row) -> Iterator[Item | Link]:
         requires=tuple(row["required_extensions"]),
         token=tenure.owner.token if tenure.owner else "",
         claims=tuple(each.token for each in tenure.claims),
+        sources=port_security.sources(row),
     )
     holders = {host_id: port}
     if standby := tenure.standby:

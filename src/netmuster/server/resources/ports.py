@@ -18,7 +18,8 @@ from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.link import Status
 from netmuster.model.tenure import Stay
 from netmuster.model.wanted import DHCP_OWNER, FLOATING_IP_OWNER
-from netmuster.server.resources import allocation, dhcp_options
+from netmuster.server import timings
+from netmuster.server.resources import allocation, dhcp_options, port_security
 from netmuster.server.resources.port_binding import HOST_NAME, bound_to_name, tenure_of
 from netmuster.server.resources.port_publishing import publish_port
 from netmuster.server.store.tables import ip_allocations, networks, ports
@@ -62,6 +63,7 @@ class Ports(Resource):
     table = ports
     attributes = (
         *STANDARD,
+        *port_security.ATTRIBUTES,
         writable("name", Text, ""),
         fixed("network_id", Uuid, REQUIRED),
         writable("admin_state_up", bool, True),
@@ -98,6 +100,7 @@ class Ports(Resource):
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:
             row["binding:vif_type"] = "bridge" if row["host_id"] else "binding_failed" if row[HOST_NAME] else "unbound"
+            row["security_groups"] = []
             row["binding:vif_details"] = {"port_filter": False, "connectivity": "l2"} if row["host_id"] else {}
 
     def create(self, tx: Transaction, values: Row) -> Row:
@@ -109,12 +112,14 @@ class Ports(Resource):
         port["mac_address"] = _claim_mac(tx, network["id"], values.get("mac_address"))
         port["fixed_ips"] = allocation.assign(tx, port, values.get("fixed_ips"))
         port["extra_dhcp_opts"] = dhcp_options.merged([], values["extra_dhcp_opts"])
+        port |= port_security.checked(tx, network, {key: port[key] for key in ("work_id", "mac_address")}, values)
         return tx.insert(ports, port | bound_to_name(tx, port, values[HOST_NAME]))
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
-        changes = {key: value for key, value in changes.items() if value != row[key]}
+        changes = {key: value for key, value in changes.items() if value != row.get(key, value)}
         is_dhcp = row["device_owner"] == DHCP_OWNER
-        _check_choices(tx, tx.get(networks, row["network_id"]), row, changes)
+        _check_choices(tx, network := tx.get(networks, row["network_id"]), row, changes)
+        changes |= port_security.checked(tx, network, row | {"mac_address": (row | changes)["mac_address"]}, changes)
         if "mac_address" in changes:
             if row["host_id"]:
                 raise Conflict("PortBound", f"Port {row['id']} is bound to a host. Unbind it to change its MAC.")
@@ -146,7 +151,9 @@ class Ports(Resource):
     def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
         port = tx.first(ports, id=status.id, epoch=status.epoch)
         if port and port["host_id"] == host_id:
-            tx.note(ports, status.id, status=status.state, status_description=status.reason)
+            tx.note(ports, status.id, status=status.state, status_description=status.reason, failed_over_at=None)
+            if port["failed_over_at"] and status.state == "ACTIVE":
+                timings.FAILOVER.observe(tx.now - port["failed_over_at"])
         elif port and tenure_of(port).standby == Stay(host_id, (status.data or {}).get("token", "")):
             tx.note(ports, status.id, standby_ready=status.state == "ACTIVE")
 

@@ -86,4 +86,11 @@ def _refusals(agent: Candidate, needs: Needs, willing: set[str]) -> list[str]:
 
 
 def _agent(agent: Candidate) -> Row:
-    return {"agent_id": agent.id, "host": agent.host, "zone": agent.zone, "alive": agent.alive, "load": agent.load}
+    return {
+        "agent_id": agent.id,
+        "host_id": agent.host_id,
+        "host": agent.host,
+        "zone": agent.zone,
+        "alive": agent.alive,
+        "load": agent.load,
+    }

@@ -75,7 +75,8 @@ class Seats:
             self._count(binding["agent_id"], -1)
             columns["created_at"] = tx.timestamp
             for port in tx.find(ports, work_id=self._row["id"], host_id=binding["host_id"]):
-                port_binding.move(tx, port, owner.host_id)
+                has_failed = binding["agent_id"] in agents and agents[binding["agent_id"]].failure
+                port_binding.move(tx, port, owner.host_id, failed_over_at=tx.now if has_failed else None)
             events.record_move(tx, self._work.resource, self._row, binding["host_id"], owner.host_id, seat.reason)
         return tx.update(bindings, binding, columns)
 

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,10 +14,15 @@ from sqlalchemy import URL, Engine, create_engine, event
 from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
 from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Settings
 from netmuster.server.store import journal
 
 T = TypeVar("T")
 _READERS = 3
+
+
+def sqlite_path(settings: Settings, state_dir: Path) -> Path:
+    return Path((settings.database.connection or "").removeprefix("sqlite:///") or state_dir / "netmuster.db")
 
 
 def open_sqlite(path: Path) -> Engine:
@@ -51,7 +57,9 @@ class Database:
         self.journal_grew = asyncio.Event()
 
     async def read(self, work: Callable[[Transaction], T], caller: Caller = SERVER) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work, caller)
+        return await asyncio.get_running_loop().run_in_executor(
+            self._readers, copy_context().run, self._read, work, caller
+        )
 
     async def write(
         self, work: Callable[[Transaction], T], caller: Caller = SERVER, request_id: str | None = None
@@ -71,7 +79,7 @@ class Database:
                 loop.call_soon_threadsafe(self.journal_grew.set)  # From here, as the caller may have been cancelled.
             return result
 
-        return await loop.run_in_executor(self._writer, commit)
+        return await loop.run_in_executor(self._writer, copy_context().run, commit)
 
     def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
         with self.engine.connect() as connection:

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    true,
 )
 
 from netmuster.extensions.server.attributes import standard_columns
@@ -83,6 +84,7 @@ join_tokens = Table(
     metadata,
     id_column(),
     required("secret_hash", String(64), unique=True),
+    required("purpose", String(16), server_default="join"),
     required("admit", Boolean),
     required("uses", Integer),
     required("ttl", Integer),
@@ -285,6 +287,7 @@ networks = Table(
     required("shared", Boolean),
     required("external", Boolean, key="router:external"),
     required("mtu", Integer),
+    required("port_security_enabled", Boolean, server_default=true()),
     required("availability_zone_hints", JSON, server_default="[]"),
     required("network_type", String(16), key="provider:network_type"),
     Column("physical_network", String(64), key="provider:physical_network"),
@@ -329,6 +332,9 @@ ports = Table(
     required("profile", JSON, key="binding:profile"),
     reference("host_id", "nsdb_hosts", nullable=True),
     Column("work_id", String(36), index=True),  # Set by the server alone, unlike device_id.
+    required("port_security_enabled", Boolean, server_default=true()),
+    required("allowed_address_pairs", JSON, server_default="[]"),
+    Column("failed_over_at", Float),  # Until its new host reports.
     Column("tenure", JSON(none_as_null=True)),  # Of a service port.
     required("standby_ready", Boolean, default=False, server_default=false()),
     required("required_extensions", JSON, default=[], server_default="[]"),

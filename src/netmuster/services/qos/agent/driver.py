@@ -26,3 +26,7 @@ class QosDriver(ABC):
     @abstractmethod
     def classify(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> None:
         """Marks and minimums, for every port of the host that has a policy, since they share its uplinks."""
+
+    @abstractmethod
+    def clean_up(self) -> None:
+        """Undo everything, also what an earlier run did."""

@@ -22,6 +22,7 @@ from netmuster.services.qos.model import QosBinding, QosPolicy
 
 class QosSettings(Section):
     driver: str = "tc"
+    """Host: what enforces QoS."""
 
     @field_validator("driver")
     @classmethod
@@ -58,6 +59,9 @@ class QosExtension(L2AgentExtension):
     @consumes(QosBinding)
     def handle_binding(self, context: Context, id: str, binding: QosBinding | None) -> None:
         self._apply(port for port in self._present.values() if id in (port.id, port.network_id))
+
+    def clean_up(self, context: Context) -> None:
+        self._driver.clean_up()
 
     def repair(self, context: Context) -> None:
         self._apply(self._driver.damaged(self._with_policies(self._present.values())))

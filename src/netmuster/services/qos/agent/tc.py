@@ -66,6 +66,15 @@ class TcDriver(QosDriver):
             self._batch("tc", self._share(uplinks))
             self._shared = dict(uplinks)
 
+    def clean_up(self) -> None:
+        ifbs = self._ifbs()
+        redirected = (
+            each["dev"] for each in self._qdiscs() if each["kind"] == "ingress" and each["dev"] in ifbs.values()
+        )
+        self._batch("tc", (f"qdisc del dev {device} ingress" for device in redirected))
+        self._batch("tc", (f"qdisc del dev {device} root" for device in self._roots("tbf") | self._roots("htb")))
+        self._batch("ip", (f"link del dev {ifb}" for ifb in ifbs))
+
     def _share(self, uplinks: dict[str, Uplink]) -> Iterator[str]:
         found = self._roots("htb")
         yield from (f"qdisc del dev {nic} root" for nic in found - uplinks.keys())

@@ -1,0 +1,79 @@
+"""The nftables rules that hold each guest to its own MACs and addresses. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
+from typing import Any
+
+from netmuster.model.wanted import Port, link_local
+
+TABLE = "bridge netmuster-ports"
+
+_CHAINS = """
+    chain prerouting {
+        type filter hook prerouting priority filter - 15;
+        iifname @guarded jump guard
+    }
+    chain guard {
+        iifname . ether saddr != @macs counter drop
+        ether type vmap { arp : goto from_arp, ip : goto from_ipv4, ip6 : goto from_ipv6 }
+        counter drop
+    }
+    chain from_arp {
+        iifname . arp saddr ether . arp saddr ip @ipv4 return
+        arp saddr ip 0.0.0.0 return
+        counter drop
+    }
+    chain from_ipv4 {
+        udp sport 67 counter drop
+        ip saddr 0.0.0.0 udp dport 67 return
+        iifname . ether saddr . ip saddr @ipv4 return
+        counter drop
+    }
+    chain from_ipv6 {
+        udp sport 547 counter drop
+        icmpv6 type { nd-router-advert, nd-redirect } counter drop
+        icmpv6 type nd-neighbor-advert iifname . @th,64,128 != @advertised counter drop
+        ip6 saddr :: icmpv6 type { nd-neighbor-solicit, nd-router-solicit, mld-listener-report, mld2-listener-report } return
+        iifname . ether saddr . ip6 saddr @ipv6 return
+        counter drop
+    }"""
+
+
+def rules(by_device: Mapping[str, Port]) -> str | None:
+    guarded = {f'"{device}"': port.sources for device, port in sorted(by_device.items()) if port.sources is not None}
+    if not guarded:
+        return None
+    elements = defaultdict[str, list[str]](list)
+    for device, sources in guarded.items():
+        elements["guarded"].append(device)
+        allowed = {
+            mac: [ip_network(it, strict=False) for it in (link_local(mac), *cidrs)] for mac, cidrs in sources.items()
+        }
+        for mac, networks in allowed.items():
+            elements["macs"].append(f"{device} . {mac}")
+            for network in _merged(networks):
+                elements[f"ipv{network.version}"].append(f"{device} . {mac} . {network}")
+        for network in _merged(each for networks in allowed.values() for each in networks if each.version == 6):
+            elements["advertised"].append(f"{device} . {int(network[0]):#x}-{int(network[-1]):#x}")
+
+    def declare(name: str, type: str) -> str:
+        listed = f"elements = {{ {', '.join(elements[name])} }}" if elements[name] else ""
+        return f"set {name} {{ {type}; {listed} }}\n"
+
+    return (
+        declare("guarded", "type ifname")
+        + declare("macs", "type ifname . ether_addr")
+        + declare("ipv4", "type ifname . ether_addr . ipv4_addr; flags interval")
+        + declare("ipv6", "type ifname . ether_addr . ipv6_addr; flags interval")
+        + declare("advertised", "typeof iifname . @th,64,128; flags interval")
+        + _CHAINS
+    )
+
+
+def _merged(networks: Iterable[IPv4Network | IPv6Network]) -> Iterator[IPv4Network | IPv6Network]:
+    """The kernel refuses ranges that overlap."""
+    by_version: dict[int, list[Any]] = {4: [], 6: []}
+    for network in networks:
+        by_version[network.version].append(network)
+    return (merged for alike in by_version.values() for merged in collapse_addresses(alike))

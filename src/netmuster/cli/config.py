@@ -1,0 +1,52 @@
+"""`netmuster config`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netmuster.cli.common import ConfigFiles, Format, FormatOption, examples, group, print_json, print_line
+from netmuster.model.errors import NetmusterError
+
+app = group("Check settings files, and print a sample.")
+
+
+@app.command(epilog=examples("netmuster config check /etc/netmuster/netmuster.conf"))
+def check(
+    files: Annotated[list[Path] | None, typer.Argument(help="Read in this order.")] = None,
+    config_file: ConfigFiles = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Read settings as the server and the agent would, and print what they come to. A bad value is an error."""
+    from netmuster.agent.host import Host
+    from netmuster.agent.linux.machine import LinuxMachine
+    from netmuster.agent.roles import load_roles
+    from netmuster.model.settings_file import load_settings
+    from netmuster.server.keystoneauth import open_session
+    from netmuster.server.plugins import optional_plugins
+
+    if not (paths := [*(files or ()), *(config_file or ())]):
+        raise NetmusterError("Name a settings file to check.")
+    settings = load_settings(paths)
+    optional_plugins(settings)
+    Host("", settings, load_roles(None), LinuxMachine(settings))
+    if settings.placement.target:
+        open_session(settings.placement, settings.origin("placement", "auth_type"))
+    given, ignored = settings.given(), [f"{line} is not a setting, and is ignored." for line in settings.unread()]
+    if format is Format.JSON:
+        print_json({"settings": given, "warnings": ignored})
+        return
+    for line in (*(f"{key} = {value}" for key, value in given.items()), *(f"Warning: {it}" for it in ignored)):
+        print_line(line)
+    print("The settings are valid.")
+
+
+@app.command(epilog=examples("netmuster config sample > /etc/netmuster/netmuster.conf"))
+def sample() -> None:
+    """Print every setting, with its meaning and its default."""
+    from netmuster.model import settings_sample
+    from netmuster.model.settings import Notifications, Settings
+    from netmuster.services.qos.agent.extension import QosSettings
+
+    own = {name: [schema] for name, schema in Settings.schemas().items()}
+    print(settings_sample.sample(own | {"fwaas": [Notifications], "qos": [Notifications, QosSettings]}), end="")

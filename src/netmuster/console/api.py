@@ -1,0 +1,62 @@
+"""Calls the API inside this process, as one user, so that the console has no rights of its own."""
+
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+
+import msgspec
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message
+
+Json = dict[str, Any]
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api:
+    def __init__(self, application: ASGIApp, request: Request, token: str) -> None:
+        self._application = application
+        self._scope = request.scope
+        self._headers = [(b"host", request.headers.get("host", "").encode()), (b"x-auth-token", token.encode())]
+
+    async def get(self, *path: str, **query: object) -> Any:
+        """The reply's first value, for a path under /v2.0."""
+        return await self.send("GET", path, None, query)
+
+    async def send(self, method: str, path: tuple[str, ...], body: object, query: Json | None = None) -> Any:
+        document, _ = await self._call(method, ("v2.0", *path), body, query or {})
+        return next(iter(document.values())) if document else None
+
+    async def log_in(self, user: str, password: str, project: str, domain: str) -> str:
+        within = {"domain": {"name": domain}}
+        identity = {"methods": ["password"], "password": {"user": {"name": user, "password": password} | within}}
+        auth = {"identity": identity, "scope": {"project": {"name": project} | within}}
+        _, headers = await self._call("POST", ("v3", "auth", "tokens"), {"auth": auth}, {})
+        return headers[b"x-subject-token"].decode()
+
+    async def _call(
+        self, method: str, path: tuple[str, ...], body: object, query: Json
+    ) -> tuple[Any, dict[bytes, bytes]]:
+        raw_path = "".join(f"/{quote(part, safe='')}" for part in path)
+        target = {
+            "path": unquote(raw_path),
+            "raw_path": raw_path.encode(),
+            "query_string": urlencode(query, True).encode(),
+        }
+        messages: list[Message] = []
+
+        async def receive() -> Message:
+            return {"type": "http.request", "body": msgspec.json.encode(body) if body else b""}
+
+        async def send(message: Message) -> None:
+            messages.append(message)
+
+        await self._application({**self._scope, **target, "method": method, "headers": self._headers}, receive, send)
+        start, content = messages
+        document = msgspec.json.decode(content["body"] or b"null")
+        if start["status"] >= 400:
+            raise Refusal(start["status"], next(iter(document.values()))["message"])
+        return document, dict(start["headers"])

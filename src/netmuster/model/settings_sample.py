@@ -1,0 +1,34 @@
+"""A settings file that lists every key with its meaning and its default, written from the code."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from pydantic.fields import FieldInfo
+
+from netmuster.model.sections import Section
+
+_TITLES = {"default": "DEFAULT", "midonet": "MIDONET"}
+
+
+def sample(sections: Mapping[str, list[type[Section]]]) -> str:
+    lines = ["# netmuster's settings, each at its default. One file can serve the server and the hosts."]
+    for name, schemas in sections.items():
+        lines += ["", "", f"[{_TITLES.get(name, name)}]"]
+        for schema in schemas:
+            schema.model_rebuild()
+            lines += [line for key, field in schema.model_fields.items() for line in _entry(key, field)]
+    return "\n".join(lines) + "\n"
+
+
+def _entry(key: str, field: FieldInfo) -> Iterator[str]:
+    yield ""
+    yield from textwrap.wrap(" ".join(str(field.description).split()), 100, initial_indent="# ", subsequent_indent="# ")
+    yield f"#{key} = {_spelled(field.default)}".rstrip()
+
+
+def _spelled(default: object) -> str:
+    if isinstance(default, tuple):
+        return ", ".join(default)
+    if isinstance(default, bool):
+        return str(default).lower()
+    return str(default) if isinstance(default, str | int | float) else ""

@@ -1,0 +1,84 @@
+"""GET /metrics, for Prometheus."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from netmuster.extensions.server.collection import Computed
+from netmuster.extensions.server.routes import Access, Call, Route
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.errors import NotAllowed
+from netmuster.server import timings
+from netmuster.server.failover.status import FleetStatus
+from netmuster.server.identity.tokens import Tokens
+from netmuster.server.resources.join_tokens import may_scrape
+from netmuster.server.store.tables import journal
+
+_HOST_FACTS = ("member", "alive", "in_sync", "healthy", "cordoned", "fenced")
+
+
+@dataclass
+class _Scrape(Collector):
+    metrics: Sequence[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return [*self.metrics, *timings.REGISTRY.collect()]
+
+
+def metrics_route(tokens: Tokens, status: FleetStatus) -> Route:
+    def scrape(call: Call) -> str:
+        token = call.headers.get("x-auth-token") or call.headers.get("authorization", "").rpartition(" ")[2]
+        if not may_scrape(call.tx, token) and not tokens.verify(call.tx, token).caller.is_admin:
+            raise NotAllowed("The metrics need the admin role, or a token from `netmuster token create --metrics`.")
+        with call.tx.elevated():
+            return generate_latest(_Scrape(list(_gauges(call.tx, status.read(call.tx))))).decode()
+
+    return Route("GET", "/metrics", scrape, Access.PUBLIC, "Prometheus metrics, for an admin or a metrics token")
+
+
+def _gauges(tx: Transaction, status: Row) -> Iterator[Metric]:
+    collection, (position,) = tx.registry.collections["host"], tx.find(journal)
+    assert isinstance(collection, Computed)
+    hosts = collection.everything(tx)
+    members = [host for host in hosts if host["member"]]
+    states = Counter((agent["agent_type"], _state(agent)) for host in hosts for agent in host["agents"])
+    agents = {(type, state): states[type, state] for type, _ in states for state in ("alive", "disabled", "dead")}
+    failing = Counter((name,) for host in hosts for name in host["condition"].get("failing_extensions", ()))
+    extensions = {(name,): failing[name,] for host in hosts for name in host["extensions"]}
+    facts = {(fact,): sum(host[fact] for host in members) for fact in _HOST_FACTS} | {("joined",): len(hosts)}
+    loops = {(name,): bool(loop["failure"]) for name, loop in status["loops"].items()}
+
+    yield _gauge("agents", "Agents, by type and state.", ["type", "state"], agents)
+    yield _gauge("hosts", "Hosts that have joined, and members of which each fact holds.", ["fact"], facts)
+    yield _gauge("extension_failures", "Hosts on which an extension is failing.", ["extension"], extensions)
+    yield _gauge(
+        "work",
+        "Networks, routers and pools that are placed.",
+        ["resource"],
+        {(k,): v for k, v in status["work"].items()},
+    )
+    yield _gauge("loop_failing", "1 while a background loop fails.", ["loop"], loops)
+    for name, text, value in (
+        ("ok", "1 when `netmuster status` would exit with 0.", status["ok"]),
+        ("brake", "1 while nothing may be moved.", bool(status["brake"])),
+        ("unplaced_replicas", "Replicas that wait for an agent.", status["unplaced"]),
+        ("unprotected_replicas", "Replicas that have no built standby.", status["unprotected"]),
+        ("journal_backlog", "Tasks not yet consumed.", position["last_task_id"] - position["last_consumed_id"]),
+    ):
+        yield _gauge(name, text, [], {(): value})
+
+
+def _state(agent: Row) -> str:
+    return "dead" if not agent["alive"] else "alive" if agent["admin_state_up"] else "disabled"
+
+
+def _gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"netmuster_{name}", text, labels=labels)
+    for key, value in sorted(values.items()):
+        family.add_metric(key, value)
+    return family

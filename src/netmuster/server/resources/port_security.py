@@ -1,0 +1,56 @@
+"""What a guest's port may send from: its own MAC and addresses, and any allowed address pairs."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from netmuster.extensions.server.attributes import writable
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import NULL_IS_EMPTY, AddressOrCidr, Body, MacAddress
+from netmuster.model.errors import Conflict, NotAllowed
+from netmuster.server.resources.subnet_rules import check_unique
+
+ENABLED, PAIRS = "port_security_enabled", "allowed_address_pairs"
+
+
+class AddressPair(Body):
+    ip_address: AddressOrCidr
+    mac_address: MacAddress | None = None
+
+
+def _no_groups(given: object) -> list[str]:
+    if given:
+        raise ValueError("there are no security groups")
+    return []
+
+
+ATTRIBUTES = (
+    writable(ENABLED, bool),
+    writable(PAIRS, Annotated[list[AddressPair], Field(max_length=64), NULL_IS_EMPTY], []),
+    # Clients send an empty list when they turn port security off.
+    writable("security_groups", Annotated[list[str], BeforeValidator(_no_groups)]),
+)
+
+
+def checked(tx: Transaction, network: Row, port: Row, given: Row) -> Row:
+    """The columns for a new port, or for one with these changes."""
+    usual = port.get(ENABLED, network[ENABLED] and not port["work_id"])
+    enabled, pairs = given.get(ENABLED, usual), given.get(PAIRS, port.get(PAIRS, []))
+    if ((usual and not enabled) or given.get(PAIRS)) and not tx.caller.owns(network):
+        raise NotAllowed("Only the network's own project may let a port send from other addresses.")
+    if pairs and not enabled:
+        raise Conflict("AddressPairAndPortSecurityRequired", f"{PAIRS} needs {ENABLED}. Without it, all are allowed.")
+    pairs = [
+        {"ip_address": it["ip_address"], "mac_address": it.get("mac_address") or port["mac_address"]} for it in pairs
+    ]
+    check_unique(PAIRS, pairs)
+    return {ENABLED: enabled, PAIRS: pairs}
+
+
+def sources(port: Row) -> dict[str, tuple[str, ...]] | None:
+    if port["work_id"] or not port[ENABLED]:
+        return None
+    allowed = {port["mac_address"]: tuple(ip["ip_address"] for ip in port["fixed_ips"])}
+    for pair in port[PAIRS]:
+        allowed[pair["mac_address"]] = (*allowed.get(pair["mac_address"], ()), pair["ip_address"])
+    return allowed

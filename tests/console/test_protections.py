@@ -1,0 +1,59 @@
+import re
+
+import pytest
+import requests
+import yaml
+
+
+class Visitor(requests.Session):
+    def __init__(self, cloud):
+        super().__init__()
+        self.cloud, self.url = cloud, f"{cloud.url}/console"
+
+    def csrf(self, path=""):
+        return re.search(r'name="csrf" value="(\w+)"', self.get(self.url + path).text)[1]
+
+    def log_in(self, name, **changes):
+        auth = yaml.safe_load(self.cloud.clouds_file.read_text())["clouds"][name]["auth"]
+        form = {"user": auth["username"], "password": auth["password"], "csrf": self.csrf("/login")}
+        return self.post(f"{self.url}/login", form | changes)
+
+
+@pytest.fixture
+def visitor(shared_cloud):
+    with Visitor(shared_cloud) as visitor:
+        yield visitor
+
+
+def test_a_stranger_is_sent_to_the_login(visitor):
+    reply = visitor.get(f"{visitor.url}/map")
+
+    assert reply.url.endswith("/console/login")
+    assert "default-src 'none'" in reply.headers["content-security-policy"]
+    assert visitor.log_in("netmuster", password="wrong").status_code == 401
+    assert visitor.log_in("netmuster", csrf="forged").status_code == 403
+
+
+def test_an_action_needs_the_form_s_token(visitor, shared_cloud):
+    host = shared_cloud.join("a")
+    cookie = visitor.log_in("netmuster").history[0].headers["set-cookie"].lower()
+    action = f"{visitor.url}/hosts/{host.id}/cordon"
+
+    assert "httponly" in cookie
+    assert "samesite=strict" in cookie
+    assert visitor.post(action, {"cordoned": "True"}).status_code == 403
+    assert not shared_cloud.admin.get(f"/hosts/{host.id}")["cordoned"]
+    assert "Uncordon" in visitor.post(action, {"cordoned": "True", "csrf": visitor.csrf()}).text
+    assert visitor.post(f"{visitor.url}/logout", {"csrf": visitor.csrf()}).url.endswith("/login")
+    assert visitor.get(visitor.url).url.endswith("/login")
+
+
+def test_a_member_sees_its_project_and_no_more(visitor, shared_cloud):
+    shared_cloud.member.create("networks", name="ours")
+    shared_cloud.admin.create("networks", name="theirs")
+
+    text = visitor.log_in("netmuster-demo").text
+
+    assert ("ours" in text, "theirs" in text) == (True, False)
+    assert [visitor.get(visitor.url + path).status_code for path in ("/map", "/work", "/events")] == [403] * 3
+    assert visitor.post(f"{visitor.url}/rebalance", {"csrf": visitor.csrf()}).status_code == 403
