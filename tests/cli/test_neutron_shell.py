@@ -61,3 +61,16 @@ def test_load_balancers(cloud, neutron):
     for command in (f"lb-healthmonitor-delete {monitor['id']}", "lb-vip-delete front", "lb-pool-delete web"):
         neutron(command)
     assert [cloud.admin.get(f"/lb/{each}") for each in ("pools", "vips", "members", "health_monitors")] == [[]] * 4
+
+
+def test_memberships(cloud, neutron):
+    a, b, c = (cloud.join(name, admit=False) for name in "abc")
+
+    made = neutron(f"agent-membership-create -a {a.id} --ip-address 10.0.0.2 -f json")
+    neutron(f"agent-membership-create --agent-id {b.id} --ip-address 10.0.0.3")
+    neutron(f"agent-membership-create --agent-id {c.id} --ip-address 10.0.0.1")
+    listed = neutron("agent-membership-list -P 1 --sort-key ip_address --sort-dir desc -f json")
+    neutron(f"agent-membership-delete {made['id']}")
+
+    assert [each["agent_id"] for each in listed] == [b.id, a.id, c.id]
+    assert {each["agent_id"] for each in cloud.admin.get("/agent_memberships")} == {b.id, c.id}

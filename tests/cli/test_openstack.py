@@ -73,3 +73,15 @@ def test_network_qos(cloud):
     assert [rule["Max Kbps"] for rule in openstack(cloud, "network qos rule list gold -f json")] == [9000]
     assert len(openstack(cloud, "network qos rule type list --all-supported -f json")) == 3
     assert cloud.admin.get(f"/ports/{port['id']}")["qos_policy_id"]
+
+
+def test_memberships(cloud):
+    host = cloud.join("a", admit=False)
+    create = f"network agent membership create --agent-id {host.id} --ip-address 10.0.0.2 -f json"
+
+    made = openstack(cloud, create)
+    assert "already a member" in openstack(cloud, create.removesuffix(" -f json"), succeeds=False)
+    assert openstack(cloud, f"network agent membership show {made['id']} -f json") == made
+    assert [each["Agent ID"] for each in openstack(cloud, "network agent membership list -f json")] == [host.id]
+    openstack(cloud, f"network agent membership delete {made['id']}")
+    assert cloud.admin.get("/agent_memberships") == []

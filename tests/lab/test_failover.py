@@ -187,3 +187,29 @@ def test_a_drain_keeps_translated_connections_and_leaves_nothing(site):
         assert site.namespaces("host1") == []
 
     assert (by_snat, by_floating_ip) == ({"held": 40, "answered": 40}, {"held": 20, "answered": 20})
+
+
+def test_a_whole_zone_fails_over_with_no_slow_path(start_site):
+    site = start_site("[DEFAULT]\nsilent_host_time = 3600\n", hosts=6, zones=2)
+    public, zone = site.public_network(), ("host1", "host3", "host5")
+    routers = [site.router(gateway=public, on="host1") for _ in zone]
+    for router, host in zip(routers, zone, strict=True):
+        site.relocate("move", host, resource_id=router["id"])
+    site.await_calm()
+    assert {site.standby(router) for router in routers}.isdisjoint(zone)
+
+    for host in zone:
+        site.fault(host, "power-off")
+
+    wait_for(lambda: {site.where(router) for router in routers}.isdisjoint(zone), "the routers to leave the zone")
+    assert site.api.list("events", kind="recovery") == []
+
+
+def test_a_host_that_is_retired_while_its_agent_is_down_is_silenced(site):
+    edge = Edge(site)
+    site.fault("host1", "kill")
+
+    site.api.delete("hosts", site.host("host1")["id"])
+
+    edge.await_takeover()
+    edge.await_one_owner()

@@ -86,3 +86,15 @@ def test_ports_bound_at_once_while_a_peer_restarts_all_get_their_entries(start_s
     entries = site.out("host1", "bridge", "fdb", "show", "dev", f"vxlan-{network['provider:segmentation_id']}")
     remote = {line.split()[0] for line in entries.splitlines() if "dst 198.19.0.12" in line}
     assert remote == {"00:00:00:00:00:00", *(port["mac_address"] for port in ports[1:])}
+
+
+def test_a_drain_that_cannot_copy_connections_waits_and_says_why(site):
+    router = site.router(site.network(enable_dhcp=False), on="host1")
+    stand_in(site, "host1", "conntrack", "echo out of order >&2; exit 1")
+
+    id = site.api.create("relocations", kind="drain", host_id=site.host("host1")["id"])["id"]
+
+    reason = wait_for(lambda: site.api.show("relocations", id)["status_description"], "the reason")
+    assert "host1 has yet to copy the connections" in reason
+    assert "out of order" in reason
+    assert site.where(router) == "host1"

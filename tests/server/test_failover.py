@@ -7,6 +7,7 @@ import pytest
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Port, Release
 from netmuster.server import events
+from netmuster.server.failover import claims
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports
 
@@ -62,7 +63,7 @@ def test_two_witnesses_move_work_and_nothing_moves_back(cloud):
     assert [port.claims for port in c.wanted(Port).values()] == [(old.token,)]
     assert cloud.admin.get(f"/routers/{router['id']}")["status"] == "ACTIVE"
     assert "from a to c, as it was the standby, and a had failed: it stopped answering" in cloud.events("move")[0]
-    b.loses(), c.loses(), a.start()
+    b.loses(hears=[a]), c.loses(hears=[a]), a.start()
     cloud.await_calm()
     wait_for(lambda: not a.wanted(Release), "the confirmation")
     assert [port.claims for port in c.wanted(Port).values()] == [()]
@@ -80,8 +81,10 @@ def test_a_dead_agent_keeps_its_work_until_the_slow_path_and_a_claim_ends_with_r
     cloud.start(default=IMPATIENT)
     await_seats(cloud, router, {"c": "b"})
     cloud.admin.delete("hosts", a.id)
-
-    assert [port["tenure"].get("claims") for port in cloud.rows(ports)] == [None]
+    for seconds, count in ((0, 1), (61, 0)):
+        cloud.advance(seconds)
+        cloud.call(cloud.server.database.write(claims.drop_retired))
+        assert [len(port["tenure"].get("claims", ())) for port in cloud.rows(ports)] == [count]
 
 
 def test_failover_can_be_switched_off_and_a_fence_still_moves(cloud):
@@ -126,7 +129,7 @@ def test_a_host_that_comes_back_midway_keeps_the_rest(cloud, monkeypatch):
     def answer_again_after_one_batch(scheduler, tx, ids, is_urgent=False):
         review(scheduler, tx, ids, is_urgent)
         if is_urgent and ids:
-            tx.execute(nsdb_hosts.update().values(hearing={}))
+            tx.execute(nsdb_hosts.update().values(hearing={"heard": [a.id]}))
 
     monkeypatch.setattr(Scheduler, "review", answer_again_after_one_batch)
     b.loses(a, hears=[c]), c.loses(a, hears=[b])

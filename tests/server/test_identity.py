@@ -9,7 +9,7 @@ from tests.support.http import Caller, log_in, login_body
 TOKENS = "/v3/auth/tokens"
 PUBLIC = {"GET /", "GET /healthz", "GET /readyz", "GET /v3", f"POST {TOKENS}", "GET /ca.pem", "GET /openapi"}
 FOR_ADMINISTRATORS = (
-    r"\w+ /v2.0/(agent_memberships|events|explanations|hosts|relocation|status|join_tokens"
+    r"\w+ /v2.0/(agent_memberships|events|explanations|hosts|relocation|status|join_tokens|placements|tasks|tunnels"
     r"|agents/\{\w+\}/|.*-agents?$)|(POST|PUT) /v2.0/agents"
     r"|(POST|PUT|PATCH|DELETE) /v3/(projects|users)|GET /v3/(projects|users|role_assignments)$"
     r"|GET /metrics|GET /v3/.*/users/.*/roles|GET /v2.0/qos/rule-types/"

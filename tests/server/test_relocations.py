@@ -30,6 +30,7 @@ def test_a_drain_moves_every_kind_of_work_and_the_standbys(cloud):
 
     assert (done["moved"], done["remaining"], cloud.loads()[0], a.wanted(Port)) == (4, 0, 0, {})
     assert all("its host was drained" in message for message in cloud.events("move"))
+    assert len(cloud.admin.get("/events?kind=move&host=a")) == 4
 
 
 def test_a_drain_waits_for_room_and_says_why(cloud):

@@ -20,6 +20,7 @@ class Checker:
         self._could_ping, self._stopped_answering = set(), set()
         self._first_seen = {}  # By token, which orders a port's owners.
         self._shared_since = {}
+        self._orphaned_since = {}
 
     def look(self):
         world = self.world
@@ -27,12 +28,13 @@ class Checker:
         for pair in permutations(world.hosts, 2):
             if world.can_ping(*pair):
                 self._could_ping.add(pair)
-            elif pair in self._could_ping:
+            elif any(target == pair[1] for _, target in self._could_ping):
                 self._stopped_answering.add(pair)
         for port, source, target, is_planned in world.moves:
             self.moves += 1
             self._check_move(port, source, target, is_planned)
         self._check_one_owner()
+        self._check_speed()
 
     def look_at_the_end(self):
         """Where most hosts are untouched by any fault, all work must be served by a host that has power."""
@@ -85,6 +87,21 @@ class Checker:
     def _excuse_reboot(self, port, target):
         if not any(pair[1] == target for pair in self._stopped_answering) and target not in self.world.deaf:
             raise Violation(f"moved to a host that was not prepared: {port} went to {target}")
+
+    def _check_speed(self):
+        """Power cuts alone, that leave most hosts and somewhere to go, must be made good in about a second."""
+        world, orphans = self.world, {}
+        sound = [name for name, host in world.hosts.items() if host.agent == "running" and world.is_linked(host)]
+        is_plain = all(name in sound or not host.is_on for name, host in world.hosts.items()) and not (
+            world.cuts or world.deaf
+        )
+        is_plain = is_plain and not world.brake and not any(it.cordoned or it.fenced for it in world.records.values())
+        for seats in world.seats.values() if is_plain and 2 * len(sound) > len(world.hosts) else ():
+            for seat in (it for it in seats if not world.hosts[it.owner].is_on and len(sound) >= len(seats)):
+                orphans[seat.id, seat.owner] = since = self._orphaned_since.get((seat.id, seat.owner), world.now)
+                if world.now - since > 1.5 and world.started_at == 0:
+                    raise Violation(f"slow: {seat.id} is still on {seat.owner}")
+        self._orphaned_since = orphans
 
     def _check_one_owner(self):
         world, shared = self.world, {}

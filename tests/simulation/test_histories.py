@@ -36,10 +36,6 @@ def _fields(situation):
     return {name: getattr(situation, name) for name in situation.__slots__}
 
 
-def _count_strangers(listener, host_ids):
-    listener._peers = {id: listener._peers.get(id) or hearing._Peer(has_answered=True) for id in host_ids}
-
-
 def _count_under_the_brake(count, judge, members, now, brake):
     count(judge, members, now, None)
 
@@ -55,8 +51,12 @@ WITHOUT = {
     "the brake on drains": ("under the brake", altered(is_braked=False)),
     "a second witness": ("needlessly", (verdicts, "_are_enough", lambda witnesses, *_: bool(witnesses))),
     "discarding late rounds": ("needlessly", (hearing, "is_on_time", lambda took: True)),
-    "having answered before": ("needlessly", (hearing.Listener, "watch", _count_strangers)),
+    "having answered before": (
+        "needlessly",
+        wrap(verdicts, "_unreachable", lambda find, live, _, earlier: find(live, set(live), earlier)),
+    ),
     "a fresh count after the brake": ("needlessly", wrap(verdicts.Judge, "_count_silence", _count_under_the_brake)),
+    "the fast path": ("slow", (verdicts, "_unreachable", lambda *_: set())),
     "the slow path": ("unplaced", (verdicts.Judge, "_count_silence", lambda *_: None)),
     "preparing the target": (
         "not prepared",

@@ -73,7 +73,7 @@ class World:
         self.start_server()
 
     def start_server(self):
-        self.server, self._is_due = "running", True
+        self.server, self._is_due, self.started_at = "running", True, self.now
         self._judge, self._presence = verdicts.Judge(PATIENCE_SECONDS), Presence(DOWN_SECONDS)
         self._presence.expect({name: it.connection for name, it in self.records.items() if it.alive}, self.now)
         for host in self.hosts.values():
@@ -163,7 +163,10 @@ class World:
             self.hosts[name].connection = None
             self._presence.forget(name, connection)
         if self._is_due or self._judge.is_counting:
-            members = [verdicts.Standing(id, id, it.alive, it.fenced, it.hearing) for id, it in self.records.items()]
+            members = [
+                verdicts.Standing(id, id, it.alive, it.fenced, it.hearing, (), self.hosts[id].zone)
+                for id, it in self.records.items()
+            ]
             ruling = self._judge.rule(members, self._presence.awaited, self.now)
             is_news = self._is_due or any(it.verdict != ruling.verdicts[id] for id, it in self.records.items())
             self._is_due, self.brake = False, ruling.brake

@@ -34,7 +34,8 @@ _CHAINS = """
         udp sport 547 counter drop
         icmpv6 type { nd-router-advert, nd-redirect } counter drop
         icmpv6 type nd-neighbor-advert iifname . @th,64,128 != @advertised counter drop
-        ip6 saddr :: icmpv6 type { nd-neighbor-solicit, nd-router-solicit, mld-listener-report, mld2-listener-report } return
+        ip6 saddr :: icmpv6 type { nd-neighbor-solicit, nd-router-solicit } return
+        ip6 saddr :: icmpv6 type { mld-listener-report, mld2-listener-report } return
         iifname . ether saddr . ip6 saddr @ipv6 return
         counter drop
     }"""

@@ -91,7 +91,9 @@ def fence(
     """Declare a host off, until it next connects. Its work moves at once, even under the brake."""
     client = api()
     host = client.update("hosts", client.find("hosts", name)["id"], fenced=not undo)
-    _report(format, host, f"{host['name']} is {'no longer fenced' if undo else 'fenced, and its work is moving'}.")
+    left = sum(agent["load"] for agent in host["agents"])
+    outcome = f"Replicas with nowhere to go yet: {left}." if left else "It holds no work now."
+    _report(format, host, f"{host['name']} is no longer fenced." if undo else f"{host['name']} is fenced. {outcome}")
 
 
 @app.command()

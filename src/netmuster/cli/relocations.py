@@ -31,10 +31,20 @@ def drain(
 
 
 def rebalance(
-    dry_run: DryRun = False, at_once: AtOnce = 10, no_wait: NoWait = False, format: FormatOption = Format.TABLE
+    dry_run: DryRun = False,
+    at_once: AtOnce = 10,
+    no_wait: NoWait = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Stop the one that is under way.")] = False,
+    format: FormatOption = Format.TABLE,
 ) -> None:
     """Even out load with the fewest moves, keeping connections open."""
-    _relocate(api(), {"kind": "rebalance"}, dry_run, at_once, no_wait, format)
+    client = api()
+    if not stop:
+        _relocate(client, {"kind": "rebalance"}, dry_run, at_once, no_wait, format)
+        return
+    for each in client.list("relocations", kind="rebalance", status=["RUNNING", "WAITING"]):
+        client.delete("relocations", each["id"])
+    print("No rebalance is under way now.")
 
 
 def move(

@@ -42,11 +42,17 @@ def events(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """List what has happened to the fleet, and why."""
-    client, filters = api(), {key: value for key, value in (("host", host), ("kind", kind)) if value}
+    client = api()
+    if host and not client.list("events", host=host, limit=1):  # A retired host has events, and no longer an id.
+        host = client.find("hosts", host)["name"]
+    filters = {key: value for key, value in (("host", host), ("kind", kind)) if value}
     found = client.list("events", sort_key="id", sort_dir="desc", limit=limit, **filters)[::-1]
     if format is Format.JSON and not follow:
         print_json(found)
         return
+
+    if not found and not follow:
+        print("There are no such events.")
 
     import json
     import sys

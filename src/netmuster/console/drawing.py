@@ -28,7 +28,7 @@ def choose(members: Sequence[Json], placements: Sequence[Json], around: str) -> 
 
 def draw(hosts: Sequence[Json], placements: Sequence[Json], tunnels: Sequence[Json]) -> Json:
     across, down = (300, 150) if len(hosts) <= 4 else (400, 200) if len(hosts) <= 8 else (520, 300)
-    nodes = {}
+    nodes: dict[str, Json] = {}
     for number, host in enumerate(hosts):
         angle = 2 * math.pi * (number + 0.5 * (len(hosts) % 2 == 0)) / len(hosts)
         held = [each for each in placements if each["host_id"] == host["id"]]

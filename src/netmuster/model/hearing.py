@@ -42,7 +42,7 @@ class Listener:
         return Hearing(
             heard=tuple(id for id, it in peers if it.has_answered and it.misses < MISSES),
             lost=tuple(id for id, it in peers if it.has_answered and it.misses >= MISSES),
-            never_heard=tuple(id for id, it in peers if not it.has_answered and it.misses >= 10 * MISSES),
+            never_heard=tuple(id for id, it in peers if not it.has_answered and it.misses >= MISSES),
             narrow=tuple(id for id, it in peers if it.large_misses >= MISSES and it.misses < MISSES),
         )
 

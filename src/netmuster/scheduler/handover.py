@@ -37,7 +37,7 @@ def advance(step: Step, it: Situation) -> Step:
     if step >= Step.PACK_REST:
         return Step.DONE if is_overdue or (step == Step.PACK_REST and not it.source_is_alive) else step
     if not it.is_as_planned or is_overdue:
-        return Step.READY if it.is_as_planned and step == Step.PACK else Step.ABANDONED
+        return Step.ABANDONED
     if step == Step.PREPARE and it.standby_is_built:
         return Step.PACK
     if step == Step.PACK and not it.source_is_alive:

@@ -17,6 +17,7 @@ class Seat:
     standby: str | None = None
     reason: str = ""  # Why its owner was chosen.
     is_moving: bool = False  # A planned move is using the standby's place.
+    is_standby_broken: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ def seat_owners(seats: Sequence[Seat], demand: Demand, fleet: Sequence[Candidate
         return [Seat(None, each.agent.id, None, each.reason) for each in choices]
 
     for seat, why in leaving.items():
-        standby = agents.get(seat.standby or "")
+        standby = None if seat.is_standby_broken else agents.get(seat.standby or "")
         if standby and not refusals(standby, needs) and all(standby.id != each.owner for each in result):
             heirs = [Seat(None, standby.id, None, "it was the standby")]
         else:
@@ -70,8 +71,14 @@ def seat_standbys(
     kept = [seat if _may_stay(seat, needs, agents) else replace(seat, standby=None) for seat in seats]
     taken = {*barred, *(id for seat in kept for id in (seat.owner, seat.standby))}
     for n, seat in enumerate(kept):
-        if seat.standby is None and (options := eligible([it for it in agents.values() if it.id not in taken], needs)):
-            zone, backed = agents[seat.owner].zone, backing(seat.owner)
+        zone = agents[seat.owner].zone
+        options = (
+            [] if seat.standby and (seat.is_moving or agents[seat.standby].zone != zone) else list(agents.values())
+        )
+        # A standby in the owner's zone, as a move may leave, gives way only to one in another.
+        options = [it for it in options if it.id not in taken and not (seat.standby and it.zone == zone)]
+        if options := eligible(options, needs):
+            backed = backing(seat.owner)
             chosen = min(options, key=lambda it: (it.zone == zone, it.load + backed.get(it.id, 0), it.host))
             kept[n] = replace(seat, standby=chosen.id)
             taken.add(chosen.id)

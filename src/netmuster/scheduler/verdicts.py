@@ -10,6 +10,7 @@ from netmuster.model.link import Hearing
 WITNESSES = 2
 FENCED = "an administrator fenced it"
 _LONGEST_TICK = 2.0
+_NEIGHBOURS = 16  # How far round the ring a watcher may be, which bounds how many one host probes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,7 @@ class Standing:
     fenced: bool = False
     hearing: Hearing = field(default_factory=Hearing)
     dead_uplinks: tuple[str, ...] = ()
+    zone: str = ""
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
@@ -42,6 +44,7 @@ class Judge:
         self._judged_at: float | None = None
         self._silent_for: dict[str, float] = {}
         self._unreachable: Collection[str] = ()
+        self._has_answered: set[str] = set()
 
     @property
     def is_counting(self) -> bool:
@@ -51,7 +54,9 @@ class Judge:
     def rule(self, members: Sequence[Standing], awaited: int, now: float) -> Ruling:
         """`awaited` hosts were alive when the server last stopped, and have yet to reconnect."""
         live = {each.id: each for each in members if each.alive}
-        self._unreachable = unreachable = _unreachable(live, self._unreachable)
+        self._has_answered.update(id for each in members for id in (*each.hearing.heard, *each.hearing.lost))
+        self._has_answered &= {each.id for each in members}
+        self._unreachable = unreachable = _unreachable(live, self._has_answered, self._unreachable)
         brake = _brake(members, unreachable, awaited)
         self._count_silence(members, now, brake)
         degradations = _degradations(live)
@@ -91,11 +96,19 @@ def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: i
     return None
 
 
-def _unreachable(live: Mapping[str, Standing], earlier: Collection[str]) -> set[str]:
-    """Hosts that are cut off from each other accuse each other. The first verdict voids that host's word."""
-    accused = _testimony(live, lambda it: it.lost, lambda it: it.heard or sum(id in live for id in it.lost) < 2)
-    found: set[str] = set()
-    for id in sorted(accused, key=lambda id: (id not in earlier, id in live, -len(accused[id]), id)):
+def _unreachable(live: Mapping[str, Standing], has_answered: set[str], earlier: Collection[str]) -> set[str]:
+    """Hosts that are cut off from each other accuse each other. The first verdict voids that host's word.
+
+    A witness that hears nobody is more likely the one at fault. A verdict stands until someone hears the host again.
+    """
+    accused = _testimony(
+        live, lambda it: (*it.lost, *it.never_heard), lambda it: it.heard or sum(id in live for id in it.lost) == 1
+    )
+    judges = [each for each in live.values() if each.id not in earlier]
+    found = has_answered.intersection(earlier).difference(*(each.hearing.heard for each in judges)) if judges else set()
+    for id in sorted(
+        has_answered & accused.keys(), key=lambda id: (id not in earlier, id in live, -len(accused[id]), id)
+    ):
         if _are_enough(accused[id] - found, id, live):
             found.add(id)
     return found
@@ -129,13 +142,18 @@ def _are_enough(witnesses: Collection[str], id: str, live: Collection[str]) -> b
 
 
 def watch_lists(members: Sequence[Standing]) -> dict[str, list[str]]:
-    """By live host, whom it probes. Each member is watched by the next live ones in a ring."""
+    """By live host, whom it probes. Each member has three watchers, from among the live hosts after it in a ring.
+
+    Two are in other zones, to witness the loss of its whole zone. One is in its own, and so still hears someone then.
+    """
     ring = sorted(members, key=lambda each: each.id)
-    live = [each.id for each in ring if each.alive]
-    lists: dict[str, list[str]] = {id: [] for id in live}
+    live = [each for each in ring if each.alive]
+    lists: dict[str, list[str]] = {each.id: [] for each in live}
     passed = 0
     for member in ring:
         passed += member.alive
-        for step in range(min(WITNESSES, len(live) - member.alive)):
-            lists[live[(passed + step) % len(live)]].append(member.id)
+        after = [live[(passed + step) % len(live)] for step in range(min(_NEIGHBOURS, len(live) - member.alive))]
+        far, near = ([it.id for it in after if (it.zone == member.zone) is alike] for alike in (False, True))
+        for id in [*far[:WITNESSES], *near, *far[WITNESSES:]][: WITNESSES + 1]:
+            lists[id].append(member.id)
     return lists

@@ -13,7 +13,7 @@ from netmuster.server.cluster.inbox import Inbox
 from netmuster.server.cluster.links import Links
 from netmuster.server.cluster.liveness import SWEEP_SECONDS, Liveness
 from netmuster.server.cluster.presence import Presence
-from netmuster.server.failover import relocations
+from netmuster.server.failover import claims, relocations
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
 from netmuster.server.failover.status import FleetStatus
@@ -64,3 +64,4 @@ class ControlPlane:
 def _prune(tx: Transaction) -> None:
     events.prune(tx)
     relocations.prune(tx)
+    claims.drop_retired(tx)

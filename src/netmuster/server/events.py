@@ -1,7 +1,6 @@
 """What has happened to the fleet, and why."""
 
 import logging
-import time
 from typing import ClassVar
 
 from sqlalchemy import func, select
@@ -9,8 +8,8 @@ from sqlalchemy import func, select
 from netmuster.extensions.server.attributes import Attribute
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.routes import Access
-from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.server.store.tables import events, nsdb_hosts
+from netmuster.extensions.server.transaction import Row, Transaction, timestamp
+from netmuster.server.store.tables import events, fleet_state, nsdb_hosts
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +24,17 @@ class Events(Resource):
     read_access = Access.ADMIN
     attributes = (
         *(Attribute(name) for name in ("id", "created_at", "kind", "message")),
-        *(Attribute(name, str | None) for name in ("host", "resource_id", "actor")),
+        *(Attribute(name, str | None) for name in ("host", "from_host", "resource_id", "actor")),
     )
-    filters: ClassVar[dict[str, Filter]] = {"after": lambda ids: events.c.id > max(ids)}
+    filters: ClassVar[dict[str, Filter]] = {
+        "after": lambda ids: events.c.id > ids[-1].zfill(12),
+        "host": lambda names: events.c.host.in_(names) | events.c.from_host.in_(names),
+    }
 
 
-def record(tx: Transaction, kind: str, message: str, host: str | None = None, resource_id: str | None = None) -> None:
+def record(tx: Transaction, kind: str, message: str, host: str | None = None, **about: str | None) -> None:
     id = _id(int(tx.execute(_LAST).scalar() or 0) + 1)  # Not a time, which could step back past a follower.
-    about = {"host": host, "resource_id": resource_id, "actor": tx.actor or None}
+    about |= {"host": host, "actor": tx.actor or None}
     tx.insert(events, {"id": id, "kind": kind, "message": message} | about)
     log.info("%s: %r", kind, message)
 
@@ -42,14 +44,19 @@ def record_move(tx: Transaction, resource: str, row: Row, source: str | None, ta
     old, new = (tx.get(nsdb_hosts, id)["name"] if id else None for id in (source, target))
     journey = f"moved from {old} to {new}" if old and new else f"left {old}" if old else f"went to {new}"
     record(
-        tx, "move", f"{resource.capitalize()} {row['name'] or row['id']} {journey}, as {why}.", new or old, row["id"]
+        tx,
+        "move",
+        f"{resource.capitalize()} {row['name'] or row['id']} {journey}, as {why}.",
+        new or old,
+        from_host=old,
+        resource_id=row["id"],
     )
 
 
 def prune(tx: Transaction) -> None:
     """The newest stays, as the next id follows from it."""
     last, oldest = int(tx.execute(_LAST).scalar() or 0), tx.now - tx.settings.default.event_retention_days * 86400
-    is_old = events.c.created_at < time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(oldest, 0)))
+    is_old = events.c.created_at < timestamp(oldest)
     tx.execute(events.delete().where(events.c.id < _id(last), is_old | (events.c.id <= _id(max(last - _MOST, 0)))))
 
 
@@ -65,7 +72,9 @@ def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if after["fenced"] and not before["fenced"]:
         record(tx, "fence", f"{name} was fenced.", name)
     for kind, begins, ends in (("failure", "has failed", "has recovered"), ("degradation", "is degraded", "is sound")):
-        if bool(cause := after["verdict"].get(kind)) != bool(before["verdict"].get(kind)):
+        cause, earlier = after["verdict"].get(kind), before["verdict"].get(kind)
+        # The brake sets verdicts aside, which is no news of the host.
+        if bool(cause) != bool(earlier) and (cause or not any(state["brake"] for state in tx.find(fleet_state))):
             record(tx, kind if cause else "recovery", f"{name} {f'{begins}: {cause}' if cause else ends}.", name)
 
 

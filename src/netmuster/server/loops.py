@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from netmuster.extensions.server.transaction import timestamp
+
 log = logging.getLogger(__name__)
 
 
@@ -17,7 +19,7 @@ class Health:
 
     @property
     def last_good_run(self) -> str | None:
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.last_good_at)) if self.last_good_at else None
+        return timestamp(self.last_good_at) if self.last_good_at else None
 
 
 class Loops:

@@ -46,6 +46,10 @@ class Task:
     row: Row
 
 
+def timestamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(seconds, 0)))
+
+
 class Transaction:
     """A table is journalled when it names its task type: `Table(..., info={"task": "network"})`."""
 
@@ -61,7 +65,7 @@ class Transaction:
 
     @property
     def timestamp(self) -> str:
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.now))
+        return timestamp(self.now)
 
     @contextmanager
     def elevated(self) -> Iterator[None]:

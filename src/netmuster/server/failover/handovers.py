@@ -20,6 +20,7 @@ from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.seating import is_standby_built
 from netmuster.server.store.tables import bindings, handovers, nsdb_hosts, workloads
 
+_HOLDUP_SECONDS = 3
 _LULL_SECONDS = 0.15  # For the hosts to finish with the last step, so that the switch finds them idle.
 _TASKS: dict[int, tuple[str, Literal["pack", "pack the rest", "unpack"]]] = {
     Step.PACK: ("source_id", "pack"),
@@ -68,9 +69,9 @@ class Handovers(Resource):
 
         self._scheduler.edit(tx, binding["resource_id"], lambda seats: list(map(prepare, seats)), fleet)
 
-    def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> int:
-        """Takes each move as far as it can go now. Returns how many have switched."""
-        fleet, switched = Fleet(tx), 0
+    def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> list[Step]:
+        """Takes each move as far as it can go now. Returns the steps that were begun."""
+        fleet, begun = Fleet(tx), []
         is_ready = all(row["step"] >= Step.READY and abs(tx.now - row["since"]) > _LULL_SECONDS for row in wave)
         for row in wave:
             binding, source = tx.first(bindings, id=row["binding_id"]), tx.first(nsdb_hosts, id=row["source_id"])
@@ -83,14 +84,23 @@ class Handovers(Resource):
                 waited=abs(tx.now - row["since"]),
             )
             step = advance(Step(row["step"]), situation)
+            begun += [step] * (step != row["step"])
             if step >= Step.DONE:
                 self.end(tx, row)
             elif step != row["step"]:
                 _go_to(tx, row, step)
                 if step == Step.PACK_REST:
-                    self._switch(tx, row, reason, fleet)
-                    switched += 1
-        return switched
+                    caveat = "" if situation.source_is_alive else ", with no agent there to hand its connections over"
+                    self._switch(tx, row, reason + caveat, fleet)
+        return begun
+
+    def holdup(self, tx: Transaction, wave: list[Row]) -> str | None:
+        for row in (each for each in wave if tx.now - each["since"] > _HOLDUP_SECONDS and each["step"] != Step.READY):
+            end, task = _TASKS.get(row["step"], ("target_id", ""))
+            for host in tx.find(nsdb_hosts, id=row[end]):
+                work = "copy the connections of" if task else "build"
+                return " ".join([f"{host['name']} has yet to {work} {row['resource_id']}.", *host["problems"][:1]])
+        return None
 
     def end(self, tx: Transaction, row: Row) -> None:
         tx.delete(handovers, row)

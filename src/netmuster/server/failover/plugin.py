@@ -2,7 +2,6 @@
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.server import events
-from netmuster.server.failover import claims
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.failover.status import FleetStatus
@@ -24,7 +23,6 @@ def failover_plugin(
         watchers=(
             ("agents", events.follow_agent),
             ("nsdb_hosts", events.follow_host),
-            ("nsdb_hosts", claims.follow_host),
             ("nsdb_hosts", supervisor.follow),
             ("tunnel_zone_hosts", events.follow_membership),
             ("tunnel_zone_hosts", supervisor.follow),

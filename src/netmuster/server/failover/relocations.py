@@ -9,9 +9,10 @@ from pydantic import Field
 from netmuster.extensions.server.attributes import REQUIRED, Attribute, fixed
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Uuid
 from netmuster.model.errors import Conflict, InvalidInput
+from netmuster.scheduler.handover import Step
 from netmuster.scheduler.moves import Move
 from netmuster.server import events
 from netmuster.server.failover.handovers import Handovers
@@ -19,7 +20,7 @@ from netmuster.server.failover.planning import describe, plan
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import agents, bindings, fleet_state, handovers, relocations, workloads
+from netmuster.server.store.tables import agents, bindings, fleet_state, handovers, nsdb_hosts, relocations, workloads
 
 Kind = Literal["drain", "rebalance", "move"]
 
@@ -79,16 +80,18 @@ class Relocations(Resource):
             if same.items() <= row.items():
                 return tx.update(relocations, row, {"at_once": values["at_once"]})
         host = tx.load("host", values["host_id"])["name"] if values["host_id"] else None
-        events.record(
-            tx, values["kind"], f"A {values['kind']} began, with {len(moves)} to move.", host, values["resource_id"]
-        )
-        self._look_at = 0
-        return tx.insert(relocations, values | {"status": "RUNNING", "remaining": len(moves)})
+        title = {"drain": f"drain of {host}", "move": f"move of {values['resource_id']} to {host}"}
+        progress = {"title": title.get(values["kind"], values["kind"]), "status": "RUNNING", "remaining": len(moves)}
+        row, self._look_at = tx.insert(relocations, values | progress), 0
+        _tell(tx, row, f"began, with {len(moves)} to move.")
+        return row
 
     def delete(self, tx: Transaction, row: Row) -> None:
         """What has moved stays moved."""
         for handover in tx.find(handovers, relocation_id=row["id"]):
             self._handovers.end(tx, handover)
+        if row["status"] in ("RUNNING", "WAITING"):
+            _tell(tx, row, "was cancelled.")
         tx.delete(relocations, row)
 
     async def cycle(self, database: Database) -> None:
@@ -115,15 +118,19 @@ class Relocations(Resource):
         if row is None:
             return False
         if wave := tx.find(handovers, relocation_id=id):
-            moved = self._handovers.push(tx, wave, _REASONS[row["kind"]], bool(state["brake"]))
-            tx.update(relocations, row, {"moved": row["moved"] + moved, "remaining": max(row["remaining"] - moved, 0)})
-            return True
-        status, reason = self._next_wave(tx, row, state["brake"])
-        if status != row["status"] and status != "RUNNING":
-            words = " ".join(
-                filter(None, [f"The {row['kind']} is {status.lower()}, after {row['moved']} moves.", reason])
+            holdup = self._handovers.holdup(tx, wave)
+            begun = self._handovers.push(tx, wave, _REASONS[row["kind"]], bool(state["brake"]))
+            moved = begun.count(Step.PACK_REST)
+            row = tx.update(
+                relocations, row, {"moved": row["moved"] + moved, "remaining": max(row["remaining"] - moved, 0)}
             )
-            events.record(tx, row["kind"], words, None, row["resource_id"])
+            status, reason = "WAITING" if holdup else "RUNNING", holdup
+            if Step.ABANDONED in begun and row["kind"] == "move":
+                status, reason = "STOPPED", holdup or "It, or one of the two hosts, changed meanwhile."
+        else:
+            status, reason = self._next_wave(tx, row, state["brake"])
+        if status not in (row["status"], "RUNNING"):
+            _tell(tx, row, f"is {status.lower()}, with {row['moved']} moved. {reason or ''}".strip())
         tx.update(relocations, row, {"status": status, "status_description": reason})
         return status == "RUNNING"
 
@@ -161,7 +168,10 @@ class Relocations(Resource):
 
 
 def prune(tx: Transaction) -> None:
-    day_ago = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(tx.now - 86400))
-    tx.execute(
-        relocations.delete().where(relocations.c.status.in_(["DONE", "STOPPED"]), relocations.c.created_at < day_ago)
-    )
+    is_over = relocations.c.status.in_(["DONE", "STOPPED"])
+    tx.execute(relocations.delete().where(is_over, relocations.c.created_at < timestamp(tx.now - 86400)))
+
+
+def _tell(tx: Transaction, row: Row, news: str) -> None:
+    host = next((each["name"] for each in tx.find(nsdb_hosts, id=row["host_id"])), None)
+    events.record(tx, row["kind"], f"The {row['title']} {news}", host, resource_id=row["resource_id"])

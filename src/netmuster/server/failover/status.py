@@ -67,7 +67,7 @@ class FleetStatus:
         if short["room"]:
             warnings.append(f"Replicas with no standby, as no other agent is eligible: {short['room']}.")
         warnings += [
-            f"A {each['kind']} is waiting. {each['status_description']}"
+            f"The {each['title']} is waiting. {each['status_description']}"
             for each in tx.find(relocations, status="WAITING")
         ]
         return {

@@ -19,12 +19,13 @@ from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tun
 
 _BATCH = 50  # The judge rules again after each, so a host that comes back keeps the rest.
 _MEMBERS = select(
-    *nsdb_hosts.c["id", "name", "alive", "fenced", "hearing", "condition", "verdict"], tunnel_zone_hosts.c.ip_address
+    *nsdb_hosts.c["id", "name", "alive", "fenced", "hearing", "condition", "verdict", "availability_zone"],
+    tunnel_zone_hosts.c.ip_address,
 ).join(tunnel_zone_hosts)
 _OWNED = select(bindings.c.resource_id).where(bindings.c.host_id == bindparam("host"))
 _HURRY = workloads.update().where(workloads.c.id.in_(_OWNED)).values(urgent=True)
 _URGENT = select(workloads.c.id).where(workloads.c.urgent).limit(_BATCH)
-_NEWS = ("alive", "fenced", "hearing", "condition")
+_NEWS = ("alive", "fenced", "hearing", "condition", "availability_zone")
 
 
 class Supervisor:
@@ -71,7 +72,9 @@ class Supervisor:
                 tx.update(nsdb_hosts, row, {"verdict": msgspec.json.decode(msgspec.json.encode(verdict))})
                 if verdict.failure or verdict.cut_off_from:
                     tx.execute(_HURRY, host=row["id"])
-        if (ring := {row["id"]: (row["alive"], row["ip_address"]) for row in rows}) != self._ring:
+        if (
+            ring := {row["id"]: (row["alive"], row["ip_address"], row["availability_zone"]) for row in rows}
+        ) != self._ring:
             _set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
         judged_in, urgent = time.monotonic() - started, tx.execute(_URGENT).scalars().all()
         self._scheduler.review(tx, urgent, is_urgent=True)
@@ -80,7 +83,9 @@ class Supervisor:
 
 def _standing(row: Row) -> Standing:
     hearing, dead_uplinks = msgspec.convert(row["hearing"], Hearing), tuple(row["condition"].get("dead_uplinks", ()))
-    return Standing(row["id"], row["name"], row["alive"], row["fenced"], hearing, dead_uplinks)
+    return Standing(
+        row["id"], row["name"], row["alive"], row["fenced"], hearing, dead_uplinks, row["availability_zone"]
+    )
 
 
 def _set_brake(tx: Transaction, brake: str | None) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-import time
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,7 +9,7 @@ from pydantic import Field
 from netmuster.extensions.server.attributes import Attribute, fixed
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.routes import Access
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.extensions.server.values import NOT_BOOLEAN, Uuid
 from netmuster.model.errors import InvalidInput, NetmusterError
 from netmuster.model.join_token import JoinToken
@@ -85,4 +84,4 @@ def _hash(secret: str) -> str:
 
 
 def _expires_at(token: Row) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(token["expiry"]))
+    return timestamp(token["expiry"])

@@ -35,7 +35,7 @@ ATTRIBUTES = (
 def checked(tx: Transaction, network: Row, port: Row, given: Row) -> Row:
     """The columns for a new port, or for one with these changes."""
     usual = port.get(ENABLED, network[ENABLED] and not port["work_id"])
-    enabled, pairs = given.get(ENABLED, usual), given.get(PAIRS, port.get(PAIRS, []))
+    enabled, pairs = given.get(ENABLED, usual), given.get(PAIRS, port.get(PAIRS)) or []
     if ((usual and not enabled) or given.get(PAIRS)) and not tx.caller.owns(network):
         raise NotAllowed("Only the network's own project may let a port send from other addresses.")
     if pairs and not enabled:

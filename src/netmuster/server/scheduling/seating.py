@@ -29,10 +29,14 @@ class Seats:
 
     def read(self) -> list[Seat]:
         moving = {each["binding_id"] for each in self._tx.find(handovers, resource_id=self._row["id"])}
-        return [
-            Seat(it["id"], it["agent_id"], it["standby_agent_id"], it["reason"], it["id"] in moving)
-            for it in self.bindings
-        ]
+        agents = self._fleet.of(self._work.agent)
+
+        def seat(it: Row) -> Seat:
+            standby = agents.get(it["standby_agent_id"])
+            is_broken = bool(standby and standby.has_faults and not is_standby_built(self._tx, it))
+            return Seat(it["id"], it["agent_id"], it["standby_agent_id"], it["reason"], it["id"] in moving, is_broken)
+
+        return list(map(seat, self.bindings))
 
     def write(self, seats: Sequence[Seat]) -> bool:
         """Returns whether any owner has changed."""

@@ -242,6 +242,7 @@ relocations = Table(
     required("at_once", Integer),
     required("status", String(16), index=True),
     Column("status_description", Text),
+    required("title", Text),
     required("moved", Integer, default=0),
     required("remaining", Integer),
     required("created_at", String(20)),
@@ -271,6 +272,7 @@ events = Table(
     required("kind", String(32)),
     required("message", Text),
     Column("host", String(255), index=True),
+    Column("from_host", String(255), index=True),
     Column("resource_id", String(36), index=True),
     Column("actor", String(255)),
 )

@@ -16,9 +16,11 @@ def upgrade() -> None:
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("host", sa.String(length=255), nullable=True),
         sa.Column("resource_id", sa.String(length=36), nullable=True),
+        sa.Column("from_host", sa.String(length=255), nullable=True),
         sa.Column("actor", sa.String(length=255), nullable=True),
         sa.PrimaryKeyConstraint("id", name="pk_events"),
     )
+    op.create_index("ix_events_from_host", "events", ["from_host"])
     op.create_index("ix_events_host", "events", ["host"])
     op.create_index("ix_events_resource_id", "events", ["resource_id"])
     op.create_table(
@@ -37,6 +39,7 @@ def upgrade() -> None:
         sa.Column("at_once", sa.Integer(), nullable=False),
         sa.Column("status", sa.String(length=16), nullable=False),
         sa.Column("status_description", sa.Text(), nullable=True),
+        sa.Column("title", sa.Text(), nullable=False),
         sa.Column("moved", sa.Integer(), nullable=False),
         sa.Column("remaining", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.String(length=20), nullable=False),
