@@ -5,7 +5,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 DOCKER = "table ip filter { chain FORWARD { type filter hook forward priority 0; policy drop; }; }"
-FIREWALL = "table inet wall { chain in { type filter hook input priority 0; tcp sport 9696 accept; udp dport 1-9999 drop; drop; }; }"
+FIREWALL = "table inet wall { chain in { type filter hook input priority 0; tcp sport 9696 accept; drop; }; }"
 
 
 def doctor(site):

@@ -56,8 +56,9 @@ class Judge:
         live = {each.id: each for each in members if each.alive}
         self._has_answered.update(id for each in members for id in (*each.hearing.heard, *each.hearing.lost))
         self._has_answered &= {each.id for each in members}
-        self._unreachable = unreachable = _unreachable(live, self._has_answered, self._unreachable)
+        unreachable = _unreachable(live, self._has_answered, self._unreachable)
         brake = _brake(members, unreachable, awaited)
+        self._unreachable = () if brake else unreachable  # With so few witnesses left, no verdict should last.
         self._count_silence(members, now, brake)
         degradations = _degradations(live)
 
