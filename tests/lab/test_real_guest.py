@@ -1,0 +1,56 @@
+"""A qemu guest, with a kernel of its own, on a tap."""
+
+import json
+
+import pytest
+
+from netmuster.client.waiting import wait_for
+from tests.support.vm import Kernel, pack_initramfs, qemu_command
+
+pytestmark = pytest.mark.slow
+
+_INIT = """#!/bin/busybox sh
+set -e
+export PATH=/bin
+/bin/busybox --install -s /bin
+for module in {modules}; do insmod /$module; done
+ip link set dev eth0 up
+exec udhcpc -f -i eth0 -T 1 -A 1 -O mtu -s /lease
+"""
+_LEASE = """#!/bin/sh
+[ "$1" = bound ] || exit 0
+ip link set dev eth0 mtu "$mtu"
+ip address add "$ip/$mask" dev eth0
+echo "Leased $ip/$mask with MTU $mtu."
+"""
+
+
+@pytest.mark.timeout(400)
+def test_a_vm_on_a_tap_gets_its_lease_and_outlasts_an_agent_restart(start_site, tmp_path):
+    kernel, console = Kernel.fetch(), tmp_path / "console"
+    modules = kernel.module_files(["virtio_pci", "virtio_net"])
+    init = _INIT.format(modules=" ".join(path.name for path in modules))
+    qemu = qemu_command(kernel, pack_initramfs(tmp_path, init, modules, {"lease": _LEASE}), "256M")
+    site = start_site(hosts=2)
+    network = site.network()
+    site.guest("peer", "host2", network)
+    port = site.api.create("ports", name="vm", network_id=network["id"])
+    address = port["fixed_ips"][0]["ip_address"]
+
+    plugged = json.loads(site.out("host1", "netmuster", "port", "plug", "vm", "--tap", "vm0", "--format", "json"))
+    qemu += ["-netdev", f"tap,id=nic,ifname={plugged['device']},script=no,downscript=no"]
+    qemu += ["-device", f"virtio-net-pci,netdev=nic,mac={plugged['mac_address']},romfile="]
+    with console.open("w") as output, site.background("host1", *qemu, output=output) as vm:
+        wait_for(lambda: "Leased" in console.read_text() or not vm.is_running(), "the VM's lease", 180, 0.2)
+        assert f"Leased {address}/24 with MTU 1450." in console.read_text()
+        site.await_reach("peer", address, "-Mdo", "-s1422")
+
+        with site.pinging("peer", address, interval=0.05) as lost:
+            site.fault("host1", "kill")
+            site.heal("host1")
+            # A change that only the new agent can have applied.
+            site.guest("neighbour", "host1", network)
+
+        assert lost == []
+        assert site.api.show("ports", port["id"])["status"] == "ACTIVE"
+        site.await_reach("neighbour", address)
