@@ -1,0 +1,121 @@
+"""Runs the commands of docs/first-deployment.md on three machines with one NIC each, made of namespaces.
+
+Each lets in only what the page says to open. The `apt-get`, `venv` and `pip` lines are left out: /opt/netmuster is this
+Python's environment, and tests/install covers installing. `systemctl` is the stand-in beside this file.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from netmuster.client.waiting import wait_for
+from netmuster.lab import wiring
+from netmuster.lab.machines import Machine
+from tests.support.pages import PROJECT, commands_by_heading, readers_environment
+
+pytestmark = pytest.mark.slow
+
+PAGE = "docs/first-deployment.md"
+HOSTS = {"host1": "192.0.2.11", "host2": "192.0.2.12", "host3": "192.0.2.13"}
+GATEWAY, FLOATING_IP = "192.0.2.1", "192.0.2.150"
+PLACES = {"every host": list(HOSTS), "host1": ["host1"], "another machine of the LAN": ["gateway"]}
+_INSTALLING = re.compile(r"^(apt-get|python3 -m venv|\S*pip install) .*\n", re.MULTILINE)
+# What a machine writes to these folders stays in its own memory.
+_OWN_DISK = """
+for folder in /etc /opt /var/lib; do
+    layer=/run/disk$folder
+    mkdir -p $layer/upper $layer/work
+    mount -t overlay -o lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work overlay $folder
+done
+for folder in /etc/netmuster /etc/systemd/system /opt/netmuster /var/lib/netmuster; do
+    mkdir -p $folder
+    mount -t tmpfs -o mode=755 tmpfs $folder
+done
+ln -s "$0" /opt/netmuster/bin
+"""
+
+
+class Lan:
+    def __init__(self, switch, logs):
+        self.logs, self.machines, self.exports = logs, {}, {}
+        wiring.build_switch(switch)
+        for name, address in {"gateway": GATEWAY, **HOSTS}.items():
+            self.machines[name] = machine = switch.start_machine(name)
+            switch.ip(
+                f"link add name {name} master underlay up type veth peer name eth0 netns /proc/{machine.pid}/ns/net"
+            )
+            machine.ip(f"address add {address}/24 dev eth0", "link set dev eth0 up")
+            if name in HOSTS:
+                machine.ip(f"route add default via {GATEWAY}")
+                machine.run("sh", "-ec", _OWN_DISK, str(Path(sys.executable).parent))
+                machine.run("nft", "-f", "-", input=firewall(name))
+
+    def type(self, name, script, check=True):
+        """As if into one shell that stays open on that machine, in the clone."""
+        earlier = self.exports.setdefault(name, [])
+        whole = "\n".join([Path(__file__).with_name("systemctl.sh").read_text(), *earlier, "set -x", script])
+        earlier += re.findall(r"^export .*", script, re.MULTILINE)
+        done = subprocess.run(
+            self.machines[name].command("env", "-C", str(PROJECT), "bash", "-eo", "pipefail", "-c", whole),
+            env=readers_environment() | {"LOGS": str(self.logs), "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+            capture_output=True,
+            text=True,
+            timeout=150,
+        )
+        assert not check or done.returncode == 0, f"On {name}:\n{done.stdout}{done.stderr}"
+        return done.stdout
+
+    def await_calm(self):
+        calm = "All is well.\nMembers: 3; 3 alive, 3 in sync, 3 healthy."
+        wait_for(lambda: calm in self.type("host1", "netmuster status", check=False), "three healthy members", 60)
+
+
+def firewall(name):
+    rules = ["iif lo", "ct state established,related"]
+    for protocol, port, place in re.findall(
+        r"^\| (TCP|UDP|ICMP) (\w+) \| (.+?) \|", (PROJECT / PAGE).read_text(), re.M
+    ):
+        if name in PLACES[place]:
+            rules.append("icmp type echo-request" if protocol == "ICMP" else f"{protocol.lower()} dport {port}")
+    accepting = "".join(f"{rule} accept\n" for rule in rules)
+    return f"table inet site {{\nchain input {{\ntype filter hook input priority 0; policy drop;\n{accepting}}}\n}}\n"
+
+
+@pytest.fixture
+def lan(tmp_path):
+    lifeline, held = os.pipe()
+    switch = Machine.start_switch(lifeline)
+    try:
+        yield Lan(switch, tmp_path)
+    finally:
+        switch.power_off()
+        os.close(lifeline)
+        os.close(held)
+        for log in sorted(tmp_path.glob("*.log")):
+            print(f"--- {log.name}\n{log.read_text()}")
+
+
+@pytest.mark.timeout(400)
+def test_the_page_leads_to_a_guest_with_a_floating_ip(lan):
+    token = ""
+    for heading, script in commands_by_heading(PAGE).items():
+        for name in PLACES[re.match(r"\d+\. On (.+?):", heading)[1]]:
+            said = lan.type(name, _INSTALLING.sub("", script).replace("=TOKEN", f"={token}"))
+        if "token create" in script:
+            token = said.split()[-1]
+        if "enable --now netmuster-agent" in script:
+            lan.await_calm()  # As the reader is told to.
+
+    assert "3 received" in said
+    lan.await_calm()
+    assert all(lan.type(name, f"ping -c 1 -w 20 {GATEWAY}") for name in HOSTS)
+
+    # With the router away from the guest, wherever it was, the packets need the tunnels too.
+    lan.type("host1", "netmuster host drain host1")
+    lan.type("gateway", f"ping -c 3 -w 20 {FLOATING_IP}")
+    lan.type("host1", f"ip netns exec web1 ping -c 3 -w 20 {GATEWAY}")
+    assert not [log.name for log in lan.logs.glob("*.log") if "Traceback" in log.read_text()]
