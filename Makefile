@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
-TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 prometheus qemu-system-x86 cpio
+TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 postgresql prometheus qemu-system-x86 cpio
 
 .PHONY: help setup demo test conformance check lint bench pins
 

@@ -1,23 +1,46 @@
+from contextlib import closing
+
 import pytest
 
 from tests.support.cloud import Cloud
+from tests.support.postgres import Postgres
+
+ON_BOTH_DATABASES = {"server", "services", "extensions"}
 
 
-@pytest.fixture
-def cloud(tmp_path):
-    """A server of the test's own, with default settings."""
-    cloud = Cloud(tmp_path / "server")
-    try:
-        yield cloud.start()
-    finally:
-        cloud.close()
+def pytest_generate_tests(metafunc):
+    """The API and store tests run on PostgreSQL too."""
+    if "database_kind" in metafunc.fixturenames and metafunc.definition.path.parent.name in ON_BOTH_DATABASES:
+        kinds = ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)]
+        metafunc.parametrize("database_kind", kinds, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")
-def shared_cloud(tmp_path_factory):
-    """One server for a whole module, for tables of cases that do not disturb each other."""
-    cloud = Cloud(tmp_path_factory.mktemp("server"))
-    try:
+def database_kind(request):
+    return getattr(request, "param", "sqlite")
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with closing(Postgres(tmp_path_factory.mktemp("postgres") / "data")) as postgres:
+        yield postgres.start()
+
+
+@pytest.fixture(scope="module")
+def new_database(database_kind, request):
+    """Gives the URL of an empty one, or None for SQLite in the state folder."""
+    return request.getfixturevalue("postgres").new_database if database_kind == "postgresql" else lambda: None
+
+
+@pytest.fixture
+def cloud(tmp_path, new_database):
+    """A server of the test's own, with default settings."""
+    with closing(Cloud(tmp_path / "server", new_database())) as cloud:
         yield cloud.start()
-    finally:
-        cloud.close()
+
+
+@pytest.fixture(scope="module")
+def shared_cloud(tmp_path_factory, new_database):
+    """One server for a whole module, for tables of cases that do not disturb each other."""
+    with closing(Cloud(tmp_path_factory.mktemp("server"), new_database())) as cloud:
+        yield cloud.start()

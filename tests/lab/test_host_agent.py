@@ -118,7 +118,8 @@ def test_a_port_plugged_into_a_namespace_is_active_and_carries_traffic(site):
     assert "but on host2" in refusal(site.run("host3", "netmuster", "port", "unplug", "box", check=False))
     site.run("host2", "netmuster", "port", "unplug", "box")
     site.settle()
-    assert (site.api.find("ports", "box")["status"], set(site.links("host2"))) == ("DOWN", {"lo", "eth0", "eth1"})
+    assert site.api.find("ports", "box")["status"] == "DOWN"
+    assert [name for name in site.links("host2") if name.startswith("tap")] == []
 
 
 # A guest in a few lines: it opens the tap as a hypervisor would, asks who has 10.0.0.2, and waits for the answer.

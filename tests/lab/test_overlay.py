@@ -91,11 +91,11 @@ def test_no_guest_can_reach_a_host(site, kind):
     target = underlay_address("host1")
     bridge = site.links("host1")[f"brq{network['id'][:11]}"]
 
+    watch = "icmp type echo-request ip saddr != 198.19.0.0/16 counter"  # The other hosts' probes are no guests'.
+    site.run("host1", "nft", f"table ip watch {{ chain in {{ type filter hook input priority 0; {watch}; }}; }}")
+
     def echoes_received():
-        counters = [
-            line.split() for line in site.out("host1", "cat", "/proc/net/snmp").splitlines() if line.startswith("Icmp:")
-        ]
-        return int(dict(zip(*counters, strict=True))["InEchos"])
+        return int(site.out("host1", "nft", "list", "table", "ip", "watch").partition("packets ")[2].split()[0])
 
     def attack(guest):
         # The guest helps itself to a route and to the bridge's MAC, so that nothing but our rules is in the way.
@@ -119,6 +119,7 @@ def test_a_virtual_address_follows_the_guest_that_announces_it(site):
     network = site.network()
     for name, host in (("client", "host1"), ("first", "host2"), ("second", "host3")):
         site.guest(name, host, network)
+        site.allow(name, "10.0.0.200")
     site.run("first", "ip", "address", "add", "10.0.0.200/24", "dev", "eth0")
     assert site.reaches("client", "10.0.0.200")
 

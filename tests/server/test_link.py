@@ -27,7 +27,11 @@ def test_a_token_has_one_use_unless_more_are_asked_for(shared_cloud, asked):
 
     assert "already been used" in refusal(shared_cloud, "late", token=token["token"])
     assert not shared_cloud.admin.get(f"/hosts/{hosts[0].id}")["member"]
-    assert shared_cloud.admin.get(f"/join_tokens/{token['id']}") == token | {"token": None, "used": uses}
+    assert shared_cloud.admin.get(f"/join_tokens/{token['id']}") == token | {
+        "token": None,
+        "used": uses,
+        "state": "spent",
+    }
     assert JoinToken.parse(token["token"]).secret not in str(shared_cloud.rows(tables.join_tokens))
 
 

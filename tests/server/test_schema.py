@@ -6,7 +6,7 @@ from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.server.plugins import optional_plugins
 from netmuster.server.store import schema, tables
-from netmuster.server.store.database import open_sqlite
+from netmuster.server.store.engines import file_url, open_engine, parse_url
 from netmuster.services.firewall.server import tables as firewall
 from netmuster.services.lbaas.server import tables as lbaas
 from netmuster.services.qos.server import tables as qos
@@ -15,8 +15,8 @@ DECLARED = [tables.metadata, firewall.metadata, lbaas.metadata, qos.metadata]
 
 
 @pytest.fixture
-def engine(tmp_path):
-    engine = open_sqlite(tmp_path / "netmuster.db")
+def engine(tmp_path, new_database):
+    engine = open_engine(parse_url(url) if (url := new_database()) else file_url(tmp_path / "netmuster.db"))
     schema.upgrade(engine, optional_plugins(Settings()))
     yield engine
     engine.dispose()

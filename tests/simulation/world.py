@@ -75,7 +75,8 @@ class World:
     def start_server(self):
         self.server, self._is_due, self.started_at = "running", True, self.now
         self._judge, self._presence = verdicts.Judge(PATIENCE_SECONDS), Presence(DOWN_SECONDS)
-        self._presence.expect({name: it.connection for name, it in self.records.items() if it.alive}, self.now)
+        self._awaited = {name: it.connection for name, it in self.records.items() if it.alive}
+        self._presence.expect(self._awaited, self.now)
         for host in self.hosts.values():
             host.connection = None
 
@@ -120,6 +121,7 @@ class World:
                 host.connection = None
                 return
             self.change(name, alive=True, connection=host.connection, fenced=False)
+            self._awaited.pop(name, None)
             self._presence.connected(name, host.connection, self.now)
         if self.is_linked(host):
             self._presence.heard(name, self.now)
@@ -161,13 +163,14 @@ class World:
         for name, connection in self._presence.lost(self.now).items():
             self.change(name, alive=False)
             self.hosts[name].connection = None
+            self._awaited.pop(name, None)
             self._presence.forget(name, connection)
         if self._is_due or self._judge.is_counting:
             members = [
                 verdicts.Standing(id, id, it.alive, it.fenced, it.hearing, (), self.hosts[id].zone)
                 for id, it in self.records.items()
             ]
-            ruling = self._judge.rule(members, self._presence.awaited, self.now)
+            ruling = self._judge.rule(members, len(self._awaited), self.now)
             is_news = self._is_due or any(it.verdict != ruling.verdicts[id] for id, it in self.records.items())
             self._is_due, self.brake = False, ruling.brake
             self.watches |= verdicts.watch_lists(members)

@@ -21,7 +21,7 @@ from netmuster.lab.processes import free_port
 from netmuster.lab.simulated import SimulatedHost, simulated_settings
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Hearing
-from netmuster.model.settings import Settings
+from netmuster.model.settings import Database, Settings
 from netmuster.server.addresses import Addresses, Listener
 from netmuster.server.app import running
 from tests.support.http import Caller, log_in
@@ -52,7 +52,8 @@ def _environment(clouds, cloud):
 
 
 class Cloud:
-    def __init__(self, folder):
+    def __init__(self, folder, database=None):
+        self.database = database
         self.folder = folder
         self.clouds_file = folder / "clouds.yaml"
         self.url = f"http://127.0.0.1:{free_port()}"
@@ -70,12 +71,10 @@ class Cloud:
         """Settings go by section: `start(default={"dhcp_agents_per_network": 2})`. A running server is restarted."""
         self.stop()
         addresses = Addresses([Listener.bind(self.url.removeprefix("http://"))])
-        server = running(
-            settings or Settings.model_validate(sections),
-            self.folder,
-            addresses,
-            lambda: time.time() + self._clock_offset,
-        )
+        settings = settings or Settings.model_validate(sections)
+        if self.database:
+            settings = settings.model_copy(update={"database": Database(connection=self.database)})
+        server = running(settings, self.folder, addresses, lambda: time.time() + self._clock_offset)
         self.server = self.call(self._stack.enter_async_context(server))
         return self
 

@@ -128,6 +128,10 @@ class Site:
         self.settle()
         return address
 
+    def allow(self, guest, address):
+        self.api.update("ports", self.api.find("ports", guest)["id"], allowed_address_pairs=[{"ip_address": address}])
+        self.settle()
+
     def settle(self):
         """Until every host that is alive has applied all that was asked before this call."""
         wait_for(lambda: all(host["in_sync"] for host in self.api.list("hosts", alive=True)), "the hosts to be in sync")
@@ -171,8 +175,8 @@ class Site:
 
     def heal(self, name):
         faults.heal(self.lab, name)
-        self.lab.wait_for_server()
-        self.lab.wait_until_in_sync(*([] if name == "server" else [name]))
+        self.lab.wait_for_server(name if name.startswith("server") else "server")
+        self.lab.wait_until_in_sync(*([name] if name.startswith("host") else []))
 
     def links(self, name):
         return {link["ifname"]: link for link in json.loads(self.out(name, "ip", "-json", "-details", "link"))}

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from netmuster.agent import identity
 from netmuster.agent.extensions import Extensions
 from netmuster.agent.failover.prober import Prober
@@ -47,8 +49,8 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         contact = await Contact.from_token(token) if token else identity.load(contact_file, Contact)
 
         def remember() -> None:
-            if token:
-                identity.save(contact_file, contact)
+            if not contact_file.exists() or contact_file.read_bytes() != msgspec.json.encode(link.contact):
+                identity.save(contact_file, link.contact)
             identity.save(HOST_FILE, ThisHost(own.id, settings.default.host))
 
         host = Host(own.id, settings, roles, machine)
@@ -59,12 +61,8 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         for manager in extensions.managers:
             manager.start(worker.wake)
         secret, interval = token.secret if token else None, settings.agent.report_interval
-        await _serve(
-            HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember),
-            worker,
-            prober,
-            machine.tables,
-        )
+        link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
+        await _serve(link, worker, prober, machine.tables)
 
 
 async def _serve(link: HostLink, worker: Worker, prober: Prober, tables: Tables) -> None:

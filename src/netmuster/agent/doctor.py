@@ -84,7 +84,7 @@ def _server(contact: Contact | None) -> Generator[Finding, None, str | None]:
         yield Finding("server", "warning", "This machine has not joined one. To try the way there, give --join TOKEN.")
         return None
     source = None
-    for url in contact.servers:
+    for url in contact.urls:
         place = urlsplit(url)
         connection = http.client.HTTPConnection(place.netloc, timeout=3)
         if place.scheme == "https":

@@ -82,7 +82,7 @@ def veth_commands(port_id: str, mac: str, mtu: int, namespace: str, inner: str) 
 
 
 def plug_tap(port_id: str, name: str) -> None:
-    """The tap is created, unless a hypervisor has done so."""
+    """The tap is created, unless a hypervisor has done so. It is brought up, since a new alias alone is no event."""
     check_name(name, 15)
     if existing := device_of(port_id):
         if existing.name != name:
@@ -92,9 +92,9 @@ def plug_tap(port_id: str, name: str) -> None:
             raise NetmusterError(f"{name} exists, and is not a tap.")
         if short_id(link) or link.master or link.routable_addresses:
             raise NetmusterError(f"The tap {name} is in use, for another port or by the host.")
-        batch("ip", [f"link set dev {name} alias {_MARK}{LENT_TAP}:{port_id}"])
+        batch("ip", [f"link set dev {name} alias {_MARK}{LENT_TAP}:{port_id} up"])
     else:
-        batch("ip", [f"tuntap add dev {name} mode tap", f"link set dev {name} alias {_MARK}{TAP}:{port_id}"])
+        batch("ip", [f"tuntap add dev {name} mode tap", f"link set dev {name} alias {_MARK}{TAP}:{port_id} up"])
 
 
 def unplug(port_id: str) -> None:

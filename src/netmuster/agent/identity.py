@@ -47,6 +47,11 @@ class Identity(msgspec.Struct, frozen=True):
 class Contact(msgspec.Struct, frozen=True):
     servers: ServerUrls
     ca: str | None  # None where the server is on loopback, and so in the clear.
+    others: tuple[str, ...] = ()  # Further servers, as those have told of them.
+
+    @property
+    def urls(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.servers, *self.others)))
 
     @classmethod
     async def from_token(cls, token: JoinToken) -> Self:

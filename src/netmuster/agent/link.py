@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY, _LONGEST_RETRY = 0.2, 3.0
 _UNACKNOWLEDGED_MS = 4000
 _STUCK_SECONDS = 10
+_OPEN_SECONDS, _GREETING_SECONDS = 2, 30
+_PONG_SECONDS, _ALONE_SECONDS = 2.5, 15
 
 
 class Rejected(NetmusterError):
@@ -63,12 +65,14 @@ class HostLink:
 
     async def run(self) -> None:
         """Until cancelled or `Rejected`. However long the server is away, the host keeps trying as often."""
-        for url in itertools.cycle(self.contact.servers):
+        url = random.choice(self.contact.urls)
+        while True:
             try:
                 await self._hold(url)
             except (OSError, WebSocketException, msgspec.DecodeError, _OutOfStep) as error:
-                if self._failures < len(self.contact.servers):
+                if self._failures < len(self.contact.urls):
                     log.warning("No link to %s: %s. Still trying.", url, str(error) or "it timed out")
+            url = random.choice([each for each in self.contact.urls if each != url] or [url])
             # At random, so that a fleet does not come back to a restarted server all at once.
             await asyncio.sleep(random.uniform(0, min(_FIRST_RETRY * 2 ** min(self._failures, 10), _LONGEST_RETRY)))
             self._failures += 1
@@ -80,26 +84,27 @@ class HostLink:
             proxy=None,
             compression=None,
             max_size=None,
-            open_timeout=4,
+            open_timeout=_OPEN_SECONDS if len(self.contact.urls) > 1 else 30,
             close_timeout=0.5,
-            ping_interval=15,  # Finds a frozen server. A vanished one is found sooner, by the option below.
-            ping_timeout=15,
+            ping_interval=None,
         ) as server:
             server.transport.get_extra_info("socket").setsockopt(
                 socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS
             )
             source: str = server.local_address[0]
             facts = self._facts(source)
-            welcome = await self._greet(server, facts)
+            async with asyncio.timeout(_GREETING_SECONDS):
+                welcome = await self._greet(server, facts)
             log.info("%s is linked to %s.", facts.name, url)
             self._failures = 0
-            self.on_welcome()
+            self._learn(url, welcome)
             senders = [
+                asyncio.create_task(self._watch(server)),
                 asyncio.create_task(self._beat(server, self._interval(welcome))),
                 asyncio.create_task(self._send_reports(server, source, facts)),
             ]
             try:
-                await self._take_updates(server)
+                await self._take_updates(server, url)
             finally:
                 for sender in senders:
                     sender.cancel()
@@ -125,15 +130,37 @@ class HostLink:
         self.join_secret = None  # Or a retired host would join again on a token that has uses left.
         return welcome
 
+    def _learn(self, url: str, welcome: link.Welcome) -> None:
+        """A host that knows this server by another address, as through NAT, cannot use the others' either."""
+        others = welcome.servers if url in welcome.servers else self.contact.others if not welcome.servers else ()
+        self.contact = msgspec.structs.replace(self.contact, others=others, ca=welcome.trust or self.contact.ca)
+        self.on_welcome()
+
+    async def _watch(self, server: ClientConnection) -> None:
+        """Leaves a frozen server, and quickly if there is another. The kernel finds one that has vanished."""
+        for second in itertools.count(1):
+            await asyncio.sleep(1)
+            if self.contact.others or second % _ALONE_SECONDS == 0:
+                pong = asyncio.ensure_future(await server.ping())
+                patience = _PONG_SECONDS if self.contact.others else _ALONE_SECONDS
+                for _ in range(2):  # In two halves, so that a pause of this process is not held against the server.
+                    if not pong.done():
+                        await asyncio.wait([pong], timeout=patience / 2)
+                if not pong.done():
+                    await server.close(link.CHANGING_SERVER)
+
     def _interval(self, welcome: link.Welcome) -> float:
         if (self.report_interval or 0) > welcome.longest_interval:
             log.warning("[agent] report_interval is over half the server's agent_down_time, which is used instead.")
         return min(self.report_interval or welcome.report_interval, welcome.longest_interval)
 
-    async def _take_updates(self, server: ClientConnection) -> None:
+    async def _take_updates(self, server: ClientConnection, url: str) -> None:
         revision = None
         while True:
             update = await _receive(server)
+            if isinstance(update, link.Welcome):
+                self._learn(url, update)
+                continue
             if not (
                 isinstance(update, link.Snapshot) or (isinstance(update, link.Delta) and update.previous == revision)
             ):

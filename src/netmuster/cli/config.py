@@ -32,6 +32,8 @@ def check(
     Host("", settings, load_roles(None), LinuxMachine(settings))
     if settings.placement.target:
         open_session(settings.placement, settings.origin("placement", "auth_type"))
+    if settings.default.auth_strategy == "keystone":
+        open_session(settings.keystone_authtoken, settings.origin("keystone_authtoken", "auth_type"))
     given, ignored = settings.given(), [f"{line} is not a setting, and is ignored." for line in settings.unread()]
     if format is Format.JSON:
         print_json({"settings": given, "warnings": ignored})

@@ -18,6 +18,9 @@ MachineName = Annotated[str, typer.Argument(metavar="NAME", help="A host, or `se
 def up(
     folder: Folder,
     hosts: Annotated[int, typer.Option(min=1, max=1000, help="How many: host1..hostN.")] = 3,
+    servers: Annotated[
+        int, typer.Option(min=1, max=8, help="More than one share a PostgreSQL: server, server2...")
+    ] = 1,
     zones: Zones = None,
     no_admit: NoAdmit = False,
     config_file: ConfigFiles = None,
@@ -29,7 +32,8 @@ def up(
     pairs = [text.partition("=") for text in host_config or ()]
     if not all(path for _, _, path in pairs):
         raise NetmusterError("--host-config takes NAME=FILE, such as host2=small.conf.")
-    lab = Lab.up(folder, hosts, zones, not no_admit, config_file or (), [(name, Path(path)) for name, _, path in pairs])
+    own_files = [(name, Path(path)) for name, _, path in pairs]
+    lab = Lab.up(folder, hosts, zones, not no_admit, config_file or (), own_files, servers=servers)
     print(f"The lab is up. To use it:\n    export OS_CLIENT_CONFIG_FILE={lab.clouds_file} OS_CLOUD=netmuster")
 
 

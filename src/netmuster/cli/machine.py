@@ -67,9 +67,11 @@ def cleanup(
 def reset_password(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
     """Give the user `admin` a new random password and its role back, and write that to clouds.yaml."""
     from netmuster.server.identity.first_start import reset_administrator
+    from netmuster.server.store.engines import database_url
     from netmuster.server.store.offline import transaction
 
-    with transaction(daemon_settings(config_file), state_dir) as tx:
+    settings = daemon_settings(config_file)
+    with transaction(settings, database_url(settings, state_dir)) as tx:
         reset_administrator(tx, state_dir / "clouds.yaml")
     print(f"The new password is in {state_dir / 'clouds.yaml'}. The earlier tokens of admin no longer work.")
 

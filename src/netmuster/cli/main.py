@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from netmuster.cli import config, daemons, explain, hosts, lab, machine, ports, relocations, status, tokens
+from netmuster.cli import config, daemons, database, explain, hosts, lab, machine, ports, relocations, status, tokens
 from netmuster.cli.common import examples, group
 from netmuster.model.errors import NetmusterError
 
@@ -39,6 +39,7 @@ for name, commands in {
     "token": tokens.app,
     "port": ports.app,
     "config": config.app,
+    "db": database.app,
     "admin": machine.admin,
     "lab": lab.app,
 }.items():

@@ -20,6 +20,9 @@ def status(format: FormatOption = Format.TABLE) -> None:
     hosts = fleet["hosts"]
     print("All is well." if fleet["ok"] else "Something needs attention.")
     print("Members: {members}; {alive} alive, {in_sync} in sync, {healthy} healthy.".format_map(hosts))
+    for server in fleet["servers"] if len(fleet["servers"]) > 1 else ():
+        role = "away" if not server["present"] else "scheduling" if server["leader"] else "serving"
+        print(f"Server {server['urls'][0]}: {role}.")
     print(f"Work: {', '.join(f'{name}s {count}' for name, count in sorted(fleet['work'].items())) or 'none'}.")
     if 0 < hosts["joined"] <= _MOST_LINES:
         print()

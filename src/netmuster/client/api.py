@@ -48,10 +48,14 @@ class Client:
             ) from None
 
     @classmethod
-    def from_file(cls, path: Path, cloud: str = "netmuster") -> Self:
-        """From a clouds.yaml that a server wrote, whatever the environment says."""
+    def from_file(cls, path: Path, cloud: str = "netmuster", url: str | None = None) -> Self:
+        """From a clouds.yaml that a server wrote, whatever the environment says. `url` is another server's."""
         entry = yaml.safe_load(path.read_bytes())["clouds"][cloud]
-        return cls(Session(Password(**entry["auth"]), verify=entry.get("cacert", True)))
+        return cls(
+            Session(
+                Password(**entry["auth"] | ({"auth_url": f"{url}/v3"} if url else {})), verify=entry.get("cacert", True)
+            )
+        )
 
     @property
     def url(self) -> str:

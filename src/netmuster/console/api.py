@@ -30,11 +30,8 @@ class Api:
         document, _ = await self._call(method, ("v2.0", *path), body, query or {})
         return next(iter(document.values())) if document else None
 
-    async def log_in(self, user: str, password: str, project: str, domain: str) -> str:
-        within = {"domain": {"name": domain}}
-        identity = {"methods": ["password"], "password": {"user": {"name": user, "password": password} | within}}
-        auth = {"identity": identity, "scope": {"project": {"name": project} | within}}
-        _, headers = await self._call("POST", ("v3", "auth", "tokens"), {"auth": auth}, {})
+    async def log_in(self, body: object) -> str:
+        _, headers = await self._call("POST", ("v3", "auth", "tokens"), body, {})
         return headers[b"x-subject-token"].decode()
 
     async def _call(

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from netmuster.console import pages
 from netmuster.console.api import Api, Json, Refusal
+from netmuster.model.errors import ApiError
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -39,7 +40,9 @@ Action = Callable[[Api, Json], Awaitable[str]]
 class Console:
     """An ASGI application."""
 
-    def __init__(self, api: ASGIApp) -> None:
+    def __init__(self, api: ASGIApp, log_in: Callable[[object], Awaitable[str]] | None = None) -> None:
+        """`log_in` is for when the API does not issue tokens itself."""
+        self._log_in = log_in
         self._api = api
         self._router = Router(
             [
@@ -84,10 +87,8 @@ class Console:
         form: Json = {}
         try:
             form = await _form(request)
-            user, password = form.get("user", "").strip(), form.get("password", "")
-            project, domain = form.get("project", "").strip() or user, form.get("domain", "").strip() or "Default"
-            token = await self._as_user(request).log_in(user, password, project, domain)
-        except Refusal as refusal:
+            token = await (self._log_in or self._as_user(request).log_in)(_credentials(form))
+        except (Refusal, ApiError) as refusal:
             return await self._render(request, "login.html", {"error": str(refusal), "form": form}, refusal.status)
         return _with_cookie(request, _redirect(""), _TOKEN, token)
 
@@ -114,6 +115,14 @@ class Console:
         # On a thread, since a page of a thousand hosts must not hold up their heartbeats.
         text = await asyncio.to_thread(lambda: self._templates.get_template(template).render(values))
         return _with_cookie(request, HTMLResponse(text, status, _HEADERS), _SEED, seed)
+
+
+def _credentials(form: Json) -> Json:
+    name, project, domain = (form.get(key, "").strip() for key in ("user", "project", "domain"))
+    within = {"domain": {"name": domain or "Default"}}
+    user = {"name": name, "password": form.get("password", "")} | within
+    identity = {"methods": ["password"], "password": {"user": user}}
+    return {"auth": {"identity": identity, "scope": {"project": {"name": project or name} | within}}}
 
 
 def _csrf(request: Request, seed: str) -> str:

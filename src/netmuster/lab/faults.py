@@ -5,7 +5,7 @@ import psutil
 from netmuster.client.waiting import wait_for
 from netmuster.lab import processes, wiring
 from netmuster.lab.lab import Lab
-from netmuster.lab.layout import SERVER
+from netmuster.lab.layout import DATABASE, OUTSIDE
 from netmuster.model.errors import NetmusterError
 
 KINDS = ("power-off", "kill", "freeze", "cut-control", "cut-underlay", "cut-uplink")
@@ -16,7 +16,9 @@ def inflict(lab: Lab, name: str, kind: str) -> None:
     _check_name(lab, name)
     if kind not in KINDS:
         raise NetmusterError(f"There is no fault {kind!r}. Choose from {', '.join(KINDS)}.")
-    if (name, kind) == (SERVER, "cut-uplink"):
+    if name == DATABASE and kind != "power-off":
+        raise NetmusterError("The one fault of the database is power-off.")
+    if name in lab.layout.api_ports and kind == "cut-uplink":
         raise NetmusterError("The server has no uplink to cut. cut-control parts it from the hosts.")
     with lab.changing() as layout:
         if kind == "power-off":
@@ -42,8 +44,10 @@ def heal(lab: Lab, name: str) -> None:
         wiring.apply_cuts(layout)
         if process := processes.process_of(layout, name):
             process.resume()
-        elif name == SERVER:
-            processes.start_server(layout)
+        elif name == DATABASE:
+            processes.start_database(layout)
+        elif name in layout.api_ports:
+            processes.start_server(layout, name)
         else:
             processes.start_agent(layout, name)
 
@@ -61,7 +65,5 @@ def _signal(lab: Lab, name: str, kind: str) -> None:
 
 
 def _check_name(lab: Lab, name: str) -> None:
-    if name not in lab.layout.config_files:
-        raise NetmusterError(
-            f"{name} is neither a host nor the server. Choose from {', '.join(lab.layout.config_files)}."
-        )
+    if name not in (choices := [each for each in lab.layout.machines if each != OUTSIDE]):
+        raise NetmusterError(f"{name} is neither a host nor the server. Choose from {', '.join(choices)}.")

@@ -14,10 +14,10 @@ from typing import Self
 import yaml
 
 from netmuster.agent.linux import programs
-from netmuster.client.api import Client, Json, Unreachable
+from netmuster.client.api import Client, Json, Refusal, Unreachable
 from netmuster.client.waiting import TimedOut, wait_for
-from netmuster.lab import processes, wiring
-from netmuster.lab.layout import OUTSIDE, PUBLIC, SERVER, SERVER_PORT, Layout, underlay_address
+from netmuster.lab import postgres, processes, wiring
+from netmuster.lab.layout import DATABASE, OUTSIDE, PUBLIC, SERVER, SERVER_PORT, Layout, underlay_address
 from netmuster.lab.machines import Machine, environment
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import write_private
@@ -49,20 +49,22 @@ class Lab:
         config_files: Sequence[Path] = (),
         host_config: Sequence[tuple[str, Path]] = (),
         lifeline: int | None = None,
+        servers: int = 1,
     ) -> Self:
         """Returns when every host is linked and in sync. See `Machine.start_switch` for `lifeline`."""
         programs.require(["unshare", "nsenter", "setsid", "ip", "nft", "busybox"])
         folder, names = folder.resolve(), [f"host{n}" for n in range(1, hosts + 1)]
-        if unknown := sorted({name for name, _ in host_config} - {*names, SERVER}):
+        ports = {f"{SERVER}{n if n > 1 else ''}": port for n, port in enumerate(processes.free_ports(servers), start=1)}
+        if unknown := sorted({name for name, _ in host_config} - {*names, *ports}):
             raise NetmusterError(f"--host-config names {unknown[0]}, but the hosts are host1 to host{hosts}.")
-        given = {name: [*config_files, *(path for on, path in host_config if on == name)] for name in (SERVER, *names)}
+        given = {name: [*config_files, *(path for on, path in host_config if on == name)] for name in (*ports, *names)}
         with tempfile.TemporaryDirectory() as scratch:  # A mistake must not cost the folder's earlier lab.
             for name, paths in given.items():
-                load_settings(list(map(Path, _settings_files(Path(scratch), name, zones, paths))))
+                load_settings(list(map(Path, _settings_files(Path(scratch), name, zones, servers, paths))))
         _clear(folder)
-        files = {name: _settings_files(folder, name, zones, paths) for name, paths in given.items()}
+        files = {name: _settings_files(folder, name, zones, servers, paths) for name, paths in given.items()}
 
-        lab = cls(Layout(str(folder), sys.executable, processes.free_port(), Machine.start_switch(lifeline), files))
+        lab = cls(Layout(str(folder), sys.executable, ports, Machine.start_switch(lifeline), files))
         try:
             lab.layout.save()
             lab._start(admit)
@@ -132,11 +134,17 @@ class Lab:
 
         wait_for(are_in_sync, f"{', '.join(names)} to be in sync", timeout)
 
-    def wait_for_server(self) -> None:
+    def api_of(self, server: str) -> Client:
+        return Client.from_file(self.layout.path(SERVER, "clouds.yaml"), url=self._url(server))
+
+    def _url(self, server: str) -> str:
+        return f"http://127.0.0.1:{self.layout.api_ports[server]}"
+
+    def wait_for_server(self, name: str = SERVER) -> None:
         def is_serving() -> bool:
-            self._check_running([SERVER])
-            with suppress(FileNotFoundError, Unreachable):
-                return bool(self.api.list("extensions"))
+            self._check_running([name])
+            with suppress(FileNotFoundError, Unreachable, Refusal):
+                return bool(self.api_of(name).list("extensions"))
             return False
 
         wait_for(is_serving, "the lab's server", 60)
@@ -149,11 +157,18 @@ class Lab:
     def _start(self, admit: bool) -> None:
         layout = self.layout
         wiring.build_switch(layout.switch)
+        if len(layout.api_ports) > 1:
+            self.power_on(DATABASE)
+            processes.start_database(layout)
         self.power_on(SERVER)
-        processes.start_server(layout)
+        processes.start_server(layout, SERVER)
         for name in (OUTSIDE, *layout.hosts):
             self.power_on(name)
         self.wait_for_server()
+        for name in list(layout.api_ports)[1:]:  # After the first, whose folder is to get the credentials.
+            self.power_on(name)
+            processes.start_server(layout, name)
+            self.wait_for_server(name)
         self._write_clouds_files()
         token = self.api.create("join_tokens", admit=admit, uses=len(layout.hosts))["token"]
         write_private(layout.path("token"), token.encode())
@@ -162,11 +177,15 @@ class Lab:
         self.wait_until_in_sync(timeout=60 + 2 * len(layout.hosts))
 
     def _write_clouds_files(self) -> None:
-        text = self.layout.path(SERVER, "clouds.yaml").read_bytes()
-        write_private(self.clouds_file, text)
-        document = yaml.safe_load(text)
-        for cloud in document["clouds"].values():
-            cloud["auth"]["auth_url"] = f"https://{underlay_address(SERVER)}:{SERVER_PORT}/v3"
+        document = yaml.safe_load(self.layout.path(SERVER, "clouds.yaml").read_bytes())
+        clouds, others = document["clouds"], {f"netmuster-{name}": name for name in list(self.layout.api_ports)[1:]}
+        for cloud, server in others.items():
+            clouds[cloud] = clouds["netmuster"] | {
+                "auth": clouds["netmuster"]["auth"] | {"auth_url": f"{self._url(server)}/v3"}
+            }
+        write_private(self.clouds_file, yaml.safe_dump(document, sort_keys=False).encode())
+        for name, cloud in clouds.items():
+            cloud["auth"]["auth_url"] = f"https://{underlay_address(others.get(name, SERVER))}:{SERVER_PORT}/v3"
             cloud["cacert"] = str(self.layout.path(SERVER, "ca.pem"))
         write_private(self.layout.path(_INNER_CLOUDS), yaml.safe_dump(document).encode())
 
@@ -200,18 +219,20 @@ def _clear(folder: Path) -> None:
             raise NetmusterError(
                 f"A lab is already running in {folder}. Stop it with `netmuster lab down --dir {folder}`."
             )
-        for name in earlier.config_files:
+        for name in (*earlier.config_files, DATABASE):
             shutil.rmtree(folder / name, ignore_errors=True)
             (folder / f"{name}.log").unlink(missing_ok=True)
     elif (folder / SERVER).exists() or (folder / "clouds.yaml").exists():
         raise NetmusterError(f"{folder} holds files that the lab would overwrite. Choose another folder.")
 
 
-def _settings_files(folder: Path, name: str, zones: int | None, given: Sequence[Path]) -> list[str]:
+def _settings_files(folder: Path, name: str, zones: int | None, servers: int, given: Sequence[Path]) -> list[str]:
     """The lab's own settings come first, so that the user's can override them."""
     # The server gets the mapping too, since a file that is meant for all machines may rely on it.
     own, text = folder / f"{name}.lab.conf", f"[linux_bridge]\nphysical_interface_mappings = {PUBLIC}:eth1\n"
-    if name != SERVER:
+    if name.startswith(SERVER) and servers > 1:
+        text += f"[database]\nconnection = postgresql://{postgres.USER}@{underlay_address(DATABASE)}/postgres\n"
+    if not name.startswith(SERVER):
         zone = f"az{(int(name.removeprefix('host')) - 1) % zones + 1}" if zones else "nova"
         text += f"[DEFAULT]\nhost = {name}\n[agent]\navailability_zone = {zone}\n"
     own.write_text(text)

@@ -10,7 +10,8 @@ from netmuster.lab.machines import Machine
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import write_private
 
-SERVER, OUTSIDE = "server", "outside"
+SERVER, OUTSIDE, DATABASE = "server", "outside", "database"
+MOST_SERVERS = 8
 PUBLIC = "public"
 OUTSIDE_ADDRESS = "198.18.0.1/16"
 SERVER_PORT = 9696
@@ -18,15 +19,17 @@ _UNDERLAY = IPv4Address("198.19.0.0")  # Like 198.18.0.0/16, set aside for tests
 
 
 def underlay_address(name: str) -> str:
-    return str(_UNDERLAY + (1 if name == SERVER else 10 + int(name.removeprefix("host"))))
+    if name.startswith(SERVER):
+        return str(_UNDERLAY + int(name.removeprefix(SERVER) or 1))
+    return str(_UNDERLAY + (MOST_SERVERS + 1 if name == DATABASE else 10 + int(name.removeprefix("host"))))
 
 
 class Layout(msgspec.Struct):
     folder: str
     python: str
-    api_port: int
+    api_ports: dict[str, int]  # On the real loopback, for each server.
     switch: Machine
-    config_files: dict[str, list[str]]  # For the server and for each host.
+    config_files: dict[str, list[str]]  # For each server and for each host.
     machines: dict[str, Machine] = {}
     guests: dict[str, str] = {}  # The host of each.
     cuts: dict[str, list[str]] = {}
@@ -48,4 +51,4 @@ class Layout(msgspec.Struct):
 
     @property
     def hosts(self) -> list[str]:
-        return [name for name in self.config_files if name != SERVER]
+        return [name for name in self.config_files if name not in self.api_ports]

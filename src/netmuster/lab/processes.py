@@ -2,12 +2,15 @@
 
 import random
 import socket
+import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
 import psutil
 
-from netmuster.lab.layout import SERVER, SERVER_PORT, Layout, underlay_address
+from netmuster.client.waiting import wait_for
+from netmuster.lab import postgres
+from netmuster.lab.layout import DATABASE, SERVER_PORT, Layout, underlay_address
 from netmuster.model.errors import NetmusterError
 
 
@@ -22,11 +25,21 @@ def free_port() -> int:
     raise NetmusterError("No port is free on loopback for the lab's API.")
 
 
-def start_server(layout: Layout) -> None:
+def start_server(layout: Layout, name: str) -> None:
     # Bound out here and handed in: that is how the API is on the real loopback, with no route into the lab.
-    with socket.create_server(("127.0.0.1", layout.api_port), backlog=4096) as api:
-        arguments = ["serve", "--bind", f"{underlay_address(SERVER)}:{SERVER_PORT}", "--listen-fd", str(api.fileno())]
-        _start(layout, SERVER, arguments, [api.fileno()])
+    with socket.create_server(("127.0.0.1", layout.api_ports[name]), backlog=4096) as api:
+        arguments = ["serve", "--bind", f"{underlay_address(name)}:{SERVER_PORT}", "--listen-fd", str(api.fileno())]
+        _start(layout, name, arguments, [api.fileno()])
+
+
+def start_database(layout: Layout) -> None:
+    if not (folder := layout.path(DATABASE)).exists():
+        postgres.create_cluster(folder)
+    address = underlay_address(DATABASE)
+    with layout.path(f"{DATABASE}.log").open("ab") as log:
+        layout.machines[DATABASE].spawn(postgres.server_command(folder, address, 5432), log)
+    asking = layout.machines[DATABASE].command("pg_isready", "--quiet", f"--host={address}", f"--user={postgres.USER}")
+    wait_for(lambda: subprocess.run(asking).returncode == 0, "the lab's database", 60, 0.1)
 
 
 def start_agent(layout: Layout, name: str) -> None:
@@ -56,3 +69,10 @@ def process_of(layout: Layout, name: str) -> psutil.Process | None:
 def last_words(layout: Layout, name: str) -> str:
     lines = layout.path(f"{name}.log").read_text(errors="replace").strip().splitlines()
     return lines[-1].removeprefix("Error: ") if lines else "It said nothing."
+
+
+def free_ports(count: int) -> list[int]:
+    ports: set[int] = set()
+    while len(ports) < count:
+        ports.add(free_port())
+    return sorted(ports)

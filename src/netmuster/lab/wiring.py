@@ -19,7 +19,7 @@ def cable(switch: Machine, name: str, machine: Machine) -> None:
         nics = {"eth0": (PUBLIC, OUTSIDE_ADDRESS)}
     else:
         nics = {"eth0": ("underlay", f"{underlay_address(name)}/16")}
-        if name != SERVER:
+        if name.startswith("host"):
             nics["eth1"] = (PUBLIC, "")
     for nic, (bridge, address) in nics.items():
         # By path, since the switch's own processes know the machine by another id.
@@ -38,7 +38,7 @@ def apply_cuts(layout: Layout) -> None:
     for name, kinds in layout.cuts.items():
         for near, far in (("iifname", "oifname"), ("oifname", "iifname")):
             if "cut-control" in kinds:
-                rules.append(f'{near} "{name}-eth0" {far} "{"host*" if name == SERVER else f"{SERVER}-eth0"}" drop')
+                rules.append(f'{near} "{name}-eth0" {far} "{"host" if name in layout.api_ports else SERVER}*" drop')
             if "cut-underlay" in kinds:
                 rules.append(f'{near} "{name}-eth0" {far} "host*" drop')
     chain = "chain forward {\ntype filter hook forward priority 0;\n" + "\n".join(rules) + "\n}"

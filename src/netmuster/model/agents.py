@@ -1,12 +1,16 @@
 """The kinds of agent that a host registers."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+_Name = Annotated[str, Meta(max_length=255)]
 
 
 class AgentKind(Struct, frozen=True):
-    agent_type: str
-    binary: str
-    topic: str | None
+    agent_type: _Name
+    binary: _Name
+    topic: _Name | None
 
 
 MIDONET_AGENT = AgentKind("Midonet agent", "midolman", None)

@@ -11,6 +11,7 @@ class ApiError(NetmusterError):
     """A refused request. `type` is the name that clients match on, and is Neutron's where it has one."""
 
     status: ClassVar[int] = 500
+    retry_after: int | None = None
 
     def __init__(self, type: str, message: str) -> None:
         super().__init__(message)
@@ -49,8 +50,21 @@ class TooLarge(ApiError):
     status = 413
 
 
+class RequestTimeout(ApiError):
+    status = 408
+
+
+class TooMany(ApiError):
+    status = 429
+
+    def __init__(self, what: str, seconds: int) -> None:
+        super().__init__("TooManyRequests", f"There have been too many {what}. Try again in {seconds} s.")
+        self.retry_after = seconds
+
+
 class Unavailable(ApiError):
     status = 503
+    retry_after = 2
 
 
 class InvalidInput(BadRequest):

@@ -12,7 +12,10 @@ from msgspec import Meta, Raw, Struct, json
 from netmuster.model.agents import AgentKind
 from netmuster.model.wanted import Tunnels
 
+# Within a version, messages only gain fields that have defaults, and a host is sent only the kinds that it asks for.
 VERSION = 1
+OLDEST_VERSION = 1  # That a server still speaks, so that it can be upgraded before its agents.
+CHANGING_SERVER = 4000  # The close code of a host that is not stopping, but looking for another server.
 PATH = "/link"
 CA_PATH = "/ca.pem"
 
@@ -47,7 +50,7 @@ class Status(Struct, frozen=True, omit_defaults=True):
 
     kind: str
     id: str
-    epoch: int
+    epoch: Annotated[int, Meta(ge=0, lt=2**31)]
     state: Literal["ACTIVE", "DOWN", "ERROR"]
     reason: str | None = None
     data: dict[str, Any] | None = None
@@ -69,7 +72,7 @@ class Facts(Message, frozen=True):
 
     name: Label
     zone: Label
-    tunnel_address: str
+    tunnel_address: Annotated[str, Meta(max_length=45)]
     interfaces: tuple[HostInterface, ...]
     physical_networks: tuple[str, ...]
     agents: tuple[AgentReport, ...]
@@ -104,6 +107,8 @@ class Hello(Message, frozen=True):
 class Welcome(Message, frozen=True):
     report_interval: float
     longest_interval: float  # A host that beat less often would be taken for dead.
+    servers: tuple[str, ...] = ()  # Where there are several. It is sent again when they change.
+    trust: str = ""  # The certificates of the CAs that may sign for a server.
 
 
 class Refused(Message, frozen=True):

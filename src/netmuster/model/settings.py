@@ -4,7 +4,8 @@ import re
 import socket
 from collections.abc import Mapping
 from ipaddress import IPv4Address
-from typing import Annotated, Self, cast
+from pathlib import Path
+from typing import Annotated, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -81,6 +82,8 @@ class Default(Section):
     """Log more, such as every GET."""
     use_json: bool = False
     """Log one JSON object a line."""
+    auth_strategy: Annotated[Literal["builtin", "keystone"], Lowered] = "builtin"
+    """Server: builtin keeps users and projects itself. keystone has [keystone_authtoken] vouch for tokens."""
     service_plugins: Annotated[tuple[str, ...] | None, CommaSeparated] = None
     """Server: the plugins to load, of firewall, lbaas, qos and any that you install. Routers are always on. If this is
     left out, all the built-in ones."""
@@ -119,8 +122,13 @@ class Default(Section):
 
 
 class Database(Section):
-    connection: str | None = Field(default=None, pattern=r"^sqlite:///[^:?][^?]*$", examples=["sqlite:///PATH"])
-    """Server: sqlite:///PATH. By default, netmuster.db in the state folder."""
+    connection: str | None = Field(
+        default=None,
+        pattern=r"^(sqlite:///[^:?][^?]*|postgres(ql)?(\+\w+)?://\S*)$",
+        examples=["sqlite:///PATH", "postgresql://USER:PASSWORD@HOST/NAME"],
+    )
+    """Server: sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/NAME for several servers. By default,
+    netmuster.db in the state folder."""
 
 
 class Midonet(Section):
@@ -246,6 +254,47 @@ class Placement(ServiceAccount):
         return " ".join(filter(None, places))
 
 
+class KeystoneAuthtoken(ServiceAccount):
+    interface: Annotated[tuple[str, ...], CommaSeparated] = ("internal", "public")
+    """Which of Keystone's endpoints to use, in order."""
+    token_cache_time: float = Field(default=60, ge=0, le=3600)
+    """Seconds for which an answer is kept, and so how long a revoked token may still work."""
+
+
+class Ssl(Section):
+    ca_file: Path | None = None
+    """Server: your own CA. Hosts learn to trust it when they next connect, so set it before cert_file."""
+    cert_file: Path | None = None
+    """A certificate from that CA, with its chain. By default the server makes and renews its own."""
+    key_file: Path | None = None
+    """Its key, with no passphrase, unless that is in cert_file."""
+
+    @model_validator(mode="after")
+    def _come_together(self) -> Self:
+        if (self.cert_file and not self.ca_file) or (self.key_file and not self.cert_file):
+            raise ValueError("key_file needs cert_file, and cert_file needs ca_file, which hosts are to trust")
+        return self
+
+
+class Quotas(Section):
+    default_quota: int = 100_000
+    """Server: how many a project may have of anything that is not named below. -1 is no limit."""
+    quota_network: int | None = None
+    """Networks."""
+    quota_subnet: int | None = None
+    """Subnets."""
+    quota_port: int = 1_000_000
+    """Ports."""
+    quota_router: int | None = None
+    """Routers."""
+    quota_floatingip: int | None = None
+    """Floating IPs."""
+
+    def of(self, resource: str) -> int:
+        own: int | None = getattr(self, f"quota_{resource}", None)
+        return self.default_quota if own is None else own
+
+
 class Notifications(Section):
     """Part of the section of each plugin that publishes objects."""
 
@@ -261,6 +310,9 @@ class Settings(Section):
     database: Database = Field(default_factory=Database)
     midonet: Midonet = Field(default_factory=Midonet)
     placement: Placement = Field(default_factory=Placement)
+    keystone_authtoken: KeystoneAuthtoken = Field(default_factory=KeystoneAuthtoken)
+    ssl: Ssl = Field(default_factory=Ssl)
+    quotas: Quotas = Field(default_factory=Quotas)
     token: Token = Field(default_factory=Token)
     ml2_type_vxlan: VxlanSegments = Field(default_factory=VxlanSegments)
     ml2_type_vlan: VlanSegments = Field(default_factory=VlanSegments)

@@ -52,7 +52,7 @@ class Judge:
         return any(seconds < self._patience for seconds in self._silent_for.values())
 
     def rule(self, members: Sequence[Standing], awaited: int, now: float) -> Ruling:
-        """`awaited` hosts were alive when the server last stopped, and have yet to reconnect."""
+        """`awaited` hosts were alive when their server stopped, and have yet to reconnect."""
         live = {each.id: each for each in members if each.alive}
         self._has_answered.update(id for each in members for id in (*each.hearing.heard, *each.hearing.lost))
         self._has_answered &= {each.id for each in members}
@@ -89,7 +89,7 @@ class Judge:
 
 def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: int) -> str | None:
     if awaited:
-        return f"the server has just started, and waits for {awaited} of its hosts to reconnect"
+        return f"a server has just started or stopped, and {awaited} of its hosts have yet to reconnect"
     counted = [each for each in members if not each.fenced]
     in_touch = sum(each.alive and each.id not in unreachable for each in counted)
     if 2 * in_touch < len(counted):

@@ -1,5 +1,6 @@
 """Puts a server together, and runs it."""
 
+import asyncio
 import logging
 import secrets
 import time
@@ -17,7 +18,7 @@ from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.routes import Access, Route
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model import link
-from netmuster.model.files import exclusive, write_private
+from netmuster.model.files import exclusive
 from netmuster.model.join_token import fingerprint
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
@@ -25,17 +26,19 @@ from netmuster.server import plugins, tls
 from netmuster.server.addresses import Addresses
 from netmuster.server.api.dispatch import Dispatcher
 from netmuster.server.api.openapi import openapi_route
+from netmuster.server.certificates import Certificates
 from netmuster.server.cluster.links import Links
+from netmuster.server.cluster.peers import Peers, session_name
 from netmuster.server.control import ControlPlane
 from netmuster.server.failover.status import FleetStatus
 from netmuster.server.http import listening
 from netmuster.server.identity.directory import directory_routes
 from netmuster.server.identity.first_start import provide_clouds_file
+from netmuster.server.identity.keystone import Keystone
 from netmuster.server.identity.login import Login
-from netmuster.server.identity.tokens import Tokens
+from netmuster.server.identity.tokens import Authority, Tokens
 from netmuster.server.metrics import metrics_route
-from netmuster.server.placement.client import PlacementClient
-from netmuster.server.placement.sync import PlacementSync, placement_plugin
+from netmuster.server.placement.sync import placement_duties, placement_plugin
 from netmuster.server.resources.hosts import Hosts
 from netmuster.server.resources.join_tokens import JoinTokens
 from netmuster.server.resources.memberships import apply_tunnel_protocol
@@ -43,7 +46,8 @@ from netmuster.server.resources.plugin import fleet_plugin, network_plugin
 from netmuster.server.routers.plugin import router_plugin
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
-from netmuster.server.store.database import Database, open_sqlite, sqlite_path
+from netmuster.server.store.database import Database
+from netmuster.server.store.engines import database_url, explained, open_engine, writing
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,7 @@ log = logging.getLogger(__name__)
 class Server:
     database: Database
     routes: Sequence[Route]
+    certificates: Certificates
 
 
 @asynccontextmanager
@@ -59,79 +64,79 @@ async def running(
     settings: Settings, state_dir: Path, addresses: Addresses, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Server]:
     services = [network_plugin(), router_plugin(), placement_plugin(), *plugins.optional_plugins(settings)]
-    placement = None
-    if settings.placement.target:
-        placement = PlacementClient(settings.placement, settings.origin("placement", "auth_type"))
+    scheduler = Scheduler(services)
+    control = ControlPlane(settings, scheduler, addresses.for_hosts, placement_duties(settings))
+    keystone = Keystone(settings) if settings.default.auth_strategy == "keystone" else None
     warn_of_unread(settings)
     async with AsyncExitStack() as stack:
         stack.enter_context(exclusive(state_dir, "server"))
-        engine = open_sqlite(sqlite_path(settings, state_dir))
+        engine = open_engine(database_url(settings, state_dir), session_name(control.roster.run_id))
         stack.callback(engine.dispose)
         schema.upgrade(engine, services)
-        authority = _secret(engine, "authority", tls.new_authority)
-        tokens = Tokens(_secret(engine, "token_key", secrets.token_bytes))
-        ca = tls.certificate_of(authority)
+        authority, token_key = _secrets(engine)
+        certificates = Certificates(settings.ssl, authority, addresses.certified_names, state_dir, clock)
 
-        scheduler = Scheduler(services)
-        control = ControlPlane(settings, scheduler)
-        hosts, join_tokens = Hosts(control.feed.progress), JoinTokens(addresses.for_hosts, fingerprint(ca))
-        loaded = [fleet_plugin(hosts, join_tokens), control.plugin, *services]
-        database = Database(engine, plugins.build_registry(settings, loaded, scheduler, control.backlog), clock)
+        join_tokens = JoinTokens(control.roster.urls, fingerprint(certificates.pinned))
+        loaded = [fleet_plugin(Hosts(control.roster.progress), join_tokens), control.plugin, *services]
+        database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
         stack.callback(database.close)
+        peers = Peers(database, control.roster.run_id)
+        stack.callback(peers.stop)
+        await peers.start()
+        await database.write(partial(_prepare, loaded))
+        if not keystone:
+            clouds = partial(provide_clouds_file, path=state_dir / "clouds.yaml", url=addresses.for_clients)
+            await database.write(partial(clouds, ca_file=certificates.ca_file))
 
-        ca_file, certificate = state_dir / "ca.pem", state_dir / "server.pem"
-        write_private(ca_file, ca.encode())
-        write_private(certificate, tls.new_server_certificate(authority, addresses.certified_names))
-        await database.write(partial(_prepare, state_dir / "clouds.yaml", addresses.for_clients, ca_file, loaded))
-
-        routes = _routes(loaded, scheduler, tokens, ca, control.status)
         stack.push_async_callback(control.loops.stop)
-        links = await control.start(database, loaded)
-        if placement:
-            control.loops.start("Placement sync", PlacementSync(database, placement).cycle, 0.25)
-        application = _application(Dispatcher(routes, database, tokens, addresses.advertised), links)
-        await stack.enter_async_context(listening(application, addresses.listeners, certificate))
-        log.info("Serving on %s. Credentials are in %s.", ", ".join(addresses.own), state_dir / "clouds.yaml")
-        log.info("Hosts are told to use %s.", ", ".join(addresses.for_hosts))
-        yield Server(database, routes)
+        links = await control.start(database, peers, loaded, certificates.trust)
+        control.loops.start("renewal of the certificate", partial(asyncio.to_thread, certificates.refresh), 10)
+        identity = keystone or Tokens(token_key)
+        routes = _routes(loaded, scheduler, identity, certificates.pinned, control.status)
+        api = Dispatcher(routes, database, identity, addresses.advertised)
+        application = _application(api, Console(api, keystone.log_in if keystone else None), links)
+        await stack.enter_async_context(listening(application, addresses.listeners, certificates.context))
+        log.info("Serving on %s. Hosts are told to use %s.", ", ".join(addresses.own), ", ".join(addresses.for_hosts))
+        if (state_dir / "clouds.yaml").exists():
+            log.info("Credentials are in %s.", state_dir / "clouds.yaml")
+        yield Server(database, routes, certificates)
 
 
-def _secret(engine: Engine, name: str, make: Callable[[], bytes]) -> bytes:
-    with engine.begin() as connection:
-        if row := connection.execute(tables.secrets.select().where(tables.secrets.c.id == name)).first():
-            return bytes(row.value)
-        connection.execute(tables.secrets.insert(), {"id": name, "value": (value := make())})
-        return value
+def _secrets(engine: Engine) -> list[bytes]:
+    """The CA and the key that signs tokens, which the first server to start makes for all."""
+    makers: dict[str, Callable[[], bytes]] = {"authority": tls.new_authority, "token_key": secrets.token_bytes}
+    with explained(engine.url), writing(engine) as connection:
+        kept: dict[str, bytes] = {row.id: row.value for row in connection.execute(tables.secrets.select())}
+        for name in makers.keys() - kept.keys():
+            kept[name] = makers[name]()
+            connection.execute(tables.secrets.insert(), {"id": name, "value": kept[name]})
+    return [kept[name] for name in makers]
 
 
-def _prepare(clouds_file: Path, url: str, ca_file: Path, loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
+def _prepare(loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
     journal.create_once(tx)
     if not tx.find(tables.fleet_state):
         tx.insert(tables.fleet_state, {})
     apply_tunnel_protocol(tx)
-    provide_clouds_file(tx, clouds_file, url, ca_file)
     for plugin in loaded:
         if plugin.on_start:
             plugin.on_start(tx)
 
 
 def _routes(
-    loaded: Sequence[ServicePlugin], scheduler: Scheduler, tokens: Tokens, ca: str, status: FleetStatus
+    loaded: Sequence[ServicePlugin], scheduler: Scheduler, identity: Authority, ca: str, status: FleetStatus
 ) -> list[Route]:
     routes = [
         *plugins.network_routes(loaded, scheduler),
-        *Login(tokens).routes(),
-        *directory_routes(),
-        metrics_route(tokens, status),
+        *([*Login(identity).routes(), *directory_routes()] if isinstance(identity, Tokens) else ()),
+        metrics_route(identity, status),
         Route("GET", "/readyz", status.readiness, Access.PUBLIC, "Answer 200 while the server can do its work"),
         Route("GET", link.CA_PATH, lambda call: ca, Access.PUBLIC, "The certificate that join tokens pin"),
     ]
     return [*routes, openapi_route(routes)]
 
 
-def _application(api: Dispatcher, links: Links) -> ASGIApp:
-    console = Console(api)
-
+def _application(api: Dispatcher, console: Console, links: Links) -> ASGIApp:
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         is_console = scope["path"].split("/")[1:2] == ["console"]
         await (links if scope["type"] == "websocket" else console if is_console else api)(scope, receive, send)

@@ -13,6 +13,8 @@ from netmuster.server.store.tables import events, fleet_state, nsdb_hosts
 
 log = logging.getLogger(__name__)
 
+RECORDED = "event"
+
 _MOST = 200_000
 _LAST = select(func.max(events.c.id))
 
@@ -36,6 +38,7 @@ def record(tx: Transaction, kind: str, message: str, host: str | None = None, **
     id = _id(int(tx.execute(_LAST).scalar() or 0) + 1)  # Not a time, which could step back past a follower.
     about |= {"host": host, "actor": tx.actor or None}
     tx.insert(events, {"id": id, "kind": kind, "message": message} | about)
+    tx.signals.add(RECORDED)
     log.info("%s: %r", kind, message)
 
 

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from netmuster.extensions.server.transaction import timestamp
+from netmuster.model.errors import NetmusterError
 
 log = logging.getLogger(__name__)
 
@@ -24,36 +25,48 @@ class Health:
 
 class Loops:
     def __init__(self) -> None:
-        self.all: dict[str, Health] = {}
-        self._tasks: list[asyncio.Task[None]] = []
+        self.all: Mapping[str, Health] = {}  # Replaced and never changed, since other threads read it.
+        self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def start(
-        self, name: str, cycle: Callable[[], Awaitable[object]], interval: float, wake: asyncio.Event | None = None
+        self,
+        name: str,
+        cycle: Callable[[], Awaitable[object]],
+        interval: float,
+        wake: asyncio.Event | None = None,
+        on_wake: Callable[[], None] = lambda: None,
     ) -> None:
-        self.all[name] = Health()
-        self._tasks.append(asyncio.create_task(self._repeat(name, cycle, interval, wake or asyncio.Event())))
+        self.all = {**self.all, name: (health := Health())}
 
-    async def stop(self) -> None:
-        for task in self._tasks:
+        async def repeat(wake: asyncio.Event) -> None:
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(interval):
+                        await wake.wait()
+                if wake.is_set():
+                    wake.clear()
+                    on_wake()
+                await _run(name, cycle, health)
+
+        self._tasks[name] = asyncio.create_task(repeat(wake or asyncio.Event()))
+
+    async def stop(self, names: Collection[str] | None = None) -> None:
+        tasks = [self._tasks.pop(name) for name in list(self._tasks) if names is None or name in names]
+        self.all = {name: health for name, health in self.all.items() if name in self._tasks}
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _repeat(
-        self, name: str, cycle: Callable[[], Awaitable[object]], interval: float, wake: asyncio.Event
-    ) -> None:
-        health = self.all[name]
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(interval):
-                    await wake.wait()
-            wake.clear()
-            try:
-                await cycle()
-            except Exception as error:
-                if not health.failure:
-                    log.exception("The %s failed, and will be tried until it works.", name)
-                health.failure = str(error).partition("\n")[0] or repr(error)
-            else:
-                if health.failure:
-                    log.info("The %s works again.", name)
-                health.last_good_at, health.failure = time.time(), None
+
+async def _run(name: str, cycle: Callable[[], Awaitable[object]], health: Health) -> None:
+    try:
+        await cycle()
+    except Exception as error:
+        is_expected = isinstance(error, NetmusterError)
+        if not health.failure:
+            log.error("The %s failed, and will be tried until it works: %s", name, error, exc_info=not is_expected)
+        health.failure = str(error).partition("\n")[0] or repr(error)
+    else:
+        if health.failure:
+            log.info("The %s works again.", name)
+        health.last_good_at, health.failure = time.time(), None

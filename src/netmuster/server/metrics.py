@@ -14,8 +14,9 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NotAllowed
 from netmuster.server import timings
+from netmuster.server.api.dispatch import token_of
 from netmuster.server.failover.status import FleetStatus
-from netmuster.server.identity.tokens import Tokens
+from netmuster.server.identity.tokens import Authority
 from netmuster.server.resources.join_tokens import may_scrape
 from netmuster.server.store.tables import journal
 
@@ -30,10 +31,10 @@ class _Scrape(Collector):
         return [*self.metrics, *timings.REGISTRY.collect()]
 
 
-def metrics_route(tokens: Tokens, status: FleetStatus) -> Route:
+def metrics_route(authority: Authority, status: FleetStatus) -> Route:
     def scrape(call: Call) -> str:
-        token = call.headers.get("x-auth-token") or call.headers.get("authorization", "").rpartition(" ")[2]
-        if not may_scrape(call.tx, token) and not tokens.verify(call.tx, token).caller.is_admin:
+        token = token_of(call.headers)
+        if not may_scrape(call.tx, token) and not authority.identify(call.tx, token).is_admin:
             raise NotAllowed("The metrics need the admin role, or a token from `netmuster token create --metrics`.")
         with call.tx.elevated():
             return generate_latest(_Scrape(list(_gauges(call.tx, status.read(call.tx))))).decode()

@@ -30,6 +30,11 @@ def optional_plugins(settings: Settings) -> list[ServicePlugin]:
     return [_load(entries[name], settings) for name in dict.fromkeys(names) if name not in _ALWAYS_ON]
 
 
+def installed_plugins(settings: Settings) -> list[ServicePlugin]:
+    """Whether or not they are switched on, since their tables stay."""
+    return [_load(entry, settings) for entry in installed(GROUP).values()]
+
+
 def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
     try:
         plugin = entry.load()(settings)
@@ -42,12 +47,13 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
     return plugin
 
 
-def build_registry(
-    settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler, backlog: Backlog
-) -> Registry:
+def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> Registry:
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
-    for table, watcher in [*(each for plugin in plugins for each in plugin.watchers), *backlog.watchers(collections)]:
+    for table, watcher in [
+        *(each for plugin in plugins for each in plugin.watchers),
+        *Backlog(scheduler).watchers(collections),
+    ]:
         watchers.setdefault(table, []).append(watcher)
     by_name = {each.name: each for each in collections}
     if clashes := [each.name for each in collections if by_name[each.name] is not each]:

@@ -65,10 +65,11 @@ def configuration(service: Service, settings: Default, folder: Path) -> str:
 def hosts(service: Service) -> str:
     lines = []
     for lease, subnet, address in service.addresses():
+        tag = f"set:{lease.id}," if lease.options else ""
         if subnet.version == 4:
-            lines.append(f"{lease.mac},set:{lease.id},{_host_name(address)},{address}")
+            lines.append(f"{lease.mac},{tag}{_host_name(address)},{address}")
         elif subnet.address_mode in (None, "dhcpv6-stateful"):
-            lines.append(f"{lease.mac},tag:dhcpv6,set:{lease.id},[{address}]")
+            lines.append(f"{lease.mac},tag:dhcpv6,{tag}[{address}]")
     return _text(lines)
 
 

@@ -54,9 +54,12 @@ class DhcpRole(NamespaceRole[Service]):
         namespace.write("dnsmasq.conf", configuration)
         namespace.write("holders.json", msgspec.json.encode(earlier | holders).decode())
         files = {"hosts": dnsmasq.hosts(spec), "names": dnsmasq.names(spec, settings), "options": dnsmasq.options(spec)}
+        had_tags = daemon.pid is not None and "set:" in (namespace.folder / "hosts").read_text()
         for name, text in files.items():
             namespace.write(name, text)
         digest = hashlib.sha256("\0".join(files.values()).encode()).hexdigest()
+        if not namespace.holds("loaded", digest) and had_tags:
+            daemon.stop()  # dnsmasq 2.90 crashes when it rereads a hosts file that had tags.
         if daemon.pid is None:
             start_dnsmasq(self.machine, namespace)
         elif not namespace.holds("loaded", digest):

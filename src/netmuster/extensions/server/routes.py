@@ -28,6 +28,7 @@ class Call:
     body: Any
     base_url: str
     url: str  # Without the query.
+    client: str = ""  # Its IP address.
     reply_headers: dict[str, str] = field(default_factory=dict)
 
 

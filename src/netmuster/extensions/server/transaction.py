@@ -61,6 +61,7 @@ class Transaction:
         self.caller = caller
         self.actor = caller.user_name  # Who asked for this, also while it is `elevated`.
         self.tasks: list[Task] = []
+        self.signals: set[str] = set()  # For background loops, on every server, once this has been committed.
         self._when_gone: dict[str, list[Callable[[], None]]] = {}
 
     @property

@@ -14,6 +14,7 @@ from netmuster.extensions.server.collection import Collection
 from netmuster.extensions.server.transaction import Row
 from netmuster.extensions.server.values import Body
 from netmuster.model.errors import BadRequest, InvalidInput
+from netmuster.server import limits
 
 Model = TypeVar("Model", bound=BaseModel)
 _MAX_DEPTH = 32
@@ -23,11 +24,17 @@ def decode(content: bytes) -> Any:
     if not content.strip():
         raise BadRequest("BadRequest", "Bad body request: this request needs a JSON body.")
     try:
+        check_storable(content)
         document = msgspec.json.decode(content)
         _check_depth(document)
     except (ValueError, RecursionError) as error:
         raise BadRequest("MalformedRequestBody", f"Malformed request body: {error}.") from None
     return document
+
+
+def check_storable(content: bytes) -> None:
+    if b"\\u0000" in content and b"\\u0000" in content.replace(b"\\\\", b""):
+        raise ValueError("text cannot hold a NUL character")
 
 
 def _check_depth(document: Any) -> None:
@@ -98,8 +105,8 @@ class Bodies:
         if not (isinstance(document, dict) and plural in document):
             return self._new(self._unwrap(document, self._collection.name))
         members = self._unwrap(document, plural)
-        if not isinstance(members, list) or not members:
-            raise BadRequest("HTTPBadRequest", f"'{plural}' must be a list of at least one object")
+        if not isinstance(members, list) or not 0 < len(members) <= limits.BULK:
+            raise BadRequest("HTTPBadRequest", f"'{plural}' must be a list of 1 to {limits.BULK} objects")
         return [self._new(member) for member in members]
 
     def for_update(self, document: Any) -> Row:

@@ -14,12 +14,14 @@ from netmuster.model.errors import BadRequest, NotAllowed, PreconditionFailed
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import Bodies, envelope, object_model
 from netmuster.server.api.views import page, view_of, views
+from netmuster.server.limits import Quota
 
 
 class Engine:
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
         self._bodies = Bodies(collection)
+        self._quota = Quota(collection) if isinstance(collection, Resource) else None
 
     def routes(self) -> Iterator[Route]:
         it, bodies, title = self._collection, self._bodies, self._bodies.title
@@ -114,7 +116,10 @@ class Engine:
         it, caller = self._collection, call.tx.caller
         self._check_admin_only(caller, values, it.defaults, "create")
         own, extras = self._split(values)
-        created = it.create(call.tx, own | _parent(call, it) | {"project_id": _owner(caller, values)})
+        owner = _owner(caller, values)
+        if self._quota:
+            self._quota.claim(call.tx, owner)
+        created = it.create(call.tx, own | _parent(call, it) | {"project_id": owner})
         for fields, given in extras:
             fields.save(call.tx, created, given, is_new=True)
         # Read again, since watchers may have changed it. What only the creation knows, such as a secret, is kept.

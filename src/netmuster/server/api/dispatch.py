@@ -1,15 +1,17 @@
 """From an HTTP request to a route's handler and back: authenticate, authorise, check, run, encode."""
 
+import asyncio
 import logging
 import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from http import HTTPStatus
+from itertools import chain
 from urllib.parse import parse_qs, unquote
 
 import msgspec
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DataError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -17,15 +19,25 @@ from starlette.types import Receive, Scope, Send
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Caller, Transaction
 from netmuster.model import logs
-from netmuster.model.errors import ApiError, BadRequest, MethodNotAllowed, NotAllowed, NotFound, TooLarge, Unavailable
-from netmuster.server import timings
+from netmuster.model.errors import (
+    ApiError,
+    BadRequest,
+    InvalidInput,
+    MethodNotAllowed,
+    NotAllowed,
+    NotFound,
+    RequestTimeout,
+    TooLarge,
+)
+from netmuster.server import events, limits, timings
 from netmuster.server.addresses import is_loopback
 from netmuster.server.api import bodies
-from netmuster.server.identity.tokens import Tokens
+from netmuster.server.identity.tokens import Authority
 from netmuster.server.store.database import Database
 
 log = logging.getLogger(__name__)
-MAX_BODY = 4 * 2**20
+HEALTH = "/healthz"
+
 _ANONYMOUS = Caller("", "", frozenset())
 
 
@@ -38,9 +50,11 @@ class _Match:
 class Dispatcher:
     """An ASGI application."""
 
-    def __init__(self, routes: Sequence[Route], database: Database, tokens: Tokens, advertised: str | None) -> None:
+    def __init__(
+        self, routes: Sequence[Route], database: Database, authority: Authority, advertised: str | None
+    ) -> None:
         self._database = database
-        self._tokens = tokens
+        self._authority = authority
         self._advertised = advertised
         self._by_length: dict[int, list[tuple[list[str], Route]]] = {}
         for route in routes:
@@ -58,9 +72,8 @@ class Dispatcher:
             return
         except ApiError as error:
             response, refusal = _error(request, error), f" {error.type}"  # Its message may repeat what was sent.
-        except OperationalError as error:
-            log.error("The database failed: %s", error.orig)
-            response = _error(request, Unavailable("ServiceUnavailable", f"The database failed: {error.orig}."))
+        except DataError:
+            response = _error(request, InvalidInput("A value is too large for the database."))
         except Exception:
             log.exception("%s %r failed", request.method, scope["path"])
             response = _error(request, ApiError("HTTPInternalServerError", f"The server's log explains {request_id}."))
@@ -74,12 +87,17 @@ class Dispatcher:
         await response(scope, receive, send)
 
     async def _answer(self, request: Request, match: _Match, request_id: str) -> Response:
-        route, content = match.route, await _content(request)
+        route, token = match.route, token_of(request.headers)
+        if route.path == HEALTH:  # The process is alive, whatever has become of its database.
+            return Response(msgspec.json.encode({"status": "ok"}), media_type="application/json")
+        if route.access is not Access.PUBLIC or "x-auth-token" in request.headers:
+            await self._authority.prepare(token)
+        content = await self._content(request, route)
         if (route.method == "GET" and not route.writes) or route.read_only:
             return await self._database.read(lambda tx: _run(route, self._admit(tx, request, match, content)))
         # Checked on a reader first, so that the one writer spends no time on requests that will be refused.
         call = await self._database.read(lambda tx: self._admit(tx, request, match, content))
-        return await self._database.write(lambda tx: _run(route, replace(call, tx=tx)), call.tx.caller, request_id)
+        return await self._database.write(lambda tx: _change(route, replace(call, tx=tx)), call.tx.caller, request_id)
 
     def _match(self, request: Request) -> _Match:
         # Split before unquoting, so that a tag can hold a slash.
@@ -102,7 +120,7 @@ class Dispatcher:
         route = match.route
         tx.caller = _ANONYMOUS
         if route.access is not Access.PUBLIC:
-            tx.caller = self._tokens.verify(tx, request.headers.get("x-auth-token")).caller
+            tx.caller = self._authority.identify(tx, token_of(request.headers))
             if route.access.value not in tx.caller.roles:
                 raise NotAllowed(f"{route.method} {route.path} needs the {route.access.value} role.")
         body = None
@@ -113,8 +131,29 @@ class Dispatcher:
             query = parse_qs(request.scope["query_string"].decode("latin-1"), True, max_num_fields=5000)
         except ValueError:
             raise BadRequest("HTTPBadRequest", "A query may have at most 5000 parameters.") from None
-        base_url = self._base_url(request)
-        return Call(tx, match.path, query, request.headers, body, base_url, base_url + request.scope["path"])
+        if "\0" in "".join([*match.path.values(), *query, *chain(*query.values()), token_of(request.headers)]):
+            raise InvalidInput("A path or a query cannot hold a NUL character.")
+        base_url, client = self._base_url(request), request.client.host if request.client else ""
+        return Call(tx, match.path, query, request.headers, body, base_url, base_url + request.scope["path"], client)
+
+    async def _content(self, request: Request, route: Route) -> bytes:
+        content, most = bytearray(), limits.SMALL_BODY_BYTES
+        try:
+            async with asyncio.timeout(limits.REQUEST_SECONDS):
+                async for chunk in request.stream():
+                    content += chunk
+                    if len(content) > most == limits.SMALL_BODY_BYTES and route.access is not Access.PUBLIC:
+                        await self._database.read(lambda tx: self._authority.identify(tx, token_of(request.headers)))
+                        most = limits.BODY_BYTES
+                    if len(content) > most:
+                        raise TooLarge(
+                            "HTTPRequestEntityTooLarge", f"This request's body may have at most {most} bytes."
+                        )
+        except TimeoutError:
+            raise RequestTimeout(
+                "HTTPRequestTimeout", f"The body took over {limits.REQUEST_SECONDS} s to come."
+            ) from None
+        return bytes(content)
 
     def _base_url(self, request: Request) -> str:
         """Links lead back the way that the client came, unless the server is known by another address."""
@@ -122,13 +161,17 @@ class Dispatcher:
         return own if self._advertised is None or is_loopback(request.base_url.hostname or "") else self._advertised
 
 
-async def _content(request: Request) -> bytes:
-    content = bytearray()
-    async for chunk in request.stream():
-        content += chunk
-        if len(content) > MAX_BODY:
-            raise TooLarge("HTTPRequestEntityTooLarge", f"A request body may have at most {MAX_BODY} bytes.")
-    return bytes(content)
+def token_of(headers: Mapping[str, str]) -> str:
+    return headers.get("x-auth-token") or headers.get("authorization", "").rpartition(" ")[2]
+
+
+def _change(route: Route, call: Call) -> Response:
+    """What only an administrator can do is an event, also where the handler has none of its own."""
+    response = _run(route, call)
+    is_administrative = route.access is Access.ADMIN or route.path.startswith(("/v3", "/v2.0/agents"))
+    if is_administrative and events.RECORDED not in call.tx.signals:
+        events.record(call.tx, "action", f"{route.summary}: {route.method} {call.url.removeprefix(call.base_url)}")
+    return response
 
 
 def _run(route: Route, call: Call) -> Response:
@@ -146,4 +189,7 @@ def _error(request: Request, error: ApiError) -> Response:
         body = {"error": {"code": error.status, "title": HTTPStatus(error.status).phrase, "message": str(error)}}
     else:
         body = {"NeutronError": {"type": error.type, "message": str(error), "detail": ""}}
-    return Response(msgspec.json.encode(body), error.status, media_type="application/json")
+    headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
+    if isinstance(error, RequestTimeout):
+        headers["Connection"] = "close"
+    return Response(msgspec.json.encode(body), error.status, headers, "application/json")

@@ -11,6 +11,7 @@ from netmuster.extensions.server.attributes import Attribute
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.transaction import Caller
 from netmuster.model.errors import BadRequest, InvalidInput
+from netmuster.server import limits
 
 CONTROL_KEYS = ("fields", "sort_key", "sort_dir", "limit", "marker", "page_reverse")
 TAG_KEYS = ("tags", "tags-any", "not-tags", "not-tags-any")
@@ -86,15 +87,16 @@ def _value(attribute: Attribute, text: str) -> object:
     if kind is bool:
         return boolean(text)
     if kind is int:
-        if not re.fullmatch(r"-?[0-9]{1,18}", text):
+        if not re.fullmatch(r"-?[0-9]{1,10}", text) or abs(int(text)) >= 2**31:
             raise InvalidInput(f"'{text}' is not an integer, for {attribute.name}.")
         return int(text)
     return text.lower() if attribute.ignore_case else text
 
 
 def _limit(text: str) -> int | None:
-    if not re.fullmatch(r"[0-9]{1,18}", text):
-        raise BadRequest("BadRequest", f"Bad limit request: Limit must be an integer from 0 to 10^18 and not '{text}'.")
+    if not re.fullmatch(r"[0-9]{1,18}", text) or int(text) > limits.PAGE:
+        message = f"Bad limit request: Limit must be an integer from 0 to {limits.PAGE} and not '{text}'."
+        raise BadRequest("BadRequest", message)
     return int(text) or None
 
 

@@ -8,6 +8,8 @@ from sqlalchemy import ColumnElement, and_, false, literal, or_
 
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.errors import BadRequest
+from netmuster.server import limits
 from netmuster.server.api.query import Query
 
 _Order = list[tuple[ColumnElement[Any], bool]]
@@ -53,9 +55,11 @@ def from_table(tx: Transaction, resource: Resource, query: Query, *scope: Column
         *(column.desc().nulls_last() if descending else column.asc().nulls_first() for column, descending in order)
     )
     if not computed and not query.tags:
-        statement = statement.limit(query.limit)
+        statement = statement.limit(query.limit or limits.PAGE + 1)
 
     rows = tx.rows(statement)
+    if query.limit is None and len(rows) > limits.PAGE:
+        raise BadRequest("BadRequest", f"This list has over {limits.PAGE} members. Filter it, or page it with limit.")
     resource.complete(tx, rows)
     page = list(islice(_matching(iter(rows), resource, computed, query.tags), query.limit))
     return page[::-1] if query.reverse else page

@@ -16,10 +16,10 @@ from netmuster.server.resources import join_tokens, memberships
 from netmuster.server.scheduling.backlog import reconsider
 from netmuster.server.store.tables import agents, nsdb_host_tunnels, nsdb_hosts, tunnel_zone_hosts
 
-RETIREMENT_TASK = "host"
+RETIREMENT_TASK, _LINK_TASK = "host", "link"
 
 
-def connect(tx: Transaction, hello: Hello) -> int:
+def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
     """Make the host alive, and return the number of this connection. Raises the reason if the host is refused."""
     facts, host = hello.facts, tx.first(nsdb_hosts, id=hello.host_id)
     if host and host["public_key"] != hello.public_key.hex():
@@ -33,7 +33,7 @@ def connect(tx: Transaction, hello: Hello) -> int:
         )
 
     columns = _columns(facts) | {"name": facts.name, "alive": True, "run_id": hello.run_id}
-    columns |= {"death": None, "fenced": False, "hearing": {}, "pulse": {}}
+    columns |= {"server_id": server_id, "death": None, "fenced": False, "hearing": {}, "pulse": {}}
     if host is None or host["run_id"] != hello.run_id:
         columns["started_at"] = tx.timestamp
     if host is None:
@@ -46,6 +46,8 @@ def connect(tx: Transaction, hello: Hello) -> int:
     _record_tunnels(tx, host["id"], facts)
     if token and token["admit"]:
         _admit(tx, host)
+    # Other servers then know that what its server last said of its hosts is out of date.
+    tx.tasks.append(Task("UPDATE", _LINK_TASK, {"id": host["id"]}))
     return int(host["connection"])
 
 

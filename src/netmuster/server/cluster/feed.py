@@ -1,5 +1,6 @@
 """Tails the journal, and tells each linked host what changed for it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -9,13 +10,13 @@ from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key, Refused, Revision
-from netmuster.server.cluster import nsdb, topics
+from netmuster.server.cluster import topics
 from netmuster.server.cluster.enrolment import RETIREMENT_TASK
 from netmuster.server.cluster.graph import Fact, Graph
 from netmuster.server.cluster.session import Progress, Session
 from netmuster.server.store import journal
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import bindings, nsdb_host_tunnels, watches
+from netmuster.server.store.tables import bindings, nsdb_host_tunnels, tunnel_zone_hosts, tunnel_zones, watches
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +29,8 @@ def sources(collections: Iterable[Collection]) -> dict[str, Source]:
     """By task type."""
     journalled = (each for each in collections if isinstance(each, Resource) and "task" in each.table.info)
     return {
-        "tunnel_zone": Source(nsdb.TABLES["tunnel_zone"], topics.publish_zone),
-        "tunnel_zone_host": Source(nsdb.TABLES["tunnel_zone_host"], topics.publish_membership),
+        "tunnel_zone": Source(tunnel_zones, topics.publish_zone),
+        "tunnel_zone_host": Source(tunnel_zone_hosts, topics.publish_membership),
         "host_tunnels": Source(nsdb_host_tunnels, topics.publish_tunnels),
         "notification": Source(notifications, topics.publish_notification),
         "watch": Source(watches, topics.publish_watch),
@@ -43,18 +44,32 @@ class Feed:
         self.revision = Revision("", 0)
         self._sessions: dict[str, Session] = {}
         self._graph = Graph(self._deliver)
+        self.behind: set[Session] = set()
+        self.greeting = Counter[str]()  # Hosts that the database may have as alive, and that have no session yet.
+        self.servers: tuple[str, ...] = ()
+
+    def announce(self, servers: tuple[str, ...]) -> None:
+        if servers != self.servers:
+            self.servers = servers
+            for session in self._sessions.values():
+                session.wake.set()
+
+    def backlogs(self) -> dict[str, int]:
+        return dict.fromkeys(+self.greeting, 0) | {session.host_id: session.backlog for session in self.behind}
 
     def attach(self, session: Session) -> None:
         if earlier := self._sessions.get(session.host_id):
             self.detach(earlier)
         self._sessions[session.host_id] = session
         self._graph.attach(session.host_id)
+        self.behind.add(session)
         session.wake.set()
 
     def detach(self, session: Session, refusal: Refused | None = None) -> None:
         if self._sessions.get(session.host_id) is session:
             del self._sessions[session.host_id]
             self._graph.detach(session.host_id)
+            self.behind.discard(session)
             session.end(refusal)
 
     def session_of(self, host_id: str) -> Session | None:
@@ -87,13 +102,12 @@ class Feed:
         graph = Graph(self._deliver)
 
         def load(tx: Transaction) -> Revision:
-            nsdb.consume(tx)
             for data_type, source in sources.items():
                 for row in tx.find(source.table):
                     graph.set_row((data_type, row["id"]), source.publish(row))
             return journal.head(tx)
 
-        revision = await database.write(load)
+        revision = await database.read(load)
         for session in list(self._sessions.values()):
             self.detach(session)
         self._graph, self.revision = graph, revision

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 
@@ -14,8 +15,10 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from netmuster.model import link, logs
-from netmuster.model.errors import NetmusterError
+from netmuster.model.errors import NetmusterError, TooMany, Unavailable
 from netmuster.model.settings import Default
+from netmuster.server import limits
+from netmuster.server.api.bodies import check_storable
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.inbox import Inbox
@@ -24,20 +27,30 @@ from netmuster.server.cluster.session import Session
 from netmuster.server.store.database import Database
 
 log = logging.getLogger(__name__)
-_HELLO_SECONDS = 30
-_SERVER_RESTART = 1012
+_SERVER_RESTART, _TRY_LATER = 1012, 1013
 
 
 class Links:
     """An ASGI application."""
 
-    def __init__(self, database: Database, feed: Feed, presence: Presence, inbox: Inbox, settings: Default) -> None:
+    def __init__(
+        self,
+        database: Database,
+        feed: Feed,
+        presence: Presence,
+        inbox: Inbox,
+        settings: Default,
+        run_id: str,
+        trust: str,
+    ) -> None:
         self._database = database
         self._feed = feed
         self._presence = presence
         self._inbox = inbox
+        self._run_id = run_id
         self._rival_seconds = 3.5 * settings.report_interval
-        self._welcome = link.encode(link.Welcome(settings.report_interval, settings.agent_down_time / 2))
+        self._welcome = link.Welcome(settings.report_interval, settings.agent_down_time / 2, trust=trust)
+        self._failed_joins = limits.Allowance(20, 0.2)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         socket = WebSocket(scope, receive, send)
@@ -48,27 +61,43 @@ class Links:
                 return
             await socket.accept()
             try:
-                await self._serve(socket, await self._greet(socket))
+                await self._serve(socket, await self._enrol(socket, await self._greet(socket)))
+            except (Unavailable, TooMany) as error:
+                await socket.close(_TRY_LATER, str(error)[:120])
             except NetmusterError as refusal:
                 log.warning("Refused the host at %s: %s", socket.client and socket.client.host, refusal)
                 await socket.send_bytes(link.encode(link.Refused(str(refusal))))
 
-    async def _greet(self, socket: WebSocket) -> Session:
+    async def _greet(self, socket: WebSocket) -> link.Hello:
         challenge = link.Challenge(secrets.token_bytes(32))
         await socket.send_bytes(link.encode(challenge))
-        hello = await asyncio.wait_for(_receive(socket), _HELLO_SECONDS)
-        if not isinstance(hello, link.Hello) or hello.version != link.VERSION:
-            raise NetmusterError(f"This server expects a hello in version {link.VERSION} of the link protocol.")
+        hello = await asyncio.wait_for(_receive(socket), limits.REQUEST_SECONDS)
+        if not isinstance(hello, link.Hello) or not link.OLDEST_VERSION <= hello.version <= link.VERSION:
+            spoken = f"{link.OLDEST_VERSION} to {link.VERSION}"
+            raise NetmusterError(f"This server expects a hello in version {spoken} of the link. Upgrade servers first.")
         try:
             Ed25519PublicKey.from_public_bytes(hello.public_key).verify(
                 hello.signature, challenge.text_to_sign(hello.host_id)
             )
         except (InvalidSignature, ValueError):
             raise NetmusterError("The host's signature does not match its key.") from None
+        return hello
+
+    async def _enrol(self, socket: WebSocket, hello: link.Hello) -> Session:
+        source = socket.client and socket.client.host
+        if hello.join_secret:
+            self._failed_joins.check(source, "failed joins from this address")
         await self._check_is_no_copy(hello)
-        connection = await self._database.write(partial(enrolment.connect, hello=hello))
-        log.info("Host %s connected.", hello.facts.name)
-        return Session(hello.host_id, connection, hello.consumes)
+        self._feed.greeting[hello.host_id] += 1
+        try:
+            connection = await self._database.write(partial(enrolment.connect, hello=hello, server_id=self._run_id))
+        except NetmusterError as error:
+            if not isinstance(error, Unavailable):
+                self._failed_joins.spend(source)
+            raise
+        finally:
+            self._feed.greeting -= Counter([hello.host_id])
+        return Session(hello.host_id, connection, hello.consumes, self._feed.behind)
 
     async def _check_is_no_copy(self, hello: link.Hello) -> None:
         """A host that has rebooted also finds its old link still open. But that link has gone quiet."""
@@ -95,24 +124,30 @@ class Links:
             if listening.done():
                 listening.result()
         except WebSocketDisconnect as closed:
-            if closed.code != _SERVER_RESTART:
+            if closed.code not in (_SERVER_RESTART, link.CHANGING_SERVER):
                 self._presence.closed(session.host_id, session.connection)
         finally:
             listening.cancel()
             self._feed.detach(session)
 
     async def _talk(self, socket: WebSocket, session: Session) -> None:
-        await socket.send_bytes(self._welcome)
+        servers = None
         while await session.wake.wait() and not session.is_over:
             session.wake.clear()
+            if servers is not self._feed.servers:
+                servers = self._feed.servers
+                await socket.send_bytes(link.encode(msgspec.structs.replace(self._welcome, servers=servers)))
             if update := session.next_update(self._feed.revision):
                 await socket.send_bytes(link.encode(update))
         if session.refusal:
             await socket.send_bytes(link.encode(session.refusal))
 
     async def _listen(self, socket: WebSocket, session: Session) -> None:
+        allowance = limits.Allowance(*limits.LINK_MESSAGES)
         while True:
             message = await _receive(socket)
+            allowance.check(None, "messages on this link")
+            allowance.spend()
             self._presence.heard(session.host_id, time.monotonic())
             if isinstance(message, link.Beat):
                 self._take_pulse(session, message)
@@ -133,6 +168,7 @@ async def _receive(socket: WebSocket) -> link.ToServer:
     if event["type"] == "websocket.disconnect":
         raise WebSocketDisconnect(event["code"])
     try:
-        return link.to_server.decode(event.get("bytes") or b"")
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        check_storable(content := event.get("bytes") or b"")
+        return link.to_server.decode(content)
+    except (ValueError, RecursionError) as error:
         raise NetmusterError(f"The host sent a message that the server cannot read: {error}.") from None

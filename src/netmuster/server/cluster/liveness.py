@@ -8,7 +8,6 @@ from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.presence import Presence
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import nsdb_hosts
 
 SWEEP_SECONDS = 0.1
 _HOSTS_PER_STATEMENT = 5000
@@ -20,11 +19,6 @@ class Liveness:
         self._feed = feed
         self._presence = presence
         self._swept_at = time.monotonic()
-
-    async def expect_hosts(self) -> None:
-        alive = await self._database.read(lambda tx: tx.find(nsdb_hosts, alive=True))
-        self._swept_at = time.monotonic()
-        self._presence.expect({host["id"]: host["connection"] for host in alive}, self._swept_at)
 
     async def sweep(self) -> None:
         now = time.monotonic()

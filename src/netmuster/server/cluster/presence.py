@@ -12,23 +12,15 @@ class Presence:
         self._connections: dict[str, int] = {}
         self._deadlines: dict[str, float] = {}
         self._heard: set[str] = set()
-        self._awaited: set[str] = set()
-
-    @property
-    def awaited(self) -> int:
-        """How many of the hosts that were alive at the start have neither reconnected nor been given up."""
-        return len(self._awaited)
 
     def expect(self, connections: Mapping[str, int], now: float) -> None:
         """After a start: the hosts that were alive stay so for as long as they could need to come back."""
         deadline = now + self._down_after + _RECONNECT_SECONDS_PER_HOST * len(connections)
         self._connections.update(connections)
-        self._awaited.update(connections)
         self._deadlines.update(dict.fromkeys(connections, deadline))
 
     def connected(self, host_id: str, connection: int, now: float) -> None:
         self._connections[host_id] = connection
-        self._awaited.discard(host_id)
         self._deadlines[host_id] = now + self._down_after
 
     def heard(self, host_id: str, now: float) -> None:
@@ -51,18 +43,12 @@ class Presence:
 
     def cause(self, host_id: str) -> str:
         """Of a lost host."""
-        if self._deadlines[host_id] == float("-inf"):
-            return "its agent closed the link"
-        return (
-            "it did not reconnect to the server"
-            if host_id in self._awaited
-            else f"it was silent for {self._down_after:g} s"
-        )
+        is_closed = self._deadlines[host_id] == float("-inf")
+        return "its agent closed the link" if is_closed else f"it was silent for {self._down_after:g} s"
 
     def forget(self, host_id: str, connection: int) -> None:
         if self._connections.get(host_id) == connection:
             del self._connections[host_id], self._deadlines[host_id]
-            self._awaited.discard(host_id)
 
     def take_heard(self) -> list[str]:
         heard, self._heard = self._heard, set()

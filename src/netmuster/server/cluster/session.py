@@ -17,11 +17,12 @@ class Progress(NamedTuple):
 
 
 class Session:
-    def __init__(self, host_id: str, connection: int, consumes: frozenset[str]) -> None:
+    def __init__(self, host_id: str, connection: int, consumes: frozenset[str], behind: set["Session"]) -> None:
         self.host_id = host_id
         self.connection = connection
         self.applied: Revision | None = None
         self._behind_since: float | None = None
+        self._behind = behind  # Its server's, which holds it from each change until it is in sync again.
         self.backlog = 0
         self.pulse: dict[str, int] = {}  # What its beats last said that is worth recording.
         self.wake = asyncio.Event()
@@ -39,10 +40,13 @@ class Session:
     def put(self, key: Key, value: bytes | None) -> None:
         if key[0] in self._consumes:
             self._pending[key] = value
+            self._behind.add(self)
             self.wake.set()
 
     def has_applied(self, revision: Revision) -> None:
         self.applied = revision
+        if self.is_in_sync:
+            self._behind.discard(self)
         if self._behind_since and revision == self._sent:
             timings.SYNC_LAG.observe(time.monotonic() - self._behind_since)
             self._behind_since = None

@@ -5,12 +5,10 @@ from netmuster.server import events
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.failover.status import FleetStatus
-from netmuster.server.failover.supervisor import Supervisor
+from netmuster.server.failover.supervisor import follow_standing
 
 
-def failover_plugin(
-    supervisor: Supervisor, relocations: Relocations, handovers: Handovers, status: FleetStatus
-) -> ServicePlugin:
+def failover_plugin(relocations: Relocations, handovers: Handovers, status: FleetStatus) -> ServicePlugin:
     return ServicePlugin(
         "failover",
         aliases=(
@@ -23,8 +21,8 @@ def failover_plugin(
         watchers=(
             ("agents", events.follow_agent),
             ("nsdb_hosts", events.follow_host),
-            ("nsdb_hosts", supervisor.follow),
+            ("nsdb_hosts", follow_standing),
             ("tunnel_zone_hosts", events.follow_membership),
-            ("tunnel_zone_hosts", supervisor.follow),
+            ("tunnel_zone_hosts", follow_standing),
         ),
     )

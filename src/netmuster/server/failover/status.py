@@ -1,7 +1,7 @@
 """The whole fleet in one answer: what is wrong, and what is worth knowing."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from sqlalchemy import exists, func, select
 
@@ -9,12 +9,11 @@ from netmuster.extensions.server.collection import Computed
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Unavailable
-from netmuster.model.files import this_machine
 from netmuster.scheduler.placement import eligible
 from netmuster.server.loops import Loops
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, workloads
+from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, servers, workloads
 
 _VITAL_LOOPS = ("journal's tail", "inbox")
 _UNBUILT = select(func.count()).where(
@@ -34,6 +33,7 @@ class FleetStatus:
     def __init__(self, scheduler: Scheduler, loops: Loops) -> None:
         self._scheduler = scheduler
         self._loops = loops
+        self.servers: Callable[[], Collection[str]] = tuple  # The run ids of those that are present.
 
     def route(self) -> Route:
         return Route(
@@ -63,7 +63,18 @@ class FleetStatus:
             faults.append(f"Replicas waiting for an agent: {short['owner']}. `netmuster explain` says why.")
         if unbuilt := short["standby"] + tx.execute(_UNBUILT).scalar_one():
             faults.append(f"Standbys not built yet: {unbuilt}.")
-        warnings = [f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host)]
+        warnings = [
+            f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host, state["sole_machine"])
+        ]
+        known = [
+            {
+                "urls": it["urls"],
+                "present": it["run_id"] in self.servers(),
+                "leader": state["leader"] in (None, *it["urls"]),
+            }
+            for it in sorted(tx.find(servers), key=lambda it: it["urls"])
+        ]
+        warnings += [f"The server at {it['urls'][0]} is away." for it in known if not it["present"]]
         if short["room"]:
             warnings.append(f"Replicas with no standby, as no other agent is eligible: {short['room']}.")
         warnings += [
@@ -74,6 +85,7 @@ class FleetStatus:
             "ok": not faults,
             "faults": faults,
             "warnings": warnings,
+            "servers": known,
             "unplaced": short["owner"],
             "unprotected": unbuilt + short["room"],
             "brake": state["brake"],
@@ -112,9 +124,13 @@ def _faults(host: Row) -> Iterator[str]:
         yield f"{host['name']} is not healthy: {host['problems'][0]}"
 
 
-def _warnings(host: Row) -> Iterator[str]:
+def _warnings(host: Row, sole_machine: str) -> Iterator[str]:
     yield from host["warnings"]
     if not host["member"]:
         yield "It waits for admission."
-    if host["condition"].get("machine") == this_machine() and any(agent["load"] for agent in host["agents"]):
-        yield "It shares a machine with the server, so nothing would move its work if that machine failed."
+    if (
+        sole_machine
+        and host["condition"].get("machine") == sole_machine
+        and any(agent["load"] for agent in host["agents"])
+    ):
+        yield "It shares a machine with the only server, so nothing would move its work if that machine failed."

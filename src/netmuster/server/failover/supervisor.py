@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import msgspec
 from sqlalchemy import bindparam, select
@@ -12,10 +13,11 @@ from netmuster.model.link import Hearing
 from netmuster.model.settings import Settings
 from netmuster.scheduler.verdicts import Judge, Standing, Verdict, watch_lists
 from netmuster.server import events
-from netmuster.server.cluster.presence import Presence
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, watches, workloads
+
+STANDING_CHANGED = "standing"
 
 _BATCH = 50  # The judge rules again after each, so a host that comes back keeps the rest.
 _MEMBERS = select(
@@ -28,44 +30,41 @@ _URGENT = select(workloads.c.id).where(workloads.c.urgent).limit(_BATCH)
 _NEWS = ("alive", "fenced", "hearing", "condition", "availability_zone")
 
 
+def follow_standing(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches hosts and memberships."""
+    if before is None or after is None or any(before[key] != after[key] for key in _NEWS):
+        tx.signals.add(STANDING_CHANGED)
+
+
 class Supervisor:
-    def __init__(self, scheduler: Scheduler, presence: Presence, settings: Settings) -> None:
+    def __init__(self, scheduler: Scheduler, settings: Settings) -> None:
         self._scheduler = scheduler
-        self._presence = presence
         self._judge = Judge(settings.default.silent_host_time)
-        self._loop = asyncio.get_running_loop()
         self._ring: object = None
+        self._awaited = 0
         self._is_due = True
-        self.wake = asyncio.Event()
 
-    def follow(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
-        """Watches hosts and memberships. The cycle is a write, so it comes after this transaction."""
-        if before is None or after is None or any(before[key] != after[key] for key in _NEWS):
-            self._loop.call_soon_threadsafe(self._ask)
+    def ask(self) -> None:
+        self._is_due = True
 
-    async def cycle(self, database: Database) -> None:
-        if not (self._is_due or self._judge.is_counting):
+    async def cycle(self, database: Database, awaited: int) -> None:
+        if not (self._is_due or self._judge.is_counting or awaited != self._awaited):
             return
-        self._is_due, awaited, started = False, self._presence.awaited, time.monotonic()
+        self._is_due, self._awaited = False, awaited
         try:
-            ring, judged_in, has_moved = await database.write(lambda tx: self._supervise(tx, awaited, started))
+            self._ring, judged_in, has_moved = await database.write(partial(self._supervise, awaited=awaited))
         except Exception:
             self._is_due = True
             raise
-        self._ring, self._is_due = ring, self._is_due or bool(awaited)
         if has_moved:
-            self._ask()
+            database.signal([STANDING_CHANGED])
         else:
             await asyncio.sleep(min(4 * judged_in, 0.25))  # A ruling reads every member, and must not hog the writer.
 
-    def _ask(self) -> None:
-        self._is_due = True
-        self.wake.set()
-
-    def _supervise(self, tx: Transaction, awaited: int, now: float) -> tuple[object, float, bool]:
+    def _supervise(self, tx: Transaction, awaited: int) -> tuple[object, float, bool]:
         started, rows = time.monotonic(), tx.rows(_MEMBERS)
         members = [_standing(row) for row in rows]
-        ruling = self._judge.rule(members, awaited, now)
+        ruling = self._judge.rule(members, awaited, started)
         _set_brake(tx, ruling.brake)
         for row in rows:
             if (verdict := ruling.verdicts[row["id"]]) != msgspec.convert(row["verdict"], Verdict):

@@ -13,6 +13,7 @@ from netmuster.model.errors import NotAllowed, NotFound, Unauthorized
 from netmuster.server.identity import passwords
 from netmuster.server.identity.directory import DOMAIN, role_of
 from netmuster.server.identity.tokens import ROLES, Grant, Tokens, caller_for
+from netmuster.server.limits import Allowance
 from netmuster.server.store.tables import projects, users
 
 REGION = "RegionOne"
@@ -66,6 +67,8 @@ class AuthRequest(_Lenient):
 class Login:
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
+        # By address and user, so that one client's mistake does not shut out its neighbours, and by address alone.
+        self._guesses, self._attempts = Allowance(10, 0.1), Allowance(100, 0.5)
 
     def routes(self) -> list[Route]:
         return [
@@ -76,7 +79,16 @@ class Login:
 
     def issue(self, call: Call) -> Row:
         tx, auth = call.tx, call.body.auth
-        user, expires_at = self._identify(tx, auth.identity)
+        named = auth.identity.password.user if auth.identity.password else Reference()
+        counts = (self._guesses, (call.client, named.id or named.name)), (self._attempts, call.client)
+        for allowance, key in counts:
+            allowance.check(key, "failed logins from this address")
+        try:
+            user, expires_at = self._identify(tx, auth.identity)
+        except Unauthorized:
+            for allowance, key in counts:
+                allowance.spend(key)
+            raise
         grant = Grant(caller_for(tx, user, _project_id(tx, auth.scope, user)), tx.now, expires_at)
         call.reply_headers["X-Subject-Token"] = self._tokens.issue(user, grant)
         return _describe(call, grant)

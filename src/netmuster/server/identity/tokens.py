@@ -3,6 +3,7 @@
 import hmac
 import secrets
 from dataclasses import dataclass
+from typing import Protocol
 
 from sqlalchemy import bindparam, select
 
@@ -27,6 +28,14 @@ class Grant:
     expires_at: float
 
 
+class Authority(Protocol):
+    """Says who holds a token: this server itself, or Keystone."""
+
+    async def prepare(self, token: str) -> None: ...
+
+    def identify(self, tx: Transaction, token: str) -> Caller: ...
+
+
 class Tokens:
     def __init__(self, key: bytes) -> None:
         self._key = key
@@ -35,6 +44,12 @@ class Tokens:
         times = (str(round(moment * 1000)) for moment in (grant.issued_at, grant.expires_at))
         claims = "_".join([user["id"], grant.caller.project_id, *times, secrets.token_hex(4)])
         return f"{claims}_{self._sign(claims, user)}"
+
+    async def prepare(self, token: str) -> None:
+        """There is nothing to fetch."""
+
+    def identify(self, tx: Transaction, token: str) -> Caller:
+        return self.verify(tx, token).caller
 
     def verify(self, tx: Transaction, token: str | None) -> Grant:
         if not token:

@@ -11,6 +11,8 @@ from netmuster.extensions.server.collection import ExtraFields, grouped
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Settings
+from netmuster.server.leader import Duty
 from netmuster.server.placement.client import PlacementClient, Unreachable
 from netmuster.server.placement.providers import Provider, providers_of
 from netmuster.server.store.database import Database
@@ -27,6 +29,13 @@ _FAILURES = select(agents.c.host_id, placement_syncs.c.failure).where(
 
 def placement_plugin() -> ServicePlugin:
     return ServicePlugin("placement", watchers=(("agents", _follow_agent),), fields=(_Failures(),), on_start=_review)
+
+
+def placement_duties(settings: Settings) -> dict[str, Duty]:
+    if not settings.placement.target:
+        return {}
+    client = PlacementClient(settings.placement, settings.origin("placement", "auth_type"))
+    return {"Placement sync": (PlacementSync(client).cycle, 0.25)}
 
 
 class _Failures(ExtraFields):
@@ -76,13 +85,12 @@ def _want(tx: Transaction, agent_id: str, providers: list[Provider], again: bool
 
 
 class PlacementSync:
-    def __init__(self, database: Database, client: PlacementClient) -> None:
-        self._database = database
+    def __init__(self, client: PlacementClient) -> None:
         self._client = client
 
-    async def cycle(self) -> None:
+    async def cycle(self, database: Database) -> None:
         outage = None
-        for sync in await self._database.read(lambda tx: tx.rows(_DUE, now=tx.now)):
+        for sync in await database.read(lambda tx: tx.rows(_DUE, now=tx.now)):
             failure: NetmusterError | None = outage
             try:
                 if not outage:
@@ -91,7 +99,7 @@ class PlacementSync:
                 failure, outage = error, error if isinstance(error, Unreachable) else None
             if failure and str(failure) != sync["failure"]:
                 log.warning("Agent %s is not in step with Placement. %s", sync["id"], failure)
-            await self._database.write(partial(_record, sync, str(failure) if failure else None))
+            await database.write(partial(_record, sync, str(failure) if failure else None))
 
     def _sync(self, sync: Row) -> None:
         providers = msgspec.convert(sync["wanted"], list[Provider])

@@ -13,7 +13,6 @@ from netmuster.extensions.server.values import Uuid
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.session import Progress
 from netmuster.server.resources import health
-from netmuster.server.store import journal
 from netmuster.server.store.tables import agents, bindings, nsdb_hosts, tunnel_zone_hosts
 
 _HOSTS = (
@@ -61,7 +60,7 @@ class Hosts(Computed):
         Attribute("started_at"),
     )
 
-    def __init__(self, progress: Callable[[str, int], Progress]) -> None:
+    def __init__(self, progress: Callable[[Transaction], Callable[[Row], Progress]]) -> None:
         self._progress = progress
 
     def everything(self, tx: Transaction) -> list[Row]:
@@ -75,7 +74,7 @@ class Hosts(Computed):
         raise self.not_found(id)
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
-        newest = journal.head(tx).task_id
+        progress_of = self._progress(tx)
         agents_of: dict[str, list[Row]] = {}
         for agent in tx.rows(_AGENTS.where(agents.c.host_id == rows[0]["id"]) if len(rows) == 1 else _AGENTS):
             agents_of.setdefault(agent.pop("host_id"), []).append(agent)
@@ -87,7 +86,7 @@ class Hosts(Computed):
             row["extensions"] = sorted({name for agent in row["agents"] for name in agent.pop("extensions") or ()})
             row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
-            progress = self._progress(row["id"], newest)
+            progress = progress_of(row)
             row["applied_revision"], row["in_sync"] = progress.applied, progress.is_in_sync
             row["not_alive_reason"] = None if row["alive"] else row["death"]
             row["not_in_sync_reason"] = None if row["in_sync"] else health.sync_obstacle(row, progress.backlog)

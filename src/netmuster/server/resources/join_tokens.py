@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -37,7 +38,7 @@ class JoinTokens(Resource):
         Attribute("token", str | None),
     )
 
-    def __init__(self, servers: tuple[str, ...], ca_fingerprint: str) -> None:
+    def __init__(self, servers: Callable[[Transaction], tuple[str, ...]], ca_fingerprint: str) -> None:
         self._servers = servers
         self._ca_fingerprint = ca_fingerprint
 
@@ -56,7 +57,9 @@ class JoinTokens(Resource):
         row = tx.insert(join_tokens, values | {"secret_hash": _hash(secret), "expiry": tx.now + values["ttl"]})
         events.record(tx, "token", f"The {row['purpose']} token {row['id']} was made.")
         is_for_hosts = row["purpose"] == "join"
-        return row | {"token": str(JoinToken(self._servers, self._ca_fingerprint, secret)) if is_for_hosts else secret}
+        return row | {
+            "token": str(JoinToken(self._servers(tx), self._ca_fingerprint, secret)) if is_for_hosts else secret
+        }
 
     def delete(self, tx: Transaction, row: Row) -> None:
         events.record(tx, "token", f"The {row['purpose']} token {row['id']} was revoked.")

@@ -7,15 +7,15 @@ from sqlalchemy import bindparam, func, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.agents import AgentKind
-from netmuster.model.files import this_machine
 from netmuster.model.placement import Candidate
 from netmuster.scheduler.verdicts import FENCED, Verdict
-from netmuster.server.store.tables import agents, bindings, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import agents, bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts
 
 _CANDIDATES = (
     select(
         *agents.c["id", "host_id", "host", "availability_zone", "admin_state_up", "alive"],
         *nsdb_hosts.c["physical_networks", "condition", "verdict", "pulse", "fenced"],
+        select(fleet_state.c.sole_machine).scalar_subquery().label("sole_machine"),
         nsdb_hosts.c.alive.label("host_alive"),
         tunnel_zone_hosts.c.id.is_not(None).label("member"),
         select(func.count()).where(bindings.c.agent_id == agents.c.id).scalar_subquery().label("load"),
@@ -36,8 +36,8 @@ class Fleet:
 
     def of(self, kind: AgentKind) -> dict[str, Candidate]:
         if kind not in self._kinds:
-            rows, machine = self._tx.rows(_CANDIDATES, agent_type=kind.agent_type), this_machine()
-            self._kinds[kind] = {row["id"]: _candidate(row, machine) for row in rows}
+            rows = self._tx.rows(_CANDIDATES, agent_type=kind.agent_type)
+            self._kinds[kind] = {row["id"]: _candidate(row) for row in rows}
         return self._kinds[kind]
 
     def add_load(self, kind: AgentKind, agent_id: str, change: int) -> None:
@@ -49,7 +49,7 @@ def candidates(tx: Transaction, kind: AgentKind) -> list[Candidate]:
     return list(Fleet(tx).of(kind).values())
 
 
-def _candidate(row: Row, machine: str) -> Candidate:
+def _candidate(row: Row) -> Candidate:
     condition, verdict = row["condition"], msgspec.convert(row["verdict"], Verdict)
     dropped = "it no longer runs that role" if row["host_alive"] and not row["alive"] else None
     return Candidate(
@@ -64,5 +64,5 @@ def _candidate(row: Row, machine: str) -> Candidate:
         dead_uplinks=frozenset(condition.get("dead_uplinks", ())),
         failure=FENCED if row["fenced"] else verdict.failure or dropped,
         cut_off_from=frozenset(verdict.cut_off_from),
-        beside_server=condition.get("machine") == machine,
+        beside_server=bool(row["sole_machine"]) and condition.get("machine") == row["sole_machine"],
     )

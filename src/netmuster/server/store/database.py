@@ -1,48 +1,35 @@
 """Runs plain functions in transactions, off the event loop."""
 
 import asyncio
-import sqlite3
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from pathlib import Path
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
-import msgspec
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import Engine, Executable, func, select
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
-from netmuster.model.errors import NetmusterError
-from netmuster.model.settings import Settings
+from netmuster.model.errors import NetmusterError, Unavailable
 from netmuster.server.store import journal
+from netmuster.server.store.engines import is_sqlite, reading, writing
+from netmuster.server.store.tables import fleet_state
 
 T = TypeVar("T")
+
+CHANNEL = "netmuster"
+JOURNAL_GREW = "journal"
+
+# Set in the leader's loops. Each of their writes checks it, so one that was frozen and has been replaced does no harm.
+leader_epoch: ContextVar[int | None] = ContextVar("leader_epoch", default=None)
+
 _READERS = 3
 
 
-def sqlite_path(settings: Settings, state_dir: Path) -> Path:
-    return Path((settings.database.connection or "").removeprefix("sqlite:///") or state_dir / "netmuster.db")
-
-
-def open_sqlite(path: Path) -> Engine:
-    try:
-        path.touch(0o600)  # It holds the CA's key. SQLite gives its side files the same mode.
-    except OSError as error:
-        raise NetmusterError(f"Cannot open the database {path}: {error.strerror}. See [database] connection.") from None
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)),
-        json_serializer=lambda value: msgspec.json.encode(value).decode(),
-        json_deserializer=msgspec.json.decode,
-        hide_parameters=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.isolation_level = None  # The driver's own BEGIN would leave reads and DDL outside the transaction.
-        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
-
-    return engine
+class Deposed(NetmusterError):
+    pass
 
 
 class Database:
@@ -50,16 +37,19 @@ class Database:
 
     def __init__(self, engine: Engine, registry: Registry, clock: Callable[[], float]) -> None:
         self.engine = engine
-        self._registry = registry
         self.clock = clock
+        self.signals = defaultdict[str, asyncio.Event](asyncio.Event)  # Set after a commit, on any server.
+        self.outage: Callable[[], str | None] = lambda: None
+        self._registry = registry
         self._writer = ThreadPoolExecutor(1, "writer")
         self._readers = ThreadPoolExecutor(_READERS, "reader")
-        self.journal_grew = asyncio.Event()
 
     async def read(self, work: Callable[[Transaction], T], caller: Caller = SERVER) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._readers, copy_context().run, self._read, work, caller
-        )
+        def run() -> T:
+            with reading(self.engine) as connection:
+                return work(Transaction(connection, self._registry, self.clock(), caller))
+
+        return await self._on(self._readers, run)
 
     async def write(
         self, work: Callable[[Transaction], T], caller: Caller = SERVER, request_id: str | None = None
@@ -67,26 +57,47 @@ class Database:
         """Returns once the change and its tasks are on disk. If `work` raises, nothing is changed."""
         loop = asyncio.get_running_loop()
 
-        def commit() -> T:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        def run() -> T:
+            with writing(self.engine) as connection:
                 tx = Transaction(connection, self._registry, self.clock(), caller)
+                if (epoch := leader_epoch.get()) and not tx.find(fleet_state, leader_epoch=epoch):
+                    raise Deposed("Another server is the leader now.")
                 result = work(tx)
                 if tx.tasks:
                     journal.append(tx, request_id)
-                connection.commit()
-            if tx.tasks:
-                loop.call_soon_threadsafe(self.journal_grew.set)  # From here, as the caller may have been cancelled.
+                    tx.signals.add(JOURNAL_GREW)
+                if tx.signals and not is_sqlite(self.engine.url):
+                    tx.execute(select(func.pg_notify(CHANNEL, " ".join(tx.signals))))
+            if tx.signals:
+                loop.call_soon_threadsafe(self.signal, tx.signals)  # From here, as the caller may have been cancelled.
             return result
 
-        return await loop.run_in_executor(self._writer, copy_context().run, commit)
+        return await self._on(self._writer, run)
 
-    def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
-        with self.engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
-            return work(Transaction(connection, self._registry, self.clock(), caller))
+    async def jot(self, statement: Executable) -> None:
+        """For a row that only this server writes, and so needs no turn."""
+
+        def run() -> None:
+            with self.engine.connect() as connection:
+                connection.execute(statement)
+
+        await self._on(self._readers, run)
+
+    def signal(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.signals[name].set()
 
     def close(self) -> None:
         self._writer.shutdown()
         self._readers.shutdown()
-        self.engine.dispose()
+
+    async def _on(self, pool: ThreadPoolExecutor, run: Callable[[], T]) -> T:
+        if cause := self.outage():  # At once, since every thread may be waiting for it already.
+            raise Unavailable("ServiceUnavailable", f"The database is away: {cause}.")
+        try:
+            return await asyncio.get_running_loop().run_in_executor(pool, copy_context().run, run)
+        except DBAPIError as error:
+            if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
+                reason = str(error.orig).partition("\n")[0]
+                raise Unavailable("ServiceUnavailable", f"The database failed: {reason}.") from None
+            raise

@@ -1,34 +1,54 @@
 """Brings a database up to this release's schema. The core and each plugin have their own line of migrations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, Engine, column, inspect, select, table
 
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.model.errors import NetmusterError
+from netmuster.server.store.engines import describe, explained, is_sqlite, writing
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+CORE = "alembic_version"
 
 
 def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> None:
     """All or nothing: one transaction holds every step."""
-    lines = {"alembic_version": MIGRATIONS / "versions"}
-    lines |= {f"alembic_version_{plugin.name}": plugin.migrations for plugin in plugins if plugin.migrations}
-    try:
-        with engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            for version_table, folder in lines.items():
-                command.upgrade(alembic_config(connection, version_table, folder), "head")
-            connection.commit()
-    except CommandError as error:
-        raise NetmusterError(f"{engine.url.database} was written by a newer release: {error}") from None
-    except DBAPIError as error:
-        raise NetmusterError(f"Cannot open the database {engine.url.database}: {error.orig}.") from None
+    with explained(engine.url):
+        with writing(engine) as connection:
+            migrate(connection, lines_of(plugins))
+        if is_sqlite(engine.url):  # Only now, so that a file that is refused stays as it was.
+            with engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+
+
+def lines_of(plugins: Iterable[ServicePlugin]) -> dict[str, Path]:
+    """By the table that holds its version, the folder of each line."""
+    own = {f"{CORE}_{plugin.name}": plugin.migrations for plugin in plugins if plugin.migrations}
+    return {CORE: MIGRATIONS / "versions"} | own
+
+
+def versions(connection: Connection) -> dict[str, str]:
+    names = (name for name in inspect(connection).get_table_names() if name.startswith(CORE))
+    return {name: it for name in names for it in connection.scalars(select(table(name, column("version_num"))))}
+
+
+def migrate(connection: Connection, lines: Mapping[str, Path], to: Mapping[str, str] | None = None) -> None:
+    """To the latest, or else to the given versions."""
+    for name in lines if to is None else sorted(to):
+        if name not in lines:
+            raise NetmusterError(
+                f"The database has tables of the plugin {name.removeprefix(f'{CORE}_')}. Install that."
+            )
+        try:
+            command.upgrade(alembic_config(connection, name, lines[name]), "head" if to is None else to[name])
+        except CommandError as error:
+            where = f"The database {describe(connection.engine.url)}" if to is None else "That database"
+            raise NetmusterError(f"{where} was written by a newer release: {error}") from None
 
 
 def alembic_config(connection: Connection, version_table: str, versions: Path) -> Config:

@@ -110,6 +110,7 @@ nsdb_hosts = Table(
     required("alive", Boolean),
     required("connection", BigInteger),
     required("run_id", String(255)),
+    required("server_id", String(36), default="", server_default=""),  # The run that holds its link.
     required("beats", BigInteger, default=0, server_default="0"),
     Column("death", Text),  # Why it is not alive.
     required("fenced", Boolean, default=False, server_default=false()),
@@ -226,6 +227,20 @@ fleet_state = Table(
     id_column(),  # There is one row.
     required("changes", BigInteger, default=0),  # Counts those that may give waiting work a place.
     Column("brake", Text),
+    Column("leader", Text),
+    required("leader_epoch", BigInteger, default=0, server_default="0"),
+    required("sole_machine", Text, default="", server_default=""),  # The server's, while there is only one.
+)
+
+servers = Table(
+    "servers",
+    metadata,
+    id_column(),
+    required("run_id", String(36)),  # New at each start.
+    required("urls", JSON),
+    required("seen_at", Float),
+    required("tailed", BigInteger),  # Its hosts have applied every task up to this one, but for those that are behind.
+    required("behind", JSON),
 )
 
 watches = Table(

@@ -1,0 +1,73 @@
+"""`netmuster db`: run on a server's machine, with that server's --state-dir and --config-file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netmuster.cli.common import SERVER_STATE, ConfigFiles, ServerState, daemon_settings, examples, group
+
+app = group("Back the database up, restore it, upgrade it, and move it to PostgreSQL.")
+
+Force = Annotated[bool, typer.Option("--force", help="Replace all that the target holds.")]
+
+
+@app.command(epilog=examples("netmuster db backup /var/backups/netmuster-$(date +%F).db"))
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file. It will hold every key and password.")],
+    state_dir: ServerState = SERVER_STATE,
+    config_file: ConfigFiles = None,
+) -> None:
+    """Write the database as it is at one moment, with the CA and clouds.yaml. Servers go on running."""
+    from netmuster.server.plugins import installed_plugins
+    from netmuster.server.store import engines, offline
+
+    settings = daemon_settings(config_file)
+    offline.back_up(engines.database_url(settings, state_dir), state_dir, file, installed_plugins(settings))
+    print(f"The backup is in {file}.")
+
+
+@app.command(epilog=examples("netmuster db restore /var/backups/netmuster.db --force"))
+def restore(
+    file: Annotated[Path, typer.Argument(help="From `db backup`, of either kind of database.")],
+    force: Force = False,
+    state_dir: ServerState = SERVER_STATE,
+    config_file: ConfigFiles = None,
+) -> None:
+    """Fill the database from a backup. Stop the servers first; hosts then drop whatever is newer."""
+    from netmuster.server.plugins import installed_plugins
+    from netmuster.server.store import engines, offline
+
+    settings = daemon_settings(config_file)
+    target = engines.database_url(settings, state_dir)
+    offline.restore(engines.file_url(file), target, state_dir, installed_plugins(settings), force)
+    print(f"{engines.describe(target)} is restored. Start the servers.")
+
+
+@app.command(epilog=examples("netmuster db copy postgresql://netmuster@db.example.com/netmuster"))
+def copy(
+    target: Annotated[str, typer.Argument(metavar="URL", help="An empty PostgreSQL database.")],
+    force: Force = False,
+    state_dir: ServerState = SERVER_STATE,
+    config_file: ConfigFiles = None,
+) -> None:
+    """Copy the database into another. Stop the server first, so that nothing is left behind."""
+    from netmuster.server.plugins import installed_plugins
+    from netmuster.server.store import engines, offline
+
+    settings, url = daemon_settings(config_file), engines.parse_url(target)
+    offline.restore(engines.database_url(settings, state_dir), url, state_dir, installed_plugins(settings), force)
+    print(f"It is copied to {engines.describe(url)}. Put that URL in [database] connection, and start the servers.")
+
+
+@app.command()
+def upgrade(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
+    """Bring the database to this release's schema, all or nothing. A server does the same when it starts."""
+    from netmuster.server.plugins import optional_plugins
+    from netmuster.server.store import engines, offline, schema
+
+    settings = daemon_settings(config_file)
+    url = engines.database_url(settings, state_dir)
+    with offline.existing(url) if engines.is_sqlite(url) else offline.opened(url) as engine:
+        schema.upgrade(engine, optional_plugins(settings))
+    print(f"{engines.describe(url)} is up to date.")

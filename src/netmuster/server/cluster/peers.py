@@ -1,0 +1,99 @@
+"""The other servers on this database: who is there, who leads, and what they have committed.
+
+All of it rests on one session to PostgreSQL. While that holds a shared lock the server is present, and while it holds
+the exclusive one the server leads. A frozen server would keep its locks for ever, so the others end its sessions.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from netmuster.server.store.database import CHANNEL, JOURNAL_GREW, Database
+from netmuster.server.store.engines import LEADER, LOCKS, PRESENT, is_sqlite
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 0.2
+_FROZEN_SECONDS = 1.8
+_AWAY_SECONDS = 2.5
+_OURS = f"""
+    FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND classid = {LOCKS} AND granted AND datname = current_database()"""
+_PRESENT = f"SELECT application_name {_OURS} AND objid = {PRESENT}"
+_END_FROZEN = f"""
+    SELECT pg_terminate_backend(pid) {_OURS} AND application_name LIKE 'netmuster/%%'
+    AND application_name <> current_setting('application_name') AND wait_event_type = 'Client'
+    AND state_change < clock_timestamp() - interval '{_FROZEN_SECONDS} seconds'"""
+
+
+def session_name(run_id: str) -> str:
+    return f"netmuster/{run_id}"
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    present: frozenset[str] = frozenset()  # The servers' run ids.
+    term: int | None = None  # While this one leads. It differs each time that it comes to.
+
+
+class Peers:
+    def __init__(self, database: Database, run_id: str) -> None:
+        self._database = database
+        self.are_possible = not is_sqlite(database.engine.url)
+        self.standing = Standing() if self.are_possible else Standing(frozenset([run_id]), 1)
+        self._terms = 0
+        self._heard_at = time.monotonic()
+        self._failure: str | None = None
+        self._is_settled = threading.Event()
+        self._stopping = threading.Event()
+
+    async def start(self) -> None:
+        if self.are_possible:
+            self._database.outage = self._outage
+            threading.Thread(target=self._run, args=[asyncio.get_running_loop()], name="peers", daemon=True).start()
+            await asyncio.to_thread(self._is_settled.wait, 10)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _outage(self) -> str | None:
+        is_silent = time.monotonic() > self._heard_at + _AWAY_SECONDS
+        return self._failure or ("it has stopped answering" if is_silent else None)
+
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        while not self._stopping.is_set():
+            try:
+                with self._database.engine.connect() as connection:
+                    connection.detach()  # Its locks must end with it, and never go back to the pool.
+                    self._hold(connection, loop)
+            except (DBAPIError, self._database.engine.dialect.loaded_dbapi.Error) as error:
+                failure = str(getattr(error, "orig", error)).partition("\n")[0]
+                if self._failure is None:
+                    log.error("The database is away: %s", failure)
+                self._failure, self.standing = failure, Standing(self.standing.present)
+                self._database.engine.dispose()
+                self._stopping.wait(_ROUND_SECONDS)
+
+    def _hold(self, connection: Connection, loop: asyncio.AbstractEventLoop) -> None:
+        connection.exec_driver_sql(f"SELECT pg_advisory_lock_shared({LOCKS}, {PRESENT}); LISTEN {CHANNEL}")
+        term, news = None, {JOURNAL_GREW}
+        while not self._stopping.is_set():
+            connection.exec_driver_sql(_END_FROZEN)
+            if term is None and connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({LOCKS}, {LEADER})").scalar():
+                term = self._terms = self._terms + 1
+            present = frozenset(name.partition("/")[2] for name in connection.exec_driver_sql(_PRESENT).scalars())
+            if self._failure:
+                log.info("The database is back.")
+            self.standing, self._heard_at, self._failure = Standing(present, term), time.monotonic(), None
+            self._is_settled.set()
+            loop.call_soon_threadsafe(self._database.signal, news)
+            news = set()
+            for notice in connection.connection.dbapi_connection.notifies(timeout=_ROUND_SECONDS):  # type: ignore[union-attr]
+                if self._stopping.is_set():
+                    return
+                loop.call_soon_threadsafe(self._database.signal, notice.payload.split())

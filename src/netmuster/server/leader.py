@@ -1,0 +1,105 @@
+"""The work that only one server may do at a time: judging hosts, scheduling, and keeping the journal."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+
+from netmuster.extensions.server.transaction import Transaction
+from netmuster.model.files import this_machine
+from netmuster.model.settings import Settings
+from netmuster.server import events
+from netmuster.server.cluster import nsdb
+from netmuster.server.cluster.feed import Feed
+from netmuster.server.cluster.orphans import Orphans
+from netmuster.server.cluster.peers import Peers
+from netmuster.server.failover import claims, relocations
+from netmuster.server.failover.supervisor import STANDING_CHANGED, Supervisor
+from netmuster.server.loops import Loops
+from netmuster.server.scheduling.backlog import Backlog
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store.database import Database, leader_epoch
+from netmuster.server.store.tables import fleet_state
+
+log = logging.getLogger(__name__)
+
+Duty = tuple[Callable[[Database], Awaitable[object]], float]  # A cycle, and the seconds between its runs.
+
+# A host takes this long to give up on a frozen server.
+_SWITCHING_SECONDS = 4
+
+
+class Leader:
+    def __init__(
+        self, settings: Settings, scheduler: Scheduler, feed: Feed, loops: Loops, duties: Mapping[str, Duty]
+    ) -> None:
+        self._settings = settings
+        self._scheduler = scheduler
+        self._feed = feed
+        self._loops = loops
+        self._duties = duties
+        self._term: int | None = None
+        self._running: list[str] = []
+
+    async def cycle(self, database: Database, peers: Peers, name: str) -> None:
+        """Takes the work up or lays it down, as the lock has come or gone."""
+        if (term := peers.standing.term) == self._term:
+            return
+        await self._loops.stop(self._running)
+        self._term, self._running = None, []
+        if term is not None:
+            epoch = await database.write(partial(self._take_office, name if peers.are_possible else None))
+            before = leader_epoch.set(epoch)
+            try:
+                await self._start(database, peers)
+            finally:
+                leader_epoch.reset(before)
+            self._term = term
+
+    def _take_office(self, name: str | None, tx: Transaction) -> int:
+        (state,) = tx.find(fleet_state)
+        Backlog(self._scheduler).prepare(tx)
+        if name:
+            events.record(tx, "leader", f"The server at {name} is scheduling now.")
+        return int(
+            tx.update(fleet_state, state, {"leader_epoch": state["leader_epoch"] + 1, "leader": name})["leader_epoch"]
+        )
+
+    async def _start(self, database: Database, peers: Peers) -> None:
+        orphans = Orphans(self._settings.default.agent_down_time + _SWITCHING_SECONDS * peers.are_possible)
+        supervisor, sole_machine = Supervisor(self._scheduler, self._settings), "unknown"
+
+        async def watch_servers(database: Database) -> None:
+            nonlocal sole_machine
+            await orphans.cycle(database, peers.standing.present)
+            if (machine := this_machine() if len(peers.standing.present) == 1 else "") != sole_machine:
+                await database.write(lambda tx: tx.execute(fleet_state.update().values(sole_machine=machine)))
+                sole_machine = machine
+
+        async def supervise(database: Database) -> None:
+            await supervisor.cycle(database, orphans.count)
+
+        async def consume(database: Database) -> None:
+            if await database.read(nsdb.is_behind):
+                await database.write(partial(nsdb.consume_and_prune, self._feed.revision.task_id))
+
+        await watch_servers(database)
+        await supervise(database)  # Before anything can act on the last leader's verdicts.
+        duties: dict[str, Duty] = {
+            "watch over servers": (watch_servers, 0.1),
+            "journal's consumer": (consume, 0.25),
+            "scheduler's backlog": (Backlog(self._scheduler).cycle, 0.1),
+            "pruning": (lambda database: database.write(_prune), 60),
+            **self._duties,
+        }
+        for name, (cycle, interval) in duties.items():
+            self._loops.start(name, partial(cycle, database), interval)
+        self._loops.start(
+            "failover", partial(supervise, database), 0.25, database.signals[STANDING_CHANGED], supervisor.ask
+        )
+        self._running = [*duties, "failover"]
+
+
+def _prune(tx: Transaction) -> None:
+    events.prune(tx)
+    relocations.prune(tx)
+    claims.drop_retired(tx)

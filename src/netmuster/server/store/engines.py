@@ -1,0 +1,117 @@
+"""Opens SQLite or PostgreSQL, and begins transactions alike on both: one writer at a time, and readers beside it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Settings
+
+# PostgreSQL's advisory locks are named by two numbers.
+LOCKS = 0x6E6D
+WRITER, LEADER, PRESENT = 1, 2, 3
+
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": "2",
+    "tcp_user_timeout": "3000",
+    "keepalives_idle": "2",
+    "keepalives_interval": "1",
+}
+_OPTIONS: dict[str, Any] = {
+    "json_serializer": lambda value: msgspec.json.encode(value).decode(),
+    "json_deserializer": msgspec.json.decode,
+    "hide_parameters": True,
+    # Transactions are begun by hand, below. Left to a driver, reads and DDL would fall outside them.
+    "isolation_level": "AUTOCOMMIT",
+}
+
+
+def database_url(settings: Settings, state_dir: Path) -> URL:
+    return (
+        parse_url(settings.database.connection)
+        if settings.database.connection
+        else file_url(state_dir / "netmuster.db")
+    )
+
+
+def parse_url(text: str) -> URL:
+    if text.startswith("sqlite:///"):
+        return file_url(Path(text.removeprefix("sqlite:///")))
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise NetmusterError("A database is named as sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME.") from None
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise NetmusterError(f"There is no support for {url.get_backend_name()}. Use sqlite or postgresql.")
+    return url.set(drivername="postgresql+psycopg", query=_POSTGRESQL_DEFAULTS | dict(url.query))
+
+
+def file_url(path: Path) -> URL:
+    return URL.create("sqlite", database=str(path))
+
+
+def describe(url: URL) -> str:
+    """With no password."""
+    return (
+        str(url.database)
+        if is_sqlite(url)
+        else f"{url.database} on {url.host or url.query.get('host', 'this machine')}"
+    )
+
+
+def is_sqlite(url: URL) -> bool:
+    return url.drivername == "sqlite"
+
+
+def open_engine(url: URL, name: str = "netmuster") -> Engine:
+    """`name` tells this program's sessions from those of other servers."""
+    if not is_sqlite(url):
+        return create_engine(url, connect_args={"application_name": name}, **_OPTIONS)
+    path = Path(str(url.database))
+    try:
+        if not path.exists():
+            path.touch(0o600)  # It holds the CA's key. SQLite gives its side files the same mode.
+    except OSError as error:
+        raise NetmusterError(f"Cannot open the database {path}: {error.strerror}. See [database] connection.") from None
+    engine = create_engine(url, **_OPTIONS)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+
+    return engine
+
+
+@contextmanager
+def writing(engine: Engine) -> Iterator[Connection]:
+    """Commits, unless the block raises. Writers take turns, also across servers, so no check can go stale."""
+    lock = "BEGIN IMMEDIATE" if is_sqlite(engine.url) else f"BEGIN; SELECT pg_advisory_xact_lock({LOCKS}, {WRITER})"
+    with engine.connect() as connection:
+        connection.exec_driver_sql(lock)
+        yield connection
+        connection.commit()
+
+
+@contextmanager
+def reading(engine: Engine) -> Iterator[Connection]:
+    """It sees the database as it was at one moment."""
+    with engine.connect() as connection:
+        connection.exec_driver_sql(
+            "BEGIN" if is_sqlite(engine.url) else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        )
+        yield connection
+
+
+@contextmanager
+def explained(url: URL) -> Iterator[None]:
+    """For a start or a command, where a database's failure is one line for the operator."""
+    try:
+        yield
+    except DBAPIError as error:
+        raise NetmusterError(f"Cannot use the database {describe(url)}: {' '.join(str(error.orig).split())}.") from None

@@ -1,0 +1,43 @@
+"""Debian's PostgreSQL, on a loopback port."""
+
+import itertools
+import signal
+import subprocess
+from contextlib import suppress
+
+import psycopg
+
+from netmuster.client.waiting import wait_for
+from netmuster.lab import postgres
+from netmuster.lab.processes import free_port
+
+
+class Postgres:
+    def __init__(self, folder):
+        self._folder, self._port, self._process, self._numbers = folder, free_port(), None, itertools.count()
+        postgres.create_cluster(folder)
+
+    def start(self):
+        command = postgres.server_command(self._folder, "127.0.0.1", self._port, "fsync=off")
+        with self._folder.with_suffix(".log").open("ab") as log:
+            self._process = subprocess.Popen(["setpriv", "--pdeathsig=QUIT", *command], stdout=log, stderr=log)
+        wait_for(self._answers, "PostgreSQL")
+        return self
+
+    def close(self):
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
+
+    def url(self, name="postgres"):
+        return f"postgresql://{postgres.USER}@127.0.0.1:{self._port}/{name}"
+
+    def new_database(self):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {(name := f'test{next(self._numbers)}')}")
+        return self.url(name)
+
+    def _answers(self):
+        assert self._process.poll() is None, self._folder.with_suffix(".log").read_text()
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url()):
+            return True
+        return False
