@@ -111,7 +111,8 @@ def test_silence_is_death_and_beats_move_the_timestamp(cloud):
     host = cloud.new_host("a", token=cloud.admin.create("join_tokens")["token"])
 
     with raw_link(cloud, host) as silent:
-        assert silent.receive() == Welcome(0.05, 0.25)
+        welcome = silent.receive()
+        assert (type(welcome), welcome.report_interval, welcome.longest_interval) == (Welcome, 0.05, 0.25)
         wait_for(lambda: alive(cloud) == {False}, "the silent host to be dead")
 
     before = host.start().agent(DHCP)

@@ -63,7 +63,9 @@ def test_a_bad_body_is_told_its_fault(shared_cloud, existing, body, cause):
     [
         (404, "GET", "/nothing"),
         (404, "GET", "/networks/n1"),
-        (404, "GET", "/networks/%00%ff"),
+        (404, "GET", "/networks/%ff"),
+        (400, "GET", "/networks/%00"),
+        (400, "GET", "/networks?name=%00"),
         (404, "GET", "/networks?limit=1&marker=junk"),
         (404, "GET", "/extensions/nothing"),
         (405, "PATCH", "/networks"),

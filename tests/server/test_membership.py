@@ -75,7 +75,8 @@ def test_each_start_applies_the_tunnel_protocol(cloud):
     for settings, type in [({"tunnel_protocol": "gre"}, "GRE"), ({}, "VXLAN")]:
         cloud.start(midonet=settings).settle()
 
-        assert cloud.rows(tables.tunnel_zones) == cloud.rows(tables.nsdb_tunnel_zones) == [zone | {"type": type}]
+        assert cloud.rows(tables.tunnel_zones) == [zone | {"type": type}]
+        wait_for(lambda: cloud.rows(tables.nsdb_tunnel_zones) == cloud.rows(tables.tunnel_zones), "the cluster's copy")
         assert host.wanted(TunnelZone)[zone["id"]].protocol == type.lower()
     tasks = [
         (task["type"], task["data"]["type"]) for task in cloud.rows(tables.tasks) if task["data_type"] == "tunnel_zone"
