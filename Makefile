@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
 TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 postgresql prometheus qemu-system-x86 cpio
+PARALLEL ?= --numprocesses=2
 
-.PHONY: help setup demo test conformance check lint bench pins
+.PHONY: help setup demo test conformance soak check lint bench pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -24,10 +25,10 @@ demo: setup ## Tell the product's story with real packets, then clean up
 
 test: setup ## Run every test
 	@scripts/need-packages $(TEST_PACKAGES)
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL) --dist=worksteal
 
-conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmodified, against the lab
-	$(BIN)/pytest tests/conformance/run_tempest.py --capture=no
+conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmodified, against the lab and a real Keystone
+	$(BIN)/pytest $(PARALLEL) --dist=loadfile -rP --show-capture=stdout tests/conformance/run_*.py
 
 .venv-tempest/installed: tests/conformance/requirements.txt
 	test -x .venv-tempest/bin/pip || $(PYTHON) -m venv .venv-tempest
@@ -35,13 +36,17 @@ conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmod
 	touch $@
 
 check: lint ## Lint, types and the fast tests
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest $(PARALLEL) -m "not slow"
 
 lint: setup ## Formatting, lint, strict types and import rules
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+soak: setup ## Ten minutes of random work and faults in the lab, then an audit
+	@scripts/need-packages postgresql
+	$(BIN)/pytest tests/soak/run_soak.py --capture=no
 
 bench: setup ## Measure against the targets in docs/performance.md
 	@scripts/need-packages keepalived

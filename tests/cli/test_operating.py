@@ -38,11 +38,12 @@ def test_an_inventory_is_admitted_whole_or_not_at_all(cloud, netmuster, tmp_path
 
 def test_move_reports_a_refusal_and_events_can_be_followed(cloud, netmuster):
     cloud.join("a"), cloud.join("b"), cloud.join("c", admit=False)
-    (router,) = cloud.routers(1)
+    router = cloud.admin.update("routers", cloud.routers(1)[0]["id"], name="edge")
 
     with daemon("events", "--follow", "--kind", "move", clouds=cloud.clouds_file) as follower:
         assert "not a member" in netmuster("move", router["id"], "--to", "c", status=1)
         assert "1 moved" in netmuster("move", router["id"], "--to", "b")
+        assert "move of edge to b began" in follower.stdout.readline()
         assert "from a to b, as an administrator moved it" in follower.stdout.readline()
     assert netmuster("tasks", "--format", "json")["last_id"] > 0
 

@@ -26,6 +26,8 @@ def admit(tmp_path):
         "\ufeffHost Name;Rack;IP Address\r\nalpha;7;10.9.0.1\r\n;;\r\nBETA;8;\r\n",
         'Tunnel IP\tNotes\tName\n10.9.0.1\t"two\nlines"\t alpha \n\t\tbeta',
         'sep=;\nOur hosts, March;;\n\n"name"; "ip_address"\n"alpha"; "10.9.0.1"\nname;ip_address\nbeta\n',
+        "host;address;note\r\nalpha;10.9.0.1;café\r\nbeta;;Zürich\r\n".encode("cp1252"),
+        "host\taddress\r\nalpha\t10.9.0.1\r\nbeta\t\r\n".encode("utf-16"),
         "# no heading\ralpha,10.9.0.1\rbeta\r",
     ],
 )
@@ -43,7 +45,8 @@ def test_files_as_spreadsheets_save_them(admit, text):
         ("host,ip\nalpha,10.0.0.3\n", "Row 2: 10.0.0.3 is the address of gamma"),
         ("host,ip\ngamma,10.0.0.9\n", "Row 2: gamma is already a member, at 10.0.0.3"),
         ("host,ip\n", "names no host"),
-        ("host\nalpha\n".encode("utf-16"), "CSV UTF-8"),
+        (b"PK\x03\x04\x81\x8d\xff", "must be CSV"),
+        ("host,ip\n,10.0.0.9\n", "Row 2: the host is blank"),
     ],
 )
 def test_a_mistake_names_its_row(admit, text, words):

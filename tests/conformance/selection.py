@@ -41,9 +41,9 @@ GROUPS = {
         + _in(PLUGIN, "test_ports.PortsSearchCriteriaTest", "test_routers.RoutersSearchCriteriaTest"),
     ),
     "port-security": (
-        (0, 0),
+        (17, 2),
         _in(CORE, "test_allowed_address_pair")
-        + _in(PLUGIN, "test_allowed_address_pair", "test_extension_driver_port_security")
+        + _in(PLUGIN, "test_extension_driver_port_security")
         + _in(PLUGIN, "admin.test_extension_driver_port_security_admin")
         + _in(PLUGIN, "admin.test_shared_network_extension.AllowedAddressPairSharedNetworkTest"),
     ),
@@ -54,6 +54,7 @@ GROUPS = {
 EXCLUDED = {
     r"\.test_create_port_with_no_securitygroups$": "needs security groups",
     r"\.test_update_port_with_(two_)?security_groups?_and_extra_attributes$": "needs security groups",
+    r"\.test_port_sec_update_(pass|port_failed)$": "needs security groups",
     r"\.test_(create_port|list_ports|update_port)_binding_ext_attr$": "needs Nova, to name a hypervisor",
     r"\.DvrRoutersNegativeTest\.": "needs DVR",
     r"\.TagsExtTest\.": "needs subnet pools",

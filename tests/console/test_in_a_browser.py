@@ -20,6 +20,8 @@ def test_a_failover_is_seen_as_it_happens(cloud, page):
     a, b, c = (cloud.join(name) for name in "abc")
     (router,) = cloud.routers(1)
     cloud.admin.update("routers", router["id"], name="edge")
+    cloud.admin.create("ports", {"binding:host_id": "a"}, network_id=(network := cloud.admin.create("networks")["id"]))
+    cloud.admin.create("ports", {"binding:host_id": "c"}, network_id=network)
     page.press('nav a[href="/console/map"]')
     page.await_text("router edge", f"#node-{a.id}")
     page.driver.execute_script(f"window.stayed = true; document.getElementById('node-{c.id}').focus()")
@@ -29,7 +31,7 @@ def test_a_failover_is_seen_as_it_happens(cloud, page):
     page.await_text("router edge", f"#node-{b.id}")
     page.await_text("dead", f"#node-{a.id}")
     assert page.driver.execute_script("return window.stayed && document.activeElement.id") == f"node-{c.id}"
-    assert page.text(".tunnel.cut")
+    assert page.text(".tunnel.cut").split()[:3] in (["a", "and", "c:"], ["c", "and", "a:"])
 
 
 def test_admit_cordon_drain_and_rebalance_by_keyboard(cloud, page):

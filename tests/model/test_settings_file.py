@@ -3,6 +3,7 @@ import pytest
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import load_settings, warn_of_unread
+from netmuster.server.plugins import optional_plugins
 
 
 @pytest.fixture
@@ -86,3 +87,39 @@ def test_an_error_names_the_file_the_key_and_what_is_allowed(load, text, words):
     assert [word for word in ["1.conf", *words] if word not in str(error.value)] == []
     assert "\n" not in str(error.value)
     assert "hunter2" not in str(error.value)
+
+
+def test_the_files_of_a_neutron_deployment(load):
+    neutron = """[DEFAULT]
+core_plugin = ml2
+service_plugins = router,qos,firewall_v2
+transport_url = rabbit://openstack:se%cret@controller
+auth_strategy = keystone
+agent_down_time = 75
+l3_ha = True
+[agent]
+root_helper = "sudo /usr/bin/neutron-rootwrap /etc/neutron/rootwrap.conf"
+report_interval = 30
+[cors]
+#allowed_origin = <None>
+[keystone_authtoken]
+www_authenticate_uri = http://controller:5000
+auth_url = http://controller:5000
+memcached_servers = controller:11211
+auth_type = password
+username = neutron
+password = pa#ss;word
+[oslo_concurrency]
+lock_path = $state_path/lock
+[quotas]
+quota_network = 100
+quota_security_group = 10
+[ssl]
+"""
+    l3_agent = "[DEFAULT]\ninterface_driver = linuxbridge\nagent_mode = legacy\n[AGENT]\nextensions = fwaas_v2\n[ovs]\n"
+
+    settings = load(neutron, l3_agent)
+
+    assert (settings.default.auth_strategy, settings.default.agent_down_time) == ("keystone", 75)
+    assert (settings.agent.report_interval, settings.quotas.of("network")) == (30, 100)
+    assert [plugin.name for plugin in optional_plugins(settings)] == ["qos", "firewall"]

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from openapi_spec_validator import validate
 
@@ -7,35 +5,6 @@ from netmuster.server.store import tables
 from tests.support.http import Caller, log_in, login_body
 
 TOKENS = "/v3/auth/tokens"
-PUBLIC = {"GET /", "GET /healthz", "GET /readyz", "GET /v3", f"POST {TOKENS}", "GET /ca.pem", "GET /openapi"}
-FOR_ADMINISTRATORS = (
-    r"\w+ /v2.0/(agent_memberships|events|explanations|hosts|relocation|status|join_tokens|placements|tasks|tunnels"
-    r"|agents/\{\w+\}/|.*-agents?$)|(POST|PUT) /v2.0/agents"
-    r"|(POST|PUT|PATCH|DELETE) /v3/(projects|users)|GET /v3/(projects|users|role_assignments)$"
-    r"|GET /metrics|GET /v3/.*/users/.*/roles|GET /v2.0/qos/rule-types/"
-)
-
-
-def test_every_route_checks_the_role(shared_cloud):
-    callers = shared_cloud.anonymous, shared_cloud.account("reader"), shared_cloud.member
-    wrong = {}
-    for route in shared_cloud.server.routes:
-        name = f"{route.method} {route.path}"
-        if name in PUBLIC:
-            expected = [None, None, None]
-        elif name.endswith("/password"):
-            expected = [401, None, None]
-        elif re.match(FOR_ADMINISTRATORS, name) or re.match(r"GET /v3/(projects|users)/", name):
-            expected = [401, 403, 403]
-        elif route.method == "GET" or re.fullmatch(r"DELETE /v2.0/agents/\{\w+\}", name):
-            expected = [401, None, None]
-        else:
-            expected = [401, 403, None]
-        path = "^" + re.sub(r"\{\w+\}", "nothing", route.path)
-        statuses = [caller.request(route.method, path).status_code for caller in callers]
-        if [status if status in (401, 403) or status >= 500 else None for status in statuses] != expected:
-            wrong[name] = statuses
-    assert wrong == {}
 
 
 def test_openapi_is_valid_and_has_every_route(shared_cloud):

@@ -18,7 +18,9 @@ class Caller:
         """`body` is sent as JSON, or as it is if it is bytes."""
         path = path[1:] if path.startswith("^") else path if path.startswith("/v3") else f"/v2.0{path}"
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        headers = dict(headers) | ({"X-Auth-Token": self.token} if self.token else {})
+        headers = (
+            {"Content-Type": "application/json"} | dict(headers) | ({"X-Auth-Token": self.token} if self.token else {})
+        )
         return requests.request(method, self.url + path, data=data, headers=headers, timeout=30)
 
     def expect(self, status, method, path, body=None, headers=()):

@@ -9,11 +9,12 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
 from netmuster.agent.identity import Contact, tls_context
 from netmuster.agent.linux import programs
+from netmuster.agent.linux.foreign_rules import Ruleset, packet
 from netmuster.agent.linux.links import Link, read_links
 from netmuster.agent.linux.machine import require_privileges
 from netmuster.agent.overlay.physical import check_mappings
@@ -22,7 +23,6 @@ from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 
 _MOST_SKEW_SECONDS = 30
-_DROPS = ({"drop"}, {"reject"})
 _NAT = "table inet t { chain c { type nat hook postrouting priority 100; ct state new snat ip to 192.0.2.1; }; }"
 _FILTER = "table bridge t { set s { type ifname . ipv4_addr; flags interval; }; }"
 _QUEUES = "ip link add name t type ifb && tc qdisc add dev t root htb && tc qdisc add dev t ingress"
@@ -57,7 +57,11 @@ def examine(settings: Settings, needed: Sequence[str], contact: Contact | None) 
     except NetmusterError as error:
         yield Finding("privileges", "fault", str(error))
     source = yield from _server(contact)
-    for name, check in (("kernel", _kernel(settings)), ("mtu", _devices(settings, source)), ("firewall", _firewall())):
+    for name, check in (
+        ("kernel", _kernel(settings)),
+        ("mtu", _devices(settings, source)),
+        ("firewall", _firewall(settings)),
+    ):
         try:
             yield from check
         except NetmusterError as error:
@@ -81,7 +85,8 @@ def _kernel(settings: Settings) -> Iterator[Finding]:
 def _server(contact: Contact | None) -> Generator[Finding, None, str | None]:
     """Returns the address from which this machine reaches it."""
     if contact is None:
-        yield Finding("server", "warning", "This machine has not joined one. To try the way there, give --join TOKEN.")
+        remedy = "Give the agent's --state-dir or, before it has joined, --join TOKEN."
+        yield Finding("server", "warning", f"None is known, so it and the clock were not checked. {remedy}")
         return None
     source = None
     for url in contact.urls:
@@ -127,40 +132,29 @@ def _underlay(links: Iterable[Link], address: str) -> Link | None:
     return min(usable, key=lambda link: address not in link.bare_addresses, default=None)
 
 
-def _firewall() -> Iterator[Finding]:
-    """It reads the chains' policies, and looks for the exceptions by name. It cannot follow every rule."""
-    listed = json.loads(programs.run("nft", "--json", "list", "ruleset"))["nftables"]
-    text, closed = programs.run("nft", "list", "ruleset"), _closed_hooks(listed)
+def _firewall(settings: Settings) -> Iterator[Finding]:
+    ruleset = Ruleset(json.loads(programs.run("nft", "--json", "list", "ruleset"))["nftables"])
+    legacy = ""
     if shutil.which("iptables-legacy-save", path=programs.SEARCH_PATH) and Path("/proc/net/ip_tables_names").exists():
-        text += (legacy := programs.run("iptables-legacy-save"))
-        closed |= {hook: "iptables-legacy" for hook in ("input", "forward") if f":{hook.upper()} DROP" in legacy}
-    foreign = "\n".join(line for line in text.splitlines() if "@peers" not in line and "@th," not in line)
+        legacy = programs.run("iptables-legacy-save")
+    is_gre, ping = settings.midonet.tunnel_protocol == "gre", packet("icmp", 1)
+    tunnels = {"IP protocol 47": packet("gre", 47)} if is_gre else {f"UDP port {UDP_PORT}": packet("udp", 17, UDP_PORT)}
+    findings = [
+        Finding("firewall", "fault", f"{table} drops what hosts need. Allow {name} from the other hosts.")
+        for name, needed in (tunnels | {"pings": ping}).items()
+        if (table := ruleset.dropper("input", needed))
+    ]
+    if ":INPUT DROP" in legacy:
+        remedy = f"See that it allows {min(tunnels)} and pings from the other hosts."
+        findings.append(Finding("firewall", "warning", f"iptables-legacy drops what it has no rule for. {remedy}"))
     bridged = Path("/proc/sys/net/bridge/bridge-nf-call-iptables")
-    faults = []
-    if "input" in closed and str(UDP_PORT) not in foreign:
-        faults.append(
-            f"{closed['input']} drops what comes in. Allow UDP port {UDP_PORT} and pings from the other hosts."
-        )
-    if "forward" in closed and "brq" not in foreign and bridged.exists() and bridged.read_text().strip() == "1":
-        faults.append(
-            f"{closed['forward']} drops what is forwarded, as Docker has it do, and sees bridged traffic too. Run "
+    table = "iptables-legacy" if ":FORWARD DROP" in legacy and "brq" not in legacy else ruleset.dropper("forward", ping)
+    if table and bridged.exists() and bridged.read_text().strip() == "1":
+        fault = (
+            f"{table} drops what is forwarded, as Docker has it do, and sees bridged traffic too. Run "
             "`sysctl net.bridge.bridge-nf-call-iptables=0`, or `iptables -I DOCKER-USER -i brq+ -j ACCEPT`."
         )
-    yield from (Finding("firewall", "fault", fault) for fault in faults)
-    if not faults:
-        yield Finding("firewall", "ok", "No rule was found that drops tunnels or bridged traffic.")
-
-
-def _closed_hooks(listed: list[dict[str, Any]]) -> dict[str, str]:
-    """By hook, a table whose chain there drops by policy, or ends with a rule that drops everything."""
-    rules = (each["rule"] for each in listed if "rule" in each)
-    last = {(it["family"], it["table"], it["chain"]): {key for part in it["expr"] for key in part} for it in rules}
-    return {
-        it["hook"]: f"The table {it['family']} {it['table']}"
-        for it in (each["chain"] for each in listed if "hook" in each.get("chain", ()))
-        if it["family"] in ("ip", "inet")
-        and (
-            it.get("policy") == "drop"
-            or last.get((it["family"], it["table"], it["name"]), set()) - {"counter"} in _DROPS
-        )
-    }
+        findings.append(Finding("firewall", "fault", fault))
+    yield from findings or [
+        Finding("firewall", "ok", "No rule was found that drops tunnels, pings or bridged traffic.")
+    ]

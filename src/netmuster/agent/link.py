@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
+from websockets.uri import parse_uri
 
 from netmuster.agent.host import Report
 from netmuster.agent.identity import Contact, Identity, tls_context
@@ -78,8 +79,12 @@ class HostLink:
             self._failures += 1
 
     async def _hold(self, url: str) -> None:
+        # With less patience than for the handshake: a busy server's kernel still answers at once.
+        place = parse_uri(uri := url.replace("http", "ws", 1) + link.PATH)
+        opened = await asyncio.to_thread(socket.create_connection, (place.host, place.port), _OPEN_SECONDS)
         async with connect(
-            url.replace("http", "ws", 1) + link.PATH,
+            uri,
+            sock=opened,
             ssl=tls_context(self.contact.ca) if url.startswith("https:") else None,
             proxy=None,
             compression=None,

@@ -71,7 +71,8 @@ def unplug(name: PortName) -> None:
     host, client = guest_devices.this_host(), api()
     port = client.find("ports", name)
     if port.get(_HOST) != host.name and guest_devices.device_of(port["id"]) is None:
-        raise NetmusterError(f"Port {port['id']} is not plugged on {host.name}, but on {port.get(_HOST) or 'no host'}.")
+        elsewhere = f", but on {port[_HOST]}" if port.get(_HOST) else ""
+        raise NetmusterError(f"Port {port['id']} is not plugged on {host.name}{elsewhere}.")
     guest_devices.unplug(port["id"])
     if port.get(_HOST) == host.name:
         client.update("ports", port["id"], **{_HOST: ""})

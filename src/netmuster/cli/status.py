@@ -55,7 +55,8 @@ def events(
         return
 
     if not found and not follow:
-        print("There are no such events.")
+        kinds = sorted({event["kind"] for event in client.list("events", fields="kind", limit=5000)}) if kind else []
+        print("There are no such events." + f" The kinds that there are: {', '.join(kinds)}." * bool(kinds))
 
     import json
     import sys

@@ -61,7 +61,8 @@ def revoke(
     client = api()
     found = [token for token in client.list("join_tokens") if id and token["id"].startswith(id)]
     if len(found) != 1:
-        raise NetmusterError(f"{len(found) or 'No'} tokens have such an id. `netmuster token list` shows them.")
+        which = "Several tokens' ids start" if found else "No token's id starts"
+        raise NetmusterError(f"{which} with {id!r}. `netmuster token list` shows them.")
     client.delete("join_tokens", found[0]["id"])
     if format is Format.JSON:
         print_json(found[0])

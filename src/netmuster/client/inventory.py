@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from netmuster.client.api import Json
 from netmuster.model.errors import NetmusterError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HOST_HEADINGS = ("host", "hostname", "name", "hostid", "agentid", "id")
 _ADDRESS_HEADINGS = ("tunneladdress", "tunnelip", "ipaddress", "address", "ip")
 
@@ -33,7 +36,9 @@ def read_inventory(path: Path) -> list[Entry]:
             break
     entries = [Entry(number, *(_cell(cells, column) for column in columns)) for number, cells in rows]
     if not entries:
-        raise NetmusterError(f"{path} names no host. It needs a column headed host, and may have one headed address.")
+        raise NetmusterError(
+            f"{path} names no host. It must be CSV with a column headed host, and may have one headed address."
+        )
     return entries
 
 
@@ -48,7 +53,9 @@ def memberships_for(entries: Sequence[Entry], hosts: Sequence[Json]) -> list[Jso
     for entry in entries:
         host = known.get(entry.host) or known.get(entry.host.lower())
         if host is None:
-            faults.append(f"Row {entry.row}: no host named {entry.host!r} has joined.")
+            faults.append(
+                f"Row {entry.row}: {f'no host named {entry.host!r} has joined' if entry.host else 'the host is blank'}."
+            )
             continue
         address = entry.address or host["tunnel_address"]
         faults += [f"Row {entry.row}: {fault}." for fault in _faults(host, address, listed, holders)]
@@ -71,18 +78,18 @@ def _faults(host: Json, address: str, listed: dict[str, int], holders: dict[str,
     elif holders.get(address, host["name"]) != host["name"]:
         yield f"{address} is the address of {holders[address]} too"
     elif host["member"] and address != host["tunnel_address"]:
-        yield f"{host['name']} is already a member, at {host['tunnel_address']}"
+        yield f"{host['name']} is already a member, at {host['tunnel_address']}; evict it to change that"
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
     """Numbered as a spreadsheet shows them, without those that are empty or comments."""
+    text = str(from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best() or "")
+    # Neither a name nor an address holds a separator, so the commonest one is it.
+    delimiter = max(",;\t|", key=text.count)
     try:
-        text = path.read_text("utf-8-sig")
-        # Neither a name nor an address holds a separator, so the commonest one is it.
-        delimiter = max(",;\t|", key=text.count)
         parsed = list(csv.reader(text.splitlines(keepends=True), delimiter=delimiter, skipinitialspace=True))
-    except (UnicodeDecodeError, csv.Error):
-        raise NetmusterError(f'{path} is not CSV in UTF-8. In a spreadsheet, save it as "CSV UTF-8".') from None
+    except csv.Error as error:
+        raise NetmusterError(f"{path} is not CSV: {error}.") from None
     rows = ((number, [cell.strip() for cell in cells]) for number, cells in enumerate(parsed, start=1))
     return [(number, cells) for number, cells in rows if any(cells) and not cells[0].startswith(("#", "sep="))]
 

@@ -80,7 +80,8 @@ class Relocations(Resource):
             if same.items() <= row.items():
                 return tx.update(relocations, row, {"at_once": values["at_once"]})
         host = tx.load("host", values["host_id"])["name"] if values["host_id"] else None
-        title = {"drain": f"drain of {host}", "move": f"move of {values['resource_id']} to {host}"}
+        what = (id := values["resource_id"]) and (tx.load(tx.get(workloads, id)["resource"], id)["name"] or id)
+        title = {"drain": f"drain of {host}", "move": f"move of {what} to {host}"}
         progress = {"title": title.get(values["kind"], values["kind"]), "status": "RUNNING", "remaining": len(moves)}
         row, self._look_at = tx.insert(relocations, values | progress), 0
         _tell(tx, row, f"began, with {len(moves)} to move.")

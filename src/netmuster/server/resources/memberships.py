@@ -36,7 +36,8 @@ def apply_tunnel_protocol(tx: Transaction) -> None:
 def admit(tx: Transaction, host_id: str, address: str) -> Row:
     if member := tx.first(tunnel_zone_hosts, host_id=host_id):
         name = tx.get(nsdb_hosts, host_id)["name"]
-        raise Conflict("AgentMembershipExists", f"The host {name} is already a member, by membership {member['id']}.")
+        message = f"The host {name} is already a member, by membership {member['id']}."
+        raise Conflict("AgentMembershipExists", f"{message} To change its address, delete that or evict the host.")
     if member := tx.first(tunnel_zone_hosts, ip_address=address):
         holder = tx.get(nsdb_hosts, member["host_id"])["name"]
         raise Conflict("TunnelAddressInUse", f"{address} is already the tunnel address of the member {holder}.")

@@ -1,0 +1,73 @@
+"""`auth_strategy = keystone`, against the real Keystone, with simulated hosts."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from netmuster.client.waiting import wait_for
+from netmuster.lab.processes import free_port
+from tests.conformance.keystone import ADMIN, Keystone
+from tests.conformance.tempest_run import run_group, settings
+from tests.support.cloud import Cloud
+from tests.support.http import log_in
+
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture(scope="module")
+def keystone(tmp_path_factory):
+    with closing(Keystone(tmp_path_factory.mktemp("keystone"), free_port()).start()) as keystone:
+        yield keystone
+
+
+@pytest.fixture
+def cloud(tmp_path, keystone):
+    domains = {"user_domain_name": "Default", "project_domain_name": "Default"}
+    account = {"auth_type": "password", "auth_url": f"{keystone.url}/v3", "token_cache_time": 2, **ADMIN, **domains}
+    with closing(Cloud(tmp_path / "server")) as cloud:
+        cloud.start(default={"auth_strategy": "keystone"}, keystone_authtoken=account)
+        cloud.admin = replace(log_in(keystone.url, **ADMIN), url=cloud.url)
+        yield cloud
+
+
+def test_tempest_s_agent_tests(cloud, keystone, tmp_path):
+    identity = log_in(keystone.url, **ADMIN)
+    service = identity.create("v3/services", type="network", name="netmuster")
+    identity.create("v3/endpoints", service_id=service["id"], interface="public", url=cloud.url, region_id="RegionOne")
+    for name in "ab":
+        cloud.join(name)
+    public, _ = cloud.admin.network_with_subnet("172.16.0.0/16", {"router:external": True}, enable_dhcp=False)
+    aliases = [each["alias"] for each in cloud.admin.get("/extensions")]
+
+    run_group("agents", tmp_path, settings(tmp_path, ADMIN | {"auth_url": f"{keystone.url}/v3"}, public["id"], aliases))
+
+
+def test_roles_are_keystone_s_and_a_revoked_token_soon_ends(cloud, keystone):
+    identity = log_in(keystone.url, **ADMIN)
+    user, (role,) = identity.create("v3/users", name="ann", password="secret"), identity.get("/v3/roles?name=reader")
+    identity.expect(204, "PUT", f"/v3/projects/{identity.project_id}/users/{user['id']}/roles/{role['id']}")
+    reader = replace(log_in(keystone.url, "ann", "secret", "admin"), url=cloud.url)
+
+    assert reader.get("/networks") == []
+    reader.refused(403, "POST", "/networks", {"network": {}})
+    for token in (None, "junk", "two words"):
+        replace(reader, token=token).refused(401, "GET", "/networks")
+    cloud.anonymous.expect(404, "POST", "/v3/auth/tokens")
+
+    identity.expect(204, "DELETE", "/v3/auth/tokens", headers={"X-Subject-Token": reader.token})
+    wait_for(lambda: reader.request("GET", "/networks").status_code == 401, "the cached answer to end")
+
+
+def test_an_outage_is_503_and_mends_itself(cloud, keystone):
+    assert cloud.admin.get("/networks") == []
+
+    keystone.close()
+    try:
+        wait_for(lambda: not cloud.admin.request("GET", "/networks").ok, "the cached answer to end")
+        reply = cloud.admin.request("GET", "/networks")
+    finally:
+        keystone.start()
+
+    assert (reply.status_code, "Retry-After" in reply.headers) == (503, True)
+    assert cloud.admin.get("/networks") == []

@@ -1,0 +1,143 @@
+"""Every route, for every kind of caller. A new route fails here until it is in the table."""
+
+import re
+
+from tests.support.inhabited import RULES, contents, inhabit
+
+IN = "let in"
+# For no token, a reader and a member of the owner's project, a member of another project, and an administrator.
+ANYONE = IN, IN, IN, IN, IN
+USERS = 401, IN, IN, IN, IN
+MEMBERS = 401, 403, IN, IN, IN
+OWN_READERS = 401, IN, IN, 404, IN
+OWN_MEMBERS = 401, 403, IN, 404, IN
+ADMINS = 401, 403, 403, 403, IN
+HIDDEN = 401, 404, 404, 404, IN
+
+TAGGED = ["networks", "subnets", "ports", "routers", "floatingips", "qos/policies"]
+OWNED = [
+    *TAGGED,
+    *(f"lb/{name}" for name in ("pools", "vips", "members", "health_monitors")),
+    *(f"fwaas/firewall_{name}" for name in ("rules", "policies", "groups")),
+]
+QOS_RULES = [f"qos/policies/*/{name}" for name in RULES]
+WRITABLE = [name for name in OWNED if name != "qos/policies"]
+HOSTED = ["dhcp-networks", "l3-routers"]
+
+# Paths are under /v2.0 unless they start with a slash.
+TABLE = [
+    (ANYONE, "GET", ["/", "/healthz", "/readyz", "/v3", "/ca.pem", "/openapi"]),
+    (ANYONE, "POST", ["/v3/auth/tokens"]),
+    (USERS, "GET", ["/v2.0", "extensions", "extensions/*", "availability_zones", "security-groups", "agents"]),
+    (USERS, "GET", ["qos/rule-types", "/v3/auth/tokens", "/v3/domains", "/v3/domains/*", "/v3/roles", "/v3/roles/*"]),
+    (USERS, "GET", OWNED),
+    (USERS, "POST", ["/v3/users/*/password"]),
+    (MEMBERS, "POST", WRITABLE),
+    (OWN_READERS, "GET", [f"{name}/*" for name in OWNED + QOS_RULES] + QOS_RULES + ["lb/pools/*/stats"]),
+    (OWN_READERS, "GET", [f"{name}/*/{end}" for name in TAGGED for end in ("tags", "tags/*")]),
+    (OWN_MEMBERS, "PUT DELETE", [f"{name}/*" for name in WRITABLE] + [f"{it}/*/tags/*" for it in TAGGED]),
+    (OWN_MEMBERS, "PUT POST DELETE", [f"{name}/*/tags" for name in TAGGED]),
+    (
+        OWN_MEMBERS,
+        "PUT",
+        [f"routers/*/{a}_{b}" for a in ("add", "remove") for b in ("router_interface", "extraroutes")],
+    ),
+    (OWN_MEMBERS, "PUT", [f"fwaas/firewall_policies/*/{verb}_rule" for verb in ("insert", "remove")]),
+    (OWN_MEMBERS, "POST", ["lb/pools/*/health_monitors"]),
+    (OWN_MEMBERS, "DELETE", ["lb/pools/*/health_monitors/*"]),
+    (HIDDEN, "GET DELETE", ["agents/*"]),
+    (ADMINS, "GET", ["tunnels", "tasks", "placements", "hosts", "status", "events", "events/*", "explanations"]),
+    (ADMINS, "GET", ["networks/*/dhcp-agents", "routers/*/l3-agents", "lb/pools/*/loadbalancer-agent"]),
+    (ADMINS, "GET", ["agents/*/loadbalancer-pools", "qos/rule-types/*", "/metrics", "/v3/role_assignments"]),
+    (ADMINS, "GET", ["/v3/users/*/projects", "/v3/projects/*/users/*/roles"]),
+    (ADMINS, "GET POST", ["agent_memberships", "join_tokens", "relocations", "/v3/projects", "/v3/users"]),
+    (ADMINS, "GET POST", [f"agents/*/{name}" for name in HOSTED]),
+    (ADMINS, "GET DELETE", ["agent_memberships/*", "join_tokens/*", "relocations/*", "hosts/*"]),
+    (ADMINS, "GET PATCH DELETE", ["/v3/projects/*", "/v3/users/*"]),
+    (ADMINS, "POST", ["agents", "relocation_plans", "qos/policies", *QOS_RULES]),
+    (ADMINS, "PUT DELETE", [f"{name}/*" for name in ("qos/policies", *QOS_RULES)]),
+    (ADMINS, "PUT", ["agents/*", "hosts/*"]),
+    (ADMINS, "PUT DELETE", ["/v3/projects/*/users/*/roles/*"]),
+    (ADMINS, "DELETE", [f"agents/*/{name}/*" for name in HOSTED]),
+]
+EXPECTED = {
+    (method, path if path.startswith("/") else f"/v2.0/{path}"): outcomes
+    for outcomes, methods, paths in TABLE
+    for method in methods.split()
+    for path in paths
+}
+
+
+def body_for(method, path, ids):
+    """A valid one where a stranger has to get past its check to be refused."""
+    *_, collection, last = f"/{path}".split("/")
+    name = collection if last == "*" else last
+    if method not in ("PUT", "POST") or (name, last) == ("tags", "*"):
+        return None
+    for pattern, body in {
+        "tags": {"tags": ["red"]},
+        ".*_router_interface": {"subnet_id": ids["subnets"]},
+        ".*_extraroutes": {"router": {"routes": []}},
+        "(insert|remove)_rule": {"firewall_rule_id": ids["fwaas/firewall_rules"]},
+    }.items():
+        if re.fullmatch(pattern, name):
+            return body
+    values = {"id": ids["lb/health_monitors"]} if path.endswith("*/health_monitors") else RULES.get(name, {})
+    return {name.replace("policies", "policys")[:-1]: values}
+
+
+def filled(path, ids):
+    def id_at(star):
+        before = path[: star.start() - 1]
+        return next((id for name, id in ids.items() if before.endswith(f"/{name}")), "nothing")
+
+    return "^" + re.sub(r"\*", id_at, path)
+
+
+def test_the_table_has_every_route(shared_cloud):
+    routes = {(route.method, re.sub(r"\{\w+\}", "*", route.path)) for route in shared_cloud.server.routes}
+
+    assert routes == EXPECTED.keys()
+
+
+def test_each_caller_gets_what_the_table_says(cloud):
+    host = cloud.join("a")
+    ids = inhabit(cloud) | {"tags": "red", "agents": host.agent("L3 agent")["id"], "hosts": host.id}
+    ids["health_monitors"] = ids["lb/health_monitors"]
+    callers = cloud.anonymous, cloud.account("reader"), cloud.member, cloud.account("member", "other"), cloud.admin
+    calls = [(*route, *pair) for route, outcomes in EXPECTED.items() for pair in zip(callers, outcomes, strict=True)]
+    contents(cloud.admin)  # A project's first look at its firewall groups makes its default one.
+    before, wrong = contents(cloud.admin), []
+
+    for method, path, caller, refusal in (call for call in calls if call[-1] != IN):
+        status = caller.request(method, filled(path, ids), body_for(method, path, ids)).status_code
+        wrong += [(method, path, callers.index(caller), status)] * (status != refusal)
+    assert contents(cloud.admin) == before
+
+    for method, path, caller, _ in (call for call in calls if call[-1] == IN):
+        # Writes get ids and bodies that change nothing, so that every call meets the same cloud.
+        status = caller.request(method, filled(path, ids if method == "GET" else {})).status_code
+        must_find = method == "GET" and EXPECTED[method, path] in (OWN_READERS, HIDDEN)
+        is_wrong = status in (401, 403) or status >= 500 or (must_find and status >= 400)
+        wrong += [(method, path, callers.index(caller), status)] * is_wrong
+    assert wrong == []
+
+
+def test_another_project_lists_none_of_it(cloud):
+    ids, stranger = inhabit(cloud), cloud.account("member", "other")
+
+    assert {each["id"] for name in OWNED for each in stranger.get(f"/{name}")}.isdisjoint(ids.values())
+
+
+def test_an_administrative_action_names_who_acted(cloud):
+    host = cloud.join("a")
+    for act in (
+        lambda: cloud.admin.create("v3/projects", name="new"),
+        lambda: cloud.admin.update("hosts", host.id, cordoned=True),
+        lambda: cloud.admin.create("join_tokens"),
+    ):
+        last = cloud.admin.get("/events")[-1]["id"]
+
+        act()
+
+        assert {event["actor"] for event in cloud.admin.get(f"/events?after={last}")} == {"admin"}

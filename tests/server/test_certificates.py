@@ -1,0 +1,65 @@
+"""Real handshakes with the server's TLS context, in memory."""
+
+import ssl
+from contextlib import suppress
+
+import pytest
+
+from netmuster.agent.identity import Contact
+from netmuster.client.waiting import wait_for
+from netmuster.model.errors import NetmusterError
+from netmuster.model.settings import Ssl
+from netmuster.server import tls
+from netmuster.server.certificates import Certificates
+
+NAME = "server.test"
+
+
+def shown(certificates, trusting):
+    """The serial number that a client sees, having verified the certificate."""
+    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = ssl.create_default_context(cadata=trusting).wrap_bio(down, up, server_hostname=NAME)
+    server = certificates.context.wrap_bio(up, down, server_side=True)
+    for end in (client, server, client):
+        with suppress(ssl.SSLWantReadError):
+            end.do_handshake()
+    return client.getpeercert()["serialNumber"]
+
+
+def test_the_generated_certificate_renews(tmp_path):
+    now = [0]
+    certificates = Certificates(Ssl(), tls.new_authority(), [NAME], tmp_path, lambda: now[0])
+    first = shown(certificates, certificates.pinned)
+
+    for days, is_same in ((29, True), (31, False)):
+        now[0] = days * 86400
+        certificates.refresh()
+
+        assert (shown(certificates, certificates.pinned) == first) == is_same
+
+
+def test_an_operator_s_certificate_is_served_and_read_again(tmp_path):
+    own, settings = tls.new_authority(), Ssl(ca_file=tmp_path / "own-ca.pem", cert_file=tmp_path / "own.pem")
+    settings.ca_file.write_text(tls.certificate_of(own))
+    settings.cert_file.write_bytes(tls.new_server_certificate(own, [NAME]))
+    certificates = Certificates(settings, tls.new_authority(), [], tmp_path, lambda: 0)
+    first = shown(certificates, certificates.pinned)
+
+    settings.cert_file.write_text("half written")
+    with pytest.raises(NetmusterError, match=r"own\.pem"):
+        certificates.refresh()
+    assert shown(certificates, tls.certificate_of(own)) == first
+
+    settings.cert_file.write_bytes(tls.new_server_certificate(own, [NAME]))
+    certificates.refresh()
+    assert shown(certificates, certificates.trust) != first
+
+
+def test_a_linked_host_learns_the_operator_s_ca_before_it_is_needed(cloud, tmp_path):
+    host = cloud.join("a")
+    host.simulated.link.contact = Contact((cloud.url,), cloud.server.certificates.pinned)
+    (ca_file := tmp_path / "own-ca.pem").write_text(own := tls.certificate_of(tls.new_authority()))
+
+    cloud.start(ssl={"ca_file": ca_file})
+
+    wait_for(lambda: own in host.simulated.link.contact.ca, "the host to learn of it")

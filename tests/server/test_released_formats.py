@@ -1,0 +1,81 @@
+"""What earlier releases stored, and what their agents say, must go on working. Never edit the fixtures."""
+
+import json
+import sqlite3
+from base64 import b64decode, b64encode
+from contextlib import closing
+
+import pytest
+from websockets.sync.client import connect
+
+from netmuster.agent.identity import Identity
+from netmuster.client.waiting import wait_for
+from netmuster.model.join_token import JoinToken
+from netmuster.model.settings import Settings
+from netmuster.server.plugins import installed_plugins
+from netmuster.server.store import engines, offline
+from tests.released.record import ACCOUNT, HERE, schema_name
+from tests.support.cloud import Cloud
+from tests.support.http import log_in
+from tests.support.inhabited import contents
+
+
+@pytest.mark.parametrize("dump", sorted(HERE.glob("*.sql")), ids=lambda path: path.stem)
+def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump):
+    old, stored = tmp_path / "netmuster.db", json.loads(dump.with_suffix(".json").read_text())
+    with closing(sqlite3.connect(old)) as connection:
+        connection.executescript(dump.read_text())
+    if url := new_database():
+        offline.restore(engines.file_url(old), engines.parse_url(url), tmp_path, installed_plugins(Settings()), False)
+
+    with closing(Cloud(tmp_path, url)) as cloud:
+        cloud.start(default={"agent_down_time": 600})  # Its hosts are gone, and their work is to stay where it was.
+        admin = log_in(cloud.url, *ACCOUNT)
+        now = contents(admin)
+        admin.create("ports", network_id=next(iter(stored["networks"])))
+
+    for name, members in stored.items():
+        assert {id: {key: now[name][id][key] for key in old} for id, old in members.items()} == members
+
+
+def test_the_present_schema_has_a_fixture(tmp_path):
+    with closing(Cloud(tmp_path)) as cloud:
+        cloud.start()
+
+    assert (HERE / f"{schema_name(tmp_path / 'netmuster.db')}.sql").exists(), "python -m tests.released.record"
+
+
+def test_an_agent_that_speaks_version_1_of_the_link(cloud):
+    """Spelled out, so that no change to the message classes can change it."""
+    identity, token = Identity.new(), JoinToken.parse(cloud.admin.create("join_tokens", admit=True)["token"])
+    network = cloud.admin.create("networks")
+    port = cloud.admin.create("ports", {"binding:host_id": "old"}, network_id=network["id"])
+    kind = {"agent_type": "Linux bridge agent", "binary": "netmuster-l2-agent", "topic": "N/A"}
+    facts = {"type": "facts", "name": "old", "zone": "nova", "tunnel_address": "192.0.2.1", "interfaces": []}
+    facts |= {"physical_networks": [], "agents": [{"kind": kind, "configurations": {}}]}
+
+    with connect(cloud.url.replace("http", "ws") + "/link", proxy=None) as socket:
+
+        def say(type, **fields):
+            socket.send(json.dumps({"type": type, **fields}).encode())
+
+        signature = identity.key.sign(f"netmuster link\0{identity.id}\0".encode() + b64decode(hear(socket)["nonce"]))
+        keys = {"public_key": identity.key.public_key().public_bytes_raw(), "signature": signature}
+        hello = {name: b64encode(value).decode() for name, value in keys.items()} | {"host_id": identity.id}
+        say("hello", version=1, run_id="1", join_secret=token.secret, consumes=["port"], facts=facts, **hello)
+        assert hear(socket).items() >= {"type": "welcome", "report_interval": 1, "longest_interval": 2.5}.items()
+        update = hear(socket)
+        assert update["type"] == "snapshot"
+        while not update["put"]:
+            update = hear(socket)
+        ((kind, id, value),) = update["put"]
+        assert (kind, id, value["network_id"]) == ("port", port["id"], network["id"])
+        say("beat")
+        status = {"kind": "port", "id": id, "epoch": value["epoch"], "state": "ACTIVE"}
+        say("applied", revision=update["revision"], statuses=[status])
+
+        wait_for(lambda: cloud.admin.get(f"/ports/{id}")["status"] == "ACTIVE", "the report")
+
+
+def hear(socket):
+    return json.loads(socket.recv(30))

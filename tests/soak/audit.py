@@ -1,0 +1,69 @@
+"""Compares each host's kernel with what the API says, and measures all that might grow."""
+
+import json
+import sys
+
+import psutil
+
+from netmuster.lab import processes
+
+# Kept for a time or up to a count, which other tests check.
+HISTORY = {"rows events", "rows relocations", "rows tasks"}
+_COUNT_ROWS = """
+import json, sys, psycopg
+with psycopg.connect(sys.argv[1]) as db:
+    names = [name for (name,) in db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")]
+    print(json.dumps({name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names}))
+"""
+_PATHS = {"network": "networks", "router": "routers", "pool": "lb/pools"}
+_PREFIXES = {"network": "qdhcp", "router": "qrouter", "pool": "qlbaas"}
+
+
+def differences(site, hosts):
+    found, ports, floating = [], site.api.list("ports"), site.api.list("floatingips")
+    work = [(kind, it["id"]) for kind, path in _PATHS.items() for it in site.api.list(path)]
+    seats = [(kind, id, seat) for kind, id in work for seat in site.api.list("explanations", resource=id)[0]["placements"]]
+    serving = {vip["pool_id"] for vip in site.api.list("lb/vips")}
+    for host in hosts:
+        here = [(kind, id, seat) for kind, id, seat in seats if host in (seat["host"], seat["standby"])]
+        built = [(kind, id, seat) for kind, id, seat in here if kind != "pool" or id in serving]
+        facts = [
+            ("namespaces", set(site.namespaces(host)), {f"{_PREFIXES[kind]}-{id}" for kind, id, _ in built}),
+            ("dnsmasq", len(site.pids(host, "dnsmasq")), sum(kind == "network" for kind, *_ in here)),
+            ("haproxy", len(site.pids(host, "haproxy")), sum(kind == "pool" for kind, *_ in built)),
+        ]
+        for kind, id, seat in built:
+            if kind == "router" and f"qrouter-{id}" in facts[0][1]:
+                own = {ip["ip_address"] for port in ports if port["device_id"] == id for ip in port["fixed_ips"]}
+                own |= {each["floating_ip_address"] for each in floating if each["router_id"] == id}
+                facts.append((f"router {id}", _answering(site, host, id), own if seat["host"] == host else set()))
+        found += [f"{host}: {what}: {actual} for {wanted}" for what, actual, wanted in facts if actual != wanted]
+    return found
+
+
+def _answering(site, host, router_id):
+    """Its IPv4 addresses on links that have a carrier."""
+    links = json.loads(site.run(host, "ip", "-n", f"qrouter-{router_id}", "-j", "-4", "address", check=False).stdout or "[]")
+    return {it["local"] for link in links if link["ifname"] != "lo" and "LOWER_UP" in link["flags"] for it in link["addr_info"]}
+
+
+def sizes(site, survivors, hosts):
+    found = {}
+    for name in survivors:
+        process = processes.process_of(site.lab.layout, name)
+        found[f"MiB {name}"], found[f"threads {name}"] = process.memory_info().rss // 2**20, process.num_threads()
+        found[f"descriptors {name}"] = process.num_fds()
+    for host in hosts:
+        running = psutil.Process(site.lab.machine(host).pid).children()
+        found[f"processes {host}"], found[f"links {host}"] = len(running), len(site.links(host))
+        found[f"nft lines {host}"] = site.out(host, "nft", "list", "ruleset").count("\n")
+        found[f"files {host}"] = site.out(host, "find", "/run/netmuster/").count("\n")
+    rows = json.loads(site.out("server", sys.executable, "-c", _COUNT_ROWS, DATABASE_URL))
+    return found | {f"rows {name}": count for name, count in rows.items()}
+
+
+def allowed(name, early):
+    """Pools of threads and of connections fill as they are needed, and the allocator keeps some of what is freed."""
+    if name in HISTORY:
+        return 100 if name == "rows tasks" else float("inf")
+    return {"MiB": early * 1.15, "threads": early + 4, "descriptors": early + 4}.get(name.split()[0], early)

@@ -1,0 +1,78 @@
+"""Calls chosen at random from what exists. They are free to be refused."""
+
+# In an order in which they can be deleted, with how many there may be.
+MOST = {"floatingips": 8, "fwaas/firewall_groups": 4, "lb/vips": 3, "lb/pools": 3, "routers": 8, "ports": 60, "networks": 9}
+
+
+class Work:
+    def __init__(self, public, hosts, rng):
+        self._public, self._hosts, self._rng = public, hosts, rng
+
+    def step(self, api):
+        rng, public = self._rng, self._public["id"]
+
+        def some(collection, **filters):
+            return rng.choice(self._own(api, collection, **filters) or [{"id": "none"}])["id"]
+
+        def new(collection, **values):
+            if len(self._own(api, collection)) < MOST[collection]:
+                return api.create(collection, **values)
+            return self._remove(api, collection, some(collection))
+
+        def network():
+            if made := new("networks"):
+                api.create("subnets", network_id=made["id"], ip_version=4, cidr=f"10.{rng.randrange(250)}.0.0/24")
+
+        def pool():
+            where = {"subnet_id": some("subnets"), "protocol": "TCP"}
+            if made := new("lb/pools", lb_method="ROUND_ROBIN", **where):
+                api.create("lb/vips", pool_id=made["id"], protocol_port=80, **where)
+
+        def interface(verb):
+            api.call("PUT", f"/routers/{some('routers')}/{verb}_router_interface", {"subnet_id": some("subnets")})
+
+        def firewall():
+            new("fwaas/firewall_groups", ports=[some("ports", device_owner="network:router_interface")])
+
+        def move():
+            host = api.find("hosts", rng.choice(self._hosts))
+            api.create("relocations", kind="move", resource_id=some("routers"), host_id=host["id"])
+
+        binding = {"binding:host_id": rng.choice(self._hosts)}
+        calls = [
+            network,
+            pool,
+            firewall,
+            move,
+            lambda: new("routers", external_gateway_info={"network_id": public}),
+            lambda: interface("add"),
+            lambda: interface("remove"),
+            lambda: new("ports", network_id=some("networks"), **binding),
+            lambda: api.update("ports", some("ports", device_owner=""), **binding),
+            lambda: new("floatingips", floating_network_id=public, port_id=some("ports", device_owner="")),
+            lambda: api.create("relocations", kind="rebalance"),
+            lambda: self._remove(api, (collection := rng.choice(list(MOST))), some(collection)),
+        ]
+        rng.choices(calls, [3, 2, 1, 1, 3, 8, 1, 6, 3, 5, 0.2, 4])[0]()
+
+    def clear(self, api):
+        for collection in MOST:
+            for each in self._own(api, collection):
+                self._remove(api, collection, each["id"])
+
+    def _own(self, api, collection, **filters):
+        found = api.list(collection, **filters)
+        return [
+            each
+            for each in found
+            if self._public["id"] not in (each["id"], each.get("network_id")) and each.get("name") != "default"
+            if filters or not each.get("device_owner")
+        ]
+
+    def _remove(self, api, collection, id):
+        if collection == "routers":
+            for port in api.list("ports", device_id=id, device_owner="network:router_interface"):
+                api.call("PUT", f"/routers/{id}/remove_router_interface", {"port_id": port["id"]})
+        if collection == "fwaas/firewall_groups":
+            api.update(collection, id, ports=[])
+        api.delete(collection, id)
