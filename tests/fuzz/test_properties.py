@@ -47,7 +47,7 @@ def test_any_query_is_answered_or_refused(inhabited, collection, data):
 
 
 @settings(max_examples=25)
-@given(st.sampled_from(["10.0.0.0/29", "255.255.254.248/29", "fd00::/125"]), st.lists(st.integers(-3, 9), max_size=14))
+@given(st.sampled_from(["10.0.0.0/29", "223.255.255.248/29", "fd00::/125"]), st.lists(st.integers(-3, 9), max_size=14))
 def test_addresses_are_unique_and_run_out_only_when_none_is_free(inhabited, cidr, steps):
     """A step asks for that address of the subnet. -1 and -2 ask for any, and -3 deletes the oldest port."""
     admin, held = inhabited.admin, {}

@@ -93,8 +93,8 @@ def test_the_next_leader_finishes_a_failover(site, fault):
     wait_for(lambda: site.where(router) != "host1", "the takeover", 60)
     site.await_reach("outside", address)
     successor = site.where(router)
+    site.restart("host1")
     site.heal("server")
-    site.heal("host1")
     site.await_calm()
     assert (site.where(router), site.owners("outside", "198.18.0.1", address)) == (successor, [1])
 

@@ -106,7 +106,6 @@ def test_each_caller_gets_what_the_table_says(cloud):
     ids["health_monitors"] = ids["lb/health_monitors"]
     callers = cloud.anonymous, cloud.account("reader"), cloud.member, cloud.account("member", "other"), cloud.admin
     calls = [(*route, *pair) for route, outcomes in EXPECTED.items() for pair in zip(callers, outcomes, strict=True)]
-    contents(cloud.admin)  # A project's first look at its firewall groups makes its default one.
     before, wrong = contents(cloud.admin), []
 
     for method, path, caller, refusal in (call for call in calls if call[-1] != IN):

@@ -5,7 +5,8 @@ import sys
 
 import psutil
 
-from netmuster.lab import processes
+from netmuster.lab import postgres, processes
+from netmuster.lab.layout import DATABASE, underlay_address
 
 # Kept for a time or up to a count, which other tests check.
 HISTORY = {"rows events", "rows relocations", "rows tasks"}
@@ -22,7 +23,9 @@ _PREFIXES = {"network": "qdhcp", "router": "qrouter", "pool": "qlbaas"}
 def differences(site, hosts):
     found, ports, floating = [], site.api.list("ports"), site.api.list("floatingips")
     work = [(kind, it["id"]) for kind, path in _PATHS.items() for it in site.api.list(path)]
-    seats = [(kind, id, seat) for kind, id in work for seat in site.api.list("explanations", resource=id)[0]["placements"]]
+    seats = [
+        (kind, id, seat) for kind, id in work for seat in site.api.list("explanations", resource=id)[0]["placements"]
+    ]
     serving = {vip["pool_id"] for vip in site.api.list("lb/vips")}
     for host in hosts:
         here = [(kind, id, seat) for kind, id, seat in seats if host in (seat["host"], seat["standby"])]
@@ -43,8 +46,15 @@ def differences(site, hosts):
 
 def _answering(site, host, router_id):
     """Its IPv4 addresses on links that have a carrier."""
-    links = json.loads(site.run(host, "ip", "-n", f"qrouter-{router_id}", "-j", "-4", "address", check=False).stdout or "[]")
-    return {it["local"] for link in links if link["ifname"] != "lo" and "LOWER_UP" in link["flags"] for it in link["addr_info"]}
+    links = json.loads(
+        site.run(host, "ip", "-n", f"qrouter-{router_id}", "-j", "-4", "address", check=False).stdout or "[]"
+    )
+    return {
+        it["local"]
+        for link in links
+        if link["ifname"] != "lo" and "LOWER_UP" in link["flags"]
+        for it in link["addr_info"]
+    }
 
 
 def sizes(site, survivors, hosts):
@@ -58,7 +68,8 @@ def sizes(site, survivors, hosts):
         found[f"processes {host}"], found[f"links {host}"] = len(running), len(site.links(host))
         found[f"nft lines {host}"] = site.out(host, "nft", "list", "ruleset").count("\n")
         found[f"files {host}"] = site.out(host, "find", "/run/netmuster/").count("\n")
-    rows = json.loads(site.out("server", sys.executable, "-c", _COUNT_ROWS, DATABASE_URL))
+    url = f"postgresql://{postgres.USER}@{underlay_address(DATABASE)}/postgres"
+    rows = json.loads(site.out("server", sys.executable, "-c", _COUNT_ROWS, url))
     return found | {f"rows {name}": count for name, count in rows.items()}
 
 

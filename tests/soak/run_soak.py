@@ -36,7 +36,10 @@ def churn(site, work, rng, seconds, tally):
                 site.fault(name, kind)
             else:
                 site.restart(name)
-            api, until = site.lab.api_of("server2" if name == "server" else "server"), time.monotonic() + rng.uniform(1, 6)
+            api, until = (
+                site.lab.api_of("server2" if name == "server" else "server"),
+                time.monotonic() + rng.uniform(1, 6),
+            )
             while time.monotonic() < until:
                 try:
                     work.step(api)

@@ -1,7 +1,15 @@
 """Calls chosen at random from what exists. They are free to be refused."""
 
 # In an order in which they can be deleted, with how many there may be.
-MOST = {"floatingips": 8, "fwaas/firewall_groups": 4, "lb/vips": 3, "lb/pools": 3, "routers": 8, "ports": 60, "networks": 9}
+MOST = {
+    "floatingips": 8,
+    "fwaas/firewall_groups": 4,
+    "lb/vips": 3,
+    "lb/pools": 3,
+    "routers": 8,
+    "ports": 60,
+    "networks": 9,
+}
 
 
 class Work:
@@ -31,9 +39,6 @@ class Work:
         def interface(verb):
             api.call("PUT", f"/routers/{some('routers')}/{verb}_router_interface", {"subnet_id": some("subnets")})
 
-        def firewall():
-            new("fwaas/firewall_groups", ports=[some("ports", device_owner="network:router_interface")])
-
         def move():
             host = api.find("hosts", rng.choice(self._hosts))
             api.create("relocations", kind="move", resource_id=some("routers"), host_id=host["id"])
@@ -42,7 +47,7 @@ class Work:
         calls = [
             network,
             pool,
-            firewall,
+            lambda: new("fwaas/firewall_groups", ports=[some("ports", device_owner="network:router_interface")]),
             move,
             lambda: new("routers", external_gateway_info={"network_id": public}),
             lambda: interface("add"),

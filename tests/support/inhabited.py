@@ -8,7 +8,7 @@ RULES = {
 LISTS = [
     *("networks", "subnets", "ports", "routers", "floatingips", "qos/policies", "agent_memberships"),
     *(f"lb/{name}" for name in ("pools", "vips", "members", "health_monitors")),
-    *(f"fwaas/firewall_{name}" for name in ("rules", "policies", "groups")),
+    *(f"fwaas/firewall_{name}" for name in ("groups", "policies", "rules")),  # The first makes the defaults.
     *("v3/projects", "v3/users", "join_tokens", "agents", "hosts"),
 ]
 _CHANGE_BY_THEMSELVES = {"status", "status_description", "updated_at", "revision_number", "state"}

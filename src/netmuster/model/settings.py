@@ -84,7 +84,7 @@ class Default(Section):
     """Log one JSON object a line."""
     auth_strategy: Annotated[Literal["builtin", "keystone"], Lowered] = "builtin"
     """Server: builtin keeps users and projects itself. keystone has [keystone_authtoken] vouch for tokens."""
-    service_plugins: Annotated[tuple[str, ...] | None, CommaSeparated] = None
+    service_plugins: Annotated[tuple[str, ...] | None, CommaSeparated, Field(examples=["firewall, lbaas, qos"])] = None
     """Server: the plugins to load, of firewall, lbaas, qos and any that you install. Routers are always on. If this is
     left out, all the built-in ones."""
     agent_down_time: Seconds = 5
@@ -158,7 +158,7 @@ class Agent(Section):
     """Host: its zone."""
     report_interval: Seconds | None = None
     """Host: by default, as the server says. At most half of the server's agent_down_time is used."""
-    extensions: Annotated[tuple[str, ...] | None, CommaSeparated] = None
+    extensions: Annotated[tuple[str, ...] | None, CommaSeparated, Field(examples=["firewall, qos"])] = None
     """Host: the L2 and L3 extensions to load. If this is left out, all the built-in ones. It may be spelled
     extension_drivers, here or in DEFAULT, and fwaas_v2 means firewall."""
 

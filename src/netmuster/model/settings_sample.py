@@ -23,7 +23,7 @@ def sample(sections: Mapping[str, list[type[Section]]]) -> str:
 def _entry(key: str, field: FieldInfo) -> Iterator[str]:
     yield ""
     yield from textwrap.wrap(" ".join(str(field.description).split()), 100, initial_indent="# ", subsequent_indent="# ")
-    yield f"#{key} = {_spelled(field.default)}".rstrip()
+    yield f"#{key} = {_spelled(field.examples[0] if field.examples else field.default)}".rstrip()
 
 
 def _spelled(default: object) -> str:
