@@ -12,6 +12,7 @@ MEMBERS = 401, 403, IN, IN, IN
 OWN_READERS = 401, IN, IN, 404, IN
 OWN_MEMBERS = 401, 403, IN, 404, IN
 ADMINS = 401, 403, 403, 403, IN
+OWN_ADMINS = 401, 403, 403, 404, IN
 HIDDEN = 401, 404, 404, 404, IN
 
 TAGGED = ["networks", "subnets", "ports", "routers", "floatingips", "qos/policies"]
@@ -55,7 +56,7 @@ TABLE = [
     (ADMINS, "GET DELETE", ["agent_memberships/*", "join_tokens/*", "relocations/*", "hosts/*"]),
     (ADMINS, "GET PATCH DELETE", ["/v3/projects/*", "/v3/users/*"]),
     (ADMINS, "POST", ["agents", "relocation_plans", "qos/policies", *QOS_RULES]),
-    (ADMINS, "PUT DELETE", [f"{name}/*" for name in ("qos/policies", *QOS_RULES)]),
+    (OWN_ADMINS, "PUT DELETE", [f"{name}/*" for name in ("qos/policies", *QOS_RULES)]),
     (ADMINS, "PUT", ["agents/*", "hosts/*"]),
     (ADMINS, "PUT DELETE", ["/v3/projects/*/users/*/roles/*"]),
     (ADMINS, "DELETE", [f"agents/*/{name}/*" for name in HOSTED]),

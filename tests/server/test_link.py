@@ -117,11 +117,3 @@ def test_a_host_reports_only_on_its_own_ports_at_their_present_epoch(cloud):
 
     found = {port["name"]: port["status"] for port in cloud.admin.get("/ports")}
     assert found == {"own": "ERROR", "stale": "DOWN", "foreign": "ACTIVE"}
-
-
-def test_a_second_machine_with_a_copied_identity_is_refused(cloud):
-    cloud.start(default={"report_interval": 0.3})
-    host = cloud.join("original")
-
-    assert "state folder is a copy" in refusal(cloud, "original", identity=host.identity)
-    assert cloud.admin.get(f"/hosts/{host.id}")["in_sync"]

@@ -13,7 +13,8 @@ L2, EGRESS, INGRESS = "Linux bridge agent", "NET_BW_EGR_KILOBIT_PER_SEC", "NET_B
 
 
 @pytest.fixture(scope="module")
-def placement(tmp_path_factory):
+def placement(tmp_path_factory, database_kind):
+    """A new one for each kind of database, whose hosts have the same names."""
     placement = Placement(tmp_path_factory.mktemp("placement")).start()
     yield placement
     placement.stop()

@@ -29,13 +29,12 @@ def differences(site, hosts):
     serving = {vip["pool_id"] for vip in site.api.list("lb/vips")}
     for host in hosts:
         here = [(kind, id, seat) for kind, id, seat in seats if host in (seat["host"], seat["standby"])]
-        built = [(kind, id, seat) for kind, id, seat in here if kind != "pool" or id in serving]
         facts = [
-            ("namespaces", set(site.namespaces(host)), {f"{_PREFIXES[kind]}-{id}" for kind, id, _ in built}),
+            ("namespaces", set(site.namespaces(host)), {f"{_PREFIXES[kind]}-{id}" for kind, id, _ in here}),
             ("dnsmasq", len(site.pids(host, "dnsmasq")), sum(kind == "network" for kind, *_ in here)),
-            ("haproxy", len(site.pids(host, "haproxy")), sum(kind == "pool" for kind, *_ in built)),
+            ("haproxy", len(site.pids(host, "haproxy")), sum(id in serving for _, id, _ in here)),
         ]
-        for kind, id, seat in built:
+        for kind, id, seat in here:
             if kind == "router" and f"qrouter-{id}" in facts[0][1]:
                 own = {ip["ip_address"] for port in ports if port["device_id"] == id for ip in port["fixed_ips"]}
                 own |= {each["floating_ip_address"] for each in floating if each["router_id"] == id}

@@ -58,7 +58,8 @@ def await_agreement(site):
     site.settle()
     with suppress(TimedOut):
         wait_for(lambda: not audit.differences(site, HOSTS), "the kernels to match", 45, 0.5)
-    assert audit.differences(site, HOSTS) == []
+    differences = audit.differences(site, HOSTS)
+    assert not differences, "\n".join(differences)
 
 
 @pytest.mark.timeout(SECONDS + 600)

@@ -71,6 +71,9 @@ class Peers:
                 with self._database.engine.connect() as connection:
                     connection.detach()  # Its locks must end with it, and never go back to the pool.
                     self._hold(connection, loop)
+            except RuntimeError:
+                if not loop.is_closed():
+                    raise
             except (DBAPIError, self._database.engine.dialect.loaded_dbapi.Error) as error:
                 failure = str(getattr(error, "orig", error)).partition("\n")[0]
                 if self._failure is None:
