@@ -12,6 +12,8 @@ BENCHMARKS = {
         control_plane.start_up,
         control_plane.agent_list,
         control_plane.heartbeats,
+        control_plane.console,
+        control_plane.help_text,
         data_plane.agent_memory,
         data_plane.eviction,
         data_plane.first_ping,
@@ -22,6 +24,7 @@ BENCHMARKS = {
         failover.drain,
         failover.outages,
         failover.adoption,
+        failover.new_leader,
     )
 }
 

@@ -1,6 +1,7 @@
 """The server alone, with simulated hosts."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import urllib.request
 from contextlib import contextmanager
 
 import psutil
+import requests
+import yaml
 
 from bench.figures import Figure, Wire, milliseconds
 from netmuster.client.waiting import wait_for
@@ -79,3 +82,21 @@ def heartbeats(folder):
         assert len(Wire(folder / "clouds.yaml").call("GET", "/hosts?alive=true&fields=id")["hosts"]) == HOSTS
         yield Figure(f"Server CPU per heartbeat, {HOSTS:,} hosts", samples, "ms", 0.1)
         yield Figure(f"Server memory (RSS), {HOSTS:,} hosts", [process.memory_info().rss / 2**20], "MiB")
+
+
+def console(folder):
+    with server(folder), fleet(folder, HOSTS, "l2,dhcp,l3,lbaas"), requests.Session() as visitor:
+        auth = yaml.safe_load((folder / "clouds.yaml").read_text())["clouds"]["netmuster"]["auth"]
+        url = auth["auth_url"].replace("/v3", "/console")
+        csrf = re.search(r'name="csrf" value="(\w+)"', visitor.get(f"{url}/login").text)[1]
+        visitor.post(f"{url}/login", {"user": auth["username"], "password": auth["password"], "csrf": csrf})
+        for name, page in (("overview", url), ("map", f"{url}/map")):
+            assert "sim1" in visitor.get(page).text
+            samples = [milliseconds(lambda page=page: visitor.get(page)) for _ in range(9)]
+            yield Figure(f"The console's {name}, {HOSTS:,} hosts", samples, "ms")
+
+
+def help_text(folder):
+    command = [sys.executable, "-m", "netmuster", "--help"]
+    samples = [milliseconds(lambda: subprocess.check_output(command)) for _ in range(9)]
+    yield Figure("netmuster --help", samples, "ms", 300)

@@ -195,3 +195,25 @@ def adoption(folder):
                 samples.append(time.monotonic() - started)
         yield Figure("Agent restart that adopts 250 routers, until in sync", samples, "s", 5)
         yield Figure("... pings lost", [seen["lost"]], "", 0)
+
+
+def new_leader(folder):
+    with running_site(folder, servers=2) as site:
+        names = ["server", "server2"]
+        for fault in ("kill", "freeze", "power-off"):
+            yield Figure(
+                f"The leading server's {fault}, until another leads", list(_elections(site, names, fault)), "s", 3
+            )
+
+
+def _elections(site, names, fault):
+    for _ in range(3):
+        api = site.lab.api_of(names[1])
+        before, started = len(api.list("events", kind="leader")), time.monotonic()
+        site.fault(names[0], fault)
+        wait_for(lambda api=api, before=before: len(api.list("events", kind="leader")) > before, "the election")
+        yield time.monotonic() - started
+        site.heal(names[0])
+        site.await_calm()
+        names.reverse()
+    assert site.api.list("events", kind="death") == []

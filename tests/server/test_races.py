@@ -7,7 +7,9 @@ from threading import Barrier
 
 import pytest
 
+from netmuster.server import events
 from netmuster.server.store import tables
+from netmuster.server.store.database import Deposed, leader_epoch
 from tests.support.cloud import Cloud
 
 ROUNDS = 8
@@ -61,3 +63,20 @@ def test_a_deleted_network_is_scheduled_nowhere(cloud, race):
 
         assert race(("DELETE", f"/networks/{id}"), ("POST", hosted, {"network_id": id})) in ([204, 201], [204, 404])
     assert cloud.admin.get(hosted) == cloud.admin.get("/ports") == cloud.rows(tables.workloads) == []
+
+
+def test_a_replaced_leader_cannot_write(cloud):
+    database, (state,) = cloud.server.database, cloud.rows(tables.fleet_state)
+
+    async def write_as_leader(reason):
+        leader_epoch.set(state["leader_epoch"])
+        await database.write(lambda tx: events.record(tx, "test", reason))
+
+    cloud.call(write_as_leader("in office"))
+    cloud.call(
+        database.write(lambda tx: tx.update(tables.fleet_state, state, {"leader_epoch": state["leader_epoch"] + 1}))
+    )
+
+    with pytest.raises(Deposed):
+        cloud.call(write_as_leader("thawed"))
+    assert cloud.events("test") == ["in office"]
