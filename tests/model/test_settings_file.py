@@ -123,3 +123,11 @@ quota_security_group = 10
     assert (settings.default.auth_strategy, settings.default.agent_down_time) == ("keystone", 75)
     assert (settings.agent.report_interval, settings.quotas.of("network")) == (30, 100)
     assert [plugin.name for plugin in optional_plugins(settings)] == ["qos", "firewall"]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [('"ab #cd"', "ab #cd"), ("'a ;b' # it's so", "a ;b"), ("#ab", "#ab"), ("a#b ; c", "a#b"), ("# none", "")],
+)
+def test_a_comment_mark_can_be_part_of_a_value(load, written, meant):
+    assert load(f"[placement]\nusername = {written}").given()["[placement] username"] == meant

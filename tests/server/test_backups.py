@@ -62,6 +62,19 @@ def test_a_host_that_is_ahead_of_a_restored_database_goes_back(cloud, tmp_path):
     cloud.settle()
 
     assert host.wanted(Network).keys() == {kept["id"], later["id"]}
+    assert "The database was restored from backup.db." in str(cloud.admin.get("/events"))
+
+
+def test_a_database_in_use_is_not_restored_over_from_another_state_folder(cloud, tmp_path):
+    db(cloud, "backup", backup := tmp_path / "backup.db")
+    url = cloud.database or f"sqlite:///{cloud.folder}/netmuster.db"
+    (settings := tmp_path / "other.conf").write_text(f"[database]\nconnection = {url}\n")
+
+    elsewhere = "--state-dir", tmp_path / "other", "--config-file", settings
+    done = run_program("netmuster", "db", "restore", backup, "--force", *elsewhere)
+
+    assert done.returncode == 1
+    assert "is using" in done.stderr
 
 
 def test_a_copy_into_postgresql_serves_the_same(cloud, postgres):

@@ -48,6 +48,9 @@ def test_an_operator_s_certificate_is_served_and_read_again(tmp_path):
     settings.cert_file.write_text("half written")
     with pytest.raises(NetmusterError, match=r"own\.pem"):
         certificates.refresh()
+    settings.cert_file.write_bytes(tls.new_server_certificate(tls.new_authority(), [NAME]))
+    with pytest.raises(NetmusterError, match="verify failed"):
+        certificates.refresh()
     assert shown(certificates, tls.certificate_of(own)) == first
 
     settings.cert_file.write_bytes(tls.new_server_certificate(own, [NAME]))

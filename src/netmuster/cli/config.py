@@ -35,6 +35,11 @@ def check(
     if settings.default.auth_strategy == "keystone":
         open_session(settings.keystone_authtoken, settings.origin("keystone_authtoken", "auth_type"))
     given, ignored = settings.given(), [f"{line} is not a setting, and is ignored." for line in settings.unread()]
+    ignored += [
+        f"[ssl] {key}: {path} is not a file here, so no server would start on this machine."
+        for key, path in settings.ssl
+        if path and not path.is_file()
+    ]
     if format is Format.JSON:
         print_json({"settings": given, "warnings": ignored})
         return

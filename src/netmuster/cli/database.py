@@ -1,11 +1,13 @@
 """`netmuster db`: run on a server's machine, with that server's --state-dir and --config-file."""
 
+import getpass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from netmuster.cli.common import SERVER_STATE, ConfigFiles, ServerState, daemon_settings, examples, group
+from netmuster.model.errors import NetmusterError
 
 app = group("Back the database up, restore it, upgrade it, and move it to PostgreSQL.")
 
@@ -23,8 +25,11 @@ def backup(
     from netmuster.server.store import engines, offline
 
     settings = daemon_settings(config_file)
-    offline.back_up(engines.database_url(settings, state_dir), state_dir, file, installed_plugins(settings))
-    print(f"The backup is in {file}.")
+    url = engines.database_url(settings, state_dir)
+    offline.back_up(url, state_dir, file, installed_plugins(settings))
+    print(f"The backup of {engines.describe(url)} is in {file}.")
+    if settings.default.auth_strategy != "keystone" and not (state_dir / "clouds.yaml").exists():
+        print(f"It holds no clouds.yaml, since {state_dir} has none.")
 
 
 @app.command(epilog=examples("netmuster db restore /var/backups/netmuster.db --force"))
@@ -35,12 +40,18 @@ def restore(
     config_file: ConfigFiles = None,
 ) -> None:
     """Fill the database from a backup. Stop the servers first; hosts then drop whatever is newer."""
+    from netmuster.server import events
     from netmuster.server.plugins import installed_plugins
     from netmuster.server.store import engines, offline
 
+    if not file.is_file():
+        raise NetmusterError(f"There is no backup at {file}.")
     settings = daemon_settings(config_file)
     target = engines.database_url(settings, state_dir)
     offline.restore(engines.file_url(file), target, state_dir, installed_plugins(settings), force)
+    with offline.transaction(settings, target) as tx:
+        tx.actor = getpass.getuser()
+        events.record(tx, "action", f"The database was restored from {file.name}.")
     print(f"{engines.describe(target)} is restored. Start the servers.")
 
 

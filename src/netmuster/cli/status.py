@@ -18,7 +18,8 @@ def status(format: FormatOption = Format.TABLE) -> None:
         print_json(fleet)
         raise typer.Exit(not fleet["ok"])
     hosts = fleet["hosts"]
-    print("All is well." if fleet["ok"] else "Something needs attention.")
+    away = sum(not server["present"] for server in fleet["servers"])
+    print("Something needs attention." if not fleet["ok"] else "The hosts are well." if away else "All is well.")
     print("Members: {members}; {alive} alive, {in_sync} in sync, {healthy} healthy.".format_map(hosts))
     for server in fleet["servers"] if len(fleet["servers"]) > 1 else ():
         role = "away" if not server["present"] else "scheduling" if server["leader"] else "serving"

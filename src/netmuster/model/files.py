@@ -20,17 +20,17 @@ def write_private(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def exclusive(folder: Path, user: str, mode: int = 0o700) -> Iterator[None]:
-    """Create `folder` and hold it against any other `user`, such as "server"."""
+def exclusive(folder: Path, user: str, mode: int = 0o700, file: str = "") -> Iterator[None]:
+    """Create `folder` and hold it, or just one `file` in it, against any other `user`, such as "server"."""
     try:
         folder.mkdir(mode, parents=True, exist_ok=True)
     except FileExistsError:
         raise NetmusterError(f"{folder} is not a folder.") from None
-    with (folder / f"{user}.lock").open("w") as lock:
+    with (folder / f"{file or user}.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise NetmusterError(f"Another netmuster {user} is using {folder}. Stop it first.") from None
+            raise NetmusterError(f"Another netmuster {user} is using {folder / file}. Stop it first.") from None
         yield
 
 

@@ -31,9 +31,7 @@ def warn_of_unread(settings: Settings) -> None:
 
 def _read(path: Path) -> Iterator[Line]:
     # With no default section, [DEFAULT] is a section like any other, and does not leak into the rest.
-    parser = configparser.ConfigParser(
-        inline_comment_prefixes=("#", ";"), interpolation=None, strict=False, default_section=""
-    )
+    parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="")
     try:
         parser.read_file(_tidied(path.read_text("utf-8-sig")), str(path))
     except OSError as error:
@@ -44,7 +42,13 @@ def _read(path: Path) -> Iterator[Line]:
         raise NetmusterError(f"Expected [section] and key = value lines. {' '.join(str(error).split())}") from None
     for section in parser.sections():
         for key, value in parser.items(section):
-            yield Line(path, section, key, re.sub(r"""^(["'])(.*)\1$""", r"\2", value))
+            yield Line(path, section, key, _bare(value))
+
+
+def _bare(value: str) -> str:
+    """Without its quotes and its comment. Between quotes, nothing is a comment."""
+    quoted = re.fullmatch(r"""(["'])(.*?)\1(\s*[#;].*)?""", value)
+    return quoted[2] if quoted else re.split(r"\s+[#;]|^[#;](?!\S)", value)[0]
 
 
 def _tidied(text: str) -> Iterator[str]:

@@ -47,7 +47,7 @@ from netmuster.server.routers.plugin import router_plugin
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
 from netmuster.server.store.database import Database
-from netmuster.server.store.engines import database_url, explained, open_engine, writing
+from netmuster.server.store.engines import database_url, explained, open_engine, sole_use, writing
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +71,7 @@ async def running(
     async with AsyncExitStack() as stack:
         stack.enter_context(exclusive(state_dir, "server"))
         engine = open_engine(database_url(settings, state_dir), session_name(control.roster.run_id))
+        stack.enter_context(sole_use(engine.url))
         stack.callback(engine.dispose)
         schema.upgrade(engine, services)
         authority, token_key = _secrets(engine)

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography import x509
@@ -40,13 +41,26 @@ class Certificates:
             if certificate is None:
                 write_private(self._generated, tls.new_server_certificate(self._authority, self._names))
             # A failed load would leave the one in use without its key.
-            for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.context):
-                context.load_cert_chain(certificate or self._generated, key, password="")
+            _try_handshake(certificate or self._generated, key, self.trust)
+            self.context.load_cert_chain(certificate or self._generated, key, password="")
         except OSError as error:
             raise NetmusterError(
                 f"Cannot use the certificate {certificate or self._generated} and its key: {error}."
             ) from None
         self._version = version
+
+
+def _try_handshake(certificate: Path, key: Path | None, trust: str) -> None:
+    """In memory, with a client that trusts what hosts do."""
+    serving, asking = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context(cadata=trust)
+    asking.check_hostname = False
+    asking.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    serving.load_cert_chain(certificate, key, password="")
+    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client, server = asking.wrap_bio(down, up), serving.wrap_bio(up, down, server_side=True)
+    for end in (client, server, client):
+        with suppress(ssl.SSLWantReadError):
+            end.do_handshake()
 
 
 def _authorities(path: Path) -> list[str]:

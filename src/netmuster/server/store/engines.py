@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from netmuster.model.errors import NetmusterError
+from netmuster.model.files import exclusive
 from netmuster.model.settings import Settings
 
 # PostgreSQL's advisory locks are named by two numbers.
@@ -88,6 +89,12 @@ def open_engine(url: URL, name: str = "netmuster") -> Engine:
     return engine
 
 
+def sole_use(url: URL) -> AbstractContextManager[None]:
+    """A SQLite file has one server, whichever state folder that was given."""
+    path = Path(str(url.database)).resolve()
+    return exclusive(path.parent, "server", file=path.name) if is_sqlite(url) else nullcontext()
+
+
 @contextmanager
 def writing(engine: Engine) -> Iterator[Connection]:
     """Commits, unless the block raises. Writers take turns, also across servers, so no check can go stale."""
@@ -114,4 +121,7 @@ def explained(url: URL) -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:
-        raise NetmusterError(f"Cannot use the database {describe(url)}: {' '.join(str(error.orig).split())}.") from None
+        is_damaged = type(error.orig) is sqlite3.DatabaseError
+        advice = " To restore over it, first move it aside, with its -wal file." * is_damaged
+        cause = " ".join(str(error.orig).split())
+        raise NetmusterError(f"Cannot use the database {describe(url)}: {cause}.{advice}") from None

@@ -1,5 +1,6 @@
 """The database, for commands that run beside a server and not through it."""
 
+import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ from netmuster.server.store.engines import (
     is_sqlite,
     open_engine,
     reading,
+    sole_use,
     writing,
 )
 from netmuster.server.store.tables import journal
@@ -57,6 +59,8 @@ def transaction(settings: Settings, url: URL) -> Iterator[Transaction]:
 
 def back_up(url: URL, state_dir: Path, path: Path, plugins: Sequence[ServicePlugin]) -> None:
     """A backup is a SQLite file, whatever the database is. It appears whole or not at all."""
+    if not os.access(path.parent, os.W_OK):
+        raise NetmusterError(f"{path.parent} is not a folder that can be written to.")
     if path.exists():
         raise NetmusterError(f"{path} exists already. Choose another name.")
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
@@ -78,7 +82,7 @@ def restore(source: URL, target: URL, state_dir: Path, plugins: Sequence[Service
     with ExitStack() as stack:
         old = stack.enter_context(reading(stack.enter_context(existing(source))))
         stack.enter_context(exclusive(state_dir, "server"))
-        with opened(target) as engine, writing(engine) as new:
+        with opened(target) as engine, sole_use(target), writing(engine) as new:
             _make_room(new, replace)
             _copy(old, new, schema.lines_of(plugins))
             # Hosts may have seen later tasks under the same numbers. A new generation tells the two apart.
