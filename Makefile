@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
 TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 postgresql prometheus qemu-system-x86 cpio
+PEER_PACKAGES := mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
 PARALLEL ?= --numprocesses=2
 
-.PHONY: help setup demo test conformance soak check lint bench pins
+.PHONY: help setup demo test conformance soak check lint bench bench-scale bench-peer pins
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install the missing Debian packages, and netmuster into .venv
 	@scripts/need-packages $(PACKAGES)
@@ -52,7 +53,22 @@ bench: setup ## Measure against the targets in docs/performance.md
 	@scripts/need-packages keepalived
 	$(BIN)/python -m bench
 
+bench-scale: setup ## Hold 500 and then 5,000 simulated hosts under load
+	$(BIN)/python -m bench.scale
+
+bench-peer: setup .venv-neutron-api/installed .venv-neutron-agents/installed ## Run Neutron and netmuster on the same work (as root)
+	@scripts/need-packages $(PEER_PACKAGES)
+	$(BIN)/python -m bench.peer
+
+.venv-neutron-%/installed: bench/peer/neutron-%.txt
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --requirement $<
+	touch $@
+
 pins: ## Rewrite the pinned versions (needs uv)
 	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 tests/conformance/requirements.in \
 		-o tests/conformance/requirements.txt
 	uv pip compile --quiet --extra dev --no-header --no-annotate --python-version 3.11 pyproject.toml -o requirements.txt
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 bench/peer/neutron-api.in -o bench/peer/neutron-api.txt
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 bench/peer/neutron-agents.in \
+		--exclude-newer 2025-04-01 --exclude-newer-package neutron=2027-01-01 -o bench/peer/neutron-agents.txt

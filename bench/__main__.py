@@ -1,10 +1,9 @@
-import os
-import platform
 import sys
 import tempfile
 from pathlib import Path
 
 from bench import control_plane, data_plane, failover
+from bench.figures import hardware
 
 BENCHMARKS = {
     each.__name__: each
@@ -30,9 +29,7 @@ BENCHMARKS = {
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"There is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
-print(
-    f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}. Medians, then the spread."
-)
+print(hardware(), "Medians, then the spread.")
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as folder:
         for figure in BENCHMARKS[name](Path(folder)):

@@ -1,57 +1,20 @@
 """The server alone, with simulated hosts."""
 
-import os
 import re
-import socket
 import subprocess
 import sys
 import time
-import urllib.request
-from contextlib import contextmanager
 
-import psutil
 import requests
 import yaml
 
-from bench.figures import Figure, Wire, milliseconds
-from netmuster.client.waiting import wait_for
-from netmuster.lab.processes import free_port
+from bench.figures import Figure, milliseconds
+from bench.servers import fleet, server
+from bench.wire import Wire
 
 AGENTS = 1000
 HOSTS = 1000
 WINDOW_SECONDS = 5
-
-
-@contextmanager
-def netmuster(folder, *arguments):
-    environment = os.environ | {"OS_CLIENT_CONFIG_FILE": str(folder / "clouds.yaml"), "OS_CLOUD": "netmuster"}
-    command = [sys.executable, "-m", "netmuster", *map(str, arguments)]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def server(folder):
-    port = free_port()
-
-    def accepts():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with netmuster(folder, "serve", "--state-dir", folder, "--bind", f"127.0.0.1:{port}") as process:
-        wait_for(accepts, "the server", interval=0.01)
-        urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz", timeout=30).close()
-        yield psutil.Process(process.pid)
-
-
-@contextmanager
-def fleet(folder, hosts, roles):
-    with netmuster(folder, "simulate", "--hosts", hosts, "--roles", roles) as simulator:
-        assert b"linked" in simulator.stdout.readline()
-        yield
 
 
 def start_up(folder):
@@ -65,7 +28,7 @@ def start_up(folder):
 
 def agent_list(folder):
     with server(folder), fleet(folder, AGENTS // 2, "dhcp"):
-        wire = Wire(folder / "clouds.yaml")
+        wire = Wire.logged_in(folder / "clouds.yaml")
         assert len(wire.call("GET", "/agents")["agents"]) == AGENTS
         samples = [milliseconds(lambda: wire.fetch("GET", "/v2.0/agents")) for _ in range(50)]
         yield Figure(f"List {AGENTS:,} agents, half of them MidoNet agents", samples, "ms", 25)
@@ -79,7 +42,7 @@ def heartbeats(folder):
             time.sleep(WINDOW_SECONDS)
             beats = HOSTS * (time.monotonic() - started)
             samples.append((sum(process.cpu_times()[:2]) - cpu) * 1000 / beats)
-        assert len(Wire(folder / "clouds.yaml").call("GET", "/hosts?alive=true&fields=id")["hosts"]) == HOSTS
+        assert len(Wire.logged_in(folder / "clouds.yaml").call("GET", "/hosts?alive=true&fields=id")["hosts"]) == HOSTS
         yield Figure(f"Server CPU per heartbeat, {HOSTS:,} hosts", samples, "ms", 0.1)
         yield Figure(f"Server memory (RSS), {HOSTS:,} hosts", [process.memory_info().rss / 2**20], "MiB")
 

@@ -3,7 +3,8 @@
 import subprocess
 import time
 
-from bench.figures import Figure, Wire
+from bench.figures import Figure
+from bench.wire import Wire
 from netmuster.client.waiting import wait_for
 from netmuster.lab import processes
 from tests.support.lab import running_site
@@ -23,7 +24,7 @@ def agent_memory(folder):
 
 def eviction(folder):
     with running_site(folder) as site:
-        network, wire, samples = site.network(), Wire(site.lab.clouds_file), []
+        network, wire, samples = site.network(), Wire.logged_in(site.lab.clouds_file), []
         for host in site.lab.layout.hosts:
             site.guest(f"on-{host}", host, network)
         for _ in range(10):
@@ -41,7 +42,7 @@ def eviction(folder):
 
 def first_ping(folder):
     with running_site(folder, hosts=2) as site:
-        wire, samples = Wire(site.lab.clouds_file), []
+        wire, samples = Wire.logged_in(site.lab.clouds_file), []
         site.api.update("agents", site.agent("host2", "L3 agent")["id"], admin_state_up=False)
         for n in range(7):
             network = site.network(f"10.{n}.0.0/24")
@@ -71,7 +72,7 @@ def many_routers(folder):
 
 
 def _build_routers(site):
-    wire = Wire(site.lab.clouds_file)
+    wire = Wire.logged_in(site.lab.clouds_file)
     subnets = [site.network(f"10.{n}.0.0/24", enable_dhcp=False)["subnet"] for n in range(ROUTERS)]
     routers = [site.api.create("routers") for _ in subnets]
     started = time.perf_counter()

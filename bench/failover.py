@@ -79,7 +79,7 @@ def _power_off_gaps(folder, routers, runs):
 
 def power_off(folder):
     ours = list(_power_off_gaps(folder / "ours", ROUTERS, 3))
-    theirs = [_keepalived_gap(folder / f"theirs{run}") for run in range(3)]
+    theirs = [keepalived_gap(folder / f"theirs{run}") for run in range(3)]
     yield Figure(f"Power-off of a host with {ROUTERS} routers: longest gap", ours, "s", 1)
     yield Figure("The same for one address under keepalived", theirs, "s")
     yield Figure("netmuster's gap, as a share of keepalived's", [max(ours) / min(theirs)], "", 0.2)
@@ -89,7 +89,7 @@ def power_off_200(folder):
     yield Figure("Power-off of a host with 200 routers: longest gap", list(_power_off_gaps(folder, 200, 2)), "s")
 
 
-def _keepalived_gap(folder):
+def keepalived_gap(folder):
     """With Neutron's settings for it."""
     with running_site(folder, hosts=2) as site, ExitStack() as stack:
         for n, host in enumerate(site.lab.layout.hosts, start=11):

@@ -1,13 +1,11 @@
 """A measured figure, and the ways of measuring that the benchmarks share."""
 
-import http.client
+import os
+import platform
 import statistics
+import tempfile
 import time
 from dataclasses import dataclass
-from urllib.parse import urlsplit
-
-import msgspec
-import yaml
 
 
 @dataclass(frozen=True)
@@ -34,24 +32,19 @@ def milliseconds(action):
     return (time.perf_counter() - started) * 1000
 
 
-class Wire:
-    """The API on one kept connection, so that a client library's own time is not part of the figure."""
+def cpu_seconds(processes):
+    return sum(sum(each.cpu_times()[:2]) for each in processes)
 
-    def __init__(self, clouds_file):
-        auth = yaml.safe_load(clouds_file.read_text())["clouds"]["netmuster"]["auth"]
-        self._connection = http.client.HTTPConnection(urlsplit(auth["auth_url"]).netloc)
-        self._headers = {}
-        identity = {"password": {"user": {"name": auth["username"], "password": auth["password"]}}}
-        self.fetch("POST", "/v3/auth/tokens", {"auth": {"identity": identity, "scope": {"project": {"name": "admin"}}}})
 
-    def fetch(self, method, path, body=None):
-        self._connection.request(method, path, body and msgspec.json.encode(body), self._headers)
-        reply = self._connection.getresponse()
-        content = reply.read()
-        assert reply.status < 300, content
-        if token := reply.getheader("X-Subject-Token"):
-            self._headers = {"X-Auth-Token": token}
-        return content
+def mebibytes(processes):
+    """By PSS, which counts a shared page once."""
+    return sum(each.memory_full_info().pss for each in processes) / 2**20
 
-    def call(self, method, path, body=None):
-        return msgspec.json.decode(self.fetch(method, f"/v2.0{path}", body) or b"null")
+
+def hardware():
+    with tempfile.TemporaryFile(buffering=0) as file:
+        flush = statistics.median(
+            milliseconds(lambda: (file.write(bytes(4096)), os.fsync(file.fileno()))) for _ in range(101)
+        )
+    versions = f"Linux {platform.release()}, Python {platform.python_version()}"
+    return f"{os.cpu_count()} {platform.machine()} cores, {versions}, {flush:.2f} ms for an fsync."

@@ -1,0 +1,81 @@
+"""Both products' samples as ratios: a table, JSON and a chart."""
+
+import math
+from statistics import median
+
+# What is measured, its unit, and how many times less than the peer netmuster should need.
+MEASURES = {
+    "list_1000": ("List 1,000 agents", "ms", 20),
+    "list_5000": ("List 5,000 agents", "ms", 20),
+    "create_network": ("Create a network", "ms", 10),
+    "create_router": ("Create a router", "ms", 10),
+    "schedule_network": ("Schedule a network", "ms", 10),
+    "schedule_router": ("Schedule a router", "ms", 10),
+    "heartbeat": ("Server CPU per heartbeat", "ms", 100),
+    "keep_alive": ("Server CPU to keep 3,000 agents alive", "cores", 10),
+    "server_memory": ("Server memory, 5,000 agents", "MiB", 4),
+    "first_ping": ("Router interface added, to first ping", "ms", 20),
+    "many_routers": ("50 routers ACTIVE", "s", 50),
+    "host_memory": ("One host's agents, 50 routers", "MiB", 10),
+    "failover": ("Power-off to traffic back", "s", None),
+    "keepalived": ("The same, with keepalived as the peer", "s", 5),
+}
+_LEFT, _DECADE, _ROW, _TOP = 260, 130, 26, 58
+
+
+def compare(theirs, ours):
+    return [
+        {
+            "measure": what,
+            "unit": unit,
+            "peer": theirs[key],
+            "netmuster": ours[key],
+            "ratio": median(theirs[key]) / median(ours[key]),
+            "target": target,
+        }
+        for key, (what, unit, target) in MEASURES.items()
+        if key in ours
+    ]
+
+
+def table(rows):
+    yield f"{'':40}{'Neutron':36}{'netmuster':36}{'Ratio':>6}  Target"
+    for row in rows:
+        target, ratio = row["target"], row["ratio"]
+        verdict = f"{target}: {'met' if ratio >= target else 'MISSED'}" if target else ""
+        peer, own = (f"{_typical(row, side)} ({_spread(row[side])})" for side in ("peer", "netmuster"))
+        yield f"{row['measure']:40}{peer:36}{own:36}{ratio:6.1f}  {verdict}"
+
+
+def chart(rows):
+    """SVG: a bar for each ratio, on a logarithmic scale."""
+    bottom = _TOP + _ROW * len(rows)
+    marks = ['<text x="16" y="26" font-size="15" font-weight="bold">Times less time, CPU or memory than Neutron</text>']
+    for power in range(4):
+        x = _LEFT + _DECADE * power
+        marks.append(f'<path d="M{x} {_TOP - 6}V{bottom}" stroke="#d0d7de"/>')
+        marks.append(f'<text x="{x}" y="{_TOP - 11}" text-anchor="middle" fill="#57606a">{10**power:,}</text>')
+    for n, row in enumerate(rows):
+        y, width = _TOP + _ROW * n, max(round(_DECADE * math.log10(row["ratio"])), 1)
+        figures = f"{_typical(row, 'netmuster')} against {_typical(row, 'peer')}"
+        marks += [
+            f'<text x="{_LEFT - 10}" y="{y + 14}" text-anchor="end">{row["measure"]}</text>',
+            f'<rect x="{_LEFT}" y="{y}" width="{width}" height="19" rx="2" fill="#1f6feb"/>',
+            f'<text x="{_LEFT + width + 6}" y="{y + 14}" font-weight="bold">{_number(row["ratio"])}&#215;</text>',
+            f'<text x="{_LEFT + 3 * _DECADE + 16}" y="{y + 14}" fill="#57606a">{figures}</text>',
+        ]
+    size = f'width="890" height="{bottom + 12}"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12" fill="#1f2328">'
+    return "\n".join([head, f'<rect {size} rx="6" fill="#fff"/>', *marks, "</svg>\n"])
+
+
+def _typical(row, side):
+    return f"{_number(median(row[side]))} {row['unit']}"
+
+
+def _spread(samples):
+    return f"{_number(min(samples))} to {_number(max(samples))}, n={len(samples)}" if samples[1:] else "n=1"
+
+
+def _number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

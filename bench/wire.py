@@ -1,0 +1,43 @@
+"""The API over plain HTTP, so that a client library's own time is not part of any figure."""
+
+import http.client
+from contextlib import closing, nullcontext
+from urllib.parse import urlsplit
+
+import msgspec
+import yaml
+
+
+class Wire:
+    """Each request has a connection of its own. `place` gives the context in which to open it."""
+
+    def __init__(self, address, headers, place=nullcontext):
+        self.address, self.headers, self._place = address, headers | {"Content-Type": "application/json"}, place
+
+    @classmethod
+    def logged_in(cls, clouds_file):
+        auth = yaml.safe_load(clouds_file.read_text())["clouds"]["netmuster"]["auth"]
+        address = urlsplit(auth["auth_url"]).netloc
+        identity = {"password": {"user": {"name": auth["username"], "password": auth["password"]}}}
+        login = {"auth": {"identity": identity, "scope": {"project": {"name": "admin"}}}}
+        headers, _ = cls(address, {}).fetch("POST", "/v3/auth/tokens", login)
+        return cls(address, {"X-Auth-Token": headers["X-Subject-Token"]})
+
+    def fetch(self, method, path, body=None):
+        with closing(http.client.HTTPConnection(self.address, timeout=300)) as connection:
+            with self._place():
+                connection.connect()
+            connection.request(method, path, body and msgspec.json.encode(body), self.headers)
+            reply = connection.getresponse()
+            content = reply.read()
+        assert reply.status < 300, content
+        return reply.headers, content
+
+    def call(self, method, path, body=None):
+        return msgspec.json.decode(self.fetch(method, f"/v2.0{path}", body)[1] or b"null")
+
+    def create(self, noun, **values):
+        return self.call("POST", f"/{noun}s", {noun: values})[noun]
+
+    def list(self, plural, query=""):
+        return self.call("GET", f"/{plural}?{query}")[plural]
