@@ -205,7 +205,7 @@ class World:
 
     def _seat(self, resource, seats, is_planned=False):
         fleet, seats = self._fleet(), [replace(seat, is_moving=seat.id in self.handovers) for seat in seats]
-        seats = seat_owners(seats, Demand(self.replicas[resource], NEEDS), list(fleet.values()), True).seats
+        seats = seat_owners(seats, Demand(self.replicas[resource], NEEDS), fleet, True).seats
         seats = [replace(seat, id=seat.id or self._token()) for seat in seats]
         self.seats[resource] = seats = seat_standbys(seats, NEEDS, fleet, (), lambda owner: {})
         for seat in seats:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 import random
 import socket
 import time
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY, _LONGEST_RETRY = 0.2, 3.0
 _UNACKNOWLEDGED_MS = 4000
 _STUCK_SECONDS = 10
+_BEAT_GRID_SECONDS = 0.05
 _OPEN_SECONDS, _GREETING_SECONDS = 2, 30
 _PONG_SECONDS, _ALONE_SECONDS = 2.5, 15
 
@@ -190,7 +192,8 @@ class HostLink:
 
     async def _beat(self, server: ClientConnection, interval: float) -> None:
         while True:
-            await asyncio.sleep(interval)
+            # On a grid of the wall clock, so that the server wakes once for many hosts.
+            await asyncio.sleep(interval - math.remainder(time.time() + interval, min(_BEAT_GRID_SECONDS, interval)))
             is_stuck = self.is_watched and time.monotonic() > self._reported_at + _STUCK_SECONDS
             await server.send(link.encode(link.Beat(int(self.clock()), self.latest.backlog, is_stuck)))
 

@@ -25,6 +25,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
+_M_MMAP_THRESHOLD = -3
 _USERS_STATE = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
 _STATE = (Path("/var/lib") if os.geteuid() == 0 else _USERS_STATE) / "netmuster"
 SERVER_STATE, AGENT_STATE = _STATE / "server", _STATE / "agent"
@@ -80,6 +81,7 @@ def daemon_settings(files: Sequence[Path] | None) -> "Settings":
 def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     """SIGTERM and Ctrl-C cancel `work`, and are no error."""
     import asyncio
+    import ctypes
     import gc
     import resource
     import signal
@@ -97,6 +99,9 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # Each link is one, and the usual limit is 1,024.
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     gc.freeze()  # The modules live for ever; scanning them at each collection would only delay heartbeats.
+    gc.set_threshold(10_000, 10, 100)  # A full collection stops everything, for longer the larger the fleet.
+    # Fixed, or glibc would raise it after one password's hash, and keep every large block that is freed from then on.
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 2**10)
     uvloop.run(stoppable())
 
 

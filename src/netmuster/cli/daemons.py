@@ -83,6 +83,10 @@ def simulate(
     roles: Roles = None,
     no_admit: NoAdmit = False,
     state_dir: Annotated[Path | None, typer.Option(help="Keep the hosts' identities here, for later runs.")] = None,
+    first: Annotated[int, typer.Option(min=1, max=10**6, help="Number them from here, beside another run's.")] = 1,
+    trace: Annotated[
+        typer.FileTextWrite | None, typer.Option(help="Write a line for each update: the time, host, kind and ids.")
+    ] = None,
 ) -> None:
     """Run simulated hosts, which speak the real protocol and do no kernel work."""
     from netmuster.agent.roles import load_roles
@@ -91,7 +95,8 @@ def simulate(
     chosen, client = load_roles(roles), api()
 
     async def run() -> None:
-        fleet = await make_fleet(client, hosts, zones, chosen, not no_admit, state_dir)
-        await run_fleet(fleet, lambda: print(f"{hosts} simulated hosts are linked. Stop them with Ctrl-C.", flush=True))
+        fleet = await make_fleet(client, hosts, zones, chosen, not no_admit, state_dir, first)
+        news = f"{hosts} simulated hosts are linked. Stop them with Ctrl-C."
+        await run_fleet(fleet, lambda: print(news, flush=True), trace)
 
     run_until_stopped(run())

@@ -170,7 +170,7 @@ class Lab:
             processes.start_server(layout, name)
             self.wait_for_server(name)
         self._write_clouds_files()
-        token = self.api.create("join_tokens", admit=admit, uses=len(layout.hosts))["token"]
+        token = self.api.create("join_tokens", admit=admit, uses=len(layout.hosts) or 1)["token"]
         write_private(layout.path("token"), token.encode())
         for name in layout.hosts:
             processes.start_agent(layout, name)

@@ -3,10 +3,11 @@
 import asyncio
 import dataclasses
 import os
+import time
 from collections.abc import Callable, Sequence
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from msgspec.structs import replace
 
@@ -21,11 +22,12 @@ from netmuster.model.errors import NetmusterError
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Delta, HostInterface, Snapshot, Status
 from netmuster.model.settings import Settings
-from netmuster.model.wanted import Tracked
+from netmuster.model.wanted import Endpoint, Member, Tracked, Tunnels
 
 _FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
 _NIC = "sim0"
 _JOINING_AT_ONCE = 50
+_WORKING_SHARE, _LEAST_SHARE, _LONGEST_REST = 0.15, 0.005, 5
 
 
 class SimulatedHost:
@@ -42,6 +44,7 @@ class SimulatedHost:
         self.host = Host(identity.id, settings, roles, LinuxMachine(settings))
         self._machine = f"simulated/{os.getpid()}"
         self.welcomed = asyncio.Event()
+        self.on_taken: Callable[[Snapshot | Delta], None] = lambda update: self.work()
         self.link = HostLink(
             identity,
             contact,
@@ -66,8 +69,44 @@ class SimulatedHost:
 
     def _take(self, update: Snapshot | Delta) -> None:
         self.host.take([update])
+        self.on_taken(update)
+
+    def work(self) -> None:
         self.host.plan()
         self.link.report(self.report())
+
+
+class _Share:
+    """A host's share of the one core. The busiest would otherwise take it all, and hold up every link."""
+
+    def __init__(self, host: SimulatedHost, share: float, trace: TextIO | None) -> None:
+        self._host, self._share, self._trace = host, share, trace
+        self._is_due, self._rests_until = False, 0.0
+
+    def take(self, update: Snapshot | Delta) -> None:
+        if self._trace:
+            ids = {entry.id for entry in update.put} | {id for _, id in getattr(update, "drop", ())}
+            print(time.time(), self._host.host.settings.default.host, type(update).__name__, *ids, file=self._trace)
+        if self._is_due:
+            return
+        if _is_only_of_peers(update):
+            self._host.link.report(dataclasses.replace(self._host.link.latest, applied=update.revision))
+        else:
+            self._is_due = True
+            asyncio.get_running_loop().call_later(max(self._rests_until - time.monotonic(), 0.005), self._work)
+
+    def _work(self) -> None:
+        self._is_due, started = False, time.thread_time()
+        self._host.work()
+        self._rests_until = time.monotonic() + min((time.thread_time() - started) / self._share, _LONGEST_REST)
+
+
+def _is_only_of_peers(update: Snapshot | Delta) -> bool:
+    """Such news changes only forwarding entries, of which a simulated host has none."""
+    if isinstance(update, Snapshot):
+        return False
+    kinds = {entry.kind for entry in update.put} | {kind for kind, _ in update.drop}
+    return Endpoint.kind in kinds and kinds <= {Endpoint.kind, Member.kind, Tunnels.kind}
 
 
 def simulated_settings(name: str, zone: str, address: str) -> Settings:
@@ -82,9 +121,15 @@ def simulated_settings(name: str, zone: str, address: str) -> Settings:
 
 
 async def make_fleet(
-    api: Client, count: int, zones: int | None, roles: Sequence[type[Role[Any]]], admit: bool, state_dir: Path | None
+    api: Client,
+    count: int,
+    zones: int | None,
+    roles: Sequence[type[Role[Any]]],
+    admit: bool,
+    state_dir: Path | None,
+    first: int = 1,
 ) -> list[SimulatedHost]:
-    names = [f"sim{n}" for n in range(1, count + 1)]
+    names = [f"sim{n}" for n in range(first, first + count)]
     identities = {name: Identity.kept_in(state_dir / f"{name}.json") if state_dir else Identity.new() for name in names}
     for earlier in api.list("hosts"):
         if earlier["name"] in identities and earlier["id"] != identities[earlier["name"]].id:
@@ -93,15 +138,19 @@ async def make_fleet(
     # They stand where this command stands, so they reach the server as it does.
     contact = await Contact.from_token(replace(token, servers=(api.url,)))
     fleet = []
-    for n, name in enumerate(names):
+    for n, name in enumerate(names, start=first - 1):
         address = str(_FIRST_ADDRESS + n + 1)
         settings = simulated_settings(name, f"az{n % zones + 1}" if zones else "nova", address)
         fleet.append(SimulatedHost(settings, address, roles, identities[name], contact, token.secret))
     return fleet
 
 
-async def run_fleet(fleet: Sequence[SimulatedHost], on_all_linked: Callable[[], None]) -> None:
+async def run_fleet(
+    fleet: Sequence[SimulatedHost], on_all_linked: Callable[[], None], trace: TextIO | None = None
+) -> None:
     """Until cancelled, or until the server has refused every host."""
+    for each in fleet:
+        each.on_taken = _Share(each, max(_WORKING_SHARE / len(fleet), _LEAST_SHARE), trace).take
     links: list[asyncio.Task[None]] = []
     try:
         for start in range(0, len(fleet), _JOINING_AT_ONCE):

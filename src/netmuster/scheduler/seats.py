@@ -26,16 +26,18 @@ class Seating:
     lacks_owners: bool  # Worth another try when the fleet changes.
 
 
-def seat_owners(seats: Sequence[Seat], demand: Demand, fleet: Sequence[Candidate], may_fail_over: bool) -> Seating:
-    """`fleet` lacks the agents that were deleted. A seat that nobody can fill is left out of the answer."""
-    agents, needs = {agent.id: agent for agent in fleet}, demand.needs
+def seat_owners(seats: Sequence[Seat], demand: Demand, agents: Mapping[str, Candidate], may_fail_over: bool) -> Seating:
+    """`agents` lacks those that were deleted. A seat that nobody can fill is left out of the answer."""
+    needs = demand.needs
     leaving = {seat: why for seat in seats if (why := reason_to_leave(agents.get(seat.owner), needs, may_fail_over))}
     result = [seat for seat in seats if seat not in leaving]
     suited = len(result)
 
     def newcomers(replicas: int) -> list[Seat]:
         taken = frozenset(seat.owner for seat in result)
-        free = [agent for agent in fleet if agent.id in taken or all(agent.id != seat.owner for seat in leaving)]
+        if len(taken) >= replicas:
+            return []
+        free = [it for it in agents.values() if it.id in taken or all(it.id != seat.owner for seat in leaving)]
         choices = place(replace(demand, replicas=replicas, placed_on=taken), free)
         return [Seat(None, each.agent.id, None, each.reason) for each in choices]
 
@@ -61,14 +63,16 @@ def seat_standbys(
     seats: Sequence[Seat],
     needs: Needs,
     agents: Mapping[str, Candidate],
-    barred: Iterable[str | None],
+    barred: Iterable[str | None] | None,
     backing: Callable[[str], Mapping[str, int]],
 ) -> list[Seat]:
     """In another zone where there is one, and so that an owner's work would spread evenly.
 
-    For an owner, `backing` counts the standbys that each agent already keeps for it.
+    For an owner, `backing` counts the standbys that each agent already keeps for it. With None, all are barred.
     """
     kept = [seat if _may_stay(seat, needs, agents) else replace(seat, standby=None) for seat in seats]
+    if barred is None:
+        return kept
     taken = {*barred, *(id for seat in kept for id in (seat.owner, seat.standby))}
     for n, seat in enumerate(kept):
         zone = agents[seat.owner].zone

@@ -89,7 +89,7 @@ class Judge:
 
 def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: int) -> str | None:
     if awaited:
-        return f"a server has just started or stopped, and {awaited} of its hosts have yet to reconnect"
+        return "a server has just started or stopped, and some of its hosts have yet to reconnect"
     counted = [each for each in members if not each.fenced]
     in_touch = sum(each.alive and each.id not in unreachable for each in counted)
     if 2 * in_touch < len(counted):

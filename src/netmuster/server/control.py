@@ -33,7 +33,7 @@ class ControlPlane:
         handovers = Handovers(scheduler)
         relocations = Relocations(scheduler, handovers)
         self.plugin = failover_plugin(relocations, handovers, self.status)
-        duties = {"relocation": (relocations.cycle, 0.02), **duties}
+        duties = {"relocation": (relocations.cycle, 0.25), **duties}
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 
     async def start(self, database: Database, peers: Peers, loaded: Sequence[ServicePlugin], trust: str) -> Links:

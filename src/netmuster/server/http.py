@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from netmuster.server import limits
 from netmuster.server.addresses import Listener
@@ -60,6 +61,18 @@ class _Impatient(HttpToolsProtocol):
         self._deadline, self._head_bytes = None, 0
 
 
+class _Unpaused(WebSocketsSansIOProtocol):
+    """uvicorn stops reading after each message, at two system calls a beat. This stops only when messages pile up."""
+
+    def send_receive_event_to_app(self) -> None:
+        if self.read_paused or not self.queue.empty():
+            super().send_receive_event_to_app()
+        else:
+            self.read_paused = True
+            super().send_receive_event_to_app()
+            self.read_paused = False
+
+
 @asynccontextmanager
 async def listening(application: ASGIApp, listeners: Sequence[Listener], tls: ssl.SSLContext) -> AsyncIterator[None]:
     servers = [_Uvicorn(_config(application, tls if each.encrypted else None)) for each in listeners]
@@ -78,7 +91,7 @@ def _config(application: ASGIApp, tls: ssl.SSLContext | None) -> uvicorn.Config:
         interface="asgi3",
         lifespan="off",
         http=_Impatient,
-        ws="websockets-sansio",
+        ws=_Unpaused,
         ws_max_size=limits.LINK_MESSAGE_BYTES,
         ws_per_message_deflate=False,  # It nearly triples the memory of a link.
         ws_ping_interval=None,  # Hosts beat instead.

@@ -85,9 +85,9 @@ class Leader:
         await watch_servers(database)
         await supervise(database)  # Before anything can act on the last leader's verdicts.
         duties: dict[str, Duty] = {
-            "watch over servers": (watch_servers, 0.1),
+            "watch over servers": (watch_servers, 0.25),
             "journal's consumer": (consume, 0.25),
-            "scheduler's backlog": (Backlog(self._scheduler).cycle, 0.1),
+            "scheduler's backlog": (Backlog(self._scheduler).cycle, 0.25),
             "pruning": (lambda database: database.write(_prune), 60),
             **self._duties,
         }

@@ -40,6 +40,12 @@ class Allowance:
         if (excess := self._outstanding(key) + 1 - self._burst) > 0:
             raise TooMany(what, seconds=int(excess / self._per_second) + 1)
 
+    def take(self, what: str) -> None:
+        """`check` and `spend` in one, where there are no keys."""
+        if (spent := self._outstanding(None) + 1) > self._burst:
+            raise TooMany(what, seconds=1)
+        self._spent[None] = spent, time.monotonic()
+
     def _outstanding(self, key: Hashable) -> float:
         spent, at = self._spent.get(key, (0, 0))
         return max(spent - (time.monotonic() - at) * self._per_second, 0)

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
-from sqlalchemy import ColumnElement, Table, true
+from sqlalchemy import ColumnElement, Table, bindparam, true
 
 from netmuster.extensions.server.attributes import Attribute, Missing
 from netmuster.extensions.server.publishing import Item, Link
@@ -145,7 +145,13 @@ def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defau
     groups = defaultdict[str, list[Any]](list)
     keys = sorted(set(keys))
     for start in range(0, len(keys), _KEYS_PER_QUERY):
-        chunk = keys[start : start + _KEYS_PER_QUERY]
-        for key, *rest in tx.execute(statement.where(statement.selected_columns[0].in_(chunk))):
+        chunk, is_one = keys[start : start + _KEYS_PER_QUERY], len(keys) == 1
+        for key, *rest in tx.execute(_keyed(statement, is_one), _keys=chunk[0] if is_one else chunk):
             groups[key].append(rest[0] if len(rest) == 1 else rest)
     return groups
+
+
+@lru_cache(256)
+def _keyed(statement: Statement, is_one: bool) -> Statement:
+    column, keys = statement.selected_columns[0], bindparam("_keys", expanding=not is_one)
+    return statement.where(column == keys if is_one else column.in_(keys))

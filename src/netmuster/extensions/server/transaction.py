@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Select, Table, Update, bindparam
@@ -81,8 +82,8 @@ class Transaction:
         return self.connection.execute(statement, parameters)
 
     def rows(self, statement: Statement, **parameters: object) -> list[Row]:
-        keys = statement.selected_columns.keys()
-        return [dict(zip(keys, row, strict=True)) for row in self.connection.execute(statement, parameters).all()]
+        found = self.connection.execute(statement, parameters).all()
+        return list(map(dict, map(zip, repeat(statement.selected_columns.keys()), found)))
 
     def find(self, table: Table, **equal: object) -> list[Row]:
         return self.rows(_select(table, tuple(equal)), **{f"_{n}": value for n, value in enumerate(equal.values())})

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
+from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.transaction import Row, Task, Transaction
@@ -14,9 +15,14 @@ from netmuster.model.wanted import Release
 from netmuster.server.failover import claims
 from netmuster.server.resources import join_tokens, memberships
 from netmuster.server.scheduling.backlog import reconsider
-from netmuster.server.store.tables import agents, nsdb_host_tunnels, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, tunnel_zone_hosts
 
-RETIREMENT_TASK, _LINK_TASK = "host", "link"
+RETIREMENT_TASK, CONTEST_TASK, _LINK_TASK = "host", "contest", "link"
+
+_BEATING = agents.c.alive, agents.c.host_id.in_(bindparam("hosts", expanding=True))
+_STAMP = agents.update().where(*_BEATING).values(heartbeat_timestamp=bindparam("now"))
+_RETURNING = agents.select().where(*_BEATING, agents.c.deleted)
+_WORK = select(bindings.c.id).where(bindings.c.host_id == bindparam("host")).limit(1)
 
 
 def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
@@ -51,6 +57,15 @@ def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
     return int(host["connection"])
 
 
+def holds_work(tx: Transaction, host_id: str) -> bool:
+    return bool(tx.rows(_WORK, host=host_id))
+
+
+def contest(tx: Transaction, host_id: str) -> None:
+    """Has whichever server holds the host's link record each of its beats from now on."""
+    tx.tasks.append(Task("UPDATE", CONTEST_TASK, {"id": host_id}))
+
+
 def rival_beats(tx: Transaction, hello: Hello) -> int | None:
     """The count of beats from another run of this host, on another machine, if that is alive."""
     host = tx.first(nsdb_hosts, id=hello.host_id, alive=True, public_key=hello.public_key.hex())
@@ -61,7 +76,9 @@ def rival_beats(tx: Transaction, hello: Hello) -> int | None:
 
 def report_facts(tx: Transaction, host_id: str, connection: int, facts: Facts) -> None:
     if host := _current(tx, host_id, connection):
-        _register_agents(tx, tx.update(nsdb_hosts, host, _columns(facts)), facts)
+        if not (columns := _columns(facts)).items() <= host.items():
+            host = tx.update(nsdb_hosts, host, columns)
+        _register_agents(tx, host, facts)
         _record_tunnels(tx, host_id, facts)
 
 
@@ -82,10 +99,8 @@ def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Co
 
 
 def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:
-    tx.execute(nsdb_hosts.update().where(nsdb_hosts.c.id.in_(host_ids)).values(beats=nsdb_hosts.c.beats + 1))
-    beating = (agents.c.alive, agents.c.host_id.in_(host_ids))
-    tx.execute(agents.update().where(*beating).values(heartbeat_timestamp=tx.timestamp))
-    for agent in tx.rows(agents.select().where(*beating, agents.c.deleted)):
+    tx.execute(_STAMP, hosts=host_ids, now=tx.timestamp)
+    for agent in tx.rows(_RETURNING, hosts=host_ids):
         tx.update(agents, agent, {"deleted": False})
 
 
@@ -132,10 +147,10 @@ def _record_tunnels(tx: Transaction, host_id: str, facts: Facts) -> None:
     if facts.tunnels is None:
         return
     row = {"id": host_id, "ready": facts.tunnels.ready, "in_use": sorted(set(facts.tunnels.in_use))}
-    if tx.find(nsdb_host_tunnels, id=host_id):
-        tx.update(nsdb_host_tunnels, row, row)
-    else:
+    if (stored := tx.first(nsdb_host_tunnels, id=host_id)) is None:
         tx.insert(nsdb_host_tunnels, row)
+    elif stored != row:
+        tx.update(nsdb_host_tunnels, row, row)
 
 
 def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
@@ -154,7 +169,9 @@ def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
         }
         if agent := known.pop(agent_type, None):
             # A deleted agent returns with its next beat or link, not with the news that its work has left it.
-            tx.update(agents, agent, columns | {"deleted": agent["deleted"] and agent["alive"]})
+            columns["deleted"] = agent["deleted"] and agent["alive"]
+            if any(agent[key] != value for key, value in columns.items() if key != "heartbeat_timestamp"):
+                tx.update(agents, agent, columns)
         else:
             tx.insert(agents, columns | {"admin_state_up": not is_cordoned})
     for dropped_role in known.values():

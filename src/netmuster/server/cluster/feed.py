@@ -11,7 +11,7 @@ from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key, Refused, Revision
 from netmuster.server.cluster import topics
-from netmuster.server.cluster.enrolment import RETIREMENT_TASK
+from netmuster.server.cluster.enrolment import CONTEST_TASK, RETIREMENT_TASK
 from netmuster.server.cluster.graph import Fact, Graph
 from netmuster.server.cluster.session import Progress, Session
 from netmuster.server.store import journal
@@ -93,8 +93,10 @@ class Feed:
             if source := sources.get(task["data_type"]):
                 facts = source.publish(task["data"]) if task["data"] else ()
                 self._graph.set_row((task["data_type"], task["resource_id"]), facts)
-            if task["data_type"] == RETIREMENT_TASK and (session := self._sessions.get(task["resource_id"])):
-                self.detach(session, Refused("This host has been retired.", retired=True))
+            elif session := self._sessions.get(task["resource_id"]):
+                session.is_contested |= task["data_type"] == CONTEST_TASK
+                if task["data_type"] == RETIREMENT_TASK:
+                    self.detach(session, Refused("This host has been retired.", retired=True))
         self.revision = head
 
     async def _reload(self, database: Database, sources: Mapping[str, Source]) -> None:

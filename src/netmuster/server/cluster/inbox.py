@@ -38,7 +38,7 @@ class Inbox:
         elif isinstance(message, Hearing):
             report.columns["hearing"] = msgspec.json.decode(msgspec.json.encode(message))
         elif isinstance(message, Beat):
-            report.columns["pulse"] = session.pulse
+            report.columns |= {"pulse": session.pulse, "beats": session.beats}
         else:
             report.applied = message.revision
             report.statuses.update({(status.kind, status.id): status for status in message.statuses})

@@ -5,7 +5,7 @@ import logging
 import secrets
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import msgspec
@@ -51,6 +51,8 @@ class Links:
         self._rival_seconds = 3.5 * settings.report_interval
         self._welcome = link.Welcome(settings.report_interval, settings.agent_down_time / 2, trust=trust)
         self._failed_joins = limits.Allowance(20, 0.2)
+        # When a fleet comes back at once, requests and the hosts that hold work need not wait behind the rest.
+        self._queue = asyncio.Semaphore(4)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         socket = WebSocket(scope, receive, send)
@@ -88,9 +90,11 @@ class Links:
         if hello.join_secret:
             self._failed_joins.check(source, "failed joins from this address")
         await self._check_is_no_copy(hello)
+        is_urgent = await self._database.read(partial(enrolment.holds_work, host_id=hello.host_id))
         self._feed.greeting[hello.host_id] += 1
         try:
-            connection = await self._database.write(partial(enrolment.connect, hello=hello, server_id=self._run_id))
+            async with nullcontext() if is_urgent else self._queue:
+                connection = await self._database.write(partial(enrolment.connect, hello=hello, server_id=self._run_id))
         except NetmusterError as error:
             if not isinstance(error, Unavailable):
                 self._failed_joins.spend(source)
@@ -103,12 +107,15 @@ class Links:
         """A host that has rebooted also finds its old link still open. But that link has gone quiet."""
         if (first := await self._database.read(partial(enrolment.rival_beats, hello=hello))) is None:
             return
+        await self._database.write(partial(enrolment.contest, host_id=hello.host_id))
+        counts = {first}
         for _ in range(round(self._rival_seconds / 0.1)):
             await asyncio.sleep(0.1)
             beats = await self._database.read(partial(enrolment.rival_beats, hello=hello))
             if beats is None:
                 return
-            if beats > first + 1:  # One may have been on its way to the database.
+            counts.add(beats)
+            if len(counts) > 2:  # One may have been on its way to the database.
                 raise NetmusterError(
                     f"Host {hello.host_id} is linked from another machine, so this one's state folder is a copy. "
                     "Delete the folder, and join with a new token."
@@ -146,8 +153,7 @@ class Links:
         allowance = limits.Allowance(*limits.LINK_MESSAGES)
         while True:
             message = await _receive(socket)
-            allowance.check(None, "messages on this link")
-            allowance.spend()
+            allowance.take("messages on this link")
             self._presence.heard(session.host_id, time.monotonic())
             if isinstance(message, link.Beat):
                 self._take_pulse(session, message)
@@ -155,10 +161,10 @@ class Links:
                 self._inbox.add(session, message)
 
     def _take_pulse(self, session: Session, beat: link.Beat) -> None:
-        session.backlog = beat.backlog
+        session.backlog, session.beats = beat.backlog, session.beats + 1
         skew = round((beat.clock - self._database.clock()) / 60) if beat.clock else 0
         pulse = {key: value for key, value in (("skew", skew), ("is_stuck", beat.is_stuck)) if value}
-        if pulse != session.pulse:
+        if pulse != session.pulse or session.is_contested:
             session.pulse = pulse
             self._inbox.add(session, beat)
 

@@ -10,7 +10,7 @@ from netmuster.server.cluster.presence import Presence
 from netmuster.server.store.database import Database
 
 SWEEP_SECONDS = 0.1
-_HOSTS_PER_STATEMENT = 5000
+_HOSTS_PER_FLUSH = 200  # In a larger fleet they take turns, so that the writer's load does not grow with it.
 
 
 class Liveness:
@@ -36,11 +36,8 @@ class Liveness:
             self._presence.forget(host_id, connection)
 
     async def flush_beats(self) -> None:
-        heard = self._presence.take_heard()
-        for start in range(0, len(heard), _HOSTS_PER_STATEMENT):
-            await self._database.write(
-                partial(enrolment.record_beats, host_ids=heard[start : start + _HOSTS_PER_STATEMENT])
-            )
+        if heard := self._presence.take_heard(_HOSTS_PER_FLUSH):
+            await self._database.write(partial(enrolment.record_beats, host_ids=heard))
 
 
 def _record_deaths(lost: dict[str, int], causes: dict[str, str], tx: Transaction) -> None:

@@ -18,7 +18,7 @@ _LOOK_SECONDS = 5
 
 class Orphans:
     def __init__(self, grace: float) -> None:
-        self._presence = Presence(grace)
+        self._grace, self._presence = grace, Presence(grace)
         self._known: dict[str, int] = {}
         self._servers: Collection[str] = ()
         self._looked_at = float("-inf")
@@ -35,8 +35,10 @@ class Orphans:
         found: dict[str, int] = await database.read(lambda tx: dict(tx.execute(stranded).all()))
         if self._known:
             self._presence.excuse(max(now - self._looked_at - 1, 0))
-        for host_id, connection in self._known.items() - found.items():
+        for host_id, connection in (returned := self._known.items() - found.items()):
             self._presence.forget(host_id, connection)
+        if returned:  # The rest may only be waiting their turn.
+            self._presence.postpone(now + self._grace)
         self._presence.expect(dict(found.items() - self._known.items()), now)
         self._known, self._servers, self._looked_at = found, servers, now
         if lost := self._presence.lost(now):

@@ -1,6 +1,7 @@
 """Which hosts have gone silent. Time is passed in, from the server's monotonic clock; hosts' clocks play no part."""
 
 from collections.abc import Mapping
+from itertools import islice
 
 # A restarted server needs about this long for each host's handshake.
 _RECONNECT_SECONDS_PER_HOST = 0.012
@@ -11,7 +12,7 @@ class Presence:
         self._down_after = down_after
         self._connections: dict[str, int] = {}
         self._deadlines: dict[str, float] = {}
-        self._heard: set[str] = set()
+        self._heard: dict[str, None] = {}  # In the order in which they came to need recording.
 
     def expect(self, connections: Mapping[str, int], now: float) -> None:
         """After a start: the hosts that were alive stay so for as long as they could need to come back."""
@@ -26,7 +27,7 @@ class Presence:
     def heard(self, host_id: str, now: float) -> None:
         if host_id in self._deadlines:
             self._deadlines[host_id] = now + self._down_after
-            self._heard.add(host_id)
+            self._heard[host_id] = None
 
     def closed(self, host_id: str, connection: int) -> None:
         if self._connections.get(host_id) == connection:
@@ -36,6 +37,9 @@ class Presence:
         """The server was not listening for this long, and that is no host's fault."""
         for host_id in self._deadlines:
             self._deadlines[host_id] += seconds
+
+    def postpone(self, until: float) -> None:
+        self._deadlines = {host_id: max(due, until) for host_id, due in self._deadlines.items()}
 
     def lost(self, now: float) -> dict[str, int]:
         """By host, the connection that is over. They stay in the answer until they are forgotten."""
@@ -50,6 +54,8 @@ class Presence:
         if self._connections.get(host_id) == connection:
             del self._connections[host_id], self._deadlines[host_id]
 
-    def take_heard(self) -> list[str]:
-        heard, self._heard = self._heard, set()
-        return list(heard)
+    def take_heard(self, most: int | None = None) -> list[str]:
+        taken = list(islice(self._heard, most))
+        for host_id in taken:
+            del self._heard[host_id]
+        return taken

@@ -23,7 +23,8 @@ class Session:
         self.applied: Revision | None = None
         self._behind_since: float | None = None
         self._behind = behind  # Its server's, which holds it from each change until it is in sync again.
-        self.backlog = 0
+        self.backlog = self.beats = 0
+        self.is_contested = False  # Another machine says that it is this host.
         self.pulse: dict[str, int] = {}  # What its beats last said that is worth recording.
         self.wake = asyncio.Event()
         self.is_over = False

@@ -1,6 +1,6 @@
 """Drains, rebalances and single moves. Each is a row, so it outlives its client and the server."""
 
-import time
+import asyncio
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -26,6 +26,7 @@ Kind = Literal["drain", "rebalance", "move"]
 
 _GIVEN = {"drain": {"host_id"}, "rebalance": set(), "move": {"host_id", "resource_id"}}
 _REASONS = {"drain": "its host was drained", "rebalance": "load was evened out", "move": "an administrator moved it"}
+_STEP_SECONDS = 0.02
 _OPEN = relocations.select().where(relocations.c.status.in_(["RUNNING", "WAITING"])).order_by(relocations.c.created_at)
 
 
@@ -60,7 +61,6 @@ class Relocations(Resource):
     def __init__(self, scheduler: Scheduler, handovers: Handovers) -> None:
         self._scheduler = scheduler
         self._handovers = handovers
-        self._look_at = 0.0
 
     def plan_route(self) -> Route:
         def preview(call: Call) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class Relocations(Resource):
         what = (id := values["resource_id"]) and (tx.load(tx.get(workloads, id)["resource"], id)["name"] or id)
         title = {"drain": f"drain of {host}", "move": f"move of {what} to {host}"}
         progress = {"title": title.get(values["kind"], values["kind"]), "status": "RUNNING", "remaining": len(moves)}
-        row, self._look_at = tx.insert(relocations, values | progress), 0
+        row = tx.insert(relocations, values | progress)
         _tell(tx, row, f"began, with {len(moves)} to move.")
         return row
 
@@ -96,13 +96,13 @@ class Relocations(Resource):
         tx.delete(relocations, row)
 
     async def cycle(self, database: Database) -> None:
-        if time.monotonic() < self._look_at:
-            return
-        self._look_at, is_busy = time.monotonic() + 0.25, False
-        for row in await database.read(lambda tx: tx.rows(_OPEN)):
-            is_busy |= await database.write(partial(self._advance, id=row["id"]))
-        if is_busy:
-            self._look_at = 0
+        """Lasts for as long as moves are under way."""
+        while True:
+            rows = await database.read(lambda tx: tx.rows(_OPEN))
+            under_way = [await database.write(partial(self._advance, id=row["id"])) for row in rows]
+            if not any(under_way):
+                return
+            await asyncio.sleep(_STEP_SECONDS)
 
     def _checked(self, tx: Transaction, asked: Row) -> list[Move]:
         if {key for key in ("host_id", "resource_id") if asked[key]} != _GIVEN[asked["kind"]]:

@@ -48,7 +48,7 @@ class Supervisor:
         self._is_due = True
 
     async def cycle(self, database: Database, awaited: int) -> None:
-        if not (self._is_due or self._judge.is_counting or awaited != self._awaited):
+        if not (self._is_due or self._judge.is_counting or bool(awaited) != bool(self._awaited)):
             return
         self._is_due, self._awaited = False, awaited
         try:

@@ -20,6 +20,8 @@ from netmuster.server.resources.subnets import IPV6_MIN_MTU
 from netmuster.server.resources.zones import ZONE_ATTRIBUTES, check_hints, present_zones
 from netmuster.server.store.tables import networks, ports, subnets
 
+_SUBNETS = select(subnets.c.network_id, subnets.c.id).order_by(subnets.c.position)
+
 
 class Networks(Resource):
     name = "network"
@@ -45,8 +47,7 @@ class Networks(Resource):
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         present_zones(tx, rows)
-        statement = select(subnets.c.network_id, subnets.c.id).order_by(subnets.c.position)
-        subnet_ids = grouped(tx, statement, [row["id"] for row in rows])
+        subnet_ids = grouped(tx, _SUBNETS, [row["id"] for row in rows])
         for row in rows:
             row["subnets"] = subnet_ids[row["id"]]
 

@@ -8,7 +8,7 @@ from netmuster.extensions.server.work import Work
 from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler.placement import eligible
 from netmuster.scheduler.rules import reason_to_leave, refusals
-from netmuster.server.scheduling.fleet import candidates
+from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.seating import is_standby_built
 from netmuster.server.store.tables import bindings, ports, workloads
 
@@ -16,7 +16,7 @@ from netmuster.server.store.tables import bindings, ports, workloads
 def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
     with tx.elevated():
         wanted = work.replicas(tx.settings) if work.is_due(tx, row) else 0
-    fleet = candidates(tx, work.agent)
+    fleet = list(Fleet(tx).of(work.agent).values())
     bound = {binding["agent_id"]: binding for binding in tx.find(bindings, resource_id=row["id"])}
     placed = [agent for agent in fleet if agent.id in bound]
     others = [agent for agent in fleet if agent.id not in bound]

@@ -1,5 +1,6 @@
 """Reads the scheduler's snapshot of the agents."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -25,28 +26,46 @@ _CANDIDATES = (
     .where(agents.c.agent_type == bindparam("agent_type"), ~agents.c.deleted)
     .order_by(agents.c.host)
 )
+_ONE = _CANDIDATES.where(agents.c.id == bindparam("agent"))
+
+
+class Agents(Mapping[str, Candidate]):
+    """Those of one kind, by id. They are read one by one, and all at once only when there is a choice to make."""
+
+    def __init__(self, tx: Transaction, kind: AgentKind) -> None:
+        self._tx, self._type = tx, kind.agent_type
+        self._read: dict[str, Candidate] = {}
+        self._is_whole = False
+
+    def __getitem__(self, id: str) -> Candidate:
+        if id and id not in self._read and not self._is_whole:
+            self._read |= {row["id"]: _candidate(row) for row in self._tx.rows(_ONE, agent_type=self._type, agent=id)}
+        return self._read[id]
+
+    def __iter__(self) -> Iterator[str]:
+        if not self._is_whole:
+            self._read = {row["id"]: _candidate(row) for row in self._tx.rows(_CANDIDATES, agent_type=self._type)}
+            self._is_whole = True
+        return iter(self._read)
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def add_load(self, id: str, change: int) -> None:
+        """An agent that is read later has it counted by the database."""
+        if agent := self._read.get(id):
+            self._read[id] = replace(agent, load=agent.load + change)
 
 
 class Fleet:
-    """For one transaction: each kind of agent is read once, and its loads are kept up to date from then on."""
+    """For one transaction: each agent is read once, and its load is kept up to date from then on."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
-        self._kinds: dict[AgentKind, dict[str, Candidate]] = {}
+        self._kinds: dict[AgentKind, Agents] = {}
 
-    def of(self, kind: AgentKind) -> dict[str, Candidate]:
-        if kind not in self._kinds:
-            rows = self._tx.rows(_CANDIDATES, agent_type=kind.agent_type)
-            self._kinds[kind] = {row["id"]: _candidate(row) for row in rows}
-        return self._kinds[kind]
-
-    def add_load(self, kind: AgentKind, agent_id: str, change: int) -> None:
-        if agent := self.of(kind).get(agent_id):
-            self.of(kind)[agent_id] = replace(agent, load=agent.load + change)
-
-
-def candidates(tx: Transaction, kind: AgentKind) -> list[Candidate]:
-    return list(Fleet(tx).of(kind).values())
+    def of(self, kind: AgentKind) -> Agents:
+        return self._kinds.setdefault(kind, Agents(self._tx, kind))
 
 
 def _candidate(row: Row) -> Candidate:

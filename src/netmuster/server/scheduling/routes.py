@@ -14,7 +14,7 @@ from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import envelope
 from netmuster.server.api.views import page, view_of
-from netmuster.server.scheduling.fleet import candidates
+from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import agents, bindings
 
@@ -64,8 +64,8 @@ class SchedulerApi:
         tx, work, name = call.tx, self._work, self._resource.name
         wrong_agent, hosted, _ = self._work.errors
         agent_id = tx.load("agent", call.path["agent_id"])["id"]
-        agent = next((each for each in candidates(tx, work.agent) if each.id == agent_id and each.enabled), None)
-        if agent is None:
+        agent = Fleet(tx).of(work.agent).get(agent_id)
+        if agent is None or not agent.enabled:
             raise NotFound(
                 wrong_agent, f"Agent {agent_id} is not a valid {work.agent.agent_type} or has been disabled."
             )

@@ -83,7 +83,7 @@ class Scheduler:
             replicas = work.replicas(tx.settings) if work.is_due(tx, row) and not held_until else 0
             agents, may_fail_over = fleet.of(work.agent), work.may_fail_over(tx.settings)
             demand = Demand(replicas, needs, shunned=shunned)
-            seating = seat_owners(edit(stored.read()), demand, list(agents.values()), may_fail_over)
+            seating = seat_owners(edit(stored.read()), demand, agents, may_fail_over)
 
             if stored.write(seating.seats) or has_changed:
                 if work.exclusive:
@@ -93,7 +93,7 @@ class Scheduler:
             # A router or a pool with no ports yet has nothing to keep warm.
             wants_standbys = may_fail_over and bool(tx.find(ports, work_id=row["id"]))
             # While a retry is pending, either the agent that it was taken from is barred, or all are.
-            barred = agents if not wants_standbys or (retry_at and not shunned) else [shunned] if retry_at else []
+            barred = None if not wants_standbys or (retry_at and not shunned) else [shunned] if retry_at else []
             seats = [it if wants_standbys or it.is_moving else replace(it, standby=None) for it in stored.read()]
             stored.write(seats := stored.with_standbys(seats, needs, barred))
             stored.back_ports()

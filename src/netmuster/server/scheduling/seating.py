@@ -48,7 +48,7 @@ class Seats:
         self.bindings = [self._store(seat, earlier.get(seat.id)) for seat in seats]
         return owners != {binding["id"]: binding["agent_id"] for binding in self.bindings}
 
-    def with_standbys(self, seats: Sequence[Seat], needs: Needs, barred: Iterable[str | None]) -> list[Seat]:
+    def with_standbys(self, seats: Sequence[Seat], needs: Needs, barred: Iterable[str | None] | None) -> list[Seat]:
         def backing(owner: str) -> dict[str, int]:
             return dict(self._tx.execute(_BACKING, owner=owner).all())
 
@@ -75,17 +75,17 @@ class Seats:
             self._count(owner.id, 1)
             return tx.insert(bindings, columns | {"resource_id": self._row["id"]})
         if binding["agent_id"] != owner.id:
+            has_failed = binding["agent_id"] in agents and agents[binding["agent_id"]].failure
             self._count(owner.id, 1)
             self._count(binding["agent_id"], -1)
             columns["created_at"] = tx.timestamp
             for port in tx.find(ports, work_id=self._row["id"], host_id=binding["host_id"]):
-                has_failed = binding["agent_id"] in agents and agents[binding["agent_id"]].failure
                 port_binding.move(tx, port, owner.host_id, failed_over_at=tx.now if has_failed else None)
             events.record_move(tx, self._work.resource, self._row, binding["host_id"], owner.host_id, seat.reason)
         return tx.update(bindings, binding, columns)
 
     def _count(self, agent_id: str, change: int) -> None:
-        self._fleet.add_load(self._work.agent, agent_id, change)
+        self._fleet.of(self._work.agent).add_load(agent_id, change)
 
 
 def is_standby_built(tx: Transaction, binding: Row) -> bool:

@@ -1,0 +1,85 @@
+"""The fleet, and the networks, routers and ports on it."""
+
+import random
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psutil
+
+from bench.wire import Wire
+from netmuster.client.waiting import wait_for
+from netmuster.lab import processes
+
+WORKERS = 20  # The hosts that have every role.
+PORTS_PER_NETWORK = 10
+HOST = "binding:host_id"
+_BULK = 100
+
+
+class Estate:
+    """As many networks as hosts, and two routers for every five."""
+
+    def __init__(self, site, hosts):
+        self.site, self.wire, self.rng = site, Wire.logged_in(site.lab.clouds_file), random.Random(1)
+        self.hosts = [f"sim{n + 1}" for n in range(hosts)]
+        self.ports = {}  # For each network, the host of each port.
+        self._traces = []
+
+    @property
+    def server(self):
+        return processes.process_of(self.site.lab.layout, "server")
+
+    @contextmanager
+    def simulating(self, *options):
+        """On the server's machine, by its underlay address, which is served over TLS."""
+        lab = self.site.lab
+        self._traces.append(trace := lab.layout.path(f"trace{len(self._traces)}"))
+        command = lab.command("server", "netmuster", "simulate", "--zones=3", f"--trace={trace}", *options)
+        with (
+            lab.layout.path("simulate.log").open("ab") as log,
+            subprocess.Popen(command, env=lab.environment, stdout=subprocess.PIPE, stderr=log) as entry,
+        ):
+            try:
+                assert b"linked" in entry.stdout.readline(), lab.layout.path("simulate.log").read_text()
+                yield
+            finally:
+                for simulator in psutil.Process(entry.pid).children():
+                    simulator.terminate()
+
+    def updates(self):
+        """What each host was sent, and when. It is complete once the simulators have ended."""
+        for trace in self._traces:
+            for at, host, kind, *ids in map(str.split, trace.read_text().splitlines()):
+                yield float(at), host, kind, ids
+
+    def populate(self):
+        networks = self._create("network", [{}] * len(self.hosts))
+        cidrs = [
+            {"network_id": network["id"], "ip_version": 4, "cidr": f"10.{n // 256}.{n % 256}.0/24"}
+            for n, network in enumerate(networks)
+        ]
+        subnets = self._create("subnet", cidrs)
+        with ThreadPoolExecutor(3) as clients:
+            list(clients.map(self.attach, self._create("router", [{}] * (len(networks) * 2 // 5)), subnets))
+        for port in self._create(
+            "port", [self.new_port(it["id"]) for it in networks for _ in range(PORTS_PER_NETWORK)]
+        ):
+            self.ports.setdefault(port["network_id"], {})[port["id"]] = port[HOST]
+        self.await_calm()
+
+    def attach(self, router, subnet):
+        self.wire.call("PUT", f"/routers/{router['id']}/add_router_interface", {"subnet_id": subnet["id"]})
+
+    def new_port(self, network_id):
+        return {"network_id": network_id, HOST: self.rng.choice(self.hosts)}
+
+    def await_calm(self):
+        wait_for(lambda: self.wire.call("GET", "/status")["status"]["ok"], "all to be well", 300, 3)
+
+    def count(self, kind):
+        return len(self.wire.list("events", f"kind={kind}&fields=id"))
+
+    def _create(self, noun, members):
+        bulks = ({f"{noun}s": members[start : start + _BULK]} for start in range(0, len(members), _BULK))
+        return [each for bulk in bulks for each in self.wire.call("POST", f"/{noun}s", bulk)[f"{noun}s"]]
