@@ -153,5 +153,5 @@ def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defau
 
 @lru_cache(256)
 def _keyed(statement: Statement, is_one: bool) -> Statement:
-    column, keys = statement.selected_columns[0], bindparam("_keys", expanding=not is_one)
-    return statement.where(column == keys if is_one else column.in_(keys))
+    column = statement.selected_columns[0]
+    return statement.where(column == bindparam("_keys") if is_one else column.in_(bindparam("_keys", expanding=True)))
