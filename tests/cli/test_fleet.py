@@ -96,3 +96,19 @@ def test_explain_names_each_refusal_and_a_cordon_is_one(cloud):
     wait_for(lambda: cloud.hosts_of(f"/networks/{network['id']}/dhcp-agents") == ["a"], "the network to be placed")
     assert netmuster(cloud, "explain blue --format json")["summary"] == "It is on a."
     assert "No network, router or pool" in complaint(cloud, "explain red")
+
+
+def test_a_second_run_of_simulated_hosts_is_numbered_apart_and_traced(cloud, tmp_path):
+    cloud.join("sim1")
+    trace = tmp_path / "trace"
+    with daemon("simulate", "--hosts", 1, "--first", 2, "--trace", trace, clouds=cloud.clouds_file) as process:
+        assert "linked" in process.stdout.readline()
+        network, _ = cloud.admin.network_with_subnet()
+        port = cloud.admin.create("ports", network_id=network["id"], **{"binding:host_id": "sim2"})
+        wait_for(lambda: cloud.admin.get(f"/ports/{port['id']}")["status"] == "ACTIVE", "the port")
+        process.terminate()
+        assert process.wait(30) == 0
+
+    updates = [line.split()[1:] for line in trace.read_text().splitlines()]
+    assert updates[0][:2] == ["sim2", "Snapshot"]
+    assert any(port["id"] in update for update in updates)

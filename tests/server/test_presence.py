@@ -49,3 +49,22 @@ def test_a_larger_fleet_gets_longer_to_come_back_after_a_start():
 
     assert (small.lost(5), small.lost(6)) == ({}, {"a": 7})
     assert (len(large.lost(10)), len(large.lost(60))) == (0, 1000)
+
+
+def test_hosts_take_turns_to_have_their_beats_recorded(presence):
+    presence.connected("b", 1, now=100)
+    turns = []
+    for _ in range(3):
+        presence.heard("a", 101)
+        presence.heard("b", 101)
+        turns += presence.take_heard(most=1)
+
+    assert turns == ["a", "b", "a"]
+
+
+def test_a_postponement_never_brings_a_deadline_forward(presence):
+    presence.connected("b", 1, now=200)
+
+    presence.postpone(until=150)
+
+    assert (presence.lost(149), presence.lost(204)) == ({}, {"a": 1})

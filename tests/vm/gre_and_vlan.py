@@ -92,7 +92,8 @@ def a_vlan_carries_traffic_beside_a_flat_network(site):
     site.lab.machine("outside").ip(*joining_vlan_100("10.7.0.1"))
     tagged = PUBLIC | {"provider:network_type": "vlan", "provider:segmentation_id": 100}
     vlan = site.network("10.7.0.0/24", tagged, enable_dhcp=False)
-    flat = site.network("198.18.0.0/24", PUBLIC | {"provider:network_type": "flat"}, enable_dhcp=False)
+    unguarded = PUBLIC | {"provider:network_type": "flat", "port_security_enabled": False}
+    flat = site.network("198.18.0.0/24", unguarded, enable_dhcp=False)
 
     # First with no VLAN device on the hosts, when nothing but our rules keeps tagged frames from a flat network.
     for n in (1, 2):

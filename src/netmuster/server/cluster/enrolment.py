@@ -11,17 +11,21 @@ from netmuster.extensions.server.transaction import Row, Task, Transaction
 from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, Status
-from netmuster.model.wanted import Release
+from netmuster.model.wanted import Port, Release
 from netmuster.server.failover import claims
 from netmuster.server.resources import join_tokens, memberships
 from netmuster.server.scheduling.backlog import reconsider
-from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, ports, tunnel_zone_hosts
 
 RETIREMENT_TASK, CONTEST_TASK, _LINK_TASK = "host", "contest", "link"
 
 _BEATING = agents.c.alive, agents.c.host_id.in_(bindparam("hosts", expanding=True))
 _STAMP = agents.update().where(*_BEATING).values(heartbeat_timestamp=bindparam("now"))
 _RETURNING = agents.select().where(*_BEATING, agents.c.deleted)
+_PORT_STATUSES = select(*ports.c["id", "status", "status_description"]).where(
+    ports.c.host_id == bindparam("host"), ports.c.failed_over_at.is_(None)
+)
+_FEW = 3
 _WORK = select(bindings.c.id).where(bindings.c.host_id == bindparam("host")).limit(1)
 
 
@@ -90,12 +94,18 @@ def report_columns(tx: Transaction, host_id: str, connection: int, columns: Row)
 def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Collection[Status]) -> None:
     if _current(tx, host_id, connection):
         is_member = bool(tx.find(tunnel_zone_hosts, host_id=host_id))
-        for status in statuses:
+        known = _port_statuses(tx, host_id) if len(statuses) > _FEW else ()
+        for status in (each for each in statuses if (each.kind, each.id, each.state, each.reason) not in known):
             if status.kind == Release.kind:
                 claims.take_release(tx, host_id, status)
             elif is_member and isinstance(resource := tx.registry.collections.get(status.kind), Resource):
                 with suppress(msgspec.ValidationError):  # One host's bad data must not hold up every host's reports.
                     resource.take_status(tx, host_id, status)
+
+
+def _port_statuses(tx: Transaction, host_id: str) -> set[tuple[object, ...]]:
+    """A new link repeats them all, and one query is cheaper than one for each."""
+    return {(Port.kind, *row) for row in tx.execute(_PORT_STATUSES, host=host_id)}
 
 
 def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:

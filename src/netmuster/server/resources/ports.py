@@ -151,9 +151,7 @@ class Ports(Resource):
     def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
         port = tx.first(ports, id=status.id, epoch=status.epoch)
         if port and port["host_id"] == host_id:
-            news = {"status": status.state, "status_description": status.reason, "failed_over_at": None}
-            if not news.items() <= port.items():  # Each new link repeats them all.
-                tx.note(ports, status.id, **news)
+            tx.note(ports, status.id, status=status.state, status_description=status.reason, failed_over_at=None)
             if port["failed_over_at"] and status.state == "ACTIVE":
                 timings.FAILOVER.observe(tx.now - port["failed_over_at"])
         elif port and tenure_of(port).standby == Stay(host_id, (status.data or {}).get("token", "")):
