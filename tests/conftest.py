@@ -15,6 +15,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database_kind", kinds, indirect=True, scope="module")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, or the other workers would end long before its own."""
+    items.sort(key=lambda item: item.path.parent.name != "vm")
+
+
 @pytest.fixture(scope="module")
 def database_kind(request):
     return getattr(request, "param", "sqlite")
