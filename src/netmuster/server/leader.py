@@ -66,7 +66,7 @@ class Leader:
 
     async def _start(self, database: Database, peers: Peers) -> None:
         orphans = Orphans(self._settings.default.agent_down_time + _SWITCHING_SECONDS * peers.are_possible)
-        supervisor, sole_machine = Supervisor(self._scheduler, self._settings), "unknown"
+        supervisor, sole_machine, pruned_at = Supervisor(self._scheduler, self._settings), "unknown", 0
 
         async def watch_servers(database: Database) -> None:
             nonlocal sole_machine
@@ -79,8 +79,10 @@ class Leader:
             await supervisor.cycle(database, orphans.count)
 
         async def consume(database: Database) -> None:
-            if await database.read(nsdb.is_behind):
-                await database.write(partial(nsdb.consume_and_prune, self._feed.revision.task_id))
+            nonlocal pruned_at
+            if (tailed := self._feed.revision.task_id) != pruned_at or await database.read(nsdb.is_behind):
+                await database.write(partial(nsdb.consume_and_prune, tailed))
+                pruned_at = tailed
 
         await watch_servers(database)
         await supervise(database)  # Before anything can act on the last leader's verdicts.
