@@ -77,7 +77,7 @@ class Lan:
 def firewall(name):
     rules = ["iif lo", "ct state established,related"]
     for protocol, port, place in re.findall(
-        r"^\| (TCP|UDP|ICMP) (\w+) \| (.+?) \|", (PROJECT / PAGE).read_text(), re.M
+        r"^\| (TCP|UDP|ICMP) (\w+)[^|]*\| (.+?) \|", (PROJECT / PAGE).read_text(), re.M
     ):
         if name in PLACES[place]:
             rules.append("icmp type echo-request" if protocol == "ICMP" else f"{protocol.lower()} dport {port}")

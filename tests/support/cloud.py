@@ -97,7 +97,8 @@ class Cloud:
         self._clock_offset += seconds
 
     def rows(self, table):
-        return self.call(self.server.database.read(lambda tx: tx.find(table)))
+        """In the order of their ids, since PostgreSQL has none of its own."""
+        return self.call(self.server.database.read(lambda tx: tx.rows(table.select().order_by(table.c.id))))
 
     def log_in(self, cloud):
         return log_in(self.url, **yaml.safe_load(self.clouds_file.read_text())["clouds"][cloud]["auth"])
