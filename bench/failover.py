@@ -211,7 +211,9 @@ def _elections(site, names, fault):
         api = site.lab.api_of(names[1])
         before, started = len(api.list("events", kind="leader")), time.monotonic()
         site.fault(names[0], fault)
-        wait_for(lambda api=api, before=before: len(api.list("events", kind="leader")) > before, "the election")
+        wait_for(
+            lambda api=api, before=before: len(api.list("events", kind="leader")) > before, "the election", 30, 0.02
+        )
         yield time.monotonic() - started
         site.heal(names[0])
         site.await_calm()

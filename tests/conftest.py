@@ -1,7 +1,13 @@
+import gc
 from contextlib import closing
 
 import pytest
 
+from netmuster.model.settings import Settings
+from netmuster.server.identity import passwords
+from netmuster.server.plugins import optional_plugins
+from netmuster.server.store import schema
+from netmuster.server.store.engines import open_engine, parse_url
 from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres
 
@@ -21,6 +27,16 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.parent.name != "vm")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_servers():
+    """Hundreds start in this process. Each would spend a quarter second on hashes, and as long on scanning modules."""
+    gc.freeze()
+    gc.set_threshold(10_000, 10, 10)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passwords, "_COST", (2**8, 8, 1))
+        yield
+
+
 @pytest.fixture(scope="module")
 def database_kind(request):
     return getattr(request, "param", "sqlite")
@@ -38,10 +54,20 @@ def new_database(database_kind, request):
     return request.getfixturevalue("postgres").new_database if database_kind == "postgresql" else lambda: None
 
 
+@pytest.fixture(scope="session")
+def migrated_database(postgres):
+    """Gives the URL of one that has its tables already."""
+    engine = open_engine(parse_url(template := postgres.new_database()))
+    schema.upgrade(engine, optional_plugins(Settings()))
+    engine.dispose()
+    return lambda: postgres.new_database(like=template)
+
+
 @pytest.fixture
-def cloud(tmp_path, new_database):
+def cloud(tmp_path, database_kind, request):
     """A server of the test's own, with default settings."""
-    with closing(Cloud(tmp_path / "server", new_database())) as cloud:
+    database = request.getfixturevalue("migrated_database")() if database_kind == "postgresql" else None
+    with closing(Cloud(tmp_path / "server", database)) as cloud:
         yield cloud.start()
 
 

@@ -104,7 +104,7 @@ def test_a_drain_outlives_its_client_and_the_server(cloud):
     cloud.routers(50)
     cloud.join("b"), cloud.join("c")
 
-    with daemon("host", "drain", "a", "--at-once", "1", clouds=cloud.clouds_file):
+    with daemon("host", "drain", "a", "--at-once", "3", clouds=cloud.clouds_file):
         wait_for(lambda: cloud.loads()[0] < 45, "the first moves")
     cloud.start()
     assert 0 < cloud.loads()[0] < 45

@@ -10,6 +10,7 @@ from tests.simulation.history import run_history
 pytestmark = pytest.mark.slow
 
 HISTORIES = 3000
+FIRST_SEED = {"the brake on drains": 3500}  # Few histories need it, so its search starts near one.
 
 
 def test_thousands_of_histories_keep_the_promises():
@@ -71,7 +72,7 @@ def test_each_guard_is_needed(guard, monkeypatch):
     monkeypatch.setattr(*patch)
 
     def violations():
-        for seed in range(4 * HISTORIES):
+        for seed in range(FIRST_SEED.get(guard, 0), 4 * HISTORIES):
             try:
                 run_history(seed)
             except Violation as found:

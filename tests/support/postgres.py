@@ -31,9 +31,11 @@ class Postgres:
     def url(self, name="postgres"):
         return f"postgresql://{postgres.USER}@127.0.0.1:{self._port}/{name}"
 
-    def new_database(self):
+    def new_database(self, like=None):
+        """Empty, or a copy of the one at that URL."""
+        name, template = f"test{next(self._numbers)}", like.rpartition("/")[2] if like else "template1"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {(name := f'test{next(self._numbers)}')}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _answers(self):

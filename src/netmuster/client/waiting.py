@@ -13,11 +13,11 @@ class TimedOut(NetmusterError):
     pass
 
 
-def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 30, interval: float = 0.02) -> T:
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + timeout
+def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 30, interval: float | None = None) -> T:
+    """Returns the condition's first true value. With no `interval` it asks ever less often, to spare what it awaits."""
+    started = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > timeout:
             raise TimedOut(f"Gave up after {timeout:g} s of waiting for {what}.")
-        time.sleep(interval)
+        time.sleep(min(0.02 + waited / 10, 1) if interval is None else interval)
     return result
