@@ -4,7 +4,9 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+from netmuster.client import waiting
 from netmuster.client.waiting import wait_for
 from netmuster.lab.faults import heal
 from netmuster.lab.guests import plug_guest
@@ -196,6 +198,8 @@ def check_that_broadcasts_arrive_once(site):
 def main():
     print(f"{time.monotonic():4.0f} s: starting the lab", flush=True)
     fork_instead_of_starting()
+    # Emulation is some thirty times slower, so every wait gets three times its limit.
+    waiting.time = SimpleNamespace(monotonic=lambda: time.monotonic() / 3, sleep=time.sleep)
     write_settings("vxlan")
     folder = Path(tempfile.mkdtemp())
     try:
