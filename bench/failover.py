@@ -70,8 +70,9 @@ def _power_off_gaps(folder, routers, runs):
             time.sleep(2)
             with estate.watching() as seen:
                 site.fault("host1", "power-off")
-                time.sleep(4)
-            assert not any(agent["load"] for agent in site.host("host1")["agents"])
+                time.sleep(4)  # Asking sooner would slow what is being measured.
+                wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", 90)
+                site.await_reach("outside", estate.addresses[-1])
             yield seen["gap"]
             site.heal("host1")
             estate.gather()
