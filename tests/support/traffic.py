@@ -8,6 +8,7 @@ import socket
 import struct
 import sys
 import time
+from contextlib import suppress
 
 PORT = 7200
 _LIMIT_SECONDS = 600
@@ -38,7 +39,8 @@ def gaps(interval, *addresses):
         request = b"\x08\0" + (-int.from_bytes(b"\x08\0" + body) % 0xFFFF).to_bytes(2) + body
         for address in addresses:
             sent += 1
-            wire.sendto(request, (address, 0))
+            with suppress(OSError):  # Pings that wait for ARP fill the socket. One that is refused counts as lost.
+                wire.sendto(request, (address, 0))
         while select.select([wire], [], [], 0)[0]:
             packet, ((_, _, stamp),), _, (address, _) = wire.recvmsg(64, 64)
             if packet[20] == 0 and address in last:
