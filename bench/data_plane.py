@@ -78,9 +78,7 @@ def _build_routers(site):
     started = time.perf_counter()
     for router, subnet in zip(routers, subnets, strict=True):
         wire.call("PUT", f"/routers/{router['id']}/add_router_interface", {"subnet_id": subnet["id"]})
-    wait_for(
-        lambda: len(wire.call("GET", "/ports?status=ACTIVE&fields=id")["ports"]) == ROUTERS, "the routers", 30, 0.02
-    )
+    wait_for(lambda: len(wire.list("ports", "status=ACTIVE&fields=id")) == ROUTERS, "the routers", interval=0.02)
     seconds = time.perf_counter() - started
     assert len(site.api.list("routers", status="ACTIVE")) == len(site.namespaces("host1")) == ROUTERS
     return seconds

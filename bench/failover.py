@@ -36,8 +36,11 @@ class Estate:
             floating = api.create("floatingips", floating_network_id=self.public["id"], port_id=port["id"])
             self.addresses.append(floating["floating_ip_address"])
         self.uncordon("host2", "host3")
+        self.await_reach()
+
+    def await_reach(self):
         for address in self.addresses:
-            site.await_reach("outside", address)
+            self.site.await_reach("outside", address)
 
     def cordon(self, *hosts):
         for name in hosts:
@@ -72,7 +75,7 @@ def _power_off_gaps(folder, routers, runs):
                 site.fault("host1", "power-off")
                 time.sleep(4)  # Asking sooner would slow what is being measured.
                 wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", 90)
-                site.await_reach("outside", estate.addresses[-1])
+                estate.await_reach()
             yield seen["gap"]
             site.heal("host1")
             estate.gather()

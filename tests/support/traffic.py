@@ -1,5 +1,6 @@
 """Programs that run in lab guests, to see from packets what a move does. Each prints JSON when its input closes."""
 
+import errno
 import json
 import os
 import select
@@ -8,7 +9,6 @@ import socket
 import struct
 import sys
 import time
-from contextlib import suppress
 
 PORT = 7200
 _LIMIT_SECONDS = 600
@@ -39,8 +39,11 @@ def gaps(interval, *addresses):
         request = b"\x08\0" + (-int.from_bytes(b"\x08\0" + body) % 0xFFFF).to_bytes(2) + body
         for address in addresses:
             sent += 1
-            with suppress(OSError):  # Pings that wait for ARP fill the socket. One that is refused counts as lost.
+            try:
                 wire.sendto(request, (address, 0))
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:  # Pings that wait for ARP fill the socket. This one counts as lost.
+                    raise
         while select.select([wire], [], [], 0)[0]:
             packet, ((_, _, stamp),), _, (address, _) = wire.recvmsg(64, 64)
             if packet[20] == 0 and address in last:
