@@ -2,6 +2,7 @@
 
 import pytest
 
+from netmuster.client.waiting import wait_for
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.wanted import Tunnels
 from netmuster.server.store.tables import nsdb_host_tunnels
@@ -57,13 +58,19 @@ def test_a_hosts_tunnels_reach_its_peers_only_and_outlast_its_agent(cloud):
     def tunnel_types():
         return [host.agent(L2_AGENT.agent_type)["configurations"]["tunnel_types"] for host in (a, b, apart)]
 
+    def await_types(*types):
+        """A conversion takes several rounds, and the hosts are in sync between them."""
+        wait_for(lambda: tunnel_types() == list(types), f"the tunnel types {types}")
+        cloud.settle()
+        assert tunnel_types() == list(types)
+
     b.stop()
     cloud.start(midonet={"tunnel_protocol": "gre"}).settle()
 
-    assert tunnel_types() == [["gre", "vxlan"], ["vxlan"], ["gre"]]
+    await_types(["gre", "vxlan"], ["vxlan"], ["gre"])
     assert a.wanted(Tunnels)[b.id] == Tunnels(b.id, "vxlan", ("vxlan",))
     assert apart.wanted(Tunnels).keys() == {apart.id}
     b.start()
-    assert tunnel_types() == [["gre"]] * 3
+    await_types(["gre"], ["gre"], ["gre"])
     cloud.admin.delete("hosts", b.id)
     assert {row["id"] for row in cloud.rows(nsdb_host_tunnels)} == {a.id, apart.id}
