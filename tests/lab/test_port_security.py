@@ -41,6 +41,22 @@ def test_a_guest_sends_only_from_what_its_port_allows(start_site):
     assert sources() == ["own", "own6", "other", "other6"]
 
 
+def test_a_change_of_the_rules_drops_no_allowed_packet(start_site):
+    site = start_site(hosts=1)
+    network = site.network()
+    site.guest("a", "host1", network)
+    peer = site.guest("b", "host1", network)
+    change(site, "b", allowed_address_pairs=[{"ip_address": "10.0.0.128/25"}])
+    site.run("b", "ip", "address", "add", "10.0.0.200/24", "dev", "eth0")
+
+    for address in (peer, "10.0.0.200"):
+        # A table that is not replaced in one instant drops for some microseconds only.
+        with site.pinging("a", address, interval=0.0001) as lost:
+            for n in range(10):
+                change(site, "a", allowed_address_pairs=[{"ip_address": f"10.9.{n}.0/24"}])
+        assert lost == []
+
+
 def test_a_guest_cannot_answer_dhcp(start_site):
     site = start_site(hosts=1)
     network = site.network()

@@ -204,11 +204,11 @@ class Site:
     @contextmanager
     def pinging(self, name, address, interval=0.01):
         """A steady ping around the block. Yields a list that afterwards holds the numbers of those lost."""
-        lost = []
+        lost, limits = [], ("-w600", f"-c{round(600 / interval)}")
         with (
             tempfile.NamedTemporaryFile("r") as log,
             open(log.name, "w") as output,  # noqa: PTH123
-            self.background(name, "ping", "-n", f"-i{interval}", "-w600", "-c60000", address, output=output) as ping,
+            self.background(name, "ping", "-n", f"-i{interval}", *limits, address, output=output) as ping,
         ):
 
             def answered():

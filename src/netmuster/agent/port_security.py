@@ -9,6 +9,7 @@ from netmuster.model.wanted import Port, link_local
 
 TABLE = "bridge netmuster-ports"
 
+# No verdict map: while the table is replaced, the old map is empty an instant before the old rules stop, and they drop.
 _CHAINS = """
     chain prerouting {
         type filter hook prerouting priority filter - 15;
@@ -16,7 +17,9 @@ _CHAINS = """
     }
     chain guard {
         iifname . ether saddr != @macs counter drop
-        ether type vmap { arp : goto from_arp, ip : goto from_ipv4, ip6 : goto from_ipv6 }
+        ether type arp goto from_arp
+        ether type ip goto from_ipv4
+        ether type ip6 goto from_ipv6
         counter drop
     }
     chain from_arp {
