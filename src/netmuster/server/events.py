@@ -35,7 +35,7 @@ class Events(Resource):
 
 
 def record(tx: Transaction, kind: str, message: str, host: str | None = None, **about: str | None) -> None:
-    id = _id(int(tx.execute(_LAST).scalar() or 0) + 1)  # Not a time, which could step back past a follower.
+    id = _id(_last(tx) + 1)  # Not a time, which could step back past a follower.
     about |= {"host": host, "actor": tx.actor or None}
     tx.insert(events, {"id": id, "kind": kind, "message": message} | about)
     tx.signals.add(RECORDED)
@@ -58,7 +58,7 @@ def record_move(tx: Transaction, resource: str, row: Row, source: str | None, ta
 
 def prune(tx: Transaction) -> None:
     """The newest stays, as the next id follows from it."""
-    last, oldest = int(tx.execute(_LAST).scalar() or 0), tx.now - tx.settings.default.event_retention_days * 86400
+    last, oldest = _last(tx), tx.now - tx.settings.default.event_retention_days * 86400
     is_old = events.c.created_at < timestamp(oldest)
     tx.execute(events.delete().where(events.c.id < _id(last), is_old | (events.c.id <= _id(max(last - _MOST, 0)))))
 
@@ -95,6 +95,10 @@ def follow_agent(tx: Transaction, before: Row | None, after: Row | None) -> None
     if before and after and before["admin_state_up"] != after["admin_state_up"]:
         kind, verb = ("uncordon", "enabled") if after["admin_state_up"] else ("cordon", "disabled")
         record(tx, kind, f"The {after['agent_type']} of {after['host']} was {verb}.", after["host"])
+
+
+def _last(tx: Transaction) -> int:
+    return int(tx.values(_LAST)[0] or 0)
 
 
 def _id(number: int) -> str:

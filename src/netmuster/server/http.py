@@ -3,16 +3,20 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 
+from netmuster.model.errors import NetmusterError
 from netmuster.server import limits
 from netmuster.server.addresses import Listener
+
+_TAKER = "netmuster.taker"
 
 
 class _Uvicorn(uvicorn.Server):
@@ -61,16 +65,27 @@ class _Impatient(HttpToolsProtocol):
         self._deadline, self._head_bytes = None, 0
 
 
-class _Unpaused(WebSocketsSansIOProtocol):
-    """uvicorn stops reading after each message, at two system calls a beat. This stops only when messages pile up."""
+class _Direct(WebSocketsSansIOProtocol):
+    """ASGI's way for a message, through a queue to a task, costs more than all else that a heartbeat does."""
 
-    def send_receive_event_to_app(self) -> None:
-        if self.read_paused or not self.queue.empty():
-            super().send_receive_event_to_app()
+    def handle_bytes(self, event: Frame) -> None:
+        if (take := self.scope["state"].get(_TAKER)) and event.fin and self.queue.empty():
+            try:
+                take(bytes(event.data))
+            except NetmusterError:
+                super().handle_bytes(event)  # So that the application can close the link with the reason.
         else:
-            self.read_paused = True
-            super().send_receive_event_to_app()
-            self.read_paused = False
+            super().handle_bytes(event)
+
+
+@contextmanager
+def taking_messages(scope: Scope, take: Callable[[bytes], None]) -> Iterator[None]:
+    """Gives a WebSocket's messages to `take` as they arrive. `receive` gets only those that could not go that way."""
+    scope["state"][_TAKER] = take
+    try:
+        yield
+    finally:
+        del scope["state"][_TAKER]
 
 
 @asynccontextmanager
@@ -91,7 +106,7 @@ def _config(application: ASGIApp, tls: ssl.SSLContext | None) -> uvicorn.Config:
         interface="asgi3",
         lifespan="off",
         http=_Impatient,
-        ws=_Unpaused,
+        ws=_Direct,
         ws_max_size=limits.LINK_MESSAGE_BYTES,
         ws_per_message_deflate=False,  # It nearly triples the memory of a link.
         ws_ping_interval=None,  # Hosts beat instead.

@@ -3,11 +3,7 @@
 import time
 from collections.abc import Hashable
 
-from sqlalchemy import func, select
-
-from netmuster.extensions.server.collection import Resource
-from netmuster.extensions.server.transaction import Transaction
-from netmuster.model.errors import Conflict, TooMany
+from netmuster.model.errors import TooMany
 
 HEAD_BYTES = 128 * 2**10
 BODY_BYTES = 4 * 2**20
@@ -40,32 +36,19 @@ class Allowance:
         if (excess := self._outstanding(key) + 1 - self._burst) > 0:
             raise TooMany(what, seconds=int(excess / self._per_second) + 1)
 
-    def take(self, what: str) -> None:
-        """`check` and `spend` in one, where there are no keys."""
-        if (spent := self._outstanding(None) + 1) > self._burst:
-            raise TooMany(what, seconds=1)
-        self._spent[None] = spent, time.monotonic()
-
     def _outstanding(self, key: Hashable) -> float:
         spent, at = self._spent.get(key, (0, 0))
         return max(spent - (time.monotonic() - at) * self._per_second, 0)
 
 
-class Quota:
-    """For one collection. Far from its limit a project is counted only now and then, which keeps writes cheap."""
+class Pace:
+    """One token bucket, kept as the time at which it will be full again. Every heartbeat goes through one."""
 
-    def __init__(self, resource: Resource) -> None:
-        self._resource = resource
-        self._uncounted: dict[str, int] = {}
+    def __init__(self, burst: int, per_second: float, what: str) -> None:
+        self._step, self._slack, self._what = 1 / per_second, burst / per_second, what
+        self._full_at = 0.0
 
-    def claim(self, tx: Transaction, project_id: str) -> None:
-        table, most = self._resource.table, tx.settings.quotas.of(self._resource.name)
-        if most < 0 or "project_id" not in table.c:
-            return
-        if not (uncounted := self._uncounted.pop(project_id, 0)):
-            count = tx.execute(select(func.count()).where(table.c.project_id == project_id)).scalar_one()
-            if count >= most:
-                message = f"Quota exceeded for resources: ['{self._resource.name}']. A project may have {most}."
-                raise Conflict("OverQuota", message)
-            uncounted = min((most - count) // 32, 1000) + 1
-        self._uncounted[project_id] = uncounted - 1
+    def keep(self, now: float) -> None:
+        if self._full_at > now + self._slack:
+            raise TooMany(self._what, seconds=1)
+        self._full_at = max(self._full_at, now) + self._step

@@ -9,17 +9,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Select, Table, Update, bindparam
+from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Table, Update, bindparam
+
+from netmuster.extensions.server import statements
 
 if TYPE_CHECKING:
     from netmuster.extensions.server.plugin import Registry
 
-Row = dict[str, Any]
+Row = statements.Row
 TaskType = Literal["CREATE", "UPDATE", "DELETE"]
-Statement = Select[*tuple[Any, ...]]
+Statement = statements.Statement
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +83,15 @@ class Transaction:
         return self.connection.execute(statement, parameters)
 
     def rows(self, statement: Statement, **parameters: object) -> list[Row]:
-        found = self.connection.execute(statement, parameters).all()
-        return list(map(dict, map(zip, repeat(statement.selected_columns.keys()), found)))
+        return statements.run(self.connection, statement, parameters)
+
+    def values(self, statement: Statement, **parameters: object) -> list[Any]:
+        """Of a statement with one column."""
+        return [value for row in self.rows(statement, **parameters) for value in row.values()]
 
     def find(self, table: Table, **equal: object) -> list[Row]:
-        return self.rows(_select(table, tuple(equal)), **{f"_{n}": value for n, value in enumerate(equal.values())})
+        statement, names = _select(table, tuple(equal))
+        return statements.run(self.connection, statement, dict(zip(names, equal.values(), strict=True)))
 
     def first(self, table: Table, **equal: object) -> Row | None:
         return next(iter(self.find(table, **equal)), None)
@@ -128,8 +133,8 @@ class Transaction:
         stamp = self.timestamp
         given = {"id": str(uuid.uuid4()), "created_at": stamp, "updated_at": stamp, "revision_number": 1, "tags": []}
         given.update(values)
-        row = {column.key: given.get(column.key, getattr(column.default, "arg", None)) for column in table.columns}
-        self.connection.execute(_insert(table), row)
+        row = {key: given.get(key, default) for key, default in _defaults(table)}
+        statements.run(self.connection, _insert(table), row)
         self._changed(table, "CREATE", None, row)
         return row
 
@@ -145,11 +150,11 @@ class Transaction:
 
     def note(self, table: Table, id: str, **observed: object) -> None:
         """Record what was observed, such as a status. No host needs it, so it makes no task and no revision."""
-        self.connection.execute(_update(table), {"_id": id, **observed})
+        statements.run(self.connection, _update(table), {"_id": id, **observed})
 
     def delete(self, table: Table, row: Row) -> None:
         self._changed(table, "DELETE", row, None)
-        self.connection.execute(_delete(table), {"_id": row["id"]})
+        statements.run(self.connection, _delete(table), {"_id": row["id"]})
         for action in self._when_gone.pop(row["id"], ()):
             action()
 
@@ -178,8 +183,14 @@ class Transaction:
 
 # Building a statement costs more than running it, so the common ones are built once.
 @cache
-def _select(table: Table, keys: tuple[str, ...]) -> Statement:
-    return table.select().where(*(table.c[key] == bindparam(f"_{n}") for n, key in enumerate(keys)))
+def _select(table: Table, keys: tuple[str, ...]) -> tuple[Statement, list[str]]:
+    names = {key: f"_{n}" for n, key in enumerate(keys)}
+    return table.select().where(*(table.c[key] == bindparam(name) for key, name in names.items())), [*names.values()]
+
+
+@cache
+def _defaults(table: Table) -> list[tuple[str, Any]]:
+    return [(column.key, getattr(column.default, "arg", None)) for column in table.columns]
 
 
 @cache

@@ -13,8 +13,8 @@ from netmuster.extensions.server.transaction import Caller, Row
 from netmuster.model.errors import BadRequest, NotAllowed, PreconditionFailed
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import Bodies, envelope, object_model
+from netmuster.server.api.quota import Quota
 from netmuster.server.api.views import page, view_of, views
-from netmuster.server.limits import Quota
 
 
 class Engine:

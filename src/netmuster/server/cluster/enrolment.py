@@ -105,7 +105,7 @@ def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Co
 
 def _port_statuses(tx: Transaction, host_id: str) -> set[tuple[object, ...]]:
     """A new link repeats them all, and one query is cheaper than one for each."""
-    return {(Port.kind, *row) for row in tx.execute(_PORT_STATUSES, host=host_id)}
+    return {(Port.kind, *row.values()) for row in tx.rows(_PORT_STATUSES, host=host_id)}
 
 
 def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """Tails the journal, and tells each linked host what changed for it."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sqlalchemy import Table
@@ -45,7 +45,7 @@ class Feed:
         self._sessions: dict[str, Session] = {}
         self._graph = Graph(self._deliver)
         self.behind: set[Session] = set()
-        self.greeting = Counter[str]()  # Hosts that the database may have as alive, and that have no session yet.
+        self._greeting: dict[object, str] = {}
         self.servers: tuple[str, ...] = ()
 
     def announce(self, servers: tuple[str, ...]) -> None:
@@ -54,8 +54,17 @@ class Feed:
             for session in self._sessions.values():
                 session.wake.set()
 
+    @contextmanager
+    def greeting(self, host_id: str) -> Iterator[None]:
+        """For the time in which the database may have a host as alive, and it has no session yet."""
+        self._greeting[attempt := object()] = host_id
+        try:
+            yield
+        finally:
+            del self._greeting[attempt]
+
     def backlogs(self) -> dict[str, int]:
-        return dict.fromkeys(+self.greeting, 0) | {session.host_id: session.backlog for session in self.behind}
+        return dict.fromkeys(self._greeting.values(), 0) | {session.host_id: session.backlog for session in self.behind}
 
     def attach(self, session: Session) -> None:
         if earlier := self._sessions.get(session.host_id):

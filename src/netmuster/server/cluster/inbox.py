@@ -38,7 +38,8 @@ class Inbox:
         elif isinstance(message, Hearing):
             report.columns["hearing"] = msgspec.json.decode(msgspec.json.encode(message))
         elif isinstance(message, Beat):
-            report.columns |= {"pulse": session.pulse, "beats": session.beats}
+            pulse = {key: value for key, value in zip(("skew", "is_stuck"), session.pulse, strict=True) if value}
+            report.columns |= {"pulse": pulse, "beats": session.beats}
         else:
             report.applied = message.revision
             report.statuses.update({(status.kind, status.id): status for status in message.statuses})

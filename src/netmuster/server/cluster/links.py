@@ -4,7 +4,6 @@ import asyncio
 import logging
 import secrets
 import time
-from collections import Counter
 from contextlib import nullcontext, suppress
 from functools import partial
 
@@ -24,6 +23,7 @@ from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.inbox import Inbox
 from netmuster.server.cluster.presence import Presence
 from netmuster.server.cluster.session import Session
+from netmuster.server.http import taking_messages
 from netmuster.server.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class Links:
     async def _greet(self, socket: WebSocket) -> link.Hello:
         challenge = link.Challenge(secrets.token_bytes(32))
         await socket.send_bytes(link.encode(challenge))
-        hello = await asyncio.wait_for(_receive(socket), limits.REQUEST_SECONDS)
+        hello = _decode(await asyncio.wait_for(_receive(socket), limits.REQUEST_SECONDS))
         if not isinstance(hello, link.Hello) or not link.OLDEST_VERSION <= hello.version <= link.VERSION:
             spoken = f"{link.OLDEST_VERSION} to {link.VERSION}"
             raise NetmusterError(f"This server expects a hello in version {spoken} of the link. Upgrade servers first.")
@@ -89,26 +89,27 @@ class Links:
         source = socket.client and socket.client.host
         if hello.join_secret:
             self._failed_joins.check(source, "failed joins from this address")
-        await self._check_is_no_copy(hello)
-        is_urgent = await self._database.read(partial(enrolment.holds_work, host_id=hello.host_id))
-        self._feed.greeting[hello.host_id] += 1
+        rival_beats, is_urgent = await self._database.read(
+            lambda tx: (enrolment.rival_beats(tx, hello), enrolment.holds_work(tx, hello.host_id))
+        )
+        if rival_beats is not None:
+            await self._check_is_no_copy(hello, rival_beats)
         try:
-            async with nullcontext() if is_urgent else self._queue:
-                connection = await self._database.write(partial(enrolment.connect, hello=hello, server_id=self._run_id))
+            with self._feed.greeting(hello.host_id):
+                async with nullcontext() if is_urgent else self._queue:
+                    connection = await self._database.write(
+                        partial(enrolment.connect, hello=hello, server_id=self._run_id)
+                    )
         except NetmusterError as error:
             if not isinstance(error, Unavailable):
                 self._failed_joins.spend(source)
             raise
-        finally:
-            self._feed.greeting -= Counter([hello.host_id])
         return Session(hello.host_id, connection, hello.consumes, self._feed.behind)
 
-    async def _check_is_no_copy(self, hello: link.Hello) -> None:
+    async def _check_is_no_copy(self, hello: link.Hello, first_count: int) -> None:
         """A host that has rebooted also finds its old link still open. But that link has gone quiet."""
-        if (first := await self._database.read(partial(enrolment.rival_beats, hello=hello))) is None:
-            return
         await self._database.write(partial(enrolment.contest, host_id=hello.host_id))
-        counts = {first}
+        counts = {first_count}
         for _ in range(round(self._rival_seconds / 0.1)):
             await asyncio.sleep(0.1)
             beats = await self._database.read(partial(enrolment.rival_beats, hello=hello))
@@ -150,31 +151,38 @@ class Links:
             await socket.send_bytes(link.encode(session.refusal))
 
     async def _listen(self, socket: WebSocket, session: Session) -> None:
-        allowance = limits.Allowance(*limits.LINK_MESSAGES)
-        while True:
-            message = await _receive(socket)
-            allowance.take("messages on this link")
-            self._presence.heard(session.host_id, time.monotonic())
-            if isinstance(message, link.Beat):
-                self._take_pulse(session, message)
-            elif isinstance(message, link.Facts | link.Applied | link.Hearing):
-                self._inbox.add(session, message)
+        take = partial(self._take, session, limits.Pace(*limits.LINK_MESSAGES, "messages on this link"))
+        with taking_messages(socket.scope, take):
+            while True:
+                take(await _receive(socket))
+
+    def _take(self, session: Session, pace: limits.Pace, content: bytes) -> None:
+        message, now = _decode(content), time.monotonic()
+        pace.keep(now)
+        self._presence.heard(session.host_id, now)
+        if isinstance(message, link.Beat):
+            self._take_pulse(session, message)
+        elif not isinstance(message, link.Hello):
+            self._inbox.add(session, message)
 
     def _take_pulse(self, session: Session, beat: link.Beat) -> None:
         session.backlog, session.beats = beat.backlog, session.beats + 1
         skew = round((beat.clock - self._database.clock()) / 60) if beat.clock else 0
-        pulse = {key: value for key, value in (("skew", skew), ("is_stuck", beat.is_stuck)) if value}
-        if pulse != session.pulse or session.is_contested:
+        if (pulse := (skew, beat.is_stuck)) != session.pulse or session.is_contested:
             session.pulse = pulse
             self._inbox.add(session, beat)
 
 
-async def _receive(socket: WebSocket) -> link.ToServer:
+async def _receive(socket: WebSocket) -> bytes:
     event = await socket.receive()
     if event["type"] == "websocket.disconnect":
         raise WebSocketDisconnect(event["code"])
+    return event.get("bytes") or b""
+
+
+def _decode(content: bytes) -> link.ToServer:
     try:
-        check_storable(content := event.get("bytes") or b"")
+        check_storable(content)
         return link.to_server.decode(content)
     except (ValueError, RecursionError) as error:
         raise NetmusterError(f"The host sent a message that the server cannot read: {error}.") from None

@@ -25,7 +25,7 @@ class Session:
         self._behind = behind  # Its server's, which holds it from each change until it is in sync again.
         self.backlog = self.beats = 0
         self.is_contested = False  # Another machine says that it is this host.
-        self.pulse: dict[str, int] = {}  # What its beats last said that is worth recording.
+        self.pulse = 0, False  # By its last beat, the minutes that its clock is off, and whether it is stuck.
         self.wake = asyncio.Event()
         self.is_over = False
         self.refusal: Refused | None = None

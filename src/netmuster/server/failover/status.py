@@ -61,7 +61,7 @@ class FleetStatus:
         faults += [fault for host in members for fault in _faults(host)]
         if short["owner"]:
             faults.append(f"Replicas waiting for an agent: {short['owner']}. `netmuster explain` says why.")
-        if unbuilt := short["standby"] + tx.execute(_UNBUILT).scalar_one():
+        if unbuilt := short["standby"] + tx.values(_UNBUILT)[0]:
             faults.append(f"Standbys not built yet: {unbuilt}.")
         warnings = [
             f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host, state["sole_machine"])

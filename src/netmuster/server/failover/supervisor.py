@@ -20,6 +20,7 @@ from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tun
 STANDING_CHANGED = "standing"
 
 _BATCH = 50  # The judge rules again after each, so a host that comes back keeps the rest.
+_WRITERS_SHARE, _BURST_SECONDS = 0.1, 0.5
 _MEMBERS = select(
     *nsdb_hosts.c["id", "name", "alive", "fenced", "hearing", "condition", "verdict", "availability_zone"],
     tunnel_zone_hosts.c.ip_address,
@@ -43,6 +44,7 @@ class Supervisor:
         self._ring: object = None
         self._awaited = 0
         self._is_due = True
+        self._rested_at = 0.0
 
     def ask(self) -> None:
         self._is_due = True
@@ -59,7 +61,13 @@ class Supervisor:
         if has_moved:
             database.signal([STANDING_CHANGED])
         else:
-            await asyncio.sleep(min(4 * judged_in, 0.25))  # A ruling reads every member, and must not hog the writer.
+            await self._rest(judged_in)
+
+    async def _rest(self, judged_in: float) -> None:
+        """A ruling reads every member. A few may follow each other at once, but a stream must not hog the writer."""
+        now = time.monotonic()
+        self._rested_at = max(self._rested_at, now) + judged_in / _WRITERS_SHARE
+        await asyncio.sleep(max(self._rested_at - now - _BURST_SECONDS / _WRITERS_SHARE, 0))
 
     def _supervise(self, tx: Transaction, awaited: int) -> tuple[object, float, bool]:
         started, rows = time.monotonic(), tx.rows(_MEMBERS)
@@ -71,11 +79,10 @@ class Supervisor:
                 tx.update(nsdb_hosts, row, {"verdict": msgspec.json.decode(msgspec.json.encode(verdict))})
                 if verdict.failure or verdict.cut_off_from:
                     tx.execute(_HURRY, host=row["id"])
-        if (
-            ring := {row["id"]: (row["alive"], row["ip_address"], row["availability_zone"]) for row in rows}
-        ) != self._ring:
+        ring = {row["id"]: (row["alive"], row["ip_address"], row["availability_zone"]) for row in rows}
+        if ring != self._ring:
             _set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
-        judged_in, urgent = time.monotonic() - started, tx.execute(_URGENT).scalars().all()
+        judged_in, urgent = time.monotonic() - started, tx.values(_URGENT)
         self._scheduler.review(tx, urgent, is_urgent=True)
         return ring, judged_in, bool(urgent)
 

@@ -74,7 +74,7 @@ class Tokens:
 
 def caller_for(tx: Transaction, user: Row, project_id: str) -> Caller:
     """An empty `project_id` gives an unscoped caller, who has no role."""
-    held = tx.execute(_ROLES_HELD, user=user["id"], project=project_id).scalars().all()
+    held = tx.values(_ROLES_HELD, user=user["id"], project=project_id)
     if project_id and not held:
         raise Unauthorized("HTTPUnauthorized", f"User {user['name']} has no role in that project, or it is disabled.")
     strongest = min(map(ROLES.index, held), default=len(ROLES))

@@ -129,10 +129,10 @@ def _free_address(tx: Transaction, subnet: Row, chosen: list[Row]) -> str | None
     cidr, pools = ip_network(subnet["cidr"]), pool_ranges(subnet)
     pending = {ip["ip_address"] for ip in chosen}
     # While a subnet only fills, the next address is as far in as there are allocations, and no list need be read.
-    count = tx.execute(_COUNT, subnet=subnet["id"], gateway=subnet["gateway_ip"] or "").scalar_one()
+    (count,) = tx.values(_COUNT, subnet=subnet["id"], gateway=subnet["gateway_ip"] or "")
     if pools and (number := pools[0].start + count) in pools[0]:
         guess = spell(cidr, number)
         if guess not in pending and not tx.find(ip_allocations, subnet_id=subnet["id"], ip_address=guess):
             return guess
-    taken = pending.union(tx.execute(_TAKEN, subnet=subnet["id"]).scalars())
+    taken = pending.union(tx.values(_TAKEN, subnet=subnet["id"]))
     return next((address for number in chain(*pools) if (address := spell(cidr, number)) not in taken), None)

@@ -83,5 +83,5 @@ def _free_number(tx: Transaction, type: str, physical: str | None, spans: Sequen
     if not tx.find(networks, segment=_key(type, guess, physical)):
         return guess
     rivals = select(networks.c[SEGMENT_ID]).where(networks.c[TYPE] == type, networks.c[PHYSICAL_NETWORK] == physical)
-    taken = set(tx.execute(rivals).scalars())
+    taken = set(tx.values(rivals))
     return next((number for number in chain(*ranges) if number not in taken), None)

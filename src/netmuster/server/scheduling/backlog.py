@@ -50,8 +50,8 @@ class Backlog:
 
     def _due(self, tx: Transaction) -> tuple[int, list[str]]:
         (state,) = tx.find(fleet_state)
-        waiting = tx.execute(_WAITING).scalars() if state["changes"] != self._changes_seen else ()
-        return state["changes"], [*waiting, *tx.execute(_RELEASED, now=tx.now, latest=tx.now + HOLD_SECONDS).scalars()]
+        waiting = tx.values(_WAITING) if state["changes"] != self._changes_seen else ()
+        return state["changes"], [*waiting, *tx.values(_RELEASED, now=tx.now, latest=tx.now + HOLD_SECONDS)]
 
     def watchers(self, collections: Sequence[object]) -> list[tuple[str, Watcher]]:
         placed = [each for each in collections if isinstance(each, Resource) and each.name in self._scheduler.work]
@@ -91,7 +91,7 @@ class Backlog:
 
     def _review_host(self, tx: Transaction, host_id: str) -> None:
         tx.execute(_FLEET_CHANGED)
-        self._scheduler.review(tx, tx.execute(_ON_HOST, host=host_id).scalars().all())
+        self._scheduler.review(tx, tx.values(_ON_HOST, host=host_id))
 
 
 def reconsider(tx: Transaction, host_id: str) -> None:

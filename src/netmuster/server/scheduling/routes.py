@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.routes import Access, Call, Route
@@ -17,6 +17,13 @@ from netmuster.server.api.views import page, view_of
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import agents, bindings
+
+_HOSTING = (
+    agents.select()
+    .join(bindings)
+    .where(bindings.c.resource_id == bindparam("resource"), agents.c.agent_type == bindparam("type"))
+    .order_by(agents.c.id)
+)
 
 
 class SchedulerApi:
@@ -48,8 +55,7 @@ class SchedulerApi:
     def list_agents(self, call: Call) -> Row:
         tx, collection = call.tx, call.tx.registry.collections["agent"]
         asked = query.parse(call.query, collection, tx.caller, strict=False)
-        hosting = agents.select().join(bindings).where(bindings.c.resource_id == call.path["id"])
-        rows = tx.rows(hosting.where(agents.c.agent_type == self._work.agent.agent_type).order_by(agents.c.id))
+        rows = tx.rows(_HOSTING, resource=call.path["id"], type=self._work.agent.agent_type)
         collection.complete(tx, rows)
         return page(call, collection, asked, selection.from_rows(rows, collection, asked))
 

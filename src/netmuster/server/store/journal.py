@@ -4,13 +4,11 @@ import uuid
 
 from sqlalchemy import bindparam
 
+from netmuster.extensions.server import statements
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Revision
 from netmuster.server.store.tables import journal, tasks
 
-_TAKE_IDS = (
-    journal.update().values(last_task_id=journal.c.last_task_id + bindparam("count")).returning(journal.c.last_task_id)
-)
 _APPEND = tasks.insert()
 _AFTER = tasks.select().where(tasks.c.id > bindparam("after")).order_by(tasks.c.id)
 
@@ -22,7 +20,8 @@ def create_once(tx: Transaction) -> None:
 
 def append(tx: Transaction, transaction_id: str | None) -> None:
     """Write the transaction's tasks. Ids come from a counter row: a sequence would let a reader skip a late commit."""
-    last_id = tx.execute(_TAKE_IDS, count=len(tx.tasks)).scalar_one()
+    (counter,) = tx.find(journal)
+    tx.note(journal, counter["id"], last_task_id=counter["last_task_id"] + len(tx.tasks))
     common = {"transaction_id": transaction_id or f"req-{uuid.uuid4()}", "created_at": tx.timestamp}
     rows = [
         {
@@ -34,9 +33,9 @@ def append(tx: Transaction, transaction_id: str | None) -> None:
             "data": None if task.type == "DELETE" else task.row,
             **common,
         }
-        for id, task in enumerate(tx.tasks, start=last_id - len(tx.tasks) + 1)
+        for id, task in enumerate(tx.tasks, start=counter["last_task_id"] + 1)
     ]
-    tx.connection.execute(_APPEND, rows)
+    statements.run_for_each(tx.connection, _APPEND, rows)
 
 
 def head(tx: Transaction) -> Revision:
