@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from netmuster.cli.common import ConfigFiles, Format, FormatOption, examples, group, print_json, print_line
+from netmuster.cli.common import ConfigFiles, Format, FormatOption, examples, group
+from netmuster.cli.output import print_json, print_line
 from netmuster.model.errors import NetmusterError
 
 app = group("Check settings files, and print a sample.")

@@ -15,9 +15,8 @@ from netmuster.cli.common import (
     ServerState,
     Zones,
     api,
-    daemon_settings,
-    run_until_stopped,
 )
+from netmuster.cli.process import daemon_settings, run_until_stopped
 
 
 def serve(

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from netmuster.cli.common import SERVER_STATE, ConfigFiles, ServerState, daemon_settings, examples, group
+from netmuster.cli.common import SERVER_STATE, ConfigFiles, ServerState, examples, group
+from netmuster.cli.process import daemon_settings
 from netmuster.model.errors import NetmusterError
 
 app = group("Back the database up, restore it, upgrade it, and move it to PostgreSQL.")

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, print_json, print_line, print_table
+from netmuster.cli.common import Format, FormatOption, api
+from netmuster.cli.output import print_json, print_line, print_table
 from netmuster.model.errors import NetmusterError
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, examples, group, print_fields, print_json, print_table
+from netmuster.cli.common import Format, FormatOption, api, examples, group
+from netmuster.cli.output import print_fields, print_json, print_table
 from netmuster.model.errors import NetmusterError
 
 app = group("List, admit and remove hosts.")

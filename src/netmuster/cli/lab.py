@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from netmuster.cli.common import ConfigFiles, NoAdmit, Zones, console, examples, group
+from netmuster.cli.common import ConfigFiles, NoAdmit, Zones, examples, group
+from netmuster.cli.output import console
 from netmuster.model.errors import NetmusterError
 
 app = group("Run a whole fleet on this machine, in namespaces. It needs no root.")

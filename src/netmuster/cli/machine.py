@@ -15,12 +15,11 @@ from netmuster.cli.common import (
     FormatOption,
     Roles,
     ServerState,
-    daemon_settings,
     examples,
     group,
-    print_json,
-    print_table,
 )
+from netmuster.cli.output import print_json, print_table
+from netmuster.cli.process import daemon_settings
 
 if TYPE_CHECKING:
     from netmuster.agent.identity import Contact

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, examples, group, print_json
+from netmuster.cli.common import Format, FormatOption, api, examples, group
+from netmuster.cli.output import print_json
 from netmuster.model.errors import NetmusterError
 
 if TYPE_CHECKING:

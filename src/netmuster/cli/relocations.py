@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, console, print_json, print_line, print_table
+from netmuster.cli.common import Format, FormatOption, api
 from netmuster.cli.explain import find_work
+from netmuster.cli.output import console, print_json, print_line, print_table
 from netmuster.model.errors import NetmusterError
 
 if TYPE_CHECKING:

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, print_json, print_line, print_table
+from netmuster.cli.common import Format, FormatOption, api
 from netmuster.cli.hosts import host_row
+from netmuster.cli.output import print_json, print_line, print_table
 
 _MOST_LINES = 12
 

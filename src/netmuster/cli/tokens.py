@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api, examples, group, print_json, print_table, seconds
+from netmuster.cli.common import Format, FormatOption, api, examples, group, seconds
+from netmuster.cli.output import print_json, print_table
 from netmuster.model.errors import NetmusterError
 
 app = group("Make, list and revoke the tokens with which hosts join and Prometheus scrapes.")

@@ -3,20 +3,17 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 
 import uvicorn
-from starlette.types import ASGIApp, Scope
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame
 
-from netmuster.model.errors import NetmusterError
 from netmuster.server import limits
 from netmuster.server.addresses import Listener
-
-_TAKER = "netmuster.taker"
+from netmuster.server.websocket import WebSocketProtocol
 
 
 class _Uvicorn(uvicorn.Server):
@@ -65,29 +62,6 @@ class _Impatient(HttpToolsProtocol):
         self._deadline, self._head_bytes = None, 0
 
 
-class _Direct(WebSocketsSansIOProtocol):
-    """ASGI's way for a message, through a queue to a task, costs more than all else that a heartbeat does."""
-
-    def handle_bytes(self, event: Frame) -> None:
-        if (take := self.scope["state"].get(_TAKER)) and event.fin and self.queue.empty():
-            try:
-                take(bytes(event.data))
-            except NetmusterError:
-                super().handle_bytes(event)  # So that the application can close the link with the reason.
-        else:
-            super().handle_bytes(event)
-
-
-@contextmanager
-def taking_messages(scope: Scope, take: Callable[[bytes], None]) -> Iterator[None]:
-    """Gives a WebSocket's messages to `take` as they arrive. `receive` gets only those that could not go that way."""
-    scope["state"][_TAKER] = take
-    try:
-        yield
-    finally:
-        del scope["state"][_TAKER]
-
-
 @asynccontextmanager
 async def listening(application: ASGIApp, listeners: Sequence[Listener], tls: ssl.SSLContext) -> AsyncIterator[None]:
     servers = [_Uvicorn(_config(application, tls if each.encrypted else None)) for each in listeners]
@@ -106,7 +80,7 @@ def _config(application: ASGIApp, tls: ssl.SSLContext | None) -> uvicorn.Config:
         interface="asgi3",
         lifespan="off",
         http=_Impatient,
-        ws=_Direct,
+        ws=partial(WebSocketProtocol, bytearray(2**16)),  # type: ignore[arg-type]
         ws_max_size=limits.LINK_MESSAGE_BYTES,
         ws_per_message_deflate=False,  # It nearly triples the memory of a link.
         ws_ping_interval=None,  # Hosts beat instead.

@@ -23,8 +23,8 @@ from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.inbox import Inbox
 from netmuster.server.cluster.presence import Presence
 from netmuster.server.cluster.session import Session
-from netmuster.server.http import taking_messages
 from netmuster.server.store.database import Database
+from netmuster.server.websocket import taking_messages
 
 log = logging.getLogger(__name__)
 _SERVER_RESTART, _TRY_LATER = 1012, 1013

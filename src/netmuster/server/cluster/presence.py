@@ -43,6 +43,8 @@ class Presence:
 
     def lost(self, now: float) -> dict[str, int]:
         """By host, the connection that is over. They stay in the answer until they are forgotten."""
+        if min(self._deadlines.values(), default=now) > now:  # As nearly always, and this is quicker.
+            return {}
         return {host_id: self._connections[host_id] for host_id, due in self._deadlines.items() if due <= now}
 
     def cause(self, host_id: str) -> str:

@@ -1,0 +1,48 @@
+"""Sets this process up to run for a long time. Like all of the CLI, it imports late, so that --help stays quick."""
+
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from netmuster.model.settings import Settings
+
+_M_MMAP_THRESHOLD = -3
+
+
+def daemon_settings(files: Sequence[Path] | None) -> "Settings":
+    """Also starts the log."""
+    from netmuster.model.logs import start_log
+    from netmuster.model.settings_file import load_settings
+
+    settings = load_settings(files or ())
+    start_log(settings.default.use_json, settings.default.debug)
+    return settings
+
+
+def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
+    """SIGTERM and Ctrl-C cancel `work`, and are no error."""
+    import asyncio
+    import ctypes
+    import gc
+    import resource
+    import signal
+    from contextlib import suppress
+
+    import uvloop
+
+    async def stoppable() -> None:
+        task = asyncio.ensure_future(work)
+        for request in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(request, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # Each link is one, and the usual limit is 1,024.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    gc.freeze()  # The modules live for ever; scanning them at each collection would only delay heartbeats.
+    gc.set_threshold(10_000, 10, 100)  # A full collection stops everything, for longer the larger the fleet.
+    # Fixed, or glibc would raise it after one password's hash, and keep every large block that is freed from then on.
+    # It must stay under the 256 KiB that TLS takes for each link, which would tear the heap to pieces.
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 2**10)
+    uvloop.run(stoppable())
