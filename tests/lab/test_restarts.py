@@ -54,6 +54,25 @@ def test_an_agent_that_restarts_with_no_server_removes_nothing(site, pair):
     assert (lost, kernel_objects(site)) == ([], before)
 
 
+def test_a_restarted_agent_corrects_the_forwarding_entries_that_it_finds(site, pair):
+    network, bob = pair
+    other = site.network("10.1.0.0/24")
+    site.guest("carol", "host1", other)
+    site.guest("dave", "host3", other)
+    tunnel = f"vxlan-{network['provider:segmentation_id']}"
+    site.fault("host1", "kill")
+    site.api.delete("ports", (dave := site.api.find("ports", "dave"))["id"])
+    site.run("host1", "bridge", "fdb", "del", site.api.find("ports", "bob")["mac_address"], "dev", tunnel, "self")
+    assert dave["mac_address"] in site.out("host1", "bridge", "fdb", "show")
+
+    site.heal("host1")
+
+    entries = site.out("host1", "bridge", "fdb", "show")
+    assert dave["mac_address"] not in entries
+    assert f"{site.api.find('ports', 'bob')['mac_address']} dev {tunnel} dst 198.19.0.12" in entries
+    assert site.reaches("alice", bob)
+
+
 def test_a_rebooted_host_is_the_same_host_and_builds_its_work_again(site, pair):
     network, _ = pair
     before = site.host("host1")

@@ -10,6 +10,7 @@ from netmuster.agent import gate
 from netmuster.agent.reconciler import Stage
 from netmuster.extensions.agent.manager import AgentExtensionManager
 from netmuster.extensions.agent.runner import Progress
+from netmuster.model.files import replace_whole
 from netmuster.model.link import Status
 from netmuster.model.state import Hold, WantedState
 from netmuster.model.wanted import Port
@@ -39,9 +40,7 @@ class Extensions:
             standings |= {name: gate.Standing(each, offered) for name, each in progress.items()}
         holds, cleared = gate.review(wanted.all(Port).values(), standings, self._cleared)
         if cleared != self._cleared:
-            draft = self._record.with_suffix(".new")
-            draft.write_bytes(msgspec.json.encode(cleared))
-            draft.replace(self._record)
+            replace_whole(self._record, msgspec.json.encode(cleared))
             self._cleared = cleared
         return holds
 

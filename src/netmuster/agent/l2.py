@@ -59,9 +59,8 @@ class L2Role(Role[Attachment]):
             self._guard()  # Before it is on the bridge.
             disable_ipv6(link.name)
             batch("ip", list(setting.commands(link.name, link)))
-            if (
-                spec.network.type == "vxlan"
-            ):  # Its bridge soon forgets what it learns, and would flood to a quiet guest.
+            # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
+            if spec.network.type == "vxlan":
                 batch("bridge", [f"fdb replace {spec.port.mac} dev {link.name} master static"])
             self._built[id] = link.index
         else:
@@ -117,8 +116,7 @@ class L2Role(Role[Attachment]):
 
     def _way_out(self, network: Network) -> dict[str, Any]:
         """The device that the network leaves the host by, and the NICs behind that if it is a bridge."""
-        links, mappings = self.machine.links, self.settings.linux_bridge
-        mapped = (mappings.physical_interface_mappings | mappings.bridge_mappings).get(network.physical_network or "")
+        links, mapped = self.machine.links, self.settings.linux_bridge.devices.get(network.physical_network or "")
         device = links.holding(self._tunnel_address) if network.type == "vxlan" else links.all.get(mapped or "")
         return {"uplink": device and device.name, "nics": [it.name for it in links.behind(device)] if device else []}
 

@@ -9,14 +9,26 @@ from pathlib import Path
 from netmuster.model.errors import NetmusterError
 
 
+def replace_whole(path: Path, content: bytes) -> None:
+    """For what need not outlive a reboot. Anyone may read it, as daemons do after they have given up root."""
+    draft = _draft_of(path)
+    draft.write_bytes(content)
+    draft.chmod(0o644)
+    draft.replace(path)
+
+
 def write_private(path: Path, content: bytes) -> None:
     """Replace `path` durably, readable by its owner alone."""
-    draft = path.with_name(f".{path.name}.new")
+    draft = _draft_of(path)
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.new")
 
 
 @contextmanager

@@ -206,8 +206,13 @@ class LinuxBridge(Section):
         return self
 
     @property
+    def devices(self) -> dict[str, str]:
+        """By physical network, its interface or bridge."""
+        return self.physical_interface_mappings | self.bridge_mappings
+
+    @property
     def physical_networks(self) -> tuple[str, ...]:
-        return tuple(sorted(self.physical_interface_mappings | self.bridge_mappings))
+        return tuple(sorted(self.devices))
 
 
 class Vxlan(Section):

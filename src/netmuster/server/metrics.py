@@ -9,13 +9,12 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from netmuster.extensions.server.collection import Computed
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NotAllowed
 from netmuster.server import timings
 from netmuster.server.api.dispatch import token_of
-from netmuster.server.failover.status import FleetStatus
+from netmuster.server.failover.status import FleetStatus, all_hosts
 from netmuster.server.identity.tokens import Authority
 from netmuster.server.resources.join_tokens import may_scrape
 from netmuster.server.store.tables import journal
@@ -37,15 +36,14 @@ def metrics_route(authority: Authority, status: FleetStatus) -> Route:
         if not may_scrape(call.tx, token) and not authority.identify(call.tx, token).is_admin:
             raise NotAllowed("The metrics need the admin role, or a token from `netmuster token create --metrics`.")
         with call.tx.elevated():
-            return generate_latest(_Scrape(list(_gauges(call.tx, status.read(call.tx))))).decode()
+            return generate_latest(_Scrape(list(_gauges(call.tx, status)))).decode()
 
     return Route("GET", "/metrics", scrape, Access.PUBLIC, "Prometheus metrics, for an admin or a metrics token")
 
 
-def _gauges(tx: Transaction, status: Row) -> Iterator[Metric]:
-    collection, (position,) = tx.registry.collections["host"], tx.find(journal)
-    assert isinstance(collection, Computed)
-    hosts = collection.everything(tx)
+def _gauges(tx: Transaction, fleet: FleetStatus) -> Iterator[Metric]:
+    hosts, (position,) = all_hosts(tx), tx.find(journal)
+    status = fleet.read(tx, hosts)
     members = [host for host in hosts if host["member"]]
     states = Counter((agent["agent_type"], _state(agent)) for host in hosts for agent in host["agents"])
     agents = {(type, state): states[type, state] for type, _ in states for state in ("alive", "disabled", "dead")}

@@ -99,9 +99,8 @@ def _subnet_options(service: Service, subnet: Subnet) -> Iterator[str]:
 
 
 def _routes(service: Service, subnet: Subnet) -> dict[str, str]:
-    default = (
-        {"0.0.0.0/0": subnet.gateway} if subnet.gateway else {}
-    )  # A client given routes ignores the router option.
+    # A client that is given routes ignores the router option.
+    default = {"0.0.0.0/0": subnet.gateway} if subnet.gateway else {}
     is_off_subnet = subnet.gateway and not ip_network(subnet.gateway).overlaps(ip_network(subnet.cidr))
     routes = {f"{subnet.gateway}/32": _ON_LINK} if is_off_subnet else {}
     routes |= {route.destination: route.nexthop for route in subnet.routes}

@@ -10,7 +10,8 @@ import msgspec
 
 from netmuster.agent.dhcp import dnsmasq
 from netmuster.agent.dhcp.dnsmasq import Service
-from netmuster.extensions.agent.machine import Attachment, Interface, Machine, Namespace
+from netmuster.agent.linux.dnsmasq import start_dnsmasq
+from netmuster.extensions.agent.machine import Attachment, Interface, Namespace
 from netmuster.extensions.agent.role import NamespaceRole
 from netmuster.model.agents import DHCP_AGENT
 from netmuster.model.link import Status
@@ -91,12 +92,6 @@ class DhcpRole(NamespaceRole[Service]):
             "subnets": sum(len(spec.subnets) for spec in specs.values()),
             "ports": sum(len(spec.leases) for spec in specs.values()),
         }
-
-
-def start_dnsmasq(machine: Machine, namespace: Namespace) -> None:
-    """On the namespace's dnsmasq.conf."""
-    files = f"--conf-file={namespace.folder}/dnsmasq.conf", f"--pid-file={namespace.daemon('dnsmasq').pid_file}"
-    namespace.run("dnsmasq", *files, *(("--user=root", "--group=") if machine.is_rootless else ()))
 
 
 def _holders(namespace: Namespace) -> dict[str, str]:

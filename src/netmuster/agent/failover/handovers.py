@@ -2,16 +2,17 @@
 
 import base64
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from netmuster.extensions.agent.role import Builder, Role
+from netmuster.agent.step import Step
+from netmuster.extensions.agent.role import Role
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Handover
 
 
-class Handovers(Builder[Handover]):
+class Handovers(Step[Handover]):
     """The last builder, so that a report from it also says that this host has nothing else to do."""
 
     noun = "handover"
@@ -27,15 +28,6 @@ class Handovers(Builder[Handover]):
         self._answers = {spec: answer for spec, answer in self._answers.items() if specs.get(spec.id) == spec}
         self._sent = {id: sent for id, sent in self._sent.items() if id in specs}
         return {id: spec for id, spec in specs.items() if spec.task != "wait"}
-
-    def found(self) -> Iterable[str]:
-        return ()
-
-    def remove(self, ids: Collection[str]) -> None:
-        pass
-
-    def is_intact(self, id: str, spec: Handover) -> bool:
-        return True
 
     def ensure(self, id: str, spec: Handover) -> None:
         if spec in self._answers:

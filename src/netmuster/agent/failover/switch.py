@@ -1,6 +1,6 @@
 """The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,13 +11,12 @@ from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.forwarding import repoint_commands
 from netmuster.agent.overlay.plan import Segment, plan_segments
+from netmuster.agent.step import WHOLE_HOST, Step
 from netmuster.extensions.agent.machine import Attachment
-from netmuster.extensions.agent.role import Builder
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Port, Release
 
-_ID = "of this host"
 _TABLE = "bridge netmuster-claims"
 
 
@@ -28,7 +27,7 @@ class Duties:
     releases: Sequence[Release]
 
 
-class Switch(Builder[Duties]):
+class Switch(Step[Duties]):
     noun = "service ports"
     consumes = (Port, Release)
 
@@ -40,13 +39,7 @@ class Switch(Builder[Duties]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
         ports = {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id}
-        return {_ID: Duties(ports, plan_segments(wanted), list(wanted.all(Release).values()))}
-
-    def found(self) -> Iterable[str]:
-        return ()
-
-    def remove(self, ids: Collection[str]) -> None:
-        pass
+        return {WHOLE_HOST: Duties(ports, plan_segments(wanted), list(wanted.all(Release).values()))}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         return self._machine.tables.are_intact()

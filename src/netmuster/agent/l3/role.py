@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from netmuster.agent.dhcp.role import start_dnsmasq
 from netmuster.agent.l3 import advertisements, connections, nat
 from netmuster.agent.l3.plan import RouterPlan, plan_routers
+from netmuster.agent.linux.dnsmasq import start_dnsmasq
 from netmuster.extensions.agent.manager import L3AgentExtensionManager
 from netmuster.extensions.agent.role import NamespaceRole
 from netmuster.extensions.agent.subjects import RouterInfo

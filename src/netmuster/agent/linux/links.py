@@ -14,6 +14,7 @@ from netmuster.agent.linux.programs import batch
 SEALED = 0x6E6D01  # Nothing that comes in here reaches the host itself.
 OPEN = 0x6E6D02  # On the operator's own bridge, where the host is a neighbour like any other.
 _DOOMED = 0x6E6D03
+_OUR_GROUPS = frozenset(map(str, (SEALED, OPEN, _DOOMED)))
 
 _LINK_AND_ADDRESS_EVENTS = 0x1 | 0x10 | 0x100
 _GRE_FALLBACKS = ("gre0", "gretap0", "erspan0")  # The driver puts these in every namespace, and they cannot be deleted.
@@ -36,7 +37,7 @@ class Link:
 
     @property
     def is_ours(self) -> bool:
-        return self.group in (str(SEALED), str(OPEN), str(_DOOMED))
+        return self.group in _OUR_GROUPS
 
     @property
     def bare_addresses(self) -> tuple[str, ...]:

@@ -16,11 +16,10 @@ from netmuster.agent.linux.links import SEALED, Link, Links, parse_links
 from netmuster.agent.linux.nft import Tables
 from netmuster.extensions.agent.machine import Interface
 from netmuster.model.errors import NetmusterError
+from netmuster.model.files import replace_whole
 
 _ROUTE_OWNER = "proto static"
-_METRIC = (
-    "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, and does not replace it.
-)
+_METRIC = "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, not in its place.
 _TABLES_FILE = "tables.json"
 _OWN_TABLE = "inet netmuster"
 _SYSCTLS = {
@@ -40,9 +39,7 @@ def host_side_name(interface: Interface) -> str:
 
 
 def disable_ipv6(*names: str) -> None:
-    """Below the smallest MTU that IPv6 allows, a device has no such setting and needs none."""
-    present = (name for name in names if Path("/proc/sys/net/ipv6/conf", name).exists())
-    netns.set_sysctls({f"ipv6/conf/{name}/disable_ipv6": "1" for name in present})
+    netns.set_sysctls({f"ipv6/conf/{name}/disable_ipv6": "1" for name in names})
 
 
 class LinuxNamespace:
@@ -78,7 +75,6 @@ class LinuxNamespace:
                 f"{folder}/{each.name}/{key}": value
                 for each in interfaces
                 for folder, values in _INTERFACE_SYSCTLS.items()
-                if Path("/proc/sys/net", folder, each.name).exists()
                 for key, value in values.items()
             }
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
@@ -117,10 +113,7 @@ class LinuxNamespace:
 
     def write(self, name: str, text: str) -> None:
         if not self.holds(name, text):
-            draft = self.folder / f".{name}.new"
-            draft.write_bytes(text.encode())
-            draft.chmod(0o644)  # Daemons read their files again after they have given up root.
-            draft.replace(self.folder / name)
+            replace_whole(self.folder / name, text.encode())
 
     def daemon(self, name: str) -> PidFileDaemon:
         return PidFileDaemon(self.folder / f"{name}.pid")
@@ -133,7 +126,7 @@ class LinuxNamespace:
 
     def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
         settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}
-        own = {name: link for name, link in self._links.all.items() if link.is_ours and link.alias == self.name}
+        own = {name: link for name, link in self._links.all.items() if link.alias == self.name and link.is_ours}
         yield from (f"link del dev {name}" for name in own if is_new or name not in settings)
         if is_new:
             self._forget_lost_namespace()
@@ -176,7 +169,8 @@ def _inside(interfaces: Sequence[Interface], links: Mapping[str, Link], routes: 
             on_link = "" if is_near else " onlink"
             hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{on_link}")
 
-    yield "link set dev lo up"
+    if "lo" not in links or not links["lo"].is_up:
+        yield "link set dev lo up"
     yield from (f"route del {destination} {_ROUTE_OWNER}" for destination in sorted(routes - hops.keys()))
     for each in interfaces:
         yield from _interface(each, links.get(each.name))

@@ -30,8 +30,16 @@ def inside(name: str) -> Iterator[None]:
 def set_sysctls(values: Mapping[str, str]) -> None:
     """By path under /proc/sys/net, for the calling thread's namespace."""
     for key, value in values.items():
-        if not key.startswith("ipv6/") or Path("/proc/sys/net/ipv6").exists():
-            Path("/proc/sys/net", key).write_text(value)
+        try:
+            setting = os.open(f"/proc/sys/net/{key}", os.O_WRONLY)
+        except FileNotFoundError:
+            if key.startswith("ipv6/"):  # A kernel may lack IPv6, and so does a device whose MTU is too small for it.
+                continue
+            raise
+        try:
+            os.write(setting, value.encode())
+        finally:
+            os.close(setting)
 
 
 def _enter(descriptor: int) -> None:

@@ -1,5 +1,6 @@
 """Points a network's traffic at its tunnels, as the cluster dictates."""
 
+import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
@@ -19,8 +20,39 @@ class Entry(msgspec.Struct, frozen=True):
     dst: str | None = None
 
 
-def read_entries(bridge: str) -> list[Entry]:
-    return msgspec.json.decode(run("bridge", "-json", "fdb", "show", "br", bridge), type=list[Entry])
+class Entries:
+    """Reads a bridge's entries. The first reading of each comes from one of them all, which makes start-up quick."""
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+        self._by_device: dict[str, list[Entry]] | None = None
+        self._lock = threading.Lock()
+
+    def forget(self) -> None:
+        """Before anything else may change them."""
+        self._by_device = None
+
+    def drop(self, bridges: Collection[str]) -> None:
+        self._known.difference_update(bridges)
+
+    def note_change(self, bridge: str) -> None:
+        """Its tunnels have been changed, so what was read before says nothing of them."""
+        self._known.add(bridge)
+
+    def of(self, bridge: str, tunnels: Collection[str]) -> list[Entry]:
+        if bridge in self._known:
+            return _read("br", bridge)
+        self._known.add(bridge)
+        with self._lock:
+            if self._by_device is None:
+                everything, self._by_device = _read(), {}
+                for entry in everything:
+                    self._by_device.setdefault(entry.ifname, []).append(entry)
+            return [entry for name in tunnels for entry in self._by_device.pop(name, ())]
+
+
+def _read(*selection: str) -> list[Entry]:
+    return msgspec.json.decode(run("bridge", "-json", "fdb", "show", *selection), type=list[Entry])
 
 
 def forwarding_commands(

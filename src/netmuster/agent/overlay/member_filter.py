@@ -1,6 +1,6 @@
 """The host's own nftables rules: tunnel packets come from peers only, and no guest reaches the host or a VLAN."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from netmuster.agent.failover.frames import CLAIM_TYPE
@@ -9,11 +9,9 @@ from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay.gre import CARRIES_ETHERNET
 from netmuster.agent.overlay.plan import plan_segments
 from netmuster.agent.overlay.vxlan import UDP_PORT
-from netmuster.extensions.agent.role import Builder
+from netmuster.agent.step import WHOLE_HOST, Step
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
-
-_ID = "of this host"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +20,9 @@ class Rules:
     uplinks: frozenset[str]
 
 
-class MemberFilter(Builder[Rules]):
+class MemberFilter(Step[Rules]):
+    """It is never removed: a host that is no member needs it most."""
+
     noun = "member filter"
 
     def __init__(self, mappings: LinuxBridge, tables: Tables) -> None:
@@ -32,13 +32,7 @@ class MemberFilter(Builder[Rules]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Rules]:
         peers = frozenset(peer for segment in plan_segments(wanted).values() for peer in segment.peers)
-        return {_ID: Rules(peers, frozenset(self._interfaces.values()))}
-
-    def found(self) -> Iterable[str]:
-        return ()  # It is never removed: a host that is no member needs it most.
-
-    def remove(self, ids: Collection[str]) -> None:
-        pass
+        return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()))}
 
     def ensure(self, id: str, spec: Rules) -> None:
         self.is_loaded = False

@@ -10,7 +10,7 @@ from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay import gre, vxlan
 from netmuster.agent.overlay.devices import KINDS, Device
-from netmuster.agent.overlay.forwarding import forwarding_commands, read_entries
+from netmuster.agent.overlay.forwarding import Entries, forwarding_commands
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.physical import mapped_device, vlan_device, vlan_name
 from netmuster.agent.overlay.plan import Segment, plan_segments
@@ -42,8 +42,10 @@ class Networks(Builder[Segment]):
         self._bridges = machine.bridges
         self._filter = member_filter
         self._protocols = protocols
+        self._entries = Entries()
 
     def plan(self, wanted: WantedState) -> Mapping[str, Segment]:
+        self._entries.forget()
         return plan_segments(wanted)
 
     def found(self) -> Iterable[str]:
@@ -52,6 +54,7 @@ class Networks(Builder[Segment]):
     def remove(self, ids: Collection[str]) -> None:
         doomed = {name for id, name in self._own_bridges().items() if id in ids}
         self._links.delete([*doomed, *self._devices_on(doomed)])
+        self._entries.drop(doomed)
         for id in ids:
             self._bridges.faults.pop(id, None)
             self._protocols.unbuilt.discard(id)
@@ -132,13 +135,15 @@ class Networks(Builder[Segment]):
             raise NetmusterError("This host's kernel lacks the tunnel protocol.")
         built: set[str] = set()
         for protocol, devices in tunnels.items():
+            if commands := list(self._device_commands(segment.network, devices)):
+                self._entries.note_change(bridge)
             try:
-                batch("ip", list(self._device_commands(segment.network, devices)))
+                batch("ip", commands)
                 built.update(device.name for device in devices)
             except ProgramFailed as error:
                 refusals[protocol] = str(error)
         disable_ipv6(*built)
-        entries = [] if built.isdisjoint(self._links.all) else read_entries(bridge)
+        entries = [] if built.isdisjoint(self._links.all) else self._entries.of(bridge, built)
         batch("bridge", forwarding_commands(segment, built, entries, self._links.all))
         self._links.delete(self._devices_on([bridge]) - {each.name for each in chain(*tunnels.values())})
         if refusals.keys() == tunnels.keys() or refusals.keys() & segment.sends.values():

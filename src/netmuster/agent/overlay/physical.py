@@ -24,7 +24,7 @@ def check_mappings(mappings: LinuxBridge, links: Mapping[str, Link]) -> None:
 
 
 def mapped_device(mappings: LinuxBridge, physical_network: str, links: Mapping[str, Link]) -> Link:
-    name = (mappings.physical_interface_mappings | mappings.bridge_mappings).get(physical_network)
+    name = mappings.devices.get(physical_network)
     if name is None:
         raise NetmusterError(
             f"This host does not map the physical network {physical_network}. "
@@ -54,7 +54,7 @@ def vlan_device(network: Network, uplink: Link) -> Device:
 
 
 def dead_uplinks(mappings: LinuxBridge, links: Links) -> Iterator[str]:
-    for physical_network, name in sorted((mappings.physical_interface_mappings | mappings.bridge_mappings).items()):
+    for physical_network, name in sorted(mappings.devices.items()):
         nics = links.behind(links.all[name]) if name in links.all else None
         if nics is None or (nics and not any(nic.has_carrier for nic in nics)):
             yield physical_network

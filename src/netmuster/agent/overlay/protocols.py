@@ -1,16 +1,16 @@
 """Finds out which tunnel protocols work on this host, and puts that in words for its peers."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 
 from netmuster.agent.linux import drivers
 from netmuster.agent.overlay.conversion import Conversion
 from netmuster.agent.overlay.plan import Segment
-from netmuster.extensions.agent.role import Builder
+from netmuster.agent.step import Step
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member, TunnelProtocol, Tunnels, TunnelZone
 
 
-class Protocols(Builder[TunnelProtocol]):
+class Protocols(Step[TunnelProtocol]):
     """Only those that are called for are tried: GRE's driver, once loaded, leaves devices in every namespace."""
 
     noun = "tunnel protocol"
@@ -25,19 +25,10 @@ class Protocols(Builder[TunnelProtocol]):
         self._conversion = conversion = Conversion.of(wanted)
         return {each: each for each in conversion.protocols_with(wanted.all(Member))} if conversion else {}
 
-    def found(self) -> Iterable[str]:
-        return ()
-
-    def remove(self, ids: Collection[str]) -> None:
-        pass
-
     def ensure(self, id: str, spec: TunnelProtocol) -> None:
         self.missing.add(spec)
         drivers.require(spec)
         self.missing.remove(spec)
-
-    def is_intact(self, id: str, spec: TunnelProtocol) -> bool:
-        return True
 
     def report(self, segments: Mapping[str, Segment]) -> Tunnels | None:
         """To be called once `segments` have been built."""

@@ -99,6 +99,13 @@ class Computed(Collection):
     def everything(self, tx: Transaction) -> list[Row]:
         """All that the caller may see, in the order of an unsorted list."""
 
+    def listed(self, tx: Transaction) -> list[Row]:
+        """The same, with the attributes that plugins add."""
+        rows = self.everything(tx)
+        for fields in self.extra_fields:
+            fields.present(tx, rows)
+        return rows
+
 
 class Resource(Collection):
     """A collection with a row for each member. A column's key is the name of its attribute."""

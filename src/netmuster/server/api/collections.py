@@ -82,10 +82,7 @@ class Engine:
             scope = (it.table.c[key] == id for key, id in _parent(call, it).items())
             return page(call, it, asked, selection.from_table(call.tx, it, asked, *scope))
         assert isinstance(it, Computed)
-        rows = it.everything(call.tx)
-        for fields in it.extra_fields:
-            fields.present(call.tx, rows)
-        return page(call, it, asked, selection.from_rows(rows, it, asked))
+        return page(call, it, asked, selection.from_rows(it.listed(call.tx), it, asked))
 
     def show(self, call: Call) -> Row:
         if self._collection.parent:

@@ -37,7 +37,11 @@ class FleetStatus:
 
     def route(self) -> Route:
         return Route(
-            "GET", "/status", lambda call: {"status": self.read(call.tx)}, Access.ADMIN, "Show the fleet's state"
+            "GET",
+            "/status",
+            lambda call: {"status": self.read(call.tx, all_hosts(call.tx))},
+            Access.ADMIN,
+            "Show the fleet's state",
         )
 
     def readiness(self, call: Call) -> Row:
@@ -47,12 +51,8 @@ class FleetStatus:
         call.tx.find(fleet_state)
         return {"status": "ready"}
 
-    def read(self, tx: Transaction) -> Row:
-        collection = tx.registry.collections["host"]
-        assert isinstance(collection, Computed)
-        hosts, (state,), short = collection.everything(tx), tx.find(fleet_state), Counter(self._shortfalls(tx))
-        for fields in collection.extra_fields:
-            fields.present(tx, hosts)
+    def read(self, tx: Transaction, hosts: list[Row]) -> Row:
+        (state,), short = tx.find(fleet_state), Counter(self._shortfalls(tx))
         members = [host for host in hosts if host["member"]]
         faults = [f"Nothing is being moved: {state['brake']}."] if state["brake"] else []
         faults += [
@@ -112,6 +112,12 @@ class FleetStatus:
                 free = [agent for agent in fleet.of(work.agent).values() if agent.id not in taken]
                 has_room = free and eligible(free, self._scheduler.needs(tx, work.resource, row))
                 yield from ["standby" if has_room else "room"] * bare
+
+
+def all_hosts(tx: Transaction) -> list[Row]:
+    collection = tx.registry.collections["host"]
+    assert isinstance(collection, Computed)
+    return collection.listed(tx)
 
 
 def _faults(host: Row) -> Iterator[str]:

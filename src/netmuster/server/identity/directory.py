@@ -23,6 +23,10 @@ _NewPassword = Annotated[str, Field(min_length=1, max_length=4096), AfterValidat
 _ASSIGNED = {"user.id": "user_id", "scope.project.id": "project_id"}
 
 
+def named(tx: Transaction, table: Table, id: str) -> Row:
+    return {"id": id, "name": tx.get(table, id)["name"], "domain": DOMAIN}
+
+
 def role_of(name: str) -> Row:
     return {"id": uuid.uuid5(uuid.NAMESPACE_OID, name).hex, "name": name}
 
@@ -185,17 +189,14 @@ def _roles_held(call: Call) -> Row:
 
 
 def _assignments(call: Call) -> Row:
-    def named(table: Table, id: str) -> Row:
-        return {"id": id, "name": call.tx.get(table, id)["name"], "domain": DOMAIN}
-
     rows = call.tx.find(
         role_assignments, **{column: call.query[key][-1] for key, column in _ASSIGNED.items() if key in call.query}
     )
     held = (
         {
             "role": role_of(row["role"]),
-            "user": named(users, row["user_id"]),
-            "scope": {"project": named(projects, row["project_id"])},
+            "user": named(call.tx, users, row["user_id"]),
+            "scope": {"project": named(call.tx, projects, row["project_id"])},
         }
         for row in rows
     )

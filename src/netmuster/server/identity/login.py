@@ -11,7 +11,7 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Text
 from netmuster.model.errors import NotAllowed, NotFound, Unauthorized
 from netmuster.server.identity import passwords
-from netmuster.server.identity.directory import DOMAIN, role_of
+from netmuster.server.identity.directory import DOMAIN, named, role_of
 from netmuster.server.identity.tokens import ROLES, Grant, Tokens, caller_for
 from netmuster.server.limits import Allowance
 from netmuster.server.store.tables import projects, users
@@ -140,21 +140,18 @@ def _project_id(tx: Transaction, scope: Scope | str | None, user: Row) -> str:
 
 
 def _describe(call: Call, grant: Grant) -> Row:
-    def named(table: Table, id: str) -> Row:
-        return {"id": id, "name": call.tx.get(table, id)["name"], "domain": DOMAIN}
-
     def moment(seconds: float) -> str:
         return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
     token: Row = {
         "methods": ["password"],
-        "user": named(users, grant.caller.user_id),
+        "user": named(call.tx, users, grant.caller.user_id),
         "issued_at": moment(grant.issued_at),
         "expires_at": moment(grant.expires_at),
     }
     if grant.caller.project_id:
         token |= {
-            "project": named(projects, grant.caller.project_id),
+            "project": named(call.tx, projects, grant.caller.project_id),
             "roles": [role_of(name) for name in ROLES if name in grant.caller.roles],
             "catalog": [_service("identity", f"{call.base_url}/v3"), _service("network", call.base_url)],
         }
