@@ -92,6 +92,7 @@ class Neutron:
         self.machines[host].ip(f"link set dev tap{port['id'][:11]} master brq{port['network_id'][:11]}")
 
     def power_off(self, host):
+        wiring.uncable(self._switch, host)
         self.machines[host].power_off()
 
     @classmethod

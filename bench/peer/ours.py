@@ -55,5 +55,4 @@ class Netmuster:
         pass
 
     def power_off(self, host):
-        self._site.await_calm()
-        self.machines[host].power_off()
+        self._site.fault(host, "power-off")

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import pairwise
 
 import psutil
 
@@ -82,10 +83,10 @@ def data_plane(product):
         pings = [stack.enter_context(_pinging(product, subnet, 0.05)) for _, subnet in pairs[:PINGS]]
         for lines in pings:
             _first_reply(lines, time.time())
+        time.sleep(2)
         product.power_off("host1")
-        cut = time.time()
         with ThreadPoolExecutor(PINGS) as readers:
-            yield "failover", [max(readers.map(partial(_reply_after_silence, since=cut), pings)) - cut]
+            yield "failover", [max(readers.map(partial(_longest_silence, until=time.time()), pings))]
 
     for router, subnet in pairs[:PINGS]:
         _interface(wire, "remove", router, subnet)
@@ -140,9 +141,11 @@ def _first_reply(lines, since):
     return next(at for line in lines if "bytes from" in line and (at := _time(line)) > since)
 
 
-def _reply_after_silence(lines, since):
-    next(line for line in lines if "no answer" in line and _time(line) > since)
-    return _first_reply(lines, since)
+def _longest_silence(lines, until):
+    replies = [_first_reply(lines, 0)]
+    while replies[-1] < until:
+        replies.append(_first_reply(lines, 0))
+    return max(later - earlier for earlier, later in pairwise(replies))
 
 
 def _time(line):

@@ -153,7 +153,7 @@ def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defau
     keys = sorted(set(keys))
     for start in range(0, len(keys), _KEYS_PER_QUERY):
         chunk, is_one = keys[start : start + _KEYS_PER_QUERY], len(keys) == 1
-        for key, *rest in tx.execute(_keyed(statement, is_one), _keys=chunk[0] if is_one else chunk):
+        for key, *rest in map(dict.values, tx.rows(_keyed(statement, is_one), _keys=chunk[0] if is_one else chunk)):
             groups[key].append(rest[0] if len(rest) == 1 else rest)
     return groups
 

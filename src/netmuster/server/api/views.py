@@ -14,7 +14,8 @@ def views(call: Call, collection: Collection, rows: list[Row]) -> list[Row]:
     if fields := set(call.query.get("fields", ())) - {""}:
         names = [name for name in names if name in fields]
     keys = [(name, "project_id" if name == "tenant_id" else name) for name in names]
-    return [{name: row[key] for name, key in keys if key in row} for row in rows]
+    shown = None if "tenant_id" in names else set(names)  # A row with just these needs no copy.
+    return [row if row.keys() == shown else {name: row[key] for name, key in keys if key in row} for row in rows]
 
 
 def view_of(call: Call, collection: Collection, id: str) -> Row:

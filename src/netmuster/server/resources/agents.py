@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sqlalchemy import bindparam
+import msgspec
+from sqlalchemy import String, bindparam, cast, func, select
 
 from netmuster.extensions.server.attributes import ADMIN, Attribute
 from netmuster.extensions.server.collection import Computed
@@ -14,9 +15,19 @@ from netmuster.model.errors import BadRequest, Conflict
 from netmuster.server.cluster import midonet_agents
 from netmuster.server.store.tables import agents
 
-_LISTED = agents.select().where(~agents.c.deleted).order_by(agents.c.id)
-_ONE = _LISTED.where(agents.c.id == bindparam("agent"))
 _TIMES = ("created_at", "started_at", "heartbeat_timestamp")
+_ONE = agents.select().where(~agents.c.deleted, agents.c.id == bindparam("agent"))
+# Each row as the API shows it, which halves the time of a long list.
+_LISTED = (
+    select(
+        *agents.c["id", "agent_type", "binary", "topic", "host", "admin_state_up"],
+        *(func.replace(func.substr(agents.c[key], 1, 19), "T", " ").label(key) for key in _TIMES),
+        *agents.c["description", "resources_synced", "availability_zone", "alive"],
+        cast(agents.c.configurations, String).label("configurations"),
+    )
+    .where(~agents.c.deleted)
+    .order_by(agents.c.id)
+)
 
 
 class Agents(Computed):
@@ -41,9 +52,14 @@ class Agents(Computed):
     )
 
     def everything(self, tx: Transaction) -> list[Row]:
-        rows = tx.rows(_LISTED) + midonet_agents.find(tx) if tx.caller.is_admin else []
-        self.present(tx, rows)
-        return rows
+        if not tx.caller.is_admin:
+            return []
+        rows, hosts = tx.rows(_LISTED), midonet_agents.find(tx)
+        read = msgspec.json.decode if self.extra_fields else msgspec.Raw  # Only a plugin would look inside.
+        for row in rows:
+            row["configurations"] = read(row["configurations"])
+        self.present(tx, hosts)
+        return rows + hosts
 
     def load(self, tx: Transaction, id: str) -> Row:
         if tx.caller.is_admin and (found := tx.rows(_ONE, agent=id) or midonet_agents.find(tx, id)):
