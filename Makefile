@@ -1,8 +1,9 @@
-PYTHON ?= python3
+# Debian's own build if it is there, which is optimised, as one from pyenv or a source tree often is not.
+PYTHON ?= $(or $(wildcard /usr/bin/python3.11),python3)
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
 TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 postgresql prometheus qemu-system-x86 cpio
-PEER_PACKAGES := mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
+PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
 PARALLEL ?= --numprocesses=2
 
 .PHONY: help setup demo test conformance soak check lint bench bench-scale bench-peer pins
@@ -56,8 +57,9 @@ bench: setup ## Measure against the targets in docs/performance.md
 bench-scale: setup ## Hold 500 and then 5,000 simulated hosts under load
 	$(BIN)/python -m bench.scale
 
-bench-peer: setup .venv-neutron-api/installed .venv-neutron-agents/installed ## Run Neutron and netmuster on the same work (as root)
+bench-peer: setup ## Run Neutron and netmuster on the same work (as root)
 	@scripts/need-packages $(PEER_PACKAGES)
+	@$(MAKE) --no-print-directory .venv-neutron-api/installed .venv-neutron-agents/installed
 	$(BIN)/python -m bench.peer
 
 .venv-neutron-%/installed: bench/peer/neutron-%.txt

@@ -1,7 +1,6 @@
 """The host's end of the link: it connects, proves who it is, beats, takes updates and sends reports."""
 
 import asyncio
-import itertools
 import logging
 import math
 import random
@@ -9,6 +8,7 @@ import socket
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -56,6 +56,7 @@ class HostLink:
     _hearing: link.Hearing = field(default_factory=link.Hearing)
     _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _news: asyncio.Event = field(default_factory=asyncio.Event)
+    _welcomed: asyncio.Event = field(default_factory=asyncio.Event)  # Again whenever the servers change.
     _failures: int = 0
 
     def report(self, report: Report) -> None:
@@ -141,20 +142,23 @@ class HostLink:
         """A host that knows this server by another address, as through NAT, cannot use the others' either."""
         others = welcome.servers if url in welcome.servers else self.contact.others if not welcome.servers else ()
         self.contact = msgspec.structs.replace(self.contact, others=others, ca=welcome.trust or self.contact.ca)
+        self._welcomed.set()
         self.on_welcome()
 
     async def _watch(self, server: ClientConnection) -> None:
         """Leaves a frozen server, and quickly if there is another. The kernel finds one that has vanished."""
-        for second in itertools.count(1):
-            await asyncio.sleep(1)
-            if self.contact.others or second % _ALONE_SECONDS == 0:
-                pong = asyncio.ensure_future(await server.ping())
-                patience = _PONG_SECONDS if self.contact.others else _ALONE_SECONDS
-                for _ in range(2):  # In two halves, so that a pause of this process is not held against the server.
-                    if not pong.done():
-                        await asyncio.wait([pong], timeout=patience / 2)
+        while True:
+            self._welcomed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1 if self.contact.others else _ALONE_SECONDS):
+                    await self._welcomed.wait()
+            pong = asyncio.ensure_future(await server.ping())
+            patience = _PONG_SECONDS if self.contact.others else _ALONE_SECONDS
+            for _ in range(2):  # In two halves, so that a pause of this process is not held against the server.
                 if not pong.done():
-                    await server.close(link.CHANGING_SERVER)
+                    await asyncio.wait([pong], timeout=patience / 2)
+            if not pong.done():
+                await server.close(link.CHANGING_SERVER)
 
     def _interval(self, welcome: link.Welcome) -> float:
         if (self.report_interval or 0) > welcome.longest_interval:

@@ -1,14 +1,15 @@
 """A host's copy of its wanted state."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from msgspec import json
 
 from netmuster.model.link import Delta, Revision, Snapshot
 from netmuster.model.wanted import Value
 
+T = TypeVar("T")
 V = TypeVar("V", bound=Value)
 
 
@@ -27,6 +28,7 @@ class WantedState:
         self.holds: Mapping[str, Hold] = {}  # By port. The one part that the host itself decides.
         self._types = {each.kind: each for each in types}
         self._values: dict[str, dict[str, Any]] = {kind: {} for kind in self._types}
+        self._derived: dict[object, Any] = {}
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -35,7 +37,14 @@ class WantedState:
     def all(self, type: type[V]) -> Mapping[str, V]:
         return self._values[type.kind]
 
+    def derived(self, plan: Callable[[Self], T]) -> T:
+        """For a plan that several builders need. It is made once for each update, so it must not read `holds`."""
+        if plan not in self._derived:
+            self._derived[plan] = plan(self)
+        return cast(T, self._derived[plan])
+
     def apply(self, update: Snapshot | Delta) -> None:
+        self._derived = {}
         if isinstance(update, Snapshot):
             self._values = {kind: {} for kind in self._types}
         else:

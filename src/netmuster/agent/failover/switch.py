@@ -39,7 +39,7 @@ class Switch(Step[Duties]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
         ports = {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id}
-        return {WHOLE_HOST: Duties(ports, plan_segments(wanted), list(wanted.all(Release).values()))}
+        return {WHOLE_HOST: Duties(ports, wanted.derived(plan_segments), list(wanted.all(Release).values()))}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         return self._machine.tables.are_intact()

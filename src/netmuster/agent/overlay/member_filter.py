@@ -31,7 +31,7 @@ class MemberFilter(Step[Rules]):
         self.is_loaded = False
 
     def plan(self, wanted: WantedState) -> Mapping[str, Rules]:
-        peers = frozenset(peer for segment in plan_segments(wanted).values() for peer in segment.peers)
+        peers = frozenset(peer for segment in wanted.derived(plan_segments).values() for peer in segment.peers)
         return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()))}
 
     def ensure(self, id: str, spec: Rules) -> None:

@@ -46,7 +46,7 @@ class Networks(Builder[Segment]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Segment]:
         self._entries.forget()
-        return plan_segments(wanted)
+        return wanted.derived(plan_segments)
 
     def found(self) -> Iterable[str]:
         return self._own_bridges().keys() | self._bridges.faults.keys()

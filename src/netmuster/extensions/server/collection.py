@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import cycle
 from typing import Any, ClassVar
 
 from sqlalchemy import ColumnElement, Table, bindparam, true
@@ -17,7 +18,7 @@ from netmuster.model.errors import BadRequest, NotFound
 from netmuster.model.link import Status
 
 Filter = Callable[[list[str]], ColumnElement[bool]]
-_KEYS_PER_QUERY = 5000
+_KEYS_PER_QUERY = 256
 
 
 class ExtraFields(ABC):
@@ -152,13 +153,15 @@ def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defau
     groups = defaultdict[str, list[Any]](list)
     keys = sorted(set(keys))
     for start in range(0, len(keys), _KEYS_PER_QUERY):
-        chunk, is_one = keys[start : start + _KEYS_PER_QUERY], len(keys) == 1
-        for key, *rest in map(dict.values, tx.rows(_keyed(statement, is_one), _keys=chunk[0] if is_one else chunk)):
+        chunk = keys[start : start + _KEYS_PER_QUERY]
+        # Padded to a power of two, so that a few prepared statements serve every count.
+        keyed, names = _keyed(statement, 2 ** (len(chunk) - 1).bit_length())
+        for key, *rest in map(dict.values, tx.rows(keyed, **dict(zip(names, cycle(chunk))))):
             groups[key].append(rest[0] if len(rest) == 1 else rest)
     return groups
 
 
 @lru_cache(256)
-def _keyed(statement: Statement, is_one: bool) -> Statement:
-    column = statement.selected_columns[0]
-    return statement.where(column == bindparam("_keys") if is_one else column.in_(bindparam("_keys", expanding=True)))
+def _keyed(statement: Statement, count: int) -> tuple[Statement, list[str]]:
+    column, names = statement.selected_columns[0], [f"_{n}" for n in range(count)]
+    return statement.where(column.in_([bindparam(name, type_=column.type) for name in names])), names

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 from itertools import chain
+from operator import itemgetter
 from urllib.parse import parse_qs, unquote
 
 import msgspec
@@ -56,10 +57,11 @@ class Dispatcher:
         self._database = database
         self._authority = authority
         self._advertised = advertised
-        self._by_length: dict[int, list[tuple[list[str], Route]]] = {}
+        self._by_length: dict[int, list[tuple[Callable[[list[str]], object], list[str], Route]]] = {}
         for route in routes:
             pattern = route.path.rstrip("/").split("/")
-            self._by_length.setdefault(len(pattern), []).append((pattern, route))
+            literals = itemgetter(*(n for n, part in enumerate(pattern) if not part.startswith("{")))
+            self._by_length.setdefault(len(pattern), []).append((literals, pattern, route))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, request_id, started, route = Request(scope, receive), f"req-{uuid.uuid4()}", time.monotonic(), None
@@ -104,8 +106,8 @@ class Dispatcher:
         path = request.scope["raw_path"].decode("latin-1").rstrip("/").removesuffix(".json")
         parts = [unquote(part) for part in path.split("/")]
         allowed = []
-        for pattern, route in self._by_length.get(len(parts), ()):
-            if all(want == part or (want[:1] == "{" and part) for want, part in zip(pattern, parts, strict=True)):
+        for literals, pattern, route in self._by_length.get(len(parts), ()):
+            if literals(parts) == literals(pattern) and all(parts[1:]):
                 if route.method == request.method:
                     pairs = zip(pattern, parts, strict=True)
                     return _Match(route, {want[1:-1]: part for want, part in pairs if want[:1] == "{"})

@@ -1,13 +1,14 @@
 """Answers a `Query`: in SQL for a table, in memory for a computed list. Both filter before they page."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, false, literal, or_
+from sqlalchemy import ColumnElement, and_, bindparam, false, literal, or_
 
 from netmuster.extensions.server.collection import Collection, Resource
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.transaction import Caller, Row, Statement, Transaction
 from netmuster.model.errors import BadRequest
 from netmuster.server import limits
 from netmuster.server.api.query import Query
@@ -31,38 +32,60 @@ def from_rows(rows: list[Row], collection: Collection, query: Query) -> list[Row
 
 def from_table(tx: Transaction, resource: Resource, query: Query, *scope: ColumnElement[bool]) -> list[Row]:
     """Returns presented rows."""
-    columns = {**dict(resource.table.c.items()), "tenant_id": resource.table.c.get("project_id")}
-    stored = {key: column for key, column in columns.items() if column is not None}
+    stored = _stored(resource)
     computed = {key: values for key, values in query.equal.items() if key not in stored}
-    order: _Order = [(stored[key], descending != query.reverse) for key, descending in query.order]
-    order.append((stored["id"], query.reverse))
+    single = {key: values[0] for key, values in query.equal.items() if key in stored and len(values) == 1}
+    keys = (*((key, descending != query.reverse) for key, descending in query.order), ("id", query.reverse))
+    limit = None if computed or query.tags else query.limit or limits.PAGE + 1
+    statement = _statement(resource, None if tx.caller.is_admin else tx.caller, tuple(single), keys, limit)
 
-    statement = resource.table.select().where(
+    conditions = [
         *scope,
-        *(stored[key].in_(values) for key, values in query.equal.items() if key in stored),
+        *(stored[key].in_(values) for key, values in query.equal.items() if key in stored and key not in single),
         *(resource.filters[key](values) for key, values in query.special.items()),
-    )
-    visible = resource.visible(tx.caller)
-    if not tx.caller.is_admin:
-        statement = statement.where(visible)
+    ]
     if query.marker:
         with tx.elevated():
             marker = resource.load(tx, query.marker)
         # One that the caller cannot see ends the list, since where it would sort says something of it.
-        is_seen = tx.caller.is_admin or tx.rows(resource.table.select().filter_by(id=marker["id"]).where(visible))
-        statement = statement.where(_after(order, marker) if is_seen else false())
-    statement = statement.order_by(
-        *(column.desc().nulls_last() if descending else column.asc().nulls_first() for column, descending in order)
-    )
-    if not computed and not query.tags:
-        statement = statement.limit(query.limit or limits.PAGE + 1)
+        seen = resource.table.select().filter_by(id=marker["id"]).where(resource.visible(tx.caller))
+        order = [(stored[key], descending) for key, descending in keys]
+        conditions.append(_after(order, marker) if tx.caller.is_admin or tx.rows(seen) else false())
 
-    rows = tx.rows(statement)
+    parameters = {f"_{n}": value for n, value in enumerate(single.values())}
+    rows = tx.rows(statement.where(*conditions) if conditions else statement, **parameters)
     if query.limit is None and len(rows) > limits.PAGE:
         raise BadRequest("BadRequest", f"This list has over {limits.PAGE} members. Filter it, or page it with limit.")
     resource.complete(tx, rows)
     page = list(islice(_matching(iter(rows), resource, computed, query.tags), query.limit))
     return page[::-1] if query.reverse else page
+
+
+@lru_cache(256)
+def _stored(resource: Resource) -> dict[str, ColumnElement[Any]]:
+    columns: dict[str, ColumnElement[Any]] = dict(resource.table.c.items())
+    return columns | ({"tenant_id": columns["project_id"]} if "project_id" in columns else {})
+
+
+@lru_cache(256)
+def _statement(
+    resource: Resource,
+    viewer: Caller | None,
+    equal: tuple[str, ...],
+    order: tuple[tuple[str, bool], ...],
+    limit: int | None,
+) -> Statement:
+    """Most lists need no more than this, and building it takes longer than running it."""
+    stored = _stored(resource)
+    return (
+        resource.table.select()
+        .where(*(stored[key] == bindparam(f"_{n}") for n, key in enumerate(equal)))
+        .where(*([resource.visible(viewer)] if viewer else []))
+        .order_by(
+            *(stored[key].desc().nulls_last() if down else stored[key].asc().nulls_first() for key, down in order)
+        )
+        .limit(limit)
+    )
 
 
 def _after(order: _Order, marker: Row) -> ColumnElement[bool]:
