@@ -22,7 +22,7 @@ class Figure:
             if self.target is None
             else f"{self.target:g} {self.unit}: {'met' if median <= self.target else 'MISSED'}"
         )
-        spread = f"{low:.3g} to {high:.3g}, n={len(self.samples)}"
+        spread = f"{low:.3g} to {high:.3g}, n={len(self.samples)}" if self.samples[1:] else ""
         return f"{self.what:58} {f'{median:.3g} {self.unit}':>10}   {spread:26} {verdict}"
 
 

@@ -18,6 +18,7 @@ _QUIET_SECONDS = 4
 def measure(folder, hosts, seconds, rate):
     with running_site(folder, hosts=0) as site, ExitStack() as simulators:
         estate = Estate(site, hosts)
+        estate.pin_server()
         empty = mebibytes([estate.server])
         simulators.enter_context(estate.simulating(f"--hosts={WORKERS}"))
         simulators.enter_context(
@@ -38,6 +39,7 @@ def measure(folder, hosts, seconds, rate):
         site.fault("server", "kill")
         restarted_at = time.time()
         site.restart("server")
+        estate.pin_server()
         wait_for(lambda: not estate.wire.call("GET", "/status")["status"]["brake"], "the hosts", 300, 5)
         estate.await_calm()
         yield Figure("Deaths, the restart included", [estate.count("death")], "", 0)

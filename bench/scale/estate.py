@@ -1,5 +1,6 @@
 """The fleet, and the networks, routers and ports on it."""
 
+import os
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ WORKERS = 20  # The hosts that have every role.
 PORTS_PER_NETWORK = 10
 HOST = "binding:host_id"
 _BULK = 100
+_CORES = sorted(os.sched_getaffinity(0))  # The server gets the first, and the simulators the rest.
 
 
 class Estate:
@@ -30,12 +32,17 @@ class Estate:
     def server(self):
         return processes.process_of(self.site.lab.layout, "server")
 
+    def pin_server(self):
+        for thread in self.server.threads():
+            os.sched_setaffinity(thread.id, _CORES[:1])
+
     @contextmanager
     def simulating(self, *options):
         """On the server's machine, by its underlay address, which is served over TLS."""
         lab = self.site.lab
         self._traces.append(trace := lab.layout.path(f"trace{len(self._traces)}"))
-        command = lab.command("server", "netmuster", "simulate", "--zones=3", f"--trace={trace}", *options)
+        others = "taskset", "--cpu-list", ",".join(map(str, _CORES[1:] or _CORES))
+        command = lab.command("server", *others, "netmuster", "simulate", "--zones=3", f"--trace={trace}", *options)
         with (
             lab.layout.path("simulate.log").open("ab") as log,
             subprocess.Popen(command, env=lab.environment, stdout=subprocess.PIPE, stderr=log) as entry,

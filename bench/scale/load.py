@@ -59,8 +59,8 @@ def _read(wire, estate, network_id, due_at):
 def reaches(changes, updates):
     """For each change, the seconds until the last host had it. That is infinite if one that it concerns never did."""
     arrivals = {change.port_id: [] for change in changes}
-    for at, host, _, ids in updates:
-        for id in arrivals.keys() & ids:
+    for at, host, kind, ids in updates:
+        for id in arrivals.keys() & ids if kind == "Delta" else ():
             arrivals[id].append((at, host))
     for change in changes:
         told = {

@@ -188,7 +188,8 @@ class HostLink:
             report = Report(self._facts(source), self.latest.applied, self.latest.statuses)
             if report.facts != sent.facts:
                 await server.send(link.encode(report.facts))
-            changed = tuple(status for key, status in report.statuses.items() if sent.statuses.get(key) != status)
+            statuses = () if report.statuses is sent.statuses else report.statuses.items()
+            changed = tuple(status for key, status in statuses if sent.statuses.get(key) != status)
             if report.applied and (changed or report.applied != sent.applied):
                 await server.send(link.encode(link.Applied(report.applied, changed)))
             sent = report

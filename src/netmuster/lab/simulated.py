@@ -27,7 +27,8 @@ from netmuster.model.wanted import Endpoint, Member, Tracked, Tunnels
 _FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
 _NIC = "sim0"
 _JOINING_AT_ONCE = 50
-_WORKING_SHARE, _LEAST_SHARE, _LONGEST_REST = 0.15, 0.005, 5
+_WORKING_SHARE, _LEAST_SHARE, _LONGEST_REST = 0.1, 0.005, 10
+_LONG_STEP = 0.002
 
 
 class SimulatedHost:
@@ -81,24 +82,34 @@ class _Share:
 
     def __init__(self, host: SimulatedHost, share: float, trace: TextIO | None) -> None:
         self._host, self._share, self._trace = host, share, trace
-        self._is_due, self._rests_until = False, 0.0
+        self._work: asyncio.Task[None] | None = None
+        self._rests_until = 0.0
 
     def take(self, update: Snapshot | Delta) -> None:
         if self._trace:
             ids = {entry.id for entry in update.put} | {id for _, id in getattr(update, "drop", ())}
             print(time.time(), self._host.host.settings.default.host, type(update).__name__, *ids, file=self._trace)
-        if self._is_due:
+        if self._work:
             return
         if _is_only_of_peers(update):
             self._host.link.report(dataclasses.replace(self._host.link.latest, applied=update.revision))
         else:
-            self._is_due = True
-            asyncio.get_running_loop().call_later(max(self._rests_until - time.monotonic(), 0.005), self._work)
+            self._work = asyncio.create_task(self._catch_up())
 
-    def _work(self) -> None:
-        self._is_due, started = False, time.thread_time()
-        self._host.work()
-        self._rests_until = time.monotonic() + min((time.thread_time() - started) / self._share, _LONGEST_REST)
+    async def _catch_up(self) -> None:
+        host, link = self._host.host, self._host.link
+        while link.latest.applied is not host.wanted.revision:
+            await asyncio.sleep(max(self._rests_until - time.monotonic(), 0.005))
+            revision, spent = host.wanted.revision, 0.0
+            for stage in host.stages:
+                started = time.thread_time()
+                host.plan([stage])
+                spent += (took := time.thread_time() - started)
+                if took > _LONG_STEP:
+                    await asyncio.sleep(0.001)  # The links' turn.
+            link.report(dataclasses.replace(self._host.report(), applied=revision))
+            self._rests_until = time.monotonic() + min(spent / self._share, _LONGEST_REST)
+        self._work = None
 
 
 def _is_only_of_peers(update: Snapshot | Delta) -> bool:
