@@ -1,5 +1,6 @@
 """The commands that run until they are stopped."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -92,6 +93,7 @@ def simulate(
     from netmuster.lab.simulated import make_fleet, run_fleet
 
     chosen, client = load_roles(roles), api()
+    sys.setswitchinterval(0.0005)  # The links wait this long for the worker thread, after each of their system calls.
 
     async def run() -> None:
         fleet = await make_fleet(client, hosts, zones, chosen, not no_admit, state_dir, first)

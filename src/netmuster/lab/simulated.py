@@ -5,6 +5,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, TextIO
@@ -27,8 +28,7 @@ from netmuster.model.wanted import Endpoint, Member, Tracked, Tunnels
 _FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
 _NIC = "sim0"
 _JOINING_AT_ONCE = 50
-_WORKING_SHARE, _LEAST_SHARE, _LONGEST_REST = 0.1, 0.005, 10
-_LONG_STEP = 0.002
+_LONG_WORK, _REST_PER_WORK = 0.02, 5
 
 
 class SimulatedHost:
@@ -45,13 +45,12 @@ class SimulatedHost:
         self.host = Host(identity.id, settings, roles, LinuxMachine(settings))
         self._machine = f"simulated/{os.getpid()}"
         self.welcomed = asyncio.Event()
-        self.on_taken: Callable[[Snapshot | Delta], None] = lambda update: self.work()
         self.link = HostLink(
             identity,
             contact,
             self.host.wanted.kinds,
             self.report(),
-            self._take,
+            self._work_at_once,
             join_secret,
             on_welcome=self.welcomed.set,
         )
@@ -68,48 +67,46 @@ class SimulatedHost:
         report = self.host.report(self.interfaces, [*applied, *handled])
         return dataclasses.replace(report, facts=replace(report.facts, machine=self._machine))
 
-    def _take(self, update: Snapshot | Delta) -> None:
-        self.host.take([update])
-        self.on_taken(update)
-
-    def work(self) -> None:
+    def work(self, updates: Sequence[Snapshot | Delta]) -> Report:
+        self.host.take(updates)
         self.host.plan()
-        self.link.report(self.report())
+        return self.report()
+
+    def _work_at_once(self, update: Snapshot | Delta) -> None:
+        self.link.report(self.work([update]))
 
 
-class _Share:
-    """A host's share of the one core. The busiest would otherwise take it all, and hold up every link."""
+class _Inbox:
+    """As in a real agent, the link only queues updates. Here all hosts share one worker thread."""
 
-    def __init__(self, host: SimulatedHost, share: float, trace: TextIO | None) -> None:
-        self._host, self._share, self._trace = host, share, trace
-        self._work: asyncio.Task[None] | None = None
-        self._rests_until = 0.0
+    def __init__(self, host: SimulatedHost, worker: Executor, trace: TextIO | None) -> None:
+        self._host, self._worker, self._trace = host, worker, trace
+        self._waiting: list[Snapshot | Delta] = []
+        self._catching_up: asyncio.Task[None] | None = None
 
     def take(self, update: Snapshot | Delta) -> None:
+        host, link = self._host.host, self._host.link
         if self._trace:
             ids = {entry.id for entry in update.put} | {id for _, id in getattr(update, "drop", ())}
-            print(time.time(), self._host.host.settings.default.host, type(update).__name__, *ids, file=self._trace)
-        if self._work:
-            return
-        if _is_only_of_peers(update):
-            self._host.link.report(dataclasses.replace(self._host.link.latest, applied=update.revision))
+            print(time.time(), host.settings.default.host, type(update).__name__, *ids, file=self._trace)
+        if not self._catching_up and _is_only_of_peers(update):
+            host.take([update])
+            link.report(dataclasses.replace(link.latest, applied=update.revision))
         else:
-            self._work = asyncio.create_task(self._catch_up())
+            self._waiting.append(update)
+            self._catching_up = self._catching_up or asyncio.create_task(self._catch_up())
 
     async def _catch_up(self) -> None:
-        host, link = self._host.host, self._host.link
-        while link.latest.applied is not host.wanted.revision:
-            await asyncio.sleep(max(self._rests_until - time.monotonic(), 0.005))
-            revision, spent = host.wanted.revision, 0.0
-            for stage in host.stages:
-                started = time.thread_time()
-                host.plan([stage])
-                spent += (took := time.thread_time() - started)
-                if took > _LONG_STEP:
-                    await asyncio.sleep(0.001)  # The links' turn.
-            link.report(dataclasses.replace(self._host.report(), applied=revision))
-            self._rests_until = time.monotonic() + min(spent / self._share, _LONGEST_REST)
-        self._work = None
+        while self._waiting:
+            self._host.link.report(await asyncio.get_running_loop().run_in_executor(self._worker, self._work))
+        self._catching_up = None
+
+    def _work(self) -> Report:
+        started = time.thread_time()
+        report = self._host.work([self._waiting.pop(0) for _ in range(len(self._waiting))])
+        if (spent := time.thread_time() - started) > _LONG_WORK:
+            time.sleep(spent * _REST_PER_WORK)  # Or the busiest hosts would take the core from every link.
+        return report
 
 
 def _is_only_of_peers(update: Snapshot | Delta) -> bool:
@@ -160,8 +157,9 @@ async def run_fleet(
     fleet: Sequence[SimulatedHost], on_all_linked: Callable[[], None], trace: TextIO | None = None
 ) -> None:
     """Until cancelled, or until the server has refused every host."""
+    worker = ThreadPoolExecutor(1)
     for each in fleet:
-        each.on_taken = _Share(each, max(_WORKING_SHARE / len(fleet), _LEAST_SHARE), trace).take
+        each.link.on_update = _Inbox(each, worker, trace).take
     links: list[asyncio.Task[None]] = []
     try:
         for start in range(0, len(fleet), _JOINING_AT_ONCE):
@@ -176,6 +174,7 @@ async def run_fleet(
         await asyncio.wait(links)
         links[0].result()
     finally:
+        worker.shutdown(wait=False, cancel_futures=True)
         for task in links:
             task.cancel()
         await asyncio.gather(*links, return_exceptions=True)
