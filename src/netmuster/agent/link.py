@@ -85,6 +85,9 @@ class HostLink:
         # With less patience than for the handshake: a busy server's kernel still answers at once.
         place = parse_uri(uri := url.replace("http", "ws", 1) + link.PATH)
         opened = await asyncio.to_thread(socket.create_connection, (place.host, place.port), _OPEN_SECONDS)
+        # Now, because the socket may be gone again by the time that the handshake returns.
+        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+        source: str = opened.getsockname()[0]
         async with connect(
             uri,
             sock=opened,
@@ -96,10 +99,6 @@ class HostLink:
             close_timeout=0.5,
             ping_interval=None,
         ) as server:
-            server.transport.get_extra_info("socket").setsockopt(
-                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS
-            )
-            source: str = server.local_address[0]
             facts = self._facts(source)
             async with asyncio.timeout(_GREETING_SECONDS):
                 welcome = await self._greet(server, facts)

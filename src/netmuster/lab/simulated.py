@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from netmuster.agent.host import Host, Report
 from netmuster.agent.identity import Contact, Identity
-from netmuster.agent.link import HostLink
+from netmuster.agent.link import HostLink, Rejected
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.client.api import Client, Json
 from netmuster.extensions.agent.role import Role
@@ -28,7 +29,7 @@ from netmuster.model.wanted import Endpoint, Member, Tracked, Tunnels
 _FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
 _NIC = "sim0"
 _JOINING_AT_ONCE = 50
-_LONG_WORK, _REST_PER_WORK = 0.02, 5
+_LONG_WORK, _REST_PER_WORK, _LONGEST_REST = 0.02, 5, 1
 
 
 class SimulatedHost:
@@ -97,15 +98,18 @@ class _Inbox:
             self._catching_up = self._catching_up or asyncio.create_task(self._catch_up())
 
     async def _catch_up(self) -> None:
-        while self._waiting:
-            self._host.link.report(await asyncio.get_running_loop().run_in_executor(self._worker, self._work))
-        self._catching_up = None
+        try:
+            while self._waiting:
+                self._host.link.report(await asyncio.get_running_loop().run_in_executor(self._worker, self._work))
+        finally:
+            self._catching_up = None
 
     def _work(self) -> Report:
         started = time.thread_time()
         report = self._host.work([self._waiting.pop(0) for _ in range(len(self._waiting))])
         if (spent := time.thread_time() - started) > _LONG_WORK:
-            time.sleep(spent * _REST_PER_WORK)  # Or the busiest hosts would take the core from every link.
+            # Or the busiest hosts would take the core from every link.
+            time.sleep(min(spent * _REST_PER_WORK, _LONGEST_REST))
         return report
 
 
@@ -171,7 +175,9 @@ async def run_fleet(
             for future in done:
                 future.result()
         on_all_linked()
-        await asyncio.wait(links)
+        for ended in asyncio.as_completed(links):
+            with suppress(Rejected):
+                await ended
         links[0].result()
     finally:
         worker.shutdown(wait=False, cancel_futures=True)
