@@ -22,8 +22,12 @@ class Figure:
             if self.target is None
             else f"{self.target:g} {self.unit}: {'met' if median <= self.target else 'MISSED'}"
         )
-        spread = f"{low:.3g} to {high:.3g}, n={len(self.samples)}" if self.samples[1:] else ""
-        return f"{self.what:58} {f'{median:.3g} {self.unit}':>10}   {spread:26} {verdict}"
+        spread = f"{number(low)} to {number(high)}, n={len(self.samples)}" if self.samples[1:] else ""
+        return f"{self.what:58} {f'{number(median)} {self.unit}':>10}   {spread:26} {verdict}"
+
+
+def number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def milliseconds(action):

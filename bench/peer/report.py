@@ -3,6 +3,8 @@
 import math
 from statistics import median
 
+from bench.figures import number
+
 # What is measured, its unit, and how many times less than the peer netmuster should need.
 MEASURES = {
     "list_1000": ("List 1,000 agents", "ms", 20),
@@ -61,7 +63,7 @@ def chart(rows):
         marks += [
             f'<text x="{_LEFT - 10}" y="{y + 14}" text-anchor="end">{row["measure"]}</text>',
             f'<rect x="{_LEFT}" y="{y}" width="{width}" height="19" rx="2" fill="#1f6feb"/>',
-            f'<text x="{_LEFT + width + 6}" y="{y + 14}" font-weight="bold">{_number(row["ratio"])}&#215;</text>',
+            f'<text x="{_LEFT + width + 6}" y="{y + 14}" font-weight="bold">{number(row["ratio"])}&#215;</text>',
             f'<text x="{_LEFT + 3 * _DECADE + 16}" y="{y + 14}" fill="#57606a">{figures}</text>',
         ]
     size = f'width="890" height="{bottom + 12}"'
@@ -70,12 +72,8 @@ def chart(rows):
 
 
 def _typical(row, side):
-    return f"{_number(median(row[side]))} {row['unit']}"
+    return f"{number(median(row[side]))} {row['unit']}"
 
 
 def _spread(samples):
-    return f"{_number(min(samples))} to {_number(max(samples))}, n={len(samples)}" if samples[1:] else "n=1"
-
-
-def _number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{number(min(samples))} to {number(max(samples))}, n={len(samples)}" if samples[1:] else "n=1"

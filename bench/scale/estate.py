@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import psutil
 
 from bench.wire import Wire
-from netmuster.client.waiting import wait_for
+from netmuster.client.waiting import TimedOut, wait_for
 from netmuster.lab import processes
 
 WORKERS = 20  # The hosts that have every role.
@@ -82,10 +82,17 @@ class Estate:
         return {"network_id": network_id, HOST: self.rng.choice(self.hosts)}
 
     def await_calm(self):
-        wait_for(lambda: self.wire.call("GET", "/status")["status"]["ok"], "all to be well", 300, 3)
+        try:
+            wait_for(lambda: not self._faults(), "all to be well", 300, 3)
+        except TimedOut as error:
+            error.add_note("\n".join(self._faults()[:20]))
+            raise
 
     def count(self, kind):
         return len(self.wire.list("events", f"kind={kind}&fields=id"))
+
+    def _faults(self):
+        return self.wire.call("GET", "/status")["status"]["faults"]
 
     def _create(self, noun, members):
         bulks = ({f"{noun}s": members[start : start + _BULK]} for start in range(0, len(members), _BULK))
