@@ -1,5 +1,7 @@
 """Who may link, and what a linked host may say."""
 
+import threading
+
 import pytest
 
 from netmuster.agent.identity import Identity
@@ -7,6 +9,7 @@ from netmuster.agent.link import Rejected
 from netmuster.client.waiting import wait_for
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Applied, Status
+from netmuster.server.cluster import enrolment
 from netmuster.server.store import tables
 from tests.support.raw_link import raw_link
 
@@ -97,6 +100,19 @@ def test_a_bad_hello(shared_cloud, changes, cause):
     with raw_link(shared_cloud, host, **changes) as raw:
         assert cause in raw.receive().reason
     assert shared_cloud.admin.get("/hosts?name=bad") == []
+
+
+def test_a_host_that_tires_of_waiting_its_turn_is_not_enrolled_only_to_die(cloud, monkeypatch):
+    host, has_gone = cloud.new_host("a", token=cloud.admin.create("join_tokens")["token"]), threading.Event()
+    monkeypatch.setattr(enrolment, "holds_work", lambda tx, host_id: not has_gone.wait(30))
+    with raw_link(cloud, host):
+        pass
+    has_gone.set()
+
+    host.start()
+
+    assert [row["connection"] for row in cloud.rows(tables.nsdb_hosts)] == [1]
+    assert cloud.events("death") == []
 
 
 def test_a_host_reports_only_on_its_own_ports_at_their_present_epoch(cloud):

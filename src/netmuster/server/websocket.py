@@ -13,7 +13,7 @@ from websockets.http11 import Request
 
 from netmuster.model.errors import NetmusterError
 
-_TAKER = "netmuster.taker"
+_TAKER, _TRANSPORT = "netmuster.taker", "netmuster.transport"
 # A client's small frame is these two bytes, the second with its length added, then a mask of four and the content.
 _WHOLE_BINARY, _MASKED, _SMALL, _HEAD = 0x82, 0x80, 125, 6
 
@@ -28,6 +28,11 @@ def taking_messages(scope: Scope, take: Callable[[bytes], None]) -> Iterator[Non
         del scope["state"][_TAKER]
 
 
+def has_left(scope: Scope) -> bool:
+    """ASGI would only tell by giving up the next message."""
+    return bool(scope["state"][_TRANSPORT].is_closing())
+
+
 class _LongWay(WebSocketsSansIOProtocol):
     unparsed = 0  # The bytes that it has of a frame that is not yet whole.
     state: Mapping[str, Any] = {}
@@ -36,6 +41,7 @@ class _LongWay(WebSocketsSansIOProtocol):
         super().handle_connect(event)
         if self.response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
             self.state = self.scope["state"]
+            self.scope["state"][_TRANSPORT] = self.transport
 
     def handle_events(self) -> None:
         for length in (len(each.data) for each in self.conn.events if isinstance(each, Frame)):

@@ -24,7 +24,7 @@ from netmuster.server.cluster.inbox import Inbox
 from netmuster.server.cluster.presence import Presence
 from netmuster.server.cluster.session import Session
 from netmuster.server.store.database import Database
-from netmuster.server.websocket import taking_messages
+from netmuster.server.websocket import has_left, taking_messages
 
 log = logging.getLogger(__name__)
 _SERVER_RESTART, _TRY_LATER = 1012, 1013
@@ -97,6 +97,8 @@ class Links:
         try:
             with self._feed.greeting(hello.host_id):
                 async with nullcontext() if is_urgent else self._queue:
+                    if has_left(socket.scope):  # It tired of waiting. Enrolled now, it would at once count as dead.
+                        raise WebSocketDisconnect
                     connection = await self._database.write(
                         partial(enrolment.connect, hello=hello, server_id=self._run_id)
                     )
