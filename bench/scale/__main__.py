@@ -34,6 +34,7 @@ def measure(folder, hosts, seconds, rate):
         yield from _percentiles("A read", reads)
         yield Figure("Server memory (PSS)", [memory := mebibytes([estate.server])], "MiB")
         yield Figure("... more than when it was empty, for each host", [(memory - empty) * 1024 / hosts], "KiB")
+        yield Figure("Deaths", [deaths := estate.count("death")], "", 0)
 
         working = {host["name"] for host in estate.wire.list("hosts") if any(it["load"] for it in host["agents"])}
         site.fault("server", "kill")
@@ -42,7 +43,7 @@ def measure(folder, hosts, seconds, rate):
         estate.pin_server()
         wait_for(lambda: not estate.wire.call("GET", "/status")["status"]["brake"], "the hosts", 300, 5)
         estate.await_calm()
-        yield Figure("Deaths, the restart included", [estate.count("death")], "", 0)
+        yield Figure("Deaths in a restart of the server", [estate.count("death") - deaths], "", 0)
         yield Figure("Moves, the restart included", [estate.count("move") - moves], "", 0)
 
         simulators.close()

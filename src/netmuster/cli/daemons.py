@@ -1,5 +1,6 @@
 """The commands that run until they are stopped."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -95,9 +96,12 @@ def simulate(
     chosen, client = load_roles(roles), api()
     sys.setswitchinterval(0.0005)  # The links wait this long for the worker thread, after each of their system calls.
 
+    def on_all_linked() -> None:
+        gc.freeze()  # A full collection of thousands of hosts would silence them all for seconds.
+        print(f"{hosts} simulated hosts are linked. Stop them with Ctrl-C.", flush=True)
+
     async def run() -> None:
         fleet = await make_fleet(client, hosts, zones, chosen, not no_admit, state_dir, first)
-        news = f"{hosts} simulated hosts are linked. Stop them with Ctrl-C."
-        await run_fleet(fleet, lambda: print(news, flush=True), trace)
+        await run_fleet(fleet, on_all_linked, trace)
 
     run_until_stopped(run())
