@@ -1,4 +1,5 @@
 import argparse
+import gc
 import statistics
 import tempfile
 import time
@@ -93,6 +94,7 @@ parser.add_argument("--hosts", type=int, nargs="+", default=[500, 5000], help="5
 parser.add_argument("--seconds", type=int, default=600, help="of load")
 parser.add_argument("--writes", type=int, default=50, help="a second, each with two reads")
 options = parser.parse_args()
+gc.disable()  # Its pauses here would count as the server's.
 print(hardware())
 for count in options.hosts:
     print(f"\n{count:,} hosts, {options.seconds} s of {options.writes} writes a second", flush=True)

@@ -95,13 +95,11 @@ def simulate(
 
     chosen, client = load_roles(roles), api()
     sys.setswitchinterval(0.0005)  # The links wait this long for the worker thread, after each of their system calls.
-
-    def on_all_linked() -> None:
-        gc.freeze()  # A full collection of thousands of hosts would silence them all for seconds.
-        print(f"{hosts} simulated hosts are linked. Stop them with Ctrl-C.", flush=True)
+    gc.disable()  # A collection silences every host, for seconds if they are many. Only a lost link leaves it any work.
 
     async def run() -> None:
         fleet = await make_fleet(client, hosts, zones, chosen, not no_admit, state_dir, first)
-        await run_fleet(fleet, on_all_linked, trace)
+        news = f"{hosts} simulated hosts are linked. Stop them with Ctrl-C."
+        await run_fleet(fleet, lambda: print(news, flush=True), trace)
 
     run_until_stopped(run())
