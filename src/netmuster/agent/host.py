@@ -13,6 +13,7 @@ from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.reconciler import Stage
 from netmuster.agent.roles import check_extensions, extension_names
 from netmuster.extensions.agent.role import Role
+from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import AgentReport, Delta, Facts, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
@@ -27,6 +28,7 @@ class Report:
     applied: Revision | None
     statuses: Mapping[Key, Status]
     backlog: int = 0
+    holds_work: bool = False  # As owner or standby.
 
 
 class Host:
@@ -40,6 +42,7 @@ class Host:
         self.urgent = [Stage(Switch(machine)), Stage(member_filter)]
         self.routine = [Stage(self._protocols), self._networks, *map(Stage, built), Stage(Handovers(built))]
         self.stages = [*self.urgent, *self.routine]
+        self._scheduled = [it for it in self.stages if isinstance(it.builder, Role) and it.builder.kind != L2_AGENT]
         self.subscribed = [type for it in self.stages if it.extensions for type in it.extensions.registry.types]
         consumed = (type for stage in self.stages for type in stage.builder.consumes)
         self.wanted = WantedState(id, [Watch, *self.subscribed, *consumed])
@@ -81,7 +84,8 @@ class Host:
             tunnels=self._tunnels,
             has_faults=bool(faults),
         )
-        return Report(facts, self.wanted.revision, {(status.kind, status.id): status for status in statuses})
+        by_key = {(status.kind, status.id): status for status in statuses}
+        return Report(facts, self.wanted.revision, by_key, holds_work=any(stage.specs for stage in self._scheduled))
 
 
 def _role(role: type[Role[Any]], machine: LinuxMachine, settings: Settings) -> Role[Any]:

@@ -79,7 +79,6 @@ class Contact(msgspec.Struct, frozen=True):
 
 
 @cache
-@cache
 def tls_context(ca: str | None) -> ssl.SSLContext:
     return ssl.create_default_context(cadata=ca)
 

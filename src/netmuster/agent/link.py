@@ -58,6 +58,9 @@ class HostLink:
     _news: asyncio.Event = field(default_factory=asyncio.Event)
     _welcomed: asyncio.Event = field(default_factory=asyncio.Event)  # Again whenever the servers change.
     _failures: int = 0
+    _rebuffs: int = 0  # The failures at a server that was starting or swamped.
+    _round_seconds: float = 0
+    _turn: float = field(default_factory=random.random)  # Its place in each round.
 
     def report(self, report: Report) -> None:
         self.latest, self._reported_at = report, time.monotonic()
@@ -74,19 +77,22 @@ class HostLink:
             try:
                 await self._hold(url)
             except (OSError, WebSocketException, msgspec.DecodeError, _OutOfStep) as error:
+                self._rebuffs += isinstance(error, ConnectionRefusedError | TimeoutError)
                 if self._failures < len(self.contact.urls):
                     log.warning("No link to %s: %s. Still trying.", url, str(error) or "it timed out")
             url = random.choice([each for each in self.contact.urls if each != url] or [url])
-            # At random, so that a fleet does not come back to a restarted server all at once.
-            await asyncio.sleep(random.uniform(0, min(_FIRST_RETRY * 2 ** min(self._failures, 10), _LONGEST_RETRY)))
+            await asyncio.sleep(self._pause())
             self._failures += 1
 
+    def _pause(self) -> float:
+        """If a large fleet came back at once, every handshake would time out. So hosts without work take turns."""
+        if self._round_seconds and self._rebuffs >= len(self.contact.urls) and not self.latest.holds_work:
+            self._rebuffs = 0
+            return (self._turn * self._round_seconds - time.monotonic()) % self._round_seconds
+        return random.uniform(0, min(_FIRST_RETRY * 2 ** min(self._failures, 10), _LONGEST_RETRY))
+
     async def _hold(self, url: str) -> None:
-        # With less patience than for the handshake: a busy server's kernel still answers at once.
-        place = parse_uri(uri := url.replace("http", "ws", 1) + link.PATH)
-        opened = await asyncio.to_thread(socket.create_connection, (place.host, place.port), _OPEN_SECONDS)
-        # Now, because the socket may be gone again by the time that the handshake returns.
-        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+        opened = await asyncio.to_thread(_dial, uri := url.replace("http", "ws", 1) + link.PATH)
         source: str = opened.getsockname()[0]
         async with connect(
             uri,
@@ -103,7 +109,7 @@ class HostLink:
             async with asyncio.timeout(_GREETING_SECONDS):
                 welcome = await self._greet(server, facts)
             log.info("%s is linked to %s.", facts.name, url)
-            self._failures = 0
+            self._failures = self._rebuffs = 0
             self._learn(url, welcome)
             senders = [
                 asyncio.create_task(self._watch(server)),
@@ -141,6 +147,7 @@ class HostLink:
         """A host that knows this server by another address, as through NAT, cannot use the others' either."""
         others = welcome.servers if url in welcome.servers else self.contact.others if not welcome.servers else ()
         self.contact = msgspec.structs.replace(self.contact, others=others, ca=welcome.trust or self.contact.ca)
+        self._round_seconds = welcome.round_seconds
         self._welcomed.set()
         self.on_welcome()
 
@@ -207,6 +214,17 @@ class HostLink:
         own = [source, *(address for interface in facts.interfaces for address in interface.ip_addresses)]
         usable = (address for address in own if ":" not in address and not address.startswith("127."))
         return msgspec.structs.replace(facts, tunnel_address=facts.tunnel_address or next(usable, "127.0.0.1"))
+
+
+def _dial(uri: str) -> socket.socket:
+    """With less patience than for the handshake: a busy server's kernel still answers at once."""
+    place = parse_uri(uri)
+    try:
+        opened = socket.create_connection((place.host, place.port), _OPEN_SECONDS)
+    except TimeoutError:
+        raise ConnectionError("it does not answer") from None  # Which says nothing of how busy it is.
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+    return opened
 
 
 async def _receive(server: ClientConnection) -> link.ToHost:

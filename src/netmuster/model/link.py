@@ -105,10 +105,13 @@ class Hello(Message, frozen=True):
 
 
 class Welcome(Message, frozen=True):
+    """Sent again whenever any of it changes."""
+
     report_interval: float
     longest_interval: float  # A host that beat less often would be taken for dead.
-    servers: tuple[str, ...] = ()  # Where there are several. It is sent again when they change.
+    servers: tuple[str, ...] = ()  # Where there are several.
     trust: str = ""  # The certificates of the CAs that may sign for a server.
+    round_seconds: float = 0  # How long all its hosts would need to link again.
 
 
 class Refused(Message, frozen=True):

@@ -27,14 +27,20 @@ class Listener:
 
     @classmethod
     def bind(cls, address: str) -> Self:
+        """It does not listen yet. So a server that is still loading refuses hosts, rather than let them pile up."""
         match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", address)
         if not match or int(match[2]) > 65535:
             raise NetmusterError(f"--bind takes HOST:PORT, such as 0.0.0.0:9696, not {address!r}.")
         host, family = match[1], socket.AF_INET6 if ":" in match[1] else socket.AF_INET
         try:
-            return cls(socket.create_server((host, int(match[2])), family=family, backlog=4096), host)
+            bound = socket.socket(family)
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+            if family == socket.AF_INET6:
+                bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, True)
+            bound.bind((host, int(match[2])))
         except (OSError, TypeError) as error:
             raise NetmusterError(f"Cannot listen on {address}: {error}.") from None
+        return cls(bound, host)
 
     @classmethod
     def inherit(cls, descriptor: int) -> Self:
@@ -43,6 +49,12 @@ class Listener:
         except (OSError, ValueError):
             raise NetmusterError(f"--listen-fd {descriptor} is not a socket that this process was given.") from None
         return cls(inherited, inherited.getsockname()[0])
+
+    def listen(self) -> None:
+        try:
+            self.socket.listen()
+        except OSError as error:  # Another was bound there too, and has listened first.
+            raise NetmusterError(f"Cannot listen on {self.urls()[0]}: {error}.") from None
 
     @property
     def encrypted(self) -> bool:

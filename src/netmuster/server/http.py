@@ -64,6 +64,8 @@ class _Impatient(HttpToolsProtocol):
 
 @asynccontextmanager
 async def listening(application: ASGIApp, listeners: Sequence[Listener], tls: ssl.SSLContext) -> AsyncIterator[None]:
+    for each in listeners:
+        each.listen()
     servers = [_Uvicorn(_config(application, tls if each.encrypted else None)) for each in listeners]
     tasks = [asyncio.create_task(server.serve([each.socket])) for server, each in zip(servers, listeners, strict=True)]
     try:

@@ -18,6 +18,8 @@ from netmuster.server.store import journal
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, nsdb_host_tunnels, tunnel_zone_hosts, tunnel_zones, watches
 
+_CROWD_STEP = 500
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -47,12 +49,16 @@ class Feed:
         self.behind: set[Session] = set()
         self._greeting: dict[object, str] = {}
         self.servers: tuple[str, ...] = ()
+        self.crowd = 0  # The most hosts that it has held at once, rounded down.
 
     def announce(self, servers: tuple[str, ...]) -> None:
         if servers != self.servers:
             self.servers = servers
-            for session in self._sessions.values():
-                session.wake.set()
+            self._wake_all()
+
+    def _wake_all(self) -> None:
+        for session in self._sessions.values():
+            session.wake.set()
 
     @contextmanager
     def greeting(self, host_id: str) -> Iterator[None]:
@@ -73,6 +79,9 @@ class Feed:
         self._graph.attach(session.host_id)
         self.behind.add(session)
         session.wake.set()
+        if len(self._sessions) >= self.crowd + _CROWD_STEP:
+            self.crowd = len(self._sessions)
+            self._wake_all()
 
     def detach(self, session: Session, refusal: Refused | None = None) -> None:
         if self._sessions.get(session.host_id) is session:

@@ -7,7 +7,6 @@ import time
 from contextlib import nullcontext, suppress
 from functools import partial
 
-import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from starlette.types import Receive, Scope, Send
@@ -21,7 +20,7 @@ from netmuster.server.api.bodies import check_storable
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.inbox import Inbox
-from netmuster.server.cluster.presence import Presence
+from netmuster.server.cluster.presence import LINKING_SECONDS, Presence
 from netmuster.server.cluster.session import Session
 from netmuster.server.store.database import Database
 from netmuster.server.websocket import has_left, taking_messages
@@ -49,7 +48,7 @@ class Links:
         self._inbox = inbox
         self._run_id = run_id
         self._rival_seconds = 3.5 * settings.report_interval
-        self._welcome = link.Welcome(settings.report_interval, settings.agent_down_time / 2, trust=trust)
+        self._welcome = partial(link.Welcome, settings.report_interval, settings.agent_down_time / 2, trust=trust)
         self._failed_joins = limits.Allowance(20, 0.2)
         # When a fleet comes back at once, requests and the hosts that hold work need not wait behind the rest.
         self._queue = asyncio.Semaphore(4)
@@ -141,13 +140,14 @@ class Links:
             self._feed.detach(session)
 
     async def _talk(self, socket: WebSocket, session: Session) -> None:
-        servers = None
+        feed, told = self._feed, None
         while await session.wake.wait() and not session.is_over:
             session.wake.clear()
-            if servers is not self._feed.servers:
-                servers = self._feed.servers
-                await socket.send_bytes(link.encode(msgspec.structs.replace(self._welcome, servers=servers)))
-            if update := session.next_update(self._feed.revision):
+            if told != (feed.servers, feed.crowd):
+                told = feed.servers, feed.crowd
+                welcome = self._welcome(servers=feed.servers, round_seconds=feed.crowd * LINKING_SECONDS)
+                await socket.send_bytes(link.encode(welcome))
+            if update := session.next_update(feed.revision):
                 await socket.send_bytes(link.encode(update))
         if session.refusal:
             await socket.send_bytes(link.encode(session.refusal))

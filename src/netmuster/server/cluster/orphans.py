@@ -14,6 +14,7 @@ from netmuster.server.store.tables import nsdb_hosts
 
 _ALIVE = select(nsdb_hosts.c.id, nsdb_hosts.c.connection).where(nsdb_hosts.c.alive)
 _LOOK_SECONDS = 5
+_REST_PER_ORPHAN = 0.0005  # Or looking at thousands would take the time that they need to come back.
 
 
 class Orphans:
@@ -29,12 +30,13 @@ class Orphans:
 
     async def cycle(self, database: Database, servers: Collection[str]) -> None:
         now = time.monotonic()
-        if not self._known and servers == self._servers and now < self._looked_at + _LOOK_SECONDS:
+        rest = min(len(self._known) * _REST_PER_ORPHAN, 1) if self._known else _LOOK_SECONDS
+        if servers == self._servers and now < self._looked_at + rest:
             return
         stranded = _ALIVE.where(nsdb_hosts.c.server_id.not_in(servers))
         found: dict[str, int] = await database.read(lambda tx: dict(tx.execute(stranded).all()))
         if self._known:
-            self._presence.excuse(max(now - self._looked_at - 1, 0))
+            self._presence.excuse(max(now - self._looked_at - rest - 1, 0))
         for host_id, connection in (returned := self._known.items() - found.items()):
             self._presence.forget(host_id, connection)
         if returned:  # The rest may only be waiting their turn.

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice
 
-# A restarted server needs about this long for each host's handshake.
-_RECONNECT_SECONDS_PER_HOST = 0.012
+LINKING_SECONDS = 0.008  # About what a server needs for one host's handshake, enrolment and snapshot.
 
 
 class Presence:
@@ -16,7 +15,7 @@ class Presence:
 
     def expect(self, connections: Mapping[str, int], now: float) -> None:
         """After a start: the hosts that were alive stay so for as long as they could need to come back."""
-        deadline = now + self._down_after + _RECONNECT_SECONDS_PER_HOST * len(connections)
+        deadline = now + self._down_after + 1.5 * LINKING_SECONDS * len(connections)
         self._connections.update(connections)
         self._deadlines.update(dict.fromkeys(connections, deadline))
 

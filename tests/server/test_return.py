@@ -1,0 +1,66 @@
+"""How a large fleet comes back to a restarted server. Here two hosts make one, with rounds of over an hour."""
+
+import socket
+import time
+
+import pytest
+
+from netmuster.agent.link import HostLink
+from netmuster.client.waiting import wait_for
+from netmuster.model.errors import NetmusterError
+from netmuster.server.addresses import Listener
+from netmuster.server.cluster import feed, links
+
+ROUND_SECONDS = 4000
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """By host, each that it chose. A long one is cut short, so that the host does come back."""
+    chosen, choose = {}, HostLink._pause
+
+    def note(link):
+        link._turn = (time.monotonic() / ROUND_SECONDS + 0.5) % 1
+        chosen.setdefault(link.latest.facts.name, []).append(pause := choose(link))
+        return min(pause, 0.05)
+
+    monkeypatch.setattr(HostLink, "_pause", note)
+    monkeypatch.setattr(feed, "_CROWD_STEP", 2)
+    monkeypatch.setattr(links, "LINKING_SECONDS", ROUND_SECONDS / 2)
+    return chosen
+
+
+def test_a_host_without_work_waits_its_turn_once_it_is_refused_and_one_with_work_never(cloud, pauses):
+    cloud.join("idle", roles="l2")  # First, so that it learns of the round only when the fleet has grown.
+    cloud.join("busy")
+    network, _ = cloud.admin.network_with_subnet()
+    cloud.admin.create("ports", {"network_id": network["id"], "binding:host_id": "idle"})
+    cloud.settle()
+
+    cloud.stop()
+    wait_for(lambda: len(pauses) == 2 and min(map(len, pauses.values())) > 2, "both to be refused twice")
+    cloud.start().settle()
+
+    assert pauses["idle"][0] < 1  # Its link may only have broken.
+    assert pauses["idle"][1:3] == pytest.approx([ROUND_SECONDS / 2] * 2, abs=10)
+    assert max(pauses["busy"]) <= 3
+    assert cloud.events("death") == []
+
+
+def test_a_small_fleet_takes_no_turns(cloud, pauses):
+    cloud.join("idle", roles="l2")
+
+    cloud.stop()
+    wait_for(lambda: len(pauses.get("idle", ())) > 2, "it to be refused twice")
+
+    assert max(pauses["idle"]) <= 3
+
+
+def test_a_server_refuses_until_it_is_ready_and_says_so_if_another_took_its_address_meanwhile():
+    slow = Listener.bind("127.0.0.1:0")
+    host, port = slow.socket.getsockname()
+    with slow.socket:
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection((host, port))
+        with socket.create_server((host, port)), pytest.raises(NetmusterError, match=f"listen on .*:{port}: .*in use"):
+            slow.listen()
