@@ -7,7 +7,7 @@ import random
 import socket
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -52,6 +52,7 @@ class HostLink:
     on_welcome: Callable[[], None] = lambda: None
     clock: Callable[[], float] = time.time
     is_watched: bool = False  # Reports come at least every second, so their absence means that the worker is stuck.
+    before_trying: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
     _reported_at: float = field(default_factory=time.monotonic)
     _hearing: link.Hearing = field(default_factory=link.Hearing)
     _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -74,6 +75,7 @@ class HostLink:
         """Until cancelled or `Rejected`. However long the server is away, the host keeps trying as often."""
         url = random.choice(self.contact.urls)
         while True:
+            await self.before_trying()
             try:
                 await self._hold(url)
             except (OSError, WebSocketException, msgspec.DecodeError, _OutOfStep) as error:

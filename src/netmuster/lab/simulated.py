@@ -161,9 +161,15 @@ async def run_fleet(
     fleet: Sequence[SimulatedHost], on_all_linked: Callable[[], None], trace: TextIO | None = None
 ) -> None:
     """Until cancelled, or until the server has refused every host."""
-    worker = ThreadPoolExecutor(1)
+    worker, door = ThreadPoolExecutor(1), asyncio.Lock()
+
+    async def take_turn() -> None:
+        """One new link for each pass of the event loop, or handshakes would hold up the other hosts' beats."""
+        async with door:
+            await asyncio.sleep(0)
+
     for each in fleet:
-        each.link.on_update = _Inbox(each, worker, trace).take
+        each.link.on_update, each.link.before_trying = _Inbox(each, worker, trace).take, take_turn
     links: list[asyncio.Task[None]] = []
     try:
         for start in range(0, len(fleet), _JOINING_AT_ONCE):

@@ -111,7 +111,7 @@ class Welcome(Message, frozen=True):
     longest_interval: float  # A host that beat less often would be taken for dead.
     servers: tuple[str, ...] = ()  # Where there are several.
     trust: str = ""  # The certificates of the CAs that may sign for a server.
-    round_seconds: float = 0  # How long all its hosts would need to link again.
+    round_seconds: float = 0  # How long the whole fleet would need to link again.
 
 
 class Refused(Message, frozen=True):

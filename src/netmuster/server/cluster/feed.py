@@ -49,7 +49,7 @@ class Feed:
         self.behind: set[Session] = set()
         self._greeting: dict[object, str] = {}
         self.servers: tuple[str, ...] = ()
-        self.crowd = 0  # The most hosts that it has held at once, rounded down.
+        self.crowd = 0  # The number of members, rounded down, since all are told when it changes.
 
     def announce(self, servers: tuple[str, ...]) -> None:
         if servers != self.servers:
@@ -79,9 +79,6 @@ class Feed:
         self._graph.attach(session.host_id)
         self.behind.add(session)
         session.wake.set()
-        if len(self._sessions) >= self.crowd + _CROWD_STEP:
-            self.crowd = len(self._sessions)
-            self._wake_all()
 
     def detach(self, session: Session, refusal: Refused | None = None) -> None:
         if self._sessions.get(session.host_id) is session:
@@ -115,7 +112,7 @@ class Feed:
                 session.is_contested |= task["data_type"] == CONTEST_TASK
                 if task["data_type"] == RETIREMENT_TASK:
                     self.detach(session, Refused("This host has been retired.", retired=True))
-        self.revision = head
+        self._reach(head)
 
     async def _reload(self, database: Database, sources: Mapping[str, Source]) -> None:
         """At start-up, and after a gap in the journal. Hosts get a new snapshot when they reconnect."""
@@ -130,7 +127,14 @@ class Feed:
         revision = await database.read(load)
         for session in list(self._sessions.values()):
             self.detach(session)
-        self._graph, self.revision = graph, revision
+        self._graph = graph
+        self._reach(revision)
+
+    def _reach(self, revision: Revision) -> None:
+        self.revision, members = revision, self._graph.row_counts["tunnel_zone_host"]
+        if self.crowd != (crowd := members - members % _CROWD_STEP):
+            self.crowd = crowd
+            self._wake_all()
 
     def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
         if session := self._sessions.get(host_id):

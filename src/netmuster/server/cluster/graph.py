@@ -50,6 +50,7 @@ class Graph:
         self._sink = sink
         self._topics: dict[str, _Topic] = {}
         self._rows: dict[Key, _Published] = {}
+        self.row_counts: Counter[str] = Counter()  # By type, those that publish anything.
 
     def attach(self, host_id: str) -> None:
         """Start following for a host. The sink gets all that it needs."""
@@ -64,6 +65,7 @@ class Graph:
         items = {(it.topic, (it.value.kind, it.value.id)): encode(it.value) for it in facts if isinstance(it, Item)}
         items |= {(it.topic, it.key): it.value for it in facts if isinstance(it, Encoded)}
         links = tuple(each for each in facts if isinstance(each, Link))
+        self.row_counts[row[0]] += bool(facts) - (row in self._rows)
         old = self._rows.pop(row, _Published())
         if facts:
             self._rows[row] = _Published(tuple(items), links)
