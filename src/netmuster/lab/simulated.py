@@ -161,10 +161,10 @@ async def run_fleet(
     fleet: Sequence[SimulatedHost], on_all_linked: Callable[[], None], trace: TextIO | None = None
 ) -> None:
     """Until cancelled, or until the server has refused every host."""
-    worker, door = ThreadPoolExecutor(1), asyncio.Lock()
+    worker, door = ThreadPoolExecutor(1), asyncio.Semaphore(4)
 
     async def take_turn() -> None:
-        """One new link for each pass of the event loop, or handshakes would hold up the other hosts' beats."""
+        """A few new links for each pass of the event loop, or handshakes would hold up the other hosts' beats."""
         async with door:
             await asyncio.sleep(0)
 
