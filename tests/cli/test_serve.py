@@ -76,7 +76,10 @@ def test_bad_settings(tmp_path, text, cause):
 
 
 def test_bad_addresses(tmp_path):
-    assert "HOST:PORT" in complaint(tmp_path, bind="9696")
+    for bind in "9696", "::1", "http://127.0.0.1:9696":
+        assert "HOST:PORT" in complaint(tmp_path, bind=bind)
+    twice = f"127.0.0.1:{free_port()}"
+    assert f"{twice} twice" in complaint(tmp_path, "--bind", twice, bind=twice)
     assert "--advertise" in complaint(tmp_path, "--advertise", "junk")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in complaint(tmp_path, bind=f"127.0.0.1:{taken.getsockname()[1]}")

@@ -5,11 +5,14 @@ import time
 
 import pytest
 
+from netmuster.agent import link
+from netmuster.agent.identity import Contact
 from netmuster.agent.link import HostLink
 from netmuster.client.waiting import wait_for
+from netmuster.lab.processes import free_port
 from netmuster.model.errors import NetmusterError
 from netmuster.server.addresses import Listener
-from netmuster.server.cluster import feed, links
+from netmuster.server.cluster import feed, presence
 
 ROUND_SECONDS = 4000
 
@@ -19,14 +22,14 @@ def pauses(monkeypatch):
     """By host, each that it chose. A long one is cut short, so that the host does come back."""
     chosen, choose = {}, HostLink._pause
 
-    def note(link):
-        link._turn = (time.monotonic() / ROUND_SECONDS + 0.5) % 1
-        chosen.setdefault(link.latest.facts.name, []).append(pause := choose(link))
+    def note(it):
+        it._turn = (time.monotonic() / ROUND_SECONDS + 0.5) % 1
+        chosen.setdefault(it.latest.facts.name, []).append(pause := choose(it))
         return min(pause, 0.05)
 
     monkeypatch.setattr(HostLink, "_pause", note)
     monkeypatch.setattr(feed, "_CROWD_STEP", 2)
-    monkeypatch.setattr(links, "LINKING_SECONDS", ROUND_SECONDS / 2)
+    monkeypatch.setattr(feed, "LINKING_SECONDS", ROUND_SECONDS / 2)
     return chosen
 
 
@@ -44,7 +47,44 @@ def test_a_host_without_work_waits_its_turn_once_it_is_refused_and_one_with_work
     assert pauses["idle"][0] < 1  # Its link may only have broken.
     assert pauses["idle"][1:3] == pytest.approx([ROUND_SECONDS / 2] * 2, abs=10)
     assert max(pauses["busy"]) <= 3
+
+
+def test_a_host_outlives_a_missed_turn_however_few_are_awaited():
+    awaited = presence.Presence(down_after=5)
+
+    awaited.expect({"idle": 1}, now=0, round_seconds=40)
+
+    assert (awaited.lost(84), awaited.lost(86)) == ({}, {"idle": 1})
+
+
+def test_a_restarted_server_awaits_its_hosts_for_the_round_that_it_told_them(cloud, pauses, monkeypatch):
+    hosts = [cloud.join(name, roles="l2") for name in ("idle", "other")]
+    cloud.stop()
+    for host in hosts:
+        host.stop()
+    looks, lost = [], presence.Presence.lost
+    monkeypatch.setattr(presence.Presence, "lost", lambda it, now: looks.append(now) or lost(it, now + ROUND_SECONDS))
+
+    cloud.start()
+    wait_for(lambda: len(looks) > 10, "the server to look for its hosts a round from now")
+
     assert cloud.events("death") == []
+    assert "yet to reconnect" in cloud.status()["brake"]
+
+
+def test_a_host_tries_every_server_before_it_waits(cloud, pauses, monkeypatch):
+    cloud.join("other", roles="l2")
+    host = cloud.join("idle", roles="l2")
+    dialled, dial = [], link._dial
+    monkeypatch.setattr(link, "_dial", lambda uri: dialled.append(uri) or dial(uri))
+    host.simulated.link.contact = Contact(tuple(f"http://127.0.0.1:{free_port()}" for _ in range(6)), None)
+
+    cloud.stop()
+    wait_for(lambda: max(pauses.get("idle", [0])) > 3, "it to wait its turn")
+
+    assert [pause > 3 for pause in pauses["idle"][1:7]] == [False] * 5 + [True]
+    own = [uri for uri in dialled if cloud.url.removeprefix("http") not in uri]  # The other host dials too.
+    assert len(set(own[:6])) == 6
 
 
 def test_a_small_fleet_takes_no_turns(cloud, pauses):

@@ -28,6 +28,9 @@ class Identity(msgspec.Struct, frozen=True):
     id: link.HostId
     private_key: bytes
 
+    def __repr__(self) -> str:
+        return f"Identity({self.id!r})"  # Never the key, which a traceback would show.
+
     @classmethod
     def new(cls) -> Self:
         return cls(str(uuid.uuid4()), secrets.token_bytes(32))

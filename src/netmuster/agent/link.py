@@ -59,7 +59,7 @@ class HostLink:
     _news: asyncio.Event = field(default_factory=asyncio.Event)
     _welcomed: asyncio.Event = field(default_factory=asyncio.Event)  # Again whenever the servers change.
     _failures: int = 0
-    _rebuffs: int = 0  # The failures at a server that was starting or swamped.
+    _failed_at: dict[str, bool] = field(default_factory=dict)  # By URL: whether it was starting or swamped.
     _round_seconds: float = 0
     _turn: float = field(default_factory=random.random)  # Its place in each round.
 
@@ -72,25 +72,30 @@ class HostLink:
         self._news.set()
 
     async def run(self) -> None:
-        """Until cancelled or `Rejected`. However long the server is away, the host keeps trying as often."""
+        """Until cancelled or `Rejected`. However long the server is away, the host keeps trying."""
         url = random.choice(self.contact.urls)
         while True:
             await self.before_trying()
             try:
                 await self._hold(url)
             except (OSError, WebSocketException, msgspec.DecodeError, _OutOfStep) as error:
-                self._rebuffs += isinstance(error, ConnectionRefusedError | TimeoutError)
+                self._failed_at[url] = isinstance(error, ConnectionRefusedError | TimeoutError)
                 if self._failures < len(self.contact.urls):
                     log.warning("No link to %s: %s. Still trying.", url, str(error) or "it timed out")
-            url = random.choice([each for each in self.contact.urls if each != url] or [url])
+            others = [each for each in self.contact.urls if each != url]
+            url = random.choice([each for each in others if each not in self._failed_at] or others or [url])
             await asyncio.sleep(self._pause())
             self._failures += 1
 
     def _pause(self) -> float:
         """If a large fleet came back at once, every handshake would time out. So hosts without work take turns."""
-        if self._round_seconds and self._rebuffs >= len(self.contact.urls) and not self.latest.holds_work:
-            self._rebuffs = 0
-            return (self._turn * self._round_seconds - time.monotonic()) % self._round_seconds
+        is_rebuffed = self._failed_at.keys() >= set(self.contact.urls) and any(self._failed_at.values())
+        if is_rebuffed and self._round_seconds and not self.latest.holds_work:
+            self._failed_at.clear()
+            pause = (self._turn * self._round_seconds - time.monotonic()) % self._round_seconds
+            if self._failures <= 2 * len(self.contact.urls):
+                log.info("No server is ready. This host's turn to try again is in %.0f s.", pause)
+            return pause
         return random.uniform(0, min(_FIRST_RETRY * 2 ** min(self._failures, 10), _LONGEST_RETRY))
 
     async def _hold(self, url: str) -> None:
@@ -111,7 +116,7 @@ class HostLink:
             async with asyncio.timeout(_GREETING_SECONDS):
                 welcome = await self._greet(server, facts)
             log.info("%s is linked to %s.", facts.name, url)
-            self._failures = self._rebuffs = 0
+            self._failures, self._failed_at = 0, {}
             self._learn(url, welcome)
             senders = [
                 asyncio.create_task(self._watch(server)),

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import socket
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -28,7 +29,7 @@ class Listener:
     @classmethod
     def bind(cls, address: str) -> Self:
         """It does not listen yet. So a server that is still loading refuses hosts, rather than let them pile up."""
-        match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", address)
+        match = re.fullmatch(r"\[?([^/]*?(?:[^/:]|::))\]?:([0-9]{1,5})", address)
         if not match or int(match[2]) > 65535:
             raise NetmusterError(f"--bind takes HOST:PORT, such as 0.0.0.0:9696, not {address!r}.")
         host, family = match[1], socket.AF_INET6 if ":" in match[1] else socket.AF_INET
@@ -81,6 +82,9 @@ class Addresses:
     advertised: str | None = None
 
     def __post_init__(self) -> None:
+        for url, count in Counter(url for listener in self.listeners for url in set(listener.urls())).items():
+            if count > 1:
+                raise NetmusterError(f"--bind names {urlsplit(url).netloc} twice.")
         if self.advertised and not re.fullmatch(
             r"https?://([A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?", self.advertised
         ):

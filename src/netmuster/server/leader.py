@@ -70,7 +70,7 @@ class Leader:
 
         async def watch_servers(database: Database) -> None:
             nonlocal sole_machine
-            await orphans.cycle(database, peers.standing.present)
+            await orphans.cycle(database, peers.standing.present, self._feed.round_seconds)
             if (machine := this_machine() if len(peers.standing.present) == 1 else "") != sole_machine:
                 await database.write(lambda tx: tx.execute(fleet_state.update().values(sole_machine=machine)))
                 sole_machine = machine

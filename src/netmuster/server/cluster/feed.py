@@ -13,12 +13,13 @@ from netmuster.model.link import Key, Refused, Revision
 from netmuster.server.cluster import topics
 from netmuster.server.cluster.enrolment import CONTEST_TASK, RETIREMENT_TASK
 from netmuster.server.cluster.graph import Fact, Graph
+from netmuster.server.cluster.presence import LINKING_SECONDS
 from netmuster.server.cluster.session import Progress, Session
 from netmuster.server.store import journal
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, nsdb_host_tunnels, tunnel_zone_hosts, tunnel_zones, watches
 
-_CROWD_STEP = 500
+_CROWD_STEP = 500  # Members are counted in steps, since every host is told when the round changes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ class Feed:
         self.behind: set[Session] = set()
         self._greeting: dict[object, str] = {}
         self.servers: tuple[str, ...] = ()
-        self.crowd = 0  # The number of members, rounded down, since all are told when it changes.
+        self.round_seconds = 0.0  # Over which hosts take turns to come back to a server.
 
     def announce(self, servers: tuple[str, ...]) -> None:
         if servers != self.servers:
@@ -132,8 +133,8 @@ class Feed:
 
     def _reach(self, revision: Revision) -> None:
         self.revision, members = revision, self._graph.row_counts["tunnel_zone_host"]
-        if self.crowd != (crowd := members - members % _CROWD_STEP):
-            self.crowd = crowd
+        if self.round_seconds != (seconds := (members - members % _CROWD_STEP) * LINKING_SECONDS):
+            self.round_seconds = seconds
             self._wake_all()
 
     def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:

@@ -20,7 +20,7 @@ from netmuster.server.api.bodies import check_storable
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.inbox import Inbox
-from netmuster.server.cluster.presence import LINKING_SECONDS, Presence
+from netmuster.server.cluster.presence import Presence
 from netmuster.server.cluster.session import Session
 from netmuster.server.store.database import Database
 from netmuster.server.websocket import has_left, taking_messages
@@ -143,9 +143,9 @@ class Links:
         feed, told = self._feed, None
         while await session.wake.wait() and not session.is_over:
             session.wake.clear()
-            if told != (feed.servers, feed.crowd):
-                told = feed.servers, feed.crowd
-                welcome = self._welcome(servers=feed.servers, round_seconds=feed.crowd * LINKING_SECONDS)
+            if told != (feed.servers, feed.round_seconds):
+                told = feed.servers, feed.round_seconds
+                welcome = self._welcome(servers=feed.servers, round_seconds=feed.round_seconds)
                 await socket.send_bytes(link.encode(welcome))
             if update := session.next_update(feed.revision):
                 await socket.send_bytes(link.encode(update))

@@ -28,7 +28,7 @@ class Orphans:
     def count(self) -> int:
         return len(self._known)
 
-    async def cycle(self, database: Database, servers: Collection[str]) -> None:
+    async def cycle(self, database: Database, servers: Collection[str], round_seconds: float) -> None:
         now = time.monotonic()
         rest = min(len(self._known) * _REST_PER_ORPHAN, 1) if self._known else _LOOK_SECONDS
         if servers == self._servers and now < self._looked_at + rest:
@@ -41,7 +41,7 @@ class Orphans:
             self._presence.forget(host_id, connection)
         if returned:  # The rest may only be waiting their turn.
             self._presence.postpone(now + self._grace)
-        self._presence.expect(dict(found.items() - self._known.items()), now)
+        self._presence.expect(dict(found.items() - self._known.items()), now, round_seconds)
         self._known, self._servers, self._looked_at = found, servers, now
         if lost := self._presence.lost(now):
             await database.write(partial(_give_up, lost))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice
 
-LINKING_SECONDS = 0.008  # About what a server needs for one host's handshake, enrolment and snapshot.
+LINKING_SECONDS = 0.008  # The pace at which hosts are asked to come back: a handshake, enrolment and snapshot each.
 
 
 class Presence:
@@ -13,9 +13,9 @@ class Presence:
         self._deadlines: dict[str, float] = {}
         self._heard: dict[str, None] = {}  # In the order in which they came to need recording.
 
-    def expect(self, connections: Mapping[str, int], now: float) -> None:
-        """After a start: the hosts that were alive stay so for as long as they could need to come back."""
-        deadline = now + self._down_after + 1.5 * LINKING_SECONDS * len(connections)
+    def expect(self, connections: Mapping[str, int], now: float, round_seconds: float = 0) -> None:
+        """After a start: the hosts that were alive stay so for two rounds, since one may miss its first turn."""
+        deadline = now + self._down_after + 2 * max(round_seconds, LINKING_SECONDS * len(connections))
         self._connections.update(connections)
         self._deadlines.update(dict.fromkeys(connections, deadline))
 
