@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.server import broadcast
 from websockets.exceptions import WebSocketException
 from websockets.uri import parse_uri
 
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY, _LONGEST_RETRY = 0.2, 3.0
 _UNACKNOWLEDGED_MS = 4000
 _STUCK_SECONDS = 10
-_BEAT_GRID_SECONDS = 0.05
+BEAT_GRID_SECONDS = 0.05
 _OPEN_SECONDS, _GREETING_SECONDS = 2, 30
 _PONG_SECONDS, _ALONE_SECONDS = 2.5, 15
 
@@ -53,6 +54,7 @@ class HostLink:
     clock: Callable[[], float] = time.time
     is_watched: bool = False  # Reports come at least every second, so their absence means that the worker is stuck.
     before_trying: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+    between_beats: Callable[[float], Awaitable[None]] = asyncio.sleep
     _reported_at: float = field(default_factory=time.monotonic)
     _hearing: link.Hearing = field(default_factory=link.Hearing)
     _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -163,7 +165,8 @@ class HostLink:
         while True:
             self._welcomed.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(1 if self.contact.others else _ALONE_SECONDS):
+                # At random, since news of the servers reaches every host at once.
+                async with asyncio.timeout(1 if self.contact.others else _ALONE_SECONDS * random.uniform(0.5, 1.5)):
                     await self._welcomed.wait()
             pong = asyncio.ensure_future(await server.ping())
             patience = _PONG_SECONDS if self.contact.others else _ALONE_SECONDS
@@ -209,11 +212,13 @@ class HostLink:
             await self._news.wait()
 
     async def _beat(self, server: ClientConnection, interval: float) -> None:
+        grid = min(BEAT_GRID_SECONDS, interval)
         while True:
             # On a grid of the wall clock, so that the server wakes once for many hosts.
-            await asyncio.sleep(interval - math.remainder(time.time() + interval, min(_BEAT_GRID_SECONDS, interval)))
+            await self.between_beats(interval - math.remainder(time.time() + interval, grid))
             is_stuck = self.is_watched and time.monotonic() > self._reported_at + _STUCK_SECONDS
-            await server.send(link.encode(link.Beat(int(self.clock()), self.latest.backlog, is_stuck)))
+            beat = link.Beat(int(self.clock()), self.latest.backlog, is_stuck)
+            broadcast([server], link.encode(beat))  # Cheaper than `send`, and so small a message needs no flow control.
 
     def _facts(self, source: str) -> link.Facts:
         """Unless it is set, the tunnel address is the one that reaches the server, or else the first usable one."""

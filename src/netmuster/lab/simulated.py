@@ -4,9 +4,9 @@ import asyncio
 import dataclasses
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from netmuster.agent.host import Host, Report
 from netmuster.agent.identity import Contact, Identity
-from netmuster.agent.link import HostLink, Rejected
+from netmuster.agent.link import BEAT_GRID_SECONDS, HostLink, Rejected
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.client.api import Client, Json
 from netmuster.extensions.agent.role import Role
@@ -29,7 +29,7 @@ from netmuster.model.wanted import Endpoint, Member, Tracked, Tunnels
 _FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
 _NIC = "sim0"
 _JOINING_AT_ONCE = 50
-_LONG_WORK, _REST_PER_WORK, _LONGEST_REST = 0.02, 5, 1
+_LONG_WORK, _REST_PER_WORK, _LONGEST_REST = 0.002, 5, 0.3
 
 
 class SimulatedHost:
@@ -68,13 +68,10 @@ class SimulatedHost:
         report = self.host.report(self.interfaces, [*applied, *handled])
         return dataclasses.replace(report, facts=replace(report.facts, machine=self._machine))
 
-    def work(self, updates: Sequence[Snapshot | Delta]) -> Report:
-        self.host.take(updates)
-        self.host.plan()
-        return self.report()
-
     def _work_at_once(self, update: Snapshot | Delta) -> None:
-        self.link.report(self.work([update]))
+        self.host.take([update])
+        self.host.plan()
+        self.link.report(self.report())
 
 
 class _Inbox:
@@ -105,12 +102,35 @@ class _Inbox:
             self._catching_up = None
 
     def _work(self) -> Report:
-        started = time.thread_time()
-        report = self._host.work([self._waiting.pop(0) for _ in range(len(self._waiting))])
-        if (spent := time.thread_time() - started) > _LONG_WORK:
-            # Or the busiest hosts would take the core from every link.
-            time.sleep(min(spent * _REST_PER_WORK, _LONGEST_REST))
-        return report
+        host = self._host.host
+        host.take([self._waiting.pop(0) for _ in range(len(self._waiting))])
+        for stage in host.stages:
+            with _resting_after():
+                host.plan([stage])
+        with _resting_after():
+            return self._host.report()
+
+
+class _Alarms:
+    """One timer for all the hosts that beat together, since thousands of timers cost as much as their beats."""
+
+    def __init__(self) -> None:
+        self._set: dict[int, asyncio.Event] = {}
+
+    async def sleep(self, seconds: float) -> None:
+        if (slot := round((time.time() + seconds) / BEAT_GRID_SECONDS)) not in self._set:
+            self._set[slot] = asyncio.Event()
+            asyncio.get_running_loop().call_later(seconds, lambda: self._set.pop(slot).set())
+        await self._set[slot].wait()
+
+
+@contextmanager
+def _resting_after() -> Iterator[None]:
+    """Or the busiest hosts' plans would take the core from every link."""
+    started = time.thread_time()
+    yield
+    if (spent := time.thread_time() - started) > _LONG_WORK:
+        time.sleep(min(spent * _REST_PER_WORK, _LONGEST_REST))
 
 
 def _is_only_of_peers(update: Snapshot | Delta) -> bool:
@@ -161,7 +181,7 @@ async def run_fleet(
     fleet: Sequence[SimulatedHost], on_all_linked: Callable[[], None], trace: TextIO | None = None
 ) -> None:
     """Until cancelled, or until the server has refused every host."""
-    worker, door = ThreadPoolExecutor(1), asyncio.Semaphore(4)
+    worker, door, alarms = ThreadPoolExecutor(1), asyncio.Semaphore(4), _Alarms()
 
     async def take_turn() -> None:
         """A few new links for each pass of the event loop, or handshakes would hold up the other hosts' beats."""
@@ -169,7 +189,8 @@ async def run_fleet(
             await asyncio.sleep(0)
 
     for each in fleet:
-        each.link.on_update, each.link.before_trying = _Inbox(each, worker, trace).take, take_turn
+        each.link.on_update = _Inbox(each, worker, trace).take
+        each.link.before_trying, each.link.between_beats = take_turn, alarms.sleep
     links: list[asyncio.Task[None]] = []
     try:
         for start in range(0, len(fleet), _JOINING_AT_ONCE):

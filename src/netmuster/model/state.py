@@ -37,6 +37,11 @@ class WantedState:
     def all(self, type: type[V]) -> Mapping[str, V]:
         return self._values[type.kind]
 
+    def ordered(self, type: type[V]) -> list[V]:
+        """By id, so that a plan does not depend on the order in which its parts came."""
+        values = self.all(type)
+        return [values[id] for id in sorted(values)]
+
     def derived(self, plan: Callable[[Self], T]) -> T:
         """For a plan that several builders need. It is made once for each update, so it must not read `holds`."""
         if plan not in self._derived:

@@ -28,10 +28,10 @@ class DhcpRole(NamespaceRole[Service]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Service]:
         subnets, leases = defaultdict[str, list[Subnet]](list), defaultdict[str, list[Lease]](list)
-        for _, subnet in sorted(wanted.all(Subnet).items()):
+        for subnet in wanted.ordered(Subnet):
             if subnet.dhcp:
                 subnets[subnet.network_id].append(subnet)
-        for _, lease in sorted(wanted.all(Lease).items()):
+        for lease in wanted.ordered(Lease):
             leases[lease.network_id].append(lease)
         return {
             port.network_id: Service(Attachment.of(port, wanted), subnets[port.network_id], leases[port.network_id])

@@ -64,9 +64,9 @@ class RouterPlan:
 
 def plan_routers(wanted: WantedState) -> dict[str, RouterPlan]:
     ports, floating_ips = defaultdict[str | None, list[Port]](list), defaultdict[str, list[FloatingIp]](list)
-    for _, port in sorted(wanted.all(Port).items()):
+    for port in wanted.ordered(Port):
         ports[port.work_id].append(port)
-    for _, floating in sorted(wanted.all(FloatingIp).items()):
+    for floating in wanted.ordered(FloatingIp):
         floating_ips[floating.router_id].append(floating)
     return {id: _plan(router, ports[id], floating_ips[id], wanted) for id, router in wanted.all(Router).items()}
 

@@ -9,13 +9,14 @@ A switch that the server made for all hosts at once would be simpler, but one de
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member, TunnelProtocol, Tunnels, TunnelZone
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Conversion:
     host_id: str
     goal: TunnelProtocol
@@ -33,7 +34,7 @@ class Conversion:
     def fallback(self) -> TunnelProtocol:
         return "vxlan" if self.goal == "gre" else "gre"
 
-    @property
+    @cached_property
     def own(self) -> Tunnels:
         return self._said_by(self.host_id)
 

@@ -37,11 +37,11 @@ def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:
     vips = {vip.pool_id: vip for vip in wanted.all(Vip).values()}
     ports, members = defaultdict[str | None, list[Port]](list), defaultdict[str, list[PoolMember]](list)
     monitors = defaultdict[str, dict[Association, Monitor]](dict)
-    for _, port in sorted(wanted.all(Port).items()):
+    for port in wanted.ordered(Port):
         ports[port.work_id].append(port)
-    for _, member in sorted(wanted.all(PoolMember).items()):
+    for member in wanted.ordered(PoolMember):
         members[member.pool_id].append(member)
-    for _, association in sorted(wanted.all(Association).items()):
+    for association in wanted.ordered(Association):
         monitors[association.pool_id][association] = wanted.all(Monitor)[association.monitor_id]
     balancers = {}
     for id, pool in wanted.all(Pool).items():
