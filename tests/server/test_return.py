@@ -2,6 +2,7 @@
 
 import socket
 import time
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -11,6 +12,7 @@ from netmuster.agent.link import HostLink
 from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from netmuster.model.errors import NetmusterError
+from netmuster.server import app, websocket
 from netmuster.server.addresses import Listener
 from netmuster.server.cluster import feed, presence
 
@@ -104,3 +106,32 @@ def test_a_server_refuses_until_it_is_ready_and_says_so_if_another_took_its_addr
             socket.create_connection((host, port))
         with socket.create_server((host, port)), pytest.raises(NetmusterError, match=f"listen on .*:{port}: .*in use"):
             slow.listen()
+
+
+def test_a_stopping_server_does_not_blame_a_host_that_it_was_just_writing_to(cloud, monkeypatch):
+    feeds, blamed, attach, shut = [], [], feed.Feed.attach, websocket._LongWay.shutdown
+    monkeypatch.setattr(feed.Feed, "attach", lambda it, session: feeds.append(it) or attach(it, session))
+    monkeypatch.setattr(websocket._LongWay, "shutdown", lambda it: feeds[0].announce(("http://news",)) or shut(it))
+    monkeypatch.setattr(presence.Presence, "closed", lambda _, host_id, connection: blamed.append(host_id))
+    cloud.join("a")
+
+    cloud.stop()
+
+    assert blamed == []
+
+
+def test_a_new_server_can_be_reached_as_soon_as_it_has_written_its_credentials(cloud, monkeypatch):
+    cloud.stop()
+    cloud.clouds_file.unlink()
+    answers, provide = [], app.provide_clouds_file
+
+    def knock_after(*arguments, **options):
+        provide(*arguments, **options)
+        with socket.socket() as client:
+            answers.append(client.connect_ex(("127.0.0.1", urlsplit(cloud.url).port)))
+
+    monkeypatch.setattr(app, "provide_clouds_file", knock_after)
+
+    cloud.start()
+
+    assert answers == [0]

@@ -67,6 +67,7 @@ async def running(
     scheduler = Scheduler(services)
     control = ControlPlane(settings, scheduler, addresses.for_hosts, placement_duties(settings))
     keystone = Keystone(settings) if settings.default.auth_strategy == "keystone" else None
+    clouds_file = state_dir / "clouds.yaml"
     warn_of_unread(settings)
     async with AsyncExitStack() as stack:
         stack.enter_context(exclusive(state_dir, "server"))
@@ -86,7 +87,10 @@ async def running(
         await peers.start()
         await database.write(partial(_prepare, loaded))
         if not keystone:
-            clouds = partial(provide_clouds_file, path=state_dir / "clouds.yaml", url=addresses.for_clients)
+            if not clouds_file.exists():  # Scripts take its coming as the sign to connect.
+                for listener in addresses.listeners:
+                    listener.listen()
+            clouds = partial(provide_clouds_file, path=clouds_file, url=addresses.for_clients)
             await database.write(partial(clouds, ca_file=certificates.ca_file))
 
         stack.push_async_callback(control.loops.stop)
@@ -98,8 +102,8 @@ async def running(
         application = _application(api, Console(api, keystone.log_in if keystone else None), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificates.context))
         log.info("Serving on %s. Hosts are told to use %s.", ", ".join(addresses.own), ", ".join(addresses.for_hosts))
-        if (state_dir / "clouds.yaml").exists():
-            log.info("Credentials are in %s.", state_dir / "clouds.yaml")
+        if clouds_file.exists():
+            log.info("Credentials are in %s.", clouds_file)
         yield Server(database, routes, certificates)
 
 

@@ -129,7 +129,10 @@ class Links:
         listening = asyncio.create_task(self._listen(socket, session))
         listening.add_done_callback(lambda _: self._feed.detach(session))
         try:
-            await self._talk(socket, session)
+            try:
+                await self._talk(socket, session)
+            except WebSocketDisconnect:
+                await listening  # A failed send does not say why the link closed.
             if listening.done():
                 listening.result()
         except WebSocketDisconnect as closed:
