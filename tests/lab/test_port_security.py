@@ -51,7 +51,7 @@ def test_a_change_of_the_rules_drops_no_allowed_packet(start_site):
 
     for address in (peer, "10.0.0.200"):
         # A table that is not replaced in one instant drops for some microseconds only.
-        with site.pinging("a", address, interval=0.0001) as lost:
+        with site.pinging("a", address, interval=0) as lost:
             for n in range(10):
                 change(site, "a", allowed_address_pairs=[{"ip_address": f"10.9.{n}.0/24"}])
         assert lost == []

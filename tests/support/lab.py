@@ -204,16 +204,16 @@ class Site:
     @contextmanager
     def pinging(self, name, address, interval=0.01):
         """A steady ping around the block. Yields a list that afterwards holds the numbers of those lost."""
-        lost, limits = [], ("-w600", f"-c{round(600 / interval)}")
+        lost = []
         with (
             tempfile.NamedTemporaryFile("r") as log,
             open(log.name, "w") as output,  # noqa: PTH123
-            self.background(name, "ping", "-n", f"-i{interval}", *limits, address, output=output) as ping,
+            self.background(name, "ping", "-n", f"-i{interval}", "-w600", address, output=output) as ping,
         ):
 
             def answered():
                 log.seek(0)
-                return {int(number) for number in re.findall(r"bytes from .* icmp_seq=(\d+) ", log.read())}
+                return set(reply_numbers(log.read()))
 
             wait_for(answered, "the first reply")
             yield lost
@@ -222,6 +222,14 @@ class Site:
             ping.send_signal(signal.SIGINT)
             numbers = answered()
             lost.extend(sorted(set(range(1, max(numbers))) - numbers))
+
+
+def reply_numbers(output):
+    """Which requests ping saw answered. Its own numbers have 16 bits, and a flood laps them within a second."""
+    number = 0
+    for printed in re.findall(r"bytes from .* icmp_seq=(\d+) ", output):
+        number += (int(printed) - number + 2**15) % 2**16 - 2**15
+        yield number
 
 
 @contextmanager
