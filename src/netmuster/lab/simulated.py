@@ -86,7 +86,7 @@ class _Inbox:
         host, link = self._host.host, self._host.link
         if self._trace:
             ids = {entry.id for entry in update.put} | {id for _, id in getattr(update, "drop", ())}
-            print(time.time(), host.settings.default.host, type(update).__name__, *ids, file=self._trace)
+            self._trace.write(f"{time.time()} {host.settings.default.host} {type(update).__name__} {' '.join(ids)}\n")
         if not self._catching_up and _is_only_of_peers(update):
             host.take([update])
             link.report(dataclasses.replace(link.latest, applied=update.revision))

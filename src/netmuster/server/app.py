@@ -44,6 +44,7 @@ from netmuster.server.resources.join_tokens import JoinTokens
 from netmuster.server.resources.memberships import apply_tunnel_protocol
 from netmuster.server.resources.plugin import fleet_plugin, network_plugin
 from netmuster.server.routers.plugin import router_plugin
+from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
 from netmuster.server.store.database import Database
@@ -122,6 +123,7 @@ def _prepare(loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
     journal.create_once(tx)
     if not tx.find(tables.fleet_state):
         tx.insert(tables.fleet_state, {})
+    tallies.recount(tx)
     apply_tunnel_protocol(tx)
     for plugin in loaded:
         if plugin.on_start:

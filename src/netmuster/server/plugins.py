@@ -13,6 +13,7 @@ from netmuster.model.settings import Settings
 from netmuster.server.api.collections import Engine
 from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
+from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
@@ -51,6 +52,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
     for table, watcher in [
+        ("bindings", tallies.follow_binding),
         *(each for plugin in plugins for each in plugin.watchers),
         *Backlog(scheduler).watchers(collections),
     ]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from netmuster.extensions.server.attributes import ADMIN, Attribute
 from netmuster.extensions.server.collection import Computed, grouped
@@ -13,6 +13,7 @@ from netmuster.extensions.server.values import Uuid
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.session import Progress
 from netmuster.server.resources import health
+from netmuster.server.scheduling.tallies import LOAD
 from netmuster.server.store.tables import agents, bindings, nsdb_hosts, tunnel_zone_hosts
 
 _HOSTS = (
@@ -20,10 +21,9 @@ _HOSTS = (
     .outerjoin(tunnel_zone_hosts)
     .order_by(nsdb_hosts.c.name)
 )
-_LOAD = select(func.count()).where(bindings.c.agent_id == agents.c.id).scalar_subquery().label("load")
 _EXTENSIONS = agents.c.configurations["extensions"].label("extensions")
 _AGENTS = (
-    select(*agents.c["host_id", "id", "agent_type", "alive", "admin_state_up"], _LOAD, _EXTENSIONS)
+    select(*agents.c["host_id", "id", "agent_type", "alive", "admin_state_up"], LOAD, _EXTENSIONS)
     .where(~agents.c.deleted)
     .order_by(agents.c.agent_type)
 )

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.agents import AgentKind
 from netmuster.model.placement import Candidate
 from netmuster.scheduler.verdicts import FENCED, Verdict
-from netmuster.server.store.tables import agents, bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.scheduling.tallies import LOAD
+from netmuster.server.store.tables import agents, fleet_state, nsdb_hosts, tunnel_zone_hosts
 
 _CANDIDATES = (
     select(
@@ -19,7 +20,7 @@ _CANDIDATES = (
         select(fleet_state.c.sole_machine).scalar_subquery().label("sole_machine"),
         nsdb_hosts.c.alive.label("host_alive"),
         tunnel_zone_hosts.c.id.is_not(None).label("member"),
-        select(func.count()).where(bindings.c.agent_id == agents.c.id).scalar_subquery().label("load"),
+        LOAD,
         agents.c.configurations["extensions"].label("extensions"),
     )
     .select_from(agents.join(nsdb_hosts).outerjoin(tunnel_zone_hosts))

@@ -1,8 +1,7 @@
 """A resource's seats in the database: its bindings, and the ports that go where they do."""
 
 from collections.abc import Iterable, Sequence
-
-from sqlalchemy import bindparam, func, select
+from functools import partial
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
@@ -10,14 +9,9 @@ from netmuster.model.placement import Needs
 from netmuster.scheduler.seats import Seat, seat_standbys
 from netmuster.server import events
 from netmuster.server.resources import port_binding
+from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.store.tables import bindings, handovers, ports
-
-_BACKING = (
-    select(bindings.c.standby_agent_id, func.count())
-    .where(bindings.c.agent_id == bindparam("owner"))
-    .group_by(bindings.c.standby_agent_id)
-)
 
 
 class Seats:
@@ -49,9 +43,7 @@ class Seats:
         return owners != {binding["id"]: binding["agent_id"] for binding in self.bindings}
 
     def with_standbys(self, seats: Sequence[Seat], needs: Needs, barred: Iterable[str | None] | None) -> list[Seat]:
-        def backing(owner: str) -> dict[str, int]:
-            return dict(self._tx.execute(_BACKING, owner=owner).all())
-
+        backing = partial(tallies.backing, self._tx)
         return seat_standbys(seats, needs, self._fleet.of(self._work.agent), barred, backing)
 
     def gather_ports(self) -> None:

@@ -218,6 +218,13 @@ bindings = Table(
     UniqueConstraint("resource_id", "agent_id"),
     info={"task": "binding"},
 )
+tallies = Table(
+    "tallies",  # Of `bindings`.
+    metadata,
+    id_column(),  # The agent's, while it owns any.
+    required("load", Integer),
+    required("backing", JSON),  # By the agent that keeps their standbys.
+)
 
 # Failover
 
