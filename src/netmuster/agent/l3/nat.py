@@ -1,6 +1,6 @@
 """A router's nftables rules. No I/O."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from netmuster.agent.l3.plan import RouterPlan
 
@@ -42,16 +42,15 @@ def _input(plan: RouterPlan) -> Iterator[str]:
 
 
 def _to_fixed(plan: RouterPlan) -> Iterator[str]:
-    if plan.floating_ips:
-        yield f"dnat ip to ip daddr map {_map({each.address: each.fixed_address for each in plan.floating_ips})}"
+    # A rule each: while the table is replaced, a map is empty for an instant, and a new connection would miss it.
+    return (f"ip daddr {each.address} dnat ip to {each.fixed_address}" for each in plan.floating_ips)
 
 
 def _to_public(plan: RouterPlan, outside: str) -> Iterator[str]:
     # A guest that calls a floating IP from inside is translated too, or the reply would bypass the router.
     leaving, hairpin = f"oifname {outside}", f"iifname != {outside} ct status dnat"
-    if plan.floating_ips:
-        own_address = _map({each.fixed_address: each.address for each in plan.floating_ips})
-        yield from (f"{case} snat ip to ip saddr map {own_address}" for case in (leaving, hairpin))
+    for each in plan.floating_ips:
+        yield from (f"ip saddr {each.fixed_address} {case} snat ip to {each.address}" for case in (leaving, hairpin))
     if plan.public_address:
         for case in (leaving, hairpin) if plan.router.snat else (hairpin,):
             yield f"{case} meta nfproto ipv4 snat ip to {plan.public_address}"
@@ -63,7 +62,3 @@ def _forward(plan: RouterPlan, outside: str) -> Iterator[str]:
         yield f"iifname {outside} meta nfproto ipv4 ct state new ct status ! dnat drop"
         yield f"meta nfproto ipv4 ct state invalid iifname {outside} drop"
         yield f"meta nfproto ipv4 ct state invalid oifname {outside} drop"
-
-
-def _map(pairs: Mapping[str, str]) -> str:
-    return "{ " + ", ".join(f"{key} : {value}" for key, value in pairs.items()) + " }"
