@@ -37,6 +37,14 @@ def test_files_as_people_save_them(load, caplog, text):
     assert caplog.messages == []
 
 
+def test_every_bad_value_is_named_at_once(load):
+    with pytest.raises(NetmusterError) as refusal:
+        load("[DEFAULT]\ndebug = maybe\nreport_interval = soon\n[vxlan]\nlocal_ip = here\n")
+
+    named = sorted(line.partition(".conf: ")[2].partition(" is not")[0] for line in str(refusal.value).splitlines())
+    assert named == ["[DEFAULT] debug = 'maybe'", "[DEFAULT] report_interval = 'soon'", "[vxlan] local_ip = 'here'"]
+
+
 def test_a_later_file_wins_key_by_key(load):
     default = load("[DEFAULT]\nhost = a\nagent_down_time = 9", "[default]\nhost = 100%").default
 

@@ -54,7 +54,9 @@ def read_section(schema: type[S], given: Mapping[str, Line]) -> S:
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        raise NetmusterError(_explain(error.errors()[0], schema, given)) from None
+        # The first for each setting, since a value that fits no member of a union has a fault for each.
+        faults = {fault["loc"][:1]: fault for fault in reversed(error.errors())}
+        raise NetmusterError("\n".join(_explain(it, schema, given) for it in reversed(faults.values()))) from None
 
 
 def _explain(fault: ErrorDetails, schema: type[Section], given: Mapping[str, Line]) -> str:

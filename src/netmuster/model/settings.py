@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from netmuster.model.errors import NetmusterError
 from netmuster.model.sections import CommaSeparated, Line, S, Section, read_section
 from netmuster.model.wanted import TunnelProtocol
 
@@ -327,10 +328,17 @@ class Settings(Section):
 
     @classmethod
     def from_lines(cls, lines: Mapping[tuple[str, str], Line]) -> Self:
-        """By section, in lower case, and key."""
+        """By section, in lower case, and key. The error has a line for each bad value."""
         blank = cls()
         blank._lines = dict(lines)
-        sections = {name: blank.section(name, schema) for name, schema in cls.schemas().items()}
+        sections, faults = {}, []
+        for name, schema in cls.schemas().items():
+            try:
+                sections[name] = blank.section(name, schema)
+            except NetmusterError as error:
+                faults.append(str(error))
+        if faults:
+            raise NetmusterError("\n".join(faults))
         return blank.model_copy(update=sections)
 
     @classmethod
