@@ -25,7 +25,8 @@ def test_a_failover_shows_in_the_metrics(cloud):
 
     after = scrape(cloud)
     assert (before["netmuster_ok",], after["netmuster_ok",]) == (1, 0)
-    assert [after["netmuster_agents", state, "L3 agent"] for state in ("alive", "dead")] == [2, 1]
+    for agent_type in {agent["agent_type"] for agent in cloud.admin.get("/agents")}:
+        assert [after["netmuster_agents", state, agent_type] for state in ("alive", "dead")] == [2, 1]
     assert after["netmuster_failover_seconds_count",] == before["netmuster_failover_seconds_count",] + 1
     assert after["netmuster_sync_lag_seconds_count",] > before["netmuster_sync_lag_seconds_count",]
     assert after["netmuster_api_request_seconds_count", "PUT", "/v2.0/hosts/{id}", "200"] >= 1

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NotAllowed
 from netmuster.server import timings
 from netmuster.server.api.dispatch import token_of
@@ -46,6 +47,7 @@ def _gauges(tx: Transaction, fleet: FleetStatus) -> Iterator[Metric]:
     status = fleet.read(tx, hosts)
     members = [host for host in hosts if host["member"]]
     states = Counter((agent["agent_type"], _state(agent)) for host in hosts for agent in host["agents"])
+    states.update((MIDONET_AGENT.agent_type, "alive" if host["alive"] else "dead") for host in hosts)
     agents = {(type, state): states[type, state] for type, _ in states for state in ("alive", "disabled", "dead")}
     failing = Counter((name,) for host in hosts for name in host["condition"].get("failing_extensions", ()))
     extensions = {(name,): failing[name,] for host in hosts for name in host["extensions"]}
