@@ -1,6 +1,7 @@
 """Both products' samples as ratios: a table, JSON and a chart."""
 
 import math
+import re
 from statistics import median
 
 from bench.figures import number
@@ -72,7 +73,7 @@ def chart(rows):
 
 
 def _typical(row, side):
-    return f"{number(median(row[side]))} {row['unit']}"
+    return re.sub(r"^1 cores$", "1 core", f"{number(median(row[side]))} {row['unit']}")
 
 
 def _spread(samples):

@@ -1,10 +1,12 @@
 import argparse
 import gc
+import math
 import statistics
 import tempfile
 import time
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from bench.figures import Figure, cpu_seconds, hardware, mebibytes, milliseconds
@@ -14,6 +16,8 @@ from netmuster.client.waiting import wait_for
 from tests.support.lab import running_site
 
 _QUIET_SECONDS = 4
+_APART_SECONDS = 0.03
+_RESTARTS = 3
 
 
 def measure(folder, hosts, seconds, rate):
@@ -38,20 +42,15 @@ def measure(folder, hosts, seconds, rate):
         yield Figure("Deaths", [deaths := estate.count("death")], "", 0)
 
         working = {host["name"] for host in estate.wire.list("hosts") if any(it["load"] for it in host["agents"])}
-        site.fault("server", "kill")
-        restarted_at = time.time()
-        site.restart("server")
-        estate.pin_server()
-        wait_for(lambda: not estate.wire.call("GET", "/status")["status"]["brake"], "the hosts", 300, 5)
-        estate.await_calm()
-        yield Figure("Deaths in a restart of the server", [estate.count("death") - deaths], "", 0)
-        yield Figure("Moves, the restart included", [estate.count("move") - moves], "", 0)
+        restarts = [_restart(estate) for _ in range(_RESTARTS)]
+        yield Figure("Deaths in restarts of the server", [estate.count("death") - deaths], "", 0)
+        yield Figure("Moves, the restarts included", [estate.count("move") - moves], "", 0)
 
         simulators.close()
         yield from _percentiles(
             "A port's change, until its last host has it", load.reaches(changes, estate.updates()), 100
         )
-        yield from _returns(estate, restarted_at, working)
+        yield from _returns(estate, restarts, working)
 
 
 def _costs(estate):
@@ -63,24 +62,44 @@ def _costs(estate):
         beats.append((cpu_seconds([estate.server]) - cpu) * 1000 / _QUIET_SECONDS / len(estate.hosts))
     yield Figure("Server CPU per heartbeat, over TLS", beats, "ms")
 
-    def alone(request):
-        time.sleep(0.03)
-        return milliseconds(request)
+    def one_by_one(what, requests):
+        cpu, waits = estate.database_cpu_seconds(), []
+        for request in requests:
+            waits.append(milliseconds(request))
+            time.sleep(_APART_SECONDS)
+        yield Figure(what, waits, "ms")
+        yield Figure(
+            "... CPU of the database's threads", [(estate.database_cpu_seconds() - cpu) * 1000 / len(waits)], "ms"
+        )
 
-    writes = [alone(partial(load.write, wire, estate, id, 0)) for id in list(estate.ports)[-51:]]
-    yield Figure("One write", writes, "ms")
-    subnets = [{"network_id": wire.create("network")["id"], "ip_version": 4, "cidr": "10.0.0.0/24"} for _ in range(31)]
-    placements = [alone(partial(wire.create, "subnet", **subnet)) for subnet in subnets]
-    yield Figure(f"One placement, among {WORKERS} agents", placements, "ms")
+    yield from one_by_one("One write", [partial(load.write, wire, estate, id, 0) for id in list(estate.ports)[-101:]])
+    subnets = [{"network_id": wire.create("network")["id"], "ip_version": 4, "cidr": "10.0.0.0/24"} for _ in range(101)]
+    placements = [partial(wire.create, "subnet", **subnet) for subnet in subnets]
+    yield from one_by_one(f"One placement, among {WORKERS} agents", placements)
 
 
-def _returns(estate, restarted_at, working):
-    updates = sorted((at, host) for at, host, kind, _ in estate.updates() if kind == "Snapshot" and at > restarted_at)
-    back = {host: at - restarted_at for at, host in reversed(updates)}
-    assert len(back) == len(estate.hosts)
-    yield Figure("Server killed and started, until hosts with work are back", [max(map(back.get, working))], "s")
-    yield Figure("... until half of all are", [statistics.median(back.values())], "s")
-    yield Figure("... until all are", [max(back.values())], "s", 60)
+def _restart(estate):
+    """Returns when it began, once all is well again."""
+    estate.site.fault("server", "kill")
+    began_at = time.time()
+    estate.site.restart("server")
+    estate.pin_server()
+    wait_for(lambda: not estate.wire.call("GET", "/status")["status"]["brake"], "the hosts", 300, 5)
+    estate.await_calm()
+    return began_at
+
+
+def _returns(estate, restarts, working):
+    snapshots = sorted(((at, host) for at, host, kind, _ in estate.updates() if kind == "Snapshot"), reverse=True)
+    backs = [
+        {host: at - began_at for at, host in snapshots if began_at < at < next_at}
+        for began_at, next_at in pairwise([*restarts, math.inf])
+    ]
+    assert {len(back) for back in backs} == {len(estate.hosts)}
+    first = [max(map(back.get, working)) for back in backs]
+    yield Figure("Server killed and started, until hosts with work are back", first, "s")
+    yield Figure("... until half of all are", [statistics.median(back.values()) for back in backs], "s")
+    yield Figure("... until all are", [max(back.values()) for back in backs], "s", 60)
 
 
 def _percentiles(what, seconds, target=None):

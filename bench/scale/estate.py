@@ -32,6 +32,11 @@ class Estate:
     def server(self):
         return processes.process_of(self.site.lab.layout, "server")
 
+    def database_cpu_seconds(self):
+        """Of every thread but the event loop's, which also takes the beats."""
+        server = self.server
+        return sum(each.user_time + each.system_time for each in server.threads() if each.id != server.pid)
+
     def pin_server(self):
         for thread in self.server.threads():
             os.sched_setaffinity(thread.id, _CORES[:1])
