@@ -196,3 +196,25 @@ def test_a_routers_agent_restarts_without_loss_and_repairs_its_rules(site, publi
     assert "map" not in site.out("host3", *nft, "list", "ruleset")
     site.run("host3", *nft, "flush", "ruleset")
     wait_for(lambda: address in site.out("host3", *nft, "list", "ruleset"), "the rules to return")
+
+
+def test_a_router_serves_hundreds_of_floating_ips_with_rules_that_load_without_root(site, public):
+    network = site.network("10.0.0.0/23")
+    router = site.router(network, gateway=public, on="host3")
+    site.guest("alice", "host1", network), site.guest("bob", "host2", network)
+    ports = site.api.call("POST", "/ports", {"ports": [{"network_id": network["id"]}] * 300})["ports"]
+    wanted = [{"floating_network_id": public["id"], "port_id": port["id"]} for port in ports]
+    made = site.api.call("POST", "/floatingips", {"floatingips": wanted})["floatingips"]
+    first, *_, last = sorted(made, key=lambda each: each["id"])
+
+    for guest, floating in (("alice", first), ("bob", last)):
+        site.api.update("floatingips", floating["id"], port_id=site.api.find("ports", guest)["id"])
+        site.settle()
+        address = floating["floating_ip_address"]
+        assert site.seen_as("outside", guest, address) == OUTSIDE
+        assert site.seen_as(guest, "outside", OUTSIDE) == address
+        assert site.seen_as(guest, guest, address) == address
+
+    rules = site.out("host3", "ip", "netns", "exec", f"qrouter-{router['id']}", "nft", "list", "ruleset")
+    assert all(floating["floating_ip_address"] in rules for floating in made)
+    site.run("host3", "unshare", "--map-root-user", "--net", "nft", "--file", "-", input=rules)

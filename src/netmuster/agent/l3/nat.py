@@ -1,8 +1,10 @@
 """A router's nftables rules. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from netmuster.agent.l3.plan import RouterPlan
+
+_MOST_RULES = 50
 
 
 def translations(plan: RouterPlan) -> dict[str, str]:
@@ -42,18 +44,29 @@ def _input(plan: RouterPlan) -> Iterator[str]:
 
 
 def _to_fixed(plan: RouterPlan) -> Iterator[str]:
-    # A rule each: while the table is replaced, a map is empty for an instant, and a new connection would miss it.
-    return (f"ip daddr {each.address} dnat ip to {each.fixed_address}" for each in plan.floating_ips)
+    return _translating("dnat", "daddr", {each.address: each.fixed_address for each in plan.floating_ips})
 
 
 def _to_public(plan: RouterPlan, outside: str) -> Iterator[str]:
     # A guest that calls a floating IP from inside is translated too, or the reply would bypass the router.
     leaving, hairpin = f"oifname {outside}", f"iifname != {outside} ct status dnat"
-    for each in plan.floating_ips:
-        yield from (f"ip saddr {each.fixed_address} {case} snat ip to {each.address}" for case in (leaving, hairpin))
+    own_addresses = {each.fixed_address: each.address for each in plan.floating_ips}
+    for case in (leaving, hairpin):
+        yield from (f"{case} {rule}" for rule in _translating("snat", "saddr", own_addresses))
     if plan.public_address:
         for case in (leaving, hairpin) if plan.router.snat else (hairpin,):
             yield f"{case} meta nfproto ipv4 snat ip to {plan.public_address}"
+
+
+def _translating(verb: str, field: str, addresses: Mapping[str, str]) -> Iterator[str]:
+    """A rule each, because a map is empty for an instant while its table is replaced, and a new connection misses it.
+
+    But rules are tried one by one, and without root the kernel takes only some hundreds at once. So a map has the rest.
+    """
+    pairs = list(addresses.items())
+    yield from (f"ip {field} {old} {verb} ip to {new}" for old, new in pairs[:_MOST_RULES])
+    if rest := ", ".join(f"{old} : {new}" for old, new in pairs[_MOST_RULES:]):
+        yield f"{verb} ip to ip {field} map {{ {rest} }}"
 
 
 def _forward(plan: RouterPlan, outside: str) -> Iterator[str]:
