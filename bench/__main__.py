@@ -4,19 +4,17 @@ from pathlib import Path
 
 from bench import control_plane, data_plane, failover
 from bench.figures import hardware
+from bench.peer import ours
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
+        ours.without_peer,
         control_plane.start_up,
-        control_plane.agent_list,
-        control_plane.heartbeats,
         control_plane.console,
         control_plane.help_text,
         data_plane.agent_memory,
         data_plane.eviction,
-        data_plane.first_ping,
-        data_plane.many_routers,
         failover.power_off,
         failover.power_off_200,
         failover.services,

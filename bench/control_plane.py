@@ -10,11 +10,8 @@ import yaml
 
 from bench.figures import Figure, milliseconds
 from bench.servers import fleet, server
-from bench.wire import Wire
 
-AGENTS = 1000
 HOSTS = 1000
-WINDOW_SECONDS = 5
 
 
 def start_up(folder):
@@ -24,27 +21,6 @@ def start_up(folder):
         with server(folder / str(run)):
             samples.append(time.perf_counter() - started)
     yield Figure("First start of the server, until /healthz answers", samples, "s", 2)
-
-
-def agent_list(folder):
-    with server(folder), fleet(folder, AGENTS // 2, "dhcp"):
-        wire = Wire.logged_in(folder / "clouds.yaml")
-        assert len(wire.call("GET", "/agents")["agents"]) == AGENTS
-        samples = [milliseconds(lambda: wire.fetch("GET", "/v2.0/agents")) for _ in range(50)]
-        yield Figure(f"List {AGENTS:,} agents, half of them MidoNet agents", samples, "ms", 25)
-
-
-def heartbeats(folder):
-    with server(folder) as process, fleet(folder, HOSTS, "l2,dhcp"):
-        samples = []
-        for _ in range(3):
-            cpu, started = sum(process.cpu_times()[:2]), time.monotonic()
-            time.sleep(WINDOW_SECONDS)
-            beats = HOSTS * (time.monotonic() - started)
-            samples.append((sum(process.cpu_times()[:2]) - cpu) * 1000 / beats)
-        assert len(Wire.logged_in(folder / "clouds.yaml").call("GET", "/hosts?alive=true&fields=id")["hosts"]) == HOSTS
-        yield Figure(f"Server CPU per heartbeat, {HOSTS:,} hosts", samples, "ms", 0.1)
-        yield Figure(f"Server memory (RSS), {HOSTS:,} hosts", [process.memory_info().rss / 2**20], "MiB")
 
 
 def console(folder):

@@ -81,9 +81,14 @@ def _power_off_gaps(folder, routers, runs):
             estate.gather()
 
 
-def power_off(folder):
+def beside_keepalived(folder):
+    """Our gaps and its, as the same pings from outside see them."""
     ours = list(_power_off_gaps(folder / "ours", ROUTERS, 3))
-    theirs = [keepalived_gap(folder / f"theirs{run}") for run in range(3)]
+    return ours, [_keepalived_gap(folder / f"theirs{run}") for run in range(3)]
+
+
+def power_off(folder):
+    ours, theirs = beside_keepalived(folder)
     yield Figure(f"Power-off of a host with {ROUTERS} routers: longest gap", ours, "s", 1)
     yield Figure("The same for one address under keepalived", theirs, "s")
     yield Figure("netmuster's gap, as a share of keepalived's", [max(ours) / min(theirs)], "", 0.2)
@@ -93,7 +98,7 @@ def power_off_200(folder):
     yield Figure("Power-off of a host with 200 routers: longest gap", list(_power_off_gaps(folder, 200, 2)), "s")
 
 
-def keepalived_gap(folder):
+def _keepalived_gap(folder):
     """With Neutron's settings for it."""
     with running_site(folder, hosts=2) as site, ExitStack() as stack:
         for n, host in enumerate(site.lab.layout.hosts, start=11):

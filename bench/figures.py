@@ -15,15 +15,19 @@ class Figure:
     unit: str
     target: float | None = None
 
+    @property
+    def median(self):
+        return statistics.median(self.samples)
+
     def row(self):
-        median, low, high = statistics.median(self.samples), min(self.samples), max(self.samples)
-        verdict = (
-            ""
-            if self.target is None
-            else f"{self.target:g} {self.unit}: {'met' if median <= self.target else 'MISSED'}"
-        )
+        low, high = min(self.samples), max(self.samples)
         spread = f"{number(low)} to {number(high)}, n={len(self.samples)}" if self.samples[1:] else ""
-        return f"{self.what:58} {f'{number(median)} {self.unit}':>10}   {spread:26} {verdict}"
+        judged = "" if self.target is None else verdict(f"{self.target:g} {self.unit}", self.median <= self.target)
+        return f"{self.what:58} {f'{number(self.median)} {self.unit}':>10}   {spread:26} {judged}"
+
+
+def verdict(target, is_met):
+    return f"{target.strip()}: {'met' if is_met else 'MISSED'}"
 
 
 def number(value):

@@ -12,7 +12,7 @@ from bench.peer.neutron import Neutron
 from bench.peer.ours import Netmuster
 
 parser = argparse.ArgumentParser("python -m bench.peer")
-parser.add_argument("--only", choices=["control_plane", "data_plane"])
+parser.add_argument("--only", choices=work.RUNS)
 parser.add_argument("--output", type=Path, default=Path("docs"), help="the folder for peer.json and peer.svg")
 options = parser.parse_args()
 if os.geteuid() != 0:
@@ -20,16 +20,14 @@ if os.geteuid() != 0:
 
 print(machine := hardware(), flush=True)
 theirs, ours = {}, {}
-for plane in [options.only] if options.only else ["control_plane", "data_plane"]:
+for plane in [options.only] if options.only else work.RUNS:
     for product, samples in ((Neutron, theirs), (Netmuster, ours)):
-        with tempfile.TemporaryDirectory() as folder, getattr(product, plane)(Path(folder)) as running:
-            for key, values in getattr(work, plane)(running):
-                print(f"Measured {product.name}: {report.MEASURES[key][0]}", flush=True)
-                samples[key] = values
+        print(f"Measuring {product.name}'s {plane.replace('_', ' ')}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            samples |= work.run(product, plane, Path(folder))
 if "failover" in ours:
     with tempfile.TemporaryDirectory() as folder:
-        theirs["keepalived"] = [failover.keepalived_gap(Path(folder, str(run))) for run in range(3)]
-    ours["keepalived"] = ours["failover"]
+        ours["keepalived"], theirs["keepalived"] = failover.beside_keepalived(Path(folder))
 
 rows = report.compare(theirs, ours)
 print(*report.table(rows), sep="\n")

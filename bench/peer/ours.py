@@ -4,6 +4,8 @@ import time
 from contextlib import contextmanager
 
 from bench import servers
+from bench.figures import Figure
+from bench.peer import report, work
 from bench.wire import Wire
 from netmuster.client.waiting import wait_for
 from tests.support.lab import running_site
@@ -56,3 +58,11 @@ class Netmuster:
 
     def power_off(self, host):
         self._site.fault(host, "power-off")
+
+
+def without_peer(folder):
+    """netmuster's half of the side-by-side run, against its own limits."""
+    for plane in work.RUNS:
+        for key, samples in work.run(Netmuster, plane, folder).items():
+            measure = report.MEASURES[key]
+            yield Figure(measure.what, samples, measure.unit, measure.limit)

@@ -3,25 +3,33 @@
 import math
 import re
 from statistics import median
+from typing import NamedTuple
 
-from bench.figures import number
+from bench.figures import number, verdict
 
-# What is measured, its unit, and how many times less than the peer netmuster should need.
+
+class Measure(NamedTuple):
+    what: str
+    unit: str
+    target: int | None  # How many times less than the peer netmuster should need.
+    limit: float | None = None  # The most that it should need, whatever the peer does.
+
+
 MEASURES = {
-    "list_1000": ("List 1,000 agents", "ms", 20),
-    "list_5000": ("List 5,000 agents", "ms", 20),
-    "create_network": ("Create a network", "ms", 10),
-    "create_router": ("Create a router", "ms", 10),
-    "schedule_network": ("Schedule a network", "ms", 10),
-    "schedule_router": ("Schedule a router", "ms", 10),
-    "heartbeat": ("Server CPU per heartbeat", "ms", 100),
-    "keep_alive": ("Server CPU to keep 3,000 agents alive", "cores", 10),
-    "server_memory": ("Server memory, 5,000 agents", "MiB", 4),
-    "first_ping": ("Router interface added, to first ping", "ms", 20),
-    "many_routers": ("50 routers ACTIVE", "s", 50),
-    "host_memory": ("One host's agents, 50 routers", "MiB", 10),
-    "failover": ("Power-off to traffic back", "s", None),
-    "keepalived": ("The same, with keepalived as the peer", "s", 5),
+    "list_1000": Measure("List 1,000 agents", "ms", 20, 25),
+    "list_5000": Measure("List 5,000 agents", "ms", 20),
+    "create_network": Measure("Create a network", "ms", 10),
+    "create_router": Measure("Create a router", "ms", 10),
+    "schedule_network": Measure("Schedule a network", "ms", 10),
+    "schedule_router": Measure("Schedule a router", "ms", 10),
+    "heartbeat": Measure("Server CPU per heartbeat", "ms", 100, 0.1),
+    "keep_alive": Measure("Server CPU to keep 3,000 agents alive", "cores", 10),
+    "server_memory": Measure("Server memory, 5,000 agents", "MiB", 4),
+    "first_ping": Measure("Router interface added, to first ping", "ms", 20, 150),
+    "many_routers": Measure("50 routers ACTIVE", "s", 50, 2),
+    "host_memory": Measure("One host's agents, 50 routers", "MiB", 10, 100),
+    "failover": Measure("Power-off to traffic back", "s", None, 1),
+    "keepalived": Measure("Power-off, with keepalived as the peer", "s", 5, 1),
 }
 _LEFT, _DECADE, _ROW, _TOP = 260, 130, 26, 58
 
@@ -35,8 +43,9 @@ def compare(theirs, ours):
             "netmuster": ours[key],
             "ratio": median(theirs[key]) / median(ours[key]),
             "target": target,
+            "limit": limit,
         }
-        for key, (what, unit, target) in MEASURES.items()
+        for key, (what, unit, target, limit) in MEASURES.items()
         if key in ours
     ]
 
@@ -44,10 +53,11 @@ def compare(theirs, ours):
 def table(rows):
     yield f"{'':40}{'Neutron':36}{'netmuster':36}{'Ratio':>6}  Target"
     for row in rows:
-        target, ratio = row["target"], row["ratio"]
-        verdict = f"{target}: {'met' if ratio >= target else 'MISSED'}" if target else ""
+        ratio, target, limit = row["ratio"], row["target"], row["limit"]
+        verdicts = [verdict(f"{target} times", ratio >= target)] if target else []
+        verdicts += [verdict(f"{limit} {row['unit']}", median(row["netmuster"]) <= limit)] if limit else []
         peer, own = (f"{_typical(row, side)} ({_spread(row[side])})" for side in ("peer", "netmuster"))
-        yield f"{row['measure']:40}{peer:36}{own:36}{ratio:6.1f}  {verdict}"
+        yield f"{row['measure']:40}{peer:36}{own:36}{ratio:6.1f}  {', '.join(verdicts)}"
 
 
 def chart(rows):

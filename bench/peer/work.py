@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -15,6 +16,18 @@ from netmuster.client.waiting import wait_for
 
 WRITES, PINGS, ROUTERS = 31, 5, 50
 WINDOW_SECONDS = 10
+RUNS = {"control_plane": 1, "data_plane": 3}  # A run of the second gives only one sample of most of its measures.
+
+
+def run(kind, plane, folder):
+    """Each time on a new installation. Returns the samples by measure."""
+    work, samples = {"control_plane": control_plane, "data_plane": data_plane}[plane], defaultdict(list)
+    for n in range(RUNS[plane]):
+        (own := folder / f"{plane}{n}").mkdir()
+        with getattr(kind, plane)(own) as product:
+            for key, values in work(product):
+                samples[key] += values
+    return samples
 
 
 def control_plane(product):

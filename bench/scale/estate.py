@@ -32,11 +32,6 @@ class Estate:
     def server(self):
         return processes.process_of(self.site.lab.layout, "server")
 
-    def database_cpu_seconds(self):
-        """Of every thread but the event loop's, which also takes the beats."""
-        server = self.server
-        return sum(each.user_time + each.system_time for each in server.threads() if each.id != server.pid)
-
     def pin_server(self):
         for thread in self.server.threads():
             os.sched_setaffinity(thread.id, _CORES[:1])
@@ -95,6 +90,11 @@ class Estate:
 
     def count(self, kind):
         return len(self.wire.list("events", f"kind={kind}&fields=id"))
+
+    def placements(self):
+        """Each router's and DHCP server's port, with its host. A seat that is only dropped makes no `move` event."""
+        query = f"device_owner=network:dhcp&device_owner=network:router_interface&fields=id&fields={HOST}"
+        return {(port["id"], port[HOST]) for port in self.wire.list("ports", query)}
 
     def _faults(self):
         return self.wire.call("GET", "/status")["status"]["faults"]
