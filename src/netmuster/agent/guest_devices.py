@@ -15,6 +15,7 @@ from netmuster.agent.linux.links import Link, read_links
 from netmuster.agent.linux.machine import RUN_DIR
 from netmuster.agent.linux.programs import batch, run
 from netmuster.model.errors import NetmusterError
+from netmuster.model.names import stem
 
 _MARK = "netmuster:"
 VETH, TAP, LENT_TAP = "veth", "tap", "lent-tap"
@@ -38,7 +39,7 @@ def this_host() -> ThisHost:
 def short_id(link: Link) -> str | None:
     """The first 11 characters of the id of the port that a device belongs to."""
     if link.alias.startswith(_MARK):
-        return link.alias.rpartition(":")[2][:11]
+        return stem(link.alias.rpartition(":")[2])
     return link.name[3:] if re.fullmatch(r"tap[0-9a-f]{8}-[0-9a-f]{2}", link.name) else None
 
 
@@ -52,7 +53,7 @@ def check_name(name: str, longest: int) -> None:
 
 
 def device_of(port_id: str) -> Link | None:
-    return next((link for link in read_links().values() if short_id(link) == port_id[:11]), None)
+    return next((link for link in read_links().values() if short_id(link) == stem(port_id)), None)
 
 
 def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str) -> str:
@@ -77,7 +78,7 @@ def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str) -> str:
 
 
 def veth_commands(port_id: str, mac: str, mtu: int, namespace: str, inner: str) -> list[str]:
-    outer, peer = f"tap{port_id[:11]}", f"peer name {inner} address {mac} mtu {mtu} netns {namespace}"
+    outer, peer = f"tap{stem(port_id)}", f"peer name {inner} address {mac} mtu {mtu} netns {namespace}"
     return [f"link add name {outer} type veth {peer}", f"link set dev {outer} alias {_MARK}{VETH}:{port_id}"]
 
 

@@ -15,6 +15,7 @@ from netmuster.extensions.agent.role import Role
 from netmuster.extensions.agent.subjects import PortInfo, port_data
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import Status
+from netmuster.model.names import stem
 from netmuster.model.settings import LinuxBridge, Settings
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member, Network, Port, Tunnels
@@ -45,7 +46,7 @@ class L2Role(Role[Attachment]):
         self._is_member = wanted.host_id in wanted.all(Member)
         self._tunnel_address = wanted.all(Member)[wanted.host_id].address if self._is_member else ""
         self._tunnels = wanted.all(Tunnels).get(wanted.host_id)
-        specs = {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
+        specs = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
         self._specs = specs
         self._built = {id: index for id, index in self._built.items() if id in specs}
         return specs

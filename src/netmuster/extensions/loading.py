@@ -29,6 +29,10 @@ def check_installed(names: Iterable[str], choices: Iterable[str], origin: str) -
         )
 
 
+def cannot_load(entry: EntryPoint, error: BaseException) -> NetmusterError:
+    return NetmusterError(f"Cannot load {entry.name} from {entry.value}: {error!r}.")
+
+
 class Loader(NamedExtensionManager[T]):
     """Builds each named class with no arguments, in the order of the names."""
 
@@ -45,4 +49,4 @@ class Loader(NamedExtensionManager[T]):
 
 
 def _refuse(manager: object, entry: EntryPoint, error: BaseException) -> None:
-    raise NetmusterError(f"Cannot load {entry.name} from {entry.value}: {error!r}.") from error
+    raise cannot_load(entry, error) from error

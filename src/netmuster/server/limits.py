@@ -18,37 +18,34 @@ LINK_MESSAGES = (5000, 1000)  # At once, and then each second.
 _MOST_KEYS = 100_000
 
 
-class Allowance:
-    """A token bucket for each key."""
+class Pace:
+    """A token bucket, kept as the time at which it will be full again."""
 
     def __init__(self, burst: int, per_second: float) -> None:
-        self._burst, self._per_second = burst, per_second
-        self._spent: dict[Hashable, tuple[float, float]] = {}
-
-    def spend(self, key: Hashable = None) -> None:
-        spent = self._outstanding(key) + 1
-        self._spent.pop(key, None)
-        self._spent[key] = spent, time.monotonic()
-        if len(self._spent) > _MOST_KEYS:
-            self._spent.pop(next(iter(self._spent)), None)
-
-    def check(self, key: Hashable, what: str) -> None:
-        if (excess := self._outstanding(key) + 1 - self._burst) > 0:
-            raise TooMany(what, seconds=int(excess / self._per_second) + 1)
-
-    def _outstanding(self, key: Hashable) -> float:
-        spent, at = self._spent.get(key, (0, 0))
-        return max(spent - (time.monotonic() - at) * self._per_second, 0)
-
-
-class Pace:
-    """One token bucket, kept as the time at which it will be full again. Every heartbeat goes through one."""
-
-    def __init__(self, burst: int, per_second: float, what: str) -> None:
-        self._step, self._slack, self._what = 1 / per_second, burst / per_second, what
+        self._step, self._slack = 1 / per_second, (burst - 1) / per_second
         self._full_at = 0.0
 
-    def keep(self, now: float) -> None:
-        if self._full_at > now + self._slack:
-            raise TooMany(self._what, seconds=1)
+    def check(self, now: float, what: str) -> None:
+        if (early := self._full_at - self._slack - now) > 0:
+            raise TooMany(what, seconds=int(early) + 1)
+
+    def spend(self, now: float) -> None:
         self._full_at = max(self._full_at, now) + self._step
+
+
+class Allowance:
+    """A `Pace` for each key."""
+
+    def __init__(self, burst: int, per_second: float) -> None:
+        self._rate = burst, per_second
+        self._paces: dict[Hashable, Pace] = {}
+
+    def check(self, key: Hashable, what: str) -> None:
+        if pace := self._paces.get(key):
+            pace.check(time.monotonic(), what)
+
+    def spend(self, key: Hashable = None) -> None:
+        self._paces[key] = pace = self._paces.pop(key, None) or Pace(*self._rate)
+        pace.spend(time.monotonic())
+        if len(self._paces) > _MOST_KEYS:
+            self._paces.pop(next(iter(self._paces)), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import EntryPoint
 
-from netmuster.extensions.loading import built_in, check_installed, installed
+from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, Watcher
 from netmuster.extensions.server.routes import Route
@@ -42,7 +42,7 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
     except NetmusterError:
         raise
     except Exception as error:
-        raise NetmusterError(f"Cannot load {entry.name} from {entry.value}: {error!r}.") from error
+        raise cannot_load(entry, error) from error
     if not isinstance(plugin, ServicePlugin):
         raise NetmusterError(f"Cannot load {entry.name}: an entry of {GROUP} must return a ServicePlugin.")
     return plugin

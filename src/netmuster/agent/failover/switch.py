@@ -14,6 +14,7 @@ from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.step import WHOLE_HOST, Step
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.link import Status
+from netmuster.model.names import stem
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Port, Release
 
@@ -38,7 +39,7 @@ class Switch(Step[Duties]):
         self._announced: set[str] = set()
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
-        ports = {id[:11]: Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id}
+        ports = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id}
         return {WHOLE_HOST: Duties(ports, wanted.derived(plan_segments), list(wanted.all(Release).values()))}
 
     def is_intact(self, id: str, spec: Duties) -> bool:

@@ -3,6 +3,7 @@
 from netmuster.agent.linux.links import OPEN, SEALED, Setting
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.errors import NetmusterError
+from netmuster.model.names import stem
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.wanted import Network
 
@@ -19,7 +20,7 @@ class Bridges:
         return self.mappings.bridge_mappings.get(network.physical_network or "") if network.type == "flat" else None
 
     def name(self, network: Network) -> str:
-        return self.borrowed(network) or PREFIX + network.id[:11]
+        return self.borrowed(network) or PREFIX + stem(network.id)
 
     def setting_for(self, attachment: Attachment) -> Setting:
         """For the host's end of a port."""

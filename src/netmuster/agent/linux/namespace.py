@@ -17,6 +17,7 @@ from netmuster.agent.linux.nft import Tables
 from netmuster.extensions.agent.machine import Interface
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import replace_whole
+from netmuster.model.names import stem
 
 _ROUTE_OWNER = "proto static"
 _METRIC = "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, not in its place.
@@ -35,7 +36,7 @@ _INTERFACE_SYSCTLS = {"ipv6/conf": _IPV6_SYSCTLS, "ipv4/neigh": _NEIGHBOUR_SYSCT
 
 
 def host_side_name(interface: Interface) -> str:
-    return f"{interface.prefix[:2]}h{interface.attachment.port.id[:11]}"
+    return f"{interface.prefix[:2]}h{stem(interface.attachment.port.id)}"
 
 
 def disable_ipv6(*names: str) -> None:

@@ -6,6 +6,7 @@ from netmuster.agent.linux import bridges
 from netmuster.agent.linux.links import Link, Links
 from netmuster.agent.overlay.devices import Device
 from netmuster.model.errors import NetmusterError
+from netmuster.model.names import stem
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.wanted import Network
 
@@ -45,7 +46,7 @@ def mapped_device(mappings: LinuxBridge, physical_network: str, links: Mapping[s
 
 
 def vlan_name(network: Network) -> str:
-    return f"vlan{network.id[:11]}"
+    return f"vlan{stem(network.id)}"
 
 
 def vlan_device(network: Network, uplink: Link) -> Device:

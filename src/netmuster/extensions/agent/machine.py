@@ -8,6 +8,7 @@ from signal import Signals
 from typing import Protocol, Self
 
 from netmuster.model.link import Status
+from netmuster.model.names import stem
 from netmuster.model.state import Hold, WantedState
 from netmuster.model.wanted import Network, Port, StaticRoute, Subnet
 
@@ -68,7 +69,7 @@ class Interface:
 
     @property
     def name(self) -> str:
-        return self.prefix + self.attachment.port.id[:11]
+        return self.prefix + stem(self.attachment.port.id)
 
 
 class Daemon(Protocol):

@@ -156,14 +156,15 @@ class Links:
             await socket.send_bytes(link.encode(session.refusal))
 
     async def _listen(self, socket: WebSocket, session: Session) -> None:
-        take = partial(self._take, session, limits.Pace(*limits.LINK_MESSAGES, "messages on this link"))
+        take = partial(self._take, session, limits.Pace(*limits.LINK_MESSAGES))
         with taking_messages(socket.scope, take):
             while True:
                 take(await _receive(socket))
 
     def _take(self, session: Session, pace: limits.Pace, content: bytes) -> None:
         message, now = _decode(content), time.monotonic()
-        pace.keep(now)
+        pace.check(now, "messages on this link")
+        pace.spend(now)
         self._presence.heard(session.host_id, now)
         if isinstance(message, link.Beat):
             self._take_pulse(session, message)

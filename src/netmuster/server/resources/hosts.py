@@ -13,8 +13,7 @@ from netmuster.extensions.server.values import Uuid
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.session import Progress
 from netmuster.server.resources import health
-from netmuster.server.scheduling.tallies import LOAD
-from netmuster.server.store.tables import agents, bindings, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import LOAD, agents, bindings, nsdb_hosts, tunnel_zone_hosts
 
 _HOSTS = (
     select(nsdb_hosts, tunnel_zone_hosts.c.id.label("membership_id"), tunnel_zone_hosts.c.ip_address)

@@ -10,8 +10,7 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.agents import AgentKind
 from netmuster.model.placement import Candidate
 from netmuster.scheduler.verdicts import FENCED, Verdict
-from netmuster.server.scheduling.tallies import LOAD
-from netmuster.server.store.tables import agents, fleet_state, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import LOAD, agents, fleet_state, nsdb_hosts, tunnel_zone_hosts
 
 _CANDIDATES = (
     select(

@@ -2,12 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.server.store.tables import agents, bindings, tallies
-
-LOAD = func.coalesce(select(tallies.c.load).where(tallies.c.id == agents.c.id).scalar_subquery(), 0).label("load")
+from netmuster.server.store.tables import bindings, tallies
 
 _SEATS = select(bindings.c.agent_id, bindings.c.standby_agent_id)
 

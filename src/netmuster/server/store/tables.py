@@ -15,6 +15,8 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    func,
+    select,
     true,
 )
 
@@ -225,6 +227,7 @@ tallies = Table(
     required("load", Integer),
     required("backing", JSON),  # By the agent that keeps their standbys.
 )
+LOAD = func.coalesce(select(tallies.c.load).where(tallies.c.id == agents.c.id).scalar_subquery(), 0).label("load")
 
 # Failover
 
