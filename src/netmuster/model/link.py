@@ -82,6 +82,7 @@ class Facts(Message, frozen=True):
     failing_extensions: tuple[str, ...] = ()
     dead_uplinks: tuple[str, ...] = ()  # Physical networks whose device has no carrier.
     machine: str = ""  # See `this_machine`.
+    is_simulated: bool = False  # It builds nothing.
 
 
 class Hearing(Message, frozen=True, omit_defaults=True):

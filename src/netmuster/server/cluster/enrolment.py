@@ -149,6 +149,7 @@ def _columns(facts: Facts) -> Row:
             "failing_extensions": list(facts.failing_extensions),
             "dead_uplinks": list(facts.dead_uplinks),
             "machine": facts.machine,
+            "is_simulated": facts.is_simulated,
         },
     }
 
