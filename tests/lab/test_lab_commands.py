@@ -10,10 +10,12 @@ import pytest
 
 import netmuster
 from netmuster.client.api import Client
+from netmuster.lab.processes import free_port
 from tests.support.cloud import run_program
 
 pytestmark = pytest.mark.slow
 NOBODY = 65534
+MARK = "NETMUSTER_DEMO_TEST"
 
 
 @pytest.fixture
@@ -27,10 +29,9 @@ def lab(tmp_path):
     run("down")
 
 
-def machine_state():
-    running = (
-        each for each in psutil.process_iter(["environ"]) if "NETMUSTER_DEMO_TEST" in (each.info["environ"] or {})
-    )
+def machine_state(mark):
+    """Of processes, only those that inherited this mark, since another demo may be running beside this one."""
+    running = (each for each in psutil.process_iter(["environ"]) if (each.info["environ"] or {}).get(MARK) == mark)
     return [each.pid for each in running], sorted(psutil.net_if_addrs()), Path("/run/netmuster").exists()
 
 
@@ -75,12 +76,12 @@ def test_the_demo_tells_its_story_and_leaves_nothing(user):
     with tempfile.TemporaryDirectory() as folder:
         scratch, command, identity = Path(folder, "scratch"), [sys.executable], {}
         scratch.mkdir()
-        environment = {"PATH": "/usr/bin:/bin", "TMPDIR": str(scratch), "NETMUSTER_DEMO_TEST": "1"}
+        environment = {"PATH": "/usr/bin:/bin", "TMPDIR": str(scratch), MARK: folder}
         if user == "rootless" and os.geteuid() == 0:
             command, identity = [readable_copy(Path(folder))], {"user": NOBODY, "group": NOBODY, "extra_groups": []}
             environment["PYTHONPATH"] = f"{folder}/packages"
             shutil.chown(scratch, NOBODY)
-        before = machine_state()
+        before = machine_state(folder)
 
         done = subprocess.run(
             [*command, "-m", "netmuster", "demo"],
@@ -93,7 +94,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing(user):
 
         assert done.returncode == 0, done.stdout + done.stderr
         assert "carol pings 10.1.0.3: 5 of 5 answered" in done.stdout
-        assert (machine_state(), list(scratch.iterdir())) == (before, [])
+        assert (machine_state(folder), list(scratch.iterdir())) == (before, [])
 
 
 def readable_copy(folder):
@@ -104,3 +105,11 @@ def readable_copy(folder):
     )
     shutil.copytree(Path(netmuster.__file__).parent, folder / "packages/netmuster")
     return "/usr/bin/python3"
+
+
+def test_two_labs_are_never_given_the_same_port():
+    port = free_port()
+    only_choice = f"import random; random.sample = lambda *_: [{port}]"
+    script = f"{only_choice}; from netmuster.lab.processes import free_port; free_port()"
+
+    assert "No port is free" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr

@@ -50,6 +50,7 @@ class Lab:
         host_config: Sequence[tuple[str, Path]] = (),
         lifeline: int | None = None,
         servers: int = 1,
+        python: str = sys.executable,
     ) -> Self:
         """Returns when every host is linked and in sync. See `Machine.start_switch` for `lifeline`."""
         programs.require(["unshare", "nsenter", "setsid", "ip", "nft", "busybox"])
@@ -64,7 +65,7 @@ class Lab:
         _clear(folder)
         files = {name: _settings_files(folder, name, zones, servers, paths) for name, paths in given.items()}
 
-        lab = cls(Layout(str(folder), sys.executable, ports, Machine.start_switch(lifeline), files))
+        lab = cls(Layout(str(folder), python, ports, Machine.start_switch(lifeline), files))
         try:
             lab.layout.save()
             lab._start(admit)

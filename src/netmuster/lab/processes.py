@@ -1,5 +1,6 @@
 """The netmuster process of each lab machine. Nothing restarts one but `heal`."""
 
+import os
 import random
 import socket
 import subprocess
@@ -13,14 +14,24 @@ from netmuster.lab import postgres
 from netmuster.lab.layout import DATABASE, SERVER_PORT, Layout, underlay_address
 from netmuster.model.errors import NetmusterError
 
+# A name is held for each of the latest ports, so that no other lab picks one before its server listens.
+_reservations: list[int] = []
+_MOST_RESERVED = 32
+
 
 def free_port() -> int:
     """Below the range of outgoing connections, so that none of them takes it while the server is down."""
     for port in random.sample(range(20000, 30000), 100):
+        reservation = socket.socket(socket.AF_UNIX)
         try:
+            reservation.bind(f"\0netmuster/port/{port}")
             socket.create_server(("127.0.0.1", port)).close()
         except OSError:
+            reservation.close()
             continue
+        _reservations.append(reservation.detach())
+        if len(_reservations) > _MOST_RESERVED:
+            os.close(_reservations.pop(0))
         return port
     raise NetmusterError("No port is free on loopback for the lab's API.")
 
@@ -72,7 +83,4 @@ def last_words(layout: Layout, name: str) -> str:
 
 
 def free_ports(count: int) -> list[int]:
-    ports: set[int] = set()
-    while len(ports) < count:
-        ports.add(free_port())
-    return sorted(ports)
+    return sorted(free_port() for _ in range(count))
