@@ -1,8 +1,10 @@
 """What a host keeps in its state folder: who it is, and which server it has joined."""
 
 import asyncio
+import hashlib
 import http.client
 import logging
+import re
 import secrets
 import ssl
 import uuid
@@ -22,6 +24,7 @@ from netmuster.model.join_token import JoinToken, ServerUrls, fingerprint
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_CERTIFICATE = re.compile(f"{ssl.PEM_HEADER}.*?{ssl.PEM_FOOTER}", re.DOTALL)
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -51,10 +54,14 @@ class Contact(msgspec.Struct, frozen=True):
     servers: ServerUrls
     ca: str | None  # None where the server is on loopback, and so in the clear.
     others: tuple[str, ...] = ()  # Further servers, as those have told of them.
+    used_tokens: tuple[str, ...] = ()  # Hashes of those with which a server has welcomed this host.
 
     @property
     def urls(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.servers, *self.others)))
+
+    def trusts(self, ca_fingerprint: str) -> bool:
+        return ca_fingerprint in map(fingerprint, _CERTIFICATE.findall(self.ca or ""))
 
     @classmethod
     async def from_token(cls, token: JoinToken) -> Self:
@@ -79,6 +86,26 @@ class Contact(msgspec.Struct, frozen=True):
             with suppress(OSError, http.client.HTTPException):
                 return cls(token.servers, _fetch_ca(url, token.ca_fingerprint))
         return cls(token.servers, None)
+
+
+async def way_in(contact_file: Path, token: JoinToken | None) -> tuple[Contact, str | None]:
+    """Where to link, and the secret to show there. The contact is to be saved only once a server has welcomed the host.
+
+    A unit gives its token at every start, so a token counts only until it has let this host in.
+    """
+    if token is None:
+        return load(contact_file, Contact), None
+    known, mark = Contact(token.servers, None), hashlib.sha256(token.secret.encode()).hexdigest()
+    with suppress(FileNotFoundError, NetmusterError):  # A token is all that it takes to replace a damaged file.
+        known = load(contact_file, Contact)
+    if mark in known.used_tokens:
+        log.info("This host has joined with that token before. To join again it would need a new one.")
+        return known, None
+    if known.trusts(token.ca_fingerprint):  # The server that made it may be gone, or show another certificate.
+        contact = Contact(token.servers, known.ca, known.others)
+    else:
+        contact = await Contact.from_token(token)
+    return msgspec.structs.replace(contact, used_tokens=(*known.used_tokens, mark)), token.secret
 
 
 @cache
