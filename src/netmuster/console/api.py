@@ -34,8 +34,15 @@ class Api:
         _, headers = await self._call("POST", ("v3", "auth", "tokens"), body, {})
         return headers[b"x-subject-token"].decode()
 
+    async def log_out(self, token: str) -> None:
+        try:
+            await self._call("DELETE", ("v3", "auth", "tokens"), None, {}, (b"x-subject-token", token.encode()))
+        except Refusal as refusal:
+            if refusal.status not in (401, 404):  # Those mean that it has ended already.
+                raise
+
     async def _call(
-        self, method: str, path: tuple[str, ...], body: object, query: Json
+        self, method: str, path: tuple[str, ...], body: object, query: Json, *headers: tuple[bytes, bytes]
     ) -> tuple[Any, dict[bytes, bytes]]:
         raw_path = "".join(f"/{quote(part, safe='')}" for part in path)
         target = {
@@ -51,7 +58,8 @@ class Api:
         async def send(message: Message) -> None:
             messages.append(message)
 
-        await self._application({**self._scope, **target, "method": method, "headers": self._headers}, receive, send)
+        scope = {**self._scope, **target, "method": method, "headers": [*self._headers, *headers]}
+        await self._application(scope, receive, send)
         start, content = messages
         document = msgspec.json.decode(content["body"] or b"null")
         if start["status"] >= 400:

@@ -6,7 +6,7 @@ import hmac
 import secrets
 from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -37,12 +37,20 @@ Page = Callable[[Api, Json], Awaitable[tuple[str, Json]]]
 Action = Callable[[Api, Json], Awaitable[str]]
 
 
+class Issuer(Protocol):
+    """Of tokens."""
+
+    async def log_in(self, body: object) -> str: ...
+
+    async def log_out(self, token: str) -> None: ...
+
+
 class Console:
     """An ASGI application."""
 
-    def __init__(self, api: ASGIApp, log_in: Callable[[object], Awaitable[str]] | None = None) -> None:
-        """`log_in` is for when the API does not issue tokens itself."""
-        self._log_in = log_in
+    def __init__(self, api: ASGIApp, issuer: Issuer | None = None) -> None:
+        """`issuer` is for when the API does not issue tokens itself."""
+        self._issuer = issuer
         self._api = api
         self._router = Router(
             [
@@ -87,7 +95,7 @@ class Console:
         form: Json = {}
         try:
             form = await _form(request)
-            token = await (self._log_in or self._as_user(request).log_in)(_credentials(form))
+            token = await (self._issuer or self._as_user(request)).log_in(_credentials(form))
         except (Refusal, ApiError) as refusal:
             return await self._render(request, "login.html", {"error": str(refusal), "form": form}, refusal.status)
         return _with_cookie(request, _redirect(""), _TOKEN, token)
@@ -95,8 +103,9 @@ class Console:
     async def _logout(self, request: Request) -> Response:
         try:
             await _form(request)
-        except Refusal as refusal:
-            return await self._refuse(request, refusal)
+            await (self._issuer or self._as_user(request)).log_out(request.cookies.get(_TOKEN, ""))
+        except (Refusal, ApiError) as refusal:  # The cookie stays, so that it can be tried again.
+            return await self._refuse(request, Refusal(refusal.status, f"You are still logged in. {refusal}"))
         response = _redirect("/login")
         response.delete_cookie(_TOKEN, "/console")
         return response

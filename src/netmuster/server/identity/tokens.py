@@ -7,6 +7,7 @@ from typing import Protocol
 
 from sqlalchemy import bindparam, select
 
+from netmuster.extensions.server.routes import Call
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.model.errors import Unauthorized
 from netmuster.server.store.tables import projects, role_assignments, users
@@ -35,6 +36,9 @@ class Authority(Protocol):
 
     def identify(self, tx: Transaction, token: str) -> Caller: ...
 
+    async def vouch_for_owners(self, call: Call, token: str) -> None:
+        """Before a write takes its turn: refuses a body that names a project which does not exist."""
+
 
 class Tokens:
     def __init__(self, key: bytes) -> None:
@@ -47,6 +51,9 @@ class Tokens:
 
     async def prepare(self, token: str) -> None:
         """There is nothing to fetch."""
+
+    async def vouch_for_owners(self, call: Call, token: str) -> None:
+        """The projects are in the database, so the write itself looks."""
 
     def identify(self, tx: Transaction, token: str) -> Caller:
         return self.verify(tx, token).caller
