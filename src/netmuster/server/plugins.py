@@ -8,6 +8,7 @@ from netmuster.extensions.loading import built_in, cannot_load, check_installed,
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, Watcher
 from netmuster.extensions.server.routes import Route
+from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.server.api.collections import Engine
@@ -63,6 +64,10 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     for fields in (each for plugin in plugins for each in plugin.fields):
         by_name[fields.resource].extend(fields)
     return Registry(settings, scheduler, by_name, watchers)
+
+
+def refresh_indexes(tx: Transaction) -> None:
+    """At each start, for what the engine keeps beside the collections' own tables."""
 
 
 def network_routes(plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> list[Route]:

@@ -100,6 +100,12 @@ class Computed(Collection):
     def everything(self, tx: Transaction) -> list[Row]:
         """All that the caller may see, in the order of an unsorted list."""
 
+    def place(self, row: Row) -> tuple[Any, ...]:
+        """Plain values that order the pages of an unsorted list. No two members have the same."""
+        if "id" in row:
+            return (row["id"],)
+        return tuple(row[each.name] for each in self.attributes if isinstance(row[each.name], str | int | None))
+
     def listed(self, tx: Transaction) -> list[Row]:
         """The same, with the attributes that plugins add."""
         rows = self.everything(tx)

@@ -42,7 +42,8 @@ class Route:
     status: int = 200
     body: type[BaseModel] | None = None
     reply: Callable[[], type[BaseModel]] | None = None  # For the OpenAPI document only.
-    parameters: tuple[str, ...] = ()  # The query keys that it reads.
+    parameters: tuple[str, ...] = ()  # The query keys that it reads. Any other is refused.
     read_only: bool = False  # For a POST that writes nothing, and so need not queue behind the writers.
     writes: bool = False  # For a GET that does.
     check: Callable[[Any], object] | None = None  # Turns JSON into `Call.body`, in place of `body`'s own validation.
+    lists: bool = False  # It checks its query itself, and runs apart from requests that are sure to be quick.

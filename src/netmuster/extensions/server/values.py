@@ -2,9 +2,12 @@
 
 import ipaddress
 import re
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from netmuster.model.errors import ApiError
 
 
 def _without_nul(text: str) -> str:
@@ -61,6 +64,19 @@ MacAddress = Annotated[str, AfterValidator(_mac)]
 IpVersion = Annotated[Literal[4, 6], BeforeValidator(lambda value: int(value) if value in ("4", "6") else value)]
 NOT_BOOLEAN = BeforeValidator(_not_boolean)
 NULL_IS_EMPTY = BeforeValidator(lambda value: [] if value is None else value)
+
+
+def spelled(type: Any, text: str) -> Any:
+    """For a filter: the value that a create would store for this text, or the text itself if a create refuses it."""
+    try:
+        return _adapter(type).validate_python(text)
+    except (ValidationError, ApiError):
+        return text
+
+
+@cache
+def _adapter(type: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(type)
 
 
 class Body(BaseModel):

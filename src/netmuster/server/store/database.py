@@ -52,7 +52,11 @@ class Database:
         return await self._on(self._readers, run)
 
     async def write(
-        self, work: Callable[[Transaction], T], caller: Caller = SERVER, request_id: str | None = None
+        self,
+        work: Callable[[Transaction], T],
+        caller: Caller = SERVER,
+        request_id: str | None = None,
+        is_urgent: bool = False,
     ) -> T:
         """Returns once the change and its tasks are on disk. If `work` raises, nothing is changed."""
         loop = asyncio.get_running_loop()
@@ -82,6 +86,11 @@ class Database:
                 connection.execute(statement)
 
         await self._on(self._readers, run)
+
+    async def check(self) -> None:
+        """Raises while the store cannot take writes."""
+        if cause := self.outage():
+            raise Unavailable("ServiceUnavailable", f"The database is away: {cause}.")
 
     def signal(self, names: Iterable[str]) -> None:
         for name in names:
