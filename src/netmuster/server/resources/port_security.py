@@ -1,12 +1,18 @@
-"""What a guest's port may send from: its own MAC and addresses, and any allowed address pairs."""
+"""What a guest's port may send from: its own MAC and addresses, and any allowed address pairs.
 
+A router's or a pool's port is held to the same if it is `untrusted`: put there by someone who does not own the network.
+"""
+
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 from netmuster.extensions.server.attributes import writable
+from netmuster.extensions.server.publishing import Item, port_topic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, AddressOrCidr, Body, MacAddress
+from netmuster.model.confinement import Confinement
 from netmuster.model.errors import Conflict, NotAllowed
 from netmuster.server.resources.subnet_rules import check_unique
 
@@ -54,3 +60,9 @@ def sources(port: Row) -> dict[str, tuple[str, ...]] | None:
     for pair in port[PAIRS]:
         allowed[pair["mac_address"]] = (*allowed.get(pair["mac_address"], ()), pair["ip_address"])
     return allowed
+
+
+def confinement(port: Row) -> Iterator[Item]:
+    if port.get("untrusted"):
+        own = (each["ip_address"] for each in (*port["fixed_ips"], *port[PAIRS]))
+        yield Item(port_topic(port["id"]), Confinement(port["id"], tuple(own) if port[ENABLED] else None))
