@@ -52,9 +52,10 @@ class Supervisor:
     async def cycle(self, database: Database, awaited: int) -> None:
         if not (self._is_due or self._judge.is_counting or bool(awaited) != bool(self._awaited)):
             return
-        self._is_due, self._awaited = False, awaited
+        was_due, self._is_due, self._awaited = self._is_due, False, awaited
+        supervise = partial(self._supervise, awaited=awaited)
         try:
-            self._ring, judged_in, has_moved = await database.write(partial(self._supervise, awaited=awaited))
+            self._ring, judged_in, has_moved = await database.write(supervise, is_urgent=was_due)
         except Exception:
             self._is_due = True
             raise

@@ -38,6 +38,7 @@ class Hosts(Computed):
         Attribute("availability_zone"),
         Attribute("alive", bool),
         Attribute("member", bool),
+        Attribute("simulated", bool),
         Attribute("cordoned", bool, update=ADMIN),
         Attribute("fenced", bool, update=ADMIN),
         Attribute("membership_id", str | None),
@@ -67,6 +68,9 @@ class Hosts(Computed):
         self.present(tx, rows)
         return rows
 
+    def place(self, row: Row) -> tuple[Any, ...]:
+        return row["name"], row["id"]
+
     def load(self, tx: Transaction, id: str) -> Row:
         if found := tx.rows(_HOSTS.where(nsdb_hosts.c.id == id)):
             return found[0]
@@ -85,6 +89,7 @@ class Hosts(Computed):
             row["extensions"] = sorted({name for agent in row["agents"] for name in agent.pop("extensions") or ()})
             row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
+            row["simulated"] = bool(row["condition"].get("is_simulated"))
             progress = progress_of(row)
             row["applied_revision"], row["in_sync"] = progress.applied, progress.is_in_sync
             row["not_alive_reason"] = None if row["alive"] else row["death"]

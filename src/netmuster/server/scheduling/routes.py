@@ -1,6 +1,7 @@
 """The agent scheduler API, which is the same for every kind of work."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from sqlalchemy import bindparam, select
 
@@ -14,6 +15,7 @@ from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import envelope
 from netmuster.server.api.views import page, view_of
+from netmuster.server.resources.dhcp_room import keeping_room_for_dhcp
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import agents, bindings
@@ -37,24 +39,30 @@ class SchedulerApi:
         work, name = self._work, self._resource.name
         hosted = f"/agents/{{agent_id}}/{work.hosted_path}"
         hosts = self.list_agents if work.hosts_path.endswith("s") else self.show_agent
-        yield Route("GET", hosted, self.list_hosted, Access.ADMIN, f"List the {name}s that an agent hosts")
+        yield Route("GET", hosted, self.list_hosted, Access.ADMIN, f"List the {name}s that an agent hosts", lists=True)
         yield Route(
-            "GET", f"{self._resource.path}/{{id}}/{work.hosts_path}", hosts, Access.ADMIN, f"Show where a {name} is"
+            "GET",
+            f"{self._resource.path}/{{id}}/{work.hosts_path}",
+            hosts,
+            Access.ADMIN,
+            f"Show where a {name} is",
+            parameters=("fields", "verbose"),
+            lists=hosts == self.list_agents,
         )
         if work.errors:
             body = envelope(f"Schedule{name.title()}", self._key, Text)
             yield Route("POST", hosted, self.add, Access.ADMIN, f"Schedule a {name} to an agent", 201, body)
             yield Route("DELETE", f"{hosted}/{{id}}", self.remove, Access.ADMIN, f"Take a {name} from an agent", 204)
 
-    def list_hosted(self, call: Call) -> Row:
+    def list_hosted(self, call: Call) -> object:
         agent = call.tx.load("agent", call.path["agent_id"])
-        asked = query.parse(call.query, self._resource, call.tx.caller, strict=False)
+        asked = query.parse(call.query, self._resource, call.tx.caller)
         hosted = self._resource.table.c.id.in_(select(bindings.c.resource_id).where(bindings.c.agent_id == agent["id"]))
         return page(call, self._resource, asked, selection.from_table(call.tx, self._resource, asked, hosted))
 
-    def list_agents(self, call: Call) -> Row:
+    def list_agents(self, call: Call) -> object:
         tx, collection = call.tx, call.tx.registry.collections["agent"]
-        asked = query.parse(call.query, collection, tx.caller, strict=False)
+        asked = query.parse(call.query, collection, tx.caller)
         rows = tx.rows(_HOSTING, resource=call.path["id"], type=self._work.agent.agent_type)
         collection.complete(tx, rows)
         return page(call, collection, asked, selection.from_rows(rows, collection, asked))
@@ -83,7 +91,8 @@ class SchedulerApi:
             raise Conflict(
                 "AgentNotEligible", f"Agent {agent_id} cannot host {name} {row['id']}: {'; '.join(reasons)}."
             )
-        self._scheduler.bind_by_hand(tx, name, row, agent)
+        with keeping_room_for_dhcp(tx, row["id"]) if name == "network" else nullcontext():
+            self._scheduler.bind_by_hand(tx, name, row, agent)
 
     def remove(self, call: Call) -> None:
         assert self._work.errors

@@ -58,6 +58,9 @@ class Scheduler:
             elif workload:  # Its plugin is switched off.
                 tx.note(workloads, id, urgent=False, retry_at=None)
 
+    def heed(self, tx: Transaction, id: str) -> None:
+        tx.note(workloads, id, waiting=True)
+
     def edit(self, tx: Transaction, id: str, edit: Edit, fleet: Fleet) -> None:
         """Changes a resource's seats as told. What follows from that is worked out as ever."""
         self._seat(tx, tx.get(workloads, id), fleet, edit)
