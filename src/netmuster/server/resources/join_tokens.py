@@ -70,11 +70,20 @@ def may_scrape(tx: Transaction, secret: str) -> bool:
     return any(token["expiry"] > tx.now for token in tx.find(join_tokens, secret_hash=_hash(secret), purpose="metrics"))
 
 
-def redeem(tx: Transaction, secret: str) -> Row:
+def bar(tx: Transaction, host_id: str) -> None:
+    """A retired host may still hold the token that it joined with, which can be any that has been used."""
+    is_open = join_tokens.c.used > 0, join_tokens.c.used < join_tokens.c.uses, join_tokens.c.expiry > tx.now
+    for token in tx.rows(join_tokens.select().where(*is_open)):
+        tx.update(join_tokens, token, {"barred_hosts": [*token["barred_hosts"], host_id]})
+
+
+def redeem(tx: Transaction, secret: str, host_id: str | None = None) -> Row:
     remedy = "Make a new one with `netmuster token create`."
     token = tx.first(join_tokens, secret_hash=_hash(secret), purpose="join")
     if token is None:
         raise NetmusterError(f"The join token is unknown to this server, or was revoked. {remedy}")
+    if host_id and host_id in token["barred_hosts"]:
+        raise NetmusterError(f"This host was retired, and its join token is older than that. {remedy}")
     if token["used"] >= token["uses"]:
         raise NetmusterError(f"The join token has already been used. {remedy}")
     if token["expiry"] <= tx.now:
