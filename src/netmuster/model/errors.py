@@ -12,6 +12,7 @@ class ApiError(NetmusterError):
 
     status: ClassVar[int] = 500
     retry_after: int | None = None
+    is_passing = False  # Its cause should be gone in a moment, so the server tries again before it refuses.
 
     def __init__(self, type: str, message: str) -> None:
         super().__init__(message)

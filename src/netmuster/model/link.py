@@ -103,6 +103,7 @@ class Hello(Message, frozen=True):
     join_secret: str | None
     consumes: frozenset[str]
     facts: Facts
+    applied: Revision | None = None  # By this run, on an earlier link.
 
 
 class Welcome(Message, frozen=True):

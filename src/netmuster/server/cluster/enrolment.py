@@ -29,13 +29,17 @@ _FEW = 3
 _WORK = select(bindings.c.id).where(bindings.c.host_id == bindparam("host")).limit(1)
 
 
+class Disowned(NetmusterError):
+    """A refusal after which the machine must serve nothing, as others may have its work."""
+
+
 def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
     """Make the host alive, and return the number of this connection. Raises the reason if the host is refused."""
     facts, host = hello.facts, tx.first(nsdb_hosts, id=hello.host_id)
     if host and host["public_key"] != hello.public_key.hex():
         raise NetmusterError(f"Host {hello.host_id} is registered with another key.")
     if host is None and hello.join_secret is None:
-        raise NetmusterError("The server does not know this host, or has retired it. Start it with --join TOKEN.")
+        raise Disowned("The server does not know this host, or has retired it. Start it with --join TOKEN.")
     token = join_tokens.redeem(tx, hello.join_secret) if host is None and hello.join_secret else None
     if any(namesake["id"] != hello.host_id for namesake in tx.find(nsdb_hosts, name=facts.name)):
         raise NetmusterError(

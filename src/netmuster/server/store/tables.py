@@ -48,6 +48,9 @@ tasks = Table(
     required("created_at", String(20)),
 )
 
+# Those of earlier histories, such as the one before a restore, from which a host that is out of touch may still serve.
+generations = Table("generations", metadata, id_column(), Column("ended_at", Float), info={"task": "generation"})
+
 notifications.to_metadata(metadata)
 
 # Identity
@@ -60,6 +63,9 @@ projects = Table(
     required("name", String(255), unique=True),
     Column("description", Text),
     required("enabled", Boolean, default=True),
+    required("tags", JSON, default=[], server_default="[]"),
+    required("options", JSON, default={}, server_default="{}"),
+    required("properties", JSON, default={}, server_default="{}"),  # Keys of the caller's own, as Keystone keeps them.
 )
 users = Table(
     "users",
@@ -71,6 +77,10 @@ users = Table(
     Column("email", String(255)),
     Column("default_project_id", String(255)),
     Column("password_hash", String(255)),
+    required("options", JSON, default={}, server_default="{}"),
+    required("properties", JSON, default={}, server_default="{}"),
+    required("token_serial", Integer, default=0, server_default="0"),  # In each token. Each loss of access raises it.
+    required("oldest_serial", Integer, default=0, server_default="0"),  # Tokens with a lower one have ended.
 )
 role_assignments = Table(
     "role_assignments",
@@ -79,7 +89,16 @@ role_assignments = Table(
     reference("user_id", "users", ondelete="CASCADE"),
     reference("project_id", "projects", ondelete="CASCADE"),
     required("role", String(36)),
+    required("oldest_serial", Integer, default=0, server_default="0"),  # It counts for no token with a lower one.
     UniqueConstraint("user_id", "project_id", "role"),
+)
+
+revoked_tokens = Table(
+    "revoked_tokens",
+    metadata,
+    id_column(),  # The token's audit id.
+    reference("user_id", "users", ondelete="CASCADE"),
+    required("expiry", Float, index=True),
 )
 join_tokens = Table(
     "join_tokens",
@@ -123,6 +142,14 @@ nsdb_hosts = Table(
     required("created_at", String(20)),
     required("started_at", String(20)),
 )
+# Repeats the addresses in `nsdb_hosts.interfaces` as rows, so that one can be looked up.
+host_addresses = Table(
+    "host_addresses",
+    metadata,
+    Column("ip_address", String(45), primary_key=True),
+    Column("host_id", String(36), ForeignKey("nsdb_hosts.id", ondelete="CASCADE"), primary_key=True, index=True),
+)
+
 nsdb_host_tunnels = Table(
     "nsdb_host_tunnels",  # Apart from the host's row, since this alone is news for its peers.
     metadata,
@@ -251,6 +278,9 @@ servers = Table(
     required("seen_at", Float),
     required("tailed", BigInteger),  # Its hosts have applied every task up to this one, but for those that are behind.
     required("behind", JSON),
+    required("origin", Text, default="", server_default=""),  # Its own address and machine, whatever it advertises.
+    required("reports", BigInteger, default=0, server_default="0"),  # Counts its writes of what hosts said.
+    required("addresses", JSON, default=[], server_default="[]"),  # Its machine's, which no port may be given.
 )
 
 watches = Table(
@@ -379,6 +409,21 @@ ip_allocations = Table(
     Index("ix_ip_allocations_ip_address", "ip_address"),
 )
 
+# What a host may still answer for, although its port has given it up. It outlives the port, its network and the host.
+remnants = Table(
+    "remnants",
+    metadata,
+    id_column(),
+    required("host_id", String(36)),
+    required("port_id", String(36), index=True),
+    required("segment", String(128), index=True),  # Its network's.
+    Column("mac_address", String(17)),
+    required("addresses", JSON),
+    Column("token", String(32)),  # Of a service port's stay there, once that has ended and so can be claimed.
+    required("created_at", String(20)),
+    info={"task": "remnant"},
+)
+
 # Routers and floating IPs. A router's interfaces and gateway are the ports whose `work_id` it is.
 
 routers = Table(
@@ -409,5 +454,6 @@ floating_ips = Table(
     reference("router_id", "routers", nullable=True),
     required("status", String(16), default="DOWN"),
     required("epoch", Integer, default=1),
+    required("is_waiting", Boolean, default=False, server_default=false()),  # For its last router's host to let go.
     info={"task": "floatingip"},
 )
