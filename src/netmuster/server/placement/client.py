@@ -1,12 +1,14 @@
 """Calls to Placement. Each reads first and writes only what differs, so repeating a sync changes nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import keystoneauth1.exceptions
 from keystoneauth1.adapter import Adapter
 
 from netmuster.extensions.server.transaction import Row
+from netmuster.model.bookings import Rebooking
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Placement
 from netmuster.server.keystoneauth import open_session
@@ -15,6 +17,11 @@ from netmuster.server.placement.providers import Provider, provider_id
 _TRIES = 10
 _OUR_TRAITS = ("CUSTOM_PHYSNET_", "CUSTOM_VNIC_TYPE_", "CUSTOM_NETWORK_TUNNEL_")  # An operator may add others.
 _GENERATION = "resource_provider_generation"
+_OWNER = ("project_id", "user_id")
+_RACED = "placement.concurrent_update"
+
+Amounts = Mapping[str, int]  # By resource class.
+Share = tuple[str, str]  # A consumer, and a provider.
 
 
 class Unreachable(NetmusterError):
@@ -58,6 +65,41 @@ class PlacementClient:
         for id in ids:
             self._call("DELETE", f"/resource_providers/{id}", missing_is_fine=True)
 
+    def rebook(self, rebookings: Sequence[Rebooking]) -> Callable[[], object]:
+        """All or nothing. Returns what takes it back."""
+        owners: dict[str, Row] = {}
+        made = self._add({(each.consumer, each.provider): each.changes_to for each in rebookings}, owners)
+        return partial(self._add, {share: partial(_opposite, added) for share, added in made.items()}, owners)
+
+    def _add(
+        self, changes: Mapping[Share, Callable[[Amounts], Amounts]], owners: dict[str, Row]
+    ) -> dict[Share, Amounts]:
+        """Each change is a function of what is held. `owners` outlasts a consumer, which goes with its last share."""
+        tries_left = _TRIES
+        while True:
+            found = {id: self._call("GET", f"/allocations/{id}") for id in {consumer for consumer, _ in changes}}
+            owners |= {id: {key: it[key] for key in _OWNER} for id, it in found.items() if it["allocations"]}
+            added, wanted = {}, {}
+            for (consumer, provider), change in changes.items():
+                shares = found[consumer]["allocations"]
+                held = shares.pop(provider, {}).get("resources", {})
+                added[consumer, provider] = more = change(held)
+                sums = {name: held.get(name, 0) + more.get(name, 0) for name in {*held, *more}}
+                if resources := {name: amount for name, amount in sums.items() if amount > 0}:
+                    shares[provider] = {"resources": resources}
+                if consumer in owners:
+                    generation = found[consumer].get("consumer_generation")
+                    wanted[consumer] = owners[consumer] | {"allocations": shares, "consumer_generation": generation}
+                elif resources:
+                    raise NetmusterError(f"Placement has no allocation for {consumer}, though its port names one.")
+            try:
+                if wanted:
+                    self._call("POST", "/allocations", wanted)
+                return added
+            except _Refused as refusal:
+                if refusal.code != _RACED or not (tries_left := tries_left - 1):
+                    raise
+
     def _root(self, name: str) -> str:
         for found in self._call("GET", "/resource_providers", params={"name": name})["resource_providers"]:
             return str(found["uuid"])
@@ -91,7 +133,7 @@ class PlacementClient:
                 self._call("PUT", f"{path}/{part}", {part: wanted, _GENERATION: found[_GENERATION]})
                 return
             except _Refused as refusal:
-                if refusal.code != "placement.concurrent_update" or not tries_left:
+                if refusal.code != _RACED or not tries_left:
                     raise
 
     def _call(self, method: str, path: str, body: object = None, missing_is_fine: bool = False, **more: Any) -> Any:
@@ -110,3 +152,7 @@ class PlacementClient:
             raise Unreachable(f"Placement answered {method} {path} with {reply.status_code} {reply.reason}.") from None
         reason = " ".join(fault.get("detail", reply.reason).split())
         raise _Refused(f"Placement refused {method} {path}: {reason}", fault.get("code", ""))
+
+
+def _opposite(added: Amounts, held: Amounts) -> Amounts:
+    return {name: -amount for name, amount in added.items()}
