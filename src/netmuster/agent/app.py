@@ -12,7 +12,7 @@ from netmuster.agent.extensions import Extensions
 from netmuster.agent.failover.prober import Prober
 from netmuster.agent.guest_devices import HOST_FILE, ThisHost
 from netmuster.agent.host import Host
-from netmuster.agent.identity import Contact, Identity
+from netmuster.agent.identity import Identity
 from netmuster.agent.link import HostLink, Rejected
 from netmuster.agent.linux import programs
 from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
@@ -46,7 +46,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         for folder in (RUN_DIR, FOLDERS):
             folder.chmod(0o755)  # Daemons read their files after they have given up root.
         own = Identity.kept_in(state_dir / "identity.json")
-        contact = await Contact.from_token(token) if token else identity.load(contact_file, Contact)
+        contact, secret = await identity.way_in(contact_file, token)
 
         def remember() -> None:
             if not contact_file.exists() or contact_file.read_bytes() != msgspec.json.encode(link.contact):
@@ -60,7 +60,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         worker = Worker(host, machine.links, extensions, prober)
         for manager in extensions.managers:
             manager.start(worker.wake)
-        secret, interval = token.secret if token else None, settings.agent.report_interval
+        interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
         await _serve(link, worker, prober, machine.tables)
 

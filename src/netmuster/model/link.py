@@ -67,6 +67,14 @@ class Challenge(Message, frozen=True):
         return b"netmuster link\0" + host_id.encode() + b"\0" + self.nonce
 
 
+class Failure(Struct, frozen=True):
+    """A problem with one network's DHCP, router or pool. The server works out whether it is the host's fault."""
+
+    work_id: Label
+    text: str
+    extension: str | None = None  # The one that fails, if it is not the host's own building.
+
+
 class Facts(Message, frozen=True):
     """What a host says of itself, sent whole whenever any of it changes."""
 
@@ -83,6 +91,7 @@ class Facts(Message, frozen=True):
     dead_uplinks: tuple[str, ...] = ()  # Physical networks whose device has no carrier.
     machine: str = ""  # See `this_machine`.
     is_simulated: bool = False  # It builds nothing.
+    failures: tuple[Failure, ...] = ()  # These count for none of `problems`, `has_faults` and `failing_extensions`.
 
 
 class Hearing(Message, frozen=True, omit_defaults=True):

@@ -12,7 +12,7 @@ from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, Status
 from netmuster.model.wanted import Port, Release
-from netmuster.server.failover import claims
+from netmuster.server.failover import claims, outages
 from netmuster.server.resources import join_tokens, memberships
 from netmuster.server.scheduling.backlog import reconsider
 from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, ports, tunnel_zone_hosts
@@ -40,7 +40,7 @@ def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
         raise NetmusterError(f"Host {hello.host_id} is registered with another key.")
     if host is None and hello.join_secret is None:
         raise Disowned("The server does not know this host, or has retired it. Start it with --join TOKEN.")
-    token = join_tokens.redeem(tx, hello.join_secret) if host is None and hello.join_secret else None
+    token = join_tokens.redeem(tx, hello.join_secret, hello.host_id) if host is None and hello.join_secret else None
     if any(namesake["id"] != hello.host_id for namesake in tx.find(nsdb_hosts, name=facts.name)):
         raise NetmusterError(
             f"Another host is named {facts.name}. Set [DEFAULT] host, or retire the other: `netmuster host retire`."
@@ -96,13 +96,13 @@ def report_columns(tx: Transaction, host_id: str, connection: int, columns: Row)
 
 
 def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Collection[Status]) -> None:
-    if _current(tx, host_id, connection):
-        is_member = bool(tx.find(tunnel_zone_hosts, host_id=host_id))
+    if host := _current(tx, host_id, connection):
+        is_heeded = bool(tx.find(tunnel_zone_hosts, host_id=host_id)) and not outages.outage(host)
         known = _port_statuses(tx, host_id) if len(statuses) > _FEW else ()
         for status in (each for each in statuses if (each.kind, each.id, each.state, each.reason) not in known):
             if status.kind == Release.kind:
                 claims.take_release(tx, host_id, status)
-            elif is_member and isinstance(resource := tx.registry.collections.get(status.kind), Resource):
+            elif is_heeded and isinstance(resource := tx.registry.collections.get(status.kind), Resource):
                 with suppress(msgspec.ValidationError):  # One host's bad data must not hold up every host's reports.
                     resource.take_status(tx, host_id, status)
 
@@ -132,6 +132,7 @@ def retire(tx: Transaction, host_id: str) -> None:
         tx.delete(agents, agent)
     for tunnels in tx.find(nsdb_host_tunnels, id=host_id):
         tx.delete(nsdb_host_tunnels, tunnels)
+    join_tokens.bar(tx, host_id)
     tx.delete(nsdb_hosts, tx.get(nsdb_hosts, host_id))
     tx.tasks.append(Task("DELETE", RETIREMENT_TASK, {"id": host_id}))  # Whoever holds its link closes it.
 
@@ -154,6 +155,7 @@ def _columns(facts: Facts) -> Row:
             "dead_uplinks": list(facts.dead_uplinks),
             "machine": facts.machine,
             "is_simulated": facts.is_simulated,
+            "failures": [msgspec.structs.asdict(each) for each in facts.failures],
         },
     }
 

@@ -53,7 +53,14 @@ def network_plugin() -> ServicePlugin:
         collections=(Networks(), Subnets(), Ports()),
         # Tools that clear out a project ask for these without looking at the extensions first.
         routes=(
-            Route("GET", "/security-groups", lambda call: {"security_groups": []}, Access.READER, "There are none"),
+            Route(
+                "GET",
+                "/security-groups",
+                lambda call: {"security_groups": []},
+                Access.READER,
+                "There are none",
+                lists=True,
+            ),
         ),
         work=(DhcpWork(),),
         watchers=(

@@ -40,7 +40,7 @@ def set_tenure(tx: Transaction, port: Row, tenure: Tenure, changes: Row | None =
     if tenure != earlier:
         changes["tenure"] = msgspec.json.decode(msgspec.json.encode(tenure))
     if tenure.standby != earlier.standby:
-        changes["standby_ready"] = False
+        changes |= {"standby_ready": False, "standby_failure": None}
     return tx.update(ports, port, changes) if changes else port
 
 

@@ -44,12 +44,15 @@ def publish_port(row: Row) -> Iterator[Item | Link]:
         claims=tuple(each.token for each in tenure.claims),
         sources=port_security.sources(row),
     )
+    yield from port_security.confinement(row)
     holders = {host_id: port}
     if standby := tenure.standby:
         holders[standby.host_id] = replace(port, standby_for=host_id, token=standby.token, claims=())
     for holder, value in holders.items():
         yield Item(host_topic(holder), value)
         yield from (Link(host_topic(holder), topic) for topic in (port_topic(id), network))
+        if row["work_id"] and row["device_owner"] != DHCP_OWNER:  # It must hear when an address changes hands.
+            yield Link(host_topic(holder), work_topic(network_id))
 
     for peer in {*holders, *(each.host_id for each in tenure.claims)}:
         endpoint = (

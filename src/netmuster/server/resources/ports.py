@@ -4,6 +4,7 @@ import secrets
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
@@ -13,13 +14,14 @@ from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STAND
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Item, Link
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
-from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid
+from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid, spelled
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.link import Status
 from netmuster.model.tenure import Stay
 from netmuster.model.wanted import DHCP_OWNER, FLOATING_IP_OWNER
 from netmuster.server import timings
 from netmuster.server.resources import allocation, dhcp_options, port_security
+from netmuster.server.resources.dhcp_room import keeping_room_for_dhcp
 from netmuster.server.resources.port_binding import HOST_NAME, bound_to_name, tenure_of
 from netmuster.server.resources.port_publishing import publish_port
 from netmuster.server.store.tables import ip_allocations, networks, ports
@@ -48,7 +50,7 @@ def _by_fixed_ips(terms: list[str]) -> ColumnElement[bool]:
         key, _, value = term.partition("=")
         if key not in ("ip_address", "ip_address_substr", "subnet_id"):
             raise InvalidInput(f"fixed_ips filters by ip_address=, ip_address_substr= or subnet_id=, not '{term}'.")
-        asked[key].append(value.lower())
+        asked[key].append(spelled(IpAddress, value) if key == "ip_address" else value.lower())
     conditions = (
         or_(*(ip_allocations.c.ip_address.contains(value, autoescape=True) for value in values[:100]))
         if key == "ip_address_substr"
@@ -133,17 +135,19 @@ class Ports(Resource):
                 raise _in_service(row, f"its {key} cannot be changed here")
         if "extra_dhcp_opts" in changes:
             changes["extra_dhcp_opts"] = dhcp_options.merged(row["extra_dhcp_opts"], changes["extra_dhcp_opts"])
-        tx.update(ports, row, changes | bound_to_name(tx, row, (row | changes)[HOST_NAME]))
-        if is_dhcp:
-            tx.registry.scheduler.settle(tx, "network", row["network_id"])
+        with keeping_room_for_dhcp(tx, row["network_id"]) if is_dhcp else nullcontext():
+            tx.update(ports, row, changes | bound_to_name(tx, row, (row | changes)[HOST_NAME]))
+            if is_dhcp:
+                tx.registry.scheduler.settle(tx, "network", row["network_id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
         if row["work_id"] and row["device_owner"] != DHCP_OWNER:
             raise _in_service(row, "it cannot be deleted here")
-        tx.delete(ports, row)
-        # A replica needs a new port if this was its own, or may have been waiting for the address.
-        if row["work_id"] or tx.find(ports, work_id=row["network_id"], status="ERROR"):
-            tx.registry.scheduler.settle(tx, "network", row["network_id"])
+        with keeping_room_for_dhcp(tx, row["network_id"]) if row["work_id"] else nullcontext():
+            tx.delete(ports, row)
+            # A replica needs a new port if this was its own, or may have been waiting for the address.
+            if row["work_id"] or tx.find(ports, work_id=row["network_id"], status="ERROR"):
+                tx.registry.scheduler.settle(tx, "network", row["network_id"])
 
     def publish(self, row: Row) -> Iterator[Item | Link]:
         return publish_port(row)
@@ -155,7 +159,10 @@ class Ports(Resource):
             if port["failed_over_at"] and status.state == "ACTIVE":
                 timings.FAILOVER.observe(tx.now - port["failed_over_at"])
         elif port and tenure_of(port).standby == Stay(host_id, (status.data or {}).get("token", "")):
-            tx.note(ports, status.id, standby_ready=status.state == "ACTIVE")
+            failure = (status.reason or "It has failed.") if status.state == "ERROR" else None
+            tx.note(ports, status.id, standby_ready=status.state == "ACTIVE", standby_failure=failure)
+        if port and port["work_id"] and ("ERROR" in (port["status"], status.state) or port["standby_failure"]):
+            tx.registry.scheduler.heed(tx, port["work_id"])
 
 
 def _in_service(port: Row, consequence: str) -> Conflict:

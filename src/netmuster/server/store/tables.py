@@ -112,6 +112,7 @@ join_tokens = Table(
     required("used", Integer, default=0),
     required("created_at", String(20)),
     required("expiry", Float),
+    required("barred_hosts", JSON, default=[], server_default="[]"),  # The ids of those retired since its first use.
 )
 
 # The NSDB, which only the cluster writes
@@ -267,6 +268,7 @@ fleet_state = Table(
     Column("leader", Text),
     required("leader_epoch", BigInteger, default=0, server_default="0"),
     required("sole_machine", Text, default="", server_default=""),  # The server's, while there is only one.
+    required("has_real_members", Boolean, default=False, server_default=false()),  # Not all are simulated.
 )
 
 servers = Table(
@@ -287,6 +289,15 @@ watches = Table(
     "watches", metadata, id_column(), required("hosts", JSON), required("mtu", Integer), info={"task": "watch"}
 )
 
+troubles = Table(
+    "troubles",  # Work that fails on a host, or did a short while ago.
+    metadata,
+    id_column(),  # The id of the network, router or pool.
+    required("history", JSON),
+    Column("blame", Text),  # Its failure, if that is its own fault and not its hosts'.
+    required("due_at", Float, index=True),
+)
+
 relocations = Table(
     "relocations",
     metadata,
@@ -300,6 +311,7 @@ relocations = Table(
     required("title", Text),
     required("moved", Integer, default=0),
     required("remaining", Integer),
+    required("passed_over", JSON, default=[], server_default="[]"),  # The work whose moves were abandoned.
     required("created_at", String(20)),
 )
 
@@ -338,7 +350,7 @@ networks = Table(
     "networks",
     metadata,
     *standard_columns(),
-    required("name", String(255), index=True),
+    required("name", String(255)),
     required("admin_state_up", Boolean),
     required("status", String(16), default="ACTIVE"),
     required("shared", Boolean),
@@ -356,7 +368,7 @@ subnets = Table(
     "subnets",
     metadata,
     *standard_columns(),
-    required("name", String(255), index=True),
+    required("name", String(255)),
     reference("network_id", "networks"),
     required("position", Integer),  # Order of creation within the network.
     required("ip_version", Integer),
@@ -374,17 +386,17 @@ ports = Table(
     "ports",
     metadata,
     *standard_columns(),
-    required("name", String(255), index=True),
+    required("name", String(255)),
     reference("network_id", "networks"),
     required("admin_state_up", Boolean),
     required("status", String(16), default="DOWN"),
     Column("status_description", Text),
     required("mac_address", String(17)),
     required("fixed_ips", JSON),
-    required("device_id", String(255), index=True),
+    required("device_id", String(255)),
     required("device_owner", String(255)),
     required("extra_dhcp_opts", JSON),
-    required("host_name", String(255), key="binding:host_id", index=True),
+    required("host_name", String(255), key="binding:host_id"),
     required("vnic_type", String(64), key="binding:vnic_type"),
     required("profile", JSON, key="binding:profile"),
     reference("host_id", "nsdb_hosts", nullable=True),
@@ -394,6 +406,8 @@ ports = Table(
     Column("failed_over_at", Float),  # Until its new host reports.
     Column("tenure", JSON(none_as_null=True)),  # Of a service port.
     required("standby_ready", Boolean, default=False, server_default=false()),
+    Column("standby_failure", Text),  # What its standby's host says is wrong.
+    required("untrusted", Boolean, default=False, server_default=false()),  # A service port on another's network.
     required("required_extensions", JSON, default=[], server_default="[]"),
     required("epoch", Integer, default=1),
     UniqueConstraint("mac_address", "network_id"),
@@ -430,7 +444,7 @@ routers = Table(
     "routers",
     metadata,
     *standard_columns(),
-    required("name", String(255), index=True),
+    required("name", String(255)),
     required("admin_state_up", Boolean),
     required("status", String(16), default="ACTIVE"),
     Column("status_description", Text),
@@ -457,3 +471,36 @@ floating_ips = Table(
     required("is_waiting", Boolean, default=False, server_default=false()),  # For its last router's host to let go.
     info={"task": "floatingip"},
 )
+
+# Lists
+
+tag_index = Table(
+    "tag_index",  # Repeats every table's `tags` as rows, so that a tag finds its members.
+    metadata,
+    Column("table_name", String(64), primary_key=True),
+    Column("tag", String(255), primary_key=True),
+    Column("member_id", String(36), primary_key=True),
+)
+
+quota_counts = Table(
+    "quota_counts",
+    metadata,
+    Column("table_name", String(64), primary_key=True),
+    Column("project_id", String(255), primary_key=True),
+    required("at_most", BigInteger),  # Raised by each creation, and lowered only by counting afresh.
+)
+
+
+def _paged(table: Table, *filters: str) -> None:
+    """Each index ends with the id, as a page's order does."""
+    for keys in map(str.split, filters):
+        columns = [table.c[key] for key in keys]
+        Index(f"ix_{table.name}_page_{'_'.join(each.name for each in columns)}", *columns, table.c.id)
+
+
+_NAMED = "project_id", "name", "project_id name"
+_paged(networks, *_NAMED, "shared", "router:external")
+_paged(subnets, *_NAMED, "network_id", "network_id name")
+_paged(ports, *_NAMED, "network_id", "network_id name", "device_id", "binding:host_id")
+_paged(routers, *_NAMED)
+_paged(floating_ips, "project_id")

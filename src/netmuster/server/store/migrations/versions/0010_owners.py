@@ -1,4 +1,4 @@
-"""What hosts have yet to let go of, the machines' own addresses, and tokens that have been revoked."""
+"""What hosts have yet to let go of, whom ports and tokens may trust, work in trouble, and indexes for pages."""
 
 from typing import Any
 
@@ -21,16 +21,96 @@ _COLUMNS: list[tuple[str, str, Any, Any]] = [
     ("servers", "reports", sa.BigInteger(), "0"),
     ("servers", "addresses", sa.JSON(), "[]"),
     ("floating_ips", "is_waiting", sa.Boolean(), sa.false()),
+    ("join_tokens", "barred_hosts", sa.JSON(), "[]"),
+    ("ports", "untrusted", sa.Boolean(), sa.false()),
+    ("fleet_state", "has_real_members", sa.Boolean(), sa.false()),
+    ("relocations", "passed_over", sa.JSON(), "[]"),
 ]
+_NAMED = "project_id", "name", "project_id name"
+_PAGES = {
+    "networks": (*_NAMED, "shared", "external"),
+    "subnets": (*_NAMED, "network_id", "network_id name"),
+    "ports": (*_NAMED, "network_id", "network_id name", "device_id", "host_name"),
+    "routers": _NAMED,
+    "floating_ips": ("project_id",),
+}
+_DISTRUST = (
+    # A port that holds its subnet's gateway address was put there by the network's owner.
+    """UPDATE ports SET untrusted = true
+    WHERE work_id IS NOT NULL AND device_owner != 'network:dhcp' AND project_id != ''
+    AND project_id != (SELECT project_id FROM networks WHERE networks.id = ports.network_id)
+    AND NOT EXISTS (
+        SELECT 1 FROM ip_allocations held JOIN subnets ON subnets.id = held.subnet_id
+        WHERE held.port_id = ports.id AND held.ip_address = subnets.gateway_ip)""",
+    """UPDATE ports
+    SET port_security_enabled = (SELECT port_security_enabled FROM networks WHERE networks.id = ports.network_id)
+    WHERE untrusted AND device_owner = 'neutron:LOADBALANCER'""",
+    # A floating IP that was put on another project's router.
+    """UPDATE floating_ips
+    SET port_id = NULL, fixed_ip_address = NULL, router_id = NULL, status = 'DOWN', epoch = epoch + 1
+    WHERE EXISTS (
+        SELECT 1 FROM ports JOIN ip_allocations own ON own.port_id = ports.id
+        JOIN ip_allocations theirs ON theirs.subnet_id = own.subnet_id
+        WHERE ports.work_id = floating_ips.router_id AND ports.untrusted AND ports.project_id != floating_ips.project_id
+        AND theirs.port_id = floating_ips.port_id AND theirs.ip_address = floating_ips.fixed_ip_address)""",
+)
 
 
 def upgrade() -> None:
     for table, name, type, default in _COLUMNS:
         op.add_column(table, sa.Column(name, type, nullable=False, server_default=default))
+    op.add_column("ports", sa.Column("standby_failure", sa.Text(), nullable=True))
+    for statement in _DISTRUST:
+        op.execute(statement)
+    _mark_simulated_hosts()
+    _troubles()
+    _lists()
     _revoked_tokens()
     _generations()
     _remnants()
     _host_addresses()
+
+
+def _mark_simulated_hosts() -> None:
+    hosts = sa.table("nsdb_hosts", sa.column("id"), sa.column("condition", sa.JSON()))
+    for id, condition in op.get_bind().execute(hosts.select()).all():
+        if condition.get("machine", "").startswith("simulated/"):
+            op.execute(hosts.update().where(hosts.c.id == id).values(condition=condition | {"is_simulated": True}))
+
+
+def _troubles() -> None:
+    op.create_table(
+        "troubles",
+        sa.Column("id", sa.String(length=36), nullable=False),
+        sa.Column("history", sa.JSON(), nullable=False),
+        sa.Column("blame", sa.Text(), nullable=True),
+        sa.Column("due_at", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_troubles"),
+    )
+    _index("troubles", "due_at")
+
+
+def _lists() -> None:
+    """A server fills the two tables in as it starts."""
+    op.create_table(
+        "tag_index",
+        sa.Column("table_name", sa.String(length=64), nullable=False),
+        sa.Column("tag", sa.String(length=255), nullable=False),
+        sa.Column("member_id", sa.String(length=36), nullable=False),
+        sa.PrimaryKeyConstraint("table_name", "tag", "member_id", name="pk_tag_index"),
+    )
+    op.create_table(
+        "quota_counts",
+        sa.Column("table_name", sa.String(length=64), nullable=False),
+        sa.Column("project_id", sa.String(length=255), nullable=False),
+        sa.Column("at_most", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("table_name", "project_id", name="pk_quota_counts"),
+    )
+    for table, filters in _PAGES.items():
+        for columns in map(str.split, filters):
+            op.create_index(f"ix_{table}_page_{'_'.join(columns)}", table, [*columns, "id"])
+            if columns in (["name"], ["device_id"], ["host_name"]):
+                op.drop_index(f"ix_{table}_{columns[0]}", table)
 
 
 def _revoked_tokens() -> None:
