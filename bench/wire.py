@@ -12,7 +12,8 @@ import yaml
 class Wire:
     """Each request has a connection of its own, unless they are kept. `place` gives the context to open one in."""
 
-    def __init__(self, address, headers, place=nullcontext):
+    def __init__(self, address, headers, place=nullcontext, project_id="bench"):
+        self.project_id = project_id
         self.address, self.headers, self._place = address, headers | {"Content-Type": "application/json"}, place
         self._kept = None
 
@@ -22,8 +23,9 @@ class Wire:
         address = urlsplit(auth["auth_url"]).netloc
         identity = {"password": {"user": {"name": auth["username"], "password": auth["password"]}}}
         login = {"auth": {"identity": identity, "scope": {"project": {"name": "admin"}}}}
-        headers, _ = cls(address, {}).fetch("POST", "/v3/auth/tokens", login)
-        return cls(address, {"X-Auth-Token": headers["X-Subject-Token"]})
+        headers, content = cls(address, {}).fetch("POST", "/v3/auth/tokens", login)
+        project = msgspec.json.decode(content)["token"]["project"]
+        return cls(address, {"X-Auth-Token": headers["X-Subject-Token"]}, project_id=project["id"])
 
     def fetch(self, method, path, body=None):
         with self._connection() as connection:
@@ -35,7 +37,7 @@ class Wire:
 
     def keeping(self):
         """A copy that keeps a connection for each thread, as a pooling client does."""
-        pooled = Wire(self.address, self.headers)
+        pooled = Wire(self.address, self.headers, project_id=self.project_id)
         pooled._kept = threading.local()
         return pooled
 

@@ -68,7 +68,7 @@ def _writes(wire):
 
 
 def _create(wire, noun, **values):
-    return wire.create(noun, project_id="bench", **values)
+    return wire.create(noun, project_id=wire.project_id, **values)
 
 
 def _agent(wire, host, kind):

@@ -14,6 +14,7 @@ class Access(Enum):
     """The least role that may call a route. Admin implies member, and member implies reader."""
 
     PUBLIC = "public"
+    USER = "user"  # Any valid token, even an unscoped one.
     READER = "reader"
     MEMBER = "member"
     ADMIN = "admin"

@@ -1,7 +1,7 @@
 """A kind of work that the scheduler places on agents."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Protocol
 
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -40,6 +40,12 @@ class Work(ABC):
 
 
 class Scheduling(Protocol):
+    @property
+    def work(self) -> Mapping[str, Work]: ...
+
+    def heed(self, tx: Transaction, id: str) -> None:
+        """A host has begun or ceased to report a failure of this work."""
+
     def settle(self, tx: Transaction, resource: str, id: str) -> None:
         """Place a resource whose needs may have changed, then let it `follow`."""
 

@@ -15,6 +15,7 @@ from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import Bodies, envelope, object_model
 from netmuster.server.api.quota import Quota
 from netmuster.server.api.views import page, view_of, views
+from netmuster.server.identity.ownership import check_owner
 
 
 class Engine:
@@ -113,7 +114,8 @@ class Engine:
         it, caller = self._collection, call.tx.caller
         self._check_admin_only(caller, values, it.defaults, "create")
         own, extras = self._split(values)
-        owner = _owner(caller, values)
+        if (owner := _owner(caller, values)) != caller.project_id:
+            check_owner(call.tx, owner)
         if self._quota:
             self._quota.claim(call.tx, owner)
         created = it.create(call.tx, own | _parent(call, it) | {"project_id": owner})

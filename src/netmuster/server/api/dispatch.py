@@ -99,6 +99,7 @@ class Dispatcher:
             return await self._database.read(lambda tx: _run(route, self._admit(tx, request, match, content)))
         # Checked on a reader first, so that the one writer spends no time on requests that will be refused.
         call = await self._database.read(lambda tx: self._admit(tx, request, match, content))
+        await self._authority.vouch_for_owners(call, token)
         return await self._database.write(lambda tx: _change(route, replace(call, tx=tx)), call.tx.caller, request_id)
 
     def _match(self, request: Request) -> _Match:
@@ -123,7 +124,7 @@ class Dispatcher:
         tx.caller = _ANONYMOUS
         if route.access is not Access.PUBLIC:
             tx.caller = self._authority.identify(tx, token_of(request.headers))
-            if route.access.value not in tx.caller.roles:
+            if route.access is not Access.USER and route.access.value not in tx.caller.roles:
                 raise NotAllowed(f"{route.method} {route.path} needs the {route.access.value} role.")
         body = None
         if route.body:
@@ -171,7 +172,8 @@ def _change(route: Route, call: Call) -> Response:
     """What only an administrator can do is an event, also where the handler has none of its own."""
     response = _run(route, call)
     is_administrative = route.access is Access.ADMIN or route.path.startswith(("/v3", "/v2.0/agents"))
-    if is_administrative and events.RECORDED not in call.tx.signals:
+    is_logout = route.path.startswith("/v3/auth/")
+    if is_administrative and not is_logout and events.RECORDED not in call.tx.signals:
         events.record(call.tx, "action", f"{route.summary}: {route.method} {call.url.removeprefix(call.base_url)}")
     return response
 

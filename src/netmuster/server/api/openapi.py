@@ -62,7 +62,8 @@ def _document(routes: Sequence[Route]) -> Row:
             },
         }
         if route.access is not Access.PUBLIC:
-            operation |= {"description": f"Needs the {route.access.value} role.", "security": [{"token": []}]}
+            needed = "a token" if route.access is Access.USER else f"the {route.access.value} role"
+            operation |= {"description": f"Needs {needed}.", "security": [{"token": []}]}
         if route.body:
             operation["requestBody"] = {"required": True} | content(route.body)
         paths.setdefault(route.path, {})[route.method.lower()] = operation
