@@ -1,5 +1,8 @@
-"""Keystone's version document, and the routes that issue and validate tokens."""
+"""Keystone's version document, and the routes that take a password or a token."""
 
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -8,24 +11,28 @@ from sqlalchemy import Table
 
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.extensions.server.values import Text
-from netmuster.model.errors import NotAllowed, NotFound, Unauthorized
-from netmuster.server.identity import passwords
-from netmuster.server.identity.directory import DOMAIN, named, role_of
+from netmuster.extensions.server.values import Body, Text
+from netmuster.model.errors import BadRequest, NotAllowed, NotFound, Unauthorized
+from netmuster.server.identity import passwords, revocation
+from netmuster.server.identity.assignments import role_of
+from netmuster.server.identity.fields import NewPassword
+from netmuster.server.identity.queries import strict
+from netmuster.server.identity.registers import DOMAIN, named
 from netmuster.server.identity.tokens import ROLES, Grant, Tokens, caller_for
 from netmuster.server.limits import Allowance
 from netmuster.server.store.tables import projects, users
 
 REGION = "RegionOne"
+_LONGEST_LINEAGE = 16
 
 
-class _Lenient(BaseModel):
-    """Keystone ignores keys that it does not know, and its clients rely on that."""
+class _Choice(BaseModel):
+    """Keystone has more to choose from. The handler refuses those with a 401, as a Keystone without them would."""
 
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(extra="allow", defer_build=True)
 
 
-class Reference(_Lenient):
+class Reference(Body):
     id: Text | None = None
     name: Text | None = None
 
@@ -38,30 +45,40 @@ class UserWithPassword(InDomain):
     password: str = Field(max_length=4096)
 
 
-class Password(_Lenient):
+class Password(Body):
     user: UserWithPassword
 
 
-class ExistingToken(_Lenient):
+class ExistingToken(Body):
     id: str
 
 
-class Identity(_Lenient):
+class Identity(_Choice):
+    methods: list[Text] = Field(default_factory=list, max_length=16)
     password: Password | None = None
     token: ExistingToken | None = None
 
 
-class Scope(_Lenient):
+class Scope(_Choice):
     project: InDomain | None = None
 
 
-class Auth(_Lenient):
+class Auth(Body):
     identity: Identity
     scope: Scope | Literal["unscoped"] | None = None
 
 
-class AuthRequest(_Lenient):
+class AuthRequest(Body):
     auth: Auth
+
+
+class PasswordChange(Body):
+    password_hash: NewPassword = Field(alias="password")
+    original_password: str = Field(max_length=4096)
+
+
+class PasswordRequest(Body):
+    user: PasswordChange
 
 
 class Login:
@@ -71,50 +88,103 @@ class Login:
         self._guesses, self._attempts = Allowance(10, 0.1), Allowance(100, 0.5)
 
     def routes(self) -> list[Route]:
-        return [
-            Route("GET", "/v3", _version, Access.PUBLIC, "Show the identity API's version"),
-            Route("POST", "/v3/auth/tokens", self.issue, Access.PUBLIC, "Log in", 201, AuthRequest, read_only=True),
-            Route("GET", "/v3/auth/tokens", self.validate, Access.READER, "Validate the token in X-Subject-Token"),
+        tokens, password, anyone, user = "/v3/auth/tokens", "/v3/users/{id}/password", Access.PUBLIC, Access.USER
+        # A token ends when it expires, so `allow_expired` allows it for no time.
+        terse, checked = ("nocatalog",), ("nocatalog", "allow_expired")
+        routes = [
+            Route("GET", "/v3", _version, anyone, "Show the identity API's version"),
+            Route("POST", tokens, self.issue, anyone, "Log in", 201, AuthRequest, parameters=terse, read_only=True),
+            *(
+                Route(
+                    method, tokens, self.validate, user, "Validate X-Subject-Token", parameters=checked, read_only=True
+                )
+                for method in ("GET", "HEAD")
+            ),
+            Route("DELETE", tokens, self.revoke, user, "Revoke X-Subject-Token, and the tokens made from it", 204),
+            Route("POST", password, self.change_password, user, "Change one's own password", 204, PasswordRequest),
         ]
+        return [strict(route) for route in routes]
 
     def issue(self, call: Call) -> Row:
-        tx, auth = call.tx, call.body.auth
-        named = auth.identity.password.user if auth.identity.password else Reference()
-        counts = (self._guesses, (call.client, named.id or named.name)), (self._attempts, call.client)
-        for allowance, key in counts:
-            allowance.check(key, "failed logins from this address")
-        try:
-            user, expires_at = self._identify(tx, auth.identity)
-        except Unauthorized:
-            for allowance, key in counts:
-                allowance.spend(key)
-            raise
-        grant = Grant(caller_for(tx, user, _project_id(tx, auth.scope, user)), tx.now, expires_at)
+        tx, auth, audit_id = call.tx, call.body.auth, secrets.token_hex(8)
+        user, earlier = self._identify(call, auth.identity)
+        expires_at, serial, forebears = (
+            (earlier.expires_at, earlier.serial, earlier.audit_ids)  # A new scope, but no longer life.
+            if earlier
+            else (tx.now + tx.settings.token.expiration, user["token_serial"], ())
+        )
+        if len(forebears) >= _LONGEST_LINEAGE:
+            raise Unauthorized(
+                "HTTPUnauthorized", f"A chain of tokens, each made from the last, ends at {_LONGEST_LINEAGE}. Log in."
+            )
+        caller = caller_for(tx, user, _project_id(tx, auth.scope, user), serial)
+        grant = Grant(caller, tx.now, expires_at, (audit_id, *forebears), serial)
         call.reply_headers["X-Subject-Token"] = self._tokens.issue(user, grant)
         return _describe(call, grant)
 
     def validate(self, call: Call) -> Row:
-        token = call.headers.get("x-subject-token", "")
+        grant = self._subject(call)
+        call.reply_headers["X-Subject-Token"] = call.headers["x-subject-token"]
+        return _describe(call, grant)
+
+    def revoke(self, call: Call) -> None:
+        grant = self._subject(call)
+        revocation.revoke(call.tx, grant.caller.user_id, grant.audit_ids[0], grant.expires_at)
+
+    def change_password(self, call: Call) -> None:
+        user = call.tx.first(users, id=call.tx.caller.user_id)
+        if user is None or call.path["id"] != user["id"]:
+            raise NotAllowed("Only one's own password can be changed here.")
+        if user["options"].get("lock_password"):
+            raise BadRequest("HTTPBadRequest", "Only an administrator can change this password: it has lock_password.")
+        with self._counting_failures(call, user["id"]):
+            if not passwords.matches(call.body.user.original_password, user["password_hash"]):
+                raise Unauthorized("HTTPUnauthorized", "The original password is wrong.")
+        call.tx.update(users, user, {"password_hash": call.body.user.password_hash})
+
+    def _subject(self, call: Call) -> Grant:
         try:
-            grant = self._tokens.verify(call.tx, token)
+            grant = self._tokens.verify(call.tx, call.headers.get("x-subject-token"))
         except Unauthorized:
             raise NotFound("TokenNotFound", "The token in X-Subject-Token is not valid.") from None
         if grant.caller.user_id != call.tx.caller.user_id and not call.tx.caller.is_admin:
-            raise NotAllowed("Validating another user's token needs the admin role.")
-        call.reply_headers["X-Subject-Token"] = token
-        return _describe(call, grant)
+            raise NotAllowed("Validating or revoking another user's token needs the admin role.")
+        return grant
 
-    def _identify(self, tx: Transaction, identity: Identity) -> tuple[Row, float]:
-        if identity.password:
-            user = _find(tx, users, identity.password.user)
-            correct = passwords.matches(identity.password.user.password, user["password_hash"] if user else None)
+    def _identify(self, call: Call, identity: Identity) -> tuple[Row, Grant | None]:
+        """The user, and the token that stood in for the password."""
+        _check_methods(identity)
+        if identity.token:
+            with self._counting_failures(call, None):
+                grant = self._tokens.verify(call.tx, identity.token.id)
+            return call.tx.get(users, grant.caller.user_id), grant
+        assert identity.password
+        user = _find(call.tx, users, given := identity.password.user)
+        with self._counting_failures(call, user["id"] if user else given.id or given.name):
+            correct = passwords.matches(given.password, user["password_hash"] if user else None)
             if not (correct and user and user["enabled"]):
                 raise Unauthorized("HTTPUnauthorized", "The user name or password is wrong, or the user is disabled.")
-            return user, tx.now + tx.settings.token.expiration
-        if identity.token:
-            grant = self._tokens.verify(tx, identity.token.id)
-            return tx.get(users, grant.caller.user_id), grant.expires_at  # A new scope, but no longer life.
-        raise Unauthorized("HTTPUnauthorized", "Log in with the password or the token method.")
+        return user, None
+
+    @contextmanager
+    def _counting_failures(self, call: Call, user: str | None) -> Iterator[None]:
+        counts = (self._guesses, (call.client, user)), (self._attempts, call.client)
+        for allowance, key in counts:
+            allowance.check(key, "failed logins from this address")
+        try:
+            yield
+        except Unauthorized:
+            for allowance, key in counts:
+                allowance.spend(key)
+            raise
+
+
+def _check_methods(identity: Identity) -> None:
+    given = {method for method in ("password", "token") if getattr(identity, method)}
+    asked = given.union(identity.methods, identity.model_extra or ())
+    if len(given) != 1 or asked != given:
+        other = f", not with {' and '.join(sorted(asked))[:200]}" if asked != given or given else ""
+        raise Unauthorized("HTTPUnauthorized", f"Log in with a password or with a token{other}.")
 
 
 def _find(tx: Transaction, table: Table, reference: InDomain) -> Row | None:
@@ -131,8 +201,9 @@ def _project_id(tx: Transaction, scope: Scope | str | None, user: Row) -> str:
         return str(user["default_project_id"] or "")
     if isinstance(scope, str):
         return ""
-    if scope.project is None:
-        raise Unauthorized("HTTPUnauthorized", "Tokens are scoped to a project here, not to a domain or the system.")
+    if scope.project is None or scope.model_extra:
+        other = min(scope.model_extra or ["nothing"])[:80]
+        raise Unauthorized("HTTPUnauthorized", f"Tokens are scoped to a project here, not to {other}.")
     project = _find(tx, projects, scope.project)
     if project is None:
         raise Unauthorized("HTTPUnauthorized", f"Project {scope.project.id or scope.project.name} could not be found.")
@@ -144,7 +215,8 @@ def _describe(call: Call, grant: Grant) -> Row:
         return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
     token: Row = {
-        "methods": ["password"],
+        "methods": ["token", "password"] if grant.audit_ids[1:] else ["password"],
+        "audit_ids": list(dict.fromkeys([grant.audit_ids[0], grant.audit_ids[-1]])),
         "user": named(call.tx, users, grant.caller.user_id),
         "issued_at": moment(grant.issued_at),
         "expires_at": moment(grant.expires_at),
@@ -153,8 +225,9 @@ def _describe(call: Call, grant: Grant) -> Row:
         token |= {
             "project": named(call.tx, projects, grant.caller.project_id),
             "roles": [role_of(name) for name in ROLES if name in grant.caller.roles],
-            "catalog": [_service("identity", f"{call.base_url}/v3"), _service("network", call.base_url)],
         }
+        if "nocatalog" not in call.query:
+            token["catalog"] = [_service("identity", f"{call.base_url}/v3"), _service("network", call.base_url)]
     return {"token": token}
 
 

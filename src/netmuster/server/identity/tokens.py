@@ -1,7 +1,6 @@
-"""Signed tokens. Nothing is stored for one; the user, project and roles are looked up at each use."""
+"""Signed tokens. Issuing one stores nothing; the user, project, roles and revocations are looked up at each use."""
 
 import hmac
-import secrets
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +9,7 @@ from sqlalchemy import bindparam, select
 from netmuster.extensions.server.routes import Call
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.model.errors import Unauthorized
+from netmuster.server.identity.revocation import is_revoked
 from netmuster.server.store.tables import projects, role_assignments, users
 
 # Each role implies those after it.
@@ -19,6 +19,7 @@ _ROLES_HELD = (
     select(role_assignments.c.role)
     .join(projects)
     .where(role_assignments.c.user_id == bindparam("user"), projects.c.id == bindparam("project"), projects.c.enabled)
+    .where(role_assignments.c.oldest_serial <= bindparam("serial"))
 )
 
 
@@ -27,6 +28,8 @@ class Grant:
     caller: Caller
     issued_at: float
     expires_at: float
+    audit_ids: tuple[str, ...]  # Its own, and then those of the tokens that it was made from.
+    serial: int  # Its user's, when the password was given.
 
 
 class Authority(Protocol):
@@ -46,7 +49,8 @@ class Tokens:
 
     def issue(self, user: Row, grant: Grant) -> str:
         times = (str(round(moment * 1000)) for moment in (grant.issued_at, grant.expires_at))
-        claims = "_".join([user["id"], grant.caller.project_id, *times, secrets.token_hex(4)])
+        lineage = ".".join(grant.audit_ids) + (f"-{grant.serial}" if grant.serial else "")
+        claims = "_".join([user["id"], grant.caller.project_id, *times, lineage])
         return f"{claims}_{self._sign(claims, user)}"
 
     async def prepare(self, token: str) -> None:
@@ -69,20 +73,29 @@ class Tokens:
             user and user["enabled"] and hmac.compare_digest(signature.encode(), self._sign(claims, user).encode())
         ):
             raise Unauthorized("HTTPUnauthorized", "The token is not valid. Log in again.")
-        _, project_id, issued_at, expires_at, _ = claims.split("_")
+        _, project_id, issued_at, expires_at, lineage = claims.split("_")
         if int(expires_at) / 1000 <= tx.now:
             raise Unauthorized("HTTPUnauthorized", "The token has expired. Log in again.")
-        return Grant(caller_for(tx, user, project_id), int(issued_at) / 1000, int(expires_at) / 1000)
+        ids, _, number = lineage.partition("-")
+        audit_ids, serial = tuple(ids.split(".")), int(number or 0)
+        # A serial above the user's is from a history that the database has lost.
+        if not user["oldest_serial"] <= serial <= user["token_serial"] or is_revoked(tx, audit_ids):
+            raise Unauthorized("HTTPUnauthorized", "The token has been revoked. Log in again.")
+        caller = caller_for(tx, user, project_id, serial)
+        return Grant(caller, int(issued_at) / 1000, int(expires_at) / 1000, audit_ids, serial)
 
     def _sign(self, claims: str, user: Row) -> str:
         # With the password's hash in the signature, a new password ends all earlier tokens.
         return hmac.new(self._key, f"{claims}\0{user['password_hash']}".encode(), "sha256").hexdigest()
 
 
-def caller_for(tx: Transaction, user: Row, project_id: str) -> Caller:
+def caller_for(tx: Transaction, user: Row, project_id: str, serial: int) -> Caller:
     """An empty `project_id` gives an unscoped caller, who has no role."""
-    held = tx.values(_ROLES_HELD, user=user["id"], project=project_id)
+    held = tx.values(_ROLES_HELD, user=user["id"], project=project_id, serial=serial)
     if project_id and not held:
-        raise Unauthorized("HTTPUnauthorized", f"User {user['name']} has no role in that project, or it is disabled.")
+        raise Unauthorized(
+            "HTTPUnauthorized",
+            f"User {user['name']} has no role in that project, or lost it since logging in, or it is disabled.",
+        )
     strongest = min(map(ROLES.index, held), default=len(ROLES))
     return Caller(user["id"], project_id, frozenset(ROLES[strongest:]), user["name"])
