@@ -13,15 +13,28 @@ from netmuster.lab.processes import free_port
 
 
 class Postgres:
-    def __init__(self, folder):
-        self._folder, self._port, self._process, self._numbers = folder, free_port(), None, itertools.count()
-        postgres.create_cluster(folder)
+    def __init__(self, folder, primary=None):
+        """With a `primary`, a replica that has all that this has now, and gets nothing more."""
+        self._folder, self.port, self._process, self._numbers = folder, free_port(), None, itertools.count()
+        if primary:
+            options = "--checkpoint=fast", "--no-sync", "--no-manifest"
+            subprocess.run(["pg_basebackup", "--dbname", primary.url(), "--pgdata", folder, *options], check=True)
+            (folder / "standby.signal").touch()
+        else:
+            postgres.create_cluster(folder)
+            with (folder / "pg_hba.conf").open("a") as rules:
+                rules.write("host replication all 127.0.0.1/32 trust\n")
 
     def start(self):
-        command = postgres.server_command(self._folder, "127.0.0.1", self._port, "fsync=off")
+        command = postgres.server_command(self._folder, "127.0.0.1", self.port, "fsync=off")
         with self._folder.with_suffix(".log").open("ab") as log:
             self._process = subprocess.Popen(["setpriv", "--pdeathsig=QUIT", *command], stdout=log, stderr=log)
         wait_for(self._answers, "PostgreSQL")
+        return self
+
+    def promote(self):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            assert connection.execute("SELECT pg_promote()").fetchone() == (True,)
         return self
 
     def close(self):
@@ -29,7 +42,7 @@ class Postgres:
         self._process.wait()
 
     def url(self, name="postgres"):
-        return f"postgresql://{postgres.USER}@127.0.0.1:{self._port}/{name}"
+        return f"postgresql://{postgres.USER}@127.0.0.1:{self.port}/{name}"
 
     def new_database(self, like=None):
         """Empty, or a copy of the one at that URL."""

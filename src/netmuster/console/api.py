@@ -60,8 +60,8 @@ class Api:
 
         scope = {**self._scope, **target, "method": method, "headers": [*self._headers, *headers]}
         await self._application(scope, receive, send)
-        start, content = messages
-        document = msgspec.json.decode(content["body"] or b"null")
+        start, *parts = messages
+        document = msgspec.json.decode(b"".join(part["body"] for part in parts) or b"null")
         if start["status"] >= 400:
             raise Refusal(start["status"], next(iter(document.values()))["message"])
         return document, dict(start["headers"])

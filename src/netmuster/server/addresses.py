@@ -108,8 +108,15 @@ class Addresses:
 
     @property
     def for_hosts(self) -> tuple[str, ...]:
-        if self.advertised:
-            return (self.advertised,)
+        return (self.advertised,) if self.advertised else self._direct
+
+    @property
+    def origin(self) -> str:
+        """Tells servers apart that advertise the same address, as behind a load balancer."""
+        return f"{self._direct[0]} on {socket.gethostname()}"
+
+    @property
+    def _direct(self) -> tuple[str, ...]:
         return tuple([url for url in self.own if not is_loopback(_host(url))] or self.own)
 
     @property

@@ -11,6 +11,8 @@ from netmuster.server.cluster.links import Links
 from netmuster.server.cluster.liveness import SWEEP_SECONDS, Liveness
 from netmuster.server.cluster.peers import Peers
 from netmuster.server.cluster.presence import Presence
+from netmuster.server.cluster.receipts import Receipts
+from netmuster.server.cluster.roll_call import RollCall
 from netmuster.server.cluster.roster import Roster
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
@@ -24,12 +26,17 @@ from netmuster.server.store.database import JOURNAL_GREW, Database
 
 class ControlPlane:
     def __init__(
-        self, settings: Settings, scheduler: Scheduler, urls: Sequence[str], duties: Mapping[str, Duty]
+        self,
+        settings: Settings,
+        scheduler: Scheduler,
+        urls: Sequence[str],
+        duties: Mapping[str, Duty],
+        origin: str = "",
     ) -> None:
         """`duties` are further ones for the leader."""
-        self._settings, self._name = settings.default, urls[0]
-        self._feed, self.loops = Feed(), Loops()
-        self.roster, self.status = Roster(urls, self._feed), FleetStatus(scheduler, self.loops)
+        self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
+        self._feed, self.loops = Feed(self._presence), Loops()
+        self.roster, self.status = Roster(urls, origin or urls[0], self._feed), FleetStatus(scheduler, self.loops)
         handovers = Handovers(scheduler)
         relocations = Relocations(scheduler, handovers)
         self.plugin = failover_plugin(relocations, handovers, self.status)
@@ -37,21 +44,27 @@ class ControlPlane:
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 
     async def start(self, database: Database, peers: Peers, loaded: Sequence[ServicePlugin], trust: str) -> Links:
-        feed, inbox, presence = self._feed, Inbox(database), Presence(self._settings.agent_down_time)
-        liveness = Liveness(database, feed, presence)
+        feed, presence, run_id = self._feed, self._presence, self.roster.run_id
+        receipts = Receipts(database, feed, run_id)
+        inbox, liveness = Inbox(receipts), Liveness(database, feed, presence, run_id)
         tail = partial(feed.catch_up, database, sources(each for plugin in loaded for each in plugin.collections))
-        lead = partial(self._leader.cycle, database, peers, self._name)
+        lead = partial(self._leader.cycle, database, peers, self.roster)
         self.status.servers = lambda: peers.standing.present
 
-        await database.write(partial(self.roster.register, is_alone=not peers.are_possible))
+        await database.write(
+            partial(self.roster.register, present=peers.standing.present if peers.are_possible else None)
+        )
         await tail()
         await lead()
         self.loops.start("journal's tail", tail, 1, database.signals[JOURNAL_GREW])
         self.loops.start("inbox", inbox.cycle, 1, inbox.filled)
         self.loops.start("liveness sweep", liveness.sweep, SWEEP_SECONDS)
         self.loops.start("heartbeat flush", liveness.flush_beats, self._settings.report_interval)
+        self.loops.start("store", database.check, 1)
         if peers.are_possible:
-            await self.roster.cycle(database)
-            self.loops.start("roster", partial(self.roster.cycle, database), 0.03)
+            await self.roster.cycle(database, peers)
+            self.loops.start("roster", partial(self.roster.cycle, database, peers), 0.03)
+            self.loops.start("roll call", RollCall(database, feed, presence, run_id).cycle, 1)
+            self.loops.start("check of reports", receipts.check, 1)
             self.loops.start("election", lead, 0.05)
-        return Links(database, feed, presence, inbox, self._settings, self.roster.run_id, trust)
+        return Links(database, feed, presence, inbox, self._settings, run_id, trust)

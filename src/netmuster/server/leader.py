@@ -11,13 +11,14 @@ from netmuster.server import events
 from netmuster.server.cluster import nsdb
 from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.orphans import Orphans
-from netmuster.server.cluster.peers import Peers
+from netmuster.server.cluster.peers import Peers, holds_leaders_lock
+from netmuster.server.cluster.roster import Roster
 from netmuster.server.failover import claims, relocations
 from netmuster.server.failover.supervisor import STANDING_CHANGED, Supervisor
 from netmuster.server.loops import Loops
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store.database import Database, leader_epoch
+from netmuster.server.store.database import Database, Deposed, leader_epoch
 from netmuster.server.store.tables import fleet_state
 
 log = logging.getLogger(__name__)
@@ -40,14 +41,14 @@ class Leader:
         self._term: int | None = None
         self._running: list[str] = []
 
-    async def cycle(self, database: Database, peers: Peers, name: str) -> None:
+    async def cycle(self, database: Database, peers: Peers, roster: Roster) -> None:
         """Takes the work up or lays it down, as the lock has come or gone."""
         if (term := peers.standing.term) == self._term:
             return
         await self._loops.stop(self._running)
         self._term, self._running = None, []
         if term is not None:
-            epoch = await database.write(partial(self._take_office, name if peers.are_possible else None))
+            epoch = await database.write(partial(self._take_office, roster, peers.are_possible))
             before = leader_epoch.set(epoch)
             try:
                 await self._start(database, peers)
@@ -55,14 +56,17 @@ class Leader:
                 leader_epoch.reset(before)
             self._term = term
 
-    def _take_office(self, name: str | None, tx: Transaction) -> int:
+    def _take_office(self, roster: Roster, has_peers: bool, tx: Transaction) -> int:
+        if not holds_leaders_lock(tx.connection):  # Or this would depose the one that has it, for good.
+            raise Deposed("Another server is the leader now.")
         (state,) = tx.find(fleet_state)
         Backlog(self._scheduler).prepare(tx)
-        if name:
-            events.record(tx, "leader", f"The server at {name} is scheduling now.")
-        return int(
-            tx.update(fleet_state, state, {"leader_epoch": state["leader_epoch"] + 1, "leader": name})["leader_epoch"]
-        )
+        if has_peers:
+            events.record(tx, "leader", f"The server at {roster.origin} is scheduling now.")
+        # By the clock too, since a database that has lost commits would give the last leader's epoch out again.
+        epoch: int = max(state["leader_epoch"] + 1, round(tx.now * 1000))
+        tx.update(fleet_state, state, {"leader_epoch": epoch, "leader": roster.run_id})
+        return epoch
 
     async def _start(self, database: Database, peers: Peers) -> None:
         orphans = Orphans(self._settings.default.agent_down_time + _SWITCHING_SECONDS * peers.are_possible)

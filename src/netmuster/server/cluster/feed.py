@@ -1,8 +1,10 @@
 """Tails the journal, and tells each linked host what changed for it."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import Table
 
@@ -10,13 +12,15 @@ from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key, Refused, Revision
+from netmuster.server import events
 from netmuster.server.cluster import topics
 from netmuster.server.cluster.enrolment import CONTEST_TASK, RETIREMENT_TASK
 from netmuster.server.cluster.graph import Fact, Graph
-from netmuster.server.cluster.presence import LINKING_SECONDS
+from netmuster.server.cluster.presence import LINKING_SECONDS, Presence
 from netmuster.server.cluster.session import Progress, Session
+from netmuster.server.failover.outages import FENCE_TASK, RELINK_TASK
 from netmuster.server.store import journal
-from netmuster.server.store.database import Database
+from netmuster.server.store.database import JOURNAL_GREW, Database
 from netmuster.server.store.tables import bindings, nsdb_host_tunnels, tunnel_zone_hosts, tunnel_zones, watches
 
 _CROWD_STEP = 500  # Members are counted in steps, since every host is told when the round changes.
@@ -43,8 +47,12 @@ def sources(collections: Iterable[Collection]) -> dict[str, Source]:
 
 
 class Feed:
-    def __init__(self) -> None:
+    def __init__(self, presence: Presence) -> None:
         self.revision = Revision("", 0)
+        self.author: str | None = None  # Of the task that `revision` names.
+        self._is_loading = False
+        self._presence = presence
+        self._newcomers: list[Session] = []
         self._sessions: dict[str, Session] = {}
         self._graph = Graph(self._deliver)
         self.behind: set[Session] = set()
@@ -79,6 +87,7 @@ class Feed:
         self._sessions[session.host_id] = session
         self._graph.attach(session.host_id)
         self.behind.add(session)
+        self._newcomers.append(session)  # It may come from a server that was further on, and must not be set back.
         session.wake.set()
 
     def detach(self, session: Session, refusal: Refused | None = None) -> None:
@@ -88,11 +97,25 @@ class Feed:
             self.behind.discard(session)
             session.end(refusal)
 
+    def relink(self, sessions: Iterable[Session]) -> None:
+        """Ends their links, and gives the hosts time to make new ones. A host then says again all that it has said."""
+        ended = [session for session in sessions if self._sessions.get(session.host_id) is session]
+        for session in ended:
+            self.detach(session)
+        self._presence.expect({each.host_id: each.connection for each in ended}, time.monotonic())
+
+    def sessions(self) -> list[Session]:
+        return list(self._sessions.values())
+
+    def is_greeting(self, host_id: str) -> bool:
+        return host_id in self._greeting.values()
+
     def session_of(self, host_id: str) -> Session | None:
         return self._sessions.get(host_id)
 
     def progress(self, host_id: str, newest_task: int) -> Progress:
-        caught_up = self.revision.task_id >= newest_task  # First: the sessions are only current once this is.
+        # First: the sessions are only current once this is.
+        caught_up = self.revision.task_id >= newest_task and not self._is_loading
         session = self._sessions.get(host_id)
         if session is None or session.applied is None:
             return Progress()
@@ -100,9 +123,26 @@ class Feed:
 
     async def catch_up(self, database: Database, sources: Mapping[str, Source]) -> None:
         """Only one call may run at a time."""
+        waiting = len(self._newcomers)
+        await self._advance(database, sources)
+        for session in self._newcomers[:waiting]:
+            session.is_due = True
+            session.wake.set()
+        del self._newcomers[:waiting]
+
+    async def _advance(self, database: Database, sources: Mapping[str, Source]) -> None:
         known = self.revision
-        head, tasks = await database.read(lambda tx: (journal.head(tx), journal.tasks_after(tx, known.task_id)))
-        if head.generation != known.generation or len(tasks) != head.task_id - known.task_id:
+
+        def read(tx: Transaction) -> tuple[Revision, str | None, list[Row]]:
+            return journal.head(tx), journal.author_of(tx, known.task_id), journal.tasks_after(tx, known.task_id)
+
+        head, author, tasks = await database.read(read)
+        if (head.generation, author, len(tasks)) != (known.generation, self.author, head.task_id - known.task_id):
+            self._is_loading = True
+            if head.generation == known.generation and (
+                head.task_id < known.task_id or author not in (None, self.author)
+            ):
+                await database.write(partial(_leave_lost_history, known.generation))
             await self._reload(database, sources)
             return
         for task in tasks:
@@ -111,28 +151,31 @@ class Feed:
                 self._graph.set_row((task["data_type"], task["resource_id"]), facts)
             elif session := self._sessions.get(task["resource_id"]):
                 session.is_contested |= task["data_type"] == CONTEST_TASK
-                if task["data_type"] == RETIREMENT_TASK:
+                session.is_newly_fenced |= task["data_type"] == FENCE_TASK
+                if task["data_type"] == RELINK_TASK:
+                    self.relink([session])
+                elif task["data_type"] == RETIREMENT_TASK:
                     self.detach(session, Refused("This host has been retired.", retired=True))
-        self._reach(head)
+        self._reach(head, tasks[-1]["transaction_id"] if tasks else author)
 
     async def _reload(self, database: Database, sources: Mapping[str, Source]) -> None:
-        """At start-up, and after a gap in the journal. Hosts get a new snapshot when they reconnect."""
+        """At start-up, and when the journal does not go on from where the feed is. Hosts link again for a snapshot."""
         graph = Graph(self._deliver)
 
-        def load(tx: Transaction) -> Revision:
+        def load(tx: Transaction) -> tuple[Revision, str | None]:
             for data_type, source in sources.items():
                 for row in tx.find(source.table):
                     graph.set_row((data_type, row["id"]), source.publish(row))
-            return journal.head(tx)
+            return (head := journal.head(tx)), journal.author_of(tx, head.task_id)
 
-        revision = await database.read(load)
-        for session in list(self._sessions.values()):
-            self.detach(session)
+        revision, author = await database.read(load)
+        self.relink(self.sessions())
         self._graph = graph
-        self._reach(revision)
+        self._reach(revision, author)
 
-    def _reach(self, revision: Revision) -> None:
-        self.revision, members = revision, self._graph.row_counts["tunnel_zone_host"]
+    def _reach(self, revision: Revision, author: str | None) -> None:
+        self.revision, self.author, self._is_loading = revision, author, False
+        members = self._graph.row_counts["tunnel_zone_host"]
         if self.round_seconds != (seconds := (members - members % _CROWD_STEP) * LINKING_SECONDS):
             self.round_seconds = seconds
             self._wake_all()
@@ -140,3 +183,9 @@ class Feed:
     def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
         if session := self._sessions.get(host_id):
             session.put(key, value)
+
+
+def _leave_lost_history(generation: str, tx: Transaction) -> None:
+    if journal.renew(tx, generation):
+        events.record(tx, "database", "The database has lost its last changes. Hosts are told to drop them.")
+        tx.signals.add(JOURNAL_GREW)

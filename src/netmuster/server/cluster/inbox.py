@@ -9,8 +9,8 @@ import msgspec
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Applied, Beat, Facts, Hearing, Key, Revision, Status
 from netmuster.server.cluster import enrolment
+from netmuster.server.cluster.receipts import Receipts
 from netmuster.server.cluster.session import Session
-from netmuster.server.store.database import Database
 
 
 @dataclass(slots=True)
@@ -26,8 +26,8 @@ class _Report:
 
 
 class Inbox:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, receipts: Receipts) -> None:
+        self._receipts = receipts
         self._reports: dict[Session, _Report] = {}
         self.filled = asyncio.Event()
 
@@ -49,7 +49,8 @@ class Inbox:
         reports, self._reports = self._reports, {}
         try:
             if any(report.facts or report.statuses or report.columns for report in reports.values()):
-                await self._database.write(partial(_write, reports))
+                is_urgent = any("hearing" in report.columns for report in reports.values())
+                await self._receipts.write(partial(_write, reports), is_urgent)
         except Exception:
             for session, report in reports.items():  # Hosts say each thing once, so keep it for the next try.
                 self._reports[session] = report.followed_by(self._reports.get(session, _Report()))

@@ -22,7 +22,7 @@ from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.inbox import Inbox
 from netmuster.server.cluster.presence import Presence
 from netmuster.server.cluster.session import Session
-from netmuster.server.store.database import Database
+from netmuster.server.store.database import JOURNAL_GREW, Database
 from netmuster.server.websocket import has_left, taking_messages
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Links:
         self._presence = presence
         self._inbox = inbox
         self._run_id = run_id
+        self._report_interval = settings.report_interval
         self._rival_seconds = 3.5 * settings.report_interval
         self._welcome = partial(link.Welcome, settings.report_interval, settings.agent_down_time / 2, trust=trust)
         self._failed_joins = limits.Allowance(20, 0.2)
@@ -67,7 +68,9 @@ class Links:
                 await socket.close(_TRY_LATER, str(error)[:120])
             except NetmusterError as refusal:
                 log.warning("Refused the host at %s: %s", socket.client and socket.client.host, refusal)
-                await socket.send_bytes(link.encode(link.Refused(str(refusal))))
+                await socket.send_bytes(
+                    link.encode(link.Refused(str(refusal), retired=isinstance(refusal, enrolment.Disowned)))
+                )
 
     async def _greet(self, socket: WebSocket) -> link.Hello:
         challenge = link.Challenge(secrets.token_bytes(32))
@@ -118,7 +121,7 @@ class Links:
                 return
             counts.add(beats)
             if len(counts) > 2:  # One may have been on its way to the database.
-                raise NetmusterError(
+                raise enrolment.Disowned(
                     f"Host {hello.host_id} is linked from another machine, so this one's state folder is a copy. "
                     "Delete the folder, and join with a new token."
                 )
@@ -126,6 +129,7 @@ class Links:
     async def _serve(self, socket: WebSocket, session: Session) -> None:
         self._presence.connected(session.host_id, session.connection, time.monotonic())
         self._feed.attach(session)
+        self._database.signal([JOURNAL_GREW])
         listening = asyncio.create_task(self._listen(socket, session))
         listening.add_done_callback(lambda _: self._feed.detach(session))
         try:
@@ -150,7 +154,7 @@ class Links:
                 told = feed.servers, feed.round_seconds
                 welcome = self._welcome(servers=feed.servers, round_seconds=feed.round_seconds)
                 await socket.send_bytes(link.encode(welcome))
-            if update := session.next_update(feed.revision):
+            if session.is_due and (update := session.next_update(feed.revision)):
                 await socket.send_bytes(link.encode(update))
         if session.refusal:
             await socket.send_bytes(link.encode(session.refusal))
@@ -168,6 +172,7 @@ class Links:
         self._presence.heard(session.host_id, now)
         if isinstance(message, link.Beat):
             self._take_pulse(session, message)
+            self._end_fence_if_back(session, now)
         elif not isinstance(message, link.Hello):
             self._inbox.add(session, message)
 
@@ -177,6 +182,13 @@ class Links:
         if (pulse := (skew, beat.is_stuck)) != session.pulse or session.is_contested:
             session.pulse = pulse
             self._inbox.add(session, beat)
+
+    def _end_fence_if_back(self, session: Session, now: float) -> None:
+        """A host that was silent when it was fenced has come back. One that beat all along stays fenced."""
+        gap = now - session.beaten_at
+        if session.is_newly_fenced and gap > 1.5 * max(session.beat_gap, self._report_interval):
+            self._feed.relink([session])  # A new link ends the fence.
+        session.is_newly_fenced, session.beaten_at, session.beat_gap = False, now, gap
 
 
 async def _receive(socket: WebSocket) -> bytes:

@@ -24,7 +24,7 @@ def consume(tx: Transaction) -> None:
 def consume_and_prune(tailed: int, tx: Transaction) -> None:
     """Keeps `journal_length` tasks from before `tailed`, the last one that the hosts' feed has read."""
     consume(tx)
-    journal.prune(tx, through=tailed - tx.settings.default.journal_length)
+    journal.prune(tx, through=min(tailed, journal.head(tx).task_id) - tx.settings.default.journal_length)
 
 
 def _apply(tx: Transaction, task: Row) -> None:

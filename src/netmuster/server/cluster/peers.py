@@ -25,6 +25,7 @@ _OURS = f"""
     FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND classid = {LOCKS} AND granted AND datname = current_database()"""
 _PRESENT = f"SELECT application_name {_OURS} AND objid = {PRESENT}"
+_IS_LEADER = f"SELECT 1 {_OURS} AND objid = {LEADER} AND application_name = current_setting('application_name')"
 _END_FROZEN = f"""
     SELECT pg_terminate_backend(pid) {_OURS} AND application_name LIKE 'netmuster/%%'
     AND application_name <> current_setting('application_name') AND wait_event_type = 'Client'
@@ -33,6 +34,11 @@ _END_FROZEN = f"""
 
 def session_name(run_id: str) -> str:
     return f"netmuster/{run_id}"
+
+
+def holds_leaders_lock(connection: Connection) -> bool:
+    """Whether a session of this server does now, which its `Standing` may be late to show."""
+    return is_sqlite(connection.engine.url) or bool(connection.exec_driver_sql(_IS_LEADER).scalar())
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ class Presence:
         self._heard: dict[str, None] = {}  # In the order in which they came to need recording.
 
     def expect(self, connections: Mapping[str, int], now: float, round_seconds: float = 0) -> None:
-        """After a start: the hosts that were alive stay so for two rounds, since one may miss its first turn."""
+        """Hosts that are alive and must link again stay so for two rounds, since one may miss its first turn."""
         deadline = now + self._down_after + 2 * max(round_seconds, LINKING_SECONDS * len(connections))
         self._connections.update(connections)
         self._deadlines.update(dict.fromkeys(connections, deadline))
@@ -22,6 +22,9 @@ class Presence:
     def connected(self, host_id: str, connection: int, now: float) -> None:
         self._connections[host_id] = connection
         self._deadlines[host_id] = now + self._down_after
+
+    def connection_of(self, host_id: str) -> int | None:
+        return self._connections.get(host_id)
 
     def heard(self, host_id: str, now: float) -> None:
         if host_id in self._deadlines:

@@ -25,6 +25,9 @@ class Session:
         self._behind = behind  # Its server's, which holds it from each change until it is in sync again.
         self.backlog = self.beats = 0
         self.is_contested = False  # Another machine says that it is this host.
+        self.is_newly_fenced = False
+        self.beaten_at, self.beat_gap = time.monotonic(), 0.0
+        self.is_due = False  # The feed has read the journal since this link was made, so the host may be sent to.
         self.pulse = 0, False  # By its last beat, the minutes that its clock is off, and whether it is stuck.
         self.wake = asyncio.Event()
         self.is_over = False

@@ -7,7 +7,7 @@ from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import Member, Tunnels, TunnelZone, Watch
 from netmuster.server.cluster.graph import Encoded, root_topic
 
-_ZONE = "zone"
+ZONE = "zone"
 
 
 def member_topic(host_id: str) -> str:
@@ -15,13 +15,13 @@ def member_topic(host_id: str) -> str:
 
 
 def publish_zone(row: Row) -> Iterator[Item]:
-    yield Item(_ZONE, TunnelZone(row["id"], row["type"].lower()))
+    yield Item(ZONE, TunnelZone(row["id"], row["type"].lower()))
 
 
 def publish_membership(row: Row) -> Iterator[Item | Link]:
     host_id = row["host_id"]
     yield Item(member_topic(host_id), Member(host_id, row["ip_address"]))
-    for topic in (_ZONE, member_topic(host_id), host_topic(host_id)):
+    for topic in (ZONE, member_topic(host_id), host_topic(host_id)):
         yield Link(root_topic(host_id), topic)
 
 

@@ -2,7 +2,7 @@
 
 import uuid
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server import statements
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -11,6 +11,7 @@ from netmuster.server.store.tables import journal, tasks
 
 _APPEND = tasks.insert()
 _AFTER = tasks.select().where(tasks.c.id > bindparam("after")).order_by(tasks.c.id)
+_AUTHOR = select(tasks.c.transaction_id).where(tasks.c.id == bindparam("task"))
 
 
 def create_once(tx: Transaction) -> None:
@@ -45,6 +46,16 @@ def head(tx: Transaction) -> Revision:
 
 def tasks_after(tx: Transaction, task_id: int) -> list[Row]:
     return tx.rows(_AFTER, after=task_id)
+
+
+def author_of(tx: Transaction, task_id: int) -> str | None:
+    """A database that has lost commits gives their tasks' numbers out again, but to other transactions."""
+    return next(iter(tx.values(_AUTHOR, task=task_id)), None)
+
+
+def renew(tx: Transaction, generation: str) -> bool:
+    """Starts a new generation, unless another server has ended this one already."""
+    return bool(tx.execute(journal.update().where(journal.c.id == generation).values(id=str(uuid.uuid4()))).rowcount)
 
 
 def prune(tx: Transaction, through: int) -> None:
