@@ -145,6 +145,7 @@ class HostLink:
             join_secret=self.join_secret,
             consumes=self.consumes,
             facts=facts,
+            applied=self.latest.applied,
         )
         await server.send(link.encode(hello))
         if not isinstance(welcome := await _receive(server), link.Welcome):

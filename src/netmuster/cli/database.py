@@ -50,7 +50,7 @@ def restore(
     settings = daemon_settings(config_file)
     target = engines.database_url(settings, state_dir)
     offline.restore(engines.file_url(file), target, state_dir, installed_plugins(settings), force)
-    with offline.transaction(settings, target) as tx:
+    with offline.transaction(settings, state_dir) as tx:
         tx.actor = getpass.getuser()
         events.record(tx, "action", f"The database was restored from {file.name}.")
     print(f"{engines.describe(target)} is restored. Start the servers.")
@@ -58,17 +58,19 @@ def restore(
 
 @app.command(epilog=examples("netmuster db copy postgresql://netmuster@db.example.com/netmuster"))
 def copy(
-    target: Annotated[str, typer.Argument(metavar="URL", help="An empty PostgreSQL database.")],
+    target: Annotated[
+        str, typer.Argument(metavar="URL", help="An empty PostgreSQL. PGPASSWORD may hold its password.")
+    ],
     force: Force = False,
     state_dir: ServerState = SERVER_STATE,
     config_file: ConfigFiles = None,
 ) -> None:
-    """Copy the database into another. Stop the server first, so that nothing is left behind."""
+    """Copy the database into another, which takes its place. Stop the servers first."""
     from netmuster.server.plugins import installed_plugins
     from netmuster.server.store import engines, offline
 
     settings, url = daemon_settings(config_file), engines.parse_url(target)
-    offline.restore(engines.database_url(settings, state_dir), url, state_dir, installed_plugins(settings), force)
+    offline.move(engines.database_url(settings, state_dir), url, state_dir, installed_plugins(settings), force)
     print(f"It is copied to {engines.describe(url)}. Put that URL in [database] connection, and start the servers.")
 
 
@@ -80,6 +82,16 @@ def upgrade(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = No
 
     settings = daemon_settings(config_file)
     url = engines.database_url(settings, state_dir)
-    with offline.existing(url) if engines.is_sqlite(url) else offline.opened(url) as engine:
+    with offline.own(url, state_dir, may_be_empty=not engines.is_sqlite(url)) as engine:
         schema.upgrade(engine, optional_plugins(settings))
     print(f"{engines.describe(url)} is up to date.")
+
+
+@app.command(epilog=examples("netmuster db adopt --config-file /etc/netmuster/netmuster.conf"))
+def adopt(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
+    """Have the state folder accept the database that the settings name. Hosts then drop whatever that lacks."""
+    from netmuster.server.store import engines, offline
+
+    url = engines.database_url(daemon_settings(config_file), state_dir)
+    offline.adopt(url, state_dir)
+    print(f"The state folder {state_dir} belongs to {engines.describe(url)}. Start the server.")

@@ -20,6 +20,7 @@ from netmuster.cli.common import (
 )
 from netmuster.cli.output import print_json, print_table
 from netmuster.cli.process import daemon_settings
+from netmuster.model.errors import NetmusterError
 
 if TYPE_CHECKING:
     from netmuster.agent.identity import Contact
@@ -66,11 +67,12 @@ def cleanup(
 def reset_password(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
     """Give the user `admin` a new random password and its role back, and write that to clouds.yaml."""
     from netmuster.server.identity.first_start import reset_administrator
-    from netmuster.server.store.engines import database_url
     from netmuster.server.store.offline import transaction
 
     settings = daemon_settings(config_file)
-    with transaction(settings, database_url(settings, state_dir)) as tx:
+    if settings.default.auth_strategy == "keystone":
+        raise NetmusterError("With auth_strategy = keystone the passwords are Keystone's. Reset it there.")
+    with transaction(settings, state_dir) as tx:
         reset_administrator(tx, state_dir / "clouds.yaml")
     print(f"The new password is in {state_dir / 'clouds.yaml'}. The earlier tokens of admin no longer work.")
 

@@ -1,6 +1,7 @@
 """State folders: files that a crash cannot leave half written, and one process to a folder."""
 
 import fcntl
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,11 +21,21 @@ def replace_whole(path: Path, content: bytes) -> None:
 def write_private(path: Path, content: bytes) -> None:
     """Replace `path` durably, readable by its owner alone."""
     draft = _draft_of(path)
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    draft.unlink(missing_ok=True)  # One that a crash has left may be another user's.
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def keep_copy(path: Path, occasion: str) -> Path | None:
+    """Of a file that is about to be replaced, as NAME.before-OCCASION. Earlier copies stay."""
+    if not path.exists():
+        return None
+    names = (path.with_suffix(f".before-{occasion}{f'-{n}' if n > 1 else ''}") for n in itertools.count(1))
+    write_private(copy := next(name for name in names if not name.exists()), path.read_bytes())
+    return copy
 
 
 def _draft_of(path: Path) -> Path:
@@ -38,7 +49,8 @@ def exclusive(folder: Path, user: str, mode: int = 0o700, file: str = "") -> Ite
         folder.mkdir(mode, parents=True, exist_ok=True)
     except FileExistsError:
         raise NetmusterError(f"{folder} is not a folder.") from None
-    with (folder / f"{file or user}.lock").open("w") as lock:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW  # Root may be working in another user's folder.
+    with os.fdopen(os.open(folder / f"{file or user}.lock", flags, 0o600), "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -48,7 +48,8 @@ from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
 from netmuster.server.store.database import Database
-from netmuster.server.store.engines import database_url, explained, open_engine, sole_use, writing
+from netmuster.server.store.engines import database_url, explained, open_engine, reading, sole_use, writing
+from netmuster.server.store.state_folder import StateFolder
 
 log = logging.getLogger(__name__)
 
@@ -68,15 +69,20 @@ async def running(
     scheduler = Scheduler(services)
     control = ControlPlane(settings, scheduler, addresses.for_hosts, placement_duties(settings))
     keystone = Keystone(settings) if settings.default.auth_strategy == "keystone" else None
-    clouds_file = state_dir / "clouds.yaml"
+    folder, url = StateFolder(state_dir), database_url(settings, state_dir)
+    clouds_file = folder.clouds_file
     warn_of_unread(settings)
     async with AsyncExitStack() as stack:
+        stack.callback(folder.hand_over, url)
         stack.enter_context(exclusive(state_dir, "server"))
-        engine = open_engine(database_url(settings, state_dir), session_name(control.roster.run_id))
+        folder.check_file(url)
+        engine = open_engine(url, session_name(control.roster.run_id))
         stack.enter_context(sole_use(engine.url))
         stack.callback(engine.dispose)
+        with explained(url), reading(engine) as connection:
+            folder.check(connection)
         schema.upgrade(engine, services)
-        authority, token_key = _secrets(engine)
+        authority, token_key = _secrets(engine, folder)
         certificates = Certificates(settings.ssl, authority, addresses.certified_names, state_dir, clock)
 
         join_tokens = JoinTokens(control.roster.urls, fingerprint(certificates.pinned))
@@ -93,6 +99,7 @@ async def running(
                     listener.listen()
             clouds = partial(provide_clouds_file, path=clouds_file, url=addresses.for_clients)
             await database.write(partial(clouds, ca_file=certificates.ca_file))
+        folder.hand_over(url)
 
         stack.push_async_callback(control.loops.stop)
         links = await control.start(database, peers, loaded, certificates.trust)
@@ -100,7 +107,7 @@ async def running(
         identity = keystone or Tokens(token_key)
         routes = _routes(loaded, scheduler, identity, certificates.pinned, control.status)
         api = Dispatcher(routes, database, identity, addresses.advertised)
-        application = _application(api, Console(api, keystone.log_in if keystone else None), links)
+        application = _application(api, Console(api, keystone), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificates.context))
         log.info("Serving on %s. Hosts are told to use %s.", ", ".join(addresses.own), ", ".join(addresses.for_hosts))
         if clouds_file.exists():
@@ -108,7 +115,7 @@ async def running(
         yield Server(database, routes, certificates)
 
 
-def _secrets(engine: Engine) -> list[bytes]:
+def _secrets(engine: Engine, folder: StateFolder) -> list[bytes]:
     """The CA and the key that signs tokens, which the first server to start makes for all."""
     makers: dict[str, Callable[[], bytes]] = {"authority": tls.new_authority, "token_key": secrets.token_bytes}
     with explained(engine.url), writing(engine) as connection:
@@ -116,6 +123,8 @@ def _secrets(engine: Engine) -> list[bytes]:
         for name in makers.keys() - kept.keys():
             kept[name] = makers[name]()
             connection.execute(tables.secrets.insert(), {"id": name, "value": kept[name]})
+        record = folder.stamp(connection)
+    folder.remember(record)
     return [kept[name] for name in makers]
 
 
@@ -124,6 +133,7 @@ def _prepare(loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
     if not tx.find(tables.fleet_state):
         tx.insert(tables.fleet_state, {})
     tallies.recount(tx)
+    plugins.refresh_indexes(tx)
     apply_tunnel_protocol(tx)
     for plugin in loaded:
         if plugin.on_start:

@@ -12,6 +12,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 _Key = ec.EllipticCurvePrivateKey
 _CA_NAME = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "netmuster CA")])
+_BACKDATED = timedelta(days=1)  # A host whose clock is behind must still be able to join.
 _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
 
 
@@ -25,6 +26,10 @@ def new_authority() -> bytes:
 
 def certificate_of(authority: bytes) -> str:
     return x509.load_pem_x509_certificate(authority).public_bytes(Encoding.PEM).decode()
+
+
+def issued_at(certificate: bytes) -> float:
+    return (x509.load_pem_x509_certificate(certificate).not_valid_before_utc + _BACKDATED).timestamp()
 
 
 def new_server_certificate(authority: bytes, hosts: Iterable[str]) -> bytes:
@@ -44,8 +49,7 @@ def new_server_certificate(authority: bytes, hosts: Iterable[str]) -> bytes:
 
 
 def _draft(subject: x509.Name, key: _Key, life: timedelta) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    start = now - timedelta(days=1)  # A host whose clock is behind must still be able to join.
+    start = datetime.now(UTC) - _BACKDATED
     draft = x509.CertificateBuilder(_CA_NAME, subject, key.public_key(), x509.random_serial_number())
     draft = draft.not_valid_before(start).not_valid_after(start + life)
     return draft.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)

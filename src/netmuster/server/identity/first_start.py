@@ -1,6 +1,6 @@
 """The first accounts, and the clouds.yaml that lets the stock clients use them."""
 
-import os
+import logging
 import secrets
 import uuid
 from pathlib import Path
@@ -9,18 +9,21 @@ import yaml
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NetmusterError
-from netmuster.model.files import write_private
+from netmuster.model.files import keep_copy, write_private
 from netmuster.server import events
 from netmuster.server.identity.login import REGION
 from netmuster.server.identity.passwords import hash_password
 from netmuster.server.store.tables import projects, role_assignments, users
 
+log = logging.getLogger(__name__)
 _CLOUDS = {"netmuster": ("admin", "admin"), "netmuster-demo": ("demo", "member")}
 
 
 def provide_clouds_file(tx: Transaction, path: Path, url: str, ca_file: Path) -> None:
     """Create the accounts on the first start. Later, only keep the file's address current."""
     if not tx.find(users):
+        if copy := keep_copy(path, "first-start"):
+            log.warning("The database has no users, so new ones are made. What %s held is in %s.", path, copy)
         document = {"clouds": {cloud: _create_account(tx, *account) for cloud, account in _CLOUDS.items()}}
         stale = list(document["clouds"].values())
     elif path.exists():
@@ -74,9 +77,8 @@ def reset_administrator(tx: Transaction, path: Path) -> None:
     earlier, entry = document["clouds"].get("netmuster", {}), _entry("admin", password)
     entry["auth"]["auth_url"] = earlier.get("auth", {}).get("auth_url", "http://127.0.0.1:9696/v3")
     document["clouds"]["netmuster"] = earlier | entry
+    keep_copy(path, "reset")
     write_private(path, yaml.safe_dump(document, sort_keys=False).encode())
-    if os.geteuid() == 0:  # The server may run as another user.
-        os.chown(path, path.parent.stat().st_uid, path.parent.stat().st_gid)
 
 
 def _read(path: Path) -> Row:

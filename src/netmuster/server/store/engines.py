@@ -1,5 +1,6 @@
 """Opens SQLite or PostgreSQL, and begins transactions alike on both: one writer at a time, and readers beside it."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,12 +19,15 @@ from netmuster.model.settings import Settings
 LOCKS = 0x6E6D
 WRITER, LEADER, PRESENT = 1, 2, 3
 
+DEFAULT_FILE = "netmuster.db"
+
 _POSTGRESQL_DEFAULTS = {
     "connect_timeout": "2",
     "tcp_user_timeout": "3000",
     "keepalives_idle": "2",
     "keepalives_interval": "1",
 }
+_FREE_TEXT = "password", "sslpassword", "options", "application_name"
 _OPTIONS: dict[str, Any] = {
     "json_serializer": lambda value: msgspec.json.encode(value).decode(),
     "json_deserializer": msgspec.json.decode,
@@ -34,11 +38,8 @@ _OPTIONS: dict[str, Any] = {
 
 
 def database_url(settings: Settings, state_dir: Path) -> URL:
-    return (
-        parse_url(settings.database.connection)
-        if settings.database.connection
-        else file_url(state_dir / "netmuster.db")
-    )
+    connection = settings.database.connection
+    return parse_url(connection) if connection else file_url(state_dir / DEFAULT_FILE)
 
 
 def parse_url(text: str) -> URL:
@@ -50,6 +51,13 @@ def parse_url(text: str) -> URL:
         raise NetmusterError("A database is named as sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME.") from None
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise NetmusterError(f"There is no support for {url.get_backend_name()}. Use sqlite or postgresql.")
+    # Errors name the other parts, so none of them may hold a piece of the password.
+    parts = url.host, url.database, *(it for key, it in url.query.items() if key not in _FREE_TEXT), *url.query
+    is_cut_short = url.password and text.partition("://")[2].partition(":")[2].count("@") > 1
+    if is_cut_short or re.search(r"[;=]", url.username or "") or any(re.search(r"\w=|&", str(it)) for it in parts):
+        raise NetmusterError(
+            "A database is named as postgresql://USER:PASSWORD@HOST/NAME?KEY=VALUE&KEY=VALUE. Write any other @ as %40."
+        )
     return url.set(drivername="postgresql+psycopg", query=_POSTGRESQL_DEFAULTS | dict(url.query))
 
 
@@ -87,6 +95,17 @@ def open_engine(url: URL, name: str = "netmuster") -> Engine:
         connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
 
     return engine
+
+
+@contextmanager
+def opened(url: URL) -> Iterator[Engine]:
+    """For a command."""
+    engine = open_engine(url)
+    try:
+        with explained(url):
+            yield engine
+    finally:
+        engine.dispose()
 
 
 def sole_use(url: URL) -> AbstractContextManager[None]:

@@ -3,55 +3,62 @@
 import os
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Column, Connection, Engine, LargeBinary, MetaData, String, Table, inspect
+from sqlalchemy import URL, Connection, Engine, MetaData
 
 from netmuster.extensions.server.plugin import Registry, ServicePlugin
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import NetmusterError
-from netmuster.model.files import exclusive, write_private
+from netmuster.model.files import exclusive, keep_copy, write_private
 from netmuster.model.settings import Settings
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store import schema
+from netmuster.server.store import backup_file, schema, state_folder
+from netmuster.server.store.copying import Unreadable, blaming_the_original, copy_rows
 from netmuster.server.store.engines import (
     LOCKS,
     PRESENT,
+    database_url,
     describe,
-    explained,
     file_url,
     is_sqlite,
-    open_engine,
+    opened,
     reading,
     sole_use,
     writing,
 )
-from netmuster.server.store.tables import journal
+from netmuster.server.store.state_folder import StateFolder
+from netmuster.server.store.tables import journal, secrets
 
-_ROWS_AT_ONCE = 1000
-_CLOUDS = "clouds.yaml"
-_FILES = Table(
-    "backup_files", MetaData(), Column("name", String(255), primary_key=True), Column("content", LargeBinary)
-)
+_LINGERING_SECONDS = 2  # The session of a server that has just stopped.
 
 
 @contextmanager
-def existing(url: URL) -> Iterator[Engine]:
+def own(url: URL, state_dir: Path, may_be_empty: bool = False) -> Iterator[Engine]:
+    """Refuses a database that is not the state folder's."""
+    folder = StateFolder(state_dir)
+    folder.check_file(url)
     if is_sqlite(url) and not Path(str(url.database)).is_file():
         raise NetmusterError(f"There is no database at {url.database}. Give the server's --state-dir or --config-file.")
-    with opened(url) as engine:
-        with reading(engine) as connection:
-            if schema.CORE not in schema.versions(connection):
-                raise NetmusterError(f"{describe(url)} is not a database or a backup of netmuster.")
-        yield engine
+    try:
+        with opened(url) as engine:
+            with reading(engine) as connection:
+                folder.check(connection)
+                if schema.CORE not in schema.versions(connection) and not may_be_empty:
+                    raise NetmusterError(f"{describe(url)} is not a database or a backup of netmuster.")
+            yield engine
+    except Unreadable as cause:
+        raise NetmusterError(f"Cannot copy the database {describe(url)}: {cause}.") from None
+    finally:
+        folder.hand_over(url)
 
 
 @contextmanager
-def transaction(settings: Settings, url: URL) -> Iterator[Transaction]:
+def transaction(settings: Settings, state_dir: Path) -> Iterator[Transaction]:
     """No watcher runs, so it suits only tables that have none."""
-    with existing(url) as engine:
+    with own(database_url(settings, state_dir), state_dir) as engine:
         schema.upgrade(engine, [])
         with writing(engine) as connection:
             yield Transaction(connection, Registry(settings, Scheduler([])), time.time())
@@ -65,66 +72,98 @@ def back_up(url: URL, state_dir: Path, path: Path, plugins: Sequence[ServicePlug
         raise NetmusterError(f"{path} exists already. Choose another name.")
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
-        with existing(url) as source, reading(source) as old, opened(file_url(draft)) as target, writing(target) as new:
-            _copy(old, new, schema.lines_of(plugins))
-            _FILES.create(new)
-            with suppress(FileNotFoundError):
-                new.execute(_FILES.insert(), {"name": _CLOUDS, "content": (state_dir / _CLOUDS).read_bytes()})
-        draft.rename(path)
+        with own(url, state_dir) as source, reading(source) as old:
+            with opened(file_url(draft)) as target, writing(target) as new:
+                copy_rows(old, new, schema.lines_of(plugins))
+                new.execute(secrets.delete().where(secrets.c.id == state_folder.STAMP))  # Or it could pass for live.
+                backup_file.seal(new, StateFolder(state_dir).clouds_file)
+            draft.rename(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
 def restore(source: URL, target: URL, state_dir: Path, plugins: Sequence[ServicePlugin], replace: bool) -> None:
-    """In one transaction, from a backup or from another database. No server may be using the target."""
-    if source == target:
-        raise NetmusterError("A database cannot be copied onto itself.")
+    """In one transaction, from a backup. No server may be using the target."""
+    folder = StateFolder(state_dir)
+    try:
+        backup_file.examine(Path(str(source.database)))
+        with _holding(folder, source, target), opened(source) as backup, reading(backup) as old:
+            with blaming_the_original():
+                state_folder.check_is_not_left_behind(old)
+            clouds = backup_file.clouds_in(old)
+            folder.check_may_restore(target)
+            with _filling(folder, target, replace) as new:
+                if unknown := copy_rows(old, new, schema.lines_of(plugins)) - {backup_file.FILES.name}:
+                    raise Unreadable(f"it gives no version for the table {min(unknown)}")
+            if clouds is not None and not (folder.clouds_file.exists() and folder.clouds_file.read_bytes() == clouds):
+                keep_copy(folder.clouds_file, "restore")
+                write_private(folder.clouds_file, clouds)
+    except Unreadable as cause:
+        raise NetmusterError(
+            f"The backup {describe(source)} is damaged: {cause}. Nothing was changed. Restore from another backup."
+        ) from None
+
+
+def move(source: URL, target: URL, state_dir: Path, plugins: Sequence[ServicePlugin], replace: bool) -> None:
+    """The copy takes the original's place, which stays whole but is refused until it is adopted."""
+    folder = StateFolder(state_dir)
+    with (
+        own(source, state_dir) as original,
+        _holding(folder, source, target),
+        sole_use(source),
+        reading(original) as old,
+    ):
+        _keep_servers_out(old)
+        with _filling(folder, target, replace) as new:
+            copy_rows(old, new, schema.lines_of(plugins))
+        old.rollback()  # A SQLite file that no server has opened yet takes no writer beside a reader.
+        with writing(original) as left:
+            state_folder.leave_behind(left, target)
+
+
+def adopt(url: URL, state_dir: Path) -> None:
+    folder = StateFolder(state_dir)
     with ExitStack() as stack:
-        old = stack.enter_context(reading(stack.enter_context(existing(source))))
+        stack.callback(folder.hand_over, url)
         stack.enter_context(exclusive(state_dir, "server"))
-        with opened(target) as engine, sole_use(target), writing(engine) as new:
-            _make_room(new, replace)
-            _copy(old, new, schema.lines_of(plugins))
-            # Hosts may have seen later tasks under the same numbers. A new generation tells the two apart.
-            new.execute(journal.update().values(id=str(uuid.uuid4())))
-        for file in old.execute(_FILES.select()) if inspect(old).has_table(_FILES.name) else ():
-            if file.name == _CLOUDS:
-                if (path := state_dir / _CLOUDS).exists() and path.read_bytes() != file.content:
-                    path.replace(path.with_suffix(".before-restore"))
-                write_private(path, file.content)
+        with opened(url) as engine, writing(engine) as connection:
+            schema.check_is_known(connection, schema.lines_of([]))
+            record = folder.stamp(connection)
+        folder.remember(record)
 
 
 @contextmanager
-def opened(url: URL) -> Iterator[Engine]:
-    engine = open_engine(url)
+def _holding(folder: StateFolder, source: URL, target: URL) -> Iterator[None]:
+    if folder.place(source) == folder.place(target):
+        raise NetmusterError("A database cannot be copied onto itself.")
     try:
-        with explained(url):
-            yield engine
+        with exclusive(folder.path, "server"):
+            yield
     finally:
-        engine.dispose()
+        folder.hand_over(target)
 
 
-def _make_room(connection: Connection, replace: bool) -> None:
-    url, found = connection.engine.url, MetaData()
-    if (
-        not is_sqlite(url)
-        and not connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({LOCKS}, {PRESENT})").scalar()
-    ):
-        raise NetmusterError(f"A server is using {describe(url)}. Stop them all first.")
-    found.reflect(connection)
-    if found.tables and not replace:
-        raise NetmusterError(f"{describe(url)} is not empty. Give --force to replace all that it holds.")
-    found.drop_all(connection)
+@contextmanager
+def _filling(folder: StateFolder, target: URL, replace: bool) -> Iterator[Connection]:
+    """An empty database, which becomes the folder's own. If the block raises, it keeps what it held."""
+    with opened(target) as engine, sole_use(target):
+        with writing(engine) as new:
+            _keep_servers_out(new)
+            (found := MetaData()).reflect(new)
+            if found.tables and not replace:
+                raise NetmusterError(f"{describe(target)} is not empty. Give --force to replace all that it holds.")
+            found.drop_all(new)
+            yield new
+            # Hosts may have seen later tasks under the same numbers. A new generation tells the two apart.
+            new.execute(journal.update().values(id=str(uuid.uuid4())))
+            record = folder.stamp(new)
+        folder.remember(record)
 
 
-def _copy(old: Connection, new: Connection, lines: Mapping[str, Path]) -> None:
-    """The copy has the same version as the original, so a backup can be taken before an upgrade."""
-    schema.migrate(new, lines, to=schema.versions(old))
-    originals, copies = MetaData(), MetaData()
-    originals.reflect(old)
-    copies.reflect(new)
-    for table in (each for each in copies.sorted_tables if not each.name.startswith(schema.CORE)):
-        for column in (each for each in table.columns if each.nullable and hasattr(each.type, "none_as_null")):
-            column.type.none_as_null = True  # type: ignore[attr-defined]
-        for rows in old.execute(originals.tables[table.name].select()).mappings().partitions(_ROWS_AT_ONCE):
-            new.execute(table.insert(), [dict(row) for row in rows])
+def _keep_servers_out(connection: Connection) -> None:
+    url, lock = connection.engine.url, f"SELECT pg_try_advisory_xact_lock({LOCKS}, {PRESENT})"
+    patience = time.monotonic() + _LINGERING_SECONDS
+    while not is_sqlite(url) and not connection.exec_driver_sql(lock).scalar():
+        if time.monotonic() > patience:
+            raise NetmusterError(f"A server is using {describe(url)}. Stop them all first.")
+        time.sleep(0.05)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import Connection, Engine, column, inspect, select, table
 
@@ -35,6 +36,17 @@ def lines_of(plugins: Iterable[ServicePlugin]) -> dict[str, Path]:
 def versions(connection: Connection) -> dict[str, str]:
     names = (name for name in inspect(connection).get_table_names() if name.startswith(CORE))
     return {name: it for name in names for it in connection.scalars(select(table(name, column("version_num"))))}
+
+
+def check_is_known(connection: Connection, lines: Mapping[str, Path]) -> None:
+    for name, version in versions(connection).items():
+        if name in lines:
+            scripts = ScriptDirectory.from_config(alembic_config(connection, name, lines[name]))
+            if version not in {script.revision for script in scripts.walk_revisions()}:
+                raise NetmusterError(
+                    f"The database {describe(connection.engine.url)} was written by a newer release, or is damaged: "
+                    f"{name} is {version!r}."
+                )
 
 
 def migrate(connection: Connection, lines: Mapping[str, Path], to: Mapping[str, str] | None = None) -> None:
