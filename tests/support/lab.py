@@ -11,11 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import yaml
 
 from netmuster.client.waiting import wait_for
 from netmuster.lab import faults, guests
 from netmuster.lab.lab import Lab
 from netmuster.lab.traffic import answered_pings
+from tests.support.http import log_in
 
 _TRAFFIC = sys.executable, "-P", str(Path(__file__).with_name("traffic.py"))
 _TELL = """
@@ -62,6 +64,11 @@ class Site:
             finally:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
+
+    def project(self, name):
+        """The id of a new one."""
+        auth = yaml.safe_load(self.lab.clouds_file.read_text())["clouds"]["netmuster"]["auth"]
+        return log_in(self.api.url, **auth).create("v3/projects", name=name)["id"]
 
     def network(self, cidr="10.0.0.0/24", network=None, **subnet):
         created = self.api.create("networks", **network or {})
