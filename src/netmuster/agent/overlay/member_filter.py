@@ -61,10 +61,13 @@ def _render(rules: Rules) -> dict[str, str]:
                 iifgroup {SEALED} drop
                 iifname @uplinks drop
             }}
+            chain forward {{
+                type filter hook forward priority filter - 10;
+                ether type {CLAIM_TYPE} iifgroup {SEALED} drop
+            }}
             # A flat network shares its wire with VLANs, so its ports may neither send nor see tagged frames.
             chain prerouting {{
                 type filter hook prerouting priority filter - 10;
-                ether type {CLAIM_TYPE} iifgroup {SEALED} drop
                 iifgroup {OPEN} ether type {{ 8021q, 8021ad }} drop
                 iifname @uplinks vlan id != 0 drop
             }}
