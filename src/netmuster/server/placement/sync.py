@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_RETRY = 5
 _DUE = placement_syncs.select().where(placement_syncs.c.due_at <= bindparam("now")).order_by("due_at").limit(100)
+_WANTED = select(placement_syncs.c.wanted)
 _FAILURES = select(agents.c.host_id, placement_syncs.c.failure).where(
     agents.c.id == placement_syncs.c.id, placement_syncs.c.failure.is_not(None)
 )
@@ -90,21 +91,29 @@ class PlacementSync:
 
     async def cycle(self, database: Database) -> None:
         outage = None
-        for sync in await database.read(lambda tx: tx.rows(_DUE, now=tx.now)):
+        for sync, spent in await database.read(_due):
             failure: NetmusterError | None = outage
             try:
                 if not outage:
-                    await asyncio.to_thread(self._sync, sync)
+                    await asyncio.to_thread(self._sync, sync, spent)
             except NetmusterError as error:
                 failure, outage = error, error if isinstance(error, Unreachable) else None
             if failure and str(failure) != sync["failure"]:
                 log.warning("Agent %s is not in step with Placement. %s", sync["id"], failure)
             await database.write(partial(_record, sync, str(failure) if failure else None))
 
-    def _sync(self, sync: Row) -> None:
-        providers = msgspec.convert(sync["wanted"], list[Provider])
-        self._client.provide(providers)
-        self._client.remove([id for id in reversed(sync["made"]) if all(id != each.id for each in providers)])
+    def _sync(self, sync: Row, spent: list[str]) -> None:
+        self._client.provide(msgspec.convert(sync["wanted"], list[Provider]))
+        self._client.remove(spent)
+
+
+def _due(tx: Transaction) -> list[tuple[Row, list[str]]]:
+    """Each with the providers to remove. Their ids come from names, so a namesake's agent may want the same ones."""
+    due = tx.rows(_DUE, now=tx.now)
+    wanted = {each["id"] for sync in due for each in sync["wanted"]}
+    if not all(wanted.issuperset(sync["made"]) for sync in due):
+        wanted = {each["id"] for providers in tx.values(_WANTED) for each in providers}
+    return [(sync, [id for id in reversed(sync["made"]) if id not in wanted]) for sync in due]
 
 
 def _record(sync: Row, failure: str | None, tx: Transaction) -> None:
