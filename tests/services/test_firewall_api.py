@@ -114,6 +114,21 @@ def test_a_group_s_status_follows_its_host(cloud):
     assert host.wanted(PortFirewall) == {}
 
 
+def test_a_group_with_no_policy_drops_in_both_directions(cloud):
+    host = cloud.join("a")
+    emptied, bare = cloud.member.router_port(), cloud.member.router_port()
+    *_, group = guard(cloud.member, emptied)
+
+    cloud.member.update(GROUPS, group["id"], ingress_firewall_policy_id=None)
+    other = cloud.member.create(GROUPS, ports=[bare["id"]])
+
+    assert (status_of(cloud, group), status_of(cloud, other)) == ("ACTIVE", "ACTIVE")
+    for port in (emptied, bare):
+        firewall = host.wanted(PortFirewall)[port["id"]]
+        assert (firewall.ingress, firewall.egress, host.wanted(Port)[port["id"]].requires) == ((), (), ("firewall",))
+    assert cloud.member.refused(409, "DELETE", f"/{GROUPS}/{group['id']}")["type"] == "FirewallGroupInUse"
+
+
 def test_a_guarded_router_goes_where_the_extension_is(cloud):
     bare = cloud.join("bare", **WITHOUT)
     port = cloud.member.router_port()

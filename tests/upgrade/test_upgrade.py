@@ -59,6 +59,9 @@ class Estate:
         policy = self.api.create(POLICIES, firewall_rules=[rule["id"] for rule in (self.rule, *rules)])
         (port,) = self.api.list("ports", network_id=self.green["id"], device_id=self.router["id"])
         self.api.create(GROUPS, ingress_firewall_policy_id=policy["id"], ports=[port["id"]])
+        # In that release a group with no policy filters nothing, and all of alice's traffic passes this one.
+        (port,) = self.api.list("ports", network_id=self.blue["id"], device_id=self.router["id"])
+        self.open_group = self.api.create(GROUPS, ports=[port["id"]])
 
     def _shape(self):
         policy = self.api.create("qos/policies")
@@ -165,13 +168,10 @@ def stop(site, name):
 
 
 @pytest.mark.timeout(500)
-def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path, monkeypatch):
+def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
     old, settings = tmp_path / "release", tmp_path / "all.ini"
     settings.write_text(SETTINGS)
-    with ExitStack() as stack:
-        with monkeypatch.context() as patch:
-            patch.setattr(sys, "executable", release.install(RELEASE, old))
-            site = stack.enter_context(running_site(tmp_path / "lab", config_files=[settings]))
+    with running_site(tmp_path / "lab", config_files=[settings], python=release.install(RELEASE, old)) as site:
         estate = Estate(site)
         placements = estate.placements()
         with site.lab.changing() as layout:
@@ -192,6 +192,10 @@ def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path, monkeypatch):
                 estate.change(step)
                 site.await_calm()
                 assert estate.placements() == placements, f"after {name}"
+
+        group = site.api.show(GROUPS, estate.open_group["id"])
+        names = {site.api.show(POLICIES, group[f"{way}_firewall_policy_id"])["name"] for way in ("ingress", "egress")}
+        assert (group["status"], names) == ("ACTIVE", {"open-at-upgrade"})
 
 
 def test_a_missing_release_is_named(tmp_path):

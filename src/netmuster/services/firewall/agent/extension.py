@@ -31,4 +31,10 @@ class FirewallExtension(L3AgentExtension):
             for port in router.internal_ports
             if port["id"] in known or EXTENSION in port["required_extensions"]
         }
-        self.api.keep_rules(router.id, render(guarded) if guarded else None)
+        self.api.keep_rules(router.id, render(guarded, _routes(router.data)) if guarded else None)
+
+
+def _routes(router: Data) -> object:
+    """All that decides which port a packet leaves by."""
+    ports = filter(None, [*router["_interfaces"], router["gw_port"]])
+    return router["routes"], [(port["device"], port["subnets"]) for port in ports]

@@ -1,7 +1,7 @@
 """The nftables rules of one router's firewalls. No I/O.
 
-A connection is judged once, and marked with a checksum of the rules that allowed it. When the rules change the mark no
-longer matches, so its next packet is judged again, whichever way that packet goes: a change cuts open connections too.
+A connection is judged once, and marked with a checksum of the rules that allowed it, and of the routes that chose
+its ports. When either changes the mark stops matching, so its next packet is judged again, whichever way that goes.
 """
 
 import zlib
@@ -15,7 +15,7 @@ from netmuster.services.firewall.model import PortFirewall, Rule
 _VERDICTS = {"allow": "return", "deny": "drop", "reject": "reject"}  # The other port may have a firewall too.
 
 
-def render(by_device: Mapping[str, PortFirewall]) -> str:
+def render(by_device: Mapping[str, PortFirewall], routes: object) -> str:
     chains: dict[tuple[Rule, ...], str] = {}  # The ports of a group share theirs.
     jumps = []
     for direction, inward, outward in (("original", "oifname", "iifname"), ("reply", "iifname", "oifname")):
@@ -26,13 +26,14 @@ def render(by_device: Mapping[str, PortFirewall]) -> str:
                 jumps.append(f'ct direction {direction} {side} "{device}" jump {chain}')
 
     policies = "".join(_chain(name, [*map(_statement, rules), "counter drop"]) for rules, name in chains.items())
-    mark = zlib.crc32("".join([policies, *jumps]).encode()) or 1
+    mark = zlib.crc32("".join([policies, *jumps, repr(routes)]).encode()) or 1
     devices = "{ " + ", ".join(f'"{device}"' for device in sorted(by_device)) + " }"
     forward = [
         "type filter hook forward priority filter + 10;",
         f"ct mark {mark} accept",
+        # An ICMP error has its connection's mark, so one that gets here is about a connection that has been cut.
+        *(f"ct state related,invalid,untracked {side} {devices} drop" for side in ("iifname", "oifname")),
         "ct state related accept",
-        *(f"ct state invalid,untracked {side} {devices} drop" for side in ("iifname", "oifname")),
         *jumps,
         f"ct mark set {mark}",
     ]

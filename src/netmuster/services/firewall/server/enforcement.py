@@ -10,10 +10,6 @@ POLICY_KEYS = ("ingress_firewall_policy_id", "egress_firewall_policy_id")
 _ENABLED = rules.select().join(entries).where(rules.c.enabled).order_by(entries.c.position)
 
 
-def is_enforced(group: Row) -> bool:
-    return not group["admin_state_up"] or any(group[key] for key in POLICY_KEYS)
-
-
 def groups_using(tx: Transaction, policy_id: str) -> list[Row]:
     ingress, egress = (groups.c[key] == policy_id for key in POLICY_KEYS)
     return tx.rows(groups.select().where(ingress | egress))
@@ -28,9 +24,12 @@ class Enforcement:
             self.apply(tx, group)
 
     def apply(self, tx: Transaction, group: Row, **only: str) -> None:
-        for guarded in tx.find(guarded_ports, group_id=group["id"], **only):
+        held = tx.find(guarded_ports, group_id=group["id"], **only)
+        for guarded in held:
             status = "PENDING_CREATE" if guarded["status"] == "PENDING_CREATE" else "PENDING_UPDATE"
             tx.note(guarded_ports, guarded["id"], status=status, status_description=None, epoch=guarded["epoch"] + 1)
+        for guarded in held:  # Before publishing, since it may move the router and so change the epochs.
+            tx.require_extension(guarded["id"], EXTENSION)
         self._publish(tx, group, **only)
 
     def lift(self, tx: Transaction, port_id: str) -> None:
@@ -61,13 +60,9 @@ class Enforcement:
 
     def _publish(self, tx: Transaction, group: Row, **only: str) -> None:
         ingress, egress = (_rules_of(tx, group[key]) if group["admin_state_up"] else () for key in POLICY_KEYS)
-        for id in [each["id"] for each in tx.find(guarded_ports, group_id=group["id"], **only)]:
-            if is_enforced(group):
-                tx.require_extension(id, EXTENSION)  # First, since it may move the router and so change the epoch.
-                firewall = PortFirewall(id, tx.get(guarded_ports, id)["epoch"], ingress, egress)
-                self._drivers.publish(tx, firewall, port_topic(id))
-            else:
-                self.lift(tx, id)
+        for guarded in tx.find(guarded_ports, group_id=group["id"], **only):
+            firewall = PortFirewall(guarded["id"], guarded["epoch"], ingress, egress)
+            self._drivers.publish(tx, firewall, port_topic(guarded["id"]))
 
 
 class GuardedPorts(Resource):

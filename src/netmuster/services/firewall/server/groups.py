@@ -1,5 +1,6 @@
 """Firewall groups: two policies, and the router ports that they guard."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import Field
@@ -7,13 +8,13 @@ from sqlalchemy import select
 
 from netmuster.extensions.server import INTERFACE_OWNER, Attribute, Conflict, Row, Transaction, grouped, writable
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Uuid
-from netmuster.services.firewall.server.enforcement import POLICY_KEYS, is_enforced
+from netmuster.services.firewall.server.enforcement import POLICY_KEYS
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.tables import groups, guarded_ports, policies
 
 _DEFAULT = "default"
 _PORTS = select(*guarded_ports.c["group_id", "id", "status", "status_description"]).order_by(guarded_ports.c.position)
-_WORST_FIRST = ("ERROR", "PENDING_CREATE", "PENDING_UPDATE")
+_WORST_FIRST = ("ERROR", "DOWN", "PENDING_CREATE", "PENDING_UPDATE")
 
 
 class Groups(Part):
@@ -35,8 +36,8 @@ class Groups(Part):
         shut = grouped(tx, failed, (id for held in guarded.values() for id, *_ in held))
         for row in rows:
             row["ports"] = [id for id, *_ in guarded[row["id"]]]
-            reasons = {status: reason for _, status, reason in guarded[row["id"]] if is_enforced(row)}
-            reasons.update(("ERROR", reason) for id in row["ports"] for reason in shut[id] if is_enforced(row))
+            reasons = {status: reason for _, status, reason in guarded[row["id"]]}
+            reasons.update(("ERROR", reason) for id in row["ports"] for reason in shut[id])
             applied = "INACTIVE" if not reasons else "ACTIVE" if row["admin_state_up"] else "DOWN"
             row["status"] = next((status for status in _WORST_FIRST if status in reasons), applied)
             row["status_description"] = reasons.get(row["status"])
@@ -53,6 +54,21 @@ class Groups(Part):
             rule_ids = [tx.create("firewall_rule", owner | rule)["id"] for rule in versions]
             chosen[key] = tx.create("firewall_policy", owner | {"name": name, "firewall_rules": rule_ids})["id"]
         tx.insert(groups, self.defaults | owner | chosen | {"name": _DEFAULT, "description": "Default firewall group"})
+
+    def follow_project(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+        """Nobody asked for the default group and its parts, so they go with their project."""
+        if before is None or after is not None:
+            return
+        made = [f"{_DEFAULT} {direction}" for direction in ("ingress", "egress")]
+        for resource, names in (
+            ("firewall_group", [_DEFAULT]),
+            ("firewall_policy", made),
+            ("firewall_rule", [f"{name} ipv{n}" for name in made for n in (4, 6)]),
+        ):
+            for row in tx.find(tx.table(resource), project_id=before["id"]):
+                if row["name"] in names:
+                    with suppress(Conflict):  # It is in use, so it stays and the project's deletion is refused.
+                        tx.remove(resource, row["id"])
 
     def create(self, tx: Transaction, values: Row) -> Row:
         if values["name"] == _DEFAULT:
@@ -78,9 +94,8 @@ class Groups(Part):
     def delete(self, tx: Transaction, row: Row) -> None:
         if row["name"] == _DEFAULT and not tx.caller.is_admin:
             raise _reserved()
-        if tx.find(guarded_ports, group_id=row["id"]) and is_enforced(row):
+        if tx.find(guarded_ports, group_id=row["id"]):
             raise Conflict("FirewallGroupInUse", f"Firewall group {row['id']} still guards ports. Take them out first.")
-        self._set_ports(tx, row, [])
         tx.delete(groups, row)
 
     def _set_ports(self, tx: Transaction, group: Row, port_ids: list[str]) -> None:

@@ -11,13 +11,13 @@ from netmuster.services.firewall.server.rules import Rules
 
 def plugin(settings: Settings) -> ServicePlugin:
     enforcement = Enforcement(NotificationDriverManager(settings, "fwaas"))
-    policies = Policies(enforcement)
+    policies, groups = Policies(enforcement), Groups(enforcement)
     return ServicePlugin(
         "firewall",
         aliases=(Alias("fwaas_v2", "Firewall service v2", "Rules, policies, and groups on router ports."),),
-        collections=(Rules(enforcement), policies, Groups(enforcement), GuardedPorts()),
+        collections=(Rules(enforcement), policies, groups, GuardedPorts()),
         routes=policies.routes(),
-        watchers=(("ports", enforcement.follow_port),),
+        watchers=(("ports", enforcement.follow_port), ("projects", groups.follow_project)),
         on_start=enforcement.resume,
         migrations=Path(__file__).with_name("migrations"),
     )
