@@ -73,7 +73,7 @@ def test_eviction_cuts_a_host_off_even_if_it_does_not_cooperate(site):
 
 
 def test_two_projects_with_the_same_cidr_cannot_reach_each_other(site):
-    red, blue = (site.network(network={"project_id": project}) for project in ("red", "blue"))
+    red, blue = (site.network(network={"project_id": site.project(name)}) for name in ("red", "blue"))
     first, same = site.guest("red1", "host1", red), site.guest("blue1", "host1", blue)
     second = site.guest("red2", "host2", red)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from netmuster.agent.failover.frames import CLAIM_TYPE
-from netmuster.agent.linux.links import OPEN, SEALED
+from netmuster.agent.linux.links import OPEN, SEALED, Links
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay.gre import CARRIES_ETHERNET
 from netmuster.agent.overlay.plan import plan_segments
@@ -25,7 +25,8 @@ class MemberFilter(Step[Rules]):
 
     noun = "member filter"
 
-    def __init__(self, mappings: LinuxBridge, tables: Tables) -> None:
+    def __init__(self, mappings: LinuxBridge, tables: Tables, links: Links | None = None) -> None:
+        self._links = links
         self._interfaces = mappings.physical_interface_mappings
         self._tables = tables
         self.is_loaded = False
