@@ -12,6 +12,13 @@ REQUEST_SECONDS = 10  # For the head, and again for the body.
 UNREAD_MS = 30_000
 BULK = 1000
 PAGE = 100_000
+# For which a request may hold the writer. PostgreSQL takes about five times as long over the same statements.
+WRITE_SECONDS = {"sqlite": 15.0, "postgresql": 60.0}
+ADMINISTRATIVE_FACTOR = 4
+# A write that has lasted this long is rolled back for failover, and starts again once that has had its time.
+GIVE_WAY_SECONDS, FAILOVER_SECONDS, GIVE_WAY_TIMES = 0.25, 1.0, 3
+STUCK_SECONDS = 15  # After which one write, whoever asked for it, makes the server not ready.
+PASSING_SECONDS = 10  # For which a write is tried again, while what refuses it is about to pass.
 LINK_MESSAGE_BYTES = 8 * 2**20
 LINK_MESSAGES = (5000, 1000)  # At once, and then each second.
 

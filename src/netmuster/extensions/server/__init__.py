@@ -19,6 +19,7 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Work
+from netmuster.model.bookings import Rebooking
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotAllowed, NotFound, Unavailable
 from netmuster.model.link import Status
 from netmuster.model.placement import Candidate, Needs
@@ -53,6 +54,7 @@ __all__ = [
     "NotFound",
     "NotificationDriver",
     "NotificationDriverManager",
+    "Rebooking",
     "Resource",
     "Route",
     "Row",

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Table, Update, bindparam
 
 from netmuster.extensions.server import statements
+from netmuster.model.bookings import Rebooking
 
 if TYPE_CHECKING:
     from netmuster.extensions.server.plugin import Registry
@@ -64,6 +65,8 @@ class Transaction:
         self.actor = caller.user_name  # Who asked for this, also while it is `elevated`.
         self.tasks: list[Task] = []
         self.signals: set[str] = set()  # For background loops, on every server, once this has been committed.
+        self.rebookings: list[Rebooking] = []  # What Placement must agree to before a request's change is committed.
+        self.before_statement: Callable[[], None] = lambda: None  # Raises once a request has had its time.
         self._when_gone: dict[str, list[Callable[[], None]]] = {}
 
     @property
@@ -80,10 +83,11 @@ class Transaction:
             self.caller = caller
 
     def execute(self, statement: Executable, **parameters: object) -> Any:
+        self.before_statement()
         return self.connection.execute(statement, parameters)
 
     def rows(self, statement: Statement, **parameters: object) -> list[Row]:
-        return statements.run(self.connection, statement, parameters)
+        return self._run(statement, parameters)
 
     def values(self, statement: Statement, **parameters: object) -> list[Any]:
         """Of a statement with one column."""
@@ -91,7 +95,7 @@ class Transaction:
 
     def find(self, table: Table, **equal: object) -> list[Row]:
         statement, names = _select(table, tuple(equal))
-        return statements.run(self.connection, statement, dict(zip(names, equal.values(), strict=True)))
+        return self._run(statement, dict(zip(names, equal.values(), strict=True)))
 
     def first(self, table: Table, **equal: object) -> Row | None:
         return next(iter(self.find(table, **equal)), None)
@@ -134,7 +138,7 @@ class Transaction:
         given = {"id": str(uuid.uuid4()), "created_at": stamp, "updated_at": stamp, "revision_number": 1, "tags": []}
         given.update(values)
         row = {key: given.get(key, default) for key, default in _defaults(table)}
-        statements.run(self.connection, _insert(table), row)
+        self._run(_insert(table), row)
         self._changed(table, "CREATE", None, row)
         return row
 
@@ -150,17 +154,21 @@ class Transaction:
 
     def note(self, table: Table, id: str, **observed: object) -> None:
         """Record what was observed, such as a status. No host needs it, so it makes no task and no revision."""
-        statements.run(self.connection, _update(table), {"_id": id, **observed})
+        self._run(_update(table), {"_id": id, **observed})
 
     def delete(self, table: Table, row: Row) -> None:
         self._changed(table, "DELETE", row, None)
-        statements.run(self.connection, _delete(table), {"_id": row["id"]})
+        self._run(_delete(table), {"_id": row["id"]})
         for action in self._when_gone.pop(row["id"], ()):
             action()
 
     def when_gone(self, row: Row, action: Callable[[], None]) -> None:
         """For a watcher of a deletion that has something to do after it."""
         self._when_gone.setdefault(row["id"], []).append(action)
+
+    def _run(self, statement: Statement | Insert | Update | Delete, parameters: Mapping[str, Any]) -> list[Row]:
+        self.before_statement()
+        return statements.run(self.connection, statement, parameters)
 
     def _revise(self, table: Table, before: Row, changes: Row) -> Row:
         if "revision_number" in before:

@@ -5,7 +5,8 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from itertools import chain
 from operator import itemgetter
@@ -29,15 +30,16 @@ from netmuster.model.errors import (
     NotFound,
     RequestTimeout,
     TooLarge,
+    Unavailable,
 )
-from netmuster.server import events, limits, timings
+from netmuster.server import limits, timings
 from netmuster.server.addresses import is_loopback
-from netmuster.server.api import bodies
+from netmuster.server.api import bodies, writes
 from netmuster.server.identity.tokens import Authority
-from netmuster.server.store.database import Database
+from netmuster.server.store.database import Cost, Database
 
 log = logging.getLogger(__name__)
-HEALTH = "/healthz"
+HEALTH, READINESS = "/healthz", "/readyz"
 
 _ANONYMOUS = Caller("", "", frozenset())
 
@@ -90,17 +92,27 @@ class Dispatcher:
 
     async def _answer(self, request: Request, match: _Match, request_id: str) -> Response:
         route, token = match.route, token_of(request.headers)
-        if route.path == HEALTH:  # The process is alive, whatever has become of its database.
+        if route.path == HEALTH:  # It asks nothing of the database, which may be away through no fault of this server.
+            if cause := self._database.disk.trouble():
+                raise Unavailable("ServiceUnavailable", cause)
             return Response(msgspec.json.encode({"status": "ok"}), media_type="application/json")
+        if route.path == READINESS:
+            await self._database.check()
         if route.access is not Access.PUBLIC or "x-auth-token" in request.headers:
             await self._authority.prepare(token)
         content = await self._content(request, route)
+        cost = Cost.GREAT if len(content) > limits.SMALL_BODY_BYTES else Cost.PAGE if route.lists else Cost.SLIGHT
+        read = partial(self._database.read_for, _client_of(request), cost)
         if (route.method == "GET" and not route.writes) or route.read_only:
-            return await self._database.read(lambda tx: _run(route, self._admit(tx, request, match, content)))
-        # Checked on a reader first, so that the one writer spends no time on requests that will be refused.
-        call = await self._database.read(lambda tx: self._admit(tx, request, match, content))
-        await self._authority.vouch_for_owners(call, token)
-        return await self._database.write(lambda tx: _change(route, replace(call, tx=tx)), call.tx.caller, request_id)
+            return await read(lambda tx: _run(route, self._admit(tx, request, match, content)))
+
+        async def admit() -> Call:
+            """On a reader, so that the one writer spends no time on requests that will be refused."""
+            call = await read(lambda tx: self._admit(tx, request, match, content))
+            await self._authority.vouch_for_owners(call, token)
+            return call
+
+        return await writes.write(self._database, route, admit, partial(_run, route), request_id)
 
     def _match(self, request: Request) -> _Match:
         # Split before unquoting, so that a tag can hold a slash.
@@ -168,14 +180,8 @@ def token_of(headers: Mapping[str, str]) -> str:
     return headers.get("x-auth-token") or headers.get("authorization", "").rpartition(" ")[2]
 
 
-def _change(route: Route, call: Call) -> Response:
-    """What only an administrator can do is an event, also where the handler has none of its own."""
-    response = _run(route, call)
-    is_administrative = route.access is Access.ADMIN or route.path.startswith(("/v3", "/v2.0/agents"))
-    is_logout = route.path.startswith("/v3/auth/")
-    if is_administrative and not is_logout and events.RECORDED not in call.tx.signals:
-        events.record(call.tx, "action", f"{route.summary}: {route.method} {call.url.removeprefix(call.base_url)}")
-    return response
+def _client_of(request: Request) -> str:
+    return token_of(request.headers) or (request.client.host if request.client else "")
 
 
 def _run(route: Route, call: Call) -> Response:

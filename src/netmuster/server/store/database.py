@@ -1,21 +1,29 @@
 """Runs plain functions in transactions, off the event loop."""
 
 import asyncio
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import nullcontext
 from contextvars import ContextVar, copy_context
+from enum import Enum, auto
+from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import Engine, Executable, func, select
+from sqlalchemy import Connection, Engine, Executable, func, select
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
 from netmuster.model.errors import NetmusterError, Unavailable
+from netmuster.server import limits
 from netmuster.server.store import journal
+from netmuster.server.store.disk import disk_of
 from netmuster.server.store.engines import is_sqlite, reading, writing
+from netmuster.server.store.holds import Hold, Terms
 from netmuster.server.store.tables import fleet_state
+from netmuster.server.store.turns import Turns
 
 T = TypeVar("T")
 
@@ -25,31 +33,46 @@ JOURNAL_GREW = "journal"
 # Set in the leader's loops. Each of their writes checks it, so one that was frozen and has been replaced does no harm.
 leader_epoch: ContextVar[int | None] = ContextVar("leader_epoch", default=None)
 
-_READERS = 3
+_OWN = None  # The lane of the server's own work.
 
 
 class Deposed(NetmusterError):
     pass
 
 
+class Cost(Enum):
+    """Of a request's read. Each has its own threads, and so has the server, so that none waits for a costlier one."""
+
+    SLIGHT = auto()
+    PAGE = auto()
+    GREAT = auto()
+
+
+_THREADS = {Cost.SLIGHT: 3, Cost.PAGE: 2, Cost.GREAT: 1}
+
+
 class Database:
-    """Writes run one at a time, in the order in which they were asked for; reads run beside them."""
+    """Writes run one at a time: the server's own in order, and in turn with each project's. Reads run beside them."""
 
     def __init__(self, engine: Engine, registry: Registry, clock: Callable[[], float]) -> None:
         self.engine = engine
         self.clock = clock
         self.signals = defaultdict[str, asyncio.Event](asyncio.Event)  # Set after a commit, on any server.
         self.outage: Callable[[], str | None] = lambda: None
+        self.disk = disk_of(engine)
         self._registry = registry
-        self._writer = ThreadPoolExecutor(1, "writer")
-        self._readers = ThreadPoolExecutor(_READERS, "reader")
+        self._writer, self._writing_since = Turns(1, "writer"), math.inf
+        self._own_readers = Turns(3, "reader")
+        self._readers = {cost: Turns(count, f"{cost.name.lower()} reader") for cost, count in _THREADS.items()}
 
     async def read(self, work: Callable[[Transaction], T], caller: Caller = SERVER) -> T:
-        def run() -> T:
-            with reading(self.engine) as connection:
-                return work(Transaction(connection, self._registry, self.clock(), caller))
+        return await self._on(self._own_readers, _OWN, partial(self._read, work, caller))
 
-        return await self._on(self._readers, run)
+    async def read_for(
+        self, client: Hashable, cost: Cost, work: Callable[[Transaction], T], caller: Caller = SERVER
+    ) -> T:
+        """For a request. Clients take turns."""
+        return await self._on(self._readers[cost], client, partial(self._read, work, caller))
 
     async def write(
         self,
@@ -57,26 +80,38 @@ class Database:
         caller: Caller = SERVER,
         request_id: str | None = None,
         is_urgent: bool = False,
+        terms: Terms | None = None,
     ) -> T:
-        """Returns once the change and its tasks are on disk. If `work` raises, nothing is changed."""
+        """Returns once the change and its tasks are on disk. If `work` raises, nothing is changed.
+
+        A request has `terms`. The server's own write is never cut short, but is run again if the disk was full.
+        """
         loop = asyncio.get_running_loop()
 
-        def run() -> T:
+        def admit(connection: Connection) -> None:
+            if terms and not terms.is_administrative and not terms.mostly_reads:
+                self.disk.admit(connection)
+
+        def attempt() -> T:
             with writing(self.engine) as connection:
+                admit(connection)
                 tx = Transaction(connection, self._registry, self.clock(), caller)
                 if (epoch := leader_epoch.get()) and not tx.find(fleet_state, leader_epoch=epoch):
                     raise Deposed("Another server is the leader now.")
-                result = work(tx)
+                with self._hold(terms).over(tx) if terms else nullcontext():
+                    result = work(tx)
                 if tx.tasks:
                     journal.append(tx, request_id)
                     tx.signals.add(JOURNAL_GREW)
+                admit(connection)
                 if tx.signals and not is_sqlite(self.engine.url):
                     tx.execute(select(func.pg_notify(CHANNEL, " ".join(tx.signals))))
             if tx.signals:
                 loop.call_soon_threadsafe(self.signal, tx.signals)  # From here, as the caller may have been cancelled.
             return result
 
-        return await self._on(self._writer, run)
+        run = partial(self._persist, attempt, may_use_reserve=not terms or terms.is_administrative)
+        return await self._on(self._writer, caller.project_id if terms else _OWN, run, is_urgent)
 
     async def jot(self, statement: Executable) -> None:
         """For a row that only this server writes, and so needs no turn."""
@@ -85,26 +120,53 @@ class Database:
             with self.engine.connect() as connection:
                 connection.execute(statement)
 
-        await self._on(self._readers, run)
+        await self._on(self._own_readers, _OWN, run)
 
     async def check(self) -> None:
-        """Raises while the store cannot take writes."""
-        if cause := self.outage():
-            raise Unavailable("ServiceUnavailable", f"The database is away: {cause}.")
+        """Raises while the store cannot take writes. It needs no thread, as all may be waiting."""
+        if cause := self.disk.trouble():
+            raise Unavailable("ServiceUnavailable", cause)
+        if (seconds := time.monotonic() - self._writing_since) > limits.STUCK_SECONDS:
+            raise Unavailable("ServiceUnavailable", f"One change has kept all others waiting for {seconds:.0f} s.")
 
     def signal(self, names: Iterable[str]) -> None:
         for name in names:
             self.signals[name].set()
 
     def close(self) -> None:
-        self._writer.shutdown()
-        self._readers.shutdown()
+        for turns in (self._writer, self._own_readers, *self._readers.values()):
+            turns.shutdown()
+        self.disk.close()
 
-    async def _on(self, pool: ThreadPoolExecutor, run: Callable[[], T]) -> T:
+    def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
+        with reading(self.engine) as connection:
+            return work(Transaction(connection, self._registry, self.clock(), caller))
+
+    def _persist(self, attempt: Callable[[], T], may_use_reserve: bool) -> T:
+        self._writing_since = time.monotonic()
+        try:
+            while True:
+                self.disk.prepare()
+                try:
+                    return attempt()
+                except DBAPIError as error:
+                    if not self.disk.recover(error, may_use_reserve):
+                        raise
+        finally:
+            self._writing_since = math.inf
+
+    def _hold(self, terms: Terms) -> Hold:
+        seconds = limits.WRITE_SECONDS[self.engine.dialect.name]
+        return Hold(
+            seconds * (limits.ADMINISTRATIVE_FACTOR if terms.is_administrative else 1),
+            lambda: terms.gives_way and self._writer.is_wanted_urgently(),
+        )
+
+    async def _on(self, turns: Turns, lane: Hashable, run: Callable[[], T], is_urgent: bool = False) -> T:
         if cause := self.outage():  # At once, since every thread may be waiting for it already.
             raise Unavailable("ServiceUnavailable", f"The database is away: {cause}.")
         try:
-            return await asyncio.get_running_loop().run_in_executor(pool, copy_context().run, run)
+            return await asyncio.wrap_future(turns.submit(lane, partial(copy_context().run, run), is_urgent))
         except DBAPIError as error:
             if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
                 reason = str(error.orig).partition("\n")[0]
