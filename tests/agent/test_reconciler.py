@@ -85,13 +85,13 @@ def test_a_failure_is_reported_and_retried_alone_with_growing_pauses(bench):
     bench.cycle(0, {"bad": "x", "good": "y"})
 
     assert [(status.id, status.state) for status in bench.stage.statuses()] == [("x", "ERROR"), ("y", "ACTIVE")]
-    assert list(bench.stage.problems()) == ["thing bad: it is broken"]
+    assert list(bench.stage.failures()) == [("bad", "thing bad: it is broken")]
     retries = {now: ensured for now in (n / 4 for n in range(1, 20)) if (ensured := bench.cycle(now))}
     assert retries == {now: ["bad"] for now in (0.25, 0.75, 1.75, 3.75)}
 
     bench.things.broken.clear()
     bench.cycle(8)
-    assert list(bench.stage.problems()) == []
+    assert list(bench.stage.failures()) == []
 
 
 def test_a_removal_that_fails_is_reported_and_retried(bench):
@@ -100,10 +100,23 @@ def test_a_removal_that_fails_is_reported_and_retried(bench):
 
     bench.cycle(0, {"new": "y"})
 
-    assert (list(bench.stage.problems()), bench.things.machine["new"]) == (["thing removal: it is stuck"], "y")
+    assert list(bench.stage.failures()) == [(None, "thing removal: it is stuck")]
+    assert bench.things.machine["new"] == "y"
     bench.things.broken.clear()
     bench.cycle(1)
-    assert (bench.things.machine, list(bench.stage.problems())) == ({"new": "y"}, [])
+    assert (bench.things.machine, list(bench.stage.failures())) == ({"new": "y"}, [])
+
+
+def test_a_plan_that_raises_is_reported_and_removes_nothing(bench, monkeypatch):
+    bench.things.machine["old"] = "x"
+    with monkeypatch.context() as broken:
+        broken.setattr(bench.things, "plan", lambda wanted: wanted["absent"])
+        bench.cycle(0, {})
+
+    assert list(bench.stage.failures()) == [(None, "No thing can be planned: KeyError('absent')")]
+    assert bench.things.machine == {"old": "x"}
+    bench.cycle(1, {})
+    assert (bench.things.machine, list(bench.stage.failures())) == ({}, [])
 
 
 def test_drift_that_a_quick_look_misses_is_found_by_the_audit(bench):

@@ -21,15 +21,16 @@ def await_host(site, name, key, words):
     return wait_for(lambda: words in str((it := site.host(name))[key]) and it, f"{words!r} in {name}'s {key}")
 
 
-def test_a_host_whose_dnsmasq_fails_gets_no_new_work_and_a_fence_moves_what_it_has(site):
+def test_a_host_whose_dnsmasq_fails_gets_no_new_work_and_its_standby_takes_over(site):
     stand_in(site, "host1", "dnsmasq", "echo out of order >&2; exit 1")
     first = site.network()
 
     host = await_host(site, "host1", "problems", "out of order")
-    assert (host["alive"], host["healthy"], site.where(first)) == (True, False, "host1")
+    assert (host["alive"], host["healthy"]) == (True, False)
+    wait_for(lambda: (site.where(first), site.standby(first)) == ("host2", "host1"), "the standby to take over")
+    await_host(site, "host1", "problems", "out of order")
     assert "host1" not in {site.where(site.network()) for _ in range(4)}
 
-    site.out("server", "netmuster", "host", "fence", "host1")
     assert site.guest("guest", "host3", first)
 
 

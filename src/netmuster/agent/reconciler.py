@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,10 +46,19 @@ class Stage:
         self._attempts: dict[str, _Attempt] = {}
         self._changed_in: dict[str, int] = {}
         self._plans = 0
+        self._no_plan: str | None = None  # Why the last one could not be made.
+        self.spared: Collection[str] = ()  # They are not removed, though they have no spec.
         self._repairs: dict[str, tuple[int, float]] = {}  # How many in a row, and when the last was.
 
     def plan(self, wanted: WantedState) -> None:
-        earlier, self.specs, self._plans = self.specs, self.builder.plan(wanted), self._plans + 1
+        try:
+            specs = self.builder.plan(wanted)
+        except Exception as error:  # The other stages go on, and this one keeps what it has.
+            if self._no_plan != (failure := brief(repr(error))):
+                log.exception("No %s can be planned.", self.builder.noun)
+            self._no_plan = failure
+            return
+        earlier, self.specs, self._plans, self._no_plan = self.specs, specs, self._plans + 1, None
         self._changed_in = {
             id: self._changed_in[id] if earlier.get(id) == spec else self._plans for id, spec in self.specs.items()
         }
@@ -58,7 +67,9 @@ class Stage:
         self._repairs.clear()
 
     def remove_stale(self, now: float) -> bool:
-        stale, last = set(self.builder.found()) - self.specs.keys(), self._attempts.pop(_REMOVAL, None)
+        if self._no_plan:
+            return False
+        stale, last = set(self.builder.found()).difference(self.specs, self.spared), self._attempts.pop(_REMOVAL, None)
         if stale and isinstance(self.builder, Role):
             stale = self.builder.removable(stale)
         if stale and last and last.failure and last.spec == stale and now < last.next_at:
@@ -107,8 +118,13 @@ class Stage:
             else:
                 yield from self.builder.observe(id, spec)
 
-    def problems(self) -> Iterator[str]:
-        return (f"{self.builder.noun} {id}: {it.failure}" for id, it in self._attempts.items() if it.failure)
+    def failures(self) -> Iterator[tuple[str | None, str]]:
+        """Each problem, after the id of the spec that it is with, if any."""
+        if self._no_plan:
+            yield None, f"No {self.builder.noun} can be planned: {self._no_plan}"
+        for id, attempt in self._attempts.items():
+            if attempt.failure:
+                yield id if id in self.specs else None, f"{self.builder.noun} {id}: {attempt.failure}"
 
     def _attempt_at(self, id: str) -> _Attempt | None:
         """The last, if it was for the present spec."""

@@ -89,10 +89,10 @@ class Worker:
             *(status for stage in host.stages for status in stage.statuses()),
             *extensions.statuses(host.wanted.holds),
         ]
-        report = host.report(interfaces, statuses, extensions.problems(host.wanted), self._is_built)
+        problems, failures = extensions.problems(host.wanted), extensions.failures(host.wanted)
+        report = host.report(interfaces, statuses, problems, self._is_built, failures)
         facts = msgspec.structs.replace(
             report.facts,
-            failing_extensions=extensions.failing,
             dead_uplinks=tuple(dead_uplinks(host.settings.linux_bridge, self._links)),
             machine=this_machine(),
         )

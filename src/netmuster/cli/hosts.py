@@ -1,12 +1,14 @@
 """`netmuster host`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from netmuster.cli.common import Format, FormatOption, api, examples, group
-from netmuster.cli.output import print_fields, print_json, print_table
+from netmuster.cli.guests import guest_ports, print_guests
+from netmuster.cli.output import console, print_fields, print_json, print_table
 from netmuster.model.errors import NetmusterError
 
 app = group("List, admit and remove hosts.")
@@ -20,7 +22,7 @@ def list_hosts(format: FormatOption = Format.TABLE) -> None:
     if format is Format.JSON:
         print_json(hosts)
     elif hosts:
-        print_table([host_row(host) for host in hosts])
+        print_table(host_rows(hosts))
     else:
         print("No host has joined yet. Start with `netmuster token create`.")
 
@@ -69,6 +71,8 @@ def evict(name: HostName, format: FormatOption = Format.TABLE) -> None:
         raise NetmusterError(f"{host['name']} is not a member.")
     client.delete("agent_memberships", host["membership_id"])
     _report(format, client.show("hosts", host["id"]), f"{host['name']} is no longer a member.")
+    if format is Format.TABLE:
+        print_guests(guest_ports(client, host["id"]), "are cut off until it is admitted again")
 
 
 @app.command()
@@ -89,7 +93,7 @@ def fence(
     undo: Annotated[bool, typer.Option("--undo", help="Take it back, for a host that has stayed linked.")] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Declare a host off, until it next connects. Its work moves at once, even under the brake."""
+    """Declare a host off, until it comes back. Its work moves at once, even under the brake."""
     client = api()
     host = client.update("hosts", client.find("hosts", name)["id"], fenced=not undo)
     left = sum(agent["load"] for agent in host["agents"])
@@ -98,12 +102,23 @@ def fence(
 
 
 @app.command()
-def retire(name: HostName, format: FormatOption = Format.TABLE) -> None:
+def retire(
+    name: HostName,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, though guests' ports are on it.")] = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
     """Evict a host, and forget it and its key. It needs a new join token to come back."""
     client = api()
     host = client.find("hosts", name)
+    left = guest_ports(client, host["id"])
+    if is_asked := bool(left) and not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        print_guests(left, "will be cut off", console(stderr=True))
+        if not typer.confirm("Retire it?", err=True):
+            raise NetmusterError(f"{host['name']} was not retired.")
     client.delete("hosts", host["id"])
-    _report(format, {"id": host["id"], "name": host["name"]}, f"{host['name']} is retired.")
+    _report(format, {"id": host["id"], "name": host["name"], "guest_ports": left}, f"{host['name']} is retired.")
+    if format is Format.TABLE and not is_asked:
+        print_guests(left, "are cut off, and still bound to its name")
 
 
 def _admit_all(inventory: Path, format: Format) -> None:
@@ -130,7 +145,12 @@ def _report(format: Format, document: object, sentence: str) -> None:
         print(sentence)
 
 
-def host_row(host: dict[str, Any]) -> dict[str, object]:
+def host_rows(hosts: list[dict[str, Any]]) -> list[dict[str, object]]:
+    marks_simulated = any(host["simulated"] for host in hosts)
+    return [_row(host, marks_simulated) for host in hosts]
+
+
+def _row(host: dict[str, Any], marks_simulated: bool) -> dict[str, object]:
     return {
         "NAME": host["name"],
         "ZONE": host["availability_zone"],
@@ -142,7 +162,7 @@ def host_row(host: dict[str, Any]) -> dict[str, object]:
         "TUNNEL ADDRESS": host["tunnel_address"],
         "WORK": sum(agent["load"] for agent in host["agents"]),
         "STANDBYS": host["standbys"],
-    }
+    } | ({"SIMULATED": host["simulated"]} if marks_simulated else {})
 
 
 def _describe(agent: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ import typer
 
 from netmuster.cli.common import Format, FormatOption, api
 from netmuster.cli.explain import find_work
+from netmuster.cli.guests import guest_ports, print_guests
 from netmuster.cli.output import console, print_json, print_line, print_table
 from netmuster.model.errors import NetmusterError
 
@@ -17,6 +18,7 @@ AtOnce = Annotated[int, typer.Option("--at-once", "--max-moves", min=1, max=100,
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as it has begun.")]
 
 _SERVER_PATIENCE_SECONDS = 300
+_STAY = "stay on the host, since a drain moves no guest"
 
 
 def drain(
@@ -61,8 +63,12 @@ def move(
 
 
 def _relocate(client: "Client", asked: "Json", dry_run: bool, at_once: int, no_wait: bool, format: Format) -> None:
+    def left() -> "list[Json]":
+        return guest_ports(client, asked["host_id"]) if asked["kind"] == "drain" else []
+
     if dry_run:
         _print_plan(client.call("POST", "/relocation_plans", {"relocation": asked})["moves"], format)
+        print_guests(left() if format is Format.TABLE else [], _STAY)
         return
     relocation = client.create("relocations", at_once=at_once, **asked)
     if not no_wait:
@@ -70,11 +76,13 @@ def _relocate(client: "Client", asked: "Json", dry_run: bool, at_once: int, no_w
     if relocation["status"] == "STOPPED":
         raise NetmusterError(f"It stopped after {relocation['moved']} moves. {relocation['status_description']}")
     if format is Format.JSON:
-        print_json(relocation)
-    elif no_wait:
+        print_json(relocation | ({"guest_ports": left()} if asked["kind"] == "drain" else {}))
+        return
+    if no_wait:
         print(f"It has begun, with {relocation['remaining']} to move. Run this again to watch it.")
     else:
         print(f"Done: {relocation['moved']} moved." if relocation["moved"] else "There was nothing to move.")
+    print_guests(left(), _STAY)
 
 
 def _print_plan(moves: "list[Json]", format: Format) -> None:
@@ -87,7 +95,7 @@ def _print_plan(moves: "list[Json]", format: Format) -> None:
                     "KIND": it["resource"],
                     "NAME": it["name"] or it["resource_id"],
                     "FROM": it["from"],
-                    "TO": it["to"] or "no room",
+                    "TO": it["to"] or it["obstacle"] or "no room",
                 }
                 for it in moves
             ]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from netmuster.cli.common import Format, FormatOption, api
-from netmuster.cli.hosts import host_row
+from netmuster.cli.hosts import host_rows
 from netmuster.cli.output import print_json, print_line, print_table
 
 _MOST_LINES = 12
@@ -20,15 +20,17 @@ def status(format: FormatOption = Format.TABLE) -> None:
         raise typer.Exit(not fleet["ok"])
     hosts = fleet["hosts"]
     away = sum(not server["present"] for server in fleet["servers"])
-    print("Something needs attention." if not fleet["ok"] else "The hosts are well." if away else "All is well.")
-    print("Members: {members}; {alive} alive, {in_sync} in sync, {healthy} healthy.".format_map(hosts))
+    verdict = "The hosts are well." if away or fleet["broken"] else "All is well."
+    print(verdict if fleet["ok"] else "Something needs attention.")
+    counts = "Members: {members}; {alive} alive, {in_sync} in sync, {healthy} healthy".format_map(hosts)
+    print(f"{counts}, {hosts['simulated']} simulated." if hosts["simulated"] else f"{counts}.")
     for server in fleet["servers"] if len(fleet["servers"]) > 1 else ():
         role = "away" if not server["present"] else "scheduling" if server["leader"] else "serving"
-        print(f"Server {server['urls'][0]}: {role}.")
+        print(f"Server {server['name']}: {role}.")
     print(f"Work: {', '.join(f'{name}s {count}' for name, count in sorted(fleet['work'].items())) or 'none'}.")
     if 0 < hosts["joined"] <= _MOST_LINES:
         print()
-        print_table([host_row(host) for host in client.list("hosts")])
+        print_table(host_rows(client.list("hosts")))
     for title, lines in (("Faults", fleet["faults"]), ("Warnings", fleet["warnings"])):
         if lines:
             print(f"\n{title}:")

@@ -66,7 +66,7 @@ class SimulatedHost:
         consumed = (value for type in self.host.subscribed for value in self.host.wanted.all(type).values())
         handled = (Status(it.kind, it.id, it.epoch, "ACTIVE") for it in consumed if isinstance(it, Tracked))
         report = self.host.report(self.interfaces, [*applied, *handled])
-        return dataclasses.replace(report, facts=replace(report.facts, machine=self._machine))
+        return dataclasses.replace(report, facts=replace(report.facts, machine=self._machine, is_simulated=True))
 
     def _work_at_once(self, update: Snapshot | Delta) -> None:
         self.host.take([update])
@@ -215,6 +215,6 @@ async def run_fleet(
 
 def _retire_leftover(api: Client, host: Json) -> None:
     """A simulated host of an earlier run that kept no state can never come back, and holds the name."""
-    if host["alive"] or all(interface["name"] != _NIC for interface in host["interfaces"]):
+    if host["alive"] or not host["simulated"]:
         raise NetmusterError(f"A host named {host['name']} exists already. Stop it, or `netmuster host retire` it.")
     api.delete("hosts", host["id"])

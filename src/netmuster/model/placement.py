@@ -26,6 +26,7 @@ class Candidate:
     cut_off_from: frozenset[str] = frozenset()  # Physical networks whose work must leave.
     fenced: bool = False
     beside_server: bool = False
+    is_sham: bool = False  # It is simulated, in a fleet that has real members.
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from enum import IntEnum
 
 _PATIENCE_SECONDS = 30
 _WAVE_SECONDS = 2
+_RETRY_SECONDS = 5  # For a target that has failed to build.
 
 
 class Step(IntEnum):
@@ -30,6 +31,7 @@ class Situation:
     wave_is_ready: bool  # Moves switch together, when no host is busy with the others.
     is_braked: bool
     waited: float  # In this step.
+    standby_has_failed: bool = False
 
 
 def advance(step: Step, it: Situation) -> Step:
@@ -37,6 +39,8 @@ def advance(step: Step, it: Situation) -> Step:
     if step >= Step.PACK_REST:
         return Step.DONE if is_overdue or (step == Step.PACK_REST and not it.source_is_alive) else step
     if not it.is_as_planned or is_overdue:
+        return Step.ABANDONED
+    if step == Step.PREPARE and it.standby_has_failed and it.waited > _RETRY_SECONDS:
         return Step.ABANDONED
     if step == Step.PREPARE and it.standby_is_built:
         return Step.PACK

@@ -11,6 +11,10 @@ def must_be_member(agent: Candidate, needs: Needs) -> str | None:
     return None if agent.member else "its host is not a member of the overlay"
 
 
+def must_be_real(agent: Candidate, needs: Needs) -> str | None:
+    return "its host is simulated, and the fleet has real members" if agent.is_sham else None
+
+
 def must_map_physical_networks(agent: Candidate, needs: Needs) -> str | None:
     missing = needs.physical_networks - agent.physical_networks
     return f"its host does not map the physical network {', '.join(sorted(missing))}" if missing else None
@@ -55,7 +59,7 @@ def must_be_in_hinted_zone(agent: Candidate, needs: Needs) -> str | None:
 
 
 # Work cannot run at all where one of these refuses.
-VITAL_RULES: Sequence[Rule] = (must_be_member, must_map_physical_networks)
+VITAL_RULES: Sequence[Rule] = (must_be_member, must_be_real, must_map_physical_networks)
 # These bind an administrator too. Work that comes to break one moves, as soon as there is a better place.
 HARD_RULES: Sequence[Rule] = (*VITAL_RULES, must_have_extensions, must_suit_plugins)
 # A standby that breaks one of these is replaced.

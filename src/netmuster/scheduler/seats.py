@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 
 from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler.placement import Demand, eligible, place
-from netmuster.scheduler.rules import HARD_RULES, STANDBY_RULES, VITAL_RULES, reason_to_leave, refusals
+from netmuster.scheduler.rules import (
+    HARD_RULES,
+    STANDBY_RULES,
+    VITAL_RULES,
+    must_be_in_hinted_zone,
+    reason_to_leave,
+    refusals,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +94,14 @@ def seat_standbys(
             kept[n] = replace(seat, standby=chosen.id)
             taken.add(chosen.id)
     return kept
+
+
+def could_stand_further_off(seat: Seat, needs: Needs, agents: Mapping[str, Candidate]) -> bool:
+    """Whether its standby shares the owner's zone, though the fleet has another that it may come to use."""
+    zone = agents[seat.owner].zone
+    if not seat.standby or agents[seat.standby].zone != zone:
+        return False
+    return any(it.zone != zone and not must_be_in_hinted_zone(it, needs) for it in agents.values())
 
 
 def _may_stay(seat: Seat, needs: Needs, agents: Mapping[str, Candidate]) -> bool:

@@ -30,6 +30,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     failure: str | None = None  # All of its work must leave.
     cut_off_from: tuple[str, ...] = ()  # So must the work on these physical networks.
     degradation: str | None = None  # It gets no new work.
+    is_unreachable: bool = False  # Its peers do not get through to it, so it is not only its agent that is down.
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,11 +74,17 @@ class Judge:
                 return f"it has been silent for {self._patience:g} s"
             return None
 
-        verdicts = {
-            it.id: Verdict(failure(it), () if brake or not it.alive else it.dead_uplinks, degradations.get(it.id))
-            for it in members
-        }
-        return Ruling(verdicts, brake)
+        # One witness does not move work, but is enough to say why a host is silent, if no other hears it.
+        unheard = {id for each in live.values() for id in each.hearing.lost}
+        if unheard:
+            unheard.difference_update(*(each.hearing.heard for each in live.values()))
+
+        def verdict(host: Standing) -> Verdict:
+            cause, cut_off_from = failure(host), () if brake or not host.alive else host.dead_uplinks
+            is_lost = host.id in unreachable or (not host.alive and host.id in unheard)
+            return Verdict(cause, cut_off_from, degradations.get(host.id), bool(cause) and is_lost)
+
+        return Ruling({each.id: verdict(each) for each in members}, brake)
 
     def _count_silence(self, members: Sequence[Standing], now: float, brake: str | None) -> None:
         """Time counts only while the server runs and is in touch. Else the last host back from an outage would pay."""

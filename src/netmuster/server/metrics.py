@@ -20,7 +20,7 @@ from netmuster.server.identity.tokens import Authority
 from netmuster.server.resources.join_tokens import may_scrape
 from netmuster.server.store.tables import journal
 
-_HOST_FACTS = ("member", "alive", "in_sync", "healthy", "cordoned", "fenced")
+_HOST_FACTS = ("member", "alive", "in_sync", "healthy", "cordoned", "fenced", "simulated")
 
 
 @dataclass
@@ -69,6 +69,7 @@ def _gauges(tx: Transaction, fleet: FleetStatus) -> Iterator[Metric]:
         ("brake", "1 while nothing may be moved.", bool(status["brake"])),
         ("unplaced_replicas", "Replicas that wait for an agent.", status["unplaced"]),
         ("unprotected_replicas", "Replicas that have no built standby.", status["unprotected"]),
+        ("broken_work", "Networks, routers and pools that fail on every host that has tried them.", status["broken"]),
         ("journal_backlog", "Tasks not yet consumed.", position["last_task_id"] - position["last_consumed_id"]),
     ):
         yield _gauge(name, text, [], {(): value})

@@ -41,6 +41,7 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         self._on_progress: Callable[[], None] = lambda: None
         self._runners = {name: Runner(name, partial(self._initialize, name), self._notify) for name in self.loaded}
         self._accepted: dict[str, dict[str, Subject]] = {name: {} for name in self.loaded}
+        self.consumed = {name: {type for type, _ in declared_handlers(each)} for name, each in self.loaded.items()}
         self._leaving: set[str] = set()
         self._repair_at = 0.0
         self._reported: dict[Key, Status] = {}

@@ -17,7 +17,7 @@ from netmuster.scheduler.rules import refusals
 from netmuster.scheduler.seats import Seat
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.scheduling.seating import is_standby_built
+from netmuster.server.scheduling.seating import is_standby_built, standby_failure
 from netmuster.server.store.tables import bindings, handovers, nsdb_hosts, workloads
 
 _HOLDUP_SECONDS = 3
@@ -69,9 +69,9 @@ class Handovers(Resource):
 
         self._scheduler.edit(tx, binding["resource_id"], lambda seats: list(map(prepare, seats)), fleet)
 
-    def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> list[Step]:
-        """Takes each move as far as it can go now. Returns the steps that were begun."""
-        fleet, begun = Fleet(tx), []
+    def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> dict[str, Step]:
+        """Takes each move as far as it can go now. Returns the steps that were begun, by resource."""
+        fleet, begun = Fleet(tx), {}
         is_ready = all(row["step"] >= Step.READY and abs(tx.now - row["since"]) > _LULL_SECONDS for row in wave)
         for row in wave:
             binding, source = tx.first(bindings, id=row["binding_id"]), tx.first(nsdb_hosts, id=row["source_id"])
@@ -82,9 +82,11 @@ class Handovers(Resource):
                 wave_is_ready=is_ready,
                 is_braked=is_braked,
                 waited=abs(tx.now - row["since"]),
+                standby_has_failed=bool(binding and standby_failure(tx, binding)),
             )
             step = advance(Step(row["step"]), situation)
-            begun += [step] * (step != row["step"])
+            if step != row["step"]:
+                begun[row["resource_id"]] = step
             if step >= Step.DONE:
                 self.end(tx, row)
             elif step != row["step"]:
@@ -99,7 +101,9 @@ class Handovers(Resource):
             end, task = _TASKS.get(row["step"], ("target_id", ""))
             for host in tx.find(nsdb_hosts, id=row[end]):
                 work = "copy the connections of" if task else "build"
-                return " ".join([f"{host['name']} has yet to {work} {row['resource_id']}.", *host["problems"][:1]])
+                failures = host["condition"].get("failures", ())
+                causes = [it["text"] for it in failures if it["work_id"] == row["resource_id"]] or host["problems"]
+                return " ".join([f"{host['name']} has yet to {work} {row['resource_id']}.", *causes[:1]])
         return None
 
     def end(self, tx: Transaction, row: Row) -> None:

@@ -9,34 +9,62 @@ from netmuster.model.errors import Conflict
 from netmuster.scheduler.moves import Movable, Move, plan_drain, plan_rebalance
 from netmuster.scheduler.rules import refusals
 from netmuster.scheduler.seats import Seat
+from netmuster.server.scheduling.blame import broken_work
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.scheduling.seating import is_standby_built
+from netmuster.server.scheduling.troubles import fails_everywhere
 from netmuster.server.store.tables import bindings, nsdb_hosts, workloads
 
 
 def plan(tx: Transaction, scheduler: Scheduler, relocation: Row, fleet: Fleet) -> list[Move]:
-    moves = []
+    moves, stuck = [], unmovable(tx)
     for work in scheduler.work.values():
         agents = list(fleet.of(work.agent).values())
         match relocation["kind"]:
             case "drain":
-                moves += plan_drain(list(_movable(tx, scheduler, work, host_id=relocation["host_id"])), agents)
+                leaving = _movable(tx, scheduler, work, host_id=relocation["host_id"])
+                moves += plan_drain([each for each in leaving if each.resource_id not in stuck], agents)
             case "rebalance":
-                moves += plan_rebalance(list(_movable(tx, scheduler, work)), agents)
+                placed = _movable(tx, scheduler, work)
+                moves += plan_rebalance([each for each in placed if each.resource_id not in stuck], agents)
             case _:
                 moves += _by_hand(tx, scheduler, work, relocation, fleet)
     return moves
 
 
+def unmovable(tx: Transaction) -> dict[str, str]:
+    """By id, why no host can build it. A planned move begins with that."""
+    return {
+        id: blame
+        for id, blame in broken_work(tx).items()
+        if not any(is_standby_built(tx, binding) for binding in tx.find(bindings, resource_id=id))
+    }
+
+
+def left_behind(tx: Transaction, host_id: str) -> list[Row]:
+    """The work on a host that a drain cannot move, as `describe` has it."""
+    stuck = unmovable(tx)
+    return [
+        _described(tx, binding) | {"to": None, "obstacle": f"It {fails_everywhere(stuck[binding['resource_id']])}"}
+        for binding in tx.find(bindings, host_id=host_id)
+        if binding["resource_id"] in stuck
+    ]
+
+
 def describe(tx: Transaction, move: Move) -> Row:
-    id = move.what.resource_id
-    resource, source = tx.get(workloads, id)["resource"], tx.get(bindings, str(move.what.seat.id))["host_id"]
+    binding = tx.get(bindings, str(move.what.seat.id))
+    return _described(tx, binding) | {"to": move.target.host if move.target else None, "obstacle": None}
+
+
+def _described(tx: Transaction, binding: Row) -> Row:
+    id = binding["resource_id"]
+    resource = tx.get(workloads, id)["resource"]
     return {
         "resource": resource,
         "resource_id": id,
         "name": tx.load(resource, id)["name"],
-        "from": tx.get(nsdb_hosts, source)["name"],
-        "to": move.target.host if move.target else None,
+        "from": tx.get(nsdb_hosts, binding["host_id"])["name"],
     }
 
 

@@ -2,6 +2,7 @@
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.server import events
+from netmuster.server.failover import guests, outages
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.failover.status import FleetStatus
@@ -17,11 +18,13 @@ def failover_plugin(relocations: Relocations, handovers: Handovers, status: Flee
             Alias("netmuster-status", "Status", "Whether all is well with the fleet, and if not, why."),
         ),
         collections=(relocations, handovers, events.Events()),
-        routes=(relocations.plan_route(), status.route()),
+        routes=(relocations.plan_route(), status.route(), guests.route()),
+        on_start=outages.recount,
         watchers=(
             ("agents", events.follow_agent),
             ("nsdb_hosts", events.follow_host),
             ("nsdb_hosts", follow_standing),
+            ("nsdb_hosts", outages.follow_host),
             ("tunnel_zone_hosts", events.follow_membership),
             ("tunnel_zone_hosts", follow_standing),
         ),

@@ -15,8 +15,9 @@ from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.scheduler.handover import Step
 from netmuster.scheduler.moves import Move
 from netmuster.server import events
+from netmuster.server.failover import guests
 from netmuster.server.failover.handovers import Handovers
-from netmuster.server.failover.planning import describe, plan
+from netmuster.server.failover.planning import describe, left_behind, plan
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.database import Database
@@ -27,6 +28,7 @@ Kind = Literal["drain", "rebalance", "move"]
 _GIVEN = {"drain": {"host_id"}, "rebalance": set(), "move": {"host_id", "resource_id"}}
 _REASONS = {"drain": "its host was drained", "rebalance": "load was evened out", "move": "an administrator moved it"}
 _STEP_SECONDS = 0.02
+_MOST_NAMED = 10
 _OPEN = relocations.select().where(relocations.c.status.in_(["RUNNING", "WAITING"])).order_by(relocations.c.created_at)
 
 
@@ -64,9 +66,9 @@ class Relocations(Resource):
 
     def plan_route(self) -> Route:
         def preview(call: Call) -> dict[str, Any]:
-            return {
-                "moves": [describe(call.tx, it) for it in self._checked(call.tx, call.body.relocation.model_dump())]
-            }
+            asked = call.body.relocation.model_dump()
+            moves = [describe(call.tx, it) for it in self._checked(call.tx, asked)]
+            return {"moves": moves + (left_behind(call.tx, asked["host_id"]) if asked["kind"] == "drain" else [])}
 
         summary = "List the moves that a relocation would make"
         return Route("POST", "/relocation_plans", preview, Access.ADMIN, summary, body=PlanRequest, read_only=True)
@@ -121,12 +123,13 @@ class Relocations(Resource):
         if wave := tx.find(handovers, relocation_id=id):
             holdup = self._handovers.holdup(tx, wave)
             begun = self._handovers.push(tx, wave, _REASONS[row["kind"]], bool(state["brake"]))
-            moved = begun.count(Step.PACK_REST)
-            row = tx.update(
-                relocations, row, {"moved": row["moved"] + moved, "remaining": max(row["remaining"] - moved, 0)}
-            )
+            moved = sum(step == Step.PACK_REST for step in begun.values())
+            abandoned = [id for id, step in begun.items() if step == Step.ABANDONED]
+            progress = {"moved": row["moved"] + moved, "remaining": max(row["remaining"] - moved, 0)}
+            progress["passed_over"] = [*(id for id in row["passed_over"] if id not in abandoned), *abandoned]
+            row = tx.update(relocations, row, progress)
             status, reason = "WAITING" if holdup else "RUNNING", holdup
-            if Step.ABANDONED in begun and row["kind"] == "move":
+            if abandoned and row["kind"] == "move":
                 status, reason = "STOPPED", holdup or "It, or one of the two hosts, changed meanwhile."
         else:
             status, reason = self._next_wave(tx, row, state["brake"])
@@ -147,11 +150,14 @@ class Relocations(Resource):
         if not moves:
             standbys = tx.find(bindings, standby_host_id=row["host_id"]) if is_drain else []
             self._scheduler.review(tx, [each["resource_id"] for each in standbys])
-            return "DONE", None
+            return _outcome_of_drain(tx, row["host_id"]) if is_drain else ("DONE", None)
         if brake:
             return "WAITING", f"Nothing is being moved: {brake}."
+        # What has failed to move goes last, and in turn, so that it cannot keep the rest waiting.
+        turns = {id: n for n, id in enumerate(row["passed_over"], start=1)}
         wave: dict[str, Move] = {}
-        for move in moves:
+        untried = [it for it in moves if it.target and it.what.resource_id not in turns]
+        for move in untried or sorted(moves, key=lambda it: turns.get(it.what.resource_id, 0)):
             if move.target and len(wave) < row["at_once"] and not tx.find(handovers, resource_id=move.what.resource_id):
                 wave.setdefault(move.what.resource_id, move)
         for move in wave.values():
@@ -171,6 +177,19 @@ class Relocations(Resource):
 def prune(tx: Transaction) -> None:
     is_over = relocations.c.status.in_(["DONE", "STOPPED"])
     tx.execute(relocations.delete().where(is_over, relocations.c.created_at < timestamp(tx.now - 86400)))
+
+
+def _outcome_of_drain(tx: Transaction, host_id: str) -> tuple[str, str | None]:
+    stuck = left_behind(tx, host_id)
+    news = [
+        f"{it['resource'].capitalize()} {it['name'] or it['resource_id']} could not be moved. {it['obstacle']}"
+        for it in stuck[:_MOST_NAMED]
+    ]
+    if len(stuck) > _MOST_NAMED:
+        news.append(f"Nor could {len(stuck) - _MOST_NAMED} more, which `netmuster status` names.")
+    if left := guests.on_host(tx, host_id):
+        news.append(f"Guests' ports that are still on the host: {guests.in_brief(left)}.")
+    return "STOPPED" if stuck else "DONE", " ".join(news) or None
 
 
 def _tell(tx: Transaction, row: Row, news: str) -> None:

@@ -10,14 +10,20 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Unavailable
 from netmuster.scheduler.placement import eligible
+from netmuster.server.cluster import roster
+from netmuster.server.failover import guests
 from netmuster.server.loops import Loops
+from netmuster.server.scheduling.blame import broken_work
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, servers, workloads
+from netmuster.server.scheduling.troubles import fails_everywhere
+from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, troubles, workloads
 
+_COUNTED = ("alive", "in_sync", "healthy", "cordoned", "simulated")
 _VITAL_LOOPS = ("journal's tail", "inbox")
 _UNBUILT = select(func.count()).where(
     bindings.c.standby_agent_id.is_not(None),
+    bindings.c.resource_id.not_in(select(troubles.c.id).where(troubles.c.blame.is_not(None))),
     exists().where(
         ports.c.work_id == bindings.c.resource_id, ports.c.host_id == bindings.c.host_id, ~ports.c.standby_ready
     ),
@@ -63,18 +69,17 @@ class FleetStatus:
             faults.append(f"Replicas waiting for an agent: {short['owner']}. `netmuster explain` says why.")
         if unbuilt := short["standby"] + tx.values(_UNBUILT)[0]:
             faults.append(f"Standbys not built yet: {unbuilt}.")
-        warnings = [
+        broken = list(self._broken(tx))
+        # One project can break what is its own. What breaks that of several is for the operator to find.
+        is_widespread = len({project_id for project_id, _ in broken}) > 1
+        warnings: list[str] = []
+        (faults if is_widespread else warnings).extend(news for _, news in broken)
+        warnings += guests.stranded(tx)
+        warnings += [
             f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host, state["sole_machine"])
         ]
-        known = [
-            {
-                "urls": it["urls"],
-                "present": it["run_id"] in self.servers(),
-                "leader": state["leader"] in (None, *it["urls"]),
-            }
-            for it in sorted(tx.find(servers), key=lambda it: it["urls"])
-        ]
-        warnings += [f"The server at {it['urls'][0]} is away." for it in known if not it["present"]]
+        known = roster.listing(tx, self.servers())
+        warnings += [f"The server at {it['name']} is away." for it in known if not it["present"]]
         if short["room"]:
             warnings.append(f"Replicas with no standby, as no other agent is eligible: {short['room']}.")
         warnings += [
@@ -88,14 +93,24 @@ class FleetStatus:
             "servers": known,
             "unplaced": short["owner"],
             "unprotected": unbuilt + short["room"],
+            "broken": len(broken),
             "brake": state["brake"],
             "hosts": {"joined": len(hosts), "members": len(members)}
-            | {key: sum(host[key] for host in members) for key in ("alive", "in_sync", "healthy", "cordoned")},
+            | {key: sum(host[key] for host in members) for key in _COUNTED},
             "work": dict(tx.execute(_PLACED).all()),
             "loops": {
                 name: {"last_good_run": it.last_good_run, "failure": it.failure} for name, it in self._loops.all.items()
             },
         }
+
+    def _broken(self, tx: Transaction) -> Iterator[tuple[str, str]]:
+        """Of each that fails everywhere, its project and what to say."""
+        for id, blame in broken_work(tx).items():
+            for resource in (it["resource"] for it in tx.find(workloads, id=id)):
+                if resource in self._scheduler.work:
+                    row = tx.load(resource, id)
+                    title = f"{row['name']} ({id})" if row["name"] else id
+                    yield row.get("project_id", ""), f"{resource.capitalize()} {title} {fails_everywhere(blame)}"
 
     def _shortfalls(self, tx: Transaction) -> Iterator[str]:
         """What each replica lacks: an "owner", a "standby" that it is about to get, or "room" for one."""

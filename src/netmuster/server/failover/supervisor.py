@@ -14,6 +14,7 @@ from netmuster.model.settings import Settings
 from netmuster.scheduler.verdicts import Judge, Standing, Verdict, watch_lists
 from netmuster.server import events
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, watches, workloads
 
@@ -29,6 +30,7 @@ _OWNED = select(bindings.c.resource_id).where(bindings.c.host_id == bindparam("h
 _HURRY = workloads.update().where(workloads.c.id.in_(_OWNED)).values(urgent=True)
 _URGENT = select(workloads.c.id).where(workloads.c.urgent).limit(_BATCH)
 _NEWS = ("alive", "fenced", "hearing", "condition", "availability_zone")
+_SHAM = Verdict(is_unreachable=True)
 
 
 def follow_standing(tx: Transaction, before: Row | None, after: Row | None) -> None:
@@ -71,12 +73,14 @@ class Supervisor:
         await asyncio.sleep(max(self._rested_at - now - _BURST_SECONDS / _WRITERS_SHARE, 0))
 
     def _supervise(self, tx: Transaction, awaited: int) -> tuple[object, float, bool]:
-        started, rows = time.monotonic(), tx.rows(_MEMBERS)
+        started, everyone, (state,) = time.monotonic(), tx.rows(_MEMBERS), tx.find(fleet_state)
+        # Among real members a simulated one must be no witness, and must not count for the brake.
+        rows = [row for row in everyone if not (state["has_real_members"] and is_simulated(row))]
         members = [_standing(row) for row in rows]
         ruling = self._judge.rule(members, awaited, started)
         _set_brake(tx, ruling.brake)
-        for row in rows:
-            if (verdict := ruling.verdicts[row["id"]]) != msgspec.convert(row["verdict"], Verdict):
+        for row in everyone:
+            if (verdict := ruling.verdicts.get(row["id"], _SHAM)) != msgspec.convert(row["verdict"], Verdict):
                 tx.update(nsdb_hosts, row, {"verdict": msgspec.json.decode(msgspec.json.encode(verdict))})
                 if verdict.failure or verdict.cut_off_from:
                     tx.execute(_HURRY, host=row["id"])

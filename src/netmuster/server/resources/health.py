@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from netmuster.extensions.server.transaction import Row
 
+_MOST_FAILURES = 20
+
 
 def sync_obstacle(host: Row, backlog: int) -> str:
     if not host["alive"]:
@@ -32,9 +34,15 @@ def problems(host: Row) -> Iterator[str]:
     for physical_network in host["condition"].get("dead_uplinks", ()):
         yield f"It has no carrier on the physical network {physical_network}."
     yield from host["problems"]
+    failures = [each["text"] for each in host["condition"].get("failures", ())]
+    yield from failures[:_MOST_FAILURES]
+    if len(failures) > _MOST_FAILURES:
+        yield f"... and {len(failures) - _MOST_FAILURES} more."
 
 
 def warnings(host: Row, names: Mapping[str, str]) -> Iterator[str]:
+    if host["simulated"] and host["verdict"].get("is_unreachable") and not host["verdict"].get("failure"):
+        yield "It is simulated, so it gets no work in a fleet that has real members."
     if skew := host["pulse"].get("skew"):
         yield f"Its clock is about {abs(skew)} min {'ahead of' if skew > 0 else 'behind'} the server's."
     hearing = host["hearing"] if host["alive"] else {}

@@ -13,6 +13,8 @@ from netmuster.extensions.server.values import Uuid
 from netmuster.server.cluster import enrolment
 from netmuster.server.cluster.session import Progress
 from netmuster.server.resources import health
+from netmuster.server.scheduling.blame import answered_for, broken_work
+from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store.tables import LOAD, agents, bindings, nsdb_hosts, tunnel_zone_hosts
 
 _HOSTS = (
@@ -84,12 +86,14 @@ class Hosts(Computed):
         standbys = grouped(tx, select(*bindings.c["standby_host_id", "id"]), [row["id"] for row in rows])
         peers = (id for row in rows for key in ("never_heard", "narrow") for id in row["hearing"].get(key, ()))
         names = {id: name for id, (name,) in grouped(tx, select(*nsdb_hosts.c["id", "name"]), peers).items()}
+        broken = broken_work(tx) if any(row["condition"].get("failures") for row in rows) else {}
         for row in rows:
+            row["condition"] = answered_for(row["condition"], broken)
             row["agents"] = agents_of.get(row["id"], [])
             row["extensions"] = sorted({name for agent in row["agents"] for name in agent.pop("extensions") or ()})
             row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
-            row["simulated"] = bool(row["condition"].get("is_simulated"))
+            row["simulated"] = is_simulated(row)
             progress = progress_of(row)
             row["applied_revision"], row["in_sync"] = progress.applied, progress.is_in_sync
             row["not_alive_reason"] = None if row["alive"] else row["death"]

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-from sqlalchemy import bindparam, func, or_, select
+from sqlalchemy import Select, bindparam, func, or_, select
 
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.plugin import Watcher
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.server.scheduling import simulation, troubles
 from netmuster.server.scheduling.scheduler import HOLD_SECONDS, Scheduler
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import bindings, fleet_state, workloads
+from netmuster.server.store.tables import agents, bindings, fleet_state, nsdb_hosts, ports, workloads
 
 _BATCH = 20  # So that requests get their turn at the writer in between.
 _RELEASED = select(workloads.c.id).where(
@@ -22,6 +24,20 @@ _ON_HOST = select(bindings.c.resource_id).where(
 )
 _RECONSIDER = workloads.update().where(workloads.c.id.in_(_ON_HOST)).values(waiting=True)
 _FLEET_CHANGED = fleet_state.update().values(changes=fleet_state.c.changes + 1)
+_OWNER, _STANDBY = agents.alias(), agents.alias()
+_IN_ONE_ZONE = (
+    select(bindings.c.resource_id)
+    .join(_OWNER, _OWNER.c.id == bindings.c.agent_id)
+    .join(_STANDBY, _STANDBY.c.id == bindings.c.standby_agent_id)
+    .where(_OWNER.c.availability_zone == _STANDBY.c.availability_zone)
+)
+_ZONES = select(func.count(func.distinct(agents.c.availability_zone)))
+_IN_ZONE = (
+    select(agents.c.id)
+    .where(agents.c.agent_type == bindparam("type"), agents.c.availability_zone == bindparam("zone"), ~agents.c.deleted)
+    .limit(2)
+)
+_IN_ERROR = select(ports.c.work_id).where(ports.c.work_id.is_not(None), ports.c.status == "ERROR").distinct()
 
 
 class Backlog:
@@ -41,22 +57,36 @@ class Backlog:
                 else (backed > 0) | (own.scalar_subquery() < replicas)
             )
             tx.execute(workloads.update().where(workloads.c.resource == resource, is_off).values(waiting=True))
+        if tx.values(_ZONES)[0] > 1:
+            _look_again(tx, _IN_ONE_ZONE)
+        self._follow_realness(tx)
+        for id in tx.values(_IN_ERROR):
+            self._scheduler.heed(tx, id)
 
     async def cycle(self, database: Database) -> None:
-        changes, due = await database.read(self._due)
+        changes, due, troubled = await database.read(self._due)
+        for start in range(0, len(troubled), _BATCH):
+            await database.write(partial(self._heed, troubled[start : start + _BATCH]))
         for start in range(0, len(due), _BATCH):
             await database.write(partial(self._scheduler.review, ids=due[start : start + _BATCH]))
         self._changes_seen = changes
 
-    def _due(self, tx: Transaction) -> tuple[int, list[str]]:
+    def _heed(self, ids: Sequence[str], tx: Transaction) -> None:
+        for id in ids:
+            self._scheduler.heed(tx, id, may_move=True)
+
+    def _due(self, tx: Transaction) -> tuple[int, list[str], list[str]]:
         (state,) = tx.find(fleet_state)
         waiting = tx.values(_WAITING) if state["changes"] != self._changes_seen else ()
-        return state["changes"], [*waiting, *tx.values(_RELEASED, now=tx.now, latest=tx.now + HOLD_SECONDS)]
+        released = tx.values(_RELEASED, now=tx.now, latest=tx.now + HOLD_SECONDS)
+        return state["changes"], [*waiting, *released], troubles.due(tx)
 
     def watchers(self, collections: Sequence[object]) -> list[tuple[str, Watcher]]:
         placed = [each for each in collections if isinstance(each, Resource) and each.name in self._scheduler.work]
         return [
             ("agents", self._follow_agent),
+            ("agents", _follow_zone),
+            ("troubles", _follow_blame),
             ("ports", self._follow_port),
             ("nsdb_hosts", self._follow_host),
             ("tunnel_zone_hosts", self._follow_membership),
@@ -82,12 +112,26 @@ class Backlog:
             self._review_host(tx, after["id"])
         elif before and after and any(before[key] != after[key] for key in ("condition", "verdict", "pulse")):
             reconsider(tx, after["id"])
+        if before and after and before["condition"] != after["condition"]:
+            if simulation.is_simulated(before) != simulation.is_simulated(after):
+                self._follow_realness(tx)
+            for id in sorted(troubles.newly_failing_or_mended(before, after)):
+                self._scheduler.heed(tx, id)
 
     def _follow_membership(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+        is_real = not simulation.is_simulated(tx.get(nsdb_hosts, (after or before or {})["host_id"]))
         if before and after is None:
+            if is_real:
+                tx.when_gone(before, partial(self._follow_realness, tx))
             tx.when_gone(before, partial(self._review_host, tx, before["host_id"]))
         else:
+            if is_real and not tx.find(fleet_state)[0]["has_real_members"]:
+                self._follow_realness(tx)
             tx.execute(_FLEET_CHANGED)
+
+    def _follow_realness(self, tx: Transaction) -> None:
+        if simulation.recount(tx):
+            _look_again(tx, simulation.WORK_ON_SIMULATED)
 
     def _review_host(self, tx: Transaction, host_id: str) -> None:
         tx.execute(_FLEET_CHANGED)
@@ -98,6 +142,25 @@ def reconsider(tx: Transaction, host_id: str) -> None:
     """Has the next cycle look at a host's work and standbys, and at all that waits."""
     tx.execute(_RECONSIDER, host=host_id)
     tx.execute(_FLEET_CHANGED)
+
+
+def _look_again(tx: Transaction, ids: Select[Any]) -> None:
+    tx.execute(workloads.update().where(workloads.c.id.in_(ids)).values(waiting=True))
+    tx.execute(_FLEET_CHANGED)
+
+
+def _follow_zone(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """The first agent of a zone may give standbys somewhere to go that is not their owner's."""
+    if after is None or (before and all(before[key] == after[key] for key in ("availability_zone", "deleted"))):
+        return
+    if len(tx.rows(_IN_ZONE, type=after["agent_type"], zone=after["availability_zone"])) == 1:
+        _look_again(tx, _IN_ONE_ZONE)
+
+
+def _follow_blame(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Hosts that are cleared of a failure may take work that waits."""
+    if after and after["blame"] and not (before and before["blame"]):
+        tx.execute(_FLEET_CHANGED)
 
 
 def _extensions(agent: Row) -> object:

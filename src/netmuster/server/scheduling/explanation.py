@@ -10,7 +10,7 @@ from netmuster.scheduler.placement import eligible
 from netmuster.scheduler.rules import reason_to_leave, refusals
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.seating import is_standby_built
-from netmuster.server.store.tables import bindings, ports, workloads
+from netmuster.server.store.tables import bindings, ports, troubles, workloads
 
 
 def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
@@ -39,6 +39,8 @@ def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
             sentences.append(f"It will leave when another agent is eligible, since {reason}.")
         if standby := names.get(bound[agent.id]["standby_agent_id"]):
             sentences.append(f"{standby} stands by for {agent.host}.")
+    if (trouble := tx.first(troubles, id=row["id"])) and trouble["blame"]:
+        sentences.append("It fails on every host that has tried it.")
     if placed and needs.zones and needs.zones.isdisjoint(agent.zone for agent in placed):
         sentences.append(f"Its hint for zone {', '.join(sorted(needs.zones))} is not met.")
     return {

@@ -10,13 +10,15 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.agents import AgentKind
 from netmuster.model.placement import Candidate
 from netmuster.scheduler.verdicts import FENCED, Verdict
+from netmuster.server.scheduling.blame import answered_for, broken_work
+from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store.tables import LOAD, agents, fleet_state, nsdb_hosts, tunnel_zone_hosts
 
 _CANDIDATES = (
     select(
         *agents.c["id", "host_id", "host", "availability_zone", "admin_state_up", "alive"],
         *nsdb_hosts.c["physical_networks", "condition", "verdict", "pulse", "fenced"],
-        select(fleet_state.c.sole_machine).scalar_subquery().label("sole_machine"),
+        *(select(each).scalar_subquery().label(each.key) for each in fleet_state.c["sole_machine", "has_real_members"]),
         nsdb_hosts.c.alive.label("host_alive"),
         tunnel_zone_hosts.c.id.is_not(None).label("member"),
         LOAD,
@@ -39,12 +41,12 @@ class Agents(Mapping[str, Candidate]):
 
     def __getitem__(self, id: str) -> Candidate:
         if id and id not in self._read and not self._is_whole:
-            self._read |= {row["id"]: _candidate(row) for row in self._tx.rows(_ONE, agent_type=self._type, agent=id)}
+            self._read |= self._candidates(self._tx.rows(_ONE, agent_type=self._type, agent=id))
         return self._read[id]
 
     def __iter__(self) -> Iterator[str]:
         if not self._is_whole:
-            self._read = {row["id"]: _candidate(row) for row in self._tx.rows(_CANDIDATES, agent_type=self._type)}
+            self._read = self._candidates(self._tx.rows(_CANDIDATES, agent_type=self._type))
             self._is_whole = True
         return iter(self._read)
 
@@ -55,6 +57,13 @@ class Agents(Mapping[str, Candidate]):
         """An agent that is read later has it counted by the database."""
         if agent := self._read.get(id):
             self._read[id] = replace(agent, load=agent.load + change)
+
+    def _candidates(self, rows: list[Row]) -> dict[str, Candidate]:
+        if failing := [row for row in rows if row["condition"].get("failures")]:
+            broken = broken_work(self._tx)
+            for row in failing:
+                row["condition"] = answered_for(row["condition"], broken)
+        return {row["id"]: _candidate(row) for row in rows}
 
 
 class Fleet:
@@ -84,4 +93,5 @@ def _candidate(row: Row) -> Candidate:
         failure=FENCED if row["fenced"] else verdict.failure or dropped,
         cut_off_from=frozenset(verdict.cut_off_from),
         beside_server=bool(row["sole_machine"]) and condition.get("machine") == row["sole_machine"],
+        is_sham=bool(row["has_real_members"]) and is_simulated(row),
     )

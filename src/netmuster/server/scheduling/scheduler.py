@@ -8,12 +8,14 @@ from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler.placement import Demand
-from netmuster.scheduler.seats import Seat, seat_owners
+from netmuster.scheduler.seats import Seat, could_stand_further_off, seat_owners
+from netmuster.scheduler.troubles import remedy
 from netmuster.server import events
 from netmuster.server.scheduling.explanation import explain
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.seating import Seats
-from netmuster.server.store.tables import bindings, ports, workloads
+from netmuster.server.scheduling.troubles import Trouble
+from netmuster.server.store.tables import bindings, fleet_state, ports, troubles, workloads
 
 # Long enough for a script to follow its "remove" with an "add".
 HOLD_SECONDS = 60
@@ -58,8 +60,24 @@ class Scheduler:
             elif workload:  # Its plugin is switched off.
                 tx.note(workloads, id, urgent=False, retry_at=None)
 
-    def heed(self, tx: Transaction, id: str) -> None:
-        tx.note(workloads, id, waiting=True)
+    def heed(self, tx: Transaction, id: str, may_move: bool = False) -> None:
+        """Works out whose fault it is if this fails, and with `may_move`, tries another host if it is time to."""
+        workload = tx.first(workloads, id=id)
+        if workload is None or workload["resource"] not in self.work:
+            tx.delete(troubles, {"id": id})
+            return
+        work, fleet = self.work[workload["resource"]], Fleet(tx)
+        with tx.elevated():
+            row = tx.load(work.resource, id)
+        agents, needs = fleet.of(work.agent), self.needs(tx, work.resource, row)
+        seats = [seat for seat in Seats(tx, work, row, fleet).read() if seat.owner in agents]
+        trouble = Trouble(tx, id, seats, agents, needs)
+        changed, history = seats, trouble.finding.history
+        if may_move and work.may_fail_over(tx.settings) and not tx.find(fleet_state)[0]["brake"]:
+            changed, history = remedy(trouble.finding, seats, needs, agents, tx.now)
+        trouble.record(history, f"{work.resource.capitalize()} {row['name'] or id}")
+        if changed != seats:
+            self.edit(tx, id, lambda _: changed, fleet)
 
     def edit(self, tx: Transaction, id: str, edit: Edit, fleet: Fleet) -> None:
         """Changes a resource's seats as told. What follows from that is worked out as ever."""
@@ -101,7 +119,9 @@ class Scheduler:
             stored.write(seats := stored.with_standbys(seats, needs, barred))
             stored.back_ports()
 
-        is_short = seating.lacks_owners or (wants_standbys and not all(seat.standby for seat in seats))
+        is_short = seating.lacks_owners or (
+            wants_standbys and any(not it.standby or could_stand_further_off(it, needs, agents) for it in seats)
+        )
         tx.note(
             workloads,
             row["id"],

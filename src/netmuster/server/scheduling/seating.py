@@ -80,6 +80,11 @@ class Seats:
         self._fleet.of(self._work.agent).add_load(agent_id, change)
 
 
+def standby_failure(tx: Transaction, binding: Row) -> str | None:
+    own = tx.find(ports, work_id=binding["resource_id"], host_id=binding["host_id"])
+    return next((port["standby_failure"] for port in own if port["standby_failure"]), None)
+
+
 def is_standby_built(tx: Transaction, binding: Row) -> bool:
     own = tx.find(ports, work_id=binding["resource_id"], host_id=binding["host_id"])
     return bool(binding["standby_agent_id"]) and all(port["standby_ready"] for port in own)
