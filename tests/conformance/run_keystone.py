@@ -9,6 +9,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from tests.conformance.keystone import ADMIN, Keystone
 from tests.conformance.tempest_run import run_group, settings
+from tests.console.test_protections import Visitor
 from tests.support.cloud import Cloud
 from tests.support.http import log_in
 
@@ -57,6 +58,27 @@ def test_roles_are_keystone_s_and_a_revoked_token_soon_ends(cloud, keystone):
 
     identity.expect(204, "DELETE", "/v3/auth/tokens", headers={"X-Subject-Token": reader.token})
     wait_for(lambda: reader.request("GET", "/networks").status_code == 401, "the cached answer to end")
+
+
+def test_logging_out_of_the_console_revokes_the_token_in_keystone(cloud, keystone):
+    with Visitor(cloud) as visitor:
+        form = {"user": ADMIN["username"], "password": ADMIN["password"], "csrf": visitor.csrf("/login")}
+        assert visitor.post(f"{visitor.url}/login", form).url == visitor.url
+        token = visitor.cookies["netmuster_token"]
+
+        assert visitor.post(f"{visitor.url}/logout", {"csrf": visitor.csrf()}).url.endswith("/login")
+
+    replace(cloud.admin, token=token).refused(401, "GET", "/networks")
+    log_in(keystone.url, **ADMIN).expect(404, "GET", "/v3/auth/tokens", headers={"X-Subject-Token": token})
+
+
+def test_keystone_is_asked_whether_a_project_exists(cloud, keystone):
+    project = log_in(keystone.url, **ADMIN).create("v3/projects", name="shop")
+
+    assert cloud.admin.create("networks", project_id=project["id"])["project_id"] == project["id"]
+    for invented in "shop", "..", "a/b", f"{project['id']}?":
+        body = {"networks": [{}, {"tenant_id": invented}]}
+        assert cloud.admin.refused(400, "POST", "/networks", body)["type"] == "ProjectNotFound"
 
 
 def test_an_outage_is_503_and_mends_itself(cloud, keystone):

@@ -4,6 +4,8 @@ import pytest
 import requests
 import yaml
 
+from tests.support.http import Caller
+
 
 class Visitor(requests.Session):
     def __init__(self, cloud):
@@ -57,3 +59,15 @@ def test_a_member_sees_its_project_and_no_more(visitor, shared_cloud):
     assert ("ours" in text, "theirs" in text) == (True, False)
     assert [visitor.get(visitor.url + path).status_code for path in ("/map", "/work", "/events")] == [403] * 3
     assert visitor.post(f"{visitor.url}/rebalance", {"csrf": visitor.csrf()}).status_code == 403
+
+
+def test_logging_out_ends_the_token_itself(visitor, shared_cloud):
+    visitor.log_in("netmuster-demo")
+    copied = Caller(shared_cloud.url, token := visitor.cookies["netmuster_token"])
+    assert copied.request("GET", "/networks").ok
+
+    for _ in range(2):  # The second time it has ended already.
+        visitor.cookies.set("netmuster_token", token, domain="127.0.0.1", path="/console")
+        assert visitor.post(f"{visitor.url}/logout", {"csrf": visitor.csrf("/login")}).url.endswith("/login")
+
+    copied.refused(401, "GET", "/networks")

@@ -1,0 +1,62 @@
+"""The stock client's identity commands."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+# All in one process, since each start of the client takes seconds.
+_DRIVER = """
+import contextlib, io, json, sys
+from openstackclient.shell import OpenStackShell
+outcomes = []
+for command in sys.argv[1:]:
+    with contextlib.redirect_stdout(said := io.StringIO()), contextlib.redirect_stderr(said):
+        outcomes.append([OpenStackShell().run(command.split()), said.getvalue()])
+print(json.dumps(outcomes))
+"""
+NAMES = "-f value -c Name"
+
+
+def test_projects_users_roles_and_tokens(cloud):
+    member = cloud.member
+    # Each command with all that it prints, or after a "!" with a part of its refusal.
+    story = [
+        ("project create --domain default --tag scratch --immutable --property team=red p -f value -c team", "red"),
+        (f"project list --tags scratch {NAMES}", "p"),
+        (f"project list --not-tags-any scratch --limit 1 --sort name {NAMES}", "admin demo"),
+        ("!project delete p", "immutable"),
+        ("project set --no-immutable p", ""),
+        ("project set --disable --tag more --description d p", ""),
+        (f"project list --disabled --tags more,scratch {NAMES}", "p"),
+        ("project show --parents --children --domain default p -f value -c name", "p"),
+        ("!project create --parent demo child", "parent_id"),
+        ("user create --project p --password x --disable --ignore-password-expiry u -f value -c name", "u"),
+        (f"user list --disabled {NAMES}", "u"),
+        ("!user set --enable-multi-factor-auth u", "multi_factor_auth_enabled"),
+        ("user set --enable --email u@example.com u", ""),
+        ("role add --user u --project p --user-domain default member", ""),
+        ("role assignment list --user u --effective --names -f value -c Role", "member reader"),
+        (f"user list --project p {NAMES}", "u"),
+        (f"project list --user u {NAMES}", "p"),
+        (f"role list {NAMES}", "admin member reader"),
+        ("role remove --user u --project p member", ""),
+        ("user delete u", ""),
+        ("project delete p", ""),
+        (f"token revoke {member.token}", ""),
+    ]
+    environment = {"OS_CLIENT_CONFIG_FILE": str(cloud.clouds_file), "OS_CLOUD": "netmuster"}
+    commands = [command.removeprefix("!") for command, _ in story]
+
+    done = subprocess.run([sys.executable, "-c", _DRIVER, *commands], env=environment, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    for (command, expected), (status, said) in zip(story, json.loads(done.stdout), strict=True):
+        if command.startswith("!"):
+            assert (status, expected in said) == (1, True), f"{command}: {said}"
+        else:
+            assert (status, said.split()) == (0, expected.split()), f"{command}: {said}"
+    member.refused(401, "GET", "/networks")

@@ -1,0 +1,227 @@
+"""Servers that share a real PostgreSQL, each by a way of its own that can be cut."""
+
+import asyncio
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from netmuster.agent.identity import Contact
+from netmuster.client.waiting import wait_for
+from netmuster.model.wanted import Port
+from netmuster.server.addresses import Addresses
+from netmuster.server.cluster import feed, peers
+from netmuster.server.store import tables
+from tests.support import cloud as cloud_module
+from tests.support.cloud import Cloud
+from tests.support.postgres import Postgres
+from tests.support.relay import Relay
+
+pytestmark = pytest.mark.slow
+BRISK = {"agent_down_time": 3, "report_interval": 0.5}
+
+
+class Servers:
+    def __init__(self, folder, stack, postgres, url):
+        self._folder, self._stack, self._url = folder, stack, url
+        self.postgres, self.all = postgres, []
+
+    def add(self):
+        relay = self._stack.enter_context(closing(Relay(self.postgres.port)))
+        url = self._url.replace(f":{self.postgres.port}/", f":{relay.port}/")
+        server = self._stack.enter_context(closing(Cloud(self._folder / f"server{len(self.all)}", url)))
+        self._stack.callback(lambda: relay.lead_to(self.postgres.port))
+        server.start(default=BRISK).relay = relay
+        if self.all:
+            server.admin, server._numbers = replace(self.all[0].admin, url=server.url), self.all[0]._numbers
+        self.all.append(server)
+        return server
+
+    def replica(self):
+        return self._stack.enter_context(closing(Postgres(self._folder / "replica", self.postgres).start()))
+
+    def fail_over_to(self, replica):
+        """No server has its way to it yet."""
+        for server in self.all:
+            server.relay.cut()
+        self.postgres.close()
+        self.postgres = replica.promote()
+
+    def heal(self, server):
+        server.relay.lead_to(self.postgres.port)
+        wait_for(lambda: server.anonymous.request("GET", "^/readyz").ok, "the server to be ready")
+
+
+@pytest.fixture
+def servers(tmp_path, postgres, migrated_database):
+    with ExitStack() as stack:
+        yield Servers(tmp_path, stack, postgres, migrated_database())
+
+
+@pytest.fixture
+def replicated(tmp_path):
+    """On a PostgreSQL of their own, which the test may end."""
+    with ExitStack() as stack:
+        primary = stack.enter_context(closing(Postgres(tmp_path / "primary").start()))
+        yield Servers(tmp_path, stack, primary, primary.url())
+
+
+@pytest.fixture(autouse=True)
+def loyal_hosts(monkeypatch):
+    """A host stays with the server that it joined, as one does that knows it by another address."""
+    monkeypatch.setattr(feed.Feed, "announce", lambda *_: None)
+
+
+def new_port(server, network, host):
+    return server.admin.create("ports", {"network_id": network["id"], "binding:host_id": host.name})["id"]
+
+
+def is_active(server, port_id):
+    return server.admin.get(f"/ports/{port_id}")["status"] == "ACTIVE"
+
+
+def roster(server):
+    return sorted((each["name"], each["present"], each["leader"]) for each in server.status()["servers"])
+
+
+@pytest.mark.parametrize("fault", ["cut", "stall"])
+def test_a_server_that_was_cut_from_the_database_gets_its_hosts_back(servers, fault):
+    first, second = servers.add(), servers.add()
+    first.join("a", roles="l2")
+    host, network = second.join("b", roles="l2"), first.admin.create("networks")
+
+    getattr(second.relay, fault)()
+    wait_for(lambda: not first.admin.get(f"/hosts/{host.id}")["alive"], "the leader to give the host up")
+    port = new_port(first, network, host)
+    servers.heal(second)
+
+    wait_for(lambda: is_active(first, port), "the new port")
+    first.await_calm()
+    assert [each["alive"] for each in first.admin.get("/agents?host=b")] == [True]
+
+
+def test_a_promoted_replica_leaves_nothing_on_the_history_that_it_lacks(replicated):
+    early = replicated.add()
+    near, network = early.join("near", roles="l2"), early.admin.create("networks")
+    far = early.join("far", roles="l2")
+    kept = new_port(early, network, far)
+    early.settle()
+    (generation,) = early.rows(tables.journal)
+    replica = replicated.replica()
+    late = replicated.add()  # Its row, and the link that it holds, are lost too.
+    far.stop()
+    far.simulated.link.contact = Contact((late.url,), None)
+    far.start()
+    lost = {new_port(early, network, far) for _ in range(5)}
+    early.settle()
+    (lost_head,) = early.rows(tables.journal)
+    assert far.wanted(Port).keys() == {kept, *lost}
+
+    replicated.fail_over_to(replica)
+    early.stop()  # So that it cannot be the one to notice.
+    early.relay.lead_to(replica.port)
+    early.start(default=BRISK)
+    new = new_port(early, network, far)
+    while early.rows(tables.journal)[0]["last_task_id"] <= lost_head["last_task_id"]:
+        early.admin.create("networks")
+    replicated.heal(late)
+
+    wait_for(lambda: far.wanted(Port).keys() == {kept, new} and is_active(early, new), "the host to follow the replica")
+    wait_for(lambda: near.simulated.host.wanted.revision.generation != generation["id"], "a new generation")
+    for server in early, late:
+        server.await_calm()
+        assert roster(server) == sorted([(early.url, True, True), (late.url, True, False)])
+    assert len(early.events("database")) == 1
+    early.admin.delete("agent-memberships", near.id)
+    wait_for(lambda: [row["host_id"] for row in early.rows(tables.nsdb_tunnel_zone_hosts)] == [far.id], "the NSDB")
+
+
+def test_what_hosts_said_is_said_again_to_a_replica_that_lacks_it(replicated):
+    """No task is lost here, so the journal gives no sign."""
+    server = replicated.add()
+    host, network = server.join("a", roles="l2"), server.admin.create("networks")
+    link, withheld = host.simulated.link, []
+    deliver, link.on_update = link.on_update, withheld.append
+    port = new_port(server, network, host)
+    wait_for(lambda: withheld, "the host to be told")
+    replica, (before,) = replicated.replica(), server.rows(tables.journal)
+    link.on_update = deliver
+    for update in withheld:
+        server._loop.call_soon_threadsafe(deliver, update)
+    wait_for(lambda: is_active(server, port), "the port")
+    assert server.rows(tables.journal)[0]["last_task_id"] == before["last_task_id"]
+
+    replicated.fail_over_to(replica)
+    replicated.heal(server)
+
+    wait_for(lambda: is_active(server, port), "the port to be active again")
+    assert server.events("death") == []
+
+
+def test_a_host_is_not_set_back_by_a_server_that_is_behind(servers, monkeypatch):
+    first, second = servers.add(), servers.add()
+    host, network = first.join("a", roles="l2"), first.admin.create("networks")
+    advance, may_read, is_waiting = feed.Feed._advance, asyncio.Event(), []
+
+    async def held_back(it, database, sources):
+        if database is second.server.database:
+            is_waiting.append(True)
+            await may_read.wait()
+        await advance(it, database, sources)
+
+    monkeypatch.setattr(feed.Feed, "_advance", held_back)
+    wait_for(lambda: is_waiting, "the second server's feed to stop")
+    port = new_port(first, network, host)
+    first.settle()
+    link, held = host.simulated.link, []
+    deliver = link.on_update
+    link.on_update = lambda update: (deliver(update), held.append(set(host.wanted(Port))))
+
+    host.stop()
+    link.contact = Contact((second.url,), None)
+    host.simulated.welcomed.clear()
+    first.call(begin(host))
+    wait_for(host.simulated.welcomed.is_set, "the host to reach the second server")
+    second._loop.call_soon_threadsafe(may_read.set)
+
+    assert wait_for(lambda: held, "a snapshot")[0] == {port}
+
+
+async def begin(host):
+    host._task = asyncio.create_task(host.simulated.link.run())
+
+
+def test_servers_that_advertise_one_address_each_have_their_own_row(servers, monkeypatch):
+    monkeypatch.setattr(cloud_module, "Addresses", partial(Addresses, advertised="https://localhost:1"))
+    first, second = servers.add(), servers.add()
+    first.join("a", roles="l2")
+    second.join("b", roles="l2")
+
+    def await_roles(asked, *roles):
+        def seen():
+            return {name.partition(" ")[0]: role for name, *role in roster(asked)}, len(roster(asked))
+
+        wait_for(lambda: seen() == (dict(zip((first.url, second.url), roles, strict=True)), 2), f"the roles {roles}")
+
+    leading, serving, away = [True, True], [True, False], [False, False]
+    for server in first, second:
+        server.await_calm()
+        await_roles(server, leading, serving)
+    first.stop()
+    await_roles(second, away, leading)
+    second.start(default=BRISK)
+    await_roles(second, away, leading)
+    assert any(first.url in warning and "away" in warning for warning in second.status()["warnings"])
+    first.start(default=BRISK)
+    await_roles(first, serving, leading)
+
+
+def test_a_server_that_only_believes_it_has_the_lock_cannot_take_office(servers, monkeypatch):
+    first, second = servers.add(), servers.add()
+    (before,) = first.rows(tables.fleet_state)
+
+    monkeypatch.setattr(peers, "Standing", lambda present=frozenset(), term=None, real=peers.Standing: real(present, 1))
+
+    wait_for(lambda: second.status()["loops"]["election"]["failure"], "the attempt")
+    assert first.rows(tables.fleet_state)[0]["leader_epoch"] == before["leader_epoch"]
