@@ -170,6 +170,7 @@ def test_a_project_is_deleted_only_once_it_owns_nothing(cloud):
     path = f"/v3/projects/{owner.project_id}"
     user = admin.create("v3/users", name="ann", default_project_id=owner.project_id)
     networks, router = [owner.create("networks") for _ in range(7)], owner.create("routers", name="edge")
+    policy = admin.create("qos/policies", name="slow", project_id=owner.project_id)
     (default_group,) = owner.get("/fwaas/firewall_groups")
 
     message = refusal(admin, 409, "DELETE", path)
@@ -181,5 +182,6 @@ def test_a_project_is_deleted_only_once_it_owns_nothing(cloud):
         owner.delete("networks", network["id"])
     owner.delete("routers", router["id"])
     admin.expect(204, "DELETE", path)
+    assert f"left 1 policy: slow ({policy['id']})" in cloud.events("identity")[-1]
     assert admin.get(f"/fwaas/firewall_rules?project_id={owner.project_id}") == []
     assert admin.get(f"/v3/users/{user['id']}")["default_project_id"] is None

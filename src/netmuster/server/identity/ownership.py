@@ -1,4 +1,4 @@
-"""Every resource has a project: none is made for one that does not exist, and none is left behind by one."""
+"""Every resource has a project: none is made for one that does not exist, and none is left behind unnoticed."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest, Conflict
+from netmuster.server import events
 from netmuster.server.store.tables import projects
 
 _MOST_NAMED = 5
@@ -23,12 +24,15 @@ def no_such_project(id: str) -> BadRequest:
 
 
 def check_owns_nothing(tx: Transaction, project: Row) -> None:
-    if owned := "; ".join(_holdings(tx, project["id"])):
+    """What only an administrator can make, such as a QoS policy, is not the project's to clear away. It stays."""
+    if owned := "; ".join(_holdings(tx, project["id"], by_admins=False)):
         raise Conflict("Conflict", f"Project {project['name']} still owns {owned}. Delete those first.")
+    if left := "; ".join(_holdings(tx, project["id"], by_admins=True)):
+        events.record(tx, "identity", f"Project {project['name']} ({project['id']}) was deleted, and left {left}.")
 
 
-def _holdings(tx: Transaction, project_id: str) -> Iterator[str]:
-    for it in tx.registry.collections.values():
+def _holdings(tx: Transaction, project_id: str, by_admins: bool) -> Iterator[str]:
+    for it in (each for each in tx.registry.collections.values() if each.only_admins_write == by_admins):
         if isinstance(it, Resource) and it.parent is None and "project_id" in it.table.c:
             is_owned = it.table.c.project_id == project_id
             (count,) = tx.values(select(func.count()).where(is_owned))
