@@ -1,17 +1,28 @@
 """How much one client or host may ask for. All are well above real use."""
 
+import asyncio
 import time
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager
 
 from netmuster.model.errors import TooMany
 
 HEAD_BYTES = 128 * 2**10
+HEADERS = 100
+PIPELINED = 16
 BODY_BYTES = 4 * 2**20
+BODIES_BYTES = (48 * 2**20, 16 * 2**20)  # Of the large ones in hand: in all, and for one project.
+BODY_VALUES = 250_000
+OBJECT_VALUES = 10_000  # In a body, or in one member of a bulk.
 SMALL_BODY_BYTES = 64 * 2**10  # A larger one is read only for a caller who has logged in.
 REQUEST_SECONDS = 10  # For the head, and again for the body.
 UNREAD_MS = 30_000
 BULK = 1000
 PAGE = 100_000
+ROWS_AT_ONCE = 500  # A longer list is sent in parts of this size.
+LONG_LISTS = (16, 4)  # At once: in all, and for one project.
+LONG_LIST_WAIT_SECONDS = 60
 # For which a request may hold the writer. PostgreSQL takes about five times as long over the same statements.
 WRITE_SECONDS = {"sqlite": 15.0, "postgresql": 60.0}
 ADMINISTRATIVE_FACTOR = 4
@@ -56,3 +67,28 @@ class Allowance:
         pace.spend(time.monotonic())
         if len(self._paces) > _MOST_KEYS:
             self._paces.pop(next(iter(self._paces)), None)
+
+
+class Room:
+    """Something that requests hold for a while, of which no one key can take all."""
+
+    def __init__(self, what: str, total: int, share: int) -> None:
+        self._what, self._total, self._share = what, total, share
+        self._held = Counter[Hashable]()
+        self._freed = asyncio.Event()
+
+    @asynccontextmanager
+    async def taken(self, key: Hashable, amount: int, patience: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(patience):
+                while self._held[key] + amount > self._share or self._held.total() + amount > self._total:
+                    await self._freed.wait()
+        except TimeoutError:
+            raise TooMany(self._what, seconds=2) from None
+        self._held[key] += amount
+        try:
+            yield
+        finally:
+            self._held -= Counter({key: amount})
+            self._freed.set()
+            self._freed = asyncio.Event()

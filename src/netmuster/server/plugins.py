@@ -1,16 +1,20 @@
 """Loads service plugins, and adds them up into a registry and a route table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import EntryPoint
 
+from sqlalchemy import Table
+
 from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed
-from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, Watcher
 from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
+from netmuster.server.api import quota, tag_index
 from netmuster.server.api.collections import Engine
 from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
@@ -52,11 +56,14 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
 def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> Registry:
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
-    for table, watcher in [
+    declared: list[tuple[str, Watcher]] = [
         ("bindings", tallies.follow_binding),
+        *((it.name, partial(quota.follow, it)) for it in _tables_with("project_id", collections)),
+        *((it.name, partial(tag_index.follow, it)) for it in _tables_with("tags", collections)),
         *(each for plugin in plugins for each in plugin.watchers),
         *Backlog(scheduler).watchers(collections),
-    ]:
+    ]
+    for table, watcher in declared:
         watchers.setdefault(table, []).append(watcher)
     by_name = {each.name: each for each in collections}
     if clashes := [each.name for each in collections if by_name[each.name] is not each]:
@@ -68,6 +75,13 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
 
 def refresh_indexes(tx: Transaction) -> None:
     """At each start, for what the engine keeps beside the collections' own tables."""
+    quota.forget_counts(tx)
+    for table in _tables_with("tags", tx.registry.collections.values()):
+        tag_index.refresh(tx, table)
+
+
+def _tables_with(column: str, collections: Iterable[Collection]) -> set[Table]:
+    return {each.table for each in collections if isinstance(each, Resource) and column in each.table.c}
 
 
 def network_routes(plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> list[Route]:

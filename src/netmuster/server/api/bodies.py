@@ -1,8 +1,8 @@
 """Request bodies: from bytes to checked values, or to a 400 that names the attribute."""
 
 import copy
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,6 +18,8 @@ from netmuster.server import limits
 
 Model = TypeVar("Model", bound=BaseModel)
 _MAX_DEPTH = 32
+_VALUE_MARKS = b",[{"  # Outside strings, there is one for each value.
+_NOT_MARKS = bytes(set(range(256)) - {*_VALUE_MARKS, *b'"'})
 
 
 def decode(content: bytes) -> Any:
@@ -25,6 +27,7 @@ def decode(content: bytes) -> Any:
         raise BadRequest("BadRequest", "Bad body request: this request needs a JSON body.")
     try:
         check_storable(content)
+        _check_size(content)
         document = msgspec.json.decode(content)
         _check_depth(document)
     except (ValueError, RecursionError) as error:
@@ -37,21 +40,42 @@ def check_storable(content: bytes) -> None:
         raise ValueError("text cannot hold a NUL character")
 
 
+def _check_size(content: bytes) -> None:
+    """Before it is decoded, since two bytes of JSON can become eighty of Python."""
+    if sum(map(content.count, _VALUE_MARKS)) <= limits.BODY_VALUES:
+        return
+    marks = content.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS).replace(b'""', b"")
+    if sum(map(len, marks.split(b'"')[::2])) > limits.BODY_VALUES:
+        raise _too_many("A request's body", limits.BODY_VALUES)
+
+
+def _too_many(what: str, most: int) -> BadRequest:
+    return BadRequest("HTTPBadRequest", f"{what} may hold at most {most} keys and list members.")
+
+
 def _check_depth(document: Any) -> None:
     """What only just decodes here would overflow the stack later, when it is stored or sent back."""
+    if any(islice(_levels(document), _MAX_DEPTH - 1, None)):
+        raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")
+
+
+def _levels(document: Any) -> Iterator[list[Any]]:
+    """Its members, then theirs, and so on."""
     level = [document]
-    for _ in range(_MAX_DEPTH):
+    while True:
         members = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
         if not (level := list(chain.from_iterable(members))):
             return
-    raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")
+        yield level
 
 
 def validate(model: type[Model], document: Any) -> Model:
+    if sum(map(len, _levels(document))) > limits.OBJECT_VALUES:  # pydantic describes every fault, in a kilobyte each.
+        raise _too_many("One object", limits.OBJECT_VALUES)
     try:
         return model.model_validate(document)
     except ValidationError as error:
-        faults = error.errors()
+        faults = error.errors(include_url=False, include_context=False)
         raise _refusal(next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])) from None
 
 

@@ -11,10 +11,10 @@ from netmuster.extensions.server.collection import Collection, Computed, ExtraFi
 from netmuster.extensions.server.routes import Call, Route
 from netmuster.extensions.server.transaction import Caller, Row
 from netmuster.model.errors import BadRequest, NotAllowed, PreconditionFailed
-from netmuster.server.api import query, selection
+from netmuster.server.api import query, quota, selection
 from netmuster.server.api.bodies import Bodies, envelope, object_model
-from netmuster.server.api.quota import Quota
-from netmuster.server.api.views import page, view_of, views
+from netmuster.server.api.pages import Page
+from netmuster.server.api.views import LongList, page, view_of, views
 from netmuster.server.identity.ownership import check_owner
 
 
@@ -22,7 +22,6 @@ class Engine:
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
         self._bodies = Bodies(collection)
-        self._quota = Quota(collection) if isinstance(collection, Resource) else None
 
     def routes(self) -> Iterator[Route]:
         it, bodies, title = self._collection, self._bodies, self._bodies.title
@@ -34,21 +33,24 @@ class Engine:
         def many() -> type[BaseModel]:
             return envelope(f"{title}List", it.plural, list[self._model])  # type: ignore[name-defined]
 
-        keys = (
-            *(each.name for each in query.scalar_attributes(it)),
-            *query.special_keys(it),
-            *query.tag_keys(it),
-            *query.CONTROL_KEYS,
-        )
+        filters, view = query.filter_keys(it), query.VIEW_KEYS
         new = envelope(f"{title}CreateRequest", it.name, bodies.create_model)
         changed = envelope(f"{title}UpdateRequest", it.name, bodies.update_model)
         read, write = it.read_access, it.write_access
         prepares = isinstance(it, Resource) and type(it).before_list is not Resource.before_list
         routes = {
             "list": Route(
-                "GET", it.path, self.list, read, f"List {words}s", reply=many, parameters=keys, writes=prepares
+                "GET",
+                it.path,
+                self.list,
+                read,
+                f"List {words}s",
+                reply=many,
+                parameters=(*filters, *query.CONTROL_KEYS),
+                writes=prepares,
+                lists=True,
             ),
-            "show": Route("GET", member, self.show, read, f"Show one {words}", reply=one, parameters=("fields",)),
+            "show": Route("GET", member, self.show, read, f"Show one {words}", reply=one, parameters=(*filters, *view)),
             "create": Route(
                 "POST",
                 it.path,
@@ -58,10 +60,20 @@ class Engine:
                 201,
                 new,
                 one,
+                view,
                 check=bodies.for_create,
             ),
             "update": Route(
-                "PUT", member, self.update, write, f"Update one {words}", 200, changed, one, check=bodies.for_update
+                "PUT",
+                member,
+                self.update,
+                write,
+                f"Update one {words}",
+                200,
+                changed,
+                one,
+                view,
+                check=bodies.for_update,
             ),
             "delete": Route("DELETE", member, self.delete, it.delete_access or write, f"Delete one {words}", 204),
         }
@@ -75,7 +87,7 @@ class Engine:
     def _reply(self) -> type[BaseModel]:
         return envelope(f"{self._bodies.title}Reply", self._collection.name, self._model)
 
-    def list(self, call: Call) -> Row:
+    def list(self, call: Call) -> Row | LongList:
         it = self._collection
         asked = query.parse(call.query, it, call.tx.caller)
         if isinstance(it, Resource):
@@ -88,6 +100,8 @@ class Engine:
     def show(self, call: Call) -> Row:
         if self._collection.parent:
             _load(call, self._collection)
+        if call.query.keys() - query.VIEW_KEYS and not self._passes_filters(call):
+            raise self._collection.not_found(call.path["id"])
         return {self._collection.name: view_of(call, self._collection, call.path["id"])}
 
     def create(self, call: Call) -> Row:
@@ -110,14 +124,24 @@ class Engine:
     def delete(self, call: Call) -> None:
         self._collection.delete(call.tx, load_to_change(call, self._collection, deleting=True))
 
+    def _passes_filters(self, call: Call) -> bool:
+        """openstacksdk finds a member by trying its name as an id, with the filters of the list that comes next."""
+        it = self._collection
+        asked, row = query.parse(call.query, it, call.tx.caller), it.load(call.tx, call.path["id"])
+        if isinstance(it, Resource):
+            found = selection.from_table(call.tx, it, asked, it.table.c.id == row["id"])
+            return isinstance(found, Page) and bool(found.rows)
+        it.complete(call.tx, [row])
+        return bool(selection.from_rows([row], it, asked).rows)
+
     def _create(self, call: Call, values: Row) -> Row:
         it, caller = self._collection, call.tx.caller
         self._check_admin_only(caller, values, it.defaults, "create")
         own, extras = self._split(values)
         if (owner := _owner(caller, values)) != caller.project_id:
             check_owner(call.tx, owner)
-        if self._quota:
-            self._quota.claim(call.tx, owner)
+        if isinstance(it, Resource):
+            quota.claim(call.tx, it, owner)
         created = it.create(call.tx, own | _parent(call, it) | {"project_id": owner})
         for fields, given in extras:
             fields.save(call.tx, created, given, is_new=True)

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+from netmuster.extensions.server.attributes import Attribute
+from netmuster.extensions.server.collection import Computed
 from netmuster.extensions.server.plugin import Alias
 from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.transaction import Row
+from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NotFound
+from netmuster.server.api import query, selection
+from netmuster.server.api.views import page
 
 PREFIX = "/v2.0"
 _UPDATED = "2026-12-25T00:00:00-00:00"
@@ -25,6 +29,20 @@ ENGINE_ALIASES = (
 )
 
 
+class _Extensions(Computed):
+    name = "extension"
+    attributes = (*map(Attribute, ("alias", "name", "description", "updated")), Attribute("links", list[str]))
+
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = rows
+
+    def everything(self, tx: Transaction) -> list[Row]:
+        return self._rows
+
+    def load(self, tx: Transaction, id: str) -> Row:
+        raise self.not_found(id)
+
+
 def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
     extensions = {
         each.alias: {
@@ -37,8 +55,12 @@ def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
         for each in (*ENGINE_ALIASES, *aliases)
     }
 
-    def list_extensions(call: Call) -> Row:
-        return {"extensions": list(extensions.values())}
+    it = _Extensions(list(extensions.values()))
+    keys = (*query.filter_keys(it), *query.CONTROL_KEYS)
+
+    def list_extensions(call: Call) -> object:
+        asked = query.parse(call.query, it, call.tx.caller)
+        return page(call, it, asked, selection.from_rows(it.everything(call.tx), it, asked))
 
     def show_extension(call: Call) -> Row:
         if call.path["alias"] not in extensions:
@@ -49,7 +71,7 @@ def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
         Route("GET", "/", _versions, Access.PUBLIC, "List the API versions"),
         Route("GET", "/healthz", lambda call: {"status": "ok"}, Access.PUBLIC, "Answer 200 once the server serves"),
         Route("GET", PREFIX, _resources, Access.READER, "List the collections"),
-        Route("GET", f"{PREFIX}/extensions", list_extensions, Access.READER, "List the extensions"),
+        Route("GET", f"{PREFIX}/extensions", list_extensions, Access.READER, "List the extensions", parameters=keys),
         Route("GET", f"{PREFIX}/extensions/{{alias}}", show_extension, Access.READER, "Show one extension"),
     ]
 

@@ -5,6 +5,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
@@ -35,6 +36,10 @@ from netmuster.model.errors import (
 from netmuster.server import limits, timings
 from netmuster.server.addresses import is_loopback
 from netmuster.server.api import bodies, writes
+from netmuster.server.api.discovery import PREFIX
+from netmuster.server.api.long_lists import LongLists
+from netmuster.server.api.query import VIEW_KEYS, unknown_keys
+from netmuster.server.api.views import LongList, narrowed
 from netmuster.server.identity.tokens import Authority
 from netmuster.server.store.database import Cost, Database
 
@@ -59,6 +64,8 @@ class Dispatcher:
         self._database = database
         self._authority = authority
         self._advertised = advertised
+        self._long_lists = LongLists(database)
+        self._bodies = limits.Room("large bodies at once", *limits.BODIES_BYTES)
         self._by_length: dict[int, list[tuple[Callable[[list[str]], object], list[str], Route]]] = {}
         for route in routes:
             pattern = route.path.rstrip("/").split("/")
@@ -66,14 +73,22 @@ class Dispatcher:
             self._by_length.setdefault(len(pattern), []).append((literals, pattern, route))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, request_id, started, route = Request(scope, receive), f"req-{uuid.uuid4()}", time.monotonic(), None
+        async with AsyncExitStack() as held:  # Until the response has been sent.
+            if response := await self._respond(Request(scope, receive), held):
+                await response(scope, receive, send)
+
+    async def _respond(self, request: Request, held: AsyncExitStack) -> Response | None:
+        scope, request_id, started, route = request.scope, f"req-{uuid.uuid4()}", time.monotonic(), None
         logs.request_id.set(request_id)
         refusal = ""
         try:
             route = (match := self._match(request)).route
-            response = await self._answer(request, match, request_id)
+            reply = await self._answer(request, match, request_id, held)
+            if isinstance(reply, LongList):
+                reply = await held.enter_async_context(self._long_lists.response(reply))
+            response = reply
         except ClientDisconnect:
-            return
+            return None
         except ApiError as error:
             response, refusal = _error(request, error), f" {error.type}"  # Its message may repeat what was sent.
         except DataError:
@@ -88,9 +103,11 @@ class Dispatcher:
         log.log(level, "%s %r %d%s in %.1f ms", request.method, scope["path"], status, refusal, took * 1000)
         if route:
             timings.API_REQUEST.labels(route.method, route.path, status).observe(took)
-        await response(scope, receive, send)
+        return response
 
-    async def _answer(self, request: Request, match: _Match, request_id: str) -> Response:
+    async def _answer(
+        self, request: Request, match: _Match, request_id: str, held: AsyncExitStack
+    ) -> Response | LongList:
         route, token = match.route, token_of(request.headers)
         if route.path == HEALTH:  # It asks nothing of the database, which may be away through no fault of this server.
             if cause := self._database.disk.trouble():
@@ -100,7 +117,7 @@ class Dispatcher:
             await self._database.check()
         if route.access is not Access.PUBLIC or "x-auth-token" in request.headers:
             await self._authority.prepare(token)
-        content = await self._content(request, route)
+        content = await self._content(request, route, held)
         cost = Cost.GREAT if len(content) > limits.SMALL_BODY_BYTES else Cost.PAGE if route.lists else Cost.SLIGHT
         read = partial(self._database.read_for, _client_of(request), cost)
         if (route.method == "GET" and not route.writes) or route.read_only:
@@ -138,37 +155,47 @@ class Dispatcher:
             tx.caller = self._authority.identify(tx, token_of(request.headers))
             if route.access is not Access.USER and route.access.value not in tx.caller.roles:
                 raise NotAllowed(f"{route.method} {route.path} needs the {route.access.value} role.")
-        body = None
-        if route.body:
-            document = bodies.decode(content)
-            body = route.check(document) if route.check else bodies.validate(route.body, document)
         try:
             query = parse_qs(request.scope["query_string"].decode("latin-1"), True, max_num_fields=5000)
         except ValueError:
             raise BadRequest("HTTPBadRequest", "A query may have at most 5000 parameters.") from None
         if "\0" in "".join([*match.path.values(), *query, *chain(*query.values()), token_of(request.headers)]):
             raise InvalidInput("A path or a query cannot hold a NUL character.")
+        if route.path.startswith(PREFIX) and not route.lists:
+            _check_keys(route, query)
+        body = None
+        if route.body:
+            document = bodies.decode(content)
+            body = route.check(document) if route.check else bodies.validate(route.body, document)
         base_url, client = self._base_url(request), request.client.host if request.client else ""
         return Call(tx, match.path, query, request.headers, body, base_url, base_url + request.scope["path"], client)
 
-    async def _content(self, request: Request, route: Route) -> bytes:
+    async def _content(self, request: Request, route: Route, held: AsyncExitStack) -> bytes:
         content, most = bytearray(), limits.SMALL_BODY_BYTES
+        if (announced := int(request.headers.get("content-length", 0))) > most:
+            most = await self._make_room(request, route, announced, held)
         try:
             async with asyncio.timeout(limits.REQUEST_SECONDS):
                 async for chunk in request.stream():
                     content += chunk
-                    if len(content) > most == limits.SMALL_BODY_BYTES and route.access is not Access.PUBLIC:
-                        await self._database.read(lambda tx: self._authority.identify(tx, token_of(request.headers)))
-                        most = limits.BODY_BYTES
                     if len(content) > most:
-                        raise TooLarge(
-                            "HTTPRequestEntityTooLarge", f"This request's body may have at most {most} bytes."
-                        )
+                        most = await self._make_room(request, route, max(len(content), limits.BODY_BYTES), held)
         except TimeoutError:
             raise RequestTimeout(
                 "HTTPRequestTimeout", f"The body took over {limits.REQUEST_SECONDS} s to come."
             ) from None
         return bytes(content)
+
+    async def _make_room(self, request: Request, route: Route, size: int, held: AsyncExitStack) -> int:
+        """For a large body, before it is read."""
+        most = limits.SMALL_BODY_BYTES
+        if route.access is not Access.PUBLIC:
+            identify = partial(self._authority.identify, token=token_of(request.headers))
+            caller, most = await self._database.read_for(_client_of(request), Cost.SLIGHT, identify), limits.BODY_BYTES
+        if size > most:
+            raise TooLarge("HTTPRequestEntityTooLarge", f"This request's body may have at most {most} bytes.")
+        await held.enter_async_context(self._bodies.taken(caller.project_id, size, patience=0))
+        return size
 
     def _base_url(self, request: Request) -> str:
         """Links lead back the way that the client came, unless the server is known by another address."""
@@ -184,8 +211,17 @@ def _client_of(request: Request) -> str:
     return token_of(request.headers) or (request.client.host if request.client else "")
 
 
-def _run(route: Route, call: Call) -> Response:
+def _check_keys(route: Route, query: Mapping[str, object]) -> None:
+    if unknown := query.keys() - {*route.parameters, *(VIEW_KEYS if route.method == "GET" else ())}:
+        raise unknown_keys(unknown)
+
+
+def _run(route: Route, call: Call) -> Response | LongList:
     reply = route.handler(call)
+    if isinstance(reply, LongList):
+        return reply
+    if route.path.startswith(PREFIX) and not route.lists and "fields" not in route.parameters:
+        reply = narrowed(call, reply)
     if route.status == HTTPStatus.NO_CONTENT:
         return Response(status_code=route.status)
     if isinstance(reply, str):

@@ -1,21 +1,25 @@
 """The query string of a list: filters, sorting and paging."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from netmuster.extensions.server.attributes import Attribute
+from netmuster.extensions.server.attributes import NOBODY, Attribute
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.transaction import Caller
+from netmuster.extensions.server.values import Uuid, spelled
 from netmuster.model.errors import BadRequest, InvalidInput
 from netmuster.server import limits
+from netmuster.server.api.positions import Position
 
-CONTROL_KEYS = ("fields", "sort_key", "sort_dir", "limit", "marker", "page_reverse")
+VIEW_KEYS = ("fields", "verbose")  # A reply is as verbose as it can be anyway.
+PLACE_KEYS = ("marker", "position", "page_reverse")
+CONTROL_KEYS = (*VIEW_KEYS, "sort_key", "sort_dir", "limit", *PLACE_KEYS)
 TAG_KEYS = ("tags", "tags-any", "not-tags", "not-tags-any")
-_BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_MOST_TAGS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +30,20 @@ class Query:
     order: Sequence[tuple[str, bool]]  # Key, and whether it descends.
     limit: int | None
     marker: str | None
+    position: Position | None  # The marker's, from a link.
     reverse: bool
+    walk: int  # The same for each page of one caller's list.
 
 
-def parse(query: Mapping[str, list[str]], collection: Collection, caller: Caller, strict: bool = True) -> Query:
+def parse(query: Mapping[str, list[str]], collection: Collection, caller: Caller) -> Query:
     scalars = {each.name: each for each in scalar_attributes(collection) if caller.is_admin or not each.secret}
-    special = {key: query[key] for key in special_keys(collection) if key in query}
-    tags = {key: frozenset(",".join(query[key]).split(",")) for key in tag_keys(collection) if key in query}
-    known = {*scalars, *special, *tags, *collection.flags, *CONTROL_KEYS}
-    if strict and (unknown := sorted(query.keys() - known)):
-        raise BadRequest("HTTPBadRequest", f"{unknown} is invalid attribute for filtering")
-    limit = _limit(query.get("limit", ["0"])[-1])
+    special = {key: _special(collection, key, query[key]) for key in special_keys(collection) if key in query}
+    tags = {key: _tags(key, query[key]) for key in tag_keys(collection) if key in query}
+    if unknown := query.keys() - {*scalars, *special, *tags, *collection.flags, *CONTROL_KEYS}:
+        raise BadRequest("HTTPBadRequest", f"{sorted(unknown)} is invalid attribute for filtering")
+    marker = spelled(Uuid, _only(query, "marker", "")) or None
+    position = Position.parse(text) if (text := _only(query, "position", "")) else None
+    chosen = sorted((key, *texts) for key, texts in query.items() if key not in (*VIEW_KEYS, *PLACE_KEYS, "limit"))
     return Query(
         equal={
             key: [_value(scalars[key], text) for text in texts]
@@ -46,10 +53,22 @@ def parse(query: Mapping[str, list[str]], collection: Collection, caller: Caller
         special=special,
         tags=tags,
         order=_order(query.get("sort_key", []), query.get("sort_dir", []), scalars, collection),
-        limit=limit,
-        marker=query["marker"][-1] if "marker" in query else None,
-        reverse=limit is not None and boolean(query.get("page_reverse", ["false"])[-1]),
+        limit=_limit(_only(query, "limit", "0")),
+        marker=marker,
+        # openstacksdk keeps the keys of the last link that it followed, when it puts in a marker of its own.
+        position=position if position and position.id == marker else None,
+        reverse=boolean(_only(query, "page_reverse", "false")),
+        walk=hash((caller.user_id, caller.project_id, *chosen)),
     )
+
+
+def unknown_keys(keys: Iterable[str]) -> BadRequest:
+    return BadRequest("HTTPBadRequest", f"This request takes no {', '.join(map(repr, sorted(keys)))} in its query.")
+
+
+def filter_keys(collection: Collection) -> tuple[str, ...]:
+    scalars = (each.name for each in scalar_attributes(collection))
+    return (*scalars, *special_keys(collection), *tag_keys(collection), *collection.flags)
 
 
 @cache
@@ -67,10 +86,32 @@ def tag_keys(collection: Collection) -> Sequence[str]:
 
 
 def boolean(text: str) -> bool:
-    try:
-        return _BOOLEANS[text.lower()]
-    except KeyError:
-        raise InvalidInput(f"'{text}' cannot be converted to boolean.") from None
+    if not isinstance(value := spelled(bool, text), bool):
+        raise InvalidInput(f"'{text}' cannot be converted to boolean.")
+    return value
+
+
+def _only(query: Mapping[str, list[str]], key: str, default: str) -> str:
+    text, *others = set(query.get(key, [default]))
+    if others:
+        raise BadRequest("HTTPBadRequest", f"A query may have only one {key}.")
+    return text
+
+
+def _tags(key: str, texts: list[str]) -> frozenset[str]:
+    if len(tags := frozenset(",".join(texts).split(","))) > _MOST_TAGS:
+        raise BadRequest("HTTPBadRequest", f"{key} may name at most {_MOST_TAGS} tags.")
+    return tags
+
+
+def _special(collection: Collection, key: str, texts: list[str]) -> list[str]:
+    """The filter reads them itself, but for ids."""
+    return [spelled(Uuid, text) for text in texts] if _holds_our_ids(key) else texts
+
+
+def _holds_our_ids(key: str) -> bool:
+    """Also for an attribute that no create sets, and which is declared as mere text."""
+    return key.rpartition("_")[2] == "id" and key not in ("project_id", "tenant_id", "device_id", "binding:host_id")
 
 
 def _scalar(annotation: Any) -> type | None:
@@ -83,14 +124,17 @@ def _scalar(annotation: Any) -> type | None:
 
 
 def _value(attribute: Attribute, text: str) -> object:
-    kind = _scalar(attribute.type)
+    """Text that a create would refuse is looked for as it is, since an earlier release may have stored it."""
+    kind, value = _scalar(attribute.type), spelled(attribute.type, text)
     if kind is bool:
-        return boolean(text)
+        return value if isinstance(value, bool) else boolean(text)
     if kind is int:
-        if not re.fullmatch(r"-?[0-9]{1,10}", text) or abs(int(text)) >= 2**31:
+        value = spelled(int, value) if isinstance(value, str) else value
+        if isinstance(value, str) or abs(value or 0) >= 2**31:
             raise InvalidInput(f"'{text}' is not an integer, for {attribute.name}.")
-        return int(text)
-    return text.lower() if attribute.ignore_case else text
+    elif attribute.create is attribute.update is NOBODY and _holds_our_ids(attribute.name):
+        value = spelled(Uuid, text)
+    return value.lower() if attribute.ignore_case and isinstance(value, str) else value
 
 
 def _limit(text: str) -> int | None:

@@ -1,27 +1,38 @@
 """How many of a kind one project may have."""
 
-from sqlalchemy import func, select
+from sqlalchemy import Table, bindparam, func, select
 
+from netmuster.extensions.server import statements
 from netmuster.extensions.server.collection import Resource
-from netmuster.extensions.server.transaction import Transaction
+from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Conflict
+from netmuster.server.store.tables import quota_counts
+
+_ONE = quota_counts.c.table_name == bindparam("_table"), quota_counts.c.project_id == bindparam("_project")
+_RAISE = quota_counts.update().where(*_ONE).values(at_most=quota_counts.c.at_most + 1)
+_FORGET = quota_counts.delete().where(*_ONE)
 
 
-class Quota:
-    """For one collection. Far from its limit a project is counted only now and then, which keeps writes cheap."""
+def claim(tx: Transaction, resource: Resource, project_id: str) -> None:
+    """A project is counted only when it may have reached its limit, which keeps writes cheap."""
+    table, most = resource.table, tx.settings.quotas.of(resource.name)
+    if most < 0 or "project_id" not in table.c:
+        return
+    known = tx.first(quota_counts, table_name=table.name, project_id=project_id)
+    if known and known["at_most"] < most:
+        return
+    (count,) = tx.values(select(func.count()).where(table.c.project_id == project_id))
+    if count >= most:
+        raise Conflict("OverQuota", f"Quota exceeded for resources: ['{resource.name}']. A project may have {most}.")
+    tx.execute(_FORGET, _table=table.name, _project=project_id)
+    tx.insert(quota_counts, {"table_name": table.name, "project_id": project_id, "at_most": count})
 
-    def __init__(self, resource: Resource) -> None:
-        self._resource = resource
-        self._uncounted: dict[str, int] = {}
 
-    def claim(self, tx: Transaction, project_id: str) -> None:
-        table, most = self._resource.table, tx.settings.quotas.of(self._resource.name)
-        if most < 0 or "project_id" not in table.c:
-            return
-        if not (uncounted := self._uncounted.pop(project_id, 0)):
-            (count,) = tx.values(select(func.count()).where(table.c.project_id == project_id))
-            if count >= most:
-                message = f"Quota exceeded for resources: ['{self._resource.name}']. A project may have {most}."
-                raise Conflict("OverQuota", message)
-            uncounted = min((most - count) // 32, 1000) + 1
-        self._uncounted[project_id] = uncounted - 1
+def follow(table: Table, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches a table that has owners. Deletions are left to the next count, as those that cascade pass no watcher."""
+    if after and after["project_id"] and (before is None or before["project_id"] != after["project_id"]):
+        statements.run(tx.connection, _RAISE, {"_table": table.name, "_project": after["project_id"]})
+
+
+def forget_counts(tx: Transaction) -> None:
+    tx.execute(quota_counts.delete())

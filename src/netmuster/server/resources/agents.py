@@ -61,6 +61,9 @@ class Agents(Computed):
         self.present(tx, hosts)
         return rows + hosts
 
+    def place(self, row: Row) -> tuple[Any, ...]:
+        return is_midonet(row), row["id"]
+
     def load(self, tx: Transaction, id: str) -> Row:
         if tx.caller.is_admin and (found := tx.rows(_ONE, agent=id) or midonet_agents.find(tx, id)):
             return found[0]

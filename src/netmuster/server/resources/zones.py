@@ -1,6 +1,6 @@
 """Availability zones, which exist because agents say that they are in them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 from sqlalchemy import select
@@ -38,6 +38,9 @@ class Zones(Computed):
             {"name": name, "resource": resource, "state": "available" if is_available else "unavailable"}
             for (name, resource), is_available in sorted(_zones(tx).items())
         ]
+
+    def place(self, row: Row) -> tuple[Any, ...]:
+        return row["name"], row["resource"]
 
     def load(self, tx: Transaction, id: str) -> Row:
         raise self.not_found(id)
