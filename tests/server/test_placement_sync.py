@@ -5,6 +5,7 @@ import pytest
 from netmuster.client.waiting import wait_for
 from netmuster.model.errors import NetmusterError
 from netmuster.server.placement.client import PlacementClient
+from netmuster.server.store.tables import placement_syncs
 from tests.support.placement import Placement
 
 pytestmark = pytest.mark.slow
@@ -134,6 +135,22 @@ def test_a_provider_with_allocations_is_removed_once_they_are(cloud, placement):
 
     await_synced(host, None)
     assert list(placement.providers("f")) == ["f"]
+
+
+def test_a_retired_host_s_pending_removal_spares_its_namesake(cloud, placement):
+    start(cloud, placement, create_root_provider=True)
+    await_synced(old := cloud.join("h", **offering("eth1:10:, rp_tunnelled:10:")))
+    devices = [placement.providers("h")[f"h:{L2}:{name}"]["uuid"] for name in ("eth1", "rp_tunnelled")]
+    consumer = placement.allocate({id: {EGRESS: 1} for id in devices})
+    cloud.admin.delete("hosts", old.id)
+
+    await_synced(new := cloud.join("h", **offering("eth1:20:")))
+    placement.call("DELETE", f"/allocations/{consumer}")
+    wait_for(lambda: len(cloud.rows(placement_syncs)) == 1, "the removal to be done")
+
+    found = placement.providers("h")
+    assert sorted(found) == ["h", f"h:{L2}", f"h:{L2}:eth1"]
+    assert (totals(placement, found[f"h:{L2}:eth1"]), new.agent(L2)["resources_synced"]) == ({EGRESS: 20}, True)
 
 
 def test_another_placement_is_synced_afresh_and_none_is_null(cloud, placement):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import uuid
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import requests
@@ -48,6 +49,13 @@ class Placement:
 
     def part(self, provider, name):
         return self.call("GET", f"/resource_providers/{provider['uuid']}/{name}")[name]
+
+    def allocate(self, resources):
+        """By provider. Returns the id of the new consumer."""
+        consumer, owner = str(uuid.uuid4()), {"consumer_generation": None, "project_id": "p", "user_id": "u"}
+        allocations = {id: {"resources": amounts} for id, amounts in resources.items()}
+        self.call("PUT", f"/allocations/{consumer}", owner | {"allocations": allocations})
+        return consumer
 
     def _answers(self):
         assert self._process.poll() is None, (self._folder / "placement.log").read_text()

@@ -1,13 +1,10 @@
 """What QoS adds to ports and networks."""
 
-import uuid
-from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import select
 
 from netmuster.extensions.server import (
-    BANDWIDTH,
     VNIC_TRAIT,
     Attribute,
     ExtraFields,
@@ -20,42 +17,47 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import Uuid
+from netmuster.services.qos.server import bookings
+from netmuster.services.qos.server.bookings import policy_ids
 from netmuster.services.qos.server.publisher import Publisher
-from netmuster.services.qos.server.tables import bindings, minimums, policies
+from netmuster.services.qos.server.tables import bindings, policies
 
 _KEY = "qos_policy_id"
-_BOUND = select(bindings.c.id, bindings.c.policy_id)
-_MINIMUMS = (
-    select(*minimums.c["qos_policy_id", "id", "direction", "min_kbps"])
-    .where(minimums.c.min_kbps > 0)
-    .order_by(minimums.c.direction)
-)
 
 
 class _PolicyField(ExtraFields):
+    port_key: str  # The column by which ports refer to this resource.
+
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
 
     def save(self, tx: Transaction, row: Row, given: Row, is_new: bool) -> None:
-        current = _policy_ids(tx, [row["id"]]).get(row["id"])
+        current = policy_ids(tx, [row["id"]]).get(row["id"])
         if (chosen := given.get(_KEY, current)) == current:
             return
         if current and not (tx.caller.owns(held := tx.get(policies, current)) or held["shared"]):
             raise NotAllowed("An administrator gave it its QoS policy, so only an administrator can change that.")
-        if chosen:
-            self._publisher.bind(tx, self.resource, row, tx.load("policy", chosen)["id"])
+        if is_new:
+            self._choose(tx, row, chosen)
+            return
+        with bookings.kept_in_step(tx, tx.table("port").c[self.port_key] == row["id"]):
+            self._choose(tx, row, chosen)
+        tx.touch(tx.table(self.resource), row["id"])
+
+    def _choose(self, tx: Transaction, row: Row, policy_id: str | None) -> None:
+        if policy_id:
+            self._publisher.bind(tx, self.resource, row, tx.load("policy", policy_id)["id"])
         else:
             self._publisher.unbind(tx, row["id"])
-        if not is_new:
-            tx.touch(tx.table(self.resource), row["id"])
 
 
 class NetworkFields(_PolicyField):
     resource = "network"
+    port_key = "network_id"
     attributes = (writable(_KEY, Uuid | None),)
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
-        bound = _policy_ids(tx, [row["id"] for row in rows])
+        bound = policy_ids(tx, [row["id"] for row in rows])
         for row in rows:
             row[_KEY] = bound.get(row["id"])
 
@@ -71,6 +73,7 @@ class NetworkFields(_PolicyField):
 
 class PortFields(_PolicyField):
     resource = "port"
+    port_key = "id"
     attributes = (
         writable(_KEY, Uuid | None),
         Attribute("qos_network_policy_id", str | None),
@@ -78,11 +81,11 @@ class PortFields(_PolicyField):
     )
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
-        bound = _policy_ids(tx, [row[key] for row in rows for key in ("id", "network_id")])
-        guarantees = grouped(tx, _MINIMUMS, bound.values())
+        bound = policy_ids(tx, [row[key] for row in rows for key in ("id", "network_id")])
+        guarantees = bookings.minimums_of(tx, list(bound.values()))
         for row in rows:
             row[_KEY], row["qos_network_policy_id"] = bound.get(row["id"]), bound.get(row["network_id"])
-            rules = guarantees.get(row[_KEY] or row["qos_network_policy_id"])
+            rules = guarantees.get(row[_KEY] or row["qos_network_policy_id"] or "")
             row["resource_request"] = _request(tx, row, rules) if rules and not row["work_id"] else None
 
     def save(self, tx: Transaction, row: Row, given: Row, is_new: bool) -> None:
@@ -91,17 +94,13 @@ class PortFields(_PolicyField):
         super().save(tx, row, given, is_new)
 
 
-def _policy_ids(tx: Transaction, ids: list[str]) -> Mapping[str, str]:
-    return {id: found[0] for id, found in grouped(tx, _BOUND, ids).items()}
-
-
-def _request(tx: Transaction, port: Row, rules: list[Any]) -> Row:
+def _request(tx: Transaction, port: Row, rules: bookings.Minimums) -> Row:
     """What a scheduler such as Nova's must find in Placement for this port."""
     physical_network = tx.get(tx.table("network"), port["network_id"])["provider:physical_network"]
     group = {
-        "id": str(uuid.uuid5(uuid.UUID(port["id"]), ":".join(id for id, *_ in rules))),
+        "id": bookings.group_id(port["id"], rules),
         "required": [network_trait(physical_network), VNIC_TRAIT],
-        "resources": {BANDWIDTH[direction]: kbps for _, direction, kbps in rules},
+        "resources": bookings.amounts(rules),
     }
     return {"request_groups": [group], "same_subtree": [group["id"]]}
 

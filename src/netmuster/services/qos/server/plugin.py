@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from netmuster.extensions.server import Access, Alias, NotificationDriverManager, Route, ServicePlugin, Settings
+from netmuster.services.qos.server.bookings import keep_consumer
 from netmuster.services.qos.server.fields import HostWarnings, NetworkFields, PortFields
 from netmuster.services.qos.server.policies import Policies
 from netmuster.services.qos.server.publisher import Publisher
@@ -26,7 +27,11 @@ def plugin(settings: Settings) -> ServicePlugin:
         collections=(Policies(publisher), Limits(publisher), Minimums(publisher), Marks(publisher), RuleTypes()),
         routes=(Route("GET", "/qos/rule-types/{type}", show_rule_type, Access.ADMIN, "Show what a rule takes"),),
         fields=(NetworkFields(publisher), PortFields(publisher), HostWarnings()),
-        watchers=(("ports", publisher.follow_deletion), ("networks", publisher.follow_deletion)),
+        watchers=(
+            ("ports", publisher.follow_deletion),
+            ("networks", publisher.follow_deletion),
+            ("ports", keep_consumer),
+        ),
         on_start=publisher.resume,
         migrations=Path(__file__).with_name("migrations"),
     )

@@ -20,6 +20,7 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Uuid
+from netmuster.services.qos.server.bookings import kept_in_step, under_policy
 from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import limits, marks, minimums, policies
 
@@ -106,6 +107,18 @@ class Minimums(_Rules):
     name = "minimum_bandwidth_rule"
     table = minimums
     attributes = (*_COMMON, _DIRECTION, writable("min_kbps", Kbps, REQUIRED))
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        with kept_in_step(tx, under_policy(tx, values["qos_policy_id"])):
+            return super().create(tx, values)
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        with kept_in_step(tx, under_policy(tx, row["qos_policy_id"])):
+            super().update(tx, row, changes)
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        with kept_in_step(tx, under_policy(tx, row["qos_policy_id"])):
+            super().delete(tx, row)
 
 
 class Marks(_Rules):
