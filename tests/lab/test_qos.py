@@ -61,8 +61,39 @@ def test_limits_hold_in_each_direction_and_leave_nothing_behind(start_site):
     assert site.reaches("a", address)
 
 
-def test_a_minimum_holds_under_contention(start_site):
+def test_changed_rules_apply_to_a_flow_that_is_running(start_site):
+    site = start_site(hosts=2)
+    network = site.network()
+    site.guest("a", "host1", network)
+    address = site.guest("b", "host2", network)
+    attach(site, "ports", "a", bandwidth_limit=[{"max_kbps": 100_000}], dscp_marking=[{"dscp_mark": 10}])
+    policy = site.api.show("qos/policies", site.api.find("ports", "a")["qos_policy_id"])
+    watch = "table ip watch { chain in { type filter hook input priority 0; ip dscp 26 counter; }; }"
+    site.run("b", "nft", "-f", "-", input=watch)
+
+    def change(type, **changes):
+        (id,) = (rule["id"] for rule in policy["rules"] if rule["type"] == type)
+        site.api.update(f"qos/policies/{policy['id']}/{type}_rules", id, **changes)
+        site.settle()
+
+    def delayed():
+        shown = json.loads(site.out("host1", "tc", "-json", "-stats", "qdisc", "show"))
+        return sum(each["overlimits"] for each in shown)
+
+    with site.background("a", "ping", "-q", "-s1400", "-i0.005", "-w100", address):
+        wait_for(lambda: site.out("b", "ip", "neigh"), "the ping")
+        assert (delayed(), "packets 0 " in site.out("b", "nft", "list", "table", "ip", "watch")) == (0, True)
+        change("dscp_marking", dscp_mark=26)
+        wait_for(lambda: "packets 0 " not in site.out("b", "nft", "list", "table", "ip", "watch"), "the new mark")
+        change("bandwidth_limit", max_kbps=100)
+        wait_for(delayed, "the new limit to bite")
+
+
+@pytest.mark.parametrize("has_own_queue", [False, True])
+def test_a_minimum_holds_under_contention(start_site, has_own_queue):
     site = start_site("[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n", hosts=2)
+    if has_own_queue:
+        site.run("host1", "tc", "qdisc", "add", "dev", "eth0", "root", "pfifo")
     network = site.network()
     for name in ("gold", "greedy"):
         site.guest(name, "host1", network)

@@ -1,14 +1,14 @@
 """The tc commands and nftables rules that enforce a policy. No I/O."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from netmuster.services.qos.model import Limit, QosPolicy
+from netmuster.services.qos.model import Limit
 
 HANDLE = "6e6d:"  # Tells our queues from the operator's.
-IFB_ALIAS = "netmuster-qos-"
 
 _WHOLE, _HOST, _OTHERS = (f"{HANDLE}{n}" for n in (1, 2, 3))
+_OUR_DEVICES = "iifgroup { 0x6e6d01, 0x6e6d02 }"  # The operator's own bridges pass the same hook.
 _BURST_SECONDS = 0.02
 
 
@@ -18,30 +18,7 @@ class Uplink:
     minimums: dict[str, int]  # By class.
 
 
-def provide_ifb(ifb: str, device: str, mtu: int, exists: bool) -> Iterator[str]:
-    if not exists:
-        yield f"link add name {ifb} type ifb"
-    yield f"link set dev {ifb} alias {IFB_ALIAS}{device} mtu {mtu} addrgenmode none arp off"
-    yield f"link set dev {ifb} up"
-
-
-def limits(device: str, ifb: str, mtu: int, policy: QosPolicy, found: Collection[str]) -> Iterator[str]:
-    """What a guest sends is queued on an ifb: policing it on arrival would cost TCP thousands of retransmissions."""
-    if policy.ingress_limit:
-        yield _bucket(device, policy.ingress_limit, mtu)
-    elif "tbf" in found:
-        yield f"qdisc del dev {device} root"
-    if policy.egress_limit:
-        yield _bucket(ifb, policy.egress_limit, mtu)
-        if "ingress" not in found:
-            yield f"qdisc add dev {device} ingress"
-        everything = "prio 1 handle 800::1 protocol all u32 match u32 0 0"
-        yield f"filter replace dev {device} ingress {everything} action mirred egress redirect dev {ifb}"
-    elif "ingress" in found:
-        yield f"qdisc del dev {device} ingress"
-
-
-def _bucket(device: str, limit: Limit, mtu: int) -> str:
+def bucket(device: str, limit: Limit, mtu: int) -> str:
     # A bucket smaller than a frame passes nothing, and the kernel counts its depth in 32 bits of time and of bytes.
     asked = (limit.burst or limit.rate * _BURST_SECONDS) * 125
     burst = int(max(min(asked, limit.rate * 125 * 60, 2**30), 2 * (mtu + 18)))
@@ -66,7 +43,7 @@ def share(nic: str, uplink: Uplink, is_new: bool) -> Iterator[str]:
 
 def marking_rules(dscp_marks: Mapping[str, int], classes: Mapping[str, str]) -> str | None:
     """Both are by device. A packet's class survives its encapsulation, and its mark is copied to the outer header."""
-    lines = [f"meta priority set {_OTHERS}"] if classes else []
+    lines = [f"{_OUR_DEVICES} meta priority set {_OTHERS}"] if classes else []
     lines += [f'iifname "{device}" meta priority set {name}' for device, name in classes.items()]
     for device, mark in sorted(dscp_marks.items()):
         lines += [f'iifname "{device}" ether type {family} {family} dscp set {mark}' for family in ("ip", "ip6")]

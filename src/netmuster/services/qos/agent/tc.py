@@ -1,13 +1,13 @@
 """The built-in driver: queues by tc, and marks by nftables."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from netmuster.extensions import TUNNELLED, L2AgentExtensionAPI, NetmusterError, PortInfo
 from netmuster.services.qos.agent import commands
-from netmuster.services.qos.agent.commands import HANDLE, IFB_ALIAS, Uplink
+from netmuster.services.qos.agent.commands import Uplink
 from netmuster.services.qos.agent.driver import QosDriver
+from netmuster.services.qos.agent.queues import Queues, exists
 from netmuster.services.qos.model import QosPolicy
 
 _NO_RULES = QosPolicy("")
@@ -16,38 +16,43 @@ _NO_RULES = QosPolicy("")
 class TcDriver(QosDriver):
     def initialize(self, api: L2AgentExtensionAPI) -> None:
         self._api = api
-        ifbs = self._ifbs()
+        self._queues = queues = Queues(api.run)
+        queues.vacate_all(lambda device: not exists(device))
+        found = queues.in_force()
+        self._shared: dict[str, Uplink | None] = {nic: None for (nic, _), kind in found.items() if kind == "htb"}
         # What an earlier run shaped. Ports that never had a limit then cost no process.
-        self._limited = {*self._roots("tbf"), *ifbs.values()}
-        self._shared: dict[str, Uplink | None] = dict.fromkeys(self._roots("htb"))
-        self._batch("ip", (f"link del dev {ifb}" for ifb, device in ifbs.items() if not _exists(device)))
+        self._limited = {device for device, _ in found} | queues.diverted
 
     def limit(self, port: PortInfo, policy: QosPolicy | None) -> None:
-        policy, device, ifb = policy or _NO_RULES, port.device, _ifb(port)
+        device, queues, mtu = port.device, self._queues, port.data["mtu"]
+        policy = policy if policy and exists(device) else _NO_RULES
         if not (policy.ingress_limit or policy.egress_limit or device in self._limited):
             return
         self._limited.add(device)
-        mtu, has_ifb = port.data["mtu"], _exists(ifb)
-        if policy.egress_limit:
-            self._batch("ip", commands.provide_ifb(ifb, device, mtu, has_ifb))
-        if _exists(device):
-            found = {each["kind"] for each in self._qdiscs("dev", device) if each["handle"] in (HANDLE, "ffff:")}
-            self._batch("tc", commands.limits(device, ifb, mtu, policy, found))
-        if has_ifb and not policy.egress_limit:
-            self._batch("ip", [f"link del dev {ifb}"])
+        # What the guest receives leaves the host's end of its port, and the other way round.
+        if policy.ingress_limit:
+            outlet, _ = queues.outlet(device)
+            queues.tc([commands.bucket(outlet, policy.ingress_limit, mtu)])
+        else:
+            queues.vacate(device, "egress")
+        if policy.egress_limit:  # Queued: policing it on arrival would cost TCP thousands of retransmissions.
+            queues.divert(device, "ingress", ifb := f"ifb{port.id[:11]}")
+            queues.tc([commands.bucket(ifb, policy.egress_limit, mtu)])
+        else:
+            queues.vacate(device, "ingress")
         if not (policy.ingress_limit or policy.egress_limit):
             self._limited.remove(device)
 
     def damaged(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> Sequence[PortInfo]:
         if not (self._limited or self._shared):
             return ()
-        found = {(each["dev"], each["handle"]) for each in self._qdiscs()}
-        self._shared = {nic: uplink for nic, uplink in self._shared.items() if (nic, HANDLE) in found}
+        found = self._queues.in_force()
+        self._shared = {nic: uplink if (nic, "egress") in found else None for nic, uplink in self._shared.items()}
         return [
             port
             for port, policy in ports
-            if (policy.ingress_limit and (port.device, HANDLE) not in found)
-            or (policy.egress_limit and not {(port.device, "ffff:"), (_ifb(port), HANDLE)} <= found)
+            if (policy.ingress_limit and (port.device, "egress") not in found)
+            or (policy.egress_limit and (port.device, "ingress") not in found)
         ]
 
     def classify(self, ports: Sequence[tuple[PortInfo, QosPolicy]]) -> None:
@@ -62,24 +67,18 @@ class TcDriver(QosDriver):
         for port, minimum in guaranteed:
             for nic in port.data["nics"]:
                 uplinks.setdefault(nic, Uplink(self._capacity(port, nic), {})).minimums[classes[port.device]] = minimum
-        if uplinks != self._shared:
-            self._batch("tc", self._share(uplinks))
-            self._shared = dict(uplinks)
+        for nic in self._shared.keys() - uplinks.keys():
+            self._queues.vacate(nic, "egress")
+            del self._shared[nic]
+        for nic, uplink in uplinks.items():
+            if uplink != self._shared.get(nic):
+                self._shared[nic] = None
+                outlet, is_ours = self._queues.outlet(nic)
+                self._queues.tc(commands.share(outlet, uplink, is_new=not is_ours))
+                self._shared[nic] = uplink
 
     def clean_up(self) -> None:
-        ifbs = self._ifbs()
-        redirected = (
-            each["dev"] for each in self._qdiscs() if each["kind"] == "ingress" and each["dev"] in ifbs.values()
-        )
-        self._batch("tc", (f"qdisc del dev {device} ingress" for device in redirected))
-        self._batch("tc", (f"qdisc del dev {device} root" for device in self._roots("tbf") | self._roots("htb")))
-        self._batch("ip", (f"link del dev {ifb}" for ifb in ifbs))
-
-    def _share(self, uplinks: dict[str, Uplink]) -> Iterator[str]:
-        found = self._roots("htb")
-        yield from (f"qdisc del dev {nic} root" for nic in found - uplinks.keys())
-        for nic, uplink in uplinks.items():
-            yield from commands.share(nic, uplink, is_new=nic not in found)
+        self._queues.vacate_all(lambda device: True)
 
     def _capacity(self, port: PortInfo, nic: str) -> int:
         declared, uplink = self._api.settings.linux_bridge.resource_provider_bandwidths, port.data["uplink"]
@@ -95,27 +94,3 @@ class TcDriver(QosDriver):
                 f"A minimum needs the speed of {nic}. Give {name} in [linux_bridge] resource_provider_bandwidths."
             )
         return megabits * 1000
-
-    def _qdiscs(self, *where: str) -> list[dict[str, str]]:
-        return list(json.loads(self._api.run("tc", "-json", "qdisc", "show", *where)))
-
-    def _roots(self, kind: str) -> set[str]:
-        return {each["dev"] for each in self._qdiscs() if (each["kind"], each["handle"]) == (kind, HANDLE)}
-
-    def _ifbs(self) -> dict[str, str]:
-        """Ours, each with the device that it serves."""
-        links = json.loads(self._api.run("ip", "-json", "link", "show", "type", "ifb"))
-        aliases = {link["ifname"]: link["ifalias"] for link in links if "ifalias" in link}
-        return {name: alias.removeprefix(IFB_ALIAS) for name, alias in aliases.items() if alias.startswith(IFB_ALIAS)}
-
-    def _batch(self, program: str, lines: Iterable[str]) -> None:
-        if script := "".join(f"{line}\n" for line in lines):
-            self._api.run(program, "-batch", "-", input=script)
-
-
-def _ifb(port: PortInfo) -> str:
-    return f"ifb{port.id[:11]}"
-
-
-def _exists(device: str) -> bool:
-    return Path("/sys/class/net", device).exists()
