@@ -122,6 +122,38 @@ def test_a_port_plugged_into_a_namespace_is_active_and_carries_traffic(site):
     assert [name for name in site.links("host2") if name.startswith("tap")] == []
 
 
+def test_a_plug_takes_a_process_s_id_and_refuses_what_looks_like_a_slip(start_site):
+    site = start_site(hosts=1)
+    network = site.network()
+    for name in ("app", "second", "database2"):
+        site.api.create("ports", name=name, network_id=network["id"])
+    site.lab.machine("host1").ip("netns add database", "netns add web1", "tuntap add dev vnet-db mode tap")
+
+    def plug(*arguments):
+        return site.run("host1", "netmuster", "port", "plug", *arguments, check=False)
+
+    assert "no process with that id" in refusal(plug("app", "--netns", "64100"))
+    assert "host's own" in refusal(plug("app", "--netns", "1"))
+    assert "Did you mean database?" in refusal(plug("app", "--netns", "databsae"))
+    assert "Did you mean vnet-db?" in refusal(plug("app", "--tap", "vent-db"))
+    assert site.api.find("ports", "app")["binding:host_id"] == ""
+    site.fault("host1", "freeze")
+    assert "is DOWN" in refusal(plug("app", "--netns", "late", "--timeout", "0"))
+    site.heal("host1")
+    assert sorted(site.out("host1", "ls", "/run/netns").split()) == ["database", f"qdhcp-{network['id']}", "web1"]
+
+    with site.background("host1", "unshare", "--net", "sh", "-c", "echo $$ > /run/pid; exec sleep 120"):
+        pid = wait_for(lambda: site.run("host1", "cat", "/run/pid", check=False).stdout.strip(), "the container")
+        for _ in range(2):
+            assert "ACTIVE on eth0" in plug("app", "--netns", pid).stdout
+        inside = site.out("host1", "nsenter", "--net", f"--target={pid}", "ip", "link")
+    assert site.api.find("ports", "app")["mac_address"] in inside
+    assert pid not in site.out("host1", "ls", "/run/netns").split()
+    for port, namespace in (("second", "web2"), ("database2", "database2")):
+        done = plug(port, "--netns", namespace)
+        assert ("ACTIVE" in done.stdout, "has been made" in done.stderr) == (True, True)
+
+
 # A guest in a few lines: it opens the tap as a hypervisor would, asks who has 10.0.0.2, and waits for the answer.
 ARP_THROUGH_TAP = """
 import fcntl, os, select, socket, struct, sys

@@ -56,11 +56,11 @@ def device_of(port_id: str) -> Link | None:
     return next((link for link in read_links().values() if short_id(link) == stem(port_id)), None)
 
 
-def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str) -> str:
-    """Returns the interface's name inside the namespace, which is created if need be."""
-    check_name(namespace, 200)
+def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str | int) -> str:
+    """Returns the interface's name inside the namespace: a process's, or a named one, which is created if need be."""
+    check_name(str(namespace), 200)
     existing = device_of(port_id)
-    if not netns.exists(namespace):
+    if isinstance(namespace, str) and not netns.exists(namespace):
         if existing:
             raise _already_plugged(existing)
         batch("ip", [f"netns add {namespace}"])
@@ -71,7 +71,7 @@ def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str) -> str:
             return plugged[0]
         raise _already_plugged(existing)
     inner = next(name for n in count() if (name := f"eth{n}") not in inside)
-    batch("ip", veth_commands(port_id, mac, mtu, namespace, inner))
+    batch("ip", veth_commands(port_id, mac, mtu, str(namespace), inner))
     with netns.inside(namespace):
         batch("ip", ["link set dev lo up", f"link set dev {inner} up"])
     return inner
@@ -104,7 +104,12 @@ def unplug(port_id: str) -> None:
         if made_as(link) in OURS:
             batch("ip", [f"link del dev {link.name}"])
         else:
-            run("ip", "link", "set", "dev", link.name, "alias", "")
+            unmark(link)
+
+
+def unmark(link: Link) -> None:
+    if made_as(link):  # Any other alias is its maker's.
+        run("ip", "link", "set", "dev", link.name, "alias", "")
 
 
 def _already_plugged(link: Link) -> NetmusterError:

@@ -21,15 +21,18 @@ _HOST = "binding:host_id"
 def plug(
     name: PortName,
     netns: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Into this network namespace, made if need be.")
+        str | None,
+        typer.Option(metavar="NAME|PID", help="Into this network namespace, made if need be, or that of a process."),
     ] = None,
     tap: Annotated[str | None, typer.Option(metavar="NAME", help="Into this tap, made if need be.")] = None,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the port to become ACTIVE.")] = 20,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Bind a port to this host, give it a device, and return when it is ACTIVE."""
-    from netmuster.agent import guest_devices
+    from netmuster.agent import guest_devices, plug_targets
+    from netmuster.agent.linux import programs
     from netmuster.agent.linux.machine import require_privileges
+    from netmuster.agent.linux.netns import exists as namespace_exists
 
     if (netns is None) == (tap is None):
         raise NetmusterError("Give either --netns NAME or --tap NAME.")
@@ -39,12 +42,16 @@ def plug(
     host, port = client.show("hosts", host_id), client.find("ports", name)
     network = client.show("networks", port["network_id"])
     _check_can_plug(host, port, network)
+    namespace = plug_targets.find_namespace(netns, port["name"]) if netns else None
+    if tap:
+        plug_targets.check_tap(tap, port["name"])
 
+    is_new_namespace = isinstance(namespace, str) and not namespace_exists(namespace)
     was_plugged = guest_devices.device_of(port["id"]) is not None
     client.update("ports", port["id"], **{_HOST: host["name"]})
     try:
-        if netns:
-            device = guest_devices.plug_namespace(port["id"], port["mac_address"], network["mtu"], netns)
+        if namespace is not None:
+            device = guest_devices.plug_namespace(port["id"], port["mac_address"], network["mtu"], namespace)
         else:
             guest_devices.plug_tap(port["id"], device := str(tap))
         active = _wait_until_active(client, port["id"], timeout)
@@ -52,7 +59,11 @@ def plug(
         if not was_plugged:
             guest_devices.unplug(port["id"])
             client.update("ports", port["id"], **{_HOST: port[_HOST]})
+        if is_new_namespace and namespace_exists(str(namespace)):
+            programs.run("ip", "netns", "del", str(namespace))
         raise
+    if is_new_namespace:
+        typer.echo(f"There was no network namespace {namespace}, so it has been made, with nothing in it.", err=True)
     if port[_HOST] not in ("", host["name"]):
         typer.echo(f"The port has been taken from {port[_HOST]}, where it was bound.", err=True)
     if format is Format.JSON:

@@ -17,9 +17,14 @@ def exists(name: str) -> bool:
     return path.exists() and path.stat().st_dev != NAMESPACES.stat().st_dev
 
 
+def path_of(namespace: str | int) -> Path:
+    """By its name, or by the id of a process that is in it."""
+    return NAMESPACES / namespace if isinstance(namespace, str) else Path(f"/proc/{namespace}/ns/net")
+
+
 @contextmanager
-def inside(name: str) -> Iterator[None]:
-    with Path("/proc/thread-self/ns/net").open("rb") as home, (NAMESPACES / name).open("rb") as target:
+def inside(namespace: str | int) -> Iterator[None]:
+    with Path("/proc/thread-self/ns/net").open("rb") as home, path_of(namespace).open("rb") as target:
         _enter(target.fileno())
         try:
             yield
