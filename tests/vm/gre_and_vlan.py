@@ -75,6 +75,16 @@ def a_non_members_gre_is_dropped(site):
     site.heal("host1")
 
 
+def another_program_s_gre_is_left_alone(site):
+    key = site.api.find("networks", "blue")["provider:segmentation_id"] ^ 1
+    outsider, member = underlay_address("server"), underlay_address("host1")
+    with (
+        forge_tunnel(site.lab, "host1", {"provider:segmentation_id": key}, outsider, "10.9.0.1/24", "gre"),
+        forge_tunnel(site.lab, "server", {"provider:segmentation_id": key}, member, "10.9.0.2/24", "gre"),
+    ):
+        site.await_reach("server", "10.9.0.1")
+
+
 def the_fleet_converts_back_under_a_ping(site):
     with losing_no_ping(site):
         restart_server_with(site, "vxlan")
@@ -208,6 +218,7 @@ def main():
                 a_fleet_converts_to_gre_under_a_ping_while_one_agent_is_down,
                 gre_keeps_networks_apart_and_follows_their_ports,
                 a_non_members_gre_is_dropped,
+                another_program_s_gre_is_left_alone,
                 the_fleet_converts_back_under_a_ping,
                 a_vlan_carries_traffic_beside_a_flat_network,
             ):

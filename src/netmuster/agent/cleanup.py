@@ -1,15 +1,18 @@
 """Takes away all that an agent has built on this machine."""
 
-import json
 import shutil
 
 from netmuster.agent import guest_devices
 from netmuster.agent.linux import programs
 from netmuster.agent.linux.machine import RUN_DIR, LinuxMachine, require_privileges
+from netmuster.agent.linux.nft import listed_tables
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.extensions.loading import installed
 from netmuster.model.files import exclusive
 from netmuster.model.settings import Settings
+
+# The first release did not mark its tables. These are all that it made, but for one for each extension of the l2 role.
+_UNMARKED = ("inet netmuster", "bridge netmuster", "bridge netmuster-ports", "bridge netmuster-claims")
 
 
 def clean_up(settings: Settings) -> str:
@@ -19,22 +22,23 @@ def clean_up(settings: Settings) -> str:
         machine = LinuxMachine(settings)
         machine.links.refresh()
         machine.destroy(namespaces := machine.namespaces(""))
-        L2AgentExtensionManager(list(installed(L2AgentExtensionManager.group)), settings, machine).clean_up()
+        extensions = list(installed(L2AgentExtensionManager.group))
+        L2AgentExtensionManager(extensions, settings, machine).clean_up()
 
         machine.links.refresh()
-        links = machine.links.all.values()
+        # A name alone proves nothing: Neutron's taps are named as ours are.
+        links = [it for it in machine.links.all.values() if it.is_ours or guest_devices.made_as(it)]
         lent = [
             it for it in links if guest_devices.short_id(it) and guest_devices.made_as(it) not in guest_devices.OURS
         ]
-        doomed = [it.name for it in links if (it.is_ours or guest_devices.short_id(it)) and it not in lent]
+        doomed = [it.name for it in links if it not in lent]
+        programs.batch("ip", [f"link set dev {it.name} nomaster group default" for it in lent if it.is_ours])
         for link in lent:
-            programs.run("ip", "link", "set", "dev", link.name, "nomaster", "group", "default", "alias", "")
+            guest_devices.unmark(link)
         machine.links.delete(doomed)
 
-        listed = (each.get("table") for each in json.loads(programs.run("nft", "--json", "list", "tables"))["nftables"])
-        tables = [
-            f"{it['family']} {it['name']}" for it in listed if it and it["name"].startswith(("netmuster", "ext-"))
-        ]
+        unmarked = {*_UNMARKED, *(f"bridge ext-{name}" for name in extensions)}
+        tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]
         machine.tables.keep(dict.fromkeys(tables))
         shutil.rmtree(RUN_DIR)
     return f"{len(namespaces)} namespaces, {len(doomed)} devices and {len(tables)} nftables tables"

@@ -1,6 +1,8 @@
 """Which bridge carries a network on this host."""
 
-from netmuster.agent.linux.links import OPEN, SEALED, Setting
+from collections.abc import Mapping
+
+from netmuster.agent.linux.links import OPEN, SEALED, Link, Links, Setting
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.errors import NetmusterError
 from netmuster.model.names import stem
@@ -11,8 +13,10 @@ PREFIX = "brq"
 
 
 class Bridges:
-    def __init__(self, mappings: LinuxBridge) -> None:
+    def __init__(self, mappings: LinuxBridge, links: Links) -> None:
         self.mappings = mappings
+        self._links = links
+        self._measured: tuple[Mapping[str, Link], dict[str, int]] = ({}, {})
         self.faults: dict[str, str] = {}  # By network, why it carries no traffic. Its ports then say so too.
 
     def borrowed(self, network: Network) -> str | None:
@@ -27,4 +31,24 @@ class Bridges:
         network = attachment.network
         if fault := self.faults.get(network.id):
             raise NetmusterError(f"Its network is not built: {fault}")
-        return Setting(self.name(network), network.mtu, attachment.is_up, OPEN if self.borrowed(network) else SEALED)
+        if bridge := self.borrowed(network):
+            return Setting(bridge, self._mtu_on(bridge, network), attachment.is_up, OPEN)
+        return Setting(self.name(network), network.mtu, attachment.is_up, SEALED)
+
+    def _mtu_on(self, bridge: str, network: Network) -> int:
+        """For our ports on the operator's bridge, which takes the lowest MTU among its ports. Guests keep their own."""
+        if lowest := self._lowest_mtus().get(bridge):
+            return max(lowest, network.mtu)
+        own = self._links.all[bridge].mtu if bridge in self._links.all else network.mtu
+        if own < network.mtu:  # With no other port to hold it down, it would rise.
+            raise NetmusterError(f"The network's MTU is {network.mtu}, but {bridge} has only {own}.")
+        return own
+
+    def _lowest_mtus(self) -> dict[str, int]:
+        """By bridge, among the ports that are not ours."""
+        if (links := self._links.all) is not self._measured[0]:
+            theirs = sorted(
+                ((it.mtu, it.master) for it in links.values() if it.master and not it.is_ours), reverse=True
+            )
+            self._measured = links, {bridge: mtu for mtu, bridge in theirs}
+        return self._measured[1]

@@ -33,7 +33,7 @@ class Ruleset:
         """The table that drops it."""
         for chain in self._hooked:
             table = chain["family"], chain["table"]
-            is_foreign = table[0] in ("ip", "inet") and not table[1].startswith("netmuster")
+            is_foreign = table[0] in ("ip", "inet") and table != ("inet", "netmuster")
             if is_foreign and chain["hook"] == hook:
                 verdict = self._verdict(table, chain["name"], packet) or chain.get("policy")
                 if verdict in ("drop", "reject"):

@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -15,6 +16,9 @@ SEALED = 0x6E6D01  # Nothing that comes in here reaches the host itself.
 OPEN = 0x6E6D02  # On the operator's own bridge, where the host is a neighbour like any other.
 _DOOMED = 0x6E6D03
 _OUR_GROUPS = frozenset(map(str, (SEALED, OPEN, _DOOMED)))
+
+# A bridge with no MAC of its own takes the lowest among its ports. Hypervisors begin their taps' with "fe" too.
+_HIGHEST_MAC = "fe:ff:ff:ff:ff:ff"
 
 _LINK_AND_ADDRESS_EVENTS = 0x1 | 0x10 | 0x100
 _GRE_FALLBACKS = ("gre0", "gretap0", "erspan0")  # The driver puts these in every namespace, and they cannot be deleted.
@@ -34,6 +38,7 @@ class Link:
     alias: str
     addresses: tuple[str, ...]  # With prefix lengths.
     floods: bool  # As a bridge's port, it gets the frames that the bridge has no entry for.
+    vxlan: tuple[int, int] | None = None  # A VXLAN device's UDP port and VNI.
 
     @property
     def is_ours(self) -> bool:
@@ -57,9 +62,19 @@ class _AsPort(msgspec.Struct):
     flood: bool = False
 
 
+class _AsVxlan(msgspec.Struct):
+    port: Any = 0  # Other kinds of device have these keys too, with other types.
+    id: Any = 0
+
+
 class _Details(msgspec.Struct):
     info_kind: str = ""
+    info_data: _AsVxlan = msgspec.field(default_factory=_AsVxlan)
     info_slave_data: _AsPort = msgspec.field(default_factory=_AsPort)
+
+    @property
+    def vxlan(self) -> tuple[int, int] | None:
+        return (self.info_data.port, self.info_data.id) if self.info_kind == "vxlan" else None
 
 
 class _Shown(msgspec.Struct):
@@ -97,6 +112,7 @@ def parse_links(output: str) -> dict[str, Link]:
             alias=shown.ifalias,
             addresses=tuple(f"{each.local}/{each.prefixlen}" for each in shown.addr_info),
             floods=shown.linkinfo.info_slave_data.flood,
+            vxlan=shown.linkinfo.vxlan,
         )
         for shown in msgspec.json.decode(output, type=list[_Shown])
         if shown.ifname not in _GRE_FALLBACKS or "UP" in shown.flags
@@ -120,6 +136,8 @@ class Setting:
         if not self.holds_for(link):
             # The group is what seals a port, so it comes before the bridge.
             yield f"link set dev {name} group {self.group} mtu {self.mtu}"
+            if self.group == OPEN and not (link and (link.master == self.master or link.mac.startswith("fe"))):
+                yield f"link set dev {name} address {_HIGHEST_MAC}"
             yield f"link set dev {name} {f'master {self.master}' if self.master else 'nomaster'}"
             yield f"link set dev {name} {'up' if self.is_up else 'down'}"
 

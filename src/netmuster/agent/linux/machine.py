@@ -27,7 +27,7 @@ class LinuxMachine:
     def __init__(self, settings: Settings) -> None:
         self.links = Links()
         self.tables = Tables()
-        self.bridges = Bridges(settings.linux_bridge)
+        self.bridges = Bridges(settings.linux_bridge, self.links)
         self._namespaces: dict[str, LinuxNamespace] = {}
 
     @property

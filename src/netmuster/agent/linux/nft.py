@@ -1,5 +1,6 @@
 """Keeps nftables tables loaded, and notices when anyone changes the ruleset."""
 
+import json
 import socket
 import struct
 import threading
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 
 from netmuster.agent.linux.programs import run
 
+_MARK = "made-by-netmuster"  # An empty chain, since `nft --json` does not show a table's comment.
 _NETLINK_NETFILTER = 12
 _GET_GENERATION = struct.pack("=IHHIIBBH", 20, 10 << 8 | 16, 1, 0, 0, 0, 0, 0)
 
@@ -30,8 +32,7 @@ class Tables:
             if changed:
                 # Declared first, so that the deletion cannot fail.
                 script = "".join(
-                    f"table {name}\ndelete table {name}\n" + ("" if body is None else f"table {name} {{\n{body}\n}}\n")
-                    for name, body in changed.items()
+                    f"table {name}\ndelete table {name}\n{_definition(name, body)}" for name, body in changed.items()
                 )
                 run("nft", "--file", "-", input=script)
                 self.generation = generation + 1
@@ -41,6 +42,20 @@ class Tables:
     def are_intact(self) -> bool:
         with self._lock:
             return not self.kept or self.generation == _generation()
+
+
+def listed_tables() -> dict[str, bool]:
+    """By "FAMILY NAME", whether each table bears the mark of one that `Tables` made."""
+    tables = {f"{it['family']} {it['name']}": False for it in _listed("table")}
+    return tables | {f"{it['family']} {it['table']}": True for it in _listed("chain") if it["name"] == _MARK}
+
+
+def _listed(kind: str) -> list[dict[str, str]]:
+    return [it[kind] for it in json.loads(run("nft", "--json", "list", f"{kind}s"))["nftables"] if kind in it]
+
+
+def _definition(name: str, body: str | None) -> str:
+    return "" if body is None else f"table {name} {{\n{body}\n}}\nadd chain {name} {_MARK}\n"
 
 
 def _generation() -> int:

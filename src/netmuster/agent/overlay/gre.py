@@ -8,12 +8,21 @@ from netmuster.agent.overlay.devices import TUNNEL_FLAGS, Device
 from netmuster.agent.overlay.plan import Segment
 
 # For nftables. No other GRE can reach a gretap, so the host's own IP tunnels are left alone.
-CARRIES_ETHERNET = "ip protocol gre @th,16,16 0x6558"
+_CARRIES_ETHERNET = "ip protocol gre @th,16,16 0x6558"
+# Each way to find a packet's key, which comes after the checksum if there is one.
+KEYS = tuple(
+    f"{_CARRIES_ETHERNET} @th,0,8 & 0xa0 == {flags} @th,{offset},32" for flags, offset in (("0x20", 32), ("0xa0", 64))
+)
 
 
 def device_name(segment: Segment, peer: str) -> str:
     """The key and the address in hexadecimal fill all but one of a name's 15 characters."""
     return f"g{segment.network.segment:06x}{IPv4Address(peer).packed.hex()}"
+
+
+def key_of(link: Link) -> int:
+    """Of one of our devices."""
+    return int(link.name[1:7], 16)
 
 
 def devices(segment: Segment, source: str | None) -> Iterator[Device]:

@@ -1,14 +1,14 @@
-"""The host's own nftables rules: tunnel packets come from peers only, and no guest reaches the host or a VLAN."""
+"""The host's own nftables rules: our tunnels' packets come from peers only, and no guest reaches the host or a VLAN."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from netmuster.agent.failover.frames import CLAIM_TYPE
-from netmuster.agent.linux.links import OPEN, SEALED, Links
+from netmuster.agent.linux.links import OPEN, SEALED, Link, Links
 from netmuster.agent.linux.nft import Tables
-from netmuster.agent.overlay.gre import CARRIES_ETHERNET
-from netmuster.agent.overlay.plan import plan_segments
-from netmuster.agent.overlay.vxlan import UDP_PORT
+from netmuster.agent.overlay import gre
+from netmuster.agent.overlay.plan import Tunnel, plan_segments
+from netmuster.agent.overlay.vxlan import UDP_PORT, VNI
 from netmuster.agent.step import WHOLE_HOST, Step
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
@@ -18,42 +18,63 @@ from netmuster.model.state import WantedState
 class Rules:
     peers: frozenset[str]
     uplinks: frozenset[str]
+    tunnels: frozenset[Tunnel]
 
 
 class MemberFilter(Step[Rules]):
-    """It is never removed: a host that is no member needs it most."""
+    """It covers a tunnel from before its device is made until that is gone, and lets other programs' tunnels be."""
 
     noun = "member filter"
 
-    def __init__(self, mappings: LinuxBridge, tables: Tables, links: Links | None = None) -> None:
-        self._links = links
+    def __init__(self, mappings: LinuxBridge, tables: Tables, links: Links) -> None:
         self._interfaces = mappings.physical_interface_mappings
         self._tables = tables
-        self.is_loaded = False
+        self._links = links
+        self._seen: Mapping[str, Link] | None = None
+        self.covered: frozenset[Tunnel] | None = None  # None while it is not loaded.
 
     def plan(self, wanted: WantedState) -> Mapping[str, Rules]:
-        peers = frozenset(peer for segment in wanted.derived(plan_segments).values() for peer in segment.peers)
-        return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()))}
+        segments = wanted.derived(plan_segments).values()
+        peers = frozenset(peer for segment in segments for peer in segment.peers)
+        tunnels = frozenset(tunnel for segment in segments for tunnel in segment.tunnels)
+        return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()), tunnels)}
 
     def ensure(self, id: str, spec: Rules) -> None:
-        self.is_loaded = False
-        self._tables.keep(_render(spec))
-        self.is_loaded = True
+        self.covered, self._seen, tunnels = None, self._links.all, self._to_cover(spec)
+        self._tables.keep(_render(replace(spec, tunnels=tunnels)))
+        self.covered = tunnels
 
     def is_intact(self, id: str, spec: Rules) -> bool:
+        if self._seen is not self._links.all:
+            if self.covered != self._to_cover(spec):
+                return False
+            self._seen = self._links.all
         return self._tables.are_intact()
+
+    def _to_cover(self, spec: Rules) -> frozenset[Tunnel]:
+        built, foreign = set[Tunnel](), set[Tunnel]()
+        for link in self._links.all.values():
+            if link.vxlan and link.vxlan[0] == UDP_PORT:
+                (built if link.is_ours else foreign).add(("vxlan", link.vxlan[1]))
+            elif link.kind == "gretap" and link.is_ours:
+                built.add(("gre", gre.key_of(link)))
+        return spec.tunnels - foreign | built
 
 
 def _render(rules: Rules) -> dict[str, str]:
+    vnis, keys = ([str(number) for it, number in rules.tunnels if it == protocol] for protocol in ("vxlan", "gre"))
     return {
         "inet netmuster": f"""
             set peers {{ type ipv4_addr; {_elements(rules.peers)} }}
+            set vnis {{ typeof @th,96,24; {_elements(vnis)} }}
+            set keys {{ typeof @th,32,32; {_elements(keys)} }}
             chain input {{
                 type filter hook input priority filter - 10;
                 # A successor may have come to the network after this host last heard from the server.
                 udp dport {UDP_PORT} @th,224,16 {CLAIM_TYPE} accept
-                udp dport {UDP_PORT} ip saddr != @peers counter drop
-                {CARRIES_ETHERNET} ip saddr != @peers counter drop
+                ip saddr @peers accept
+                meta nfproto ipv4 {VNI} @vnis counter drop
+                {"; ".join(f"{key} @keys counter drop" for key in gre.KEYS)}
             }}""",
         "bridge netmuster": f"""
             set uplinks {{ type ifname; {_elements(f'"{name}"' for name in rules.uplinks)} }}

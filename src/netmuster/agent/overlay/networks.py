@@ -63,8 +63,7 @@ class Networks(Builder[Segment]):
         if spec.receives:
             self._protocols.unbuilt.add(id)
         try:
-            if not self._filter.is_loaded:
-                raise NetmusterError("The member filter is not in place.")
+            self._require_filter(spec)
             self._build_bridge(spec.network)
             refusals = self._build_tunnels(spec) if spec.receives else {}
         except NetmusterError as error:
@@ -78,6 +77,14 @@ class Networks(Builder[Segment]):
     def is_intact(self, id: str, spec: Segment) -> bool:
         tunnels = chain.from_iterable(self._tunnels(spec).values())
         return not any(self._bridge_commands(spec.network)) and not any(self._device_commands(spec.network, tunnels))
+
+    def _require_filter(self, segment: Segment) -> None:
+        if self._filter.covered is not None and segment.tunnels <= self._filter.covered:
+            return
+        for link in self._links.all.values():
+            if link.vxlan == (vxlan.UDP_PORT, segment.network.segment) and not link.is_ours:
+                raise NetmusterError(f"{link.name}, which netmuster did not make, has the VNI {link.vxlan[1]}.")
+        raise NetmusterError("The member filter is not in place.")
 
     def _own_bridges(self) -> dict[str, str]:
         """By network id. One that was cut short before it got its alias goes by its name."""

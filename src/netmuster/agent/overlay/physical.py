@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from netmuster.agent.linux import bridges
 from netmuster.agent.linux.links import Link, Links
 from netmuster.agent.overlay.devices import Device
 from netmuster.model.errors import NetmusterError
@@ -40,7 +39,7 @@ def mapped_device(mappings: LinuxBridge, physical_network: str, links: Mapping[s
                 f"{name} has the address {min(link.routable_addresses)}, which bridging it would cut off. "
                 f"Put {name} in a bridge that holds the address, and {remedy}."
             )
-        if link.master and not link.master.startswith(bridges.PREFIX):
+        if link.master and not links[link.master].is_ours:
             raise NetmusterError(f"{name} is already part of {link.master}. If that is a bridge, {remedy}.")
     return link
 

@@ -7,6 +7,8 @@ from netmuster.agent.overlay.conversion import Conversion
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Endpoint, Member, Network, TunnelProtocol
 
+Tunnel = tuple[TunnelProtocol, int]  # With the VNI or the key.
+
 
 @dataclass(frozen=True, slots=True)
 class Segment:
@@ -19,6 +21,10 @@ class Segment:
     @property
     def peers(self) -> frozenset[str]:
         return frozenset(self.sends)
+
+    @property
+    def tunnels(self) -> set[Tunnel]:
+        return {(protocol, self.network.segment or 0) for protocol in self.receives}
 
     def peers_over(self, protocol: TunnelProtocol) -> set[str]:
         return {peer for peer, chosen in self.sends.items() if chosen == protocol}

@@ -6,6 +6,7 @@ from netmuster.agent.overlay.devices import TUNNEL_FLAGS, Device
 from netmuster.agent.overlay.plan import Segment
 
 UDP_PORT = 4789  # The kernel's default is another.
+VNI = f"udp dport {UDP_PORT} @th,96,24"  # For nftables.
 _FLOOD = "00:00:00:00:00:00"
 
 Route = tuple[str, str]  # A MAC, and a peer.
