@@ -118,4 +118,5 @@ def test_the_page_leads_to_a_guest_with_a_floating_ip(lan):
     lan.type("host1", "netmuster host drain host1")
     lan.type("gateway", f"ping -c 3 -w 20 {FLOATING_IP}")
     lan.type("host1", f"ip netns exec web1 ping -c 3 -w 20 {GATEWAY}")
+    assert [lan.type(name, "find /etc/netmuster /var/lib/netmuster -type f -perm /o=r") for name in HOSTS] == [""] * 3
     assert not [log.name for log in lan.logs.glob("*.log") if "Traceback" in log.read_text()]

@@ -61,11 +61,11 @@ def test_empty_files_values_and_lists(load):
 
 
 def test_an_unknown_key_is_a_warning(load, caplog):
-    warn_of_unread(settings := load("[DEFAULT]\ntunnel_protocol = gre"))
+    warn_of_unread(settings := load("[DEFAULT]\ncore_plugin = ml2"))
 
     assert settings.model_dump() == Settings().model_dump()
     (warning,) = caplog.messages
-    assert "0.conf: [DEFAULT] tunnel_protocol" in warning
+    assert "0.conf: [DEFAULT] core_plugin" in warning
 
 
 @pytest.mark.parametrize(

@@ -22,20 +22,22 @@ def check(
     from netmuster.agent.host import Host
     from netmuster.agent.linux.machine import LinuxMachine
     from netmuster.agent.roles import load_roles
-    from netmuster.model.settings_file import load_settings
+    from netmuster.model.settings_file import load_settings, warnings_of
     from netmuster.server.keystoneauth import open_session
     from netmuster.server.plugins import optional_plugins
+    from netmuster.server.store.engines import database_url
 
     if not (paths := [*(files or ()), *(config_file or ())]):
         raise NetmusterError("Name a settings file to check.")
     settings = load_settings(paths)
+    database_url(settings, Path())
     optional_plugins(settings)
     Host("", settings, load_roles(None), LinuxMachine(settings))
     if settings.placement.target:
         open_session(settings.placement, settings.origin("placement", "auth_type"))
     if settings.default.auth_strategy == "keystone":
         open_session(settings.keystone_authtoken, settings.origin("keystone_authtoken", "auth_type"))
-    given, ignored = settings.given(), [f"{line} is not a setting, and is ignored." for line in settings.unread()]
+    given, ignored = settings.given(), warnings_of(settings)
     ignored += [
         f"[ssl] {key}: {path} is not a file here, so no server would start on this machine."
         for key, path in settings.ssl
@@ -49,7 +51,7 @@ def check(
     print("The settings are valid.")
 
 
-@app.command(epilog=examples("netmuster config sample > /etc/netmuster/netmuster.conf"))
+@app.command(epilog=examples("(umask 077; netmuster config sample > /etc/netmuster/netmuster.conf)"))
 def sample() -> None:
     """Print every setting, with its meaning and its default."""
     from netmuster.model import settings_sample

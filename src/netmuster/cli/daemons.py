@@ -1,6 +1,7 @@
 """The commands that run until they are stopped."""
 
 import gc
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -59,7 +60,7 @@ def serve(
 def agent(
     context: typer.Context,
     join: Annotated[
-        str | None, typer.Option(metavar="TOKEN", envvar="NETMUSTER_JOIN", help="Needed the first time only.")
+        str | None, typer.Option(metavar="TOKEN", envvar="NETMUSTER_JOIN", help="Ignored once it has let this host in.")
     ] = None,
     state_dir: AgentState = AGENT_STATE,
     roles: Roles = None,
@@ -68,6 +69,7 @@ def agent(
     """Run this machine's host agent."""
     if context.invoked_subcommand:
         return
+    os.environ.pop("NETMUSTER_JOIN", None)  # The daemons that it starts have no need of the token.
     settings = daemon_settings(config_file)
     from netmuster.agent.app import run
     from netmuster.agent.roles import load_roles

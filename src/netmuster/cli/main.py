@@ -7,6 +7,7 @@ import typer
 
 from netmuster.cli import config, daemons, database, explain, hosts, lab, machine, ports, relocations, status, tokens
 from netmuster.cli.common import examples, group
+from netmuster.cli.output import guard_streams
 from netmuster.model.errors import NetmusterError
 
 app = group(
@@ -47,6 +48,7 @@ for name, commands in {
 
 
 def main() -> None:
+    guard_streams()
     try:
         app(prog_name="netmuster")
     except (NetmusterError, OSError) as error:

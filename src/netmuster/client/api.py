@@ -11,6 +11,7 @@ from keystoneauth1.identity.v3 import Password
 from keystoneauth1.session import Session
 
 from netmuster.model.errors import NetmusterError
+from netmuster.model.proxies import keep_loopback_direct
 
 Json = dict[str, Any]
 _TIMEOUT = 30
@@ -29,6 +30,7 @@ class Unreachable(NetmusterError):
 class Client:
     def __init__(self, session: Session, region: str | None = None, interface: str = "public") -> None:
         session.timeout = session.timeout or _TIMEOUT  # On the session, so that it holds for the login too.
+        keep_loopback_direct(session.session)
         self._adapter = Adapter(session, service_type="network", region_name=region, interface=interface)
 
     @classmethod

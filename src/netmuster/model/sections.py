@@ -1,5 +1,6 @@
 """One section of the settings, and how its lines are checked."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,11 @@ def _split(value: object) -> object:
 
 CommaSeparated = BeforeValidator(_split)
 
+HIDDEN = "(hidden)"
+_SECRET_KEY = re.compile(r"passw|passcode|passphrase|secret|(token|_key|connection|transport_url)$")
+# A URL with a password, or another setting that has run into this one's line.
+_SECRET_TEXT = re.compile(r"://[^/\s]*:.*@|(passw\w*|secret|token|connection)\s*(=|:\s)", re.IGNORECASE)
+
 
 class Section(BaseModel):
     """A field with `examples` is never echoed in an error, which gives those as its form instead."""
@@ -28,6 +34,10 @@ class Section(BaseModel):
     @classmethod
     def lists(cls) -> set[str]:
         return {key for key, field in cls.model_fields.items() if CommaSeparated in field.metadata}
+
+    @classmethod
+    def shows(cls, line: "Line") -> bool:
+        return line.key in cls.model_fields and not line.is_secret
 
     @classmethod
     def takes(cls, key: str) -> bool:
@@ -43,6 +53,20 @@ class Line:
     section: str
     key: str
     value: str
+    number: int
+    may_be_stray: bool  # It could as well be the rest of a password that was broken over two lines.
+
+    @property
+    def holds_secret(self) -> bool:
+        return bool(_SECRET_TEXT.search(self.value))
+
+    @property
+    def is_secret(self) -> bool:
+        return self.holds_secret or bool(_SECRET_KEY.search(self.key))
+
+    @property
+    def unknown_name(self) -> str:
+        return f"{self.path}: line {self.number}" if self.may_be_stray else str(self)
 
     def __str__(self) -> str:
         return f"{self.path}: [{self.section}] {self.key}"
@@ -69,4 +93,6 @@ def _explain(fault: ErrorDetails, schema: type[Section], given: Mapping[str, Lin
         return f"The settings need {key}, for {schema.__name__}."
     if forms := schema.model_fields[key].examples:
         return f"{given[key]} must have the form {' or '.join(forms)}."
+    if not schema.shows(given[key]):
+        return f"{given[key]} is not allowed: {reason.replace(given[key].value, HIDDEN)}."
     return f"{given[key]} = {given[key].value!r} is not allowed: {reason}."

@@ -3,6 +3,7 @@
 import re
 import socket
 from collections.abc import Mapping
+from dataclasses import replace
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Literal, Self, cast
@@ -19,7 +20,8 @@ from pydantic import (
 )
 
 from netmuster.model.errors import NetmusterError
-from netmuster.model.sections import CommaSeparated, Line, S, Section, read_section
+from netmuster.model.sections import HIDDEN, CommaSeparated, Line, S, Section, read_section
+from netmuster.model.settings_slips import misplaced, near_miss, restriction
 from netmuster.model.wanted import TunnelProtocol
 
 LAST_VLAN = 4094
@@ -243,6 +245,11 @@ class ServiceAccount(Section):
     region_name: str | None = None
     """Which region's endpoint to use."""
 
+    @classmethod
+    def shows(cls, line: Line) -> bool:
+        is_plain = re.fullmatch(r"username|endpoint|\w+_(name|id|url|uri)", line.key)
+        return super().shows(line) or (bool(is_plain) and not line.is_secret)
+
 
 class Placement(ServiceAccount):
     valid_interfaces: Annotated[tuple[str, ...], CommaSeparated] = ("internal", "public")
@@ -295,6 +302,20 @@ class Quotas(Section):
     """Routers."""
     quota_floatingip: int | None = None
     """Floating IPs."""
+    quota_firewall_group: int | None = None
+    """Firewall groups."""
+    quota_firewall_policy: int | None = None
+    """Firewall policies."""
+    quota_firewall_rule: int | None = None
+    """Firewall rules."""
+    quota_pool: int | None = None
+    """Load balancers' pools."""
+    quota_vip: int | None = None
+    """Their VIPs."""
+    quota_member: int | None = None
+    """Their members."""
+    quota_health_monitor: int | None = None
+    """Their health monitors."""
 
     def of(self, resource: str) -> int:
         own: int | None = getattr(self, f"quota_{resource}", None)
@@ -310,7 +331,7 @@ class Notifications(Section):
 
 class Settings(Section):
     _lines: dict[tuple[str, str], Line] = PrivateAttr(default_factory=dict)
-    _read: set[tuple[str, str]] = PrivateAttr(default_factory=set)
+    _read: dict[tuple[str, str], type[Section]] = PrivateAttr(default_factory=dict)
 
     default: Default = Field(default_factory=Default)
     database: Database = Field(default_factory=Database)
@@ -334,12 +355,26 @@ class Settings(Section):
         sections, faults = {}, []
         for name, schema in cls.schemas().items():
             try:
-                sections[name] = blank.section(name, schema)
+                sections[name] = blank._section(name, schema)
             except NetmusterError as error:
                 faults.append(str(error))
+        faults += filter(None, (cls._slip(place, line) for place, line in lines.items()))
         if faults:
             raise NetmusterError("\n".join(faults))
         return blank.model_copy(update=sections)
+
+    @classmethod
+    def _slip(cls, place: tuple[str, str], line: Line) -> str | None:
+        (section, key), schemas = place, cls.schemas()
+        keys = {name: schema.model_fields.keys() for name, schema in schemas.items()}
+        if line.holds_secret and section in schemas and schemas[section].shows(replace(line, value="")):
+            return f"{line} seems to hold a password, which does not belong there. Give each setting its own line."
+        if key in keys.get(section, ()):
+            return None
+        # Other programs' sections have keys named like ours, and many of Neutron's have those of an account.
+        particular = {name: keys[name] for name in keys if not issubclass(schemas[name], ServiceAccount)}
+        is_misplaced = section in schemas or (key == "connection" and not section.endswith("database"))
+        return restriction(line) or near_miss(line, keys) or (misplaced(line, particular) if is_misplaced else None)
 
     @classmethod
     def schemas(cls) -> dict[str, type[Section]]:
@@ -348,22 +383,34 @@ class Settings(Section):
     def given(self) -> dict[str, str]:
         """What the files set, without its secrets."""
         return {
-            f"[{section}] {key}": "(hidden)" if re.search("password|secret|^token$|connection", key) else line.value
+            f"[{section}] {key}": line.value if schema.shows(line) else HIDDEN
             for (section, key), line in sorted(self._lines.items())
-            if (section, key) in self._read
+            if (schema := self._read.get((section, key)))
+            and (key in schema.model_fields or schema.shows(line) or line.is_secret or not line.may_be_stray)
         }
 
     def section(self, name: str, schema: type[S]) -> S:
-        """A plugin's or an extension's own section. A bad value raises, naming its file and key."""
+        """A plugin's or an extension's own section. A bad value or a near miss raises, naming its file and key."""
+        section, keys = self._section(name, schema), {name.lower(): schema.model_fields.keys()}
+        others = (line for line in self.unread() if line.section.lower() not in self.schemas().keys() - keys.keys())
+        if faults := [fault for line in others if (fault := near_miss(line, keys))]:
+            raise NetmusterError("\n".join(faults))
+        return section
+
+    def _section(self, name: str, schema: type[S]) -> S:
         given = {
             key: line for (section, key), line in self._lines.items() if section == name.lower() and schema.takes(key)
         }
-        self._read.update((name.lower(), key) for key in given)
+        self._read.update(((name.lower(), key), schema) for key in given)
         return read_section(schema, given)
 
     def origin(self, section: str, key: str) -> str:
         """For an error message: the setting, with the file that it came from."""
         return str(self._lines.get((section.lower(), key), f"[{section}] {key}"))
+
+    def files_with_passwords(self) -> list[Path]:
+        lines = (it for it in self._lines.values() if it.is_secret and it.value)
+        return sorted({it.path for it in lines if it.key != "connection" or it.holds_secret})
 
     def unread(self) -> list[Line]:
         return [line for place, line in self._lines.items() if place not in self._read]

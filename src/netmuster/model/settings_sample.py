@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from pydantic.fields import FieldInfo
 
 from netmuster.model.sections import Section
-
-_TITLES = {"default": "DEFAULT", "midonet": "MIDONET"}
+from netmuster.model.settings_slips import title
 
 
 def sample(sections: Mapping[str, list[type[Section]]]) -> str:
     lines = ["# netmuster's settings, each at its default. One file can serve the server and the hosts."]
     for name, schemas in sections.items():
-        lines += ["", "", f"[{_TITLES.get(name, name)}]"]
+        lines += ["", "", f"[{title(name)}]"]
         for schema in schemas:
             schema.model_rebuild()
             lines += [line for key, field in schema.model_fields.items() for line in _entry(key, field)]

@@ -67,7 +67,7 @@ async def running(
 ) -> AsyncIterator[Server]:
     services = [network_plugin(), router_plugin(), placement_plugin(), *plugins.optional_plugins(settings)]
     scheduler = Scheduler(services)
-    control = ControlPlane(settings, scheduler, addresses.for_hosts, placement_duties(settings))
+    control = ControlPlane(settings, scheduler, addresses.for_hosts, placement_duties(settings), addresses.origin)
     keystone = Keystone(settings) if settings.default.auth_strategy == "keystone" else None
     folder, url = StateFolder(state_dir), database_url(settings, state_dir)
     clouds_file = folder.clouds_file

@@ -77,12 +77,12 @@ def bar(tx: Transaction, host_id: str) -> None:
         tx.update(join_tokens, token, {"barred_hosts": [*token["barred_hosts"], host_id]})
 
 
-def redeem(tx: Transaction, secret: str, host_id: str | None = None) -> Row:
+def redeem(tx: Transaction, secret: str, host_id: str) -> Row:
     remedy = "Make a new one with `netmuster token create`."
     token = tx.first(join_tokens, secret_hash=_hash(secret), purpose="join")
     if token is None:
         raise NetmusterError(f"The join token is unknown to this server, or was revoked. {remedy}")
-    if host_id and host_id in token["barred_hosts"]:
+    if host_id in token["barred_hosts"]:
         raise NetmusterError(f"This host was retired, and its join token is older than that. {remedy}")
     if token["used"] >= token["uses"]:
         raise NetmusterError(f"The join token has already been used. {remedy}")
