@@ -32,6 +32,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $value }} replicas have no standby."}
+      - alert: NetmusterWorkBroken
+        expr: max(netmuster_broken_work) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} networks, routers or pools fail on every host that has tried them."}
       - alert: NetmusterExtensionFailing
         expr: max by (extension) (netmuster_extension_failures) > 0
         for: 2m
