@@ -133,7 +133,7 @@ def test_a_promoted_replica_leaves_nothing_on_the_history_that_it_lacks(replicat
         server.await_calm()
         assert roster(server) == sorted([(early.url, True, True), (late.url, True, False)])
     assert len(early.events("database")) == 1
-    early.admin.delete("agent-memberships", near.id)
+    early.admin.delete("agent_memberships", near.id)
     wait_for(lambda: [row["host_id"] for row in early.rows(tables.nsdb_tunnel_zone_hosts)] == [far.id], "the NSDB")
 
 
