@@ -1,16 +1,22 @@
 """Whatever text the API accepts reaches haproxy, dnsmasq and nft as data. The real programs read the result."""
 
+import dataclasses
+import random
 import subprocess
-from contextlib import closing
+import uuid
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from netmuster.agent.dhcp import dnsmasq
-from netmuster.model.wanted import Lease
+from netmuster.model.errors import InvalidInput
+from netmuster.model.wanted import DhcpOption, Lease
+from netmuster.server.resources.dhcp_options import merged
 from netmuster.services.firewall.agent.ruleset import render
 from netmuster.services.firewall.model import PortFirewall
 from netmuster.services.lbaas.agent.configuration import configuration
@@ -22,6 +28,14 @@ pytestmark = pytest.mark.slow
 
 PIECES = [*"\n\r\t \"'\\#;,{}$%()[]/:=-\u2028é", "${HOME}", "80", "200", "10.0.0.1", "::", "/0", "tag:", "accept", "a"]
 TEXT = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+# About as long as the API allows, whether it were to count characters or bytes.
+LONG_TEXT = st.builds(
+    lambda filler, count, end: (filler * count + end)[-254:],
+    st.sampled_from(["a", "é", "\U0001f600", '"', "\\"]),
+    st.sampled_from([62, 126, 250, 254]),
+    TEXT,
+)
+WORDS = [*'1bsaxé.,:/ -[]#_"\\', "300", "a.b", "10.0.0.1", "10.0.0.0/8", "::", "fd00::1", "01:02", "a" * 63, "01:" * 40]
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +59,8 @@ def accepts(*command, text):
 
 
 @settings(max_examples=40)
-@given(TEXT, st.sampled_from(["http_method", "expected_codes"]), TEXT, TEXT)
+@example("\U0001f600" * 254, "http_method", "HEAD", "a" * 255)
+@given(TEXT | LONG_TEXT, st.sampled_from(["http_method", "expected_codes"]), TEXT, TEXT)
 def test_haproxy(change, tmp_path, path, key, value, cookie):
     change("lb/health_monitors", {"url_path": f"/{path}"})
     change("lb/health_monitors", {key: value})
@@ -58,18 +73,45 @@ def test_haproxy(change, tmp_path, path, key, value, cookie):
     accepts("haproxy", "-c", "-f", file, text=text)
     request, expectation, server = (line.split() for line in text.splitlines()[-3:])
     assert (len(request), len(expectation), server[0]) == (6, 4, "server")
-    assert unquote(request[-1][1:-1]) == unquote(balancer.checks[0].url_path)
+    assert unquote(request[-1][1:-1]) == unquote(balancer.checks[0].url_path) == unquote(f"/{path}")
 
 
-@settings(max_examples=40)
-@given(st.sampled_from(["bootfile-name", "tftp-server", "domain-name", "224"]), TEXT)
-def test_dnsmasq(change, name, value):
-    wanted = change("ports", {"extra_dhcp_opts": [{"opt_name": name, "opt_value": value}]})
-    leases = [lease for lease in wanted.all(Lease).values() if lease.options]
+def test_dnsmasq(change):
+    accepted = []
 
-    lines = dnsmasq.options(dnsmasq.Service(None, [], leases)).split("\n")[:-1]
+    @settings(max_examples=40)
+    @example("bootfile-name", "\U0001f600" * 253)
+    @example("bootfile-name", "\U0001f600" * 63 + '"#"')
+    @example("224", "\\" * 255)
+    @given(st.sampled_from(["bootfile-name", "tftp-server", "domain-name", "224"]), TEXT | LONG_TEXT)
+    def attempt(name, value):
+        wanted = change("ports", {"extra_dhcp_opts": [{"opt_name": name, "opt_value": value}]})
+        options = [option for lease in wanted.all(Lease).values() for option in lease.options]
+        accepted.extend(it.opt_value for it in options if (it.opt_name, it.opt_value) == (name, value))
+        dnsmasq_reads(options)
 
-    assert len(lines) == sum(len(lease.options) for lease in leases)
+    attempt()
+
+    assert len(accepted) >= 10
+    assert max(len(value.encode()) for value in accepted) == 255
+
+
+def test_dnsmasq_with_every_option_number():
+    rng, accepted = random.Random(0), []
+    numbers = [*((4, n) for n in range(1, 255)), *((6, n) for n in range(1, 70))]
+    for version, number in numbers:
+        for value in [*WORDS, *("".join(rng.choices(WORDS, k=rng.randint(2, 4)))[:255] for _ in range(30))]:
+            with suppress(InvalidInput):
+                accepted += merged([], [{"opt_name": str(number), "opt_value": value, "ip_version": version}])
+
+    assert len({(each["opt_name"], each["ip_version"]) for each in accepted}) == len(numbers)
+    dnsmasq_reads([DhcpOption(**each) for each in accepted])
+
+
+def dnsmasq_reads(options):
+    lease = Lease(str(uuid.uuid4()), "", "", (), tuple(options), False)
+    lines = dnsmasq.options(dnsmasq.Service(None, [], [lease])).split("\n")[:-1]
+    assert len(lines) == len(options)
     accepts("dnsmasq", "--test", "--conf-file=-", text="".join(f"dhcp-option={line}\n" for line in lines))
 
 
@@ -82,3 +124,13 @@ def test_nft(change, key, value):
 
     accepts("unshare", "-rn", "nft", "--check", "-f", "-", text=f"table inet checked {{\n{text}}}\n")
     assert (text.count(" accept"), text.count("counter return")) == (2, 2)
+
+
+def test_haproxy_with_members_whose_ids_give_one_number(change, tmp_path):
+    (balancer,) = plan_balancers(change("lb/pools", {})).values()
+    twins = [replace(balancer.members[0], id=str(uuid.UUID(int=n))) for n in (1, 2**31)]
+
+    text = configuration(dataclasses.replace(balancer, members=twins), Path("/run"), is_rootless=True)
+
+    (file := tmp_path / "haproxy.cfg").write_text(text)
+    accepts("haproxy", "-c", "-f", file, text=text)

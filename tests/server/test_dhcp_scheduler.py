@@ -173,10 +173,10 @@ def test_a_disabled_agent_keeps_its_work(cloud):
 
 
 def test_a_replica_with_no_address_says_so_and_takes_the_first_that_is_freed(cloud):
-    cloud.join("a")
-    network, subnet = cloud.member.network_with_subnet("10.0.0.0/30", enable_dhcp=False)
+    network, _ = cloud.member.network_with_subnet("10.0.0.0/30")
     holder = cloud.member.create("ports", network_id=network["id"])
-    cloud.member.update("subnets", subnet["id"], enable_dhcp=True)
+    cloud.join("a")
+    wait_for(lambda: dhcp_ports(cloud, network), "DHCP to be placed")
     cloud.settle()
     assert "no address left" in dhcp_ports(cloud, network)[0]["status_description"]
 

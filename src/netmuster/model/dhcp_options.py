@@ -1,5 +1,8 @@
 """The DHCP options that a port may set by name. Any other goes by its number."""
 
+import re
+from ipaddress import ip_address
+
 _NAMED = {
     4: {
         "netmask": 1, "time-offset": 2, "router": 3, "dns-server": 6, "log-server": 7, "lpr-server": 9,
@@ -19,9 +22,18 @@ _NAMED = {
     },
 }  # fmt: skip
 
-# The DHCPv4 options whose value is a list of addresses, and those whose value is a number.
-ADDRESS_OPTIONS = frozenset({1, 3, 6, 7, 9, 16, 28, 33, 41, 42, 44, 45, 69, 150})
-NUMBER_OPTIONS = frozenset({13, 19, 23, 26, 46, 93})
+
+def is_address_list(text: str, version: int, with_prefixes: bool = False) -> bool:
+    """Separated by commas. An IPv6 address may be in brackets."""
+    words = [word.strip() for word in text.split(",")]
+    if version == 6:
+        words = [re.sub(r"^\[(.*)\]$", r"\1", word) for word in words]
+    elif with_prefixes:
+        words = [re.sub(r"/([12]?[0-9]|3[0-2])$", "", word) for word in words]
+    try:
+        return "%" not in text and all(ip_address(word).version == version for word in words)
+    except ValueError:
+        return False
 
 
 def option_number(name: str, ip_version: int) -> int | None:

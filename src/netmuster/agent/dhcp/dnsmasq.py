@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from ipaddress import ip_network
 from pathlib import Path
 
+from netmuster.agent.linux.dnsmasq import file_of, fits
 from netmuster.extensions.agent.machine import Attachment
-from netmuster.model.dhcp_options import option_number
+from netmuster.model.dhcp_options import is_address_list, option_number
 from netmuster.model.settings import Default
 from netmuster.model.wanted import DhcpOption, Lease, Subnet
 
 _ROOM = 190  # Bytes for routes in a 576-byte reply, beside the other options.
 _ON_LINK = "0.0.0.0"
+_MOST_SERVERS = 16  # Replicas may have hundreds of addresses, which neither a line nor an option holds.
 # Addresses, prefixes, numbers, hex strings and domain names. Anything else is quoted, and so is only ever a string.
 _PLAIN_WORD = re.compile(r"[0-9a-fA-F.:/]+|\[[0-9a-fA-F:]+\]|[\w.-]+", re.ASCII)
 
@@ -59,7 +61,7 @@ def configuration(service: Service, settings: Default, folder: Path) -> str:
             lines.append(
                 f"dhcp-range=set:{subnet.id},{cidr.network_address},static,{size},{settings.dhcp_lease_duration}s"
             )
-    return _text(lines)
+    return file_of(lines)
 
 
 def hosts(service: Service) -> str:
@@ -70,24 +72,24 @@ def hosts(service: Service) -> str:
             lines.append(f"{lease.mac},{tag}{_host_name(address)},{address}")
         elif subnet.address_mode in (None, "dhcpv6-stateful"):
             lines.append(f"{lease.mac},tag:dhcpv6,{tag}[{address}]")
-    return _text(lines)
+    return file_of(lines)
 
 
 def names(service: Service, settings: Default) -> str:
     named = ((address, _host_name(address)) for _, _, address in service.addresses())
-    return _text([f"{address} {name}.{settings.dns_domain} {name}" for address, name in named])
+    return file_of([f"{address} {name}.{settings.dns_domain} {name}" for address, name in named])
 
 
 def options(service: Service) -> str:
     lines = [f"tag:{subnet.id},{option}" for subnet in service.subnets for option in _subnet_options(service, subnet)]
-    lines += [f"tag:{lease.id},{_port_option(option)}" for lease in service.leases for option in lease.options]
-    return _text(lines)
+    own = (f"tag:{lease.id},{_port_option(option)}" for lease in service.leases for option in lease.options)
+    return file_of([*lines, *filter(fits, own)])  # One port's option must not cost the others their DHCP.
 
 
 def _subnet_options(service: Service, subnet: Subnet) -> Iterator[str]:
     replicas = [address for lease, on, address in service.addresses() if lease.is_replica and on is subnet]
     chosen = [address for address in subnet.dns if (":" in address) == (subnet.version == 6)]
-    servers = [address for address in chosen or replicas if address not in (_ON_LINK, "::")]
+    servers = [address for address in chosen or replicas if address not in (_ON_LINK, "::")][:_MOST_SERVERS]
     if subnet.version == 6:
         yield ",".join(["option6:dns-server", *(f"[{address}]" for address in servers)])
         return
@@ -122,18 +124,24 @@ def _port_option(option: DhcpOption) -> str:
     words = [word.strip() for word in value.split(",")]
     if option.ip_version == 6:
         words = [
-            f"[{word}]" if re.fullmatch(r"[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*", word) else word for word in words
+            f"[{word}]" if re.fullmatch(r"[0-9a-fA-F:]+", word) and is_address_list(word, 6) else word for word in words
         ]
-    if all(map(_PLAIN_WORD.fullmatch, words)):
+    if all(map(_PLAIN_WORD.fullmatch, words)) and not _only_looks_like_addresses(words, option.ip_version):
         value = ",".join(words)
     elif value:
         value = '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
     return ",".join(filter(None, [f"option6:{number}" if option.ip_version == 6 else str(number), value]))
 
 
+def _only_looks_like_addresses(words: list[str], version: int) -> bool:
+    """Such as 1.2, which dnsmasq would try to read as an address, and then leave out."""
+    text = ",".join(words)
+    if version == 4:
+        looks_so = re.fullmatch(r"[0-9]*[.,/][0-9.,/]*", text)
+    else:
+        looks_so = ":" in text and re.fullmatch(r"[0-9a-fA-F:]*[.,\[][0-9a-fA-F:.,\[\]]*", text)
+    return bool(looks_so) and not is_address_list(text, version, with_prefixes=version == 4)
+
+
 def _host_name(address: str) -> str:
     return "host-" + re.sub(r"[.:]", "-", address).rstrip("-")
-
-
-def _text(lines: Sequence[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)

@@ -1,12 +1,15 @@
 """What a role may do to the machine that it runs on."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import partial
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from signal import Signals
 from typing import Protocol, Self
 
+from netmuster.model.confinement import Confinement
 from netmuster.model.link import Status
 from netmuster.model.names import stem
 from netmuster.model.state import Hold, WantedState
@@ -21,11 +24,15 @@ class Attachment:
     network: Network
     subnets: Mapping[str, Subnet]
     hold: Hold | None = None
+    confinement: Confinement | None = None  # Known to a role that consumes it. `Namespace.build` then enforces it.
 
     @classmethod
     def of(cls, port: Port, wanted: WantedState) -> Self:
         subnets = {ip.subnet_id: wanted.all(Subnet)[ip.subnet_id] for ip in port.fixed_ips}
-        return cls(port, wanted.all(Network)[port.network_id], subnets, wanted.holds.get(port.id))
+        confined = wanted.all(Confinement) if port.work_id and Confinement.kind in wanted.kinds else {}
+        return cls(
+            port, wanted.all(Network)[port.network_id], subnets, wanted.holds.get(port.id), confined.get(port.id)
+        )
 
     @property
     def is_up(self) -> bool:
@@ -72,6 +79,41 @@ class Interface:
         return self.prefix + stem(self.attachment.port.id)
 
 
+def with_usable_routes(interfaces: Sequence[Interface]) -> list[Interface]:
+    """A subnet's gateway and routes are meant for guests, and may lead to what is no neighbour in this namespace."""
+
+    def is_usable(route: StaticRoute, through: Interface) -> bool:
+        hop = ip_address(route.nexthop)
+        for each in interfaces:
+            for ip in each.attachment.port.fixed_ips:
+                cidr = ip_network(each.attachment.subnets[ip.subnet_id].cidr)
+                is_broadcast = hop.version == 4 and cidr.prefixlen < 31 and hop == cidr.broadcast_address
+                if route.nexthop == ip.ip_address or is_broadcast or (hop in cidr and each is not through):
+                    return False
+        return not hop.is_unspecified
+
+    return [replace(each, routes=tuple(it for it in each.routes if is_usable(it, each))) for each in interfaces]
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a daemon that works answers at once."""
+
+    to: Path | int  # A Unix socket, or a UDP port on the namespace's loopback.
+    text: bytes
+
+
+class Health(Enum):
+    STOPPED = auto()
+    ANSWERING = auto()
+    SILENT = auto()  # Long enough to say so in a status.
+    HUNG = auto()  # Long enough to be killed and replaced.
+
+    @property
+    def needs_start(self) -> bool:
+        return self in (Health.STOPPED, Health.HUNG)
+
+
 class Daemon(Protocol):
     """A program that puts itself in the background, and outlives the agent."""
 
@@ -86,6 +128,9 @@ class Daemon(Protocol):
     def signal(self, signal: Signals) -> None: ...
 
     def stop(self) -> None: ...
+
+    def kill(self) -> None:
+        """For one that would not hear a request to stop."""
 
 
 class Namespace(Protocol):
@@ -124,6 +169,9 @@ class Namespace(Protocol):
         """Replace a file in `folder`, in one step."""
 
     def daemon(self, name: str) -> Daemon: ...
+
+    def health(self, daemon: str, question: Question) -> Health:
+        """It never waits, and so must be asked again and again, as from `is_intact`."""
 
 
 class Machine(Protocol):

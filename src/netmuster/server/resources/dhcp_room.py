@@ -1,7 +1,7 @@
 """Refuses a change that would leave a subnet's DHCP server with no address to serve from."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Conflict
@@ -15,27 +15,30 @@ def keeping_room_for_dhcp(tx: Transaction, network_id: str) -> Iterator[None]:
     """Around the change and its scheduling. A subnet that was short already does not stand in its way."""
     before = _short_of_room(tx, network_id)
     yield
-    if short := sorted(_short_of_room(tx, network_id) - before):
-        raise Conflict(
-            "IpAddressGenerationFailure",
-            f"{short[0]} would have no address left for its DHCP server. "
-            "Widen its allocation_pools, delete a port, or set enable_dhcp to false.",
-        )
+    for cidr, cause in _short_of_room(tx, network_id).items():
+        if cidr not in before:
+            refusal = Conflict(
+                "IpAddressGenerationFailure",
+                f"{cidr} would have no address left for its DHCP server. "
+                "Widen its allocation_pools, delete a port, or set enable_dhcp to false.",
+            )
+            refusal.is_passing = cause.is_passing
+            raise refusal
 
 
-def _short_of_room(tx: Transaction, network_id: str) -> set[str]:
+def _short_of_room(tx: Transaction, network_id: str) -> dict[str, allocation.Exhausted]:
     replicas = tx.find(ports, work_id=network_id)
-    serving = [port for port in replicas if port["host_id"]] or replicas[:1]
-    served = tx.find(subnets, network_id=network_id, enable_dhcp=True)
-    return {subnet["cidr"] for subnet in served if not _has_room(tx, subnet, serving)}
+    to_come = {"id": "", "network_id": network_id, "work_id": network_id, "fixed_ips": []}
+    serving = [port for port in replicas if port["host_id"]] or replicas[:1] or [to_come]
+    short = {}
+    for subnet in tx.find(subnets, network_id=network_id, enable_dhcp=True):
+        if not is_automatic(subnet) and not all(_is_on(port, subnet) for port in serving):
+            try:
+                allocation.assign(tx, to_come, [{"subnet_id": subnet["id"]}])
+            except allocation.Exhausted as cause:
+                short[subnet["cidr"]] = cause
+    return short
 
 
-def _has_room(tx: Transaction, subnet: Row, replicas: list[Row]) -> bool:
-    if replicas:
-        return all(any(ip["subnet_id"] == subnet["id"] for ip in port["fixed_ips"]) for port in replicas)
-    if is_automatic(subnet):
-        return True
-    to_come = {"id": "", "network_id": subnet["network_id"], "work_id": subnet["network_id"], "fixed_ips": []}
-    with suppress(allocation.Exhausted):
-        return bool(allocation.assign(tx, to_come, [{"subnet_id": subnet["id"]}]))
-    return False
+def _is_on(port: Row, subnet: Row) -> bool:
+    return any(ip["subnet_id"] == subnet["id"] for ip in port["fixed_ips"])

@@ -16,6 +16,7 @@ from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.wanted import DHCP_OWNER, StaticRoute, Subnet
 from netmuster.server.api.query import boolean
 from netmuster.server.resources.allocation import assign, follows_network
+from netmuster.server.resources.dhcp_room import keeping_room_for_dhcp
 from netmuster.server.resources.subnet_rules import check_subnet, is_automatic, with_defaults
 from netmuster.server.store.tables import ip_allocations, networks, ports, subnets
 
@@ -76,19 +77,23 @@ class Subnets(Resource):
                     f"Requested subnet with cidr: {subnet['cidr']} for network: {network['id']} "
                     f"overlaps with another subnet, {sibling['cidr']}."
                 )
-        subnet = tx.insert(subnets, subnet | {"position": 1 + max((each["position"] for each in siblings), default=0)})
-        if is_automatic(subnet):
-            for port in filter(follows_network, tx.find(ports, network_id=network["id"])):
-                tx.update(
-                    ports, port, {"fixed_ips": assign(tx, port, [*port["fixed_ips"], {"subnet_id": subnet["id"]}])}
-                )
-        _refresh_network(tx, subnet)
+        with keeping_room_for_dhcp(tx, network["id"]):
+            subnet = tx.insert(
+                subnets, subnet | {"position": 1 + max((each["position"] for each in siblings), default=0)}
+            )
+            if is_automatic(subnet):
+                for port in filter(follows_network, tx.find(ports, network_id=network["id"])):
+                    tx.update(
+                        ports, port, {"fixed_ips": assign(tx, port, [*port["fixed_ips"], {"subnet_id": subnet["id"]}])}
+                    )
+            _refresh_network(tx, subnet)
         return subnet
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
-        check_subnet(row | changes)
-        tx.update(subnets, row, changes)
-        _refresh_network(tx, row)
+        check_subnet(row | changes, row)
+        with keeping_room_for_dhcp(tx, row["network_id"]):
+            tx.update(subnets, row, changes)
+            _refresh_network(tx, row)
 
     def delete(self, tx: Transaction, row: Row) -> None:
         for port in tx.rows(ports.select().join(ip_allocations).where(ip_allocations.c.subnet_id == row["id"])):

@@ -1,5 +1,6 @@
 """A router's own routes."""
 
+from collections import Counter
 from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Annotated
@@ -16,6 +17,7 @@ from netmuster.server.resources.subnet_rules import check_unique, holds
 from netmuster.server.routers.wiring import addresses_of
 
 _MOST = 256
+_MOST_NEXT_HOPS = 100  # To one destination, of either IP version. `ip` takes no longer command.
 Routes = Annotated[list[RouteBody], Field(max_length=_MOST), NULL_IS_EMPTY]
 
 
@@ -27,12 +29,19 @@ class RoutesRequest(Body):
     router: RouteList
 
 
-def check_routes(tx: Transaction, router_id: str, routes: list[Row]) -> None:
+def check_routes(tx: Transaction, router: Row, routes: list[Row]) -> None:
     if len(routes) > _MOST:
         raise BadRequest("RoutesExhausted", f"A router may have at most {_MOST} routes.")
     check_unique("routes", routes)
-    own = addresses_of(tx, router_id)
-    for route in routes:
+    added = [route for route in routes if route not in router["routes"]]
+    next_hops = Counter(route["destination"] for route in routes)
+    if crowded := next((it["destination"] for it in added if next_hops[it["destination"]] > _MOST_NEXT_HOPS), None):
+        raise BadRequest(
+            "InvalidRoutes",
+            f"A destination may have at most {_MOST_NEXT_HOPS} next hops, and {crowded} has {next_hops[crowded]}.",
+        )
+    own = addresses_of(tx, router["id"])
+    for route in added:
         nexthop, fault = route["nexthop"], None
         if ip_network(route["destination"]).version != ip_address(nexthop).version:
             fault = "is of another IP version"

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Body, Uuid
-from netmuster.model.errors import Conflict, NotAllowed
+from netmuster.model.errors import BadRequest, Conflict, NotAllowed
 from netmuster.model.wanted import GATEWAY_OWNER
 from netmuster.server.resources import allocation
 from netmuster.server.resources.ports import FixedIps
@@ -36,7 +36,9 @@ def set_gateway(tx: Transaction, router: Row, info: Row | None) -> None:
     if chooses and not tx.caller.is_admin:
         raise NotAllowed("Choosing enable_snat or external_fixed_ips needs the admin role.")
     if info:
-        check_no_overlap(tx, router["id"], _provide(tx, router, port, info["network_id"], asked))
+        provided = _provide(tx, router, port, info["network_id"], asked)
+        if port is None or provided["fixed_ips"] != port["fixed_ips"]:
+            check_no_overlap(tx, router["id"], provided)
     tx.update(routers, router, {"enable_snat": info.get("enable_snat", snat)})
 
 
@@ -55,9 +57,11 @@ def follow_subnet(tx: Transaction, before: Row | None, after: Row | None) -> Non
     for port in tx.find(ports, network_id=after["network_id"], device_owner=GATEWAY_OWNER):
         versions = {tx.get(subnets, ip["subnet_id"])["ip_version"] for ip in port["fixed_ips"]}
         if port["work_id"] and after["ip_version"] not in versions:
-            with suppress(allocation.Exhausted):
+            # One router that cannot take it must not keep the subnet from all the others.
+            with suppress(allocation.Exhausted, BadRequest):
                 fixed_ips = allocation.assign(tx, port, [*port["fixed_ips"], {"subnet_id": after["id"]}])
-                check_no_overlap(tx, port["work_id"], tx.update(ports, port, {"fixed_ips": fixed_ips}))
+                check_no_overlap(tx, port["work_id"], port | {"fixed_ips": fixed_ips})
+                tx.update(ports, port, {"fixed_ips": fixed_ips})
 
 
 def follow_network(tx: Transaction, before: Row | None, after: Row | None) -> None:

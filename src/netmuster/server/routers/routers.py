@@ -65,7 +65,7 @@ class Routers(Resource):
         if GATEWAY in changes:
             set_gateway(tx, row, changes[GATEWAY])
         if "routes" in changes:
-            check_routes(tx, row["id"], changes["routes"])
+            check_routes(tx, row, changes["routes"])
         tx.update(routers, row, changes)
         check_routes_survive(tx, row["id"])
         if changes.keys() - {"name", "description"}:

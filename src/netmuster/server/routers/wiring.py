@@ -1,11 +1,12 @@
 """What a router is connected to, and the checks that any change to that must pass."""
 
 from ipaddress import ip_address, ip_network
+from itertools import product
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest
 from netmuster.model.wanted import GATEWAY_OWNER, INTERFACE_OWNER
-from netmuster.server.store.tables import ports, subnets
+from netmuster.server.store.tables import ports, routers, subnets
 
 
 def gateway_of(tx: Transaction, router_id: str) -> Row | None:
@@ -24,17 +25,32 @@ def addresses_of(tx: Transaction, router_id: str) -> list[tuple[str, Row]]:
 
 def check_no_overlap(tx: Transaction, router_id: str, port: Row) -> None:
     """`port` need not exist yet."""
-    others = (
-        ip for each in tx.find(ports, work_id=router_id) if each["id"] != port.get("id") for ip in each["fixed_ips"]
-    )
-    for held in [tx.get(subnets, ip["subnet_id"]) for ip in others]:
-        for new in (tx.get(subnets, ip["subnet_id"]) for ip in port["fixed_ips"]):
+    others = [each for each in tx.find(ports, work_id=router_id) if each["id"] != port.get("id")]
+    for held in [subnet for each in others for subnet in _subnets_of(tx, each)]:
+        for new in _subnets_of(tx, port):
             if new["id"] == held["id"]:
                 raise bad_router_request(f"Router already has a port on subnet {new['id']}")
             if ip_network(new["cidr"]).overlaps(ip_network(held["cidr"])):
                 raise bad_router_request(
                     f"Cidr {new['cidr']} of subnet {new['id']} overlaps with cidr {held['cidr']} of subnet {held['id']}"
                 )
+    _check_next_hops(tx, tx.get(routers, router_id), port, others)
+
+
+def _check_next_hops(tx: Transaction, router: Row, port: Row, others: list[Row]) -> None:
+    """The kernel refuses a route through the router's own address, or through one that is on another interface."""
+    for route in router["routes"]:
+        if any(ip["ip_address"] == route["nexthop"] for ip in port["fixed_ips"]):
+            raise bad_router_request(f"{route['nexthop']} is the next hop of its route to {route['destination']}")
+    for gateway, inner in (pair for other in others for pair in ((port, other), (other, port))):
+        if gateway.get("device_owner") == GATEWAY_OWNER:
+            for external, subnet in product(_subnets_of(tx, gateway), _subnets_of(tx, inner)):
+                if (way_out := external["gateway_ip"]) and ip_address(way_out) in ip_network(subnet["cidr"]):
+                    raise bad_router_request(f"Cidr {subnet['cidr']} holds {way_out}, the external network's gateway")
+
+
+def _subnets_of(tx: Transaction, port: Row) -> list[Row]:
+    return [tx.get(subnets, ip["subnet_id"]) for ip in port["fixed_ips"]]
 
 
 def stranded_route(tx: Transaction, router: Row) -> Row | None:

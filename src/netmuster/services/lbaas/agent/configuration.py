@@ -10,6 +10,7 @@ from netmuster.services.lbaas.model import Monitor, Vip
 CONTROL_SOCKET, STATE_FILE = "control.sock", "members.state"
 _METHODS = {"ROUND_ROBIN": "roundrobin", "LEAST_CONNECTIONS": "leastconn", "SOURCE_IP": "source"}
 _NOBODY = 65534
+_MOST_ID = 2**31 - 1
 
 
 def configuration(balancer: Balancer, folder: Path, is_rootless: bool) -> str:
@@ -55,11 +56,15 @@ def _backend(balancer: Balancer, vip: Vip) -> Iterator[str]:
         yield "hash-type consistent sdbm avalanche"  # So that one member's leaving moves only its own clients.
     yield from _persistence(vip)
     yield from _checks(balancer.checks)
+    taken = set[int]()
     for member in balancer.members:
         if member.up:
             cookie = f" cookie {member.id}" if vip.persistence == "HTTP_COOKIE" else ""
             # The hash ring is built from these numbers, which by default follow the order of the lines.
-            number = int(member.id.replace("-", ""), 16) % (2**31 - 1) + 1
+            number = int(member.id.replace("-", ""), 16) % _MOST_ID + 1
+            while number in taken:  # haproxy would not start.
+                number = number % _MOST_ID + 1
+            taken.add(number)
             endpoint = _endpoint(member.address, member.protocol_port)
             yield f"server {member.id} {endpoint} id {number} weight {member.weight}{cookie}"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from netmuster.extensions.agent.machine import Attachment, Interface
+from netmuster.extensions.agent.machine import Attachment, Interface, with_usable_routes
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Port, StaticRoute
 from netmuster.services.lbaas.model import Association, Monitor, Pool, PoolMember, Vip
@@ -47,7 +47,7 @@ def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:
     for id, pool in wanted.all(Pool).items():
         attachments = [Attachment.of(port, wanted) for port in ports[id]]
         interfaces = [_interface(each, vips[id], members[id], attachments) for each in attachments]
-        balancers[id] = Balancer(pool, vips.get(id), interfaces, members[id], monitors[id])
+        balancers[id] = Balancer(pool, vips.get(id), with_usable_routes(interfaces), members[id], monitors[id])
     return balancers
 
 
