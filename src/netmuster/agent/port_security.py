@@ -1,13 +1,15 @@
-"""The nftables rules that hold each guest to its own MACs and addresses. No I/O."""
+"""The nftables rules that hold each guest, and each untrusted service port, to its own addresses. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 from typing import Any
 
+from netmuster.extensions.agent.machine import Interface
 from netmuster.model.wanted import Port, link_local
 
 TABLE = "bridge netmuster-ports"
+NEVER_FORWARDED = ("fe80::/10", "::")  # From these, a packet is the namespace's own.
 
 # No verdict map: while the table is replaced, the old map is empty an instant before the old rules stop, and they drop.
 _CHAINS = """
@@ -73,6 +75,34 @@ def rules(by_device: Mapping[str, Port]) -> str | None:
         + declare("advertised", "typeof iifname . @th,64,128; flags interval")
         + _CHAINS
     )
+
+
+def confinement_chain(interfaces: Iterable[Interface]) -> str:
+    """For inside a namespace. ARP needs no rule there: only the kernel speaks it, for the interface's own addresses."""
+    lines = []
+    for each in interfaces:
+        if (confinement := each.attachment.confinement) and confinement.sources is not None:
+            verdicts = [
+                "udp sport { 67, 547 } drop",
+                "icmpv6 type { nd-router-advert, nd-redirect } drop",
+                *from_any_of([*confinement.sources, *NEVER_FORWARDED], "accept"),
+                "drop",
+            ]
+            lines += [f'oifname "{each.name}" {verdict}' for verdict in verdicts]
+    return last_chain("confined", lines)
+
+
+def from_any_of(sources: Iterable[str], verdict: str) -> Iterator[str]:
+    merged = list(_merged(ip_network(each, strict=False) for each in sources))
+    for version, header in ((4, "ip"), (6, "ip6")):
+        if listed := ", ".join(str(each) for each in merged if each.version == version):
+            yield f"{header} saddr {{ {listed} }} {verdict}"
+
+
+def last_chain(name: str, lines: Sequence[str]) -> str:
+    """It sees each packet as it leaves: forwarded or the namespace's own, and translated already."""
+    head = f"chain {name} {{\ntype filter hook postrouting priority srcnat + 10;"
+    return "\n".join([head, *lines, "}\n"]) if lines else ""
 
 
 def _merged(networks: Iterable[IPv4Network | IPv6Network]) -> Iterator[IPv4Network | IPv6Network]:

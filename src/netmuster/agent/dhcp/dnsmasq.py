@@ -139,7 +139,7 @@ def _only_looks_like_addresses(words: list[str], version: int) -> bool:
     if version == 4:
         looks_so = re.fullmatch(r"[0-9]*[.,/][0-9.,/]*", text)
     else:
-        looks_so = ":" in text and re.fullmatch(r"[0-9a-fA-F:]*[.,\[][0-9a-fA-F:.,\[\]]*", text)
+        looks_so = re.fullmatch(r"(?=.*:)[0-9a-fA-F:]*[.,\[][0-9a-fA-F:.,\[\]]*", text)
     return bool(looks_so) and not is_address_list(text, version, with_prefixes=version == 4)
 
 

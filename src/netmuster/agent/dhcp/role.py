@@ -10,8 +10,8 @@ import msgspec
 
 from netmuster.agent.dhcp import dnsmasq
 from netmuster.agent.dhcp.dnsmasq import Service
-from netmuster.agent.linux.dnsmasq import start_dnsmasq
-from netmuster.extensions.agent.machine import Attachment, Interface, Namespace
+from netmuster.agent.linux.dnsmasq import SILENCE, dnsmasq_health, start_dnsmasq
+from netmuster.extensions.agent.machine import Attachment, Health, Interface, Namespace, with_usable_routes
 from netmuster.extensions.agent.role import NamespaceRole
 from netmuster.model.agents import DHCP_AGENT
 from netmuster.model.link import Status
@@ -41,8 +41,12 @@ class DhcpRole(NamespaceRole[Service]):
 
     def ensure(self, id: str, spec: Service) -> None:
         namespace, settings = self.machine.namespace(self.prefix + id), self.settings.default
-        namespace.build([Interface("ns-", spec.attachment, tuple(spec.attachment.default_routes()))])
+        namespace.build(
+            with_usable_routes([Interface("ns-", spec.attachment, tuple(spec.attachment.default_routes()))])
+        )
         daemon = namespace.daemon("dnsmasq")
+        if dnsmasq_health(namespace) is Health.HUNG:
+            daemon.kill()
         # An address stays tied to its old MAC while that lease lasts, and only a restart makes dnsmasq forget it.
         holders = {address: lease.mac for lease, _, address in spec.addresses()}
         earlier = _holders(namespace) if daemon.pid else {}
@@ -69,11 +73,17 @@ class DhcpRole(NamespaceRole[Service]):
 
     def is_intact(self, id: str, spec: Service) -> bool:
         namespace = self.machine.namespace(self.prefix + id)
-        return namespace.is_intact() and namespace.daemon("dnsmasq").pid is not None
+        return namespace.is_intact() and not dnsmasq_health(namespace).needs_start
+
+    def observe(self, id: str, spec: Service) -> Iterable[Status]:
+        if dnsmasq_health(self.machine.namespace(self.prefix + id)) in (Health.SILENT, Health.HUNG):
+            return (msgspec.structs.replace(spec.attachment.status, state="ERROR", reason=SILENCE),)
+        return self.statuses(spec)
 
     def statuses(self, spec: Service) -> Iterable[Status]:
         status = spec.attachment.status
-        if unserved := [subnet.cidr for subnet in spec.subnets if subnet.id not in spec.attachment.subnets]:
+        unserved = [subnet.cidr for subnet in spec.subnets if subnet.id not in spec.attachment.subnets]
+        if unserved and not self.is_standby(spec):  # A standby is ready all the same: no other host would do better.
             return (
                 msgspec.structs.replace(status, state="ERROR", reason=f"{unserved[0]} has no address left for DHCP."),
             )

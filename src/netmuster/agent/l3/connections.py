@@ -1,14 +1,15 @@
 """A router's table of connections: copying it to another host, and clearing what has gone stale."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
-from netmuster.agent.linux.programs import ProgramFailed
+from netmuster.agent import conntrack
+from netmuster.agent.l3.translation import Translation
 from netmuster.extensions.agent.machine import Namespace
 
-_TRANSLATIONS = "translations.json"
+_RECORD = "translation.json"
 _ADDITION = re.compile(r"-A -t \d+ (?P<flow>[\w ,.:-]+)", re.ASCII)
 
 
@@ -29,15 +30,10 @@ def load(namespace: Namespace, lines: Sequence[str]) -> None:
         namespace.run("conntrack", "--load-file", "-", input=script)
 
 
-def forget_stale(namespace: Namespace, translations: Mapping[str, str]) -> None:
+def forget_stale(namespace: Namespace, translation: Translation) -> None:
     """Rules decide only a connection's first packet, so one that is open would keep its old translation."""
-    record = namespace.folder / _TRANSLATIONS
-    earlier = msgspec.json.decode(record.read_bytes(), type=dict[str, str]) if record.exists() else {}
-    for address in (address for address, meaning in earlier.items() if translations.get(address) != meaning):
-        for end in ("--orig-dst", "--reply-dst"):
-            try:
-                namespace.run("conntrack", "--delete", end, address)
-            except ProgramFailed as error:
-                if " 0 flow entries" not in str(error):  # To conntrack, finding none is a failure.
-                    raise
-    namespace.write(_TRANSLATIONS, msgspec.json.encode(translations).decode())
+    record = namespace.folder / _RECORD
+    earlier = msgspec.json.decode(record.read_bytes(), type=Translation) if record.exists() else None
+    if translation != earlier:
+        conntrack.forget(namespace.name, translation.judge_after(earlier or translation))
+        namespace.write(_RECORD, msgspec.json.encode(translation).decode())

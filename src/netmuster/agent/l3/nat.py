@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+from netmuster.agent.l3.advertisements import DNS_PORT, advertised
 from netmuster.agent.l3.plan import RouterPlan
+from netmuster.agent.port_security import NEVER_FORWARDED, from_any_of, last_chain
+from netmuster.extensions.agent.machine import Interface
 
 _MOST_RULES = 50
-
-
-def translations(plan: RouterPlan) -> dict[str, str]:
-    """What each public address stands for. When that changes, the connections that used it are stale."""
-    shared = {plan.public_address: "everyone"} if plan.public_address and plan.router.snat else {}
-    return shared | {each.address: each.fixed_address for each in plan.floating_ips}
 
 
 def rules(plan: RouterPlan) -> str | None:
@@ -19,7 +16,9 @@ def rules(plan: RouterPlan) -> str | None:
         return "".join(_chain(hook, "filter", ["drop"]) for hook in ("prerouting", "output"))
     # A link that is down is not enough: packets would wait for it in the neighbour queue, and pass once it is up.
     shut = [f'oifname "{each.name}" drop' for each in plan.interfaces if each.attachment.hold]
-    chains = {("input", "filter"): list(_input(plan)), ("forward", "filter"): shut}
+    # Any ct rule turns tracking on. A firewall that comes later must know which side began each connection.
+    tracking = ["ct state new"] if len(plan.internal) > 1 else []
+    chains = {("input", "filter"): list(_input(plan)), ("forward", "filter"): [*tracking, *shut]}
     if plan.gateway:
         outside = f'"{plan.gateway.name}"'
         chains |= {
@@ -27,7 +26,8 @@ def rules(plan: RouterPlan) -> str | None:
             ("postrouting", "srcnat"): list(_to_public(plan, outside)),
             ("forward", "filter"): [*shut, *_forward(plan, outside)],
         }
-    return "".join(_chain(*place, lines) for place, lines in chains.items() if lines) or None
+    leaving = last_chain("leaving", list(_leaving(plan, plan.gateway))) if plan.gateway else ""
+    return "".join(_chain(*place, lines) for place, lines in chains.items() if lines) + leaving or None
 
 
 def _chain(hook: str, priority: str, lines: list[str]) -> str:
@@ -38,9 +38,14 @@ def _chain(hook: str, priority: str, lines: list[str]) -> str:
 def _input(plan: RouterPlan) -> Iterator[str]:
     if any(subnet.version == 6 for each in plan.internal for subnet in each.attachment.subnets.values()):
         yield "udp dport 547 drop"  # dnsmasq is here to advertise. DHCPv6 is the DHCP agent's to answer.
+    if advertised(plan):
+        yield f'iifname != "lo" meta l4proto {{ tcp, udp }} th dport {DNS_PORT} drop'
     if plan.gateway:
         # After a move there is no record of a guest's connections, and a reset from us would end them for good.
         yield f'iifname "{plan.gateway.name}" meta l4proto tcp drop'
+    if plan.gateway and plan.router.snat:  # The router's inner addresses are as private as their subnets.
+        own = ", ".join(ip.ip_address for ip in plan.gateway.attachment.port.fixed_ips if ":" not in ip.ip_address)
+        yield f'iifname "{plan.gateway.name}" {f"ip daddr != {{ {own} }}" if own else "meta nfproto ipv4"} drop'
 
 
 def _to_fixed(plan: RouterPlan) -> Iterator[str]:
@@ -75,3 +80,20 @@ def _forward(plan: RouterPlan, outside: str) -> Iterator[str]:
         yield f"iifname {outside} meta nfproto ipv4 ct state new ct status ! dnat drop"
         yield f"meta nfproto ipv4 ct state invalid iifname {outside} drop"
         yield f"meta nfproto ipv4 ct state invalid oifname {outside} drop"
+
+
+def _leaving(plan: RouterPlan, gateway: Interface) -> Iterator[str]:
+    """Whatever a guest sends, and whatever a connection was begun as, only the router's own sources get outside."""
+    yield f'oifname != "{gateway.name}" accept'
+    yield "ct direction original ct status snat accept"
+    yield "ct direction reply ct status dnat accept"
+    own = [ip.ip_address for ip in gateway.attachment.port.fixed_ips]
+    yield from from_any_of([*own, *NEVER_FORWARDED], "accept")
+    # A project may give a subnet or a route any range, but not speak for its neighbours on the external network.
+    yield from from_any_of(plan.external_cidrs, "drop")
+    behind = [
+        *(subnet.cidr for each in plan.internal for subnet in each.attachment.subnets.values()),
+        *(route.destination for each in plan.internal for route in each.routes),
+    ]
+    yield from from_any_of((cidr for cidr in behind if ":" in cidr or not plan.router.snat), "accept")
+    yield "drop"

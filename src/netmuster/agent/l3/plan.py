@@ -1,7 +1,7 @@
 """From wanted state to what each router needs. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from netmuster.extensions.agent.machine import Attachment, Interface
 from netmuster.extensions.agent.subjects import port_data
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Port, Router
+from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Port, Router, Subnet
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,7 @@ class RouterPlan:
     gateway: Interface | None
     internal: Sequence[Interface]
     floating_ips: Sequence[FloatingIp]
+    external_cidrs: Sequence[str] = ()  # Of all the subnets on the gateway's network.
 
     @property
     def interfaces(self) -> list[Interface]:
@@ -34,7 +35,9 @@ class RouterPlan:
         return any(each.attachment.port.standby_for for each in self.interfaces)
 
     def reaches(self, address: str) -> bool:
-        return any(each.attachment.is_up and _is_on(address, each.attachment) for each in self.internal)
+        """For packets from anywhere."""
+        usable = (each.attachment for each in self.internal if each.attachment.is_up)
+        return any(_is_on(address, each) and _may_forward(each) for each in usable)
 
     def data(self) -> dict[str, Any]:
         """As extensions get it, under Neutron's keys."""
@@ -68,10 +71,19 @@ def plan_routers(wanted: WantedState) -> dict[str, RouterPlan]:
         ports[port.work_id].append(port)
     for floating in wanted.ordered(FloatingIp):
         floating_ips[floating.router_id].append(floating)
-    return {id: _plan(router, ports[id], floating_ips[id], wanted) for id, router in wanted.all(Router).items()}
+    cidrs = defaultdict[str, list[str]](list)
+    for subnet in wanted.ordered(Subnet):
+        cidrs[subnet.network_id].append(subnet.cidr)
+    return {id: _plan(router, ports[id], floating_ips[id], cidrs, wanted) for id, router in wanted.all(Router).items()}
 
 
-def _plan(router: Router, ports: list[Port], floating_ips: list[FloatingIp], wanted: WantedState) -> RouterPlan:
+def _plan(
+    router: Router,
+    ports: list[Port],
+    floating_ips: list[FloatingIp],
+    cidrs: Mapping[str, list[str]],
+    wanted: WantedState,
+) -> RouterPlan:
     gateway, internal = None, []
     for port in ports:
         attachment = Attachment.of(port, wanted)
@@ -82,7 +94,12 @@ def _plan(router: Router, ports: list[Port], floating_ips: list[FloatingIp], wan
             gateway = Interface("qg-", attachment, tuple(routes), tuple(f"{each.address}/32" for each in floating_ips))
         else:
             internal.append(Interface("qr-", attachment, tuple(routes)))
-    return RouterPlan(router, gateway, internal, floating_ips)
+    return RouterPlan(router, gateway, internal, floating_ips, cidrs[gateway.attachment.network.id] if gateway else ())
+
+
+def _may_forward(attachment: Attachment) -> bool:
+    sources = attachment.confinement.sources if attachment.confinement else None
+    return sources is None or "0.0.0.0/0" in sources
 
 
 def _is_on(address: str, attachment: Attachment) -> bool:

@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from netmuster.agent.l3 import advertisements, connections, nat
 from netmuster.agent.l3.plan import RouterPlan, plan_routers
-from netmuster.agent.linux.dnsmasq import start_dnsmasq
+from netmuster.agent.l3.translation import Translation
+from netmuster.agent.linux.dnsmasq import SILENCE, dnsmasq_health, start_dnsmasq
+from netmuster.extensions.agent.machine import Health
 from netmuster.extensions.agent.manager import L3AgentExtensionManager
 from netmuster.extensions.agent.role import NamespaceRole
 from netmuster.extensions.agent.subjects import RouterInfo
 from netmuster.model.agents import L3_AGENT
+from netmuster.model.confinement import Confinement
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import FloatingIp, Router
@@ -28,7 +33,7 @@ _SILENT = {"ipv4/conf/all/arp_ignore": "8"}
 class L3Role(NamespaceRole[RouterPlan]):
     noun = "router"
     kind = L3_AGENT
-    consumes = (Router, FloatingIp)
+    consumes = (Router, FloatingIp, Confinement)
     programs = ("conntrack", "dnsmasq")
     prefix = "qrouter-"
     extension_manager = L3AgentExtensionManager
@@ -39,21 +44,32 @@ class L3Role(NamespaceRole[RouterPlan]):
     def ensure(self, id: str, spec: RouterPlan) -> None:
         namespace = self.machine.namespace(self.prefix + id)
         namespace.keep_only([f"inet ext-{name}" for name in (self.extensions.loaded if self.extensions else ())])
-        namespace.build(spec.interfaces, _SYSCTLS if spec.router.up else _SYSCTLS | _SILENT, nat.rules(spec))
-        connections.forget_stale(namespace, nat.translations(spec))
+        # Packets are still forwarded, but a neighbour that hears "I am no router" drops a route that was advertised.
+        no_router = {f"ipv6/conf/{each.name}/forwarding": "0" for each in spec.internal if each.attachment.confinement}
+        namespace.build(spec.interfaces, _SYSCTLS | no_router | ({} if spec.router.up else _SILENT), nat.rules(spec))
+        connections.forget_stale(namespace, Translation.of(spec))
 
         daemon, configuration = namespace.daemon("dnsmasq"), advertisements.configuration(spec)
         if configuration is None or not namespace.holds("dnsmasq.conf", configuration):
             daemon.stop()
+        elif self._health(id) is Health.HUNG:
+            daemon.kill()
         if configuration and daemon.pid is None:
             namespace.write("dnsmasq.conf", configuration)
             start_dnsmasq(self.machine, namespace)
 
     def is_intact(self, id: str, spec: RouterPlan) -> bool:
         namespace = self.machine.namespace(self.prefix + id)
-        return namespace.is_intact() and not (
-            advertisements.configuration(spec) and namespace.daemon("dnsmasq").pid is None
-        )
+        return namespace.is_intact() and not (advertisements.advertised(spec) and self._health(id).needs_start)
+
+    def observe(self, id: str, spec: RouterPlan) -> Iterator[Status]:
+        advertising = {interface.attachment.port.id for interface, _ in advertisements.advertised(spec)}
+        is_silent = advertising and self._health(id) in (Health.SILENT, Health.HUNG)
+        for status in self.statuses(spec):
+            yield replace(status, state="ERROR", reason=SILENCE) if is_silent and status.id in advertising else status
+
+    def _health(self, id: str) -> Health:
+        return dnsmasq_health(self.machine.namespace(self.prefix + id), advertisements.DNS_PORT)
 
     def describe(self, id: str, spec: RouterPlan) -> RouterInfo:
         namespace = self.machine.namespace(self.prefix + id)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from netmuster.model.errors import NetmusterError
+
 _EXIT_SECONDS = 2
 
 
@@ -29,7 +31,11 @@ class PidFileDaemon:
 
     def stop(self) -> None:
         if pid := self.pid:
-            _end(pid)
+            _end(pid, signal.SIGTERM, signal.SIGKILL)
+
+    def kill(self) -> None:
+        if (pid := self.pid) and not _end(pid, signal.SIGKILL):
+            raise NetmusterError(f"{self.pid_file.stem} does not answer, and its process {pid} cannot be killed.")
 
 
 def stop_all(folder: Path) -> None:
@@ -42,11 +48,14 @@ def _runs_from(pid: int, folder: Path) -> bool:
     return bytes(folder) + b"/" in Path(f"/proc/{pid}/cmdline").read_bytes()
 
 
-def _end(pid: int) -> None:
+def _end(pid: int, *requests: signal.Signals) -> bool:
     with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(pid), "rb") as process:
-        for request in (signal.SIGTERM, signal.SIGKILL):
+        for request in requests:
             signal.pidfd_send_signal(process.fileno(), request)
+            signal.pidfd_send_signal(process.fileno(), signal.SIGCONT)  # One that is stopped would not hear it.
             exited = select.poll()
             exited.register(process, select.POLLIN)
             if exited.poll(_EXIT_SECONDS * 1000):
-                return
+                return True
+        return False
+    return True

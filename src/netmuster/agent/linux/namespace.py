@@ -14,7 +14,9 @@ from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
 from netmuster.agent.linux.links import SEALED, Link, Links, parse_links
 from netmuster.agent.linux.nft import Tables
-from netmuster.extensions.agent.machine import Interface
+from netmuster.agent.port_security import confinement_chain
+from netmuster.agent.pulse import Pulse
+from netmuster.extensions.agent.machine import Health, Interface, Question
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import replace_whole
 from netmuster.model.names import stem
@@ -56,6 +58,7 @@ class LinuxNamespace:
             self._tables = Tables(*msgspec.json.decode(record, type=tuple[dict[str, str], int | None]))
         self._recording = threading.Lock()
         self._interfaces: Sequence[Interface] = ()
+        self._pulses: dict[str, Pulse] = {}
 
     def build(
         self,
@@ -80,7 +83,7 @@ class LinuxNamespace:
             }
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
             # Before any address, so that no packet passes unfiltered or untranslated.
-            self._keep({_OWN_TABLE: rules})
+            self._keep({_OWN_TABLE: (rules or "") + confinement_chain(interfaces) or None})
             links, routes = ({}, set[str]()) if is_new else _read_inside()
             programs.batch("ip", list(_inside(interfaces, links, routes)))
 
@@ -118,6 +121,14 @@ class LinuxNamespace:
 
     def daemon(self, name: str) -> PidFileDaemon:
         return PidFileDaemon(self.folder / f"{name}.pid")
+
+    def health(self, daemon: str, question: Question) -> Health:
+        if (pid := self.daemon(daemon).pid) is None:
+            self._pulses.pop(daemon, None)
+            return Health.STOPPED
+        if daemon not in self._pulses or self._pulses[daemon].pid != pid:
+            self._pulses[daemon] = Pulse(pid, self.name, question)
+        return self._pulses[daemon].take()
 
     def _keep(self, tables: Mapping[str, str | None]) -> None:
         """On record, so that the next run can restore an extension's table before that extension has started."""

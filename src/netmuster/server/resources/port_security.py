@@ -40,7 +40,8 @@ ATTRIBUTES = (
 
 def checked(tx: Transaction, network: Row, port: Row, given: Row) -> Row:
     """The columns for a new port, or for one with these changes."""
-    usual = port.get(ENABLED, network[ENABLED] and not port["work_id"])
+    is_untrusted = port.get("untrusted", bool(port["work_id"]) and not tx.caller.owns(network))
+    usual = port.get(ENABLED, network[ENABLED] and (is_untrusted or not port["work_id"]))
     enabled, pairs = given.get(ENABLED, usual), given.get(PAIRS, port.get(PAIRS)) or []
     if ((usual and not enabled) or given.get(PAIRS)) and not tx.caller.owns(network):
         raise NotAllowed("Only the network's own project may let a port send from other addresses.")
@@ -50,7 +51,7 @@ def checked(tx: Transaction, network: Row, port: Row, given: Row) -> Row:
         {"ip_address": it["ip_address"], "mac_address": it.get("mac_address") or port["mac_address"]} for it in pairs
     ]
     check_unique(PAIRS, pairs)
-    return {ENABLED: enabled, PAIRS: pairs}
+    return {ENABLED: enabled, PAIRS: pairs, "untrusted": is_untrusted}
 
 
 def sources(port: Row) -> dict[str, tuple[str, ...]] | None:
@@ -63,6 +64,6 @@ def sources(port: Row) -> dict[str, tuple[str, ...]] | None:
 
 
 def confinement(port: Row) -> Iterator[Item]:
-    if port.get("untrusted"):
+    if port["untrusted"]:
         own = (each["ip_address"] for each in (*port["fixed_ips"], *port[PAIRS]))
         yield Item(port_topic(port["id"]), Confinement(port["id"], tuple(own) if port[ENABLED] else None))

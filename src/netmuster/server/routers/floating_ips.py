@@ -12,6 +12,7 @@ from netmuster.model.errors import BadRequest, Conflict, NotFound
 from netmuster.model.link import Status
 from netmuster.model.wanted import FLOATING_IP_OWNER, INTERFACE_OWNER, FloatingIp
 from netmuster.server.resources import allocation
+from netmuster.server.resources.port_security import ENABLED, PAIRS
 from netmuster.server.routers.wiring import gateway_of
 from netmuster.server.store.tables import floating_ips, ports, routers, subnets
 
@@ -65,7 +66,7 @@ class FloatingIps(Resource):
         tx.delete(ports, tx.get(ports, row["floating_port_id"]))
 
     def publish(self, row: Row) -> Iterator[Item]:
-        if router_id := row["router_id"]:
+        if (router_id := row["router_id"]) and not row.get("is_waiting"):
             addresses = row["floating_ip_address"], row["fixed_ip_address"]
             yield Item(
                 work_topic(router_id), FloatingIp(row["id"], router_id, *addresses, row["port_id"], row["epoch"])
@@ -105,19 +106,21 @@ def _hold_address(tx: Transaction, floating: Row) -> Row:
     if floating["subnet_id"] or floating["floating_ip_address"]:
         choices = [{"subnet_id": floating["subnet_id"], "ip_address": floating["floating_ip_address"]}]
     port = {"network_id": network_id, "project_id": "", "device_owner": FLOATING_IP_OWNER, "status": "N/A"}
+    refusal = allocation.Exhausted(network_id)
     for choice in choices:
         try:
             with tx.elevated():
                 holder = tx.create(
                     "port", port | {"device_id": floating["id"], "work_id": floating["id"], "fixed_ips": [choice]}
                 )
-        except allocation.Exhausted:
+        except allocation.Exhausted as exhausted:
+            refusal = refusal if refusal.is_passing else exhausted
             continue
         (ip,) = holder["fixed_ips"]
         if ":" in ip["ip_address"] or ip["ip_address"] == tx.get(subnets, ip["subnet_id"])["gateway_ip"]:
             raise _bad_request(f"{ip['ip_address']} is not IPv4, or is its subnet's gateway")
         return holder
-    raise allocation.Exhausted(network_id)
+    raise refusal
 
 
 def _association(tx: Transaction, floating: Row, port_id: str | None, address: str | None) -> Row:
@@ -145,16 +148,17 @@ def _association(tx: Transaction, floating: Row, port_id: str | None, address: s
                 f"{ip['ip_address']} on port {port_id} already has the floating IP {other['floating_ip_address']}."
             )
             raise Conflict("FloatingIPPortAlreadyAssociated", message)
-    return same | {"router_id": _router_between(tx, floating["floating_network_id"], tx.get(subnets, ip["subnet_id"]))}
+    return same | {"router_id": _router_between(tx, floating, tx.get(subnets, ip["subnet_id"]))}
 
 
-def _router_between(tx: Transaction, external_network_id: str, subnet: Row) -> str:
+def _router_between(tx: Transaction, floating: Row, subnet: Row) -> str:
     """Of several, the one that is the subnet's gateway, since replies will go there."""
+    external_network_id = floating["floating_network_id"]
     on_subnet = [
         (ip["ip_address"] != subnet["gateway_ip"], str(port["work_id"]))
         for port in tx.find(ports, network_id=subnet["network_id"], device_owner=INTERFACE_OWNER)
         for ip in port["fixed_ips"]
-        if port["work_id"] and ip["subnet_id"] == subnet["id"]
+        if port["work_id"] and ip["subnet_id"] == subnet["id"] and _may_carry(port, floating)
     ]
     for _, router_id in sorted(on_subnet):
         if (gateway := gateway_of(tx, router_id)) and gateway["network_id"] == external_network_id:
@@ -163,6 +167,14 @@ def _router_between(tx: Transaction, external_network_id: str, subnet: Row) -> s
         "ExternalGatewayForFloatingIPNotFound",
         f"External network {external_network_id} is not reachable from subnet {subnet['id']}: no router joins them.",
     )
+
+
+def _may_carry(interface: Row, floating: Row) -> bool:
+    """An untrusted one serves its own project alone, and only if the network's owner lets it send from anywhere."""
+    if not interface["untrusted"]:
+        return True
+    is_free = not interface[ENABLED] or any(pair["ip_address"] == "0.0.0.0/0" for pair in interface[PAIRS])
+    return is_free and bool(interface["project_id"] == floating["project_id"])
 
 
 def _bad_request(reason: str) -> BadRequest:

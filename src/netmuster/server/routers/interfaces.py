@@ -10,7 +10,7 @@ from netmuster.model.wanted import INTERFACE_OWNER
 from netmuster.server.api.collections import load_to_change
 from netmuster.server.routers.gateway import check_routes_survive
 from netmuster.server.routers.wiring import bad_router_request, check_no_overlap, interfaces_of
-from netmuster.server.store.tables import floating_ips, ports, subnets
+from netmuster.server.store.tables import floating_ips, networks, ports, subnets
 
 
 class InterfaceRequest(Body):
@@ -87,7 +87,13 @@ def _by_port(tx: Transaction, router: Row, port_id: str) -> Row:
     if sum(":" not in ip["ip_address"] for ip in port["fixed_ips"]) > 1:
         raise bad_router_request(f"Port {port_id} has more than one IPv4 address")
     check_no_overlap(tx, router["id"], port)
-    return tx.update(ports, port, _taken_by(router))
+    is_untrusted = not tx.caller.owns(tx.get(networks, port["network_id"])) and not _is_a_gateway(tx, port)
+    return tx.update(ports, port, _taken_by(router) | {"untrusted": is_untrusted})
+
+
+def _is_a_gateway(tx: Transaction, port: Row) -> bool:
+    """Only the network's own project can have given it that address."""
+    return any(ip["ip_address"] == tx.get(subnets, ip["subnet_id"])["gateway_ip"] for ip in port["fixed_ips"])
 
 
 def _taken_by(router: Row) -> Row:

@@ -1,6 +1,6 @@
 """What a pool's host is told, and what it reports back."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -36,6 +36,7 @@ class Vip(Value, frozen=True):
 
 class PoolMember(Value, frozen=True):
     kind = "pool_member"
+    reported_as: ClassVar[str] = "member"  # The collection that takes its statuses.
     pool_id: str
     address: str
     protocol_port: int
@@ -78,5 +79,14 @@ class Traffic(Struct, frozen=True):
             self.bytes_in + earlier.bytes_in,
             self.bytes_out + earlier.bytes_out,
             self.total_connections + earlier.total_connections,
+            self.active_connections,
+        )
+
+    def since(self, earlier: "Traffic") -> "Traffic":
+        return Traffic(
+            self.run,
+            self.bytes_in - earlier.bytes_in,
+            self.bytes_out - earlier.bytes_out,
+            self.total_connections - earlier.total_connections,
             self.active_connections,
         )

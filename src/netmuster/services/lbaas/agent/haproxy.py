@@ -1,54 +1,87 @@
-"""One pool's haproxy process: starting it, reloading it, and asking how it is doing."""
+"""One pool's haproxy processes: starting one, replacing it, and asking how they are doing."""
 
-import csv
 import re
-import socket
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import replace
 
 import msgspec
 
-from netmuster.extensions.agent.machine import Namespace
+from netmuster.extensions.agent.machine import Health, Namespace, Question
+from netmuster.model.errors import NetmusterError
 from netmuster.services.lbaas.agent.configuration import CONTROL_SOCKET, STATE_FILE
+from netmuster.services.lbaas.agent.control import Predecessor, Reading, ask
 from netmuster.services.lbaas.model import Traffic
 
-_CARRIED = "carried.json"
-_PATIENCE_SECONDS = 0.5
+SILENCE = "Its haproxy does not answer, and will be replaced."
+_CARRIED = "carried.json"  # What earlier processes have counted.
+_READING_SECONDS, _RELOADING_SECONDS = 0.5, 2
 _COMMANDS_PER_LINE = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    traffic: Traffic
-    failures: Mapping[str, str]  # By member, why it is out of the pool.
 
 
 class Haproxy:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
         self._daemon = namespace.daemon("haproxy")
-        self._socket = str(namespace.folder / CONTROL_SOCKET)
+        self._socket = namespace.folder / CONTROL_SOCKET
+        self._predecessors: list[Predecessor] = []
 
     @property
-    def is_running(self) -> bool:
-        return self._daemon.pid is not None
+    def health(self) -> Health:
+        return self._namespace.health("haproxy", Question(self._socket, b"show cli level\n"))
 
-    def serve(self, configuration: str, is_checking: bool) -> None:
-        """A running process hands over its listeners, and stays until its last connection ends."""
-        namespace, old = self._namespace, self._daemon.pid
-        if old and namespace.holds("loaded.cfg", configuration):
-            return
-        carried, state, handover = Traffic(str(uuid.uuid4())), "1\n", []
-        sessions: list[tuple[str, str]] = []
-        if old:
-            namespace.write(f"old-{old}.pid", str(old))
-            handover = ["-sf", str(old)]
-            with suppress(OSError):  # One that does not answer is replaced all the same.
-                carried, state = self.read().traffic, self._failed_members() if is_checking else state
-                sessions = re.findall(r"key=([0-9a-fA-F:.]+) .*server_id=(\d+)", self._ask("show table pool"))
-                handover = ["-x", self._socket, *handover]
+    def serve(self, configuration: str, members: Collection[str], is_checking: bool) -> None:
+        if (health := self.health) is Health.HUNG:
+            self._daemon.kill()
+        if (old := self._daemon.pid) is None:
+            self._start(configuration, "1\n", Traffic(str(uuid.uuid4())))
+        elif not self._namespace.holds("loaded.cfg", configuration):
+            # A second process beside a hung one would get only half of the connections.
+            if health is Health.SILENT:
+                raise NetmusterError(SILENCE)
+            try:
+                self._reload(old, configuration, members, is_checking)
+            except (TimeoutError, ConnectionError, BlockingIOError):
+                raise NetmusterError(SILENCE) from None
+        for file in self._namespace.folder.glob("old-*.pid"):
+            if self._namespace.daemon(file.stem).pid is None:
+                file.unlink()
+
+    def stop(self) -> None:
+        self.let_go()
+        for file in self._namespace.folder.glob("*.pid"):
+            self._namespace.daemon(file.stem).stop()
+
+    def let_go(self) -> None:
+        while self._predecessors:
+            self._predecessors.pop().close()
+
+    def read(self) -> Reading:
+        reading = Reading.parse(ask(self._socket, "show stat", _READING_SECONDS))
+        carried = self._follow_predecessors()
+        active = sum(each.traffic.active_connections for each in (reading, *(it.reading for it in self._predecessors)))
+        own = msgspec.structs.replace(reading.traffic, run=carried.run, active_connections=active)
+        return replace(reading, traffic=own.on_top_of(carried))
+
+    def _reload(self, old: int, configuration: str, members: Collection[str], is_checking: bool) -> None:
+        """The running process hands over its listeners, and stays until its last connection ends."""
+        state = self._failed_members() if is_checking else "1\n"
+        sessions = re.findall(r"key=([0-9a-fA-F:.]+) .*server_id=(\d+)", self._ask("show table pool"))
+        self._namespace.write(f"old-{old}.pid", str(old))
+        predecessor = Predecessor(old, self._socket, _RELOADING_SECONDS)
+        try:
+            self._keep_to(members, predecessor.reading.members)
+            carried = self._carried().on_top_of(predecessor.reading.traffic)
+            self._start(configuration, state, carried, "-x", str(self._socket), "-sf", str(old))
+        except Exception:
+            predecessor.close()
+            raise
+        predecessor.ask_again()
+        self._predecessors.append(predecessor)
+        self._restore(sessions)
+
+    def _start(self, configuration: str, state: str, carried: Traffic, *handover: str) -> None:
+        namespace = self._namespace
         namespace.write(STATE_FILE, state)
         namespace.write("haproxy.cfg", configuration)
         namespace.run(
@@ -56,28 +89,35 @@ class Haproxy:
         )
         namespace.write(_CARRIED, msgspec.json.encode(carried).decode())
         namespace.write("loaded.cfg", configuration)
-        self._restore(sessions)
-        for file in namespace.folder.glob("old-*.pid"):
-            if namespace.daemon(file.stem).pid is None:
-                file.unlink()
 
-    def stop(self) -> None:
-        for file in self._namespace.folder.glob("*.pid"):
-            self._namespace.daemon(file.stem).stop()
+    def _carried(self) -> Traffic:
+        return msgspec.json.decode((self._namespace.folder / _CARRIED).read_bytes(), type=Traffic)
 
-    def read(self) -> Reading:
-        rows = list(csv.DictReader(self._ask("show stat").removeprefix("# ").splitlines()))
-        vip = next((row for row in rows if row["svname"] == "FRONTEND"), None)
-        if vip is None:
-            raise ConnectionError("haproxy did not answer.")
-        carried = msgspec.json.decode((self._namespace.folder / _CARRIED).read_bytes(), type=Traffic)
-        traffic = Traffic(carried.run, *(int(vip[key]) for key in ("bin", "bout", "conn_tot", "scur")))
-        failures = {row["svname"]: row["check_desc"] for row in rows if row["status"].startswith("DOWN")}
-        return Reading(traffic.on_top_of(carried), failures)
+    def _follow_predecessors(self) -> Traffic:
+        carried = self._carried()
+        for each in self._predecessors:
+            before = each.reading.traffic
+            each.follow()
+            carried = carried.on_top_of(each.reading.traffic.since(before))
+            if each.is_hung and not each.is_done:
+                each.close()
+                self._namespace.daemon(f"old-{each.pid}").kill()
+        if self._predecessors:
+            self._namespace.write(_CARRIED, msgspec.json.encode(carried).decode())
+        self._predecessors = [each for each in self._predecessors if not each.is_done]
+        return carried
 
     def _restore(self, sessions: list[tuple[str, str]]) -> None:
         """haproxy can hand these over by itself, but not from a process that is under ten seconds old."""
-        commands = [f"set table pool key {key} data.server_id {member}" for key, member in sessions]
+        self._tell([f"set table pool key {key} data.server_id {member}" for key, member in sessions])
+
+    def _keep_to(self, members: Collection[str], earlier: frozenset[str]) -> None:
+        """An idle HTTP connection brings its process one more request, which must not go to a member that has left."""
+        if not earlier.isdisjoint(members):
+            self._namespace.write("loaded.cfg", "")  # It is not as that says, should the new process fail to start.
+            self._tell([f"disable server pool/{id}" for id in earlier.difference(members)])
+
+    def _tell(self, commands: list[str]) -> None:
         for start in range(0, len(commands), _COMMANDS_PER_LINE):
             self._ask(";".join(commands[start : start + _COMMANDS_PER_LINE]))
 
@@ -87,9 +127,4 @@ class Haproxy:
         return "\n".join([version, *(line for line in servers if line.split()[5:6] == ["0"]), ""])
 
     def _ask(self, command: str) -> str:
-        with socket.socket(socket.AF_UNIX) as control:
-            control.settimeout(_PATIENCE_SECONDS)
-            control.connect(self._socket)
-            control.sendall(f"{command}\n".encode())
-            with control.makefile(errors="replace") as answer:
-                return answer.read()
+        return ask(self._socket, command, _RELOADING_SECONDS)

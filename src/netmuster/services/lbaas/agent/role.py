@@ -7,31 +7,36 @@ from typing import Any
 
 import msgspec
 
-from netmuster.extensions.agent.machine import Machine
+from netmuster.extensions.agent.machine import Health, Machine
 from netmuster.extensions.agent.role import NamespaceRole
+from netmuster.model.confinement import Confinement
+from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
 from netmuster.services.lbaas.agent.configuration import configuration
-from netmuster.services.lbaas.agent.haproxy import Haproxy, Reading
+from netmuster.services.lbaas.agent.control import Reading
+from netmuster.services.lbaas.agent.haproxy import SILENCE, Haproxy
 from netmuster.services.lbaas.agent.plan import Balancer, plan_balancers
 from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Association, Monitor, Pool, PoolMember, Traffic, Vip
 
 # Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
 _SYSCTLS = {"ipv4/ip_forward": "0", "ipv4/conf/all/arp_ignore": "1", "ipv4/conf/all/arp_announce": "2"}
 _READ_EVERY_SECONDS = 1
+_SEAT = "seat"
 _NOTHING = Reading(Traffic(), {})
 
 
 class LbaasRole(NamespaceRole[Balancer]):
     noun = "pool"
     kind = LBAAS_AGENT
-    consumes = (Pool, Vip, PoolMember, Monitor, Association)
+    consumes = (Pool, Vip, PoolMember, Monitor, Association, Confinement)
     programs = ("haproxy",)
     prefix = "qlbaas-"
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)
+        self._haproxies: dict[str, Haproxy] = {}
         self._readings: dict[str, Reading] = {}
         self._read_at: dict[str, float] = {}
 
@@ -41,20 +46,26 @@ class LbaasRole(NamespaceRole[Balancer]):
     def ensure(self, id: str, spec: Balancer) -> None:
         namespace = self.machine.namespace(self.prefix + id)
         namespace.build(spec.interfaces, _SYSCTLS)
-        if spec.is_serving:
-            Haproxy(namespace).serve(configuration(spec, namespace.folder, self.machine.is_rootless), bool(spec.checks))
-        else:
-            Haproxy(namespace).stop()
+        haproxy = self._haproxy(id)
+        # After a move its counts, sessions and members' health are of the past, and must not return with the pool.
+        if not spec.is_serving or (spec.is_standby and namespace.holds(_SEAT, "owner")):
+            haproxy.stop()
             self._readings.pop(id, None)
+        namespace.write(_SEAT, "standby" if spec.is_standby else "owner")
+        if spec.is_serving:
+            text = configuration(spec, namespace.folder, self.machine.is_rootless)
+            haproxy.serve(text, {member.id for member in spec.members if member.up}, bool(spec.checks))
         self._read_at.pop(id, None)
 
     def is_intact(self, id: str, spec: Balancer) -> bool:
         namespace = self.machine.namespace(self.prefix + id)
-        return namespace.is_intact() and Haproxy(namespace).is_running == spec.is_serving
+        return namespace.is_intact() and self._haproxy(id).health.needs_start != spec.is_serving
 
     def remove(self, ids: Collection[str]) -> None:
         super().remove(ids)
         for id in ids:
+            if haproxy := self._haproxies.pop(id, None):
+                haproxy.let_go()
             self._readings.pop(id, None)
             self._read_at.pop(id, None)
 
@@ -62,15 +73,21 @@ class LbaasRole(NamespaceRole[Balancer]):
         return _statuses(spec, _NOTHING)
 
     def observe(self, id: str, spec: Balancer) -> Iterator[Status]:
-        if (
-            spec.is_serving
-            and not spec.is_standby
-            and time.monotonic() >= self._read_at.get(id, 0) + _READ_EVERY_SECONDS
-        ):
+        haproxy = self._haproxy(id)
+        is_silent = spec.is_serving and haproxy.health in (Health.SILENT, Health.HUNG)
+        is_due = time.monotonic() >= self._read_at.get(id, 0) + _READ_EVERY_SECONDS
+        if spec.is_serving and not spec.is_standby and not is_silent and is_due:
+            with suppress(OSError, NetmusterError):  # If it has died, the next cycle starts another.
+                self._readings[id] = haproxy.read()
             self._read_at[id] = time.monotonic()
-            with suppress(OSError):  # If it has died, the next cycle starts another.
-                self._readings[id] = Haproxy(self.machine.namespace(self.prefix + id)).read()
-        return _statuses(spec, self._readings.get(id, _NOTHING))
+        for status in _statuses(spec, self._readings.get(id, _NOTHING)):
+            is_unserved = is_silent and status.kind in ("pool", "vip")
+            yield msgspec.structs.replace(status, state="ERROR", reason=SILENCE) if is_unserved else status
+
+    def _haproxy(self, id: str) -> Haproxy:
+        if id not in self._haproxies:
+            self._haproxies[id] = Haproxy(self.machine.namespace(self.prefix + id))
+        return self._haproxies[id]
 
     def is_standby(self, spec: Balancer) -> bool:
         return spec.is_standby

@@ -1,0 +1,53 @@
+"""Which of routers' and pools' ports are trusted, and what follows for floating IPs."""
+
+from netmuster.model.confinement import Confinement
+
+
+def connect(caller, router, **interface):
+    return caller.expect(200, "PUT", f"/routers/{router['id']}/add_router_interface", interface)["port_id"]
+
+
+def test_only_a_port_that_the_networks_owner_did_not_put_there_is_confined(cloud):
+    host, admin, tenant = cloud.join("a"), cloud.admin, cloud.member
+    shared, subnet = admin.network_with_subnet("10.5.0.0/24", {"shared": True})
+    own, _ = tenant.network_with_subnet()
+    visitor, at_home, granted = (tenant.create("ports", network_id=it["id"]) for it in (shared, own, shared))
+    connect(tenant, tenant.create("routers"), port_id=visitor["id"])
+    connect(tenant, tenant.create("routers"), port_id=at_home["id"])
+    connect(admin, tenant.create("routers"), port_id=granted["id"])
+    connect(admin, tenant.create("routers"), subnet_id=subnet["id"])
+    where = {"subnet_id": subnet["id"], "protocol": "TCP"}
+    pool = tenant.create("lb/pools", lb_method="ROUND_ROBIN", **where)
+    vip = tenant.create("lb/vips", pool_id=pool["id"], protocol_port=80, **where)
+
+    cloud.settle()
+
+    assert {id: each.sources for id, each in host.wanted(Confinement).items()} == {
+        visitor["id"]: (visitor["fixed_ips"][0]["ip_address"],),
+        vip["port_id"]: (vip["address"],),
+    }
+    for id in (visitor["id"], vip["port_id"]):
+        for freedom in ({"port_security_enabled": False}, {"allowed_address_pairs": [{"ip_address": "0.0.0.0/0"}]}):
+            tenant.refused(403, "PUT", f"/ports/{id}", {"port": freedom})
+
+
+def test_an_untrusted_interface_carries_no_other_projects_floating_ip(cloud):
+    admin, tenant, neighbour = cloud.admin, cloud.member, cloud.account("member", "neighbour")
+    public, _ = admin.network_with_subnet("172.16.0.0/24", {"router:external": True})
+    shared, subnet = admin.network_with_subnet("10.5.0.0/24", {"shared": True})
+    gateway = {"external_gateway_info": {"network_id": public["id"]}}
+    router = tenant.create("routers", gateway)
+    interface = connect(tenant, router, port_id=tenant.create("ports", network_id=shared["id"])["id"])
+
+    def chosen_for(caller):
+        port = caller.create("ports", network_id=shared["id"])
+        body = {"floatingip": {"floating_network_id": public["id"], "port_id": port["id"]}}
+        reply = caller.request("POST", "/floatingips", body)
+        return reply.json()["floatingip"]["router_id"] if reply.ok else reply.status_code
+
+    assert (chosen_for(neighbour), chosen_for(tenant)) == (404, 404)
+    admin.update("ports", interface, port_security_enabled=False)
+    assert (chosen_for(neighbour), chosen_for(tenant)) == (404, router["id"])
+    proper = admin.create("routers", gateway)
+    connect(admin, proper, subnet_id=subnet["id"])
+    assert (chosen_for(neighbour), chosen_for(tenant)) == (proper["id"], proper["id"])
