@@ -35,6 +35,7 @@ class Checker:
             self._check_move(port, source, target, is_planned)
         self._check_one_owner()
         self._check_speed()
+        self._check_statuses()
 
     def look_at_the_end(self):
         """Where most hosts are untouched by any fault, all work must be served by a host that has power."""
@@ -102,6 +103,12 @@ class Checker:
                 if world.now - since > 1.5 and world.started_at == 0:
                     raise Violation(f"slow: {seat.id} is still on {seat.owner}")
         self._orphaned_since = orphans
+
+    def _check_statuses(self):
+        """A host whose agent is merely down still forwards, so only one that has missed a ping counts as off."""
+        for name, record in self.world.records.items():
+            if record.verdict.is_unreachable and all(target != name for _, target in self._stopped_answering):
+                raise Violation(f"taken for off: {name} has answered every ping")
 
     def _check_one_owner(self):
         world, shared = self.world, {}

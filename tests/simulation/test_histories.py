@@ -57,6 +57,10 @@ WITHOUT = {
         wrap(verdicts, "_unreachable", lambda find, live, _, earlier: find(live, set(live), earlier)),
     ),
     "a fresh count after the brake": ("needlessly", wrap(verdicts.Judge, "_count_silence", _count_under_the_brake)),
+    "a witness before statuses go down": (
+        "taken for off",
+        wrap(verdicts, "Verdict", lambda make, *it: make(*it[:3], bool(it and it[0]))),
+    ),
     "the fast path": ("slow", (verdicts, "_unreachable", lambda *_: set())),
     "the slow path": ("unplaced", (verdicts.Judge, "_count_silence", lambda *_: None)),
     "preparing the target": (

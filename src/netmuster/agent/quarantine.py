@@ -46,7 +46,7 @@ def statuses(wanted: WantedState) -> Iterator[Status]:
         if isinstance(epoch, int) and 0 <= epoch < 2**31:
             is_standby = each.kind == Port.kind and each.fields.get("standby_for")
             data = {"token": str(each.fields.get("token"))} if is_standby else None
-            yield Status(each.kind, each.id, int(epoch), "ERROR", each.reason, data)
+            yield Status(wanted.reported_as(each.kind), each.id, int(epoch), "ERROR", each.reason, data)
 
 
 def impaired_work(wanted: WantedState) -> dict[str, str]:

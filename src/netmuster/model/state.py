@@ -45,6 +45,10 @@ class WantedState:
     def kinds(self) -> frozenset[str]:
         return frozenset(self._types)
 
+    def reported_as(self, kind: str) -> str:
+        """The kind of a value's status: its own, unless its type names another."""
+        return getattr(self._types[kind], "reported_as", kind)
+
     def all(self, type: type[V]) -> Mapping[str, V]:
         return self._values[type.kind]
 
