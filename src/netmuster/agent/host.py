@@ -11,6 +11,7 @@ from netmuster.agent.failover.handovers import Handovers
 from netmuster.agent.failover.releases import Releases
 from netmuster.agent.failover.switch import Switch
 from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.neighbours import Neighbours
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.networks import Networks
 from netmuster.agent.overlay.protocols import Protocols
@@ -45,7 +46,8 @@ class Host:
         self._protocols = Protocols()
         self._networks = Stage(Networks(machine, member_filter, self._protocols))
         built = [_role(each, machine, settings) for each in roles]
-        self.routine = [Stage(self._protocols), self._networks, *map(Stage, built), Stage(Handovers(built))]
+        self.routine = [Stage(self._protocols), self._networks, *map(Stage, built)]
+        self.routine += [Stage(Neighbours(machine, built)), Stage(Handovers(built))]
         # A move or an eviction must not wait behind slower work.
         self.urgent = [Stage(Switch(machine)), Stage(member_filter), Stage(Quarantine(machine.links))]
         self.urgent.append(Stage(Releases(machine.links, self.routine)))
@@ -111,7 +113,8 @@ class Host:
     def _failures(self) -> Iterator[Failure]:
         yield from (Failure("", each.reason) for each in self.wanted.unread.values())
         for stage in self.stages:
-            yield from (Failure(id if id and stage in self._scheduled else "", text) for id, text in stage.failures())
+            is_by_work = stage in self._scheduled or isinstance(stage.builder, Neighbours)
+            yield from (Failure(id if id and is_by_work else "", text) for id, text in stage.failures())
 
 
 def _role(role: type[Role[Any]], machine: LinuxMachine, settings: Settings) -> Role[Any]:
