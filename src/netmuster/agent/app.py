@@ -1,6 +1,7 @@
 """Puts a host agent together, and runs it."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,12 @@ import msgspec
 from netmuster.agent import identity
 from netmuster.agent.extensions import Extensions
 from netmuster.agent.failover.prober import Prober
-from netmuster.agent.guest_devices import HOST_FILE, ThisHost
+from netmuster.agent.guest_devices import HOST_FILE, ThisHost, this_host
 from netmuster.agent.host import Host
 from netmuster.agent.identity import Identity
 from netmuster.agent.link import HostLink, Rejected
 from netmuster.agent.linux import programs
 from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
-from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.worker import Worker
 from netmuster.extensions.agent.role import Role
@@ -26,6 +26,8 @@ from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Revision, Snapshot
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
+
+_CLEARING_SECONDS = 60
 
 
 async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any]]], token: JoinToken | None) -> None:
@@ -62,10 +64,10 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
             manager.start(worker.wake)
         interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
-        await _serve(link, worker, prober, machine.tables)
+        await _serve(link, worker, prober, machine)
 
 
-async def _serve(link: HostLink, worker: Worker, prober: Prober, tables: Tables) -> None:
+async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxMachine) -> None:
     loop, link.is_watched = asyncio.get_running_loop(), True
     working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
     probing = loop.run_in_executor(None, prober.run, lambda hearing: loop.call_soon_threadsafe(link.hear, hearing))
@@ -76,8 +78,10 @@ async def _serve(link: HostLink, worker: Worker, prober: Prober, tables: Tables)
         if linked.done():
             linked.result()
     except Rejected as rejection:
-        if is_retired := rejection.is_retired:
+        # Started on the wrong state folder, it must leave the work of this machine's true host alone.
+        if is_retired := rejection.is_retired and HOST_FILE.exists() and this_host().id == link.identity.id:
             worker.submit(Snapshot(Revision("", 0), ()))
+            await _until_cleared(machine)
         raise
     finally:
         linked.cancel()
@@ -86,4 +90,11 @@ async def _serve(link: HostLink, worker: Worker, prober: Prober, tables: Tables)
         await asyncio.gather(linked, return_exceptions=True)
         await asyncio.gather(working, probing)
         if is_retired:
-            tables.keep(dict.fromkeys(tables.kept))
+            machine.tables.keep(dict.fromkeys(machine.tables.kept))
+
+
+async def _until_cleared(machine: LinuxMachine) -> None:
+    """A router goes only once its extensions have finished with it, which takes more than one cycle."""
+    deadline = time.monotonic() + _CLEARING_SECONDS
+    while machine.namespaces("") and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)

@@ -34,6 +34,13 @@ class Tenure(Struct, frozen=True, omit_defaults=True):
             return self
         return replace(self, standby=Stay(host_id, new_token()) if host_id else None)
 
+    def renewed(self, new_token: Callable[[], str]) -> "Tenure":
+        """The owner claims the port from a machine that had its identity. Nobody can confirm for that one."""
+        if self.owner is None:
+            return self
+        claims = (*self.claims, Stay("an earlier machine", self.owner.token))
+        return replace(self, owner=Stay(self.owner.host_id, new_token()), claims=claims)
+
     def released(self, host_id: str, token: str | None = None) -> "Tenure":
         """With no token, all of that host's: it has been retired."""
         kept = (each for each in self.claims if each.host_id != host_id or token not in (None, each.token))

@@ -115,10 +115,16 @@ def link_local(mac: str) -> str:
 
 
 class Release(Value, frozen=True):
-    """Asks the receiver to confirm that it no longer serves a port under the token that is this one's id."""
+    """Asks the receiver to confirm that it has let go of a port, or of whatever that port has given up."""
 
     kind = "release"
     port_id: str
+
+
+class Generation(Value, frozen=True):
+    """One of the database's that has ended, as at a restore. A host may still serve what that one told it."""
+
+    kind = "generation"
 
 
 class Watch(Value, frozen=True):

@@ -1,7 +1,7 @@
 """The frames that a port's new host sends in its name. No I/O."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from netmuster.model.wanted import Port
@@ -14,8 +14,8 @@ _SHORTEST = 60
 _ICMPV6 = 58
 
 
-def claims(port: Port) -> Iterator[bytes]:
-    return (_frame(_BROADCAST, port, CLAIM_TYPE, bytes.fromhex(token)) for token in port.claims)
+def claims(port: Port, tokens: Iterable[str]) -> Iterator[bytes]:
+    return (_frame(_BROADCAST, port, CLAIM_TYPE, bytes.fromhex(token)) for token in tokens)
 
 
 def announcements(port: Port) -> Iterator[bytes]:

@@ -6,16 +6,19 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 
 Frame = tuple[str, bytes]  # The bridge to send it on, and its bytes.
 
 _CLAIM_SECONDS = 0.5
+_REMINDERS_AT_ONCE = 2
 _REPEATS = (0.2, 1.0, 3.0)
 
 
 class Herald:
     def __init__(self) -> None:
         self.claims: Sequence[Frame] = ()  # Sent again and again, for as long as they are here.
+        self.reminders: Sequence[Frame] = ()  # Likewise, but in turn, since they are here for weeks.
         self._repeats: list[tuple[float, Sequence[Frame]]] = []
         self._changed = threading.Condition()
 
@@ -37,7 +40,7 @@ class Herald:
         return socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
 
     def _repeat(self) -> None:
-        claim_at = 0.0
+        claim_at, turn = 0.0, iter(self.reminders)
         while True:
             with self._changed:
                 self._changed.wait(min([claim_at, *(at for at, _ in self._repeats)]) - time.monotonic())
@@ -45,5 +48,7 @@ class Herald:
                 due = [frame for at, frames in self._repeats if at <= now for frame in frames]
                 self._repeats = [each for each in self._repeats if each[0] > now]
             if claim_at <= now:
-                due, claim_at = [*self.claims, *due], now + _CLAIM_SECONDS
+                if not (reminders := list(islice(turn, _REMINDERS_AT_ONCE))):
+                    turn = iter(self.reminders)
+                due, claim_at = [*self.claims, *due, *reminders], now + _CLAIM_SECONDS
             self.send(due)

@@ -12,6 +12,7 @@ from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, Status
 from netmuster.model.wanted import Port, Release
+from netmuster.server.cluster import generations
 from netmuster.server.failover import claims, outages
 from netmuster.server.resources import join_tokens, memberships
 from netmuster.server.scheduling.backlog import reconsider
@@ -38,14 +39,14 @@ def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
     facts, host = hello.facts, tx.first(nsdb_hosts, id=hello.host_id)
     if host and host["public_key"] != hello.public_key.hex():
         raise NetmusterError(f"Host {hello.host_id} is registered with another key.")
-    if host is None and hello.join_secret is None:
-        raise Disowned("The server does not know this host, or has retired it. Start it with --join TOKEN.")
-    token = join_tokens.redeem(tx, hello.join_secret, hello.host_id) if host is None and hello.join_secret else None
+    token = None if host else _redeem(tx, hello)
     if any(namesake["id"] != hello.host_id for namesake in tx.find(nsdb_hosts, name=facts.name)):
         raise NetmusterError(
             f"Another host is named {facts.name}. Set [DEFAULT] host, or retire the other: `netmuster host retire`."
         )
 
+    if hello.applied and tx.find(tunnel_zone_hosts, host_id=hello.host_id):
+        generations.learn(tx, hello.applied)
     columns = _columns(facts) | {"name": facts.name, "alive": True, "run_id": hello.run_id}
     columns |= {"server_id": server_id, "death": None, "fenced": False, "hearing": {}, "pulse": {}}
     if host is None or host["run_id"] != hello.run_id:
@@ -55,6 +56,8 @@ def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
             nsdb_hosts, columns | {"id": hello.host_id, "public_key": hello.public_key.hex(), "connection": 1}
         )
     else:
+        if host["condition"].get("machine") != facts.machine:
+            claims.claim_from_earlier_machine(tx, host["id"])
         host = tx.update(nsdb_hosts, host, columns | {"connection": host["connection"] + 1})
     _register_agents(tx, host, facts)
     _record_tunnels(tx, host["id"], facts)
@@ -135,6 +138,15 @@ def retire(tx: Transaction, host_id: str) -> None:
     join_tokens.bar(tx, host_id)
     tx.delete(nsdb_hosts, tx.get(nsdb_hosts, host_id))
     tx.tasks.append(Task("DELETE", RETIREMENT_TASK, {"id": host_id}))  # Whoever holds its link closes it.
+
+
+def _redeem(tx: Transaction, hello: Hello) -> Row:
+    if hello.join_secret is None:
+        raise Disowned("The server does not know this host, or has retired it. Give --join TOKEN, with a new token.")
+    try:
+        return join_tokens.redeem(tx, hello.join_secret, hello.host_id)
+    except NetmusterError as refusal:
+        raise Disowned(str(refusal)) from None
 
 
 def _current(tx: Transaction, host_id: str, connection: int) -> Row | None:

@@ -1,27 +1,27 @@
 """Gives ports their addresses. Writers take turns, and the key of `ip_allocations` backs that up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from ipaddress import ip_network
-from itertools import chain
-
-from sqlalchemy import bindparam, func, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotFound
-from netmuster.model.wanted import interface_id
-from netmuster.server.resources.subnet_rules import holds, is_automatic, pool_ranges, spell
-from netmuster.server.store.tables import ip_allocations, subnets
+from netmuster.model.wanted import DHCP_OWNER, interface_id
+from netmuster.server.resources import remnants
+from netmuster.server.resources.occupancy import Occupancy
+from netmuster.server.resources.subnet_rules import holds, is_automatic
+from netmuster.server.store.tables import subnets
 
-_IN_SUBNET = ip_allocations.c.subnet_id == bindparam("subnet")
-_COUNT = select(func.count()).where(_IN_SUBNET, ip_allocations.c.ip_address != bindparam("gateway"))
-_TAKEN = select(ip_allocations.c.ip_address).where(_IN_SUBNET)
-_RELEASE = ip_allocations.delete().where(ip_allocations.c.port_id == bindparam("port"))
-_RECORD = ip_allocations.insert()
+_cidr = lru_cache(1024)(ip_network)
 
 
 class Exhausted(Conflict):
-    def __init__(self, network_id: str) -> None:
-        super().__init__("IpAddressGenerationFailure", f"No more IP addresses available on network {network_id}.")
+    def __init__(self, network_id: str, obstacles: Collection[Row] = ()) -> None:
+        withheld = f" One is no longer in use, but {remnants.UNCONFIRMED}." if obstacles else ""
+        super().__init__(
+            "IpAddressGenerationFailure", f"No more IP addresses available on network {network_id}.{withheld}"
+        )
+        self.is_passing = any(each["alive"] for each in obstacles)
 
 
 def subnets_of(tx: Transaction, network_id: str) -> list[Row]:
@@ -39,7 +39,7 @@ def assign(tx: Transaction, port: Row, asked: Sequence[Row] | None) -> list[Row]
     chosen = list(_one_of_each_version(tx, port, available)) if asked is None else _as_asked(tx, port, asked, available)
     if asked is None or (asked and follows_network(port)):
         lacking = (each for each in available if all(ip["subnet_id"] != each["id"] for ip in chosen))
-        chosen += [_claim(tx, port, each, _from_mac(port, each), chosen) for each in lacking if is_automatic(each)]
+        chosen += [_claim(tx, port, each, _from_mac(port, each)) for each in lacking if is_automatic(each)]
     return chosen
 
 
@@ -49,48 +49,31 @@ def after_new_mac(tx: Transaction, port: Row, asked: Sequence[Row]) -> list[Row]
     return [{"subnet_id": ip["subnet_id"]} if ip.get("subnet_id") in automatic else ip for ip in asked]
 
 
-def record_allocations(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches ports."""
-    if after is None or (before and before["fixed_ips"] == after["fixed_ips"]):
-        return
-    if before:
-        tx.execute(_RELEASE, port=after["id"])
-    for ip in after["fixed_ips"]:
-        tx.execute(_RECORD, port_id=after["id"], **ip)
-
-
 def _one_of_each_version(tx: Transaction, port: Row, available: list[Row]) -> Iterator[Row]:
     for version in (4, 6):
-        candidates = [each for each in available if each["ip_version"] == version and not is_automatic(each)]
-        for subnet in candidates:
-            if address := _free_address(tx, subnet, []):
-                yield {"subnet_id": subnet["id"], "ip_address": address}
-                break
-        else:
-            if candidates:
-                raise Exhausted(port["network_id"])
+        if candidates := [each for each in available if each["ip_version"] == version and not is_automatic(each)]:
+            yield _free(tx, port, candidates, ())
 
 
 def _as_asked(tx: Transaction, port: Row, asked: Sequence[Row], available: list[Row]) -> list[Row]:
     requests = [(_subnet_for(tx, port, each, available), each.get("ip_address")) for each in asked]
     chosen: dict[int, Row] = {}
+    so_far: set[str] = set()
     # Named addresses go first, so that a free choice cannot take one of them.
     for n, (subnet, address) in sorted(enumerate(requests), key=lambda request: request[1][1] is None):
-        so_far = list(chosen.values())
         if address is None and is_automatic(subnet):
             address = _from_mac(port, subnet)
         elif address is None:
-            kept = (
-                ip["ip_address"] for ip in port["fixed_ips"] if ip["subnet_id"] == subnet["id"] and ip not in so_far
-            )
-            address = next(kept, None) or _free_address(tx, subnet, so_far)
+            kept = (ip["ip_address"] for ip in port["fixed_ips"] if ip["subnet_id"] == subnet["id"])
+            address = next((each for each in kept if each not in so_far), None)
         elif is_automatic(subnet) and follows_network(port) and address != _from_mac(port, subnet):
             raise InvalidInput(
                 f"On subnet {subnet['id']} addresses follow from the MAC, so {address} cannot be chosen."
             )
-        if address is None:
-            raise Exhausted(port["network_id"])
-        chosen[n] = _claim(tx, port, subnet, address, so_far)
+        if address in so_far:
+            raise InvalidInput(f"fixed_ips holds {address} twice.")
+        chosen[n] = _claim(tx, port, subnet, address) if address else _free(tx, port, [subnet], so_far)
+        so_far.add(chosen[n]["ip_address"])
     return [chosen[n] for n in sorted(chosen)]
 
 
@@ -105,34 +88,46 @@ def _subnet_for(tx: Transaction, port: Row, asked: Row, available: list[Row]) ->
         if not available:
             raise InvalidInput(f"Subnet {subnet_id} is not on network {port['network_id']}.")
     for subnet in available:
-        if address is None or holds(ip_network(subnet["cidr"]), address):
+        if address is None or holds(_cidr(subnet["cidr"]), address):
             return subnet
     if subnet_id is None:
         raise BadRequest("InvalidIpForNetwork", f"IP address {address} is not valid on any subnet of the network.")
     raise BadRequest("InvalidIpForSubnet", f"IP address {address} is not valid on subnet {subnet_id}.")
 
 
-def _claim(tx: Transaction, port: Row, subnet: Row, address: str, chosen: list[Row]) -> Row:
-    ip = {"subnet_id": subnet["id"], "ip_address": address}
-    if ip in chosen:
-        raise InvalidInput(f"fixed_ips holds {address} twice.")
-    if any(holder["port_id"] != port["id"] for holder in tx.find(ip_allocations, **ip)):
-        raise Conflict("IpAddressAlreadyAllocated", f"IP address {address} already allocated in subnet {subnet['id']}")
-    return ip
+def _claim(tx: Transaction, port: Row, subnet: Row, address: str) -> Row:
+    occupancy, type = Occupancy.of(tx, subnet), "IpAddressAlreadyAllocated"
+    if (holder := occupancy.holder(tx, address)) is None:
+        if occupancy.is_a_machine_s(tx, address):
+            raise Conflict(type, f"IP address {address} belongs to one of the fleet's own machines.")
+        remnants.refuse_for(
+            remnants.in_the_way(occupancy.remnants_of(tx, address), port), type, f"IP address {address}"
+        )
+    elif holder != port["id"]:
+        raise Conflict(type, f"IP address {address} already allocated in subnet {subnet['id']}")
+    return {"subnet_id": subnet["id"], "ip_address": address}
 
 
 def _from_mac(port: Row, subnet: Row) -> str:
-    return str(ip_network(subnet["cidr"])[interface_id(port["mac_address"])])
+    return str(_cidr(subnet["cidr"])[interface_id(port["mac_address"])])
 
 
-def _free_address(tx: Transaction, subnet: Row, chosen: list[Row]) -> str | None:
-    cidr, pools = ip_network(subnet["cidr"]), pool_ranges(subnet)
-    pending = {ip["ip_address"] for ip in chosen}
-    # While a subnet only fills, the next address is as far in as there are allocations, and no list need be read.
-    (count,) = tx.values(_COUNT, subnet=subnet["id"], gateway=subnet["gateway_ip"] or "")
-    if pools and (number := pools[0].start + count) in pools[0]:
-        guess = spell(cidr, number)
-        if guess not in pending and not tx.find(ip_allocations, subnet_id=subnet["id"], ip_address=guess):
-            return guess
-    taken = pending.union(tx.values(_TAKEN, subnet=subnet["id"]))
-    return next((address for number in chain(*pools) if (address := spell(cidr, number)) not in taken), None)
+def _free(tx: Transaction, port: Row, candidates: list[Row], chosen: Collection[str]) -> Row:
+    """An address that a host may still answer for comes last, but for DHCP: its last one is the one guests know."""
+    obstacles: list[Row] = []
+
+    def untouched(occupancy: Occupancy) -> str | None:
+        return occupancy.untouched(tx, chosen)
+
+    def given_up(occupancy: Occupancy) -> str | None:
+        for address in occupancy.given_up(tx, chosen):
+            if not (in_the_way := remnants.in_the_way(occupancy.remnants_of(tx, address), port)):
+                return address
+            obstacles.extend(in_the_way)
+        return None
+
+    for search in (given_up, untouched) if port.get("device_owner") == DHCP_OWNER else (untouched, given_up):
+        for subnet in candidates:
+            if address := search(Occupancy.of(tx, subnet)):
+                return {"subnet_id": subnet["id"], "ip_address": address}
+    raise Exhausted(port["network_id"], obstacles)

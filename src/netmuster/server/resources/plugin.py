@@ -2,7 +2,8 @@
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.extensions.server.routes import Access, Route
-from netmuster.server.resources import allocation, port_binding
+from netmuster.server.cluster import generations
+from netmuster.server.resources import machine_addresses, occupancy, port_binding, remnants
 from netmuster.server.resources.agents import Agents
 from netmuster.server.resources.dhcp import DhcpWork
 from netmuster.server.resources.hosts import Hosts
@@ -29,7 +30,8 @@ def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
             Alias("netmuster-overview", "Overview", "Where work is, the tunnels, and the journal's backlog."),
             Alias("netmuster-join-tokens", "Join tokens", "Tokens that let new hosts register."),
         ),
-        collections=(Agents(), Memberships(), Zones(), Placements(), hosts, join_tokens),
+        collections=(Agents(), Memberships(), Zones(), Placements(), hosts, join_tokens, generations.Generations()),
+        on_start=generations.review,
         routes=overview_routes(),
     )
 
@@ -50,7 +52,8 @@ def network_plugin() -> ServicePlugin:
             Alias("port-security", "Port Security", "A port sends only from its own MAC and addresses."),
             Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
         ),
-        collections=(Networks(), Subnets(), Ports()),
+        collections=(Networks(), Subnets(), Ports(), remnants.Remnants()),
+        fields=(machine_addresses.Clashes(), remnants.Withheld()),
         # Tools that clear out a project ask for these without looking at the extensions first.
         routes=(
             Route(
@@ -64,7 +67,11 @@ def network_plugin() -> ServicePlugin:
         ),
         work=(DhcpWork(),),
         watchers=(
-            ("ports", allocation.record_allocations),
+            ("ports", occupancy.record_allocations),
+            ("ports", remnants.follow_port),
+            ("remnants", remnants.forget_reading),
+            ("nsdb_hosts", machine_addresses.follow_host),
+            ("tunnel_zone_hosts", machine_addresses.follow_membership),
             ("nsdb_hosts", port_binding.follow_host),
             ("tunnel_zone_hosts", port_binding.follow_membership),
         ),

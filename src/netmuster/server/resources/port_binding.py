@@ -22,13 +22,13 @@ def bound_to_name(tx: Transaction, port: Row, name: str) -> Row:
 def move(tx: Transaction, port: Row, host_id: str | None, **changes: object) -> Row:
     """Put a service port on a host, or on none."""
     name = tx.get(nsdb_hosts, host_id)["name"] if host_id else ""
-    return set_tenure(tx, port, tenure_of(port).handed_to(host_id, _new_token), bound_to_name(tx, port, name) | changes)
+    return set_tenure(tx, port, tenure_of(port).handed_to(host_id, new_token), bound_to_name(tx, port, name) | changes)
 
 
 def back(tx: Transaction, port: Row, standby_host_id: str | None) -> None:
     """Give a service port a standby, or none."""
-    tenure = tenure_of(port).handed_to(port["host_id"], _new_token)
-    set_tenure(tx, port, tenure.backed_by(standby_host_id, _new_token))
+    tenure = tenure_of(port).handed_to(port["host_id"], new_token)
+    set_tenure(tx, port, tenure.backed_by(standby_host_id, new_token))
 
 
 def tenure_of(port: Row) -> Tenure:
@@ -44,7 +44,7 @@ def set_tenure(tx: Transaction, port: Row, tenure: Tenure, changes: Row | None =
     return tx.update(ports, port, changes) if changes else port
 
 
-def _new_token() -> str:
+def new_token() -> str:
     return secrets.token_hex(16)
 
 

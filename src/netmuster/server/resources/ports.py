@@ -20,7 +20,7 @@ from netmuster.model.link import Status
 from netmuster.model.tenure import Stay
 from netmuster.model.wanted import DHCP_OWNER, FLOATING_IP_OWNER
 from netmuster.server import timings
-from netmuster.server.resources import allocation, dhcp_options, port_security
+from netmuster.server.resources import allocation, dhcp_options, port_security, remnants
 from netmuster.server.resources.dhcp_room import keeping_room_for_dhcp
 from netmuster.server.resources.port_binding import HOST_NAME, bound_to_name, tenure_of
 from netmuster.server.resources.port_publishing import publish_port
@@ -111,7 +111,7 @@ class Ports(Resource):
             raise NotAllowed(f"Network {network['id']} is not shared, so only its own project may add a port to it.")
         port = {"id": str(uuid.uuid4()), "work_id": None} | values | {"fixed_ips": [], HOST_NAME: ""}
         _check_choices(tx, network, {}, values)
-        port["mac_address"] = _claim_mac(tx, network["id"], values.get("mac_address"))
+        port["mac_address"] = _claim_mac(tx, network, port, values.get("mac_address"))
         port["fixed_ips"] = allocation.assign(tx, port, values.get("fixed_ips"))
         port["extra_dhcp_opts"] = dhcp_options.merged([], values["extra_dhcp_opts"])
         port |= port_security.checked(tx, network, {key: port[key] for key in ("work_id", "mac_address")}, values)
@@ -125,7 +125,7 @@ class Ports(Resource):
         if "mac_address" in changes:
             if row["host_id"]:
                 raise Conflict("PortBound", f"Port {row['id']} is bound to a host. Unbind it to change its MAC.")
-            _claim_mac(tx, row["network_id"], changes["mac_address"])
+            _claim_mac(tx, network, row, changes["mac_address"])
             changes["fixed_ips"] = allocation.after_new_mac(tx, row, (row | changes)["fixed_ips"])
         if "fixed_ips" in changes:
             port = row | {"mac_address": changes.get("mac_address", row["mac_address"])}
@@ -180,10 +180,13 @@ def _check_choices(tx: Transaction, network: Row, port: Row, given: Row) -> None
         raise NotAllowed("Only the network's own project may choose an IP address, a MAC or a network: owner on it.")
 
 
-def _claim_mac(tx: Transaction, network_id: str, asked: str | None) -> str:
+def _claim_mac(tx: Transaction, network: Row, port: Row, asked: str | None) -> str:
+    withheld = remnants.on_segment(tx, network["segment"])
+    if asked:
+        remnants.refuse_for(remnants.in_the_way(withheld.of(asked), port), "MacAddressInUse", f"The MAC {asked}")
     while True:
         mac = asked or f"{_MAC_PREFIX}:{secrets.token_bytes(3).hex(':')}"
-        if not tx.find(ports, mac_address=mac, network_id=network_id):
+        if (asked or not withheld.of(mac)) and not tx.find(ports, mac_address=mac, network_id=network["id"]):
             return mac
         if asked:
-            raise Conflict("MacAddressInUse", f"The MAC address {mac} is in use on network {network_id}.")
+            raise Conflict("MacAddressInUse", f"The MAC address {mac} is in use on network {network['id']}.")

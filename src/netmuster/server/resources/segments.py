@@ -10,6 +10,7 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.model.settings import LAST_VLAN, Settings
 from netmuster.model.wanted import VXLAN_OVERHEAD
+from netmuster.server.resources import remnants
 from netmuster.server.store.tables import networks
 
 TYPE, PHYSICAL_NETWORK, SEGMENT_ID = "provider:network_type", "provider:physical_network", "provider:segmentation_id"
@@ -36,6 +37,8 @@ def claim_segment(tx: Transaction, network_id: str, asked: Row) -> Row:
     segment = f"local:{network_id}" if type == "local" else _key(type, number, physical)
     if tx.find(networks, segment=segment):
         raise _in_use(type, number, physical)
+    obstacles = remnants.in_the_way(remnants.on_segment(tx, segment).all)
+    remnants.refuse_for(obstacles, _in_use(type, number, physical).type, f"That {type} segment")
     return {TYPE: type, PHYSICAL_NETWORK: physical, SEGMENT_ID: number, "segment": segment}
 
 
@@ -77,11 +80,18 @@ def _free_vlan(tx: Transaction, physical: str) -> int:
 
 
 def _free_number(tx: Transaction, type: str, physical: str | None, spans: Sequence[str]) -> int | None:
-    # At random: the lowest free one would soon be a deleted network's, which a host that is out of touch still serves.
+    # At random: after a restore, the lowest free one would be a lost network's, which a host may still serve.
     ranges = [range(first, last + 1) for first, last in (map(int, span.split(":")) for span in spans)]
     guess = random.choice(random.choice(ranges))
-    if not tx.find(networks, segment=_key(type, guess, physical)):
+    key = _key(type, guess, physical)
+    if not tx.find(networks, segment=key) and not remnants.on_segment(tx, key).all:
         return guess
     rivals = select(networks.c[SEGMENT_ID]).where(networks.c[TYPE] == type, networks.c[PHYSICAL_NETWORK] == physical)
     taken = set(tx.values(rivals))
-    return next((number for number in chain(*ranges) if number not in taken), None)
+    withheld = None  # Only if there is no other, and then it may be refused.
+    for number in (each for each in chain(*ranges) if each not in taken):
+        if not (found := remnants.on_segment(tx, _key(type, number, physical)).all):
+            return number
+        if withheld is None or remnants.are_passing(remnants.in_the_way(found)):
+            withheld = number
+    return withheld

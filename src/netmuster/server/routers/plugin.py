@@ -1,7 +1,7 @@
 """The router plugin, which every server has."""
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.server.routers import floating_ips, gateway, interfaces
+from netmuster.server.routers import floating_ips, floating_remnants, gateway, interfaces
 from netmuster.server.routers.extra_routes import atomic_routes
 from netmuster.server.routers.routers import Routers, RouterWork
 
@@ -29,5 +29,7 @@ def router_plugin() -> ServicePlugin:
             ("subnets", gateway.follow_subnet),
             ("subnets", interfaces.follow_subnet),
             ("ports", floating_ips.follow_port),
+            ("floating_ips", floating_remnants.follow_floating_ip),
+            ("remnants", floating_remnants.follow_remnant),
         ),
     )

@@ -369,7 +369,7 @@ subnets = Table(
     metadata,
     *standard_columns(),
     required("name", String(255)),
-    reference("network_id", "networks"),
+    Column("network_id", String(36), ForeignKey("networks.id"), nullable=False),
     required("position", Integer),  # Order of creation within the network.
     required("ip_version", Integer),
     required("cidr", String(49)),
@@ -387,7 +387,7 @@ ports = Table(
     metadata,
     *standard_columns(),
     required("name", String(255)),
-    reference("network_id", "networks"),
+    Column("network_id", String(36), ForeignKey("networks.id"), nullable=False),
     required("admin_state_up", Boolean),
     required("status", String(16), default="DOWN"),
     Column("status_description", Text),

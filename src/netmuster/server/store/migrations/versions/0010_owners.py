@@ -109,7 +109,7 @@ def _lists() -> None:
     for table, filters in _PAGES.items():
         for columns in map(str.split, filters):
             op.create_index(f"ix_{table}_page_{'_'.join(columns)}", table, [*columns, "id"])
-            if columns in (["name"], ["device_id"], ["host_name"]):
+            if columns in (["name"], ["device_id"], ["host_name"], ["network_id"]):
                 op.drop_index(f"ix_{table}_{columns[0]}", table)
 
 
