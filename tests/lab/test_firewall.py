@@ -13,6 +13,19 @@ pytestmark = pytest.mark.slow
 RULES, POLICIES, GROUPS = (f"fwaas/firewall_{name}" for name in ("rules", "policies", "groups"))
 SAMPLES = Path(__file__).parents[2] / "examples/etc"
 _ECHO = "import socket\nc = socket.create_server(('', 7100)).accept()[0]\nwhile c.send(c.recv(99)): pass"
+_WATCH = "table ip watch {{ chain in {{ type filter hook input priority 0; {} counter drop; }}; }}"
+_UDP = "import socket, sys, time\ns = socket.socket(type=socket.SOCK_DGRAM)\n"
+_REPEAT = "for _ in range(9000): s.sendto(b'.', to); time.sleep(0.01)"
+_STREAM = f"{_UDP}s.bind(('', 7100))\nto = s.recvfrom(1)[1]\n{_REPEAT}"
+_ASK = f"{_UDP}s.bind(('', 7101))\ns.sendto(b'.', (sys.argv[1], 7100))"
+_SEND = f"{_UDP}to = sys.argv[1], 7100\n{_REPEAT}"
+_COMPLAIN = """
+import socket, struct, sys
+ends = b"".join(map(socket.inet_aton, sys.argv[1:]))
+quoted = struct.pack("!BxH4xBB2x8sHHH2x", 0x45, 29, 64, 17, ends, 7101, 7100, 9)
+checksum = (-int.from_bytes(b"\\3\\3" + quoted) % 0xFFFF).to_bytes(2)
+socket.socket(type=socket.SOCK_RAW, proto=1).sendto(b"\\3\\3" + checksum + bytes(4) + quoted, (sys.argv[1], 0))
+"""
 
 
 class Office:
@@ -86,6 +99,77 @@ def test_a_change_cuts_the_connections_that_it_forbids_and_no_others(site):
             office.change(0, action="allow")
             assert talk.stdout.read(5) == b"again"
             talk.kill()
+
+
+def test_a_new_firewall_cuts_a_running_flow_whichever_side_speaks_next(site):
+    office = Office(site)
+    allow = site.api.create(POLICIES, firewall_rules=[site.api.create(RULES, action="allow")["id"]])
+    site.run("client", "nft", "-f", "-", input=_WATCH.format("udp sport 7100"))
+
+    with site.background("server1", sys.executable, "-c", _STREAM):
+        wait_for(lambda: ":7100 " in site.out("server1", "ss", "-Hlun"), "the stream's server")
+        site.run("client", sys.executable, "-c", _ASK, office.server)
+        wait_for(lambda: counted(site, "client"), "the stream")
+        ports = [office.port_on(office.networks[1])["id"]]
+        group = site.api.create(GROUPS, egress_firewall_policy_id=allow["id"], ports=ports)
+        site.settle()
+
+        site.await_reach("server1", office.client)
+        so_far, sent = counted(site, "client"), udp_sent(site)
+        wait_for(lambda: udp_sent(site) > sent + 20, "the server to send more")
+        assert counted(site, "client") == so_far
+
+    site.api.update(GROUPS, group["id"], egress_firewall_policy_id=None)
+    site.settle()
+    assert (site.reaches("server1", office.client), site.reaches("client", office.server)) == (False, False)
+
+
+def test_a_running_flow_is_judged_again_when_a_route_takes_it_to_a_guarded_port(site):
+    office, far = Office(site), "10.9.0.9"
+    third = site.network("10.3.0.0/24")
+    site.api.call("PUT", f"/routers/{office.router['id']}/add_router_interface", {"subnet_id": third["subnet"]["id"]})
+    unguarded = site.guest("other", "host2", third)
+    office.guard({"protocol": "tcp"})
+    for name in ("other", "server1"):
+        site.run(name, "ip", "address", "add", f"{far}/32", "dev", "eth0")
+        site.run(name, "nft", "-f", "-", input=_WATCH.format(f"ip daddr {far}"))
+
+    def route_by(nexthop):
+        site.api.update("routers", office.router["id"], routes=[{"destination": f"{far}/32", "nexthop": nexthop}])
+        site.settle()
+
+    route_by(unguarded)
+    with site.background("client", sys.executable, "-c", _SEND, far):
+        wait_for(lambda: counted(site, "other"), "the flow")
+        route_by(office.server)
+        so_far, sent = counted(site, "server1"), udp_sent(site, "client")
+        wait_for(lambda: udp_sent(site, "client") > sent + 20, "the client to send more")
+        assert counted(site, "server1") == so_far
+
+
+def test_icmp_errors_pass_only_about_connections_that_are_allowed(site):
+    office = Office(site)
+    office.guard({"protocol": "udp", "destination_port": "7100"})
+    site.run("client", "nft", "-f", "-", input=_WATCH.format("icmp type destination-unreachable"))
+    site.run("client", sys.executable, "-c", _ASK, office.server)
+    wait_for(lambda: counted(site, "client") == 1, "word that nothing listens")
+    complain = "server1", sys.executable, "-c", _COMPLAIN, office.client, office.server
+    site.run(*complain)
+    wait_for(lambda: counted(site, "client") == 2, "the error that was made by hand")
+
+    office.change(0, protocol="icmp", destination_port=None)
+    site.run(*complain)
+
+    assert site.reaches("client", office.server)
+    assert counted(site, "client") == 2
+
+
+def counted(site, name):
+    return int(site.out(name, "nft", "list", "table", "ip", "watch").partition("packets ")[2].split()[0])
+
+
+def udp_sent(site, name="server1"):
+    return int(site.out(name, "nstat", "-asz", "UdpOutDatagrams").split()[-2])
 
 
 def test_ipv6_is_filtered_too(site):

@@ -34,6 +34,7 @@ def test_only_our_own_segments_are_filtered_and_for_as_long_as_their_devices_exi
         forge_tunnel(site.lab, "server", theirs, host, "10.9.0.2/24"),
     ):
         assert site.reaches("server", "10.9.0.1")
+        site.run("host1", "sh", "-c", "nft list table inet netmuster | nft --check --file -")  # It can be saved.
         clashing = site.network("10.1.0.0/24", theirs)
         wait_for(lambda: "forged, which netmuster did not make" in str(site.host("host1")["problems"]), "the clash")
         assert site.reaches("server", "10.9.0.1")
@@ -159,7 +160,7 @@ def test_the_operator_s_queues_outlast_a_policy_a_restart_and_a_cleanup(start_si
     assert theirs() == {line for line in before if not re.search(r"dev (tap|brq|vxlan-|nsh)", line)}
 
 
-def test_a_root_queue_that_the_operator_sets_during_a_minimum_stays(start_site):
+def test_a_minimum_gives_way_to_a_later_root_queue_and_spares_other_bridges(start_site):
     site = start_site("[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n", hosts=1)
     site.guest("alice", "host1", site.network())
     port, policy = site.api.find("ports", "alice")["id"], site.api.create("qos/policies")["id"]
@@ -172,6 +173,18 @@ def test_a_root_queue_that_the_operator_sets_during_a_minimum_stays(start_site):
         return sorted((each["dev"][:4], each["kind"]) for each in shown if each["handle"] != "0:")
 
     assert queues() == [("eth0", "htb")]
+    site.lab.machine("host1").ip(
+        "link add name br9 up type bridge",
+        "link add name near master br9 up type veth peer name far",
+        "link set dev far up",
+        "address add 192.0.2.1/24 dev far",
+    )
+    watch = 'chain in { type filter hook input priority 0; iifname "near" ether type arp meta priority none counter; }'
+    site.run("host1", "nft", "-f", "-", input=f"table bridge watch {{\n{watch}\n}}")
+    site.reaches("host1", "192.0.2.2")
+    assert "packets 0 " not in site.out("host1", "nft", "list", "table", "bridge", "watch"), (
+        "their frames got our class"
+    )
     site.run("host1", "tc", "-batch", "-", input="qdisc replace dev eth0 root handle 1: pfifo\n")
     wait_for(lambda: queues() == [("eth0", "clsact"), ("eth0", "pfifo"), ("ifbq", "htb")], "our queue to move")
     site.api.update("ports", port, qos_policy_id=None)
