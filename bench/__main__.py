@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import control_plane, data_plane, failover
+from bench import control_plane, data_plane, failover, limits
 from bench.figures import hardware
 from bench.peer import ours
 
@@ -13,6 +13,10 @@ BENCHMARKS = {
         control_plane.start_up,
         control_plane.console,
         control_plane.help_text,
+        limits.pages,
+        limits.long_lists,
+        limits.bulk,
+        limits.refusals,
         data_plane.agent_memory,
         data_plane.eviction,
         failover.power_off,

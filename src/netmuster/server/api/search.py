@@ -6,11 +6,14 @@ from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
+    BinaryExpression,
     Boolean,
     BooleanClauseList,
     Column,
     ColumnElement,
     Integer,
+    ScalarSelect,
+    Select,
     and_,
     bindparam,
     false,
@@ -18,6 +21,7 @@ from sqlalchemy import (
     literal,
     or_,
     select,
+    true,
     tuple_,
     union_all,
 )
@@ -156,12 +160,22 @@ def _statement(shape: _Shape, limit: int, conditions: Sequence[_Condition]) -> S
             conditions.append(_unindexed(visible) if shape.is_sqlite else visible)
         elif isinstance(visible, BooleanClauseList) and visible.operator is operators.or_:
             # No index has the rows of an OR in order. So each of its sides gives a page, and the page is among those.
-            sides = (select(table.c.id).where(side, *conditions).correlate(None) for side in visible.clauses)
-            pages = (select(side.order_by(*order).limit(limit).subquery()) for side in sides)
-            conditions = [table.c.id.in_(union_all(*pages))]
+            page = select(table.c.id).where(*conditions).order_by(*order).limit(limit)
+            conditions = [table.c.id.in_(union_all(*(_page_of(shape, page, side) for side in visible.clauses)))]
         else:
             conditions.append(visible)
     return table.select().where(*conditions).order_by(*order).limit(limit)
+
+
+def _page_of(shape: _Shape, page: Select[str], side: _Condition) -> Select[str]:
+    """For "in one of these networks" PostgreSQL may walk the whole table, unless it is asked for a page of each."""
+    if shape.is_sqlite or not (
+        isinstance(side, BinaryExpression) and side.operator is operators.in_op and isinstance(side.right, ScalarSelect)
+    ):
+        return select(page.where(side).correlate(None).subquery())
+    keys = side.right.element.subquery()
+    each = page.where(side.left == keys.c[0]).correlate(keys).lateral()
+    return select(each.c.id).join_from(keys, each, true())
 
 
 def _ordering(shape: _Shape) -> Iterator[ColumnElement[Any]]:
@@ -177,7 +191,9 @@ def _after(shape: _Shape, values: Sequence[Any]) -> _Condition:
     bounds = [literal(value, column.type) for (column, _), value in zip(order, values, strict=True)]
     (first, goes_down), columns = order[0], [column for column, _ in order]
     if all(not column.nullable and descending == goes_down for column, descending in order):
-        return tuple_(*columns) < tuple_(*bounds) if goes_down else tuple_(*columns) > tuple_(*bounds)
+        # PostgreSQL estimates by the first column alone. With < it would expect none of the rows that tie there.
+        own, marked = tuple_(*columns), tuple_(*bounds)
+        return (own <= marked if goes_down else own >= marked) & (columns[-1] != bounds[-1])
     alternatives = []
     ties: list[_Condition] = []
     for (column, descending), value, bound in zip(order, values, bounds, strict=True):

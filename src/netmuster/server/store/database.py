@@ -113,6 +113,10 @@ class Database:
         run = partial(self._persist, attempt, may_use_reserve=not terms or terms.is_administrative)
         return await self._on(self._writer, caller.project_id if terms else _OWN, run, is_urgent)
 
+    def hurry(self) -> None:
+        """For urgent news that cannot be written until one of the server's writes that already wait has been."""
+        self._writer.hurry(_OWN)
+
     async def jot(self, statement: Executable) -> None:
         """For a row that only this server writes, and so needs no turn."""
 

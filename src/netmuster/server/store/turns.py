@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Job:
     run: Callable[[], Any]
     result: Future[Any]
@@ -39,6 +39,13 @@ class Turns:
             self._waiting.setdefault(lane, deque()).append(job)
             self._urgent += [lane] * is_urgent
         return job.result
+
+    def hurry(self, lane: Hashable) -> None:
+        """What waits in that lane becomes urgent."""
+        with self._lock:
+            if (jobs := self._waiting.get(lane)) and not jobs[-1].is_urgent:
+                jobs[-1].is_urgent = True
+                self._urgent.append(lane)
 
     def shutdown(self) -> None:
         self._pool.shutdown()
