@@ -33,6 +33,7 @@ TABLE = [
     (USERS, "GET", ["qos/rule-types", "/v3/auth/tokens", "/v3/domains", "/v3/domains/*", "/v3/roles", "/v3/roles/*"]),
     (USERS, "GET", OWNED),
     (USERS, "POST", ["/v3/users/*/password"]),
+    (USERS, "HEAD DELETE", ["/v3/auth/tokens"]),
     (MEMBERS, "POST", WRITABLE),
     (OWN_READERS, "GET", [f"{name}/*" for name in OWNED + QOS_RULES] + QOS_RULES + ["lb/pools/*/stats"]),
     (OWN_READERS, "GET", [f"{name}/*/{end}" for name in TAGGED for end in ("tags", "tags/*")]),
@@ -58,7 +59,8 @@ TABLE = [
     (ADMINS, "POST", ["agents", "relocation_plans", "qos/policies", *QOS_RULES]),
     (OWN_ADMINS, "PUT DELETE", [f"{name}/*" for name in ("qos/policies", *QOS_RULES)]),
     (ADMINS, "PUT", ["agents/*", "hosts/*"]),
-    (ADMINS, "PUT DELETE", ["/v3/projects/*/users/*/roles/*"]),
+    (ADMINS, "GET HEAD PUT DELETE", ["/v3/projects/*/users/*/roles/*", "/v3/projects/*/tags/*"]),
+    (ADMINS, "GET PUT DELETE", ["/v3/projects/*/tags"]),
     (ADMINS, "DELETE", [f"agents/*/{name}/*" for name in HOSTED]),
 ]
 EXPECTED = {

@@ -119,7 +119,8 @@ def test_a_promoted_replica_leaves_nothing_on_the_history_that_it_lacks(replicat
     assert far.wanted(Port).keys() == {kept, *lost}
 
     replicated.fail_over_to(replica)
-    early.stop()  # So that it cannot be the one to notice.
+    early.stop()  # So that neither it nor its host is the one to notice.
+    near.stop()
     early.relay.lead_to(replica.port)
     early.start(default=BRISK)
     new = new_port(early, network, far)
@@ -128,12 +129,12 @@ def test_a_promoted_replica_leaves_nothing_on_the_history_that_it_lacks(replicat
     replicated.heal(late)
 
     wait_for(lambda: far.wanted(Port).keys() == {kept, new} and is_active(early, new), "the host to follow the replica")
-    wait_for(lambda: near.simulated.host.wanted.revision.generation != generation["id"], "a new generation")
+    assert near.start().simulated.host.wanted.revision.generation != generation["id"]
     for server in early, late:
         server.await_calm()
         assert roster(server) == sorted([(early.url, True, True), (late.url, True, False)])
     assert len(early.events("database")) == 1
-    early.admin.delete("agent_memberships", near.id)
+    early.admin.delete("agent_memberships", early.admin.get(f"/agent_memberships?agent_id={near.id}")[0]["id"])
     wait_for(lambda: [row["host_id"] for row in early.rows(tables.nsdb_tunnel_zone_hosts)] == [far.id], "the NSDB")
 
 

@@ -31,12 +31,12 @@ class ControlPlane:
         scheduler: Scheduler,
         urls: Sequence[str],
         duties: Mapping[str, Duty],
-        origin: str = "",
+        origin: str,
     ) -> None:
         """`duties` are further ones for the leader."""
         self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
         self._feed, self.loops = Feed(self._presence), Loops()
-        self.roster, self.status = Roster(urls, origin or urls[0], self._feed), FleetStatus(scheduler, self.loops)
+        self.roster, self.status = Roster(urls, origin, self._feed), FleetStatus(scheduler, self.loops)
         handovers = Handovers(scheduler)
         relocations = Relocations(scheduler, handovers)
         self.plugin = failover_plugin(relocations, handovers, self.status)

@@ -8,7 +8,7 @@ from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.files import this_machine
 from netmuster.model.settings import Settings
 from netmuster.server import events
-from netmuster.server.cluster import nsdb
+from netmuster.server.cluster import generations, nsdb
 from netmuster.server.cluster.feed import Feed
 from netmuster.server.cluster.orphans import Orphans
 from netmuster.server.cluster.peers import Peers, holds_leaders_lock
@@ -16,6 +16,7 @@ from netmuster.server.cluster.roster import Roster
 from netmuster.server.failover import claims, relocations
 from netmuster.server.failover.supervisor import STANDING_CHANGED, Supervisor
 from netmuster.server.loops import Loops
+from netmuster.server.resources import remnants
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.database import Database, Deposed, leader_epoch
@@ -109,3 +110,5 @@ def _prune(tx: Transaction) -> None:
     events.prune(tx)
     relocations.prune(tx)
     claims.drop_retired(tx)
+    generations.review(tx)
+    remnants.prune(tx)

@@ -13,7 +13,7 @@ from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key, Refused, Revision
 from netmuster.server import events
-from netmuster.server.cluster import topics
+from netmuster.server.cluster import generations, topics
 from netmuster.server.cluster.enrolment import CONTEST_TASK, RETIREMENT_TASK
 from netmuster.server.cluster.graph import Fact, Graph
 from netmuster.server.cluster.presence import LINKING_SECONDS, Presence
@@ -187,5 +187,6 @@ class Feed:
 
 def _leave_lost_history(generation: str, tx: Transaction) -> None:
     if journal.renew(tx, generation):
+        generations.review(tx)
         events.record(tx, "database", "The database has lost its last changes. Hosts are told to drop them.")
         tx.signals.add(JOURNAL_GREW)

@@ -36,6 +36,7 @@ class Inbox:
         if isinstance(message, Facts):
             report.facts = message
         elif isinstance(message, Hearing):
+            self._receipts.hurry()  # It may have to wait for the inbox's last write.
             report.columns["hearing"] = msgspec.json.decode(msgspec.json.encode(message))
         elif isinstance(message, Beat):
             pulse = {key: value for key, value in zip(("skew", "is_stuck"), session.pulse, strict=True) if value}

@@ -36,6 +36,9 @@ class Receipts:
             self._compare(found)
             self._count += found is not None
 
+    def hurry(self) -> None:
+        self._database.hurry()
+
     async def check(self) -> None:
         known = self._count
         if (await self._database.read(self._stored) or 0) < known:
