@@ -51,7 +51,7 @@ TABLE = [
     (ADMINS, "GET", ["tunnels", "tasks", "placements", "hosts", "status", "events", "events/*", "explanations"]),
     (ADMINS, "GET", ["networks/*/dhcp-agents", "routers/*/l3-agents", "lb/pools/*/loadbalancer-agent"]),
     (ADMINS, "GET", ["agents/*/loadbalancer-pools", "qos/rule-types/*", "/metrics", "/v3/role_assignments"]),
-    (ADMINS, "GET", ["/v3/users/*/projects", "/v3/projects/*/users/*/roles"]),
+    (ADMINS, "GET", ["hosts/*/guest_ports", "/v3/users/*/projects", "/v3/projects/*/users/*/roles"]),
     (ADMINS, "GET POST", ["agent_memberships", "join_tokens", "relocations", "/v3/projects", "/v3/users"]),
     (ADMINS, "GET POST", [f"agents/*/{name}" for name in HOSTED]),
     (ADMINS, "GET DELETE", ["agent_memberships/*", "join_tokens/*", "relocations/*", "hosts/*"]),
