@@ -131,6 +131,23 @@ def test_connections_that_a_change_leaves_right_are_kept_and_a_reused_address_in
     assert result["held"] == 3
 
 
+def test_a_quiet_guest_is_found_at_once_at_an_address_that_was_anothers(start_site):
+    site = start_site(hosts=2)
+    network = site.network()
+    site.guest("peer", "host1", network)
+    address = site.guest("old", "host1", network)
+    site.run("peer", "sh", "-c", "echo 3600000 > /proc/sys/net/ipv4/neigh/eth0/base_reachable_time_ms")
+    assert site.reaches("peer", address)
+    guests.remove_guest(site.lab, "old", site.api.find("ports", "old")["id"])
+    site.settle()
+
+    port = site.api.create("ports", network_id=network["id"], fixed_ips=[{"ip_address": address}])
+    guests.plug_guest(site.lab, "new", "host2", port, network["mtu"])
+    site.run("new", "ip", "address", "add", f"{address}/24", "dev", "eth0")
+
+    site.await_reach("peer", address)
+
+
 def test_a_pool_counts_what_an_old_process_carries_and_counts_nothing_twice(start_site):
     with Farm(start_site(hosts=2)) as farm:
         site = farm.site

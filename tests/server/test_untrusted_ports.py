@@ -1,6 +1,22 @@
 """Which of routers' and pools' ports are trusted, and what follows for floating IPs."""
 
+import sqlite3
+from contextlib import closing
+
+import pytest
+
 from netmuster.model.confinement import Confinement
+from netmuster.model.settings import Settings
+from netmuster.server.plugins import installed_plugins
+from netmuster.server.store import engines, offline
+from netmuster.server.store.tables import floating_ips, ports
+from tests.released.record import HERE
+from tests.support.cloud import Cloud
+
+INTERFACE, VIP = "network:router_interface", "neutron:LOADBALANCER"
+OF_ANOTHER_PROJECT = "UPDATE networks SET shared = 1, project_id = 'other' WHERE NOT external;"
+NOT_THE_GATEWAY = "UPDATE subnets SET gateway_ip = NULL;"
+A_NEIGHBOURS_FLOATING_IP = "UPDATE floating_ips SET project_id = 'neighbour';"
 
 
 def connect(caller, router, **interface):
@@ -51,3 +67,28 @@ def test_an_untrusted_interface_carries_no_other_projects_floating_ip(cloud):
     proper = admin.create("routers", gateway)
     connect(admin, proper, subnet_id=subnet["id"])
     assert (chosen_for(neighbour), chosen_for(tenant)) == (proper["id"], proper["id"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "untrusted", "is_associated"),
+    [
+        (NOT_THE_GATEWAY + A_NEIGHBOURS_FLOATING_IP, set(), True),
+        (OF_ANOTHER_PROJECT + A_NEIGHBOURS_FLOATING_IP, {VIP}, True),
+        (OF_ANOTHER_PROJECT + NOT_THE_GATEWAY, {INTERFACE, VIP}, True),
+        (OF_ANOTHER_PROJECT + NOT_THE_GATEWAY + A_NEIGHBOURS_FLOATING_IP, {INTERFACE, VIP}, False),
+    ],
+    ids=["at home", "the gateway", "a visitor", "a visitor with a neighbour's floating IP"],
+)
+def test_stored_ports_are_judged_at_the_upgrade(tmp_path, new_database, changes, untrusted, is_associated):
+    (dump,), old = HERE.glob("0009-*.sql"), tmp_path / "netmuster.db"
+    with closing(sqlite3.connect(old)) as connection:
+        connection.executescript(dump.read_text() + changes)
+    if url := new_database():
+        offline.restore(engines.file_url(old), engines.parse_url(url), tmp_path, installed_plugins(Settings()), False)
+
+    with closing(Cloud(tmp_path, url)) as cloud:
+        stored, (floating,) = cloud.start().rows(ports), cloud.rows(floating_ips)
+
+    assert {port["device_owner"] for port in stored if port["untrusted"]} == untrusted
+    assert [port["port_security_enabled"] for port in stored if port["device_owner"] == VIP] == [VIP in untrusted]
+    assert bool(floating["router_id"]) == is_associated

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from netmuster.agent import guest_devices, port_security
+from netmuster.agent.arrivals import Arrivals
 from netmuster.agent.linux.links import Link
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
@@ -41,6 +42,7 @@ class L2Role(Role[Attachment]):
         self._specs: Mapping[str, Attachment] = {}
         self._guarded_for: tuple[object, object] = (None, None)
         self._guarding = threading.Lock()
+        self._arrivals = Arrivals()
 
     def plan(self, wanted: WantedState) -> Mapping[str, Attachment]:
         self._is_member = wanted.host_id in wanted.all(Member)
@@ -49,6 +51,7 @@ class L2Role(Role[Attachment]):
         specs = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
         self._specs = specs
         self._built = {id: index for id, index in self._built.items() if id in specs}
+        self._arrivals.keep_only(specs)
         return specs
 
     def found(self) -> Iterable[str]:
@@ -63,6 +66,7 @@ class L2Role(Role[Attachment]):
             # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
             if spec.network.type == "vxlan":
                 batch("bridge", [f"fdb replace {spec.port.mac} dev {link.name} master static"])
+            self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), not setting.holds_for(link))
             self._built[id] = link.index
         else:
             self._built.pop(id, None)
@@ -71,7 +75,7 @@ class L2Role(Role[Attachment]):
         setting, link = self.machine.bridges.setting_for(spec), self._devices().get(id)
         if self._built.get(id) != (link and link.index):  # Plugged, unplugged or made anew: news for extensions.
             return False
-        return link is None or setting.holds_for(link)
+        return link is None or (setting.holds_for(link) and not self._arrivals.is_due(id))
 
     def describe(self, id: str, spec: Attachment) -> PortInfo | None:
         link = self._devices().get(id)
