@@ -3,6 +3,7 @@
 import pytest
 
 from netmuster.client.waiting import wait_for
+from netmuster.server.scheduling.troubles import due
 from netmuster.server.store.tables import troubles
 from tests.support.pretending import fail
 
@@ -26,8 +27,7 @@ def let_time_pass(cloud, looks=3, seconds=320):
     for _ in range(looks):
         cloud.settle()
         cloud.advance(seconds)
-        before = [row["due_at"] for row in cloud.rows(troubles)]
-        wait_for(lambda: [row["due_at"] for row in cloud.rows(troubles)] != before, "another look")  # noqa: B023
+        wait_for(lambda: not cloud.call(cloud.server.database.read(due)), "another look")
 
 
 def health(cloud):

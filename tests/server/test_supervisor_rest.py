@@ -17,7 +17,7 @@ class Clocks:
     async def sleep(self, seconds):
         self.now += seconds
 
-    async def write(self, work):
+    async def write(self, work, is_urgent):
         self.now += 0.1
         return None, 0.1, False
 
