@@ -18,9 +18,10 @@ def test_a_token_does_not_readmit_a_host_that_was_retired_in_its_time(cloud):
     host.die()
     cloud.admin.delete("hosts", host.id)
 
-    with pytest.raises(Rejected, match="was retired"):
+    with pytest.raises(Rejected, match="was retired") as refusal:
         cloud.new_host("a", token=token, identity=host.identity).start()
 
+    assert refusal.value.is_retired
     assert cloud.admin.get("/hosts") == []
     assert cloud.new_host("b", token=token).start().is_running
     assert cloud.new_host("a", token=unused, identity=host.identity).start().is_running

@@ -207,5 +207,5 @@ def test_what_root_writes_goes_to_the_folders_owner(new_cloud, tmp_path, monkeyp
 
     assert "older copy" in refusal(offline, folder, f"sqlite:///{backup}", "db", "upgrade")
     assert backup.stat().st_uid == (tmp_path / "second.db").stat().st_uid == 0
-    serves(new_cloud("unit"), None)
+    new_cloud("unit").start().stop()
     assert [it.name for it in folder.iterdir() if it.stat().st_uid != 61234] == []

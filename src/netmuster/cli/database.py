@@ -1,6 +1,8 @@
 """`netmuster db`: run on a server's machine, with that server's --state-dir and --config-file."""
 
 import getpass
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -51,7 +53,9 @@ def restore(
     target = engines.database_url(settings, state_dir)
     offline.restore(engines.file_url(file), target, state_dir, installed_plugins(settings), force)
     with offline.transaction(settings, state_dir) as tx:
-        tx.actor = getpass.getuser()
+        tx.actor = f"user {os.getuid()}"
+        with suppress(KeyError, OSError):  # The user that systemd makes has no name while its unit is stopped.
+            tx.actor = getpass.getuser()
         events.record(tx, "action", f"The database was restored from {file.name}.")
     print(f"{engines.describe(target)} is restored. Start the servers.")
 

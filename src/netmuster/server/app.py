@@ -99,7 +99,6 @@ async def running(
                     listener.listen()
             clouds = partial(provide_clouds_file, path=clouds_file, url=addresses.for_clients)
             await database.write(partial(clouds, ca_file=certificates.ca_file))
-        folder.hand_over(url)
 
         stack.push_async_callback(control.loops.stop)
         links = await control.start(database, peers, loaded, certificates.trust)
@@ -109,6 +108,7 @@ async def running(
         api = Dispatcher(routes, database, identity, addresses.advertised)
         application = _application(api, Console(api, keystone), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificates.context))
+        folder.hand_over(url)
         log.info("Serving on %s. Hosts are told to use %s.", ", ".join(addresses.own), ", ".join(addresses.for_hosts))
         if clouds_file.exists():
             log.info("Credentials are in %s.", clouds_file)

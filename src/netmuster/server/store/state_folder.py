@@ -23,7 +23,7 @@ from netmuster.server.store.tables import secrets
 STAMP, _MOVED_TO = "stamp", "moved_to"
 _RECORD = "database.json"
 _OWN_FILES = _RECORD, "ca.pem", "server.pem", "server.lock", "clouds.yaml", "clouds.before-*"
-_SQLITE_SIDES = "", "-wal", "-shm", ".lock"
+_SQLITE_SIDES = "", "-wal", "-shm", "-reserve", ".lock"
 _ADOPT = "To use it all the same, run `netmuster db adopt`."
 
 
