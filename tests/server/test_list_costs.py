@@ -1,6 +1,7 @@
 """What a list costs among many rows, counted in the database's own steps and in memory."""
 
 import http.client
+import json
 import threading
 import tracemalloc
 from contextlib import ExitStack, closing
@@ -143,3 +144,16 @@ def test_one_project_cannot_take_all_the_room_for_long_lists(crowd, monkeypatch)
         assert len(crowd.admin.get("/ports?limit=600")) == 600
 
     wait_for(lambda: crowd.many.request("GET", "/ports?limit=600").ok, "the room to be given back")
+
+
+def test_unread_pages_of_large_rows_take_a_bounded_room(cloud, monkeypatch):
+    monkeypatch.setattr(limits, "REPLIES_BYTES", (80 * 2**20, 40 * 2**20))
+    member = cloud.start().member
+    port = member.create("ports", network_id=member.create("networks")["id"])
+    copy_port(cloud.server.database.engine, port["id"], 300, lambda n: {"tags": ["x" * 255] * 200})
+
+    with ExitStack() as stack:  # Each has 15 MiB.
+        unread = [stack.enter_context(closing(_get(member, "/ports"))).getresponse() for _ in range(3)]
+
+        assert [each.status for each in unread] == [200, 200, 429]
+        assert len(cloud.admin.get("/ports")) == len(json.load(unread[0])["ports"]) == 301

@@ -205,6 +205,10 @@ def test_tags_are_found_after_each_kind_of_change_and_after_an_upgrade(cloud, mo
     assert found() == [[b], sorted([a, b]), []]
     monkeypatch.setattr("netmuster.server.api.tag_index._RARE", 1)
     assert found() == [[b], sorted([a, b]), []]
+    many = ",".join(map(str, range(20)))
+    member.expect(200, "POST", f"/networks/{a}/tags", {"tags": many.split(",")})
+    assert [ids(member.get(f"/networks?{key}={many}")) for key in ("tags", "not-tags")] == [[a], [b]]
+    assert member.get(f"/networks?tags={many},red") == []
     cloud.call(cloud.server.database.write(lambda tx: tx.note(tx.table("network"), b, tags=["blue"])))
     cloud.start()
     assert found() == [[], [a], [b]]

@@ -102,9 +102,8 @@ def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypat
     wait_for(lambda: [*cloud.seats(router)] == [standby], "the router to move")
     has_moved.set()
 
-    assert cloud.member.get("/networks?name=slow") in ([], [made.result()])
+    assert [made.result()] == cloud.member.get("/networks?name=slow")
     assert len(tries) > 1
-    assert cloud.member.get("/networks?name=slow") == [made.result()]
 
 
 def test_a_request_gives_way_only_a_few_times(shared_cloud, monkeypatch, background):
@@ -155,6 +154,21 @@ def test_a_quota_is_exact_across_servers(tmp_path, migrated_database):
         second.delete("networks", made[0]["id"])
         first.create("networks")
         second.refused(409, "POST", "/networks", {"network": {}})
+
+
+@pytest.mark.slow
+def test_a_request_gives_way_to_another_servers_urgent_write(tmp_path, migrated_database, monkeypatch, background):
+    database, tries, is_written = migrated_database(), [], threading.Event()
+    monkeypatch.setattr(limits, "GIVE_WAY_TIMES", 50)
+    on_create(monkeypatch, "slow", lambda tx: (tries.append(tx), keep_busy(tx, is_written.is_set)))
+    with closing(Cloud(tmp_path / "a", database)) as a, closing(Cloud(tmp_path / "b", database)) as b:
+        member, other = a.start().member, b.start().server.database
+        made = background.submit(member.create, "networks", name="slow")
+        wait_for(lambda: tries, "the request to have the writer")
+
+        b.call(other.write(lambda tx: is_written.set(), is_urgent=True))
+
+        assert (made.result()["name"], len(tries) > 1) == ("slow", True)
 
 
 def test_a_quota_counts_what_the_server_makes_and_is_seldom_counted(cloud, monkeypatch):

@@ -23,12 +23,15 @@ PAGE = 100_000
 ROWS_AT_ONCE = 500  # A longer list is sent in parts of this size.
 LONG_LISTS = (16, 4)  # At once: in all, and for one project.
 LONG_LIST_WAIT_SECONDS = 60
+SMALL_REPLY_BYTES = 256 * 2**10
+REPLIES_BYTES = (256 * 2**20, 64 * 2**20)  # Of the larger ones that are being sent: in all, and for one project.
+SENDING_SECONDS = 600
 # For which a request may hold the writer. PostgreSQL takes about five times as long over the same statements.
 WRITE_SECONDS = {"sqlite": 15.0, "postgresql": 60.0}
 ADMINISTRATIVE_FACTOR = 4
 # A write that has lasted this long is rolled back for failover, and starts again once that has had its time.
 GIVE_WAY_SECONDS, FAILOVER_SECONDS, GIVE_WAY_TIMES = 0.25, 1.0, 3
-STUCK_SECONDS = 15  # After which one write, whoever asked for it, makes the server not ready.
+STUCK_SECONDS = 5  # A write that lasts this much longer than a tenant's can makes the server not ready.
 PASSING_SECONDS = 10  # For which a write is tried again, while what refuses it is about to pass.
 LINK_MESSAGE_BYTES = 8 * 2**20
 LINK_MESSAGES = (5000, 1000)  # At once, and then each second.
@@ -79,6 +82,7 @@ class Room:
 
     @asynccontextmanager
     async def taken(self, key: Hashable, amount: int, patience: float) -> AsyncIterator[None]:
+        amount = min(amount, self._share)
         try:
             async with asyncio.timeout(patience):
                 while self._held[key] + amount > self._share or self._held.total() + amount > self._total:

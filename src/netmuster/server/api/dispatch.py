@@ -37,7 +37,7 @@ from netmuster.server import limits, timings
 from netmuster.server.addresses import is_loopback
 from netmuster.server.api import bodies, writes
 from netmuster.server.api.discovery import PREFIX
-from netmuster.server.api.long_lists import LongLists
+from netmuster.server.api.large_replies import LargeReplies, LargeText
 from netmuster.server.api.query import VIEW_KEYS, unknown_keys
 from netmuster.server.api.views import LongList, narrowed
 from netmuster.server.identity.tokens import Authority
@@ -46,6 +46,7 @@ from netmuster.server.store.database import Cost, Database
 log = logging.getLogger(__name__)
 HEALTH, READINESS = "/healthz", "/readyz"
 
+_Reply = Response | LongList | LargeText
 _ANONYMOUS = Caller("", "", frozenset())
 
 
@@ -64,7 +65,7 @@ class Dispatcher:
         self._database = database
         self._authority = authority
         self._advertised = advertised
-        self._long_lists = LongLists(database)
+        self._large_replies = LargeReplies(database)
         self._bodies = limits.Room("large bodies at once", *limits.BODIES_BYTES)
         self._by_length: dict[int, list[tuple[Callable[[list[str]], object], list[str], Route]]] = {}
         for route in routes:
@@ -84,8 +85,8 @@ class Dispatcher:
         try:
             route = (match := self._match(request)).route
             reply = await self._answer(request, match, request_id, held)
-            if isinstance(reply, LongList):
-                reply = await held.enter_async_context(self._long_lists.response(reply))
+            if not isinstance(reply, Response):
+                reply = await held.enter_async_context(self._large_replies.response(reply))
             response = reply
         except ClientDisconnect:
             return None
@@ -105,9 +106,7 @@ class Dispatcher:
             timings.API_REQUEST.labels(route.method, route.path, status).observe(took)
         return response
 
-    async def _answer(
-        self, request: Request, match: _Match, request_id: str, held: AsyncExitStack
-    ) -> Response | LongList:
+    async def _answer(self, request: Request, match: _Match, request_id: str, held: AsyncExitStack) -> _Reply:
         route, token = match.route, token_of(request.headers)
         if route.path == HEALTH:  # It asks nothing of the database, which may be away through no fault of this server.
             if cause := self._database.disk.trouble():
@@ -216,7 +215,7 @@ def _check_keys(route: Route, query: Mapping[str, object]) -> None:
         raise unknown_keys(unknown)
 
 
-def _run(route: Route, call: Call) -> Response | LongList:
+def _run(route: Route, call: Call) -> _Reply:
     reply = route.handler(call)
     if isinstance(reply, LongList):
         return reply
@@ -226,7 +225,9 @@ def _run(route: Route, call: Call) -> Response | LongList:
         return Response(status_code=route.status)
     if isinstance(reply, str):
         return Response(reply, route.status, call.reply_headers, "text/plain")
-    return Response(msgspec.json.encode(reply), route.status, call.reply_headers, "application/json")
+    if len(content := msgspec.json.encode(reply)) > limits.SMALL_REPLY_BYTES and route.lists:
+        return LargeText(call.tx.caller.project_id, content)
+    return Response(content, route.status, call.reply_headers, "application/json")
 
 
 def _error(request: Request, error: ApiError) -> Response:

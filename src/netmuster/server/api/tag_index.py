@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from sqlalchemy import ColumnElement, Select, Table, bindparam, exists, func, literal, select, true, tuple_
+from sqlalchemy import ColumnElement, Select, Table, bindparam, func, literal, select, true, tuple_
 
 from netmuster.extensions.server import statements
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -35,10 +35,10 @@ def refresh(tx: Transaction, table: Table) -> None:
 
 
 def conditions(table: Table, asked: Mapping[str, frozenset[str]]) -> Iterator[ColumnElement[bool]]:
+    """With = PostgreSQL would expect next to no match, and from EXISTS it might make a join of both whole tables."""
     for key, tags in asked.items():
         held = _members(table, tags).where(tag_index.c.member_id == table.c.id)
-        count = held.with_only_columns(func.count()).scalar_subquery()
-        found = exists(held) if key.endswith("-any") else count == len(tags)
+        found = held.with_only_columns(func.count()).scalar_subquery() >= (1 if key.endswith("-any") else len(tags))
         yield ~found if key.startswith("not-") else found
 
 

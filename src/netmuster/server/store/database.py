@@ -4,8 +4,8 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from enum import Enum, auto
 from functools import partial
@@ -18,7 +18,7 @@ from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
 from netmuster.model.errors import NetmusterError, Unavailable
 from netmuster.server import limits
-from netmuster.server.store import journal
+from netmuster.server.store import journal, siren
 from netmuster.server.store.disk import disk_of
 from netmuster.server.store.engines import is_sqlite, reading, writing
 from netmuster.server.store.holds import Hold, Terms
@@ -62,6 +62,8 @@ class Database:
         self.disk = disk_of(engine)
         self._registry = registry
         self._writer, self._writing_since = Turns(1, "writer"), math.inf
+        self._urgent_writes = 0
+        self._siren = siren.Siren(partial(self.jot, select(func.pg_notify(CHANNEL, siren.SIGNAL))), self._is_awaited)
         self._own_readers = Turns(3, "reader")
         self._readers = {cost: Turns(count, f"{cost.name.lower()} reader") for cost, count in _THREADS.items()}
 
@@ -111,11 +113,13 @@ class Database:
             return result
 
         run = partial(self._persist, attempt, may_use_reserve=not terms or terms.is_administrative)
-        return await self._on(self._writer, caller.project_id if terms else _OWN, run, is_urgent)
+        with self._urgently() if is_urgent else nullcontext():
+            return await self._on(self._writer, caller.project_id if terms else _OWN, run, is_urgent)
 
     def hurry(self) -> None:
         """For urgent news that cannot be written until one of the server's writes that already wait has been."""
         self._writer.hurry(_OWN)
+        self._call_on_others()
 
     async def jot(self, statement: Executable) -> None:
         """For a row that only this server writes, and so needs no turn."""
@@ -130,17 +134,37 @@ class Database:
         """Raises while the store cannot take writes. It needs no thread, as all may be waiting."""
         if cause := self.disk.trouble():
             raise Unavailable("ServiceUnavailable", cause)
-        if (seconds := time.monotonic() - self._writing_since) > limits.STUCK_SECONDS:
+        seconds = time.monotonic() - self._writing_since
+        if seconds > limits.WRITE_SECONDS[self.engine.dialect.name] + limits.STUCK_SECONDS:
             raise Unavailable("ServiceUnavailable", f"One change has kept all others waiting for {seconds:.0f} s.")
 
     def signal(self, names: Iterable[str]) -> None:
         for name in names:
             self.signals[name].set()
+            if name == siren.SIGNAL:
+                self._siren.heard_at = time.monotonic()
 
     def close(self) -> None:
+        self._siren.stop()
         for turns in (self._writer, self._own_readers, *self._readers.values()):
             turns.shutdown()
         self.disk.close()
+
+    @contextmanager
+    def _urgently(self) -> Iterator[None]:
+        self._urgent_writes += 1
+        self._call_on_others()
+        try:
+            yield
+        finally:
+            self._urgent_writes -= 1
+
+    def _call_on_others(self) -> None:
+        if not is_sqlite(self.engine.url):
+            self._siren.sound()
+
+    def _is_awaited(self, asked_at: float) -> bool:
+        return self._writer.is_wanted_urgently() or self._writing_since <= asked_at or self._urgent_writes > 0
 
     def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
         with reading(self.engine) as connection:
@@ -160,10 +184,10 @@ class Database:
             self._writing_since = math.inf
 
     def _hold(self, terms: Terms) -> Hold:
-        seconds = limits.WRITE_SECONDS[self.engine.dialect.name]
+        seconds, began = limits.WRITE_SECONDS[self.engine.dialect.name], time.monotonic()
         return Hold(
             seconds * (limits.ADMINISTRATIVE_FACTOR if terms.is_administrative else 1),
-            lambda: terms.gives_way and self._writer.is_wanted_urgently(),
+            lambda: terms.gives_way and (self._writer.is_wanted_urgently() or self._siren.heard_at > began),
         )
 
     async def _on(self, turns: Turns, lane: Hashable, run: Callable[[], T], is_urgent: bool = False) -> T:
