@@ -118,7 +118,10 @@ def test_damage_is_repaired(site, pair):
         site.run("host1", "ip", "link", "del", "dev", device)
         site.await_reach("alice", bob)
 
-    site.run("host1", "ip", "netns", "del", dhcp)
+    assert site.namespaces("host1") == [dhcp]
+    # `ip` unmounts the name and then removes its file, and the agent may clear that away in between.
+    deleted = site.run("host1", "ip", "netns", "del", dhcp, check=False)
+    assert deleted.returncode == 0 or "No such file" in deleted.stderr
     wait_for(lambda: site.namespaces("host1") == [dhcp], "the namespace to return")
     assert site.guest("carol", "host3", network)
     assert len(site.pids("host1", "dnsmasq")) == 1
