@@ -15,6 +15,8 @@ from netmuster.server.api import search, selection
 from netmuster.server.store.database import Database
 from tests.support.crowd import copy_port
 
+pytestmark = pytest.mark.slow
+
 PORTS = 12_000
 _READ_SO_FAR = (
     "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace"
