@@ -92,3 +92,11 @@ def test_stored_ports_are_judged_at_the_upgrade(tmp_path, new_database, changes,
     assert {port["device_owner"] for port in stored if port["untrusted"]} == untrusted
     assert [port["port_security_enabled"] for port in stored if port["device_owner"] == VIP] == [VIP in untrusted]
     assert bool(floating["router_id"]) == is_associated
+
+
+def test_port_security_cannot_be_turned_on_where_it_would_hold_nothing(cloud):
+    port = cloud.member.router_port()
+
+    error = cloud.member.refused(409, "PUT", f"/ports/{port['id']}", {"port": {"port_security_enabled": True}})
+
+    assert "port_security_enabled" in error["message"]

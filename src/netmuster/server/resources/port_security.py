@@ -45,6 +45,8 @@ def checked(tx: Transaction, network: Row, port: Row, given: Row) -> Row:
     enabled, pairs = given.get(ENABLED, usual), given.get(PAIRS, port.get(PAIRS)) or []
     if ((usual and not enabled) or given.get(PAIRS)) and not tx.caller.owns(network):
         raise NotAllowed("Only the network's own project may let a port send from other addresses.")
+    if port["work_id"] and not is_untrusted and enabled and not usual:
+        raise Conflict("ServicePortInUse", f"{ENABLED} cannot be turned on for a port of the network's own services.")
     if pairs and not enabled:
         raise Conflict("AddressPairAndPortSecurityRequired", f"{PAIRS} needs {ENABLED}. Without it, all are allowed.")
     pairs = [
