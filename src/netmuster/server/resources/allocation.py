@@ -52,7 +52,7 @@ def after_new_mac(tx: Transaction, port: Row, asked: Sequence[Row]) -> list[Row]
 def _one_of_each_version(tx: Transaction, port: Row, available: list[Row]) -> Iterator[Row]:
     for version in (4, 6):
         if candidates := [each for each in available if each["ip_version"] == version and not is_automatic(each)]:
-            yield _free(tx, port, candidates, ())
+            yield free_address(tx, port, candidates, ())
 
 
 def _as_asked(tx: Transaction, port: Row, asked: Sequence[Row], available: list[Row]) -> list[Row]:
@@ -72,7 +72,7 @@ def _as_asked(tx: Transaction, port: Row, asked: Sequence[Row], available: list[
             )
         if address in so_far:
             raise InvalidInput(f"fixed_ips holds {address} twice.")
-        chosen[n] = _claim(tx, port, subnet, address) if address else _free(tx, port, [subnet], so_far)
+        chosen[n] = _claim(tx, port, subnet, address) if address else free_address(tx, port, [subnet], so_far)
         so_far.add(chosen[n]["ip_address"])
     return [chosen[n] for n in sorted(chosen)]
 
@@ -112,7 +112,7 @@ def _from_mac(port: Row, subnet: Row) -> str:
     return str(_cidr(subnet["cidr"])[interface_id(port["mac_address"])])
 
 
-def _free(tx: Transaction, port: Row, candidates: list[Row], chosen: Collection[str]) -> Row:
+def free_address(tx: Transaction, port: Row, candidates: list[Row], chosen: Collection[str]) -> Row:
     """An address that a host may still answer for comes last, but for DHCP: its last one is the one guests know."""
     obstacles: list[Row] = []
 

@@ -11,11 +11,14 @@ from netmuster.server.store.tables import ports, subnets
 
 
 @contextmanager
-def keeping_room_for_dhcp(tx: Transaction, network_id: str) -> Iterator[None]:
-    """Around the change and its scheduling. A subnet that was short already does not stand in its way."""
-    before = _short_of_room(tx, network_id)
+def keeping_room_for_dhcp(tx: Transaction, network_id: str, **which: str) -> Iterator[None]:
+    """Around the change and its scheduling. A subnet that was short already does not stand in its way.
+
+    A change to one subnet says `which`, or each would cost a search of all its siblings.
+    """
+    before = _short_of_room(tx, network_id, which)
     yield
-    for cidr, cause in _short_of_room(tx, network_id).items():
+    for cidr, cause in _short_of_room(tx, network_id, which).items():
         if cidr not in before:
             refusal = Conflict(
                 "IpAddressGenerationFailure",
@@ -26,15 +29,15 @@ def keeping_room_for_dhcp(tx: Transaction, network_id: str) -> Iterator[None]:
             raise refusal
 
 
-def _short_of_room(tx: Transaction, network_id: str) -> dict[str, allocation.Exhausted]:
+def _short_of_room(tx: Transaction, network_id: str, which: Row) -> dict[str, allocation.Exhausted]:
     replicas = tx.find(ports, work_id=network_id)
     to_come = {"id": "", "network_id": network_id, "work_id": network_id, "fixed_ips": []}
     serving = [port for port in replicas if port["host_id"]] or replicas[:1] or [to_come]
     short = {}
-    for subnet in tx.find(subnets, network_id=network_id, enable_dhcp=True):
+    for subnet in tx.find(subnets, network_id=network_id, enable_dhcp=True, **which):
         if not is_automatic(subnet) and not all(_is_on(port, subnet) for port in serving):
             try:
-                allocation.assign(tx, to_come, [{"subnet_id": subnet["id"]}])
+                allocation.free_address(tx, to_come, [subnet], ())
             except allocation.Exhausted as cause:
                 short[subnet["cidr"]] = cause
     return short

@@ -70,14 +70,14 @@ class Subnets(Resource):
         check_subnet(subnet)
         if subnet["ip_version"] == 6 and network["mtu"] < IPV6_MIN_MTU:
             raise InvalidInput(f"IPv6 needs an MTU of at least {IPV6_MIN_MTU}, and the network has {network['mtu']}.")
-        siblings = tx.find(subnets, network_id=network["id"])
+        siblings, cidr = tx.find(subnets, network_id=network["id"]), ip_network(subnet["cidr"])
         for sibling in siblings:
-            if ip_network(sibling["cidr"]).overlaps(ip_network(subnet["cidr"])):
+            if ip_network(sibling["cidr"]).overlaps(cidr):
                 raise InvalidInput(
                     f"Requested subnet with cidr: {subnet['cidr']} for network: {network['id']} "
                     f"overlaps with another subnet, {sibling['cidr']}."
                 )
-        with keeping_room_for_dhcp(tx, network["id"]):
+        with keeping_room_for_dhcp(tx, network["id"], cidr=subnet["cidr"]):
             subnet = tx.insert(
                 subnets, subnet | {"position": 1 + max((each["position"] for each in siblings), default=0)}
             )
@@ -91,7 +91,7 @@ class Subnets(Resource):
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
         check_subnet(row | changes, row)
-        with keeping_room_for_dhcp(tx, row["network_id"]):
+        with keeping_room_for_dhcp(tx, row["network_id"], id=row["id"]):
             tx.update(subnets, row, changes)
             _refresh_network(tx, row)
 
