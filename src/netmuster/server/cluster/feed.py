@@ -134,7 +134,8 @@ class Feed:
         known = self.revision
 
         def read(tx: Transaction) -> tuple[Revision, str | None, list[Row]]:
-            return journal.head(tx), journal.author_of(tx, known.task_id), journal.tasks_after(tx, known.task_id)
+            tasks = [_whole(tx, task, sources) for task in journal.tasks_after(tx, known.task_id)]
+            return journal.head(tx), journal.author_of(tx, known.task_id), tasks
 
         head, author, tasks = await database.read(read)
         if (head.generation, author, len(tasks)) != (known.generation, self.author, head.task_id - known.task_id):
@@ -183,6 +184,14 @@ class Feed:
     def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
         if session := self._sessions.get(host_id):
             session.put(key, value)
+
+
+def _whole(tx: Transaction, task: Row, sources: Mapping[str, Source]) -> Row:
+    """A server that was started before a migration leaves the new columns out of its tasks. The table has them."""
+    source = sources.get(task["data_type"])
+    if source and task["data"] and source.table.c.keys() - task["data"].keys():
+        return task | {"data": tx.first(source.table, id=task["resource_id"])}
+    return task
 
 
 def _leave_lost_history(generation: str, tx: Transaction) -> None:
