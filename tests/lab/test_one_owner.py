@@ -61,10 +61,14 @@ def test_after_a_restore_a_host_that_is_out_of_touch_is_silenced(start_site, tmp
     site = start_site(PATIENT)
     public = site.public_network()
     router = site.router(gateway=public, on="host1")
+    inner = site.network()
+    site.guest("witness", "host3", inner)
     site.await_calm()
     database(site, "backup", tmp_path / "backup")
     site.relocate("move", "host3", resource_id=router["id"])
     forgotten = site.router(gateway=public, on="host3")
+    lost_port = site.api.create("ports", network_id=inner["id"])
+    site.api.call("PUT", f"/routers/{forgotten['id']}/add_router_interface", {"port_id": lost_port["id"]})
     site.await_calm()
     site.fault("host3", "kill")
 
@@ -82,7 +86,12 @@ def test_after_a_restore_a_host_that_is_out_of_touch_is_silenced(start_site, tmp
     assert gateway_address(successor) == gateway_address(forgotten)
     wait_for(lambda: site.api.show("routers", successor["id"])["status"] == "ACTIVE", "the new router")
     await_one_owner(site, gateway_address(successor))
-    assert len(site.namespaces("host3")) == 2
+    assert sum(name.startswith("qrouter") for name in site.namespaces("host3")) == 2
+
+    address = site.guest("heir", "host2", inner)
+    assert address == lost_port["fixed_ips"][0]["ip_address"]
+    wait_for(lambda: site.owners("witness", "0.0.0.0", address) == [1], "the guest alone to answer")
+    site.await_reach("witness", address)
 
 
 def test_a_host_that_joined_after_the_backup_clears_its_work(start_site, tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from netmuster.agent import guest_devices
 from netmuster.agent.failover import fence, frames
 from netmuster.agent.failover.herald import Frame, Herald
 from netmuster.agent.linux.links import Link
@@ -22,6 +23,7 @@ from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Generation, Port
 @dataclass(frozen=True, slots=True)
 class Duties:
     ports: Mapping[str, Attachment]  # The service ports, by the part of their ids that is in their devices' names.
+    claimants: Mapping[str, Attachment]  # Likewise, all ports, guests' too, while there is a generation to claim from.
     addresses: Mapping[str, Sequence[str]]  # Likewise, all that each answers for.
     segments: Mapping[str, Segment]
     generation: str
@@ -51,13 +53,14 @@ class Switch(Step[Duties]):
             further = floating[port.work_id] if port.device_owner == GATEWAY_OWNER else []
             return [*(ip.ip_address for ip in port.fixed_ips), *further]
 
-        addresses, generation = {key: addresses_of(it.port) for key, it in ports.items()}, wanted.revision.generation
+        generation = wanted.revision.generation
         ended = sorted(wanted.all(Generation).keys() - {generation})
-        return {WHOLE_HOST: Duties(ports, addresses, wanted.derived(plan_segments), generation, ended)}
+        claimants = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items()} if ended else {}
+        addresses = {key: addresses_of(it.port) for key, it in (claimants or ports).items()}
+        return {WHOLE_HOST: Duties(ports, claimants, addresses, wanted.derived(plan_segments), generation, ended)}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
-        links = self._links()
-        is_as_built = self._devices == _devices(spec, links) and self._claiming == _claiming(spec, links)
+        is_as_built = self._devices == _devices(spec, self._links()) and self._claiming == self._able_to_claim(spec)
         return is_as_built and self._machine.tables.are_intact()
 
     def ensure(self, id: str, spec: Duties) -> None:
@@ -78,12 +81,18 @@ class Switch(Step[Duties]):
         batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
         self._speak([each for each in spec.ports.values() if not each.port.standby_for])
-        self._claim_addresses(spec, _claiming(spec, links))
+        self._claim_addresses(spec, self._able_to_claim(spec))
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
 
     def _links(self) -> dict[str, Link]:
         return {link.name[3:]: link for link in self._machine.links.all.values() if _is_service_link(link)}
+
+    def _able_to_claim(self, spec: Duties) -> set[str]:
+        """Only once a port is built is there a bridge to send its claims on."""
+        bridged = (link for link in self._machine.links.all.values() if spec.claimants and link.is_ours and link.master)
+        built = {guest_devices.short_id(link) or link.name[3:] for link in bridged}
+        return {key for key in built & spec.claimants.keys() if spec.claimants[key].is_up}
 
     def _speak(self, owned: Sequence[Attachment]) -> None:
         new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
@@ -100,7 +109,7 @@ class Switch(Step[Duties]):
             frame
             for key in sorted(keys)
             for generation in spec.ended_generations
-            for frame in self._claims(spec.ports[key], _address_tokens(spec, key, generation))
+            for frame in self._claims(spec.claimants[key], _address_tokens(spec, spec.claimants[key], generation))
         ]
         self._herald.announce(list(set(claims).difference(self._herald.reminders)))
         self._herald.reminders, self._claiming = claims, keys
@@ -120,14 +129,10 @@ def _devices(spec: Duties, links: Mapping[str, Link]) -> dict[str, str]:
     return {key: links[key].name if key in links else fence.device_to_come(it.port) for key, it in spec.ports.items()}
 
 
-def _claiming(spec: Duties, links: Mapping[str, Link]) -> set[str]:
-    """Only once a port is built is there a bridge to send its claims on."""
-    return {key for key in links.keys() & spec.ports.keys() if spec.ended_generations and spec.ports[key].is_up}
-
-
 def _tokens(spec: Duties, key: str) -> set[str]:
-    return set(filter(None, (spec.ports[key].port.token, *_address_tokens(spec, key, spec.generation))))
+    return set(filter(None, (spec.ports[key].port.token, *_address_tokens(spec, spec.ports[key], spec.generation))))
 
 
-def _address_tokens(spec: Duties, key: str, generation: str) -> list[str]:
-    return [fence.address_token(generation, spec.ports[key].network, address) for address in spec.addresses[key]]
+def _address_tokens(spec: Duties, attachment: Attachment, generation: str) -> list[str]:
+    addresses = spec.addresses[stem(attachment.port.id)]
+    return [fence.address_token(generation, attachment.network, address) for address in addresses]
