@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import requests
 import yaml
@@ -54,16 +55,18 @@ def test_a_full_disk_is_an_error_and_loses_nothing(tmp_path):
 
 
 @contextmanager
-def served_from_a_small_disk(folder):
+def served_from_a_small_disk(folder, starts=1):
     with closing(Cloud(folder)) as cloud:
         serve = [BIN / "netmuster", "serve", "--state-dir", folder, "--bind", cloud.url.removeprefix("http://")]
+        serve = ["sh", "-c", '"$@"; ' * (starts - 1) + 'exec "$@"', "sh", *serve]
         with subprocess.Popen(["unshare", "-rm", "sh", "-c", ON_A_SMALL_DISK, folder, *serve]) as server:
             try:
                 cloud.clouds_file = Path(f"/proc/{server.pid}/root{folder}/clouds.yaml")
                 wait_for(cloud.clouds_file.exists, "the server")
                 yield cloud, cloud.clouds_file.parent
             finally:
-                server.kill()
+                for process in (*psutil.Process(server.pid).children(), server):
+                    process.kill()
 
 
 def fill(disk):
@@ -110,3 +113,23 @@ def test_failover_goes_on_with_a_full_disk_and_every_check_says_that_it_is_full(
         cloud.anonymous.expect(200, "GET", "^/healthz")
         cloud.anonymous.expect(200, "GET", "^/readyz")
         assert (disk / "netmuster.db-reserve").stat().st_size == reserve
+
+
+def test_a_server_that_was_killed_starts_again_on_a_full_disk(tmp_path):
+    with served_from_a_small_disk(tmp_path, starts=2) as (cloud, disk):
+        network = cloud.member.create("networks")
+        fill(disk)
+        (first,) = psutil.Process(int(disk.parts[2])).children()
+
+        first.kill()
+        first.wait(30)
+
+        def health():
+            with suppress(requests.ConnectionError):
+                return cloud.anonymous.request("GET", "^/healthz").text
+
+        assert "disk is full" in wait_for(health, "the second server")
+        assert [each["id"] for each in cloud.member.get("/networks")] == [network["id"]]
+        assert (disk / "netmuster.db-reserve").stat().st_size > 0
+        (disk / "ballast").unlink()
+        cloud.member.create("networks")

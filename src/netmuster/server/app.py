@@ -48,6 +48,7 @@ from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, schema, tables
 from netmuster.server.store.database import Database
+from netmuster.server.store.disk import free_reserve
 from netmuster.server.store.engines import database_url, explained, open_engine, reading, sole_use, writing
 from netmuster.server.store.state_folder import StateFolder
 
@@ -79,6 +80,7 @@ async def running(
         engine = open_engine(url, session_name(control.roster.run_id))
         stack.enter_context(sole_use(engine.url))
         stack.callback(engine.dispose)
+        free_reserve(engine)
         with explained(url), reading(engine) as connection:
             folder.check(connection)
         schema.upgrade(engine, services)

@@ -28,6 +28,12 @@ def disk_of(engine: Engine) -> "Disk":
     return OwnDisk(engine) if is_sqlite(engine.url) else Disk()
 
 
+def free_reserve(engine: Engine) -> None:
+    """For a start, which writes files too, and may find the disk full. The first write takes the room back."""
+    if is_sqlite(engine.url):
+        _reserve_of(engine).unlink(missing_ok=True)
+
+
 class Disk:
     """One that is known only by the database's errors. All but `trouble` are for the writer's thread."""
 
@@ -63,7 +69,7 @@ class OwnDisk(Disk):
     def __init__(self, engine: Engine) -> None:
         super().__init__()
         self._engine, self._file = engine, Path(str(engine.url.database)).resolve()
-        self._reserve = self._file.with_name(f"{self._file.name}-reserve")
+        self._reserve = _reserve_of(engine)
         self._folder = os.open(self._file.parent, os.O_RDONLY)
         disk = os.statvfs(self._folder)
         self._size = min(_RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 8)
@@ -135,6 +141,10 @@ class OwnDisk(Disk):
         """It may itself lack room, which the write that follows will find too."""
         with suppress(DBAPIError), self._engine.connect() as connection:
             connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})")
+
+
+def _reserve_of(engine: Engine) -> Path:
+    return Path(f"{Path(str(engine.url.database)).resolve()}-reserve")
 
 
 def _code(error: DBAPIError) -> int:
