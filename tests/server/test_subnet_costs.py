@@ -1,5 +1,6 @@
-"""What subnets cost on a network that has many, counted in lookups."""
+"""What changes cost on a network that has many subnets or ports, counted in lookups and rows."""
 
+from netmuster.extensions.server import statements
 from netmuster.extensions.server.transaction import Transaction
 
 
@@ -19,3 +20,21 @@ def test_a_subnet_does_not_cost_a_lookup_for_each_of_its_siblings(cloud, monkeyp
 
     monkeypatch.setattr(Transaction, "find", counting)
     assert 0 < cost(40) < 6 * cost(10)
+
+
+def test_refusing_to_take_away_what_ports_use_does_not_read_them_all(cloud, monkeypatch):
+    network, subnet = cloud.admin.network_with_subnet(network={"shared": True})
+    cloud.member.expect(201, "POST", "/ports", {"ports": [{"network_id": network["id"]}] * 50})
+    run, counts = statements.run, []
+
+    def counting(*arguments):
+        rows = run(*arguments)
+        counts.append(sum("mac_address" in row for row in rows))
+        return rows
+
+    monkeypatch.setattr(statements, "run", counting)
+    cloud.admin.refused(409, "PUT", f"/networks/{network['id']}", {"network": {"shared": False}})
+    cloud.admin.refused(409, "DELETE", f"/networks/{network['id']}")
+    cloud.admin.refused(409, "DELETE", f"/subnets/{subnet['id']}")
+
+    assert max(counts) == 1

@@ -63,21 +63,19 @@ class Networks(Resource):
             checked_mtu(tx.settings, row[TYPE], changes["mtu"])
             if changes["mtu"] < IPV6_MIN_MTU and tx.find(subnets, network_id=row["id"], ip_version=6):
                 raise InvalidInput(f"A network with an IPv6 subnet needs an MTU of at least {IPV6_MIN_MTU}.")
-        if row["shared"] and changes.get("shared") is False:
-            users = (port for port in tx.find(ports, network_id=row["id"]) if port["project_id"])
-            if any(port["project_id"] != row["project_id"] for port in users):
-                raise Conflict("InvalidSharedSetting", f"Other projects still have ports on network {row['id']}.")
+        is_unshared = row["shared"] and changes.get("shared") is False
+        if is_unshared and _a_port(tx, row, ports.c.project_id.not_in(["", row["project_id"]])):
+            raise Conflict("InvalidSharedSetting", f"Other projects still have ports on network {row['id']}.")
         tx.update(networks, row, changes)
 
     def delete(self, tx: Transaction, row: Row) -> None:
-        own_ports = tx.find(ports, network_id=row["id"])
-        if in_use := [port["id"] for port in own_ports if not gives_way(port)]:
+        if in_use := _a_port(tx, row, ~gives_way()):
             raise Conflict(
                 "NetworkInUse",
                 f"Unable to complete operation on network {row['id']}. "
-                f"There are one or more ports still in use on the network, such as {in_use[0]}.",
+                f"There are one or more ports still in use on the network, such as {in_use}.",
             )
-        for port in own_ports:
+        for port in tx.find(ports, network_id=row["id"]):
             tx.delete(ports, port)
         for subnet in tx.find(subnets, network_id=row["id"]):
             tx.delete(subnets, subnet)
@@ -88,3 +86,8 @@ class Networks(Resource):
             row["id"], row[TYPE], row[PHYSICAL_NETWORK], row[SEGMENT_ID], row["mtu"], row["admin_state_up"]
         )
         yield Item(network_topic(row["id"]), network)
+
+
+def _a_port(tx: Transaction, network: Row, condition: ColumnElement[bool]) -> str | None:
+    found = tx.values(select(ports.c.id).where(ports.c.network_id == network["id"], condition).limit(1))
+    return next(iter(found), None)

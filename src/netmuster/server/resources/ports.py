@@ -39,9 +39,9 @@ class FixedIpBody(Body):
 FixedIps = Annotated[list[FixedIpBody], Field(max_length=256)]
 
 
-def gives_way(port: Row) -> bool:
+def gives_way() -> ColumnElement[bool]:
     """Whether it goes with its network, and does not keep it from being deleted."""
-    return bool(port["work_id"]) and port["device_owner"] in (DHCP_OWNER, FLOATING_IP_OWNER)
+    return ports.c.work_id.is_not(None) & ports.c.device_owner.in_([DHCP_OWNER, FLOATING_IP_OWNER])
 
 
 def _by_fixed_ips(terms: list[str]) -> ColumnElement[bool]:

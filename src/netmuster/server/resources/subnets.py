@@ -96,14 +96,16 @@ class Subnets(Resource):
             _refresh_network(tx, row)
 
     def delete(self, tx: Transaction, row: Row) -> None:
-        for port in tx.rows(ports.select().join(ip_allocations).where(ip_allocations.c.subnet_id == row["id"])):
-            serves_dhcp = port["work_id"] and port["device_owner"] == DHCP_OWNER
-            if not serves_dhcp and (port["work_id"] or not is_automatic(row)):
-                raise Conflict(
-                    "SubnetInUse",
-                    f"Unable to complete operation on subnet {row['id']}: "
-                    f"One or more ports have an IP allocation from this subnet, such as {port['id']}.",
-                )
+        holders = ports.select().join(ip_allocations).where(ip_allocations.c.subnet_id == row["id"])
+        is_guests, is_dhcp = ports.c.work_id.is_(None), ports.c.device_owner == DHCP_OWNER
+        needs_it = ~is_guests & ~is_dhcp if is_automatic(row) else is_guests | ~is_dhcp
+        if in_use := tx.rows(holders.where(needs_it).limit(1)):
+            raise Conflict(
+                "SubnetInUse",
+                f"Unable to complete operation on subnet {row['id']}: "
+                f"One or more ports have an IP allocation from this subnet, such as {in_use[0]['id']}.",
+            )
+        for port in tx.rows(holders):
             tx.update(ports, port, {"fixed_ips": [ip for ip in port["fixed_ips"] if ip["subnet_id"] != row["id"]]})
         tx.delete(subnets, row)
         _refresh_network(tx, row)
