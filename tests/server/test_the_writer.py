@@ -85,7 +85,10 @@ def test_the_servers_own_writes_have_no_limit_and_readiness_tells_of_them(cloud,
     wait_for(lambda: cloud.anonymous.request("GET", "^/readyz").ok, "readiness to return")
 
 
-def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypatch, background):
+@pytest.mark.parametrize("cause", ["witnesses", "silence", "fence"])
+def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypatch, background, cause):
+    if cause == "silence":
+        cloud.start(default={"silent_host_time": 2})
     hosts = {name: cloud.join(name) for name in "abc"}
     (router,) = cloud.routers(1)
     cloud.await_calm()
@@ -96,8 +99,11 @@ def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypat
     made = background.submit(cloud.member.create, "networks", name="slow")
     wait_for(lambda: tries, "the request to have the writer")
 
-    lost.stop()
-    for each in hosts.values():
+    if cause == "fence":
+        background.submit(cloud.admin.update, "hosts", lost.id, fenced=True)
+    else:
+        lost.stop()
+    for each in hosts.values() if cause == "witnesses" else ():
         each.loses(lost, hears=[other for other in hosts.values() if other is not each])
     wait_for(lambda: [*cloud.seats(router)] == [standby], "the router to move")
     has_moved.set()

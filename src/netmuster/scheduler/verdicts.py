@@ -86,12 +86,21 @@ class Judge:
 
         return Ruling({each.id: verdict(each) for each in members}, brake)
 
+    def wait(self, now: float) -> bool:
+        """Lets time pass while every standing stays as it is. Returns whether the ruling would now be another."""
+        elapsed, earlier = self._tick(now), self._silent_for
+        self._silent_for = {id: seconds + elapsed for id, seconds in earlier.items()}
+        return any(seconds < self._patience <= seconds + elapsed for seconds in earlier.values())
+
     def _count_silence(self, members: Sequence[Standing], now: float, brake: str | None) -> None:
-        """Time counts only while the server runs and is in touch. Else the last host back from an outage would pay."""
-        elapsed = min(now - (now if self._judged_at is None else self._judged_at), _LONGEST_TICK)
-        self._judged_at, earlier = now, self._silent_for
+        elapsed, earlier = self._tick(now), self._silent_for
         silent = (each.id for each in members if not each.alive and not brake)
         self._silent_for = {id: earlier[id] + elapsed if id in earlier else 0 for id in silent}
+
+    def _tick(self, now: float) -> float:
+        """Time counts only while the server runs and is in touch. Else the last host back from an outage would pay."""
+        before, self._judged_at = self._judged_at, now
+        return min(now - (now if before is None else before), _LONGEST_TICK)
 
 
 def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: int) -> str | None:

@@ -45,6 +45,7 @@ class Collection(ABC):
     read_access: ClassVar[Access] = Access.READER
     write_access: ClassVar[Access] = Access.MEMBER
     delete_access: ClassVar[Access | None] = None  # Where it differs from `write_access`.
+    updates_are_urgent: ClassVar[bool] = False
     only_admins_write: ClassVar[bool] = False  # Unlike `write_access`, what a caller cannot see is still 404.
 
     @property

@@ -48,3 +48,4 @@ class Route:
     writes: bool = False  # For a GET that does.
     check: Callable[[Any], object] | None = None  # Turns JSON into `Call.body`, in place of `body`'s own validation.
     lists: bool = False  # It checks its query itself, and runs apart from requests that are sure to be quick.
+    urgent: bool = False  # It is a way to fail over, so other long requests give way to it.

@@ -74,6 +74,7 @@ class Engine:
                 one,
                 view,
                 check=bodies.for_update,
+                urgent=it.updates_are_urgent,
             ),
             "delete": Route("DELETE", member, self.delete, it.delete_access or write, f"Delete one {words}", 204),
         }

@@ -30,7 +30,9 @@ async def write(
         call = await admit()
         gives_way = not is_administrative and gave_way < limits.GIVE_WAY_TIMES
         terms = Terms(is_administrative, gives_way, mostly_reads=route.method == "GET")
-        on_writer = partial(database.write, caller=call.tx.caller, request_id=request_id, terms=terms)
+        on_writer = partial(
+            database.write, caller=call.tx.caller, request_id=request_id, is_urgent=route.urgent, terms=terms
+        )
         try:
             return await write_booked(on_writer, partial(_change, route, call, run))
         except GaveWay:

@@ -52,7 +52,11 @@ class Supervisor:
         self._is_due = True
 
     async def cycle(self, database: Database, awaited: int) -> None:
-        if not (self._is_due or self._judge.is_counting or bool(awaited) != bool(self._awaited)):
+        if self._judge.is_counting and not self._is_due:
+            # Not on the writer, where a long request would stop the clock. It does stop while the database is away.
+            await database.read(lambda tx: tx.find(fleet_state))
+            self._is_due |= self._judge.wait(time.monotonic())
+        if not (self._is_due or bool(awaited) != bool(self._awaited)):
             return
         was_due, self._is_due, self._awaited = self._is_due, False, awaited
         supervise = partial(self._supervise, awaited=awaited)

@@ -34,6 +34,7 @@ class Hosts(Computed):
     name = "host"
     operations = frozenset({"list", "show", "update", "delete"})
     read_access = write_access = Access.ADMIN
+    updates_are_urgent = True  # A fence is one.
     attributes = (
         Attribute("id", Uuid),
         Attribute("name"),
