@@ -40,7 +40,7 @@ def test_admit_cordon_drain_and_rebalance_by_keyboard(cloud, page):
     b = cloud.join("b", admit=False)
 
     page.press(f"#admit-{b.id}")
-    page.await_text("healthy", f"#host-{b.id}")
+    page.await_text("healthy simulated", f"#host-{b.id}")
     page.press("#rebalance")
     page.await_text("2 to move")
     assert cloud.loads() == [4, 0]

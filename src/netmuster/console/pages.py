@@ -131,7 +131,6 @@ def _with_state(host: Json) -> Json:
         (not host["healthy"], "degraded", "bad"),
         (not host["member"], "not admitted", "idle"),
         (host["cordoned"], "cordoned", "idle"),
-        (host["simulated"], "simulated", "busy"),
         (not host["in_sync"], "syncing", "busy"),
         (True, "healthy", "good"),
     )
