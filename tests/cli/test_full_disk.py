@@ -133,3 +133,12 @@ def test_a_server_that_was_killed_starts_again_on_a_full_disk(tmp_path):
         assert (disk / "netmuster.db-reserve").stat().st_size > 0
         (disk / "ballast").unlink()
         cloud.member.create("networks")
+
+
+def test_a_server_that_stops_keeps_the_room_for_its_next_start(cloud):
+    reserve = cloud.folder / "netmuster.db-reserve"
+    size = reserve.stat().st_size
+
+    cloud.stop()
+
+    assert reserve.stat().st_size == size > 0

@@ -116,7 +116,7 @@ class OwnDisk(Disk):
         return True
 
     def close(self) -> None:
-        self._reserve.unlink(missing_ok=True)
+        """The reserve stays, as the next start may need its room."""
         os.close(self._folder)
 
     def _refusal(self, needed: int) -> Unavailable:
