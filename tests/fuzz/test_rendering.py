@@ -120,7 +120,7 @@ def dnsmasq_reads(options):
 def test_nft(change, key, value):
     (firewall,) = change("fwaas/firewall_rules", {key: value}).all(PortFirewall).values()
 
-    text = render({"qr-1": firewall})
+    text = render({"qr-1": firewall}, routes=())
 
     accepts("unshare", "-rn", "nft", "--check", "-f", "-", text=f"table inet checked {{\n{text}}}\n")
     assert (text.count(" accept"), text.count("counter return")) == (2, 2)

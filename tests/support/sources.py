@@ -32,7 +32,7 @@ class Sources:
 
 def send_from(site, name, sources, address):
     """One ping from each source, which the machine takes on for that moment."""
-    script = (
-        'for from; do ip address add $from dev lo; ping -nqc1 -W0.1 -I$from "$0"; ip address del $from dev lo; done'
-    )
+    # Without nodad an IPv6 address is tentative for a moment, even on lo, and ping may fail to bind to it.
+    take_on = "case $from in *:*) flags=nodad;; *) flags=;; esac; ip address add $from dev lo $flags"
+    script = f'for from; do {take_on}; ping -nqc1 -W0.1 -I$from "$0"; ip address del $from dev lo; done'
     site.run(name, "sh", "-c", script, address, *sources, check=False)
