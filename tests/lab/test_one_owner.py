@@ -69,6 +69,7 @@ def test_after_a_restore_a_host_that_is_out_of_touch_is_silenced(start_site, tmp
     forgotten = site.router(gateway=public, on="host3")
     lost_port = site.api.create("ports", network_id=inner["id"])
     site.api.call("PUT", f"/routers/{forgotten['id']}/add_router_interface", {"port_id": lost_port["id"]})
+    lost_guest = site.guest("lost", "host3", inner)
     site.await_calm()
     site.fault("host3", "kill")
 
@@ -88,10 +89,10 @@ def test_after_a_restore_a_host_that_is_out_of_touch_is_silenced(start_site, tmp
     await_one_owner(site, gateway_address(successor))
     assert sum(name.startswith("qrouter") for name in site.namespaces("host3")) == 2
 
-    address = site.guest("heir", "host2", inner)
-    assert address == lost_port["fixed_ips"][0]["ip_address"]
-    wait_for(lambda: site.owners("witness", "0.0.0.0", address) == [1], "the guest alone to answer")
-    site.await_reach("witness", address)
+    for heir, address in (("heir1", lost_port["fixed_ips"][0]["ip_address"]), ("heir2", lost_guest)):
+        assert site.guest(heir, "host2", inner) == address
+        wait_for(lambda: site.owners("witness", "0.0.0.0", address) == [1], f"{heir} alone to answer")  # noqa: B023
+        site.await_reach("witness", address)
 
 
 def test_a_host_that_joined_after_the_backup_clears_its_work(start_site, tmp_path):

@@ -23,7 +23,7 @@ from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Generation, Port
 @dataclass(frozen=True, slots=True)
 class Duties:
     ports: Mapping[str, Attachment]  # The service ports, by the part of their ids that is in their devices' names.
-    claimants: Mapping[str, Attachment]  # Likewise, all ports, guests' too, while there is a generation to claim from.
+    everyone: Mapping[str, Attachment]  # Likewise, all ports, guests' too.
     addresses: Mapping[str, Sequence[str]]  # Likewise, all that each answers for.
     segments: Mapping[str, Segment]
     generation: str
@@ -41,10 +41,12 @@ class Switch(Step[Duties]):
         self._announced: set[str] = set()
         self._devices: Mapping[str, str] = {}
         self._claiming: set[str] = set()
+        self._seen: Mapping[str, Link] | None = None
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
         assert wanted.revision
-        ports = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id}
+        everyone = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items()}
+        ports = {key: each for key, each in everyone.items() if each.port.work_id}
         floating = defaultdict[str | None, list[str]](list)
         for each in wanted.all(FloatingIp).values():
             floating[each.router_id].append(each.address)
@@ -55,13 +57,15 @@ class Switch(Step[Duties]):
 
         generation = wanted.revision.generation
         ended = sorted(wanted.all(Generation).keys() - {generation})
-        claimants = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items()} if ended else {}
-        addresses = {key: addresses_of(it.port) for key, it in (claimants or ports).items()}
-        return {WHOLE_HOST: Duties(ports, claimants, addresses, wanted.derived(plan_segments), generation, ended)}
+        addresses = {key: addresses_of(it.port) for key, it in everyone.items()}
+        return {WHOLE_HOST: Duties(ports, everyone, addresses, wanted.derived(plan_segments), generation, ended)}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
-        is_as_built = self._devices == _devices(spec, self._links()) and self._claiming == self._able_to_claim(spec)
-        return is_as_built and self._machine.tables.are_intact()
+        if self._seen is not self._machine.links.all:
+            if self._devices != self._name_devices(spec) or self._claiming != self._able_to_claim(spec):
+                return False
+            self._seen = self._machine.links.all
+        return self._machine.tables.are_intact()
 
     def ensure(self, id: str, spec: Duties) -> None:
         links = self._links()
@@ -70,10 +74,9 @@ class Switch(Step[Duties]):
         batch("ip", [f"link set dev {it.name} down" for key, it in links.items() if it.is_up and key not in serving])
         with suppress(ProgramFailed):  # Only a short cut: the network's own builder checks every entry afterwards.
             batch("bridge", list(repoint_commands(self._segments, spec.segments, self._machine.links.all)))
-        self._segments, self._devices = spec.segments, _devices(spec, links)
-        self._machine.tables.keep(
-            {fence.TABLE: fence.rules({self._devices[it]: _tokens(spec, it) for it in spec.ports})}
-        )
+        self._segments, self._devices = spec.segments, self._name_devices(spec)
+        tokens = {device: _tokens(spec, key) for key, device in self._devices.items()}
+        self._machine.tables.keep({fence.TABLE: fence.rules(tokens)})
         rising = {links[key].name: each.port for key, each in serving.items() if key in links and not links[key].is_up}
         # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
         steps = ("fdb replace {} dev {} master static", "fdb del {} dev {} master")
@@ -88,11 +91,18 @@ class Switch(Step[Duties]):
     def _links(self) -> dict[str, Link]:
         return {link.name[3:]: link for link in self._machine.links.all.values() if _is_service_link(link)}
 
+    def _name_devices(self, spec: Duties) -> dict[str, str]:
+        plugged = ((guest_devices.short_id(link), link) for link in self._machine.links.all.values())
+        built = {key: link.name for key, link in (*plugged, *self._links().items()) if key and key in spec.everyone}
+        return {key: fence.device_to_come(each.port) for key, each in spec.ports.items()} | built
+
     def _able_to_claim(self, spec: Duties) -> set[str]:
         """Only once a port is built is there a bridge to send its claims on."""
-        bridged = (link for link in self._machine.links.all.values() if spec.claimants and link.is_ours and link.master)
+        if not spec.ended_generations:
+            return set()
+        bridged = (link for link in self._machine.links.all.values() if link.is_ours and link.master)
         built = {guest_devices.short_id(link) or link.name[3:] for link in bridged}
-        return {key for key in built & spec.claimants.keys() if spec.claimants[key].is_up}
+        return {key for key in built & spec.everyone.keys() if spec.everyone[key].is_up}
 
     def _speak(self, owned: Sequence[Attachment]) -> None:
         new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
@@ -109,7 +119,7 @@ class Switch(Step[Duties]):
             frame
             for key in sorted(keys)
             for generation in spec.ended_generations
-            for frame in self._claims(spec.claimants[key], _address_tokens(spec, spec.claimants[key], generation))
+            for frame in self._claims(spec.everyone[key], _address_tokens(spec, key, generation))
         ]
         self._herald.announce(list(set(claims).difference(self._herald.reminders)))
         self._herald.reminders, self._claiming = claims, keys
@@ -125,14 +135,9 @@ def _is_service_link(link: Link) -> bool:
     return link.is_ours and link.kind == "veth" and link.name[2:3] == "h" and link.master is not None
 
 
-def _devices(spec: Duties, links: Mapping[str, Link]) -> dict[str, str]:
-    return {key: links[key].name if key in links else fence.device_to_come(it.port) for key, it in spec.ports.items()}
-
-
 def _tokens(spec: Duties, key: str) -> set[str]:
-    return set(filter(None, (spec.ports[key].port.token, *_address_tokens(spec, spec.ports[key], spec.generation))))
+    return set(filter(None, (spec.everyone[key].port.token, *_address_tokens(spec, key, spec.generation))))
 
 
-def _address_tokens(spec: Duties, attachment: Attachment, generation: str) -> list[str]:
-    addresses = spec.addresses[stem(attachment.port.id)]
-    return [fence.address_token(generation, attachment.network, address) for address in addresses]
+def _address_tokens(spec: Duties, key: str, generation: str) -> list[str]:
+    return [fence.address_token(generation, spec.everyone[key].network, address) for address in spec.addresses[key]]
