@@ -182,3 +182,17 @@ def test_a_dhcp_server_that_is_made_again_has_the_address_that_guests_know(cloud
     admin.delete("ports", port["id"])
 
     assert [each["fixed_ips"] for each in admin.get("/ports")] == [port["fixed_ips"]]
+
+
+def test_a_reboot_leaves_nothing_to_hold_back(cloud):
+    admin, host = cloud.admin, cloud.join("a")
+    port = admin.router_port()
+    host.die()
+    rebooted = cloud.new_host("a", identity=host.identity)
+    rebooted.simulated._machine = "after the reboot"
+    rebooted.simulated.link.latest = rebooted.simulated.report()
+    assert rebooted.start().wanted(Port)[port["id"]].claims
+
+    admin.expect(200, "PUT", f"/routers/{port['device_id']}/remove_router_interface", {"port_id": port["id"]})
+
+    await_confirmation(cloud)

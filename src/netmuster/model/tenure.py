@@ -10,6 +10,8 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
+EARLIER_MACHINE = "an earlier machine"  # In place of a host's id.
+
 
 class Stay(Struct, frozen=True):
     host_id: str
@@ -38,7 +40,7 @@ class Tenure(Struct, frozen=True, omit_defaults=True):
         """The owner claims the port from a machine that had its identity. Nobody can confirm for that one."""
         if self.owner is None:
             return self
-        claims = (*self.claims, Stay("an earlier machine", self.owner.token))
+        claims = (*self.claims, Stay(EARLIER_MACHINE, self.owner.token))
         return replace(self, owner=Stay(self.owner.host_id, new_token()), claims=claims)
 
     def released(self, host_id: str, token: str | None = None) -> "Tenure":

@@ -16,7 +16,7 @@ from netmuster.extensions.server.collection import ExtraFields, Resource, groupe
 from netmuster.extensions.server.publishing import Item
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.errors import Conflict
-from netmuster.model.tenure import Stay
+from netmuster.model.tenure import EARLIER_MACHINE, Stay
 from netmuster.model.wanted import FLOATING_IP_OWNER, Release
 from netmuster.server.cluster.graph import root_topic
 from netmuster.server.resources.port_binding import set_tenure, tenure_of
@@ -119,7 +119,7 @@ def leave(tx: Transaction, port: Row, addresses: Collection[str], with_mac: bool
     """A service port gives these up: on its host, and on each earlier one that has yet to let it go."""
     if port["host_id"]:
         _record(tx, port, port["host_id"], addresses, with_mac)
-    for stay in tenure_of(port).claims:
+    for stay in (each for each in tenure_of(port).claims if each.host_id != EARLIER_MACHINE):
         _record(tx, port, stay.host_id, addresses, with_mac, stay.token)
 
 
