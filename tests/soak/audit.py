@@ -6,7 +6,7 @@ import sys
 import psutil
 
 from netmuster.lab import postgres, processes
-from netmuster.lab.layout import DATABASE, underlay_address
+from netmuster.lab.layout import DATABASE, SERVER_PORT, underlay_address
 
 # Kept for a time or up to a count, which other tests check.
 HISTORY = {"rows events", "rows relocations", "rows tasks"}
@@ -32,6 +32,7 @@ def differences(site, hosts):
         facts = [
             ("namespaces", set(site.namespaces(host)), {f"{_PREFIXES[kind]}-{id}" for kind, id, _ in here}),
             ("dnsmasq", len(site.pids(host, "dnsmasq")), sum(kind == "network" for kind, *_ in here)),
+            ("filtered VNIs", _filtered(site, host), {it[6:] for it in site.links(host) if it.startswith("vxlan-")}),
             ("haproxy", len(site.pids(host, "haproxy")), sum(id in serving for _, id, _ in here)),
         ]
         for kind, id, seat in here:
@@ -41,6 +42,11 @@ def differences(site, hosts):
                 facts.append((f"router {id}", _answering(site, host, id), own if seat["host"] == host else set()))
         found += [f"{host}: {what}: {actual} for {wanted}" for what, actual, wanted in facts if actual != wanted]
     return found
+
+
+def _filtered(site, host):
+    *_, listed = json.loads(site.out(host, "nft", "--json", "list", "set", "inet", "netmuster", "vnis"))["nftables"]
+    return set(map(str, listed["set"].get("elem", ())))
 
 
 def _answering(site, host, router_id):
@@ -61,12 +67,15 @@ def sizes(site, survivors, hosts):
     for name in survivors:
         process = processes.process_of(site.lab.layout, name)
         found[f"MiB {name}"], found[f"threads {name}"] = process.memory_info().rss // 2**20, process.num_threads()
-        found[f"descriptors {name}"] = process.num_fds()
+        # Without the hosts' links, since each host picks its server at random.
+        links = site.out(name, "ss", "-Htn", "state", "established", f"sport = :{SERVER_PORT}").count("\n")
+        found[f"descriptors {name}"] = process.num_fds() - links
     for host in hosts:
         running = psutil.Process(site.lab.machine(host).pid).children()
         found[f"processes {host}"], found[f"links {host}"] = len(running), len(site.links(host))
         found[f"nft lines {host}"] = site.out(host, "nft", "list", "ruleset").count("\n")
-        found[f"files {host}"] = site.out(host, "find", "/run/netmuster/").count("\n")
+        # That one is there or not, by whether the host has had a firewall since it last booted.
+        found[f"files {host}"] = site.out(host, "find", "/run/netmuster/", "!", "-name", "cleared.json").count("\n")
     url = f"postgresql://{postgres.USER}@{underlay_address(DATABASE)}/postgres"
     rows = json.loads(site.out("server", sys.executable, "-c", _COUNT_ROWS, url))
     return found | {f"rows {name}": count for name, count in rows.items()}
