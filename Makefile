@@ -37,8 +37,10 @@ conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmod
 	.venv-tempest/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
 
+# These tests spend half of their time waiting, so two share each core.
+check: PARALLEL = --numprocesses=4
 check: lint ## Lint, types and the fast tests
-	$(BIN)/pytest $(PARALLEL) -m "not slow"
+	$(BIN)/pytest $(PARALLEL) --dist=worksteal -m "not slow"
 
 lint: setup ## Formatting, lint, strict types and import rules
 	$(BIN)/ruff format --check .

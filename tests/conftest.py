@@ -1,4 +1,5 @@
 import gc
+import shutil
 from contextlib import closing
 
 import pytest
@@ -7,7 +8,7 @@ from netmuster.model.settings import Settings
 from netmuster.server.identity import passwords
 from netmuster.server.plugins import optional_plugins
 from netmuster.server.store import schema
-from netmuster.server.store.engines import open_engine, parse_url
+from netmuster.server.store.engines import file_url, open_engine, parse_url
 from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres
 
@@ -57,16 +58,29 @@ def new_database(database_kind, request):
 @pytest.fixture(scope="session")
 def migrated_database(postgres):
     """Gives the URL of one that has its tables already."""
-    engine = open_engine(parse_url(template := postgres.new_database()))
+    migrate(parse_url(template := postgres.new_database()))
+    return lambda: postgres.new_database(like=template)
+
+
+@pytest.fixture(scope="session")
+def migrated_folder(tmp_path_factory):
+    """A state folder to copy, with nothing but a SQLite file that has its tables already."""
+    migrate(file_url((folder := tmp_path_factory.mktemp("migrated")) / "netmuster.db"))
+    return folder
+
+
+def migrate(url):
+    engine = open_engine(url)
     schema.upgrade(engine, optional_plugins(Settings()))
     engine.dispose()
-    return lambda: postgres.new_database(like=template)
 
 
 @pytest.fixture
 def cloud(tmp_path, database_kind, request):
     """A server of the test's own, with default settings."""
     database = request.getfixturevalue("migrated_database")() if database_kind == "postgresql" else None
+    if database is None:
+        shutil.copytree(request.getfixturevalue("migrated_folder"), tmp_path / "server")
     with closing(Cloud(tmp_path / "server", database)) as cloud:
         yield cloud.start()
 

@@ -12,6 +12,8 @@ from netmuster.client.waiting import wait_for
 from netmuster.server import limits
 from tests.support.cloud import Cloud
 
+pytestmark = pytest.mark.slow
+
 MIB = 2**20
 PING = b"GET /healthz HTTP/1.1\r\nHost: x\r\n"
 POST = b"POST /v3/auth/tokens HTTP/1.1\r\nHost: x\r\n"

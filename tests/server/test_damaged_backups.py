@@ -10,6 +10,8 @@ from tests.support.cloud import Cloud
 from tests.support.commands import offline, refusal
 from tests.support.inhabited import contents, inhabit
 
+pytestmark = pytest.mark.slow
+
 PAGE = 4096
 WITHOUT_CHECKSUM = "DELETE FROM backup_files WHERE name = 'sha256';"
 

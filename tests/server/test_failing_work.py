@@ -7,6 +7,8 @@ from netmuster.server.scheduling.troubles import due
 from netmuster.server.store.tables import troubles
 from tests.support.pretending import fail
 
+pytestmark = pytest.mark.slow
+
 
 def fleet(cloud, names="abc"):
     return [cloud.join(name) for name in names]

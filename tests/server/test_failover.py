@@ -11,6 +11,8 @@ from netmuster.server.failover import claims
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports
 
+pytestmark = pytest.mark.slow
+
 IMPATIENT = {"silent_host_time": 0.2}
 
 

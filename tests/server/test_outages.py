@@ -7,6 +7,8 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 KINDS = ("ports", "routers", "floatingips", "lb/pools", "lb/vips", "lb/members", "fwaas/firewall_groups")
 
 
@@ -80,7 +82,6 @@ def test_statuses_stay_with_a_silent_host_that_still_answers_pings(cloud):
     assert active(cloud) == before
 
 
-@pytest.mark.slow
 def test_a_fence_ends_when_a_silent_host_resumes_and_holds_on_one_that_never_paused(cloud):
     cloud.start(default={"agent_down_time": 60, "report_interval": 2})
     thawed, beats = asyncio.Event(), {"a": [], "b": []}

@@ -12,6 +12,8 @@ from tests.support.cloud import Cloud
 from tests.support.commands import offline, refusal
 from tests.support.ownership import act_as_root
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def new_cloud(tmp_path):
@@ -54,7 +56,6 @@ def forget_records(cloud, *databases):
             connection.execute(tables.secrets.delete().where(tables.secrets.c.id.in_(["stamp", "moved_to"])))
 
 
-@pytest.mark.slow
 def test_what_a_copy_leaves_behind_is_refused_until_it_is_adopted(new_cloud, postgres, tmp_path):
     cloud, url, backup = new_cloud("a").start(), postgres.new_database(), tmp_path / "backup.db"
     cloud.admin.create("networks", name="old")
@@ -79,7 +80,6 @@ def test_what_a_copy_leaves_behind_is_refused_until_it_is_adopted(new_cloud, pos
     assert_refused(cloud, url, "older copy")
 
 
-@pytest.mark.slow
 def test_each_server_follows_its_postgresql_and_takes_no_other(new_cloud, postgres, migrated_database, tmp_path):
     url, backup = migrated_database(), tmp_path / "backup.db"
     first, second, stranger = new_cloud("a", url).start(), new_cloud("b", url).start(), migrated_database()

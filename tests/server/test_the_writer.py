@@ -16,6 +16,8 @@ from netmuster.server.resources.networks import Networks
 from netmuster.server.store.turns import Turns
 from tests.support.cloud import Cloud
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n WHERE x < 1000000000) SELECT max(x) FROM n"
 
 
@@ -146,7 +148,6 @@ def test_a_lane_that_has_had_its_turn_lets_the_others_go_first():
     assert order == [4, 5, 3, 1, 2]
 
 
-@pytest.mark.slow
 def test_a_quota_is_exact_across_servers(tmp_path, migrated_database):
     database, settings = migrated_database(), {"quotas": {"quota_network": 640}}
     with closing(Cloud(tmp_path / "a", database)) as a, closing(Cloud(tmp_path / "b", database)) as b:
@@ -162,7 +163,6 @@ def test_a_quota_is_exact_across_servers(tmp_path, migrated_database):
         second.refused(409, "POST", "/networks", {"network": {}})
 
 
-@pytest.mark.slow
 def test_a_request_gives_way_to_another_servers_urgent_write(tmp_path, migrated_database, monkeypatch, background):
     database, tries, is_written = migrated_database(), [], threading.Event()
     monkeypatch.setattr(limits, "GIVE_WAY_TIMES", 50)

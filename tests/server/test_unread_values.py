@@ -12,6 +12,8 @@ from netmuster.services.firewall.model import PortFirewall
 from netmuster.services.qos.model import QosBinding
 from tests.server.test_outages import active, furnish
 
+pytestmark = pytest.mark.slow
+
 
 def garble(host, kind, **fields):
     """What it is sent of one kind from now on has these fields too."""
