@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from netmuster.model.settings import Settings
+from netmuster.server.app.plugins import optional_plugins
 from netmuster.server.identity import passwords
-from netmuster.server.plugins import optional_plugins
 from netmuster.server.store import schema
 from netmuster.server.store.engines import file_url, open_engine, parse_url
 from tests.support.cloud import Cloud

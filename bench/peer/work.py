@@ -11,7 +11,7 @@ from itertools import pairwise
 import psutil
 
 from bench.figures import cpu_seconds, mebibytes, milliseconds
-from netmuster.agent.guest_devices import veth_commands
+from netmuster.agent.linux.guest_devices import veth_commands
 from netmuster.client.waiting import wait_for
 
 WRITES, PINGS, ROUTERS = 31, 5, 50

@@ -1,4 +1,4 @@
-from netmuster.agent.identity import Identity
+from netmuster.agent.runtime.identity import Identity
 
 
 def test_a_traceback_would_not_show_the_key():

@@ -8,9 +8,9 @@ from contextlib import suppress
 import uvloop
 from websockets.server import ServerProtocol
 
-from netmuster.agent.identity import Contact, Identity
+from netmuster.agent.runtime.identity import Contact, Identity
 from netmuster.lab.simulated import SimulatedHost, simulated_settings
-from netmuster.server import tls
+from netmuster.server.transport import tls
 
 
 def accept_and_hang_up(listener, context):

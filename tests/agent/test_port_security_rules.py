@@ -1,6 +1,6 @@
 import re
 
-from netmuster.agent.port_security import rules
+from netmuster.agent.ports.port_security import rules
 from netmuster.model.wanted import Port
 
 MAC = "02:00:00:00:00:01"

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from netmuster.agent.reconciler import Reconciler, Stage
+from netmuster.agent.runtime.reconciler import Reconciler, Stage
 from netmuster.extensions.agent.role import Builder
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status

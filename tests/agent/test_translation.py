@@ -4,8 +4,8 @@ from socket import IPPROTO_TCP, IPPROTO_UDP
 
 import pytest
 
-from netmuster.agent.conntrack import Flow
-from netmuster.agent.l3.translation import Translation
+from netmuster.agent.linux.conntrack import Flow
+from netmuster.services.routers.agent.translation import Translation
 
 PUBLIC, FLOATING, OUTSIDE, FAR = "198.18.0.2", "198.18.0.3", "198.18.0.1", "203.0.113.1"
 INNER, ALICE, BOB, BEHIND_BOB = "10.0.0.1", "10.0.0.3", "10.0.0.4", "172.16.0.1"

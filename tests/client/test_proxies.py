@@ -8,9 +8,9 @@ import requests
 import yaml
 
 from netmuster.client.api import Client
+from netmuster.extensions.server.accounts import open_session
 from netmuster.model.proxies import keep_loopback_direct
 from netmuster.model.settings import ServiceAccount
-from netmuster.server.keystoneauth import open_session
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import threading
 import pytest
 from msgspec import Raw
 
-from netmuster.agent import gate
-from netmuster.agent.roles import extension_names, load_roles
+from netmuster.agent.runtime import gate
+from netmuster.agent.runtime.roles import extension_names, load_roles
 from netmuster.client.waiting import wait_for
 from netmuster.extensions import (
     L2AgentExtension,

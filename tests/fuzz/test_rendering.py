@@ -13,10 +13,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from netmuster.agent.dhcp import dnsmasq
 from netmuster.model.errors import InvalidInput
 from netmuster.model.wanted import DhcpOption, Lease
-from netmuster.server.resources.dhcp_options import merged
+from netmuster.services.dhcp.agent import dnsmasq
+from netmuster.services.dhcp.server.options import merged
 from netmuster.services.firewall.agent.ruleset import render
 from netmuster.services.firewall.model import PortFirewall
 from netmuster.services.lbaas.agent.configuration import configuration

@@ -5,7 +5,7 @@ import pytest
 from netmuster.client.waiting import wait_for
 from netmuster.lab import faults
 from netmuster.lab.layout import underlay_address
-from netmuster.server import tls
+from netmuster.server.transport import tls
 
 pytestmark = pytest.mark.slow
 

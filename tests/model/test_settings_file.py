@@ -3,7 +3,7 @@ import pytest
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import load_settings, warn_of_unread
-from netmuster.server.plugins import optional_plugins
+from netmuster.server.app.plugins import optional_plugins
 
 
 @pytest.fixture

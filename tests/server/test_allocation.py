@@ -6,7 +6,7 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.link import HostInterface
-from netmuster.server.resources import occupancy, subnet_rules
+from netmuster.server.networks import occupancy, subnet_rules
 from netmuster.server.store.tables import servers
 
 PUBLIC = {"provider:network_type": "flat", "provider:physical_network": "public", "router:external": True}

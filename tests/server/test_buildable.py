@@ -2,9 +2,9 @@
 
 import pytest
 
-from netmuster.agent.dhcp import dnsmasq
 from netmuster.model.wanted import Lease
 from netmuster.server.store.tables import ports, routers, subnets
+from netmuster.services.dhcp.agent import dnsmasq
 
 OVERLONG = "\U0001f600" * 243 + "xxxxxx67,a #"
 

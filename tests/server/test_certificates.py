@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import pytest
 
-from netmuster.agent.identity import Contact
+from netmuster.agent.runtime.identity import Contact
 from netmuster.client.waiting import wait_for
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Ssl
-from netmuster.server import tls
-from netmuster.server.certificates import Certificates
+from netmuster.server.transport import tls
+from netmuster.server.transport.certificates import Certificates
 
 NAME = "server.test"
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from netmuster.client.waiting import wait_for
-from netmuster.server import limits
+from netmuster.server.metering import limits
 from tests.support.cloud import Cloud
 
 pytestmark = pytest.mark.slow

@@ -6,9 +6,9 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Port, Release
-from netmuster.server import events
-from netmuster.server.failover import claims
+from netmuster.server.fleet import claims
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store import events
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports
 
 pytestmark = pytest.mark.slow

@@ -4,7 +4,7 @@ import shutil
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Generation
-from netmuster.server.cluster import generations
+from netmuster.server.fleet import generations
 from tests.support.cloud import Cloud
 
 

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from netmuster.agent import identity
-from netmuster.agent.identity import Contact
-from netmuster.agent.link import Rejected
+from netmuster.agent.runtime import identity
+from netmuster.agent.runtime.identity import Contact
+from netmuster.agent.runtime.link import Rejected
 from netmuster.model.join_token import JoinToken, fingerprint
-from netmuster.server import tls
+from netmuster.server.transport import tls
 
 
 def test_a_token_does_not_readmit_a_host_that_was_retired_in_its_time(cloud):

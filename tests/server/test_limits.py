@@ -5,7 +5,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from netmuster.model.link import Beat, Refused
-from netmuster.server import limits
+from netmuster.server.metering import limits
 from tests.support.http import login_body
 from tests.support.raw_link import raw_link
 

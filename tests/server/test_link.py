@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
-from netmuster.agent.identity import Identity
-from netmuster.agent.link import Rejected
+from netmuster.agent.runtime.identity import Identity
+from netmuster.agent.runtime.link import Rejected
 from netmuster.client.waiting import wait_for
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Applied, Status
-from netmuster.server.cluster import enrolment
+from netmuster.server.fleet import enrolment
 from netmuster.server.store import tables
 from tests.support.raw_link import raw_link
 

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from netmuster.client.waiting import wait_for
-from netmuster.server import limits
 from netmuster.server.api import search, selection
+from netmuster.server.metering import limits
 from netmuster.server.store.database import Database
 from tests.support.crowd import copy_port
 

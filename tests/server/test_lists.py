@@ -6,8 +6,8 @@ import openstack
 import pytest
 import yaml
 
-from netmuster.server import limits
 from netmuster.server.api.positions import Position
+from netmuster.server.metering import limits
 
 BY_NAME = "sort_key=name&sort_dir=asc"
 

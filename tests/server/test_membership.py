@@ -4,8 +4,8 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Endpoint, Lease, Member, Network, Port, Subnet, TunnelZone
-from netmuster.server.cluster import nsdb
-from netmuster.server.resources.memberships import admit
+from netmuster.server.fleet import nsdb
+from netmuster.server.fleet.memberships import admit
 from netmuster.server.store import tables
 
 PATH = "/agent_memberships"

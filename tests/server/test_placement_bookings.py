@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from netmuster.lab.processes import free_port
-from netmuster.server.placement.client import PlacementClient
+from netmuster.services.placement.server.client import PlacementClient
 from tests.support.cloud import Cloud
 from tests.support.placement import Placement
 

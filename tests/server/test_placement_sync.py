@@ -4,8 +4,8 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.errors import NetmusterError
-from netmuster.server.placement.client import PlacementClient
 from netmuster.server.store.tables import placement_syncs
+from netmuster.services.placement.server.client import PlacementClient
 from tests.support.placement import Placement
 
 pytestmark = pytest.mark.slow

@@ -1,6 +1,6 @@
 import pytest
 
-from netmuster.server.cluster.presence import Presence
+from netmuster.server.link.presence import Presence
 
 
 @pytest.fixture

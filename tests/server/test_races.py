@@ -7,8 +7,7 @@ from threading import Barrier
 
 import pytest
 
-from netmuster.server import events
-from netmuster.server.store import tables
+from netmuster.server.store import events, tables
 from netmuster.server.store.database import Deposed, leader_epoch
 from tests.support.cloud import Cloud
 

@@ -8,12 +8,13 @@ from contextlib import closing
 import pytest
 from websockets.sync.client import connect
 
-from netmuster.agent.identity import Identity
+from netmuster.agent.runtime.identity import Identity
 from netmuster.client.waiting import wait_for
 from netmuster.model.join_token import JoinToken
 from netmuster.model.settings import Settings
-from netmuster.server.plugins import installed_plugins
-from netmuster.server.store import engines, offline
+from netmuster.server.app import offline
+from netmuster.server.app.plugins import installed_plugins
+from netmuster.server.store import engines
 from tests.released.record import ACCOUNT, HERE, schema_name
 from tests.support.cloud import Cloud
 from tests.support.http import log_in

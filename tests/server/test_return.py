@@ -6,15 +6,16 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from netmuster.agent import link
-from netmuster.agent.identity import Contact
-from netmuster.agent.link import HostLink
+from netmuster.agent.runtime import link
+from netmuster.agent.runtime.identity import Contact
+from netmuster.agent.runtime.link import HostLink
 from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from netmuster.model.errors import NetmusterError
-from netmuster.server import app, websocket
-from netmuster.server.addresses import Listener
-from netmuster.server.cluster import feed, presence
+from netmuster.server.app import server
+from netmuster.server.link import feed, presence
+from netmuster.server.transport import websocket
+from netmuster.server.transport.addresses import Listener
 
 ROUND_SECONDS = 4000
 
@@ -123,7 +124,7 @@ def test_a_stopping_server_does_not_blame_a_host_that_it_was_just_writing_to(clo
 def test_a_new_server_can_be_reached_as_soon_as_it_has_written_its_credentials(cloud, monkeypatch):
     cloud.stop()
     cloud.clouds_file.unlink()
-    answers, provide = [], app.provide_clouds_file
+    answers, provide = [], server.provide_clouds_file
 
     def knock_after(*arguments, **options):
         provide(*arguments, **options)

@@ -4,7 +4,7 @@ from alembic.migration import MigrationContext
 
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
-from netmuster.server.plugins import optional_plugins
+from netmuster.server.app.plugins import optional_plugins
 from netmuster.server.store import schema, tables
 from netmuster.server.store.engines import file_url, open_engine, parse_url
 from netmuster.services.firewall.server import tables as firewall

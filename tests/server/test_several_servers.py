@@ -7,12 +7,12 @@ from functools import partial
 
 import pytest
 
-from netmuster.agent.identity import Contact
+from netmuster.agent.runtime.identity import Contact
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Port
-from netmuster.server.addresses import Addresses
-from netmuster.server.cluster import feed, peers
+from netmuster.server.link import feed, peers
 from netmuster.server.store import tables
+from netmuster.server.transport.addresses import Addresses
 from tests.support import cloud as cloud_module
 from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres

@@ -11,8 +11,8 @@ from sqlalchemy import text
 from netmuster.client.waiting import wait_for
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import Unavailable
-from netmuster.server import limits
-from netmuster.server.resources.networks import Networks
+from netmuster.server.metering import limits
+from netmuster.server.networks.networks import Networks
 from netmuster.server.store.turns import Turns
 from tests.support.cloud import Cloud
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec import Raw, json
 from msgspec.structs import replace
 
-from netmuster.agent import gate
+from netmuster.agent.runtime import gate
 from netmuster.client.waiting import wait_for
 from netmuster.model.reading import Unusable
 from netmuster.model.wanted import Port

@@ -7,8 +7,9 @@ import pytest
 
 from netmuster.model.confinement import Confinement
 from netmuster.model.settings import Settings
-from netmuster.server.plugins import installed_plugins
-from netmuster.server.store import engines, offline
+from netmuster.server.app import offline
+from netmuster.server.app.plugins import installed_plugins
+from netmuster.server.store import engines
 from netmuster.server.store.tables import floating_ips, ports
 from tests.released.record import HERE
 from tests.support.cloud import Cloud

@@ -11,9 +11,9 @@ from websockets.asyncio.client import connect
 from websockets.frames import Frame, Opcode
 
 from netmuster.model.errors import NetmusterError
-from netmuster.server.addresses import Listener
-from netmuster.server.http import listening
-from netmuster.server.websocket import taking_messages
+from netmuster.server.transport.addresses import Listener
+from netmuster.server.transport.http import listening
+from netmuster.server.transport.websocket import taking_messages
 
 END = b"the end"
 

@@ -1,6 +1,6 @@
 """Random faults, and their ends."""
 
-from netmuster.model.hearing import Listener
+from netmuster.model.probes import Listener
 from tests.simulation.checker import Checker
 from tests.simulation.world import SERVER, Host, World
 

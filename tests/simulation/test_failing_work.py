@@ -8,7 +8,7 @@ from msgspec import structs
 
 from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler import troubles
-from netmuster.scheduler.seats import Seat
+from netmuster.scheduler.assignments import Seat
 from tests.simulation.checker import Violation
 from tests.simulation.test_histories import wrap
 

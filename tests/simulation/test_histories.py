@@ -1,7 +1,6 @@
 import pytest
 from msgspec.structs import replace
 
-from netmuster.model import hearing
 from netmuster.model.tenure import Tenure
 from netmuster.scheduler import handover, verdicts
 from tests.simulation.checker import Violation

@@ -4,17 +4,17 @@ import itertools
 import random
 from dataclasses import dataclass, field, replace
 
-from netmuster.model.hearing import ROUND_SECONDS, Listener
 from netmuster.model.link import Hearing
 from netmuster.model.placement import Candidate, Needs
+from netmuster.model.probes import ROUND_SECONDS, Listener
 from netmuster.model.tenure import Tenure
 from netmuster.scheduler import handover, verdicts
+from netmuster.scheduler.assignments import seat_owners, seat_standbys
 from netmuster.scheduler.handover import Situation, Step
 from netmuster.scheduler.moves import Movable, plan_drain
 from netmuster.scheduler.placement import Demand
 from netmuster.scheduler.rules import refusals
-from netmuster.scheduler.seats import seat_owners, seat_standbys
-from netmuster.server.cluster.presence import Presence
+from netmuster.server.link.presence import Presence
 
 SERVER = "server"
 # Shorter than the defaults, in the same order, so that a history takes few ticks.

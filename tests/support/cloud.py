@@ -14,16 +14,16 @@ from pathlib import Path
 import uvloop
 import yaml
 
-from netmuster.agent.identity import Contact, Identity
-from netmuster.agent.roles import load_roles
+from netmuster.agent.runtime.identity import Contact, Identity
+from netmuster.agent.runtime.roles import load_roles
 from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from netmuster.lab.simulated import SimulatedHost, simulated_settings
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Hearing
 from netmuster.model.settings import Database, Settings
-from netmuster.server.addresses import Addresses, Listener
-from netmuster.server.app import running
+from netmuster.server.app.server import running
+from netmuster.server.transport.addresses import Addresses, Listener
 from tests.support.http import Caller, log_in
 
 BIN = Path(sys.executable).parent

@@ -7,7 +7,7 @@ from msgspec import structs
 from netmuster.extensions import L3AgentExtension, Tracked, consumes
 from netmuster.extensions.server import NotificationDriverManager, ServicePlugin, port_topic
 from netmuster.model.wanted import Port
-from netmuster.server.resources.ports import Ports
+from netmuster.server.networks.ports import Ports
 
 ENTRY_POINTS = """
 [netmuster.agent.l3.extensions]

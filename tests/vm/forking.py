@@ -9,11 +9,11 @@ import os
 import sys
 import traceback
 
+import netmuster.agent.app
 import psutil
 
-import netmuster.agent.app
 import netmuster.server.app  # noqa: F401
-from netmuster.agent.roles import load_roles
+from netmuster.agent.runtime.roles import load_roles
 from netmuster.cli.main import main
 from netmuster.lab import processes
 from netmuster.lab.machines import Machine

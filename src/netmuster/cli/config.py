@@ -19,12 +19,12 @@ def check(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Read settings as the server and the agent would, and print what they come to. A bad value is an error."""
-    from netmuster.agent.host import Host
     from netmuster.agent.linux.machine import LinuxMachine
-    from netmuster.agent.roles import load_roles
+    from netmuster.agent.runtime.host import Host
+    from netmuster.agent.runtime.roles import load_roles
+    from netmuster.extensions.server.accounts import open_session
     from netmuster.model.settings_file import load_settings, warnings_of
-    from netmuster.server.keystoneauth import open_session
-    from netmuster.server.plugins import optional_plugins
+    from netmuster.server.app.plugins import optional_plugins
     from netmuster.server.store.engines import database_url
 
     if not (paths := [*(files or ()), *(config_file or ())]):

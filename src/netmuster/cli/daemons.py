@@ -40,7 +40,7 @@ def serve(
 ) -> None:
     """Run the server."""
     settings = daemon_settings(config_file)
-    from netmuster.server.addresses import Addresses, Listener
+    from netmuster.server.transport.addresses import Addresses, Listener
 
     listeners = [*map(Listener.inherit, listen_fd or ()), *map(Listener.bind, bind or ())] or [
         Listener.bind("127.0.0.1:9696")
@@ -48,7 +48,7 @@ def serve(
     addresses = Addresses(listeners, advertise and advertise.rstrip("/"))
     import asyncio
 
-    from netmuster.server.app import running
+    from netmuster.server.app.server import running
 
     async def run() -> None:
         async with running(settings, state_dir.resolve(), addresses):
@@ -71,8 +71,8 @@ def agent(
         return
     os.environ.pop("NETMUSTER_JOIN", None)  # The daemons that it starts have no need of the token.
     settings = daemon_settings(config_file)
-    from netmuster.agent.app import run
-    from netmuster.agent.roles import load_roles
+    from netmuster.agent.runtime.app import run
+    from netmuster.agent.runtime.roles import load_roles
     from netmuster.model.join_token import JoinToken
 
     run_until_stopped(
@@ -92,7 +92,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Run simulated hosts, which speak the real protocol and do no kernel work."""
-    from netmuster.agent.roles import load_roles
+    from netmuster.agent.runtime.roles import load_roles
     from netmuster.lab.simulated import make_fleet, run_fleet
 
     chosen, client = load_roles(roles), api()

@@ -24,8 +24,9 @@ def backup(
     config_file: ConfigFiles = None,
 ) -> None:
     """Write the database as it is at one moment, with the CA and clouds.yaml. Servers go on running."""
-    from netmuster.server.plugins import installed_plugins
-    from netmuster.server.store import engines, offline
+    from netmuster.server.app import offline
+    from netmuster.server.app.plugins import installed_plugins
+    from netmuster.server.store import engines
 
     settings = daemon_settings(config_file)
     url = engines.database_url(settings, state_dir)
@@ -43,9 +44,9 @@ def restore(
     config_file: ConfigFiles = None,
 ) -> None:
     """Fill the database from a backup. Stop the servers first; hosts then drop whatever is newer."""
-    from netmuster.server import events
-    from netmuster.server.plugins import installed_plugins
-    from netmuster.server.store import engines, offline
+    from netmuster.server.app import offline
+    from netmuster.server.app.plugins import installed_plugins
+    from netmuster.server.store import engines, events
 
     if not file.is_file():
         raise NetmusterError(f"There is no backup at {file}.")
@@ -70,8 +71,9 @@ def copy(
     config_file: ConfigFiles = None,
 ) -> None:
     """Copy the database into another, which takes its place. Stop the servers first."""
-    from netmuster.server.plugins import installed_plugins
-    from netmuster.server.store import engines, offline
+    from netmuster.server.app import offline
+    from netmuster.server.app.plugins import installed_plugins
+    from netmuster.server.store import engines
 
     settings, url = daemon_settings(config_file), engines.parse_url(target)
     offline.move(engines.database_url(settings, state_dir), url, state_dir, installed_plugins(settings), force)
@@ -81,8 +83,9 @@ def copy(
 @app.command()
 def upgrade(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
     """Bring the database to this release's schema, all or nothing. A server does the same when it starts."""
-    from netmuster.server.plugins import optional_plugins
-    from netmuster.server.store import engines, offline, schema
+    from netmuster.server.app import offline
+    from netmuster.server.app.plugins import optional_plugins
+    from netmuster.server.store import engines, schema
 
     settings = daemon_settings(config_file)
     url = engines.database_url(settings, state_dir)
@@ -94,7 +97,8 @@ def upgrade(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = No
 @app.command(epilog=examples("netmuster db adopt --config-file /etc/netmuster/netmuster.conf"))
 def adopt(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
     """Have the state folder accept the database that the settings name. Hosts then drop whatever that lacks."""
-    from netmuster.server.store import engines, offline
+    from netmuster.server.app import offline
+    from netmuster.server.store import engines
 
     url = engines.database_url(daemon_settings(config_file), state_dir)
     offline.adopt(url, state_dir)

@@ -23,7 +23,7 @@ from netmuster.cli.process import daemon_settings
 from netmuster.model.errors import NetmusterError
 
 if TYPE_CHECKING:
-    from netmuster.agent.identity import Contact
+    from netmuster.agent.runtime.identity import Contact
 
 admin = group("Recover access to a server, from its own machine.")
 
@@ -38,8 +38,8 @@ def doctor(
     """Check that this machine can be a host, and say how to mend what is wrong. It exits with 1 on a fault."""
     import dataclasses
 
-    from netmuster.agent.doctor import examine
-    from netmuster.agent.roles import load_roles
+    from netmuster.agent.runtime.doctor import examine
+    from netmuster.agent.runtime.roles import load_roles
 
     needed = [program for role in load_roles(roles) for program in role.programs]
     findings = list(examine(daemon_settings(config_file), needed, _contact(join, state_dir)))
@@ -56,7 +56,7 @@ def cleanup(
     config_file: ConfigFiles = None,
 ) -> None:
     """Remove all that the agent has built here, which ends this host's traffic. Stop the agent first."""
-    from netmuster.agent.cleanup import clean_up
+    from netmuster.agent.runtime.cleanup import clean_up
 
     print(f"Removed {clean_up(daemon_settings(config_file))}.")
     for name in ("identity.json", "server.json", "host.lock") if forget else ():
@@ -66,8 +66,8 @@ def cleanup(
 @admin.command(epilog=examples("netmuster admin reset-password --state-dir /var/lib/netmuster/server"))
 def reset_password(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
     """Give the user `admin` a new random password and its role back, and write that to clouds.yaml."""
+    from netmuster.server.app.offline import transaction
     from netmuster.server.identity.first_start import reset_administrator
-    from netmuster.server.store.offline import transaction
 
     settings = daemon_settings(config_file)
     if settings.default.auth_strategy == "keystone":
@@ -78,8 +78,8 @@ def reset_password(state_dir: ServerState = SERVER_STATE, config_file: ConfigFil
 
 
 def _contact(join: str | None, state_dir: Path) -> "Contact | None":
-    from netmuster.agent import identity
-    from netmuster.agent.identity import Contact
+    from netmuster.agent.runtime import identity
+    from netmuster.agent.runtime.identity import Contact
     from netmuster.model.join_token import JoinToken
 
     if join:

@@ -29,8 +29,7 @@ def plug(
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Bind a port to this host, give it a device, and return when it is ACTIVE."""
-    from netmuster.agent import guest_devices, plug_targets
-    from netmuster.agent.linux import programs
+    from netmuster.agent.linux import guest_devices, plug_targets, programs
     from netmuster.agent.linux.machine import require_privileges
     from netmuster.agent.linux.netns import exists as namespace_exists
 
@@ -76,7 +75,7 @@ def plug(
 @app.command()
 def unplug(name: PortName) -> None:
     """Unbind a port from this host, and remove the device that `plug` made for it."""
-    from netmuster.agent import guest_devices
+    from netmuster.agent.linux import guest_devices
     from netmuster.agent.linux.machine import require_privileges
 
     require_privileges()

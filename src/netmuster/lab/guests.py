@@ -4,8 +4,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from netmuster.agent.guest_devices import HOST_FILE, ThisHost, check_name, veth_commands
-from netmuster.agent.identity import load
+from netmuster.agent.linux.guest_devices import HOST_FILE, ThisHost, check_name, veth_commands
+from netmuster.agent.runtime.identity import load
 from netmuster.client.api import Json
 from netmuster.client.waiting import TimedOut, wait_for
 from netmuster.lab.lab import Lab, guest_namespace

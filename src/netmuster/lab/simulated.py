@@ -13,10 +13,10 @@ from typing import Any, TextIO
 
 from msgspec.structs import replace
 
-from netmuster.agent.host import Host, Report
-from netmuster.agent.identity import Contact, Identity
-from netmuster.agent.link import BEAT_GRID_SECONDS, HostLink, Rejected
 from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.runtime.host import Host, Report
+from netmuster.agent.runtime.identity import Contact, Identity
+from netmuster.agent.runtime.link import BEAT_GRID_SECONDS, HostLink, Rejected
 from netmuster.client.api import Client, Json
 from netmuster.extensions.agent.role import Role
 from netmuster.lab.layout import PUBLIC

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from netmuster.model.placement import Candidate, Needs
+from netmuster.scheduler.assignments import Seat
 from netmuster.scheduler.placement import eligible
 from netmuster.scheduler.rules import refusals
-from netmuster.scheduler.seats import Seat
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from netmuster.model.placement import Candidate, Needs
-from netmuster.scheduler.seats import Seat, seat_standbys
+from netmuster.scheduler.assignments import Seat, seat_standbys
 
 GRACE_SECONDS = 4.0  # For the host's own retries and repairs, and for the standby to report on the same change.
 _LONGEST_GRACE = 300

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from netmuster.agent.linux.links import OPEN, SEALED, Link, Links, Setting
+from netmuster.agent.linux.devices import OPEN, SEALED, Link, Links, Setting
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.errors import NetmusterError
 from netmuster.model.names import stem

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from netmuster.agent.linux import daemons, netns, programs
 from netmuster.agent.linux.bridges import Bridges
-from netmuster.agent.linux.links import Link, Links
+from netmuster.agent.linux.devices import Link, Links
 from netmuster.agent.linux.namespace import LinuxNamespace
 from netmuster.agent.linux.nft import Tables
 from netmuster.model.errors import NetmusterError

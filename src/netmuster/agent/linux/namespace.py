@@ -12,10 +12,10 @@ import msgspec
 from netmuster.agent.linux import netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
-from netmuster.agent.linux.links import SEALED, Link, Links, parse_links
+from netmuster.agent.linux.devices import SEALED, Link, Links, parse_links
 from netmuster.agent.linux.nft import Tables
-from netmuster.agent.port_security import confinement_chain
-from netmuster.agent.pulse import Pulse
+from netmuster.agent.linux.pulse import Pulse
+from netmuster.agent.ports.port_security import confinement_chain
 from netmuster.extensions.agent.machine import Health, Interface, Question
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import replace_whole

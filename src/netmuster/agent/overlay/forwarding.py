@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from netmuster.agent.linux.links import Link
+from netmuster.agent.linux.devices import Link
 from netmuster.agent.linux.programs import run
 from netmuster.agent.overlay import gre, vxlan
 from netmuster.agent.overlay.plan import Segment

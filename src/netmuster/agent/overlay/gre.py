@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from ipaddress import IPv4Address
 
-from netmuster.agent.linux.links import Link
-from netmuster.agent.overlay.devices import TUNNEL_FLAGS, Device
+from netmuster.agent.linux.devices import Link
 from netmuster.agent.overlay.plan import Segment
+from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, Device
 
 # For nftables. No other GRE can reach a gretap, so the host's own IP tunnels are left alone.
 _CARRIES_ETHERNET = "ip protocol gre @th,16,16 0x6558"

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from netmuster.agent.failover.frames import CLAIM_TYPE
-from netmuster.agent.linux.links import OPEN, SEALED, Link, Links
+from netmuster.agent.linux.devices import OPEN, SEALED, Link, Links
+from netmuster.agent.linux.frames import CLAIM_TYPE
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay import gre
 from netmuster.agent.overlay.plan import Tunnel, plan_segments
 from netmuster.agent.overlay.vxlan import UDP_PORT, VNI
-from netmuster.agent.step import WHOLE_HOST, Step
+from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
 

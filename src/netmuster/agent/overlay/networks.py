@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 
 from netmuster.agent.linux import bridges, drivers
-from netmuster.agent.linux.links import SEALED, Link, Setting
+from netmuster.agent.linux.devices import SEALED, Link, Setting
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay import gre, vxlan
-from netmuster.agent.overlay.devices import KINDS, Device
 from netmuster.agent.overlay.forwarding import Entries, forwarding_commands
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.physical import mapped_device, vlan_device, vlan_name
 from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.overlay.protocols import Protocols
+from netmuster.agent.overlay.wanted_device import KINDS, Device
 from netmuster.extensions.agent.role import Builder
 from netmuster.model.errors import NetmusterError
 from netmuster.model.state import WantedState

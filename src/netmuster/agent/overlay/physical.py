@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from netmuster.agent.linux.links import Link, Links
-from netmuster.agent.overlay.devices import Device
+from netmuster.agent.linux.devices import Link, Links
+from netmuster.agent.overlay.wanted_device import Device
 from netmuster.model.errors import NetmusterError
 from netmuster.model.names import stem
 from netmuster.model.settings import LinuxBridge

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from netmuster.agent.linux import drivers
 from netmuster.agent.overlay.conversion import Conversion
 from netmuster.agent.overlay.plan import Segment
-from netmuster.agent.step import Step
+from netmuster.extensions.agent.step import Step
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member, TunnelProtocol, Tunnels, TunnelZone
 

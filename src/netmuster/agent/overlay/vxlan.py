@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from netmuster.agent.overlay.devices import TUNNEL_FLAGS, Device
 from netmuster.agent.overlay.plan import Segment
+from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, Device
 
 UDP_PORT = 4789  # The kernel's default is another.
 VNI = f"udp dport {UDP_PORT} @th,96,24"  # For nftables.

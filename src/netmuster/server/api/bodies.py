@@ -14,7 +14,7 @@ from netmuster.extensions.server.collection import Collection
 from netmuster.extensions.server.transaction import Row
 from netmuster.extensions.server.values import Body
 from netmuster.model.errors import BadRequest, InvalidInput
-from netmuster.server import limits
+from netmuster.server.metering import limits
 
 Model = TypeVar("Model", bound=BaseModel)
 _MAX_DEPTH = 32

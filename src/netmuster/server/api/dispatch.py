@@ -33,15 +33,15 @@ from netmuster.model.errors import (
     TooLarge,
     Unavailable,
 )
-from netmuster.server import limits, timings
-from netmuster.server.addresses import is_loopback
 from netmuster.server.api import bodies, writes
 from netmuster.server.api.discovery import PREFIX
 from netmuster.server.api.large_replies import LargeReplies, LargeText
 from netmuster.server.api.query import VIEW_KEYS, unknown_keys
 from netmuster.server.api.views import LongList, narrowed
 from netmuster.server.identity.tokens import Authority
+from netmuster.server.metering import limits, timings
 from netmuster.server.store.database import Cost, Database
+from netmuster.server.transport.addresses import is_loopback
 
 log = logging.getLogger(__name__)
 HEALTH, READINESS = "/healthz", "/readyz"

@@ -12,8 +12,8 @@ from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.transaction import Caller
 from netmuster.extensions.server.values import Uuid, spelled
 from netmuster.model.errors import BadRequest, InvalidInput
-from netmuster.server import limits
 from netmuster.server.api.positions import Position
+from netmuster.server.metering import limits
 
 VIEW_KEYS = ("fields", "verbose")  # A reply is as verbose as it can be anyway.
 PLACE_KEYS = ("marker", "position", "page_reverse")

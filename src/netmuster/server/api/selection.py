@@ -10,12 +10,12 @@ from sqlalchemy import ColumnElement
 from netmuster.extensions.server.collection import Collection, Computed, Resource
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest
-from netmuster.server import limits
 from netmuster.server.api import positions
 from netmuster.server.api.pages import Extent, Page, start_of
 from netmuster.server.api.positions import Position, Values
 from netmuster.server.api.query import Query
 from netmuster.server.api.search import Search
+from netmuster.server.metering import limits
 
 _IDS_AT_ONCE = 10_000
 

@@ -10,10 +10,11 @@ from typing import TypeVar
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import ApiError
-from netmuster.server import events, limits
-from netmuster.server.placement.rebooking import write_booked
+from netmuster.server.metering import limits
+from netmuster.server.store import events
 from netmuster.server.store.database import Database
 from netmuster.server.store.holds import GaveWay, Terms
+from netmuster.services.placement.server.rebooking import write_booked
 
 T = TypeVar("T")
 

@@ -11,13 +11,13 @@ from netmuster.extensions.server.publishing import Item, host_topic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Status
 from netmuster.model.wanted import Handover
+from netmuster.scheduler.assignments import Seat
 from netmuster.scheduler.handover import Situation, Step, advance
 from netmuster.scheduler.moves import Move
 from netmuster.scheduler.rules import refusals
-from netmuster.scheduler.seats import Seat
+from netmuster.server.scheduling.assignments import is_standby_built, standby_failure
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.scheduling.seating import is_standby_built, standby_failure
 from netmuster.server.store.tables import bindings, handovers, nsdb_hosts, workloads
 
 _HOLDUP_SECONDS = 3

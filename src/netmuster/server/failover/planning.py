@@ -6,13 +6,13 @@ from dataclasses import replace
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
 from netmuster.model.errors import Conflict
+from netmuster.scheduler.assignments import Seat
 from netmuster.scheduler.moves import Movable, Move, plan_drain, plan_rebalance
 from netmuster.scheduler.rules import refusals
-from netmuster.scheduler.seats import Seat
+from netmuster.server.scheduling.assignments import is_standby_built
 from netmuster.server.scheduling.blame import broken_work
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.scheduling.seating import is_standby_built
 from netmuster.server.scheduling.troubles import fails_everywhere
 from netmuster.server.store.tables import bindings, nsdb_hosts, workloads
 

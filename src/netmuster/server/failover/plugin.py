@@ -1,12 +1,12 @@
 """What failover, drains and events add to the server."""
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.server import events
-from netmuster.server.failover import guests, outages
+from netmuster.server.app.status import FleetStatus
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.relocations import Relocations
-from netmuster.server.failover.status import FleetStatus
 from netmuster.server.failover.supervisor import follow_standing
+from netmuster.server.fleet import guests, outages
+from netmuster.server.store import events
 
 
 def failover_plugin(relocations: Relocations, handovers: Handovers, status: FleetStatus) -> ServicePlugin:

@@ -14,12 +14,12 @@ from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Uuid
 from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.scheduler.handover import Step
 from netmuster.scheduler.moves import Move
-from netmuster.server import events
-from netmuster.server.failover import guests
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.planning import describe, left_behind, plan
+from netmuster.server.fleet import guests
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store import events
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import agents, bindings, fleet_state, handovers, nsdb_hosts, relocations, workloads
 

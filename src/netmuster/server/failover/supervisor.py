@@ -12,9 +12,9 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Hearing
 from netmuster.model.settings import Settings
 from netmuster.scheduler.verdicts import Judge, Standing, Verdict, watch_lists
-from netmuster.server import events
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.simulation import is_simulated
+from netmuster.server.store import events
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, watches, workloads
 

@@ -10,9 +10,9 @@ import yaml
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import keep_copy, write_private
-from netmuster.server import events
 from netmuster.server.identity.login import REGION
 from netmuster.server.identity.passwords import hash_password
+from netmuster.server.store import events
 from netmuster.server.store.tables import projects, role_assignments, users
 
 log = logging.getLogger(__name__)

@@ -12,13 +12,13 @@ import keystoneauth1.exceptions
 import msgspec
 from keystoneauth1.adapter import Adapter
 
+from netmuster.extensions.server.accounts import open_session
 from netmuster.extensions.server.routes import Call
 from netmuster.extensions.server.transaction import Caller, Transaction
 from netmuster.model.errors import NotAllowed, Unauthorized, Unavailable
 from netmuster.model.settings import Settings
 from netmuster.server.identity.ownership import no_such_project
 from netmuster.server.identity.tokens import ROLES
-from netmuster.server.keystoneauth import open_session
 
 K = TypeVar("K")
 V = TypeVar("V")

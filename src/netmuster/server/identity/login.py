@@ -19,7 +19,7 @@ from netmuster.server.identity.fields import NewPassword
 from netmuster.server.identity.queries import strict
 from netmuster.server.identity.registers import DOMAIN, named
 from netmuster.server.identity.tokens import ROLES, Grant, Tokens, caller_for
-from netmuster.server.limits import Allowance
+from netmuster.server.metering.limits import Allowance
 from netmuster.server.store.tables import projects, users
 
 REGION = "RegionOne"

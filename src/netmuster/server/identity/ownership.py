@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest, Conflict
-from netmuster.server import events
+from netmuster.server.store import events
 from netmuster.server.store.tables import projects
 
 _MOST_NAMED = 5

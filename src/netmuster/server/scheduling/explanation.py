@@ -8,8 +8,8 @@ from netmuster.extensions.server.work import Work
 from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler.placement import eligible
 from netmuster.scheduler.rules import reason_to_leave, refusals
+from netmuster.server.scheduling.assignments import is_standby_built
 from netmuster.server.scheduling.fleet import Fleet
-from netmuster.server.scheduling.seating import is_standby_built
 from netmuster.server.store.tables import bindings, ports, troubles, workloads
 
 

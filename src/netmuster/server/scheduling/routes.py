@@ -15,10 +15,10 @@ from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import envelope
 from netmuster.server.api.views import page, view_of
-from netmuster.server.resources.dhcp_room import keeping_room_for_dhcp
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import agents, bindings
+from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
 
 _HOSTING = (
     agents.select()

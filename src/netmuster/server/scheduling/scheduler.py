@@ -7,14 +7,14 @@ from functools import partial
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.placement import Candidate, Needs
+from netmuster.scheduler.assignments import Seat, could_stand_further_off, seat_owners
 from netmuster.scheduler.placement import Demand
-from netmuster.scheduler.seats import Seat, could_stand_further_off, seat_owners
 from netmuster.scheduler.troubles import remedy
-from netmuster.server import events
+from netmuster.server.scheduling.assignments import Seats
 from netmuster.server.scheduling.explanation import explain
 from netmuster.server.scheduling.fleet import Fleet
-from netmuster.server.scheduling.seating import Seats
 from netmuster.server.scheduling.troubles import Trouble
+from netmuster.server.store import events
 from netmuster.server.store.tables import bindings, fleet_state, ports, troubles, workloads
 
 # Long enough for a script to follow its "remove" with an "add".

@@ -7,11 +7,11 @@ from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.placement import Needs
+from netmuster.scheduler.assignments import Seat
 from netmuster.scheduler.rules import refusals
-from netmuster.scheduler.seats import Seat
 from netmuster.scheduler.troubles import Finding, History, Sighting, assess
-from netmuster.server import events
 from netmuster.server.scheduling.fleet import Agents
+from netmuster.server.store import events
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports, troubles
 
 _LOOK_SECONDS, _RESTING_SECONDS = 0.5, 10

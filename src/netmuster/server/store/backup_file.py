@@ -8,9 +8,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from sqlalchemy import Column, Connection, LargeBinary, MetaData, String, Table, inspect, select
 
-from netmuster.server import tls
 from netmuster.server.store import schema
 from netmuster.server.store.copying import Unreadable, blaming_the_original
+from netmuster.server.transport import tls
 
 FILES = Table("backup_files", MetaData(), Column("name", String(255), primary_key=True), Column("content", LargeBinary))
 _CLOUDS, _CHECKSUM = "clouds.yaml", "sha256"

@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
 from netmuster.model.errors import NetmusterError, Unavailable
-from netmuster.server import limits
+from netmuster.server.metering import limits
 from netmuster.server.store import journal, siren
 from netmuster.server.store.disk import disk_of
 from netmuster.server.store.engines import is_sqlite, reading, writing

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import TooLarge
-from netmuster.server import limits
+from netmuster.server.metering import limits
 
 _STEPS_PER_CHECK = 200_000  # Of SQLite's machine, which takes some milliseconds for them.
 

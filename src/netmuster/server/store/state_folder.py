@@ -15,10 +15,10 @@ from sqlalchemy import URL, Connection, inspect
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import write_private
 from netmuster.model.join_token import fingerprint
-from netmuster.server import tls
 from netmuster.server.store import schema
 from netmuster.server.store.engines import DEFAULT_FILE, describe, is_sqlite, opened, reading
 from netmuster.server.store.tables import secrets
+from netmuster.server.transport import tls
 
 STAMP, _MOVED_TO = "stamp", "moved_to"
 _RECORD = "database.json"

@@ -1,0 +1,29 @@
+"""The devices that join a network's bridge to the other hosts: its tunnels, or its VLAN."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from netmuster.agent.linux.devices import SEALED, Link, Setting
+
+KINDS = ("vxlan", "gretap", "vlan")
+# A tunnel learns nothing. It passes nothing to another tunnel either, or each broadcast would circle the mesh.
+TUNNEL_FLAGS = "learning off isolated on"
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    name: str
+    type: str  # As `ip link add` takes it. It is kept in the alias, since little of it can be changed in place.
+    port_flags: str
+
+    def commands(self, link: Link | None, bridge: str, mtu: int) -> Iterator[str]:
+        if link and link.is_ours and link.alias != self.type:
+            yield f"link del dev {self.name}"
+        if link is None or link.alias != self.type:
+            link = None
+            yield f"link add name {self.name} group {SEALED} master {bridge} {self.type}"
+            yield f"link set dev {self.name} alias '{self.type}'"
+        if not (setting := Setting(bridge, mtu)).holds_for(link):
+            yield f"link set dev {self.name} down master {bridge}"
+            yield f"link set dev {self.name} type bridge_slave {self.port_flags}"
+            yield from setting.commands(self.name, link)

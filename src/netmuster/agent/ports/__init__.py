@@ -1,0 +1,1 @@
+"""The l2 role: guests' ports."""

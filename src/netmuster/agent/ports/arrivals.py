@@ -1,0 +1,44 @@
+"""Tells a network of a guest's new IPv4 addresses, since its neighbours may still know their last holder's MAC.
+
+Not of IPv6 ones: the guest would hear that too, and give the address up as a duplicate.
+"""
+
+import time
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from netmuster.agent.linux import frames
+from netmuster.agent.linux.frame_sender import Herald
+from netmuster.extensions.agent.machine import Attachment
+from netmuster.model.wanted import FixedIp
+
+_AGAIN_SECONDS = 1  # A host that is new to the network is not heard by its peers at once.
+
+
+class Arrivals:
+    def __init__(self) -> None:
+        self._herald = Herald()
+        self._addresses: dict[str, tuple[FixedIp, ...]] = {}
+        self._again_at: dict[str, float] = {}
+
+    def keep_only(self, ids: Collection[str]) -> None:
+        self._addresses = {id: it for id, it in self._addresses.items() if id in ids}
+        self._again_at = {id: it for id, it in self._again_at.items() if id in ids}
+
+    def is_due(self, id: str) -> bool:
+        return id in self._again_at and self._again_at[id] <= time.monotonic()
+
+    def announce(self, id: str, attachment: Attachment, bridge: str, is_plugged_anew: bool) -> None:
+        """Nothing for a port that is found as it should be, as after a restart."""
+        port = attachment.port
+        addresses = tuple(ip for ip in port.fixed_ips if ":" not in ip.ip_address)
+        earlier, self._addresses[id] = self._addresses.get(id, addresses), addresses
+        if is_plugged_anew or earlier != addresses:
+            self._again_at[id] = time.monotonic() + _AGAIN_SECONDS
+        elif self.is_due(id):
+            del self._again_at[id]
+        else:
+            return
+        if attachment.is_up and port.sources is not None:  # Without port security the guest may use any MAC.
+            self._herald.send((bridge, frame) for frame in frames.announcements(replace(port, fixed_ips=addresses)))

@@ -1,0 +1,146 @@
+"""The l2 role: puts the devices of guests' ports on their networks' bridges."""
+
+import threading
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from netmuster.agent.linux import guest_devices
+from netmuster.agent.linux.devices import Link
+from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.linux.namespace import disable_ipv6
+from netmuster.agent.linux.programs import batch
+from netmuster.agent.ports import port_security
+from netmuster.agent.ports.arrivals import Arrivals
+from netmuster.extensions.agent.machine import Attachment
+from netmuster.extensions.agent.manager import L2AgentExtensionManager
+from netmuster.extensions.agent.role import Role
+from netmuster.extensions.agent.subjects import PortInfo, port_data
+from netmuster.model.agents import L2_AGENT
+from netmuster.model.link import Status
+from netmuster.model.names import stem
+from netmuster.model.settings import LinuxBridge, Settings
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import Member, Network, Port, Tunnels
+
+
+class L2Role(Role[Attachment]):
+    """Ports go by the first 11 characters of their ids here, as that is all that a tap's name holds."""
+
+    noun = "port"
+    kind = L2_AGENT
+    extension_manager = L2AgentExtensionManager
+    machine: LinuxMachine
+
+    _is_member = False
+    _tunnel_address = ""
+    _tunnels: Tunnels | None = None
+    _indexed: Mapping[str, Link] | None = None
+    _by_port: Mapping[str, Link]
+
+    def __init__(self, machine: LinuxMachine, settings: Settings) -> None:
+        super().__init__(machine, settings)
+        self._built: dict[str, int] = {}  # The index of each port's device, when it was last ensured.
+        self._specs: Mapping[str, Attachment] = {}
+        self._guarded_for: tuple[object, object] = (None, None)
+        self._guarding = threading.Lock()
+        self._arrivals = Arrivals()
+
+    def plan(self, wanted: WantedState) -> Mapping[str, Attachment]:
+        self._is_member = wanted.host_id in wanted.all(Member)
+        self._tunnel_address = wanted.all(Member)[wanted.host_id].address if self._is_member else ""
+        self._tunnels = wanted.all(Tunnels).get(wanted.host_id)
+        specs = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
+        self._specs = specs
+        self._built = {id: index for id, index in self._built.items() if id in specs}
+        self._arrivals.keep_only(specs)
+        return specs
+
+    def found(self) -> Iterable[str]:
+        return (id for id, link in self._devices().items() if link.is_ours)
+
+    def ensure(self, id: str, spec: Attachment) -> None:
+        setting = self.machine.bridges.setting_for(spec)
+        if link := self._devices().get(id):
+            self._guard()  # Before it is on the bridge.
+            disable_ipv6(link.name)
+            batch("ip", list(setting.commands(link.name, link)))
+            # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
+            if spec.network.type == "vxlan":
+                batch("bridge", [f"fdb replace {spec.port.mac} dev {link.name} master static"])
+            self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), not setting.holds_for(link))
+            self._built[id] = link.index
+        else:
+            self._built.pop(id, None)
+
+    def is_intact(self, id: str, spec: Attachment) -> bool:
+        setting, link = self.machine.bridges.setting_for(spec), self._devices().get(id)
+        if self._built.get(id) != (link and link.index):  # Plugged, unplugged or made anew: news for extensions.
+            return False
+        return link is None or (setting.holds_for(link) and not self._arrivals.is_due(id))
+
+    def describe(self, id: str, spec: Attachment) -> PortInfo | None:
+        link = self._devices().get(id)
+        return PortInfo(port_data(spec, link.name) | self._way_out(spec.network), link.index) if link else None
+
+    def remove(self, ids: Collection[str]) -> None:
+        # An evicted host keeps its guests' devices, so that they work again once it is admitted again.
+        links = [self._devices()[id] for id in ids]
+        spent = [link.name for link in links if self._is_member and guest_devices.made_as(link) == guest_devices.VETH]
+        batch(
+            "ip", [f"link set dev {link.name} nomaster down group default" for link in links if link.name not in spent]
+        )
+        self.machine.links.delete(spent)
+        self._guard()
+
+    def statuses(self, spec: Attachment) -> Iterable[Status]:
+        return (spec.status,)
+
+    def observe(self, id: str, spec: Attachment) -> Iterable[Status]:
+        if id in self._devices():
+            return self.statuses(spec)
+        return (Status("port", spec.port.id, spec.port.epoch, "DOWN", "No device is plugged into it."),)
+
+    def configurations(self, specs: Mapping[str, Attachment]) -> dict[str, Any]:
+        mappings = self.settings.linux_bridge
+        return {
+            "devices": len(specs),
+            "interface_mappings": mappings.physical_interface_mappings,
+            "bridge_mappings": mappings.bridge_mappings,
+            "tunnel_types": list(self._tunnels.in_use) if self._tunnels else [],
+            "l2_population": True,
+            **(_offered(mappings, self.settings.default.host) if mappings.resource_provider_bandwidths else {}),
+        }
+
+    def _guard(self) -> None:
+        """One table serves every port, so it is written once for each plan and each look at the devices."""
+        with self._guarding:
+            specs, devices = self._specs, self._devices()
+            if self._guarded_for[0] is not specs or self._guarded_for[1] is not devices:
+                ports = {devices[id].name: spec.port for id, spec in specs.items() if id in devices}
+                self.machine.keep_table(port_security.TABLE, port_security.rules(ports))
+                self._guarded_for = specs, devices
+
+    def _way_out(self, network: Network) -> dict[str, Any]:
+        """The device that the network leaves the host by, and the NICs behind that if it is a bridge."""
+        links, mapped = self.machine.links, self.settings.linux_bridge.devices.get(network.physical_network or "")
+        device = links.holding(self._tunnel_address) if network.type == "vxlan" else links.all.get(mapped or "")
+        return {"uplink": device and device.name, "nics": [it.name for it in links.behind(device)] if device else []}
+
+    def _devices(self) -> Mapping[str, Link]:
+        links = self.machine.links.all
+        if links is not self._indexed:
+            self._by_port = {id: link for link in links.values() if (id := guest_devices.short_id(link))}
+            self._indexed = links
+        return self._by_port
+
+
+def _offered(settings: LinuxBridge, host: str) -> dict[str, Any]:
+    """For the server to pass on to Placement."""
+    devices, hypervisors = settings.resource_provider_bandwidths, settings.resource_provider_hypervisors
+    return {
+        "resource_provider_bandwidths": {name: each.model_dump() for name, each in devices.items()},
+        "resource_provider_hypervisors": {name: hypervisors.get(name, host) for name in devices},
+        "resource_provider_inventory_defaults": settings.resource_provider_inventory_defaults.model_dump(
+            exclude_none=True
+        ),
+    }

@@ -1,0 +1,1 @@
+"""The agent as a program: its link, its cycle and its commands."""

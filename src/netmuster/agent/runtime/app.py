@@ -1,0 +1,100 @@
+"""Puts a host agent together, and runs it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from netmuster.agent.linux import programs
+from netmuster.agent.linux.guest_devices import HOST_FILE, ThisHost, this_host
+from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
+from netmuster.agent.overlay.physical import check_mappings
+from netmuster.agent.runtime import identity
+from netmuster.agent.runtime.extensions import Extensions
+from netmuster.agent.runtime.host import Host
+from netmuster.agent.runtime.identity import Identity
+from netmuster.agent.runtime.link import HostLink, Rejected
+from netmuster.agent.runtime.worker import Worker
+from netmuster.agent.takeover.prober import Prober
+from netmuster.extensions.agent.role import Role
+from netmuster.model.errors import NetmusterError
+from netmuster.model.files import exclusive
+from netmuster.model.join_token import JoinToken
+from netmuster.model.link import Revision, Snapshot
+from netmuster.model.settings import Settings
+from netmuster.model.settings_file import warn_of_unread
+
+_CLEARING_SECONDS = 60
+
+
+async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any]]], token: JoinToken | None) -> None:
+    """Until cancelled. What it built stays, and goes on carrying traffic."""
+    programs.require(["ip", "bridge", "nft", *(program for role in roles for program in role.programs)])
+    require_privileges()
+    contact_file = state_dir / "server.json"
+    if token is None and not contact_file.exists():
+        raise NetmusterError(
+            f"{state_dir} holds no host that has joined. Give --join TOKEN, from `netmuster token create`."
+        )
+    machine = LinuxMachine(settings)
+    machine.links.refresh()
+    check_mappings(settings.linux_bridge, machine.links.all)
+
+    with exclusive(RUN_DIR, "agent"), exclusive(state_dir, "host"):
+        FOLDERS.mkdir(exist_ok=True)
+        for folder in (RUN_DIR, FOLDERS):
+            folder.chmod(0o755)  # Daemons read their files after they have given up root.
+        own = Identity.kept_in(state_dir / "identity.json")
+        contact, secret = await identity.way_in(contact_file, token)
+
+        def remember() -> None:
+            if not contact_file.exists() or contact_file.read_bytes() != msgspec.json.encode(link.contact):
+                identity.save(contact_file, link.contact)
+            identity.save(HOST_FILE, ThisHost(own.id, settings.default.host))
+
+        host = Host(own.id, settings, roles, machine)
+        warn_of_unread(settings)
+        extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
+        prober = Prober()
+        worker = Worker(host, machine.links, extensions, prober)
+        for manager in extensions.managers:
+            manager.start(worker.wake)
+        interval = settings.agent.report_interval
+        link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
+        await _serve(link, worker, prober, machine)
+
+
+async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxMachine) -> None:
+    loop, link.is_watched = asyncio.get_running_loop(), True
+    working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
+    probing = loop.run_in_executor(None, prober.run, lambda hearing: loop.call_soon_threadsafe(link.hear, hearing))
+    linked, is_retired = asyncio.create_task(link.run()), False
+    try:
+        # If the worker dies, so must the agent: beating on would tell the server that all is well.
+        await asyncio.wait([working, probing, linked], return_when=asyncio.FIRST_COMPLETED)
+        if linked.done():
+            linked.result()
+    except Rejected as rejection:
+        # Started on the wrong state folder, it must leave the work of this machine's true host alone.
+        if is_retired := rejection.is_retired and HOST_FILE.exists() and this_host().id == link.identity.id:
+            worker.submit(Snapshot(Revision("", 0), ()))
+            await _until_cleared(machine)
+        raise
+    finally:
+        linked.cancel()
+        worker.stop()
+        prober.stop()
+        await asyncio.gather(linked, return_exceptions=True)
+        await asyncio.gather(working, probing)
+        if is_retired:
+            machine.tables.keep(dict.fromkeys(machine.tables.kept))
+
+
+async def _until_cleared(machine: LinuxMachine) -> None:
+    """A router goes only once its extensions have finished with it, which takes more than one cycle."""
+    deadline = time.monotonic() + _CLEARING_SECONDS
+    while machine.namespaces("") and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)

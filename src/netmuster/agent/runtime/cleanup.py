@@ -1,0 +1,43 @@
+"""Takes away all that an agent has built on this machine."""
+
+import shutil
+
+from netmuster.agent.linux import guest_devices, programs
+from netmuster.agent.linux.machine import RUN_DIR, LinuxMachine, require_privileges
+from netmuster.agent.linux.nft import listed_tables
+from netmuster.extensions.agent.manager import L2AgentExtensionManager
+from netmuster.extensions.loading import installed
+from netmuster.model.files import exclusive
+from netmuster.model.settings import Settings
+
+# The first release did not mark its tables. These are all that it made, but for one for each extension of the l2 role.
+_UNMARKED = ("inet netmuster", "bridge netmuster", "bridge netmuster-ports", "bridge netmuster-claims")
+
+
+def clean_up(settings: Settings) -> str:
+    """Returns what it removed, in words. A guest's own namespace stays, and so does a tap that a hypervisor made."""
+    require_privileges()
+    with exclusive(RUN_DIR, "agent"):
+        machine = LinuxMachine(settings)
+        machine.links.refresh()
+        machine.destroy(namespaces := machine.namespaces(""))
+        extensions = list(installed(L2AgentExtensionManager.group))
+        L2AgentExtensionManager(extensions, settings, machine).clean_up()
+
+        machine.links.refresh()
+        # A name alone proves nothing: Neutron's taps are named as ours are.
+        links = [it for it in machine.links.all.values() if it.is_ours or guest_devices.made_as(it)]
+        lent = [
+            it for it in links if guest_devices.short_id(it) and guest_devices.made_as(it) not in guest_devices.OURS
+        ]
+        doomed = [it.name for it in links if it not in lent]
+        programs.batch("ip", [f"link set dev {it.name} nomaster group default" for it in lent if it.is_ours])
+        for link in lent:
+            guest_devices.unmark(link)
+        machine.links.delete(doomed)
+
+        unmarked = {*_UNMARKED, *(f"bridge ext-{name}" for name in extensions)}
+        tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]
+        machine.tables.keep(dict.fromkeys(tables))
+        shutil.rmtree(RUN_DIR)
+    return f"{len(namespaces)} namespaces, {len(doomed)} devices and {len(tables)} nftables tables"

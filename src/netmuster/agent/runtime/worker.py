@@ -1,0 +1,125 @@
+"""The thread that does all kernel work, so that none of it can delay a heartbeat."""
+
+import logging
+import os
+import select
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+
+from netmuster.agent.linux import guest_devices
+from netmuster.agent.linux.devices import Links
+from netmuster.agent.overlay.physical import dead_uplinks
+from netmuster.agent.runtime.extensions import Extensions
+from netmuster.agent.runtime.host import Host, Report
+from netmuster.agent.runtime.reconciler import Reconciler
+from netmuster.agent.takeover.prober import Prober
+from netmuster.model.errors import NetmusterError
+from netmuster.model.files import this_machine
+from netmuster.model.link import Delta, HostInterface, Revision, Snapshot
+from netmuster.model.wanted import Handover
+
+log = logging.getLogger(__name__)
+_TICK_SECONDS = 0.5
+_AT_ONCE = 4
+_SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
+
+
+class Worker:
+    def __init__(self, host: Host, links: Links, extensions: Extensions, prober: Prober) -> None:
+        self._prober = prober
+        self._is_built = True
+        self._extensions = extensions
+        self._applied: Revision | None = None
+        self._host = host
+        self._links = links
+        pool = ThreadPoolExecutor(_AT_ONCE, "kernel")
+        self._urgent, self._routine = (Reconciler(it, pool, links.refresh) for it in (host.urgent, host.routine))
+        self._updates: deque[Snapshot | Delta] = deque()
+        self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        self._stopping = threading.Event()
+
+    def submit(self, update: Snapshot | Delta) -> None:
+        """From any thread."""
+        self._updates.append(update)
+        self.wake()
+
+    def wake(self) -> None:
+        """From any thread."""
+        os.eventfd_write(self._wake, 1)
+
+    def stop(self) -> None:
+        """From any thread. `run` finishes what was submitted, and leaves the machine as it is."""
+        self._stopping.set()
+        self.wake()
+
+    def run(self, deliver: Callable[[Report], object]) -> None:
+        while True:
+            is_last = self._stopping.is_set()
+            try:
+                deliver(self.cycle())
+                select.select([self._wake, self._links.fileno()], [], [], 0 if is_last else _TICK_SECONDS)
+            except (NetmusterError, OSError) as error:
+                log.warning("Cannot read the machine's state: %s", error)
+                self._stopping.wait(_TICK_SECONDS)
+            if is_last:
+                return
+
+    def cycle(self) -> Report:
+        with suppress(BlockingIOError):
+            os.eventfd_read(self._wake)
+        self._links.refresh()
+        host, extensions = self._host, self._extensions
+        updates = [self._updates.popleft() for _ in range(len(self._updates))]
+        host.take(updates)
+        if host.wanted.revision is not None:
+            self._converge(is_changed=bool(updates))
+        interfaces = (
+            HostInterface(link.name, link.bare_addresses)
+            for link in self._links.all.values()
+            if not link.is_ours and link.kind != "ifb" and guest_devices.short_id(link) is None
+        )
+        statuses = [
+            *(status for stage in host.stages for status in stage.statuses()),
+            *extensions.statuses(host.wanted.holds),
+        ]
+        problems, failures = extensions.problems(host.wanted), extensions.failures(host.wanted)
+        report = host.report(interfaces, statuses, problems, self._is_built, failures)
+        facts = msgspec.structs.replace(
+            report.facts,
+            dead_uplinks=tuple(dead_uplinks(host.settings.linux_bridge, self._links)),
+            machine=this_machine(),
+        )
+        backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
+        return replace(report, facts=facts, applied=self._applied, backlog=backlog)
+
+    def _converge(self, is_changed: bool) -> None:
+        host, wanted, extensions, started = self._host, self._host.wanted, self._extensions, time.monotonic()
+
+        def must_pause() -> bool:
+            """For news, and now and then to report progress."""
+            patience = _SLICE_SECONDS if self._updates else 2 * _TICK_SECONDS
+            return time.monotonic() > started + patience and not self._stopping.is_set()
+
+        holds = extensions.holds(wanted)
+        is_changed, wanted.holds = is_changed or holds != wanted.holds, holds
+        for stages, reconciler in ((host.urgent, self._urgent), (host.routine, self._routine)):
+            if is_changed:
+                host.plan(stages)
+            self._is_built = reconciler.cycle(started, must_pause, may_audit=not (is_changed or wanted.all(Handover)))
+        if is_changed:
+            self._prober.follow(wanted)
+        if self._is_built:
+            extensions.feed(wanted)
+        if not self._is_built or extensions.holds(wanted) != holds:
+            self.wake()
+        elif not extensions.are_busy:
+            self._applied = wanted.revision
+        # Until then statuses still go up, under a revision that does not count as being in sync.
+        self._applied = self._applied or Revision("", 0)

@@ -1,0 +1,53 @@
+"""Confirms that this host has let go of what a port had, so that the server can give that to another."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from netmuster.agent.linux import guest_devices
+from netmuster.agent.linux.devices import Links
+from netmuster.agent.runtime.reconciler import Stage
+from netmuster.extensions.agent.step import WHOLE_HOST, Step
+from netmuster.model.link import Status
+from netmuster.model.names import stem
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import Port, Release
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    releases: Sequence[Release]
+    served: frozenset[str]  # Their ports that this host still serves, and that have only given up an address.
+
+
+class Releases(Step[Asked]):
+    """It builds nothing, and answers from what the machine and the other stages show."""
+
+    noun = "releases"
+    consumes = (Port, Release)
+
+    def __init__(self, links: Links, builders: Sequence[Stage]) -> None:
+        self._links = links
+        self._builders = builders
+
+    def plan(self, wanted: WantedState) -> Mapping[str, Asked]:
+        releases = wanted.ordered(Release)
+        ports = filter(None, (wanted.all(Port).get(each.port_id) for each in releases))
+        served = frozenset(port.id for port in ports if not port.standby_for)
+        return {WHOLE_HOST: Asked(releases, served)} if releases else {}
+
+    def ensure(self, id: str, spec: Asked) -> None:
+        pass
+
+    def statuses(self, spec: Asked) -> Iterator[Status]:
+        return map(_confirmation, spec.releases)
+
+    def observe(self, id: str, spec: Asked) -> Iterator[Status]:
+        bridged = (link for link in self._links.all.values() if link.is_ours and link.is_up and link.master)
+        live = {guest_devices.short_id(link) or link.name[3:] for link in bridged}
+        reports = (status for stage in self._builders if spec.served for status in stage.statuses())
+        rebuilt = spec.served & {each.id for each in reports if each.kind == Port.kind and each.state != "ERROR"}
+        return (_confirmation(it) for it in spec.releases if stem(it.port_id) not in live or it.port_id in rebuilt)
+
+
+def _confirmation(release: Release) -> Status:
+    return Status(Release.kind, release.id, 0, "ACTIVE", data={"port_id": release.port_id})

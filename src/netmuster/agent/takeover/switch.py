@@ -1,0 +1,143 @@
+"""The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from netmuster.agent.linux import frames, guest_devices
+from netmuster.agent.linux.devices import Link
+from netmuster.agent.linux.frame_sender import Frame, Herald
+from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.linux.programs import ProgramFailed, batch
+from netmuster.agent.overlay.forwarding import repoint_commands
+from netmuster.agent.overlay.plan import Segment, plan_segments
+from netmuster.agent.takeover import fence
+from netmuster.extensions.agent.machine import Attachment
+from netmuster.extensions.agent.step import WHOLE_HOST, Step
+from netmuster.model.names import stem
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Generation, Port
+
+
+@dataclass(frozen=True, slots=True)
+class Duties:
+    ports: Mapping[str, Attachment]  # The service ports, by the part of their ids that is in their devices' names.
+    everyone: Mapping[str, Attachment]  # Likewise, all ports, guests' too.
+    addresses: Mapping[str, Sequence[str]]  # Likewise, all that each answers for.
+    segments: Mapping[str, Segment]
+    generation: str
+    ended_generations: Sequence[str]
+
+
+class Switch(Step[Duties]):
+    noun = "service ports"
+    consumes = (Port, FloatingIp, Generation)
+
+    def __init__(self, machine: LinuxMachine) -> None:
+        self._machine = machine
+        self._herald = Herald()
+        self._segments: Mapping[str, Segment] = {}
+        self._announced: set[str] = set()
+        self._devices: Mapping[str, str] = {}
+        self._claiming: set[str] = set()
+        self._seen: Mapping[str, Link] | None = None
+
+    def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
+        assert wanted.revision
+        everyone = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items()}
+        ports = {key: each for key, each in everyone.items() if each.port.work_id}
+        floating = defaultdict[str | None, list[str]](list)
+        for each in wanted.all(FloatingIp).values():
+            floating[each.router_id].append(each.address)
+
+        def addresses_of(port: Port) -> list[str]:
+            further = floating[port.work_id] if port.device_owner == GATEWAY_OWNER else []
+            return [*(ip.ip_address for ip in port.fixed_ips), *further]
+
+        generation = wanted.revision.generation
+        ended = sorted(wanted.all(Generation).keys() - {generation})
+        addresses = {key: addresses_of(it.port) for key, it in everyone.items()}
+        return {WHOLE_HOST: Duties(ports, everyone, addresses, wanted.derived(plan_segments), generation, ended)}
+
+    def is_intact(self, id: str, spec: Duties) -> bool:
+        if self._seen is not self._machine.links.all:
+            if self._devices != self._name_devices(spec) or self._claiming != self._able_to_claim(spec):
+                return False
+            self._seen = self._machine.links.all
+        return self._machine.tables.are_intact()
+
+    def ensure(self, id: str, spec: Duties) -> None:
+        links = self._links()
+        serving = {key: each for key, each in spec.ports.items() if each.is_up}
+        # Down before the tokens change, since that also opens the ports that a claim has closed.
+        batch("ip", [f"link set dev {it.name} down" for key, it in links.items() if it.is_up and key not in serving])
+        with suppress(ProgramFailed):  # Only a short cut: the network's own builder checks every entry afterwards.
+            batch("bridge", list(repoint_commands(self._segments, spec.segments, self._machine.links.all)))
+        self._segments, self._devices = spec.segments, self._name_devices(spec)
+        tokens = {device: _tokens(spec, key) for key, device in self._devices.items()}
+        self._machine.tables.keep({fence.TABLE: fence.rules(tokens)})
+        rising = {links[key].name: each.port for key, each in serving.items() if key in links and not links[key].is_up}
+        # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
+        steps = ("fdb replace {} dev {} master static", "fdb del {} dev {} master")
+        forget = [step.format(port.mac, name) for name, port in rising.items() for step in steps]
+        batch("bridge", forget)
+        batch("ip", [f"link set dev {name} up" for name in rising])
+        self._speak([each for each in spec.ports.values() if not each.port.standby_for])
+        self._claim_addresses(spec, self._able_to_claim(spec))
+        with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
+            batch("bridge", forget)
+
+    def _links(self) -> dict[str, Link]:
+        return {link.name[3:]: link for link in self._machine.links.all.values() if _is_service_link(link)}
+
+    def _name_devices(self, spec: Duties) -> dict[str, str]:
+        plugged = ((guest_devices.short_id(link), link) for link in self._machine.links.all.values())
+        built = {key: link.name for key, link in (*plugged, *self._links().items()) if key and key in spec.everyone}
+        return {key: fence.device_to_come(each.port) for key, each in spec.ports.items()} | built
+
+    def _able_to_claim(self, spec: Duties) -> set[str]:
+        """Only once a port is built is there a bridge to send its claims on."""
+        if not spec.ended_generations:
+            return set()
+        bridged = (link for link in self._machine.links.all.values() if link.is_ours and link.master)
+        built = {guest_devices.short_id(link) or link.name[3:] for link in bridged}
+        return {key for key in built & spec.everyone.keys() if spec.everyone[key].is_up}
+
+    def _speak(self, owned: Sequence[Attachment]) -> None:
+        new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
+        self._announced = {each.port.token for each in owned}
+        self._herald.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
+        self._herald.send(frame for each in new for frame in self._claims(each, each.port.claims))
+        self._herald.announce(
+            [it for each in new if each.is_up for it in self._on_bridge(each, frames.announcements(each.port))]
+        )
+
+    def _claim_addresses(self, spec: Duties, keys: set[str]) -> None:
+        """From any host that still serves what an earlier generation of the database told it."""
+        claims = [
+            frame
+            for key in sorted(keys)
+            for generation in spec.ended_generations
+            for frame in self._claims(spec.everyone[key], _address_tokens(spec, key, generation))
+        ]
+        self._herald.announce(list(set(claims).difference(self._herald.reminders)))
+        self._herald.reminders, self._claiming = claims, keys
+
+    def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:
+        return self._on_bridge(attachment, frames.claims(attachment.port, tokens))
+
+    def _on_bridge(self, attachment: Attachment, sent: Iterable[bytes]) -> list[Frame]:
+        return [(self._machine.bridges.name(attachment.network), frame) for frame in sent]
+
+
+def _is_service_link(link: Link) -> bool:
+    return link.is_ours and link.kind == "veth" and link.name[2:3] == "h" and link.master is not None
+
+
+def _tokens(spec: Duties, key: str) -> set[str]:
+    return set(filter(None, (spec.everyone[key].port.token, *_address_tokens(spec, key, spec.generation))))
+
+
+def _address_tokens(spec: Duties, key: str, generation: str) -> list[str]:
+    return [fence.address_token(generation, spec.everyone[key].network, address) for address in spec.addresses[key]]

@@ -1,0 +1,1 @@
+"""Puts the layers and the plugins together, and runs their loops."""

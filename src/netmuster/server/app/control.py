@@ -1,0 +1,70 @@
+"""All that a server does by itself, with no request to prompt it."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from netmuster.extensions.server.plugin import ServicePlugin
+from netmuster.model.settings import Settings
+from netmuster.server.app.leader import Duty, Leader
+from netmuster.server.app.loops import Loops
+from netmuster.server.app.status import FleetStatus
+from netmuster.server.failover.handovers import Handovers
+from netmuster.server.failover.plugin import failover_plugin
+from netmuster.server.failover.relocations import Relocations
+from netmuster.server.link.feed import Feed, sources
+from netmuster.server.link.inbox import Inbox
+from netmuster.server.link.links import Links
+from netmuster.server.link.liveness import SWEEP_SECONDS, Liveness
+from netmuster.server.link.peers import Peers
+from netmuster.server.link.presence import Presence
+from netmuster.server.link.receipts import Receipts
+from netmuster.server.link.roll_call import RollCall
+from netmuster.server.link.roster import Roster
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store.database import JOURNAL_GREW, Database
+
+
+class ControlPlane:
+    def __init__(
+        self,
+        settings: Settings,
+        scheduler: Scheduler,
+        urls: Sequence[str],
+        duties: Mapping[str, Duty],
+        origin: str,
+    ) -> None:
+        """`duties` are further ones for the leader."""
+        self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
+        self._feed, self.loops = Feed(self._presence), Loops()
+        self.roster, self.status = Roster(urls, origin, self._feed), FleetStatus(scheduler, self.loops)
+        handovers = Handovers(scheduler)
+        relocations = Relocations(scheduler, handovers)
+        self.plugin = failover_plugin(relocations, handovers, self.status)
+        duties = {"relocation": (relocations.cycle, 0.25), **duties}
+        self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
+
+    async def start(self, database: Database, peers: Peers, loaded: Sequence[ServicePlugin], trust: str) -> Links:
+        feed, presence, run_id = self._feed, self._presence, self.roster.run_id
+        receipts = Receipts(database, feed, run_id)
+        inbox, liveness = Inbox(receipts), Liveness(database, feed, presence, run_id)
+        tail = partial(feed.catch_up, database, sources(each for plugin in loaded for each in plugin.collections))
+        lead = partial(self._leader.cycle, database, peers, self.roster)
+        self.status.servers = lambda: peers.standing.present
+
+        await database.write(
+            partial(self.roster.register, present=peers.standing.present if peers.are_possible else None)
+        )
+        await tail()
+        await lead()
+        self.loops.start("journal's tail", tail, 1, database.signals[JOURNAL_GREW])
+        self.loops.start("inbox", inbox.cycle, 1, inbox.filled)
+        self.loops.start("liveness sweep", liveness.sweep, SWEEP_SECONDS)
+        self.loops.start("heartbeat flush", liveness.flush_beats, self._settings.report_interval)
+        self.loops.start("store", database.check, 1)
+        if peers.are_possible:
+            await self.roster.cycle(database, peers)
+            self.loops.start("roster", partial(self.roster.cycle, database, peers), 0.03)
+            self.loops.start("roll call", RollCall(database, feed, presence, run_id).cycle, 1)
+            self.loops.start("check of reports", receipts.check, 1)
+            self.loops.start("election", lead, 0.05)
+        return Links(database, feed, presence, inbox, self._settings, run_id, trust)

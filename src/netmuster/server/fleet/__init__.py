@@ -1,0 +1,1 @@
+"""Hosts, their agents and their membership."""

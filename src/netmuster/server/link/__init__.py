@@ -1,0 +1,1 @@
+"""Derives each host's wanted state, and holds the hosts' links."""

@@ -1,0 +1,200 @@
+"""Tails the journal, and tells each linked host what changed for it."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import Table
+
+from netmuster.extensions.server.collection import Collection, Resource
+from netmuster.extensions.server.notifications import notifications
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.link import Key, Refused, Revision
+from netmuster.server.fleet import generations, topics
+from netmuster.server.fleet.enrolment import CONTEST_TASK, RETIREMENT_TASK
+from netmuster.server.fleet.outages import FENCE_TASK, RELINK_TASK
+from netmuster.server.link.graph import Fact, Graph
+from netmuster.server.link.presence import LINKING_SECONDS, Presence
+from netmuster.server.link.session import Progress, Session
+from netmuster.server.store import events, journal
+from netmuster.server.store.database import JOURNAL_GREW, Database
+from netmuster.server.store.tables import bindings, nsdb_host_tunnels, tunnel_zone_hosts, tunnel_zones, watches
+
+_CROWD_STEP = 500  # Members are counted in steps, since every host is told when the round changes.
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    table: Table
+    publish: Callable[[Row], Iterable[Fact]]
+
+
+def sources(collections: Iterable[Collection]) -> dict[str, Source]:
+    """By task type."""
+    journalled = (each for each in collections if isinstance(each, Resource) and "task" in each.table.info)
+    return {
+        "tunnel_zone": Source(tunnel_zones, topics.publish_zone),
+        "tunnel_zone_host": Source(tunnel_zone_hosts, topics.publish_membership),
+        "host_tunnels": Source(nsdb_host_tunnels, topics.publish_tunnels),
+        "notification": Source(notifications, topics.publish_notification),
+        "watch": Source(watches, topics.publish_watch),
+        "binding": Source(bindings, topics.publish_binding),
+        **{each.table.info["task"]: Source(each.table, each.publish) for each in journalled},
+    }
+
+
+class Feed:
+    def __init__(self, presence: Presence) -> None:
+        self.revision = Revision("", 0)
+        self.author: str | None = None  # Of the task that `revision` names.
+        self._is_loading = False
+        self._presence = presence
+        self._newcomers: list[Session] = []
+        self._sessions: dict[str, Session] = {}
+        self._graph = Graph(self._deliver)
+        self.behind: set[Session] = set()
+        self._greeting: dict[object, str] = {}
+        self.servers: tuple[str, ...] = ()
+        self.round_seconds = 0.0  # Over which hosts take turns to come back to a server.
+
+    def announce(self, servers: tuple[str, ...]) -> None:
+        if servers != self.servers:
+            self.servers = servers
+            self._wake_all()
+
+    def _wake_all(self) -> None:
+        for session in self._sessions.values():
+            session.wake.set()
+
+    @contextmanager
+    def greeting(self, host_id: str) -> Iterator[None]:
+        """For the time in which the database may have a host as alive, and it has no session yet."""
+        self._greeting[attempt := object()] = host_id
+        try:
+            yield
+        finally:
+            del self._greeting[attempt]
+
+    def backlogs(self) -> dict[str, int]:
+        return dict.fromkeys(self._greeting.values(), 0) | {session.host_id: session.backlog for session in self.behind}
+
+    def attach(self, session: Session) -> None:
+        if earlier := self._sessions.get(session.host_id):
+            self.detach(earlier)
+        self._sessions[session.host_id] = session
+        self._graph.attach(session.host_id)
+        self.behind.add(session)
+        self._newcomers.append(session)  # It may come from a server that was further on, and must not be set back.
+        session.wake.set()
+
+    def detach(self, session: Session, refusal: Refused | None = None) -> None:
+        if self._sessions.get(session.host_id) is session:
+            del self._sessions[session.host_id]
+            self._graph.detach(session.host_id)
+            self.behind.discard(session)
+            session.end(refusal)
+
+    def relink(self, sessions: Iterable[Session]) -> None:
+        """Ends their links, and gives the hosts time to make new ones. A host then says again all that it has said."""
+        ended = [session for session in sessions if self._sessions.get(session.host_id) is session]
+        for session in ended:
+            self.detach(session)
+        self._presence.expect({each.host_id: each.connection for each in ended}, time.monotonic())
+
+    def sessions(self) -> list[Session]:
+        return list(self._sessions.values())
+
+    def is_greeting(self, host_id: str) -> bool:
+        return host_id in self._greeting.values()
+
+    def session_of(self, host_id: str) -> Session | None:
+        return self._sessions.get(host_id)
+
+    def progress(self, host_id: str, newest_task: int) -> Progress:
+        # First: the sessions are only current once this is.
+        caught_up = self.revision.task_id >= newest_task and not self._is_loading
+        session = self._sessions.get(host_id)
+        if session is None or session.applied is None:
+            return Progress()
+        return Progress(session.applied.task_id, caught_up and session.is_in_sync, session.backlog)
+
+    async def catch_up(self, database: Database, sources: Mapping[str, Source]) -> None:
+        """Only one call may run at a time."""
+        waiting = len(self._newcomers)
+        await self._advance(database, sources)
+        for session in self._newcomers[:waiting]:
+            session.is_due = True
+            session.wake.set()
+        del self._newcomers[:waiting]
+
+    async def _advance(self, database: Database, sources: Mapping[str, Source]) -> None:
+        known = self.revision
+
+        def read(tx: Transaction) -> tuple[Revision, str | None, list[Row]]:
+            tasks = [_whole(tx, task, sources) for task in journal.tasks_after(tx, known.task_id)]
+            return journal.head(tx), journal.author_of(tx, known.task_id), tasks
+
+        head, author, tasks = await database.read(read)
+        if (head.generation, author, len(tasks)) != (known.generation, self.author, head.task_id - known.task_id):
+            self._is_loading = True
+            if head.generation == known.generation and (
+                head.task_id < known.task_id or author not in (None, self.author)
+            ):
+                await database.write(partial(_leave_lost_history, known.generation))
+            await self._reload(database, sources)
+            return
+        for task in tasks:
+            if source := sources.get(task["data_type"]):
+                facts = source.publish(task["data"]) if task["data"] else ()
+                self._graph.set_row((task["data_type"], task["resource_id"]), facts)
+            elif session := self._sessions.get(task["resource_id"]):
+                session.is_contested |= task["data_type"] == CONTEST_TASK
+                session.is_newly_fenced |= task["data_type"] == FENCE_TASK
+                if task["data_type"] == RELINK_TASK:
+                    self.relink([session])
+                elif task["data_type"] == RETIREMENT_TASK:
+                    self.detach(session, Refused("This host has been retired.", retired=True))
+        self._reach(head, tasks[-1]["transaction_id"] if tasks else author)
+
+    async def _reload(self, database: Database, sources: Mapping[str, Source]) -> None:
+        """At start-up, and when the journal does not go on from where the feed is. Hosts link again for a snapshot."""
+        graph = Graph(self._deliver)
+
+        def load(tx: Transaction) -> tuple[Revision, str | None]:
+            for data_type, source in sources.items():
+                for row in tx.find(source.table):
+                    graph.set_row((data_type, row["id"]), source.publish(row))
+            return (head := journal.head(tx)), journal.author_of(tx, head.task_id)
+
+        revision, author = await database.read(load)
+        self.relink(self.sessions())
+        self._graph = graph
+        self._reach(revision, author)
+
+    def _reach(self, revision: Revision, author: str | None) -> None:
+        self.revision, self.author, self._is_loading = revision, author, False
+        members = self._graph.row_counts["tunnel_zone_host"]
+        if self.round_seconds != (seconds := (members - members % _CROWD_STEP) * LINKING_SECONDS):
+            self.round_seconds = seconds
+            self._wake_all()
+
+    def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
+        if session := self._sessions.get(host_id):
+            session.put(key, value)
+
+
+def _whole(tx: Transaction, task: Row, sources: Mapping[str, Source]) -> Row:
+    """A server that was started before a migration leaves the new columns out of its tasks. The table has them."""
+    source = sources.get(task["data_type"])
+    if source and task["data"] and source.table.c.keys() - task["data"].keys():
+        return task | {"data": tx.first(source.table, id=task["resource_id"])}
+    return task
+
+
+def _leave_lost_history(generation: str, tx: Transaction) -> None:
+    if journal.renew(tx, generation):
+        generations.review(tx)
+        events.record(tx, "database", "The database has lost its last changes. Hosts are told to drop them.")
+        tx.signals.add(JOURNAL_GREW)

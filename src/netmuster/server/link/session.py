@@ -1,0 +1,71 @@
+"""The server's end of one host's link: what is still to be sent, and how far the host has got."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from netmuster.model.link import Delta, Entry, Key, Refused, Revision, Snapshot
+from netmuster.server.metering import timings
+
+
+class Progress(NamedTuple):
+    applied: int | None = None  # The last task that the host has applied.
+    is_in_sync: bool = False
+    backlog: int = 0
+
+
+class Session:
+    def __init__(self, host_id: str, connection: int, consumes: frozenset[str], behind: set["Session"]) -> None:
+        self.host_id = host_id
+        self.connection = connection
+        self.applied: Revision | None = None
+        self._behind_since: float | None = None
+        self._behind = behind  # Its server's, which holds it from each change until it is in sync again.
+        self.backlog = self.beats = 0
+        self.is_contested = False  # Another machine says that it is this host.
+        self.is_newly_fenced = False
+        self.beaten_at, self.beat_gap = time.monotonic(), 0.0
+        self.is_due = False  # The feed has read the journal since this link was made, so the host may be sent to.
+        self.pulse = 0, False  # By its last beat, the minutes that its clock is off, and whether it is stuck.
+        self.wake = asyncio.Event()
+        self.is_over = False
+        self.refusal: Refused | None = None
+        self._consumes = consumes
+        self._sent: Revision | None = None
+        # The latest value for each key, so that a host that reads slowly costs no more than its own state.
+        self._pending: dict[Key, bytes | None] = {}
+
+    @property
+    def is_in_sync(self) -> bool:
+        return not self._pending and self.applied is not None and self.applied == self._sent
+
+    def put(self, key: Key, value: bytes | None) -> None:
+        if key[0] in self._consumes:
+            self._pending[key] = value
+            self._behind.add(self)
+            self.wake.set()
+
+    def has_applied(self, revision: Revision) -> None:
+        self.applied = revision
+        if self.is_in_sync:
+            self._behind.discard(self)
+        if self._behind_since and revision == self._sent:
+            timings.SYNC_LAG.observe(time.monotonic() - self._behind_since)
+            self._behind_since = None
+
+    def end(self, refusal: Refused | None = None) -> None:
+        self.is_over, self.refusal = True, refusal
+        self.wake.set()
+
+    def next_update(self, revision: Revision) -> Snapshot | Delta | None:
+        previous, pending = self._sent, self._pending
+        if previous is not None and not pending:
+            return None
+        self._sent, self._behind_since = revision, self._behind_since or time.monotonic()
+        self._pending = {}
+        put = tuple(Entry(*key, Raw(value)) for key, value in pending.items() if value is not None)
+        if previous is None:
+            return Snapshot(revision, put)
+        return Delta(previous, revision, put, tuple(key for key, value in pending.items() if value is None))

@@ -1,0 +1,93 @@
+"""Networks."""
+
+import uuid
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, or_, select
+
+from netmuster.extensions.server.attributes import ADMIN, STANDARD, Attribute, fixed, writable
+from netmuster.extensions.server.collection import Resource, grouped
+from netmuster.extensions.server.publishing import Item, network_topic
+from netmuster.extensions.server.transaction import Caller, Row, Transaction
+from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Text
+from netmuster.model.errors import Conflict, InvalidInput
+from netmuster.model.wanted import Network
+from netmuster.server.networks.ports import gives_way
+from netmuster.server.networks.segments import PHYSICAL_NETWORK, SEGMENT_ID, TYPE, checked_mtu, claim_segment
+from netmuster.server.networks.subnets import IPV6_MIN_MTU
+from netmuster.server.networks.zones import ZONE_ATTRIBUTES, check_hints, present_zones
+from netmuster.server.store.tables import networks, ports, subnets
+
+_SUBNETS = select(subnets.c.network_id, subnets.c.id).order_by(subnets.c.position)
+
+
+class Networks(Resource):
+    name = "network"
+    table = networks
+    attributes = (
+        *STANDARD,
+        *ZONE_ATTRIBUTES,
+        writable("name", Text, ""),
+        writable("admin_state_up", bool, True),
+        writable("port_security_enabled", bool, True),
+        writable("shared", bool, False, by=ADMIN),
+        writable("router:external", bool, False, by=ADMIN),
+        writable("mtu", Annotated[int, Field(ge=68, le=65535), NOT_BOOLEAN]),
+        fixed(TYPE, Literal["vxlan", "vlan", "flat", "local"] | None, by=ADMIN, secret=True),
+        fixed(PHYSICAL_NETWORK, Annotated[Label, Field(max_length=64)] | None, by=ADMIN, secret=True),
+        fixed(SEGMENT_ID, Annotated[int, Field(ge=1, lt=2**24), NOT_BOOLEAN] | None, by=ADMIN, secret=True),
+        Attribute("status"),
+        Attribute("subnets", list[str]),
+    )
+
+    def visible(self, caller: Caller) -> ColumnElement[bool]:
+        return or_(super().visible(caller), networks.c.shared, networks.c["router:external"])
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        present_zones(tx, rows)
+        subnet_ids = grouped(tx, _SUBNETS, [row["id"] for row in rows])
+        for row in rows:
+            row["subnets"] = subnet_ids[row["id"]]
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        check_hints(tx, self.name, values)
+        id = str(uuid.uuid4())
+        segment = claim_segment(tx, id, values)
+        mtu = checked_mtu(tx.settings, segment[TYPE], values.get("mtu"))
+        return tx.insert(networks, values | segment | {"id": id, "mtu": mtu})
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        if "mtu" in changes:
+            checked_mtu(tx.settings, row[TYPE], changes["mtu"])
+            if changes["mtu"] < IPV6_MIN_MTU and tx.find(subnets, network_id=row["id"], ip_version=6):
+                raise InvalidInput(f"A network with an IPv6 subnet needs an MTU of at least {IPV6_MIN_MTU}.")
+        is_unshared = row["shared"] and changes.get("shared") is False
+        if is_unshared and _a_port(tx, row, ports.c.project_id.not_in(["", row["project_id"]])):
+            raise Conflict("InvalidSharedSetting", f"Other projects still have ports on network {row['id']}.")
+        tx.update(networks, row, changes)
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        if in_use := _a_port(tx, row, ~gives_way()):
+            raise Conflict(
+                "NetworkInUse",
+                f"Unable to complete operation on network {row['id']}. "
+                f"There are one or more ports still in use on the network, such as {in_use}.",
+            )
+        for port in tx.find(ports, network_id=row["id"]):
+            tx.delete(ports, port)
+        for subnet in tx.find(subnets, network_id=row["id"]):
+            tx.delete(subnets, subnet)
+        tx.delete(networks, row)
+
+    def publish(self, row: Row) -> Iterator[Item]:
+        network = Network(
+            row["id"], row[TYPE], row[PHYSICAL_NETWORK], row[SEGMENT_ID], row["mtu"], row["admin_state_up"]
+        )
+        yield Item(network_topic(row["id"]), network)
+
+
+def _a_port(tx: Transaction, network: Row, condition: ColumnElement[bool]) -> str | None:
+    found = tx.values(select(ports.c.id).where(ports.c.network_id == network["id"], condition).limit(1))
+    return next(iter(found), None)

@@ -1,0 +1,62 @@
+"""Which hosts are told what of a port."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, port_topic, work_topic
+from netmuster.extensions.server.transaction import Row
+from netmuster.model.wanted import DHCP_OWNER, DhcpOption, Endpoint, FixedIp, Lease, Port, Release
+from netmuster.server.fleet.topics import member_topic
+from netmuster.server.link.graph import root_topic
+from netmuster.server.networks import port_security
+from netmuster.server.networks.port_binding import tenure_of
+
+
+def publish_port(row: Row) -> Iterator[Item | Link]:
+    id, network_id, mac, host_id = row["id"], row["network_id"], row["mac_address"], row["host_id"]
+    fixed_ips, tenure, network = (
+        tuple(FixedIp(**ip) for ip in row["fixed_ips"]),
+        tenure_of(row),
+        network_topic(network_id),
+    )
+    if fixed_ips and (not row["work_id"] or row["device_owner"] == DHCP_OWNER):
+        options = tuple(DhcpOption(**option) for option in row["extra_dhcp_opts"])
+        lease = Lease(id, network_id, mac, fixed_ips, options, is_replica=bool(row["work_id"] and host_id))
+        yield Item(work_topic(network_id), lease)
+    # In the root, since a host that has been evicted must confirm too.
+    yield from (Item(root_topic(each.host_id), Release(each.token, id)) for each in tenure.claims)
+    if host_id is None:
+        return
+
+    port = Port(
+        id=id,
+        network_id=network_id,
+        project_id=row["project_id"],
+        mac=mac,
+        fixed_ips=fixed_ips,
+        up=row["admin_state_up"],
+        device_owner=row["device_owner"],
+        work_id=row["work_id"],
+        epoch=row["epoch"],
+        requires=tuple(row["required_extensions"]),
+        token=tenure.owner.token if tenure.owner else "",
+        claims=tuple(each.token for each in tenure.claims),
+        sources=port_security.sources(row),
+    )
+    yield from port_security.confinement(row)
+    holders = {host_id: port}
+    if standby := tenure.standby:
+        holders[standby.host_id] = replace(port, standby_for=host_id, token=standby.token, claims=())
+    for holder, value in holders.items():
+        yield Item(host_topic(holder), value)
+        yield from (Link(host_topic(holder), topic) for topic in (port_topic(id), network))
+        if row["work_id"] and row["device_owner"] != DHCP_OWNER:  # It must hear when an address changes hands.
+            yield Link(host_topic(holder), work_topic(network_id))
+
+    for peer in {*holders, *(each.host_id for each in tenure.claims)}:
+        endpoint = (
+            Endpoint(id, network_id, mac, peer) if peer == host_id else Endpoint(f"{id}@{peer}", network_id, None, peer)
+        )
+        yield Item(network, endpoint)
+        yield Link(network, member_topic(peer))

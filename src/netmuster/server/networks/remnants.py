@@ -1,0 +1,174 @@
+"""What a port has given up stays its host's until that host confirms it: its addresses, its MAC and its segment.
+
+A host that is out of touch goes on answering for all of them. Where they were a service port's, a new service port can
+have them at once, as it inherits the claim that silences the old one.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+from sqlalchemy import bindparam, select
+
+from netmuster.extensions.server.collection import ExtraFields, Resource, grouped
+from netmuster.extensions.server.publishing import Item
+from netmuster.extensions.server.transaction import Row, Transaction, timestamp
+from netmuster.model.errors import Conflict
+from netmuster.model.tenure import EARLIER_MACHINE, Stay
+from netmuster.model.wanted import FLOATING_IP_OWNER, Release
+from netmuster.server.link.graph import root_topic
+from netmuster.server.networks.port_binding import set_tenure, tenure_of
+from netmuster.server.store.tables import networks, nsdb_hosts, ports, remnants
+
+UNCONFIRMED = "a host has yet to confirm that it has let go of it"
+
+_RETIRED_SECONDS = 30 * 86400
+_ON_SEGMENT = (
+    select(remnants, nsdb_hosts.c.alive)  # Null once the host is retired.
+    .outerjoin(nsdb_hosts, nsdb_hosts.c.id == remnants.c.host_id)
+    .where(remnants.c.segment == bindparam("segment"))
+)
+_ADDRESSES = select(remnants.c.host_id, remnants.c.addresses)
+
+
+@dataclass(slots=True)
+class OnSegment:
+    all: list[Row]
+    by_value: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))  # An address or a MAC.
+
+    def of(self, value: str) -> list[Row]:
+        return self.by_value.get(value, [])
+
+
+_read = WeakKeyDictionary[Transaction, dict[str, OnSegment]]()
+
+
+class Remnants(Resource):
+    """It has no routes."""
+
+    name = "remnant"
+    table = remnants
+    attributes = ()
+    operations = frozenset()
+
+    def publish(self, row: Row) -> Iterator[Item]:
+        yield Item(root_topic(row["host_id"]), Release(row["id"], row["port_id"]))
+
+
+class Withheld(ExtraFields):
+    resource = "host"
+    attributes = ()
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        held = grouped(tx, _ADDRESSES, [row["id"] for row in rows if not row["alive"]])
+        for row in rows:
+            if addresses := sorted({address for each in held[row["id"]] for address in each}):
+                row["warnings"].append(
+                    f"Addresses that are held back until it returns or is retired: {len(addresses)}, "
+                    f"such as {addresses[0]}."
+                )
+
+
+def on_segment(tx: Transaction, segment: str) -> OnSegment:
+    """Read once for all the ports of a bulk request."""
+    known = _read.setdefault(tx, {})
+    if segment not in known:
+        found = known[segment] = OnSegment(tx.rows(_ON_SEGMENT, segment=segment))
+        for remnant in found.all:
+            for value in filter(None, (remnant["mac_address"], *remnant["addresses"])):
+                found.by_value[value].append(remnant)
+    return known[segment]
+
+
+def in_the_way(found: Iterable[Row], port: Row | None = None) -> list[Row]:
+    """Those that keep this port, or a new network, from what they hold. A retired host will never confirm."""
+    unconfirmed = (each for each in found if each["alive"] is not None)
+    if port is None:
+        return list(unconfirmed)
+    can_claim = port["work_id"] and port.get("device_owner") != FLOATING_IP_OWNER
+    return [each for each in unconfirmed if each["port_id"] != port["id"] and not (can_claim and each["token"])]
+
+
+def refuse_for(obstacles: Collection[Row], type: str, what: str) -> None:
+    if obstacles:
+        refusal = Conflict(type, f"{what} is no longer in use, but {UNCONFIRMED}.")
+        refusal.is_passing = are_passing(obstacles)
+        raise refusal
+
+
+def are_passing(obstacles: Iterable[Row]) -> bool:
+    return all(each["alive"] for each in obstacles)
+
+
+def follow_port(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches ports."""
+    had, has = _addresses(before), _addresses(after)
+    if before and before["work_id"]:
+        _follow_service(tx, before if after else tx.get(ports, before["id"]), after, had - has)
+    elif before and before["host_id"]:
+        has_left = after is None or after["host_id"] != before["host_id"]
+        if has_left or had - has:
+            _record(tx, before, before["host_id"], had if has_left else had - has, with_mac=has_left)
+    if after and after["work_id"] and after["device_owner"] != FLOATING_IP_OWNER:
+        inherit_claims(tx, after, has - had if before and before["work_id"] else has)
+
+
+def leave(tx: Transaction, port: Row, addresses: Collection[str], with_mac: bool = False) -> None:
+    """A service port gives these up: on its host, and on each earlier one that has yet to let it go."""
+    if port["host_id"]:
+        _record(tx, port, port["host_id"], addresses, with_mac)
+    for stay in (each for each in tenure_of(port).claims if each.host_id != EARLIER_MACHINE):
+        _record(tx, port, stay.host_id, addresses, with_mac, stay.token)
+
+
+def inherit_claims(tx: Transaction, port: Row, addresses: Collection[str]) -> None:
+    if not addresses:
+        return
+    found = on_segment(tx, segment_of(tx, port))
+    if stays := [Stay(it["host_id"], it["token"]) for each in addresses for it in found.of(each) if it["token"]]:
+        tenure = tenure_of(port := tx.get(ports, port["id"]))
+        set_tenure(tx, port, replace(tenure, claims=tuple(dict.fromkeys((*tenure.claims, *stays)))))
+
+
+def forget_reading(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches remnants."""
+    _read.pop(tx, None)
+
+
+def release(tx: Transaction, remnant: Row) -> None:
+    tx.when_gone(remnant, lambda: forget_reading(tx, remnant, None))
+    tx.delete(remnants, remnant)
+
+
+def prune(tx: Transaction) -> None:
+    """What a retired host had is given out last for a while, in case the machine is still running."""
+    is_old = remnants.c.created_at < timestamp(tx.now - _RETIRED_SECONDS)
+    for remnant in tx.rows(remnants.select().where(is_old, remnants.c.host_id.not_in(select(nsdb_hosts.c.id)))):
+        release(tx, remnant)
+
+
+def segment_of(tx: Transaction, port: Row) -> str:
+    return str(tx.get(networks, port["network_id"])["segment"])
+
+
+def _follow_service(tx: Transaction, before: Row, after: Row | None, given_up: Collection[str]) -> None:
+    if after is None or given_up:
+        leave(tx, before, given_up, with_mac=after is None)
+    if (after is None or after["tenure"] != before["tenure"]) and (stay := tenure_of(before).owner):
+        has_ended = after is None or tenure_of(after).owner != stay
+        for remnant in tx.find(remnants, port_id=before["id"], host_id=stay.host_id) if has_ended else ():
+            tx.update(remnants, remnant, {"token": remnant["token"] or stay.token})
+
+
+def _record(
+    tx: Transaction, port: Row, host_id: str, addresses: Collection[str], with_mac: bool, token: str | None = None
+) -> None:
+    held = {"addresses": sorted(addresses), "mac_address": port["mac_address"] if with_mac else None}
+    where = {"host_id": host_id, "port_id": port["id"], "segment": segment_of(tx, port)}
+    tx.insert(remnants, held | where | {"token": token})
+
+
+def _addresses(port: Row | None) -> set[str]:
+    return {ip["ip_address"] for ip in port["fixed_ips"]} if port else set()

@@ -1,0 +1,130 @@
+"""Subnets."""
+
+from collections.abc import Iterator
+from ipaddress import ip_network
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, or_, select
+
+from netmuster.extensions.server.attributes import REQUIRED, STANDARD, Attribute, fixed, writable
+from netmuster.extensions.server.collection import Filter, Resource
+from netmuster.extensions.server.publishing import Item, network_topic
+from netmuster.extensions.server.transaction import Caller, Row, Transaction
+from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Cidr, IpAddress, IpVersion, RouteBody, Text, Uuid
+from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
+from netmuster.model.wanted import DHCP_OWNER, StaticRoute, Subnet
+from netmuster.server.api.query import boolean
+from netmuster.server.networks.allocation import assign, follows_network
+from netmuster.server.networks.subnet_rules import check_subnet, is_automatic, with_defaults
+from netmuster.server.store.tables import ip_allocations, networks, ports, subnets
+from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
+
+IPV6_MIN_MTU = 1280
+
+Ipv6Mode = Literal["slaac", "dhcpv6-stateful", "dhcpv6-stateless"] | None
+
+
+class AllocationPool(Body):
+    start: IpAddress
+    end: IpAddress
+
+
+def _shared(values: list[str]) -> ColumnElement[bool]:
+    return subnets.c.network_id.in_(select(networks.c.id).where(networks.c.shared.in_(map(boolean, values))))
+
+
+class Subnets(Resource):
+    name = "subnet"
+    table = subnets
+    attributes = (
+        *STANDARD,
+        writable("name", Text, ""),
+        fixed("network_id", Uuid, REQUIRED),
+        fixed("ip_version", IpVersion, REQUIRED),
+        fixed("cidr", Cidr, REQUIRED),
+        writable("gateway_ip", IpAddress | None),
+        writable("allocation_pools", Annotated[list[AllocationPool], Field(max_length=256)]),
+        writable("enable_dhcp", bool, True),
+        writable("dns_nameservers", Annotated[list[IpAddress], Field(max_length=5), NULL_IS_EMPTY], []),
+        writable("host_routes", Annotated[list[RouteBody], Field(max_length=20), NULL_IS_EMPTY], []),
+        fixed("ipv6_ra_mode", Ipv6Mode, None),
+        fixed("ipv6_address_mode", Ipv6Mode, None),
+        Attribute("subnetpool_id", str | None),
+    )
+    filters: ClassVar[dict[str, Filter]] = {"shared": _shared}
+
+    def visible(self, caller: Caller) -> ColumnElement[bool]:
+        open_networks = select(networks.c.id).where(or_(networks.c.shared, networks.c.project_id == caller.project_id))
+        return or_(super().visible(caller), subnets.c.network_id.in_(open_networks))
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        for row in rows:
+            row["subnetpool_id"] = None
+
+    def create(self, tx: Transaction, values: Row) -> Row:
+        network = tx.load("network", values["network_id"])
+        if not tx.caller.owns(network):
+            raise NotAllowed(f"Only its own project may add a subnet to network {network['id']}.")
+        subnet = with_defaults(values)
+        check_subnet(subnet)
+        if subnet["ip_version"] == 6 and network["mtu"] < IPV6_MIN_MTU:
+            raise InvalidInput(f"IPv6 needs an MTU of at least {IPV6_MIN_MTU}, and the network has {network['mtu']}.")
+        siblings, cidr = tx.find(subnets, network_id=network["id"]), ip_network(subnet["cidr"])
+        for sibling in siblings:
+            if ip_network(sibling["cidr"]).overlaps(cidr):
+                raise InvalidInput(
+                    f"Requested subnet with cidr: {subnet['cidr']} for network: {network['id']} "
+                    f"overlaps with another subnet, {sibling['cidr']}."
+                )
+        with keeping_room_for_dhcp(tx, network["id"], cidr=subnet["cidr"]):
+            subnet = tx.insert(
+                subnets, subnet | {"position": 1 + max((each["position"] for each in siblings), default=0)}
+            )
+            if is_automatic(subnet):
+                for port in filter(follows_network, tx.find(ports, network_id=network["id"])):
+                    tx.update(
+                        ports, port, {"fixed_ips": assign(tx, port, [*port["fixed_ips"], {"subnet_id": subnet["id"]}])}
+                    )
+            _refresh_network(tx, subnet)
+        return subnet
+
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        check_subnet(row | changes, row)
+        with keeping_room_for_dhcp(tx, row["network_id"], id=row["id"]):
+            tx.update(subnets, row, changes)
+            _refresh_network(tx, row)
+
+    def delete(self, tx: Transaction, row: Row) -> None:
+        holders = ports.select().join(ip_allocations).where(ip_allocations.c.subnet_id == row["id"])
+        is_guests, is_dhcp = ports.c.work_id.is_(None), ports.c.device_owner == DHCP_OWNER
+        needs_it = ~is_guests & ~is_dhcp if is_automatic(row) else is_guests | ~is_dhcp
+        if in_use := tx.rows(holders.where(needs_it).limit(1)):
+            raise Conflict(
+                "SubnetInUse",
+                f"Unable to complete operation on subnet {row['id']}: "
+                f"One or more ports have an IP allocation from this subnet, such as {in_use[0]['id']}.",
+            )
+        for port in tx.rows(holders):
+            tx.update(ports, port, {"fixed_ips": [ip for ip in port["fixed_ips"] if ip["subnet_id"] != row["id"]]})
+        tx.delete(subnets, row)
+        _refresh_network(tx, row)
+
+    def publish(self, row: Row) -> Iterator[Item]:
+        subnet = Subnet(
+            id=row["id"],
+            network_id=row["network_id"],
+            cidr=row["cidr"],
+            gateway=row["gateway_ip"],
+            dhcp=row["enable_dhcp"],
+            dns=tuple(row["dns_nameservers"]),
+            routes=tuple(StaticRoute(**route) for route in row["host_routes"]),
+            ra_mode=row["ipv6_ra_mode"],
+            address_mode=row["ipv6_address_mode"],
+        )
+        yield Item(network_topic(row["network_id"]), subnet)
+
+
+def _refresh_network(tx: Transaction, subnet: Row) -> None:
+    tx.touch(networks, subnet["network_id"])
+    tx.registry.scheduler.settle(tx, "network", subnet["network_id"])

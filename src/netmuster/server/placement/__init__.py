@@ -1,1 +1,0 @@
-"""Tells OpenStack Placement how much bandwidth each host has."""

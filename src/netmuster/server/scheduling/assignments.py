@@ -1,0 +1,90 @@
+"""A resource's seats in the database: its bindings, and the ports that go where they do."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.work import Work
+from netmuster.model.placement import Needs
+from netmuster.scheduler.assignments import Seat, seat_standbys
+from netmuster.server.networks import port_binding
+from netmuster.server.scheduling import tallies
+from netmuster.server.scheduling.fleet import Fleet
+from netmuster.server.store import events
+from netmuster.server.store.tables import bindings, handovers, ports
+
+
+class Seats:
+    """Those of one resource, for one transaction."""
+
+    def __init__(self, tx: Transaction, work: Work, row: Row, fleet: Fleet) -> None:
+        self._tx, self._work, self._row, self._fleet = tx, work, row, fleet
+        self.bindings = tx.find(bindings, resource_id=row["id"])
+
+    def read(self) -> list[Seat]:
+        moving = {each["binding_id"] for each in self._tx.find(handovers, resource_id=self._row["id"])}
+        agents = self._fleet.of(self._work.agent)
+
+        def seat(it: Row) -> Seat:
+            standby = agents.get(it["standby_agent_id"])
+            is_broken = bool(standby and standby.has_faults and not is_standby_built(self._tx, it))
+            return Seat(it["id"], it["agent_id"], it["standby_agent_id"], it["reason"], it["id"] in moving, is_broken)
+
+        return list(map(seat, self.bindings))
+
+    def write(self, seats: Sequence[Seat]) -> bool:
+        """Returns whether any owner has changed."""
+        tx, earlier = self._tx, {binding["id"]: binding for binding in self.bindings}
+        owners = {binding["id"]: binding["agent_id"] for binding in self.bindings}
+        for id in earlier.keys() - {seat.id for seat in seats}:
+            tx.delete(bindings, earlier[id])
+            self._count(earlier[id]["agent_id"], -1)
+        self.bindings = [self._store(seat, earlier.get(seat.id)) for seat in seats]
+        return owners != {binding["id"]: binding["agent_id"] for binding in self.bindings}
+
+    def with_standbys(self, seats: Sequence[Seat], needs: Needs, barred: Iterable[str | None] | None) -> list[Seat]:
+        backing = partial(tallies.backing, self._tx)
+        return seat_standbys(seats, needs, self._fleet.of(self._work.agent), barred, backing)
+
+    def gather_ports(self) -> None:
+        """For work with one seat, which all of its ports share."""
+        for port in self._tx.find(ports, work_id=self._row["id"]):
+            port_binding.move(self._tx, port, self.bindings[0]["host_id"] if self.bindings else None)
+
+    def back_ports(self) -> None:
+        standbys = {binding["host_id"]: binding["standby_host_id"] for binding in self.bindings}
+        for port in self._tx.find(ports, work_id=self._row["id"]):
+            port_binding.back(self._tx, port, standbys.get(port["host_id"]))
+
+    def _store(self, seat: Seat, binding: Row | None) -> Row:
+        if binding and (binding["agent_id"], binding["standby_agent_id"]) == (seat.owner, seat.standby):
+            return binding
+        tx, agents = self._tx, self._fleet.of(self._work.agent)
+        owner, standby = agents[seat.owner], agents[seat.standby].host_id if seat.standby else None
+        columns: Row = {"agent_id": owner.id, "host_id": owner.host_id, "reason": seat.reason}
+        columns |= {"standby_agent_id": seat.standby, "standby_host_id": standby}
+        if binding is None:
+            self._count(owner.id, 1)
+            return tx.insert(bindings, columns | {"resource_id": self._row["id"]})
+        if binding["agent_id"] != owner.id:
+            has_failed = binding["agent_id"] in agents and agents[binding["agent_id"]].failure
+            self._count(owner.id, 1)
+            self._count(binding["agent_id"], -1)
+            columns["created_at"] = tx.timestamp
+            for port in tx.find(ports, work_id=self._row["id"], host_id=binding["host_id"]):
+                port_binding.move(tx, port, owner.host_id, failed_over_at=tx.now if has_failed else None)
+            events.record_move(tx, self._work.resource, self._row, binding["host_id"], owner.host_id, seat.reason)
+        return tx.update(bindings, binding, columns)
+
+    def _count(self, agent_id: str, change: int) -> None:
+        self._fleet.of(self._work.agent).add_load(agent_id, change)
+
+
+def standby_failure(tx: Transaction, binding: Row) -> str | None:
+    own = tx.find(ports, work_id=binding["resource_id"], host_id=binding["host_id"])
+    return next((port["standby_failure"] for port in own if port["standby_failure"]), None)
+
+
+def is_standby_built(tx: Transaction, binding: Row) -> bool:
+    own = tx.find(ports, work_id=binding["resource_id"], host_id=binding["host_id"])
+    return bool(binding["standby_agent_id"]) and all(port["standby_ready"] for port in own)

@@ -1,0 +1,1 @@
+"""DHCP and names for guests, on dnsmasq."""

@@ -1,0 +1,109 @@
+"""Runs a dnsmasq for each network, in the namespace `qdhcp-ID`."""
+
+import hashlib
+import signal
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from netmuster.extensions.agent.dnsmasq import SILENCE, dnsmasq_health, start_dnsmasq
+from netmuster.extensions.agent.machine import Attachment, Health, Interface, Namespace, with_usable_routes
+from netmuster.extensions.agent.role import NamespaceRole
+from netmuster.model.agents import DHCP_AGENT
+from netmuster.model.link import Status
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import DHCP_OWNER, Lease, Port, Subnet
+from netmuster.services.dhcp.agent import dnsmasq
+from netmuster.services.dhcp.agent.dnsmasq import Service
+
+
+class DhcpRole(NamespaceRole[Service]):
+    noun = "DHCP of network"
+    kind = DHCP_AGENT
+    consumes = (Lease,)
+    programs = ("dnsmasq",)
+    prefix = "qdhcp-"
+
+    def plan(self, wanted: WantedState) -> Mapping[str, Service]:
+        subnets, leases = defaultdict[str, list[Subnet]](list), defaultdict[str, list[Lease]](list)
+        for subnet in wanted.ordered(Subnet):
+            if subnet.dhcp:
+                subnets[subnet.network_id].append(subnet)
+        for lease in wanted.ordered(Lease):
+            leases[lease.network_id].append(lease)
+        return {
+            port.network_id: Service(Attachment.of(port, wanted), subnets[port.network_id], leases[port.network_id])
+            for port in wanted.all(Port).values()
+            if port.work_id and port.device_owner == DHCP_OWNER
+        }
+
+    def ensure(self, id: str, spec: Service) -> None:
+        namespace, settings = self.machine.namespace(self.prefix + id), self.settings.default
+        namespace.build(
+            with_usable_routes([Interface("ns-", spec.attachment, tuple(spec.attachment.default_routes()))])
+        )
+        daemon = namespace.daemon("dnsmasq")
+        if dnsmasq_health(namespace) is Health.HUNG:
+            daemon.kill()
+        # An address stays tied to its old MAC while that lease lasts, and only a restart makes dnsmasq forget it.
+        holders = {address: lease.mac for lease, _, address in spec.addresses()}
+        earlier = _holders(namespace) if daemon.pid else {}
+        is_reassigned = any(earlier.get(address, mac) != mac for address, mac in holders.items())
+        configuration = dnsmasq.configuration(spec, settings, namespace.folder)
+        if is_reassigned or not namespace.holds("dnsmasq.conf", configuration):
+            daemon.stop()
+            earlier = {}
+
+        namespace.write("dnsmasq.conf", configuration)
+        namespace.write("holders.json", msgspec.json.encode(earlier | holders).decode())
+        files = {"hosts": dnsmasq.hosts(spec), "names": dnsmasq.names(spec, settings), "options": dnsmasq.options(spec)}
+        had_tags = daemon.pid is not None and "set:" in (namespace.folder / "hosts").read_text()
+        for name, text in files.items():
+            namespace.write(name, text)
+        digest = hashlib.sha256("\0".join(files.values()).encode()).hexdigest()
+        if not namespace.holds("loaded", digest) and had_tags:
+            daemon.stop()  # dnsmasq 2.90 crashes when it rereads a hosts file that had tags.
+        if daemon.pid is None:
+            start_dnsmasq(self.machine, namespace)
+        elif not namespace.holds("loaded", digest):
+            daemon.signal(signal.SIGHUP)
+        namespace.write("loaded", digest)  # Last, so that a crash before the signal is made good.
+
+    def is_intact(self, id: str, spec: Service) -> bool:
+        namespace = self.machine.namespace(self.prefix + id)
+        return namespace.is_intact() and not dnsmasq_health(namespace).needs_start
+
+    def observe(self, id: str, spec: Service) -> Iterable[Status]:
+        if dnsmasq_health(self.machine.namespace(self.prefix + id)) in (Health.SILENT, Health.HUNG):
+            return (msgspec.structs.replace(spec.attachment.status, state="ERROR", reason=SILENCE),)
+        return self.statuses(spec)
+
+    def statuses(self, spec: Service) -> Iterable[Status]:
+        status = spec.attachment.status
+        unserved = [subnet.cidr for subnet in spec.subnets if subnet.id not in spec.attachment.subnets]
+        if unserved and not self.is_standby(spec):  # A standby is ready all the same: no other host would do better.
+            return (
+                msgspec.structs.replace(status, state="ERROR", reason=f"{unserved[0]} has no address left for DHCP."),
+            )
+        return (status,)
+
+    def is_standby(self, spec: Service) -> bool:
+        return bool(spec.attachment.port.standby_for)
+
+    def configurations(self, specs: Mapping[str, Service]) -> dict[str, Any]:
+        return {
+            "dhcp_driver": "netmuster.agent.dhcp.dnsmasq",
+            "dhcp_lease_time": self.settings.default.dhcp_lease_duration,
+            "dhcp_lease_duration": self.settings.default.dhcp_lease_duration,
+            "use_namespaces": True,
+            "networks": len(specs),
+            "subnets": sum(len(spec.subnets) for spec in specs.values()),
+            "ports": sum(len(spec.leases) for spec in specs.values()),
+        }
+
+
+def _holders(namespace: Namespace) -> dict[str, str]:
+    """Every address that the running dnsmasq has been told of, and for which MAC."""
+    return msgspec.json.decode((namespace.folder / "holders.json").read_bytes(), type=dict[str, str])

@@ -1,0 +1,1 @@
+"""Schedules each network's DHCP, and tells its hosts of the leases."""

@@ -1,0 +1,1 @@
+"""Tells OpenStack Placement how much bandwidth each host has, and books it."""

@@ -1,0 +1,120 @@
+"""Builds each router in the namespace `qrouter-ID`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from netmuster.extensions.agent.dnsmasq import SILENCE, dnsmasq_health, start_dnsmasq
+from netmuster.extensions.agent.machine import Health
+from netmuster.extensions.agent.manager import L3AgentExtensionManager
+from netmuster.extensions.agent.role import NamespaceRole
+from netmuster.extensions.agent.subjects import RouterInfo
+from netmuster.model.agents import L3_AGENT
+from netmuster.model.confinement import Confinement
+from netmuster.model.link import Status
+from netmuster.model.state import WantedState
+from netmuster.model.wanted import FloatingIp, Router
+from netmuster.services.routers.agent import advertisements, connections, nat
+from netmuster.services.routers.agent.plan import RouterPlan, plan_routers
+from netmuster.services.routers.agent.translation import Translation
+
+_SYSCTLS = {
+    "ipv4/ip_forward": "1",
+    "ipv6/conf/all/forwarding": "1",
+    # Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
+    "ipv4/conf/all/arp_ignore": "1",
+    "ipv4/conf/all/arp_announce": "2",
+    "ipv4/conf/all/send_redirects": "0",
+}
+_SILENT = {"ipv4/conf/all/arp_ignore": "8"}
+
+
+class L3Role(NamespaceRole[RouterPlan]):
+    noun = "router"
+    kind = L3_AGENT
+    consumes = (Router, FloatingIp, Confinement)
+    programs = ("conntrack", "dnsmasq")
+    prefix = "qrouter-"
+    extension_manager = L3AgentExtensionManager
+
+    def plan(self, wanted: WantedState) -> Mapping[str, RouterPlan]:
+        return plan_routers(wanted)
+
+    def ensure(self, id: str, spec: RouterPlan) -> None:
+        namespace = self.machine.namespace(self.prefix + id)
+        namespace.keep_only([f"inet ext-{name}" for name in (self.extensions.loaded if self.extensions else ())])
+        # Packets are still forwarded, but a neighbour that hears "I am no router" drops a route that was advertised.
+        no_router = {f"ipv6/conf/{each.name}/forwarding": "0" for each in spec.internal if each.attachment.confinement}
+        namespace.build(spec.interfaces, _SYSCTLS | no_router | ({} if spec.router.up else _SILENT), nat.rules(spec))
+        connections.forget_stale(namespace, Translation.of(spec))
+
+        daemon, configuration = namespace.daemon("dnsmasq"), advertisements.configuration(spec)
+        if configuration is None or not namespace.holds("dnsmasq.conf", configuration):
+            daemon.stop()
+        elif self._health(id) is Health.HUNG:
+            daemon.kill()
+        if configuration and daemon.pid is None:
+            namespace.write("dnsmasq.conf", configuration)
+            start_dnsmasq(self.machine, namespace)
+
+    def is_intact(self, id: str, spec: RouterPlan) -> bool:
+        namespace = self.machine.namespace(self.prefix + id)
+        return namespace.is_intact() and not (advertisements.advertised(spec) and self._health(id).needs_start)
+
+    def observe(self, id: str, spec: RouterPlan) -> Iterator[Status]:
+        advertising = {interface.attachment.port.id for interface, _ in advertisements.advertised(spec)}
+        is_silent = advertising and self._health(id) in (Health.SILENT, Health.HUNG)
+        for status in self.statuses(spec):
+            yield replace(status, state="ERROR", reason=SILENCE) if is_silent and status.id in advertising else status
+
+    def _health(self, id: str) -> Health:
+        return dnsmasq_health(self.machine.namespace(self.prefix + id), advertisements.DNS_PORT)
+
+    def describe(self, id: str, spec: RouterPlan) -> RouterInfo:
+        namespace = self.machine.namespace(self.prefix + id)
+        return RouterInfo(spec.data(), namespace.incarnation, namespace)
+
+    def hand_over(self, id: str, is_last: bool) -> Mapping[str, str]:
+        return connections.dump(self.machine.namespace(self.prefix + id), is_last)
+
+    def take_over(self, id: str, lines: Sequence[str]) -> None:
+        connections.load(self.machine.namespace(self.prefix + id), lines)
+
+    def is_standby(self, spec: RouterPlan) -> bool:
+        return spec.is_standby
+
+    def removable(self, ids: set[str]) -> set[str]:
+        if self.extensions is None:
+            return ids
+        self.extensions.release([RouterInfo({"id": id}, None, self.machine.namespace(self.prefix + id)) for id in ids])
+        return ids - self.extensions.in_use(ids)
+
+    def statuses(self, spec: RouterPlan) -> Iterator[Status]:
+        router = spec.router
+        yield Status(
+            "router",
+            router.id,
+            router.epoch,
+            "ACTIVE" if router.up else "DOWN",
+            None if router.up else "It is disabled.",
+        )
+        yield from (each.attachment.status for each in spec.interfaces)
+        is_reachable = router.up and spec.gateway is not None and spec.gateway.attachment.is_up
+        for each in spec.floating_ips:
+            is_active = is_reachable and spec.reaches(each.fixed_address)
+            yield Status("floatingip", each.id, each.epoch, "ACTIVE" if is_active else "DOWN")
+
+    def configurations(self, specs: Mapping[str, RouterPlan]) -> dict[str, Any]:
+        return {
+            "agent_mode": "legacy",
+            "router_id": "",
+            "gateway_external_network_id": "",
+            "handle_internal_only_routers": True,
+            "use_namespaces": True,
+            "interface_driver": "netmuster.agent.linux.namespace",
+            "routers": len(specs),
+            "interfaces": sum(len(spec.internal) for spec in specs.values()),
+            "ex_gw_ports": sum(spec.gateway is not None for spec in specs.values()),
+            "floating_ips": sum(len(spec.floating_ips) for spec in specs.values()),
+        }

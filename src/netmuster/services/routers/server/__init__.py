@@ -1,0 +1,1 @@
+"""The router API, and the scheduling of routers."""

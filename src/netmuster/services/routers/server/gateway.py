@@ -1,0 +1,92 @@
+"""A router's gateway: its port on an external network."""
+
+from contextlib import suppress
+
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.values import Body, Uuid
+from netmuster.model.errors import BadRequest, Conflict, NotAllowed
+from netmuster.model.wanted import GATEWAY_OWNER
+from netmuster.server.networks import allocation
+from netmuster.server.networks.ports import FixedIps
+from netmuster.server.store.tables import floating_ips, ports, routers, subnets
+from netmuster.services.routers.server.wiring import bad_router_request, check_no_overlap, gateway_of, stranded_route
+
+
+class GatewayInfo(Body):
+    network_id: Uuid | None = None
+    enable_snat: bool | None = None
+    external_fixed_ips: FixedIps | None = None
+
+
+def set_gateway(tx: Transaction, router: Row, info: Row | None) -> None:
+    """An empty `info` removes the gateway."""
+    info = {key: value for key, value in (info or {}).items() if value is not None}
+    if info and "network_id" not in info:
+        raise bad_router_request("external_gateway_info needs a network_id")
+    port = gateway_of(tx, router["id"])
+    if info and not tx.load("network", info["network_id"])["router:external"]:
+        raise bad_router_request(f"Network {info['network_id']} is not an external network")
+    if port and port["network_id"] != info.get("network_id"):
+        _remove(tx, router, port)
+        port = None
+
+    snat = router["enable_snat"] if port else True
+    asked = info.get("external_fixed_ips") or None
+    chooses = info.get("enable_snat", snat) != snat or asked not in (None, port and port["fixed_ips"])
+    if chooses and not tx.caller.is_admin:
+        raise NotAllowed("Choosing enable_snat or external_fixed_ips needs the admin role.")
+    if info:
+        provided = _provide(tx, router, port, info["network_id"], asked)
+        if port is None or provided["fixed_ips"] != port["fixed_ips"]:
+            check_no_overlap(tx, router["id"], provided)
+    tx.update(routers, router, {"enable_snat": info.get("enable_snat", snat)})
+
+
+def check_routes_survive(tx: Transaction, router_id: str) -> None:
+    if route := stranded_route(tx, tx.get(routers, router_id)):
+        raise Conflict(
+            "RouterInterfaceInUseByRoute",
+            f"Router {router_id} needs that subnet for its route to {route['destination']} via {route['nexthop']}.",
+        )
+
+
+def follow_subnet(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches subnets: a gateway with no address of this IP version takes one from a new subnet."""
+    if before or not after:
+        return
+    for port in tx.find(ports, network_id=after["network_id"], device_owner=GATEWAY_OWNER):
+        versions = {tx.get(subnets, ip["subnet_id"])["ip_version"] for ip in port["fixed_ips"]}
+        if port["work_id"] and after["ip_version"] not in versions:
+            # One router that cannot take it must not keep the subnet from all the others.
+            with suppress(allocation.Exhausted, BadRequest):
+                fixed_ips = allocation.assign(tx, port, [*port["fixed_ips"], {"subnet_id": after["id"]}])
+                check_no_overlap(tx, port["work_id"], port | {"fixed_ips": fixed_ips})
+                tx.update(ports, port, {"fixed_ips": fixed_ips})
+
+
+def follow_network(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches networks."""
+    if before and after and before["router:external"] and not after["router:external"]:
+        gateways = [
+            port for port in tx.find(ports, network_id=after["id"], device_owner=GATEWAY_OWNER) if port["work_id"]
+        ]
+        if gateways or tx.find(floating_ips, floating_network_id=after["id"]):
+            raise Conflict("ExternalNetworkInUse", f"Network {after['id']} still has router gateways or floating IPs.")
+
+
+def _provide(tx: Transaction, router: Row, port: Row | None, network_id: str, asked: list[Row] | None) -> Row:
+    if port:
+        return tx.update(ports, port, {"fixed_ips": allocation.assign(tx, port, asked)}) if asked else port
+    # It belongs to no project, since it is on a network that the router's project may not put ports on.
+    values = {"network_id": network_id, "project_id": "", "device_owner": GATEWAY_OWNER, "device_id": router["id"]}
+    with tx.elevated():
+        return tx.create("port", values | {"work_id": router["id"]} | ({"fixed_ips": asked} if asked else {}))
+
+
+def _remove(tx: Transaction, router: Row, port: Row) -> None:
+    if in_use := tx.find(floating_ips, router_id=router["id"]):
+        raise Conflict(
+            "RouterExternalGatewayInUseByFloatingIp",
+            f"The floating IP {in_use[0]['floating_ip_address']} needs the gateway of router {router['id']}.",
+        )
+    tx.delete(ports, port)

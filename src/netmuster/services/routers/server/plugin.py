@@ -1,0 +1,35 @@
+"""The router plugin, which every server has."""
+
+from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces
+from netmuster.services.routers.server.extra_routes import atomic_routes
+from netmuster.services.routers.server.routers import Routers, RouterWork
+
+
+def router_plugin() -> ServicePlugin:
+    return ServicePlugin(
+        "router",
+        aliases=(
+            Alias("router", "Neutron L3 Router", "Routers between subnets, with gateways and floating IPs."),
+            Alias(
+                "ext-gw-mode", "Neutron L3 Configurable external gateway mode", "A gateway's SNAT can be turned off."
+            ),
+            Alias("extraroute", "Neutron Extra Route", "Routers have routes of their own."),
+            Alias(
+                "extraroute-atomic", "Atomically add/remove extra routes", "Changes routes without replacing them all."
+            ),
+            Alias("l3_agent_scheduler", "L3 Agent Scheduler", "Schedules routers to L3 agents."),
+            Alias("router_availability_zone", "Router Availability Zone", "Routers take zone hints."),
+        ),
+        collections=(Routers(), floating_ips.FloatingIps()),
+        routes=(*interfaces.interface_routes(), *atomic_routes()),
+        work=(RouterWork(),),
+        watchers=(
+            ("networks", gateway.follow_network),
+            ("subnets", gateway.follow_subnet),
+            ("subnets", interfaces.follow_subnet),
+            ("ports", floating_ips.follow_port),
+            ("floating_ips", floating_remnants.follow_floating_ip),
+            ("remnants", floating_remnants.follow_remnant),
+        ),
+    )
