@@ -14,14 +14,14 @@ def fleet(cloud, names="abc"):
     return [cloud.join(name) for name in names]
 
 
-def await_seats(cloud, resource, seats):
+def await_seats(cloud, resource, assignments):
     """The clock is hurried along, past each wait for a host to mend itself."""
 
     def are_reached():
         cloud.settle()
-        return cloud.seats(resource) == seats or cloud.advance(1)
+        return cloud.assignments(resource) == assignments or cloud.advance(1)
 
-    wait_for(are_reached, f"the seats to be {seats}")
+    wait_for(are_reached, f"the assignments to be {assignments}")
 
 
 def let_time_pass(cloud, looks=3, seconds=320):
@@ -56,7 +56,7 @@ def test_work_that_fails_everywhere_is_blamed_and_its_hosts_are_not(cloud, exten
     assert cloud.loads() == [2, 2, 2, 2]
 
     let_time_pass(cloud, looks=5)
-    assert cloud.seats(bad) == {"a": "c"}, "a third host tries it, and no more"
+    assert cloud.assignments(bad) == {"a": "c"}, "a third host tries it, and no more"
     assert (cloud.events("move"), len(cloud.events("breakage")), health(cloud)) == ([], 1, [True] * 4)
     for host in hosts:
         fail(cloud, host)
@@ -94,7 +94,7 @@ def test_a_sound_standby_takes_over_and_gives_way_in_turn(cloud):
     assert "as it was the standby, and a had failed to run it" in cloud.events("move")[0]
     fail(cloud, a)
     let_time_pass(cloud, looks=2, seconds=3)
-    assert cloud.seats(router) == {"b": "a"}
+    assert cloud.assignments(router) == {"b": "a"}
 
     fail(cloud, b, router)
     await_seats(cloud, router, {"a": "b"})
@@ -131,7 +131,7 @@ def test_failing_work_stays_where_failover_is_switched_off(cloud):
     wait_for(lambda: cloud.rows(troubles), "the news")
     let_time_pass(cloud)
 
-    assert cloud.seats(router) == {"a": None}
+    assert cloud.assignments(router) == {"a": None}
 
 
 def test_a_drain_moves_the_rest_and_names_what_no_host_can_build(cloud):

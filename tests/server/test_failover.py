@@ -20,8 +20,8 @@ def three(cloud):
     return [cloud.join(name, zone=zone) for name, zone in (("a", "x"), ("b", "x"), ("c", "y"))]
 
 
-def await_seats(cloud, resource, seats):
-    wait_for(lambda: cloud.seats(resource) == seats, f"the seats to be {seats}")
+def await_seats(cloud, resource, assignments):
+    wait_for(lambda: cloud.assignments(resource) == assignments, f"the assignments to be {assignments}")
 
 
 def cordon(cloud, *hosts, cordoned=True):
@@ -41,7 +41,7 @@ def test_a_standby_is_in_another_zone_and_is_not_listed(cloud):
     (router,) = cloud.routers(1)
     cloud.await_calm()
 
-    assert cloud.seats(router) == {"a": "c"}
+    assert cloud.assignments(router) == {"a": "c"}
     assert cloud.hosts_of(f"/routers/{router['id']}/l3-agents") == ["a"]
     assert cloud.admin.get(f"/routers/{router['id']}")["availability_zones"] == ["x"]
     assert c.agent("L3 agent")["configurations"]["routers"] == 0
@@ -57,7 +57,7 @@ def test_two_witnesses_move_work_and_nothing_moves_back(cloud):
 
     c.loses(a, hears=[b])
     await_a_ruling(cloud)
-    assert cloud.seats(router) == {"a": "c"}
+    assert cloud.assignments(router) == {"a": "c"}
     b.loses(a, hears=[c])
     await_seats(cloud, router, {"c": "b"})
 
@@ -69,7 +69,7 @@ def test_two_witnesses_move_work_and_nothing_moves_back(cloud):
     cloud.await_calm()
     wait_for(lambda: not a.wanted(Release), "the confirmation")
     assert [port.claims for port in c.wanted(Port).values()] == [()]
-    assert cloud.seats(router) == {"c": "b"}
+    assert cloud.assignments(router) == {"c": "b"}
 
 
 def test_a_dead_agent_keeps_its_work_until_the_slow_path_and_a_claim_ends_with_retirement(cloud):
@@ -77,7 +77,7 @@ def test_a_dead_agent_keeps_its_work_until_the_slow_path_and_a_claim_ends_with_r
     (router,) = cloud.routers(1)
     a.die()
     await_a_ruling(cloud)
-    assert cloud.seats(router) == {"a": "c"}
+    assert cloud.assignments(router) == {"a": "c"}
     assert cloud.events("death") == ["a is not alive: its agent closed the link."]
 
     cloud.start(default=IMPATIENT)
@@ -97,9 +97,9 @@ def test_failover_can_be_switched_off_and_a_fence_still_moves(cloud):
     a.die()
 
     await_seats(cloud, network, {"c": "b"})
-    assert cloud.seats(router) == {"a": None}
+    assert cloud.assignments(router) == {"a": None}
     cloud.admin.update("hosts", a.id, fenced=True)
-    assert list(cloud.seats(router)) == ["b"]
+    assert list(cloud.assignments(router)) == ["b"]
     assert not cloud.admin.get(f"/hosts/{a.start().id}")["fenced"]
 
 
@@ -131,7 +131,7 @@ def test_a_host_that_comes_back_midway_keeps_the_rest(cloud, monkeypatch):
     def answer_again_after_one_batch(scheduler, tx, ids, is_urgent=False):
         review(scheduler, tx, ids, is_urgent)
         if is_urgent and ids:
-            tx.execute(nsdb_hosts.update().values(hearing={"heard": [a.id]}))
+            tx.execute(nsdb_hosts.update().values(probes={"heard": [a.id]}))
 
     monkeypatch.setattr(Scheduler, "review", answer_again_after_one_batch)
     b.loses(a, hears=[c]), c.loses(a, hears=[b])

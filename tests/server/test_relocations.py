@@ -82,7 +82,7 @@ def test_replicas_stay_on_different_hosts(cloud):
 
     relocate(cloud, kind="drain", host_id=a.id)
 
-    assert cloud.seats(network) == {"b": None, "c": None}
+    assert cloud.assignments(network) == {"b": None, "c": None}
     assert len(cloud.admin.get("/ports?device_owner=network:dhcp")) == 2
 
 

@@ -131,7 +131,7 @@ def test_a_new_server_can_be_reached_as_soon_as_it_has_written_its_credentials(c
         with socket.socket() as client:
             answers.append(client.connect_ex(("127.0.0.1", urlsplit(cloud.url).port)))
 
-    monkeypatch.setattr(app, "provide_clouds_file", knock_after)
+    monkeypatch.setattr(server, "provide_clouds_file", knock_after)
 
     cloud.start()
 

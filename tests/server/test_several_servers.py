@@ -222,7 +222,9 @@ def test_a_server_that_only_believes_it_has_the_lock_cannot_take_office(servers,
     first, second = servers.add(), servers.add()
     (before,) = first.rows(tables.fleet_state)
 
-    monkeypatch.setattr(peers, "Standing", lambda present=frozenset(), term=None, real=peers.Standing: real(present, 1))
+    monkeypatch.setattr(
+        peers, "Standing", lambda present=frozenset(), term=None, real=peers.MemberState: real(present, 1)
+    )
 
     wait_for(lambda: second.status()["loops"]["election"]["failure"], "the attempt")
     assert first.rows(tables.fleet_state)[0]["leader_epoch"] == before["leader_epoch"]

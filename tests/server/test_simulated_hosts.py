@@ -21,7 +21,7 @@ def test_work_leaves_simulated_hosts_for_as_long_as_there_is_a_real_member(cloud
     assert "simulated" in cloud.admin.refused(409, "POST", *by_hand)["message"]
 
     cloud.admin.update("hosts", real.id, cordoned=False)
-    wait_for(lambda: [cloud.seats(it) for it in routers] == [{"real": None}] * 2, "the real host to take it all")
+    wait_for(lambda: [cloud.assignments(it) for it in routers] == [{"real": None}] * 2, "the real host to take it all")
     cloud.admin.delete("agent_memberships", membership["id"])
     wait_for(lambda: cloud.loads() == [0, 1, 1], "the work to go back")
     wait_for(lambda: cloud.admin.get(f"/ports/{guest['id']}")["status"] == "ACTIVE", "the port's status")
@@ -37,4 +37,4 @@ def test_simulated_hosts_are_no_witnesses_and_set_no_brake_among_real_ones(cloud
 
     a.stop(), b.loses(a)
 
-    wait_for(lambda: cloud.seats(router) == {"b": None}, "the failover")
+    wait_for(lambda: cloud.assignments(router) == {"b": None}, "the failover")

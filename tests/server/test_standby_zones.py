@@ -4,7 +4,7 @@ from netmuster.client.waiting import wait_for
 
 
 def await_standbys(cloud, routers, expected):
-    wait_for(lambda: {it for router in routers for it in cloud.seats(router).values()} == expected, f"{expected}")
+    wait_for(lambda: {it for router in routers for it in cloud.assignments(router).values()} == expected, f"{expected}")
 
 
 def test_after_the_only_host_of_a_zone_was_drained(cloud):

@@ -5,12 +5,18 @@ from netmuster.server.store.tables import bindings, tallies
 
 
 def check(cloud):
-    """Returns how many seats there are."""
-    seats, kept = cloud.call(cloud.server.database.read(lambda tx: (tx.find(bindings), tx.find(tallies))))
-    pairs = Counter((seat["agent_id"], seat["standby_agent_id"]) for seat in seats if seat["standby_agent_id"])
-    assert {tally["id"]: tally["load"] for tally in kept} == Counter(seat["agent_id"] for seat in seats)
+    """Returns how many assignments there are."""
+    assignments, kept = cloud.call(cloud.server.database.read(lambda tx: (tx.find(bindings), tx.find(tallies))))
+    pairs = Counter(
+        (assignment["agent_id"], assignment["standby_agent_id"])
+        for assignment in assignments
+        if assignment["standby_agent_id"]
+    )
+    assert {tally["id"]: tally["load"] for tally in kept} == Counter(
+        assignment["agent_id"] for assignment in assignments
+    )
     assert {(tally["id"], standby): n for tally in kept for standby, n in tally["backing"].items()} == pairs
-    return len(seats)
+    return len(assignments)
 
 
 def test_the_counts_follow_work_as_it_comes_moves_and_goes(cloud):

@@ -94,7 +94,7 @@ def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypat
     hosts = {name: cloud.join(name) for name in "abc"}
     (router,) = cloud.routers(1)
     cloud.await_calm()
-    ((owner, standby),) = cloud.seats(router).items()
+    ((owner, standby),) = cloud.assignments(router).items()
     lost, tries, has_moved = hosts.pop(owner), [], threading.Event()
     monkeypatch.setattr(limits, "GIVE_WAY_TIMES", 50)  # However slow this machine is at failing over.
     on_create(monkeypatch, "slow", lambda tx: (tries.append(tx), keep_busy(tx, has_moved.is_set)))
@@ -107,7 +107,7 @@ def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypat
         lost.stop()
     for each in hosts.values() if cause == "witnesses" else ():
         each.loses(lost, hears=[other for other in hosts.values() if other is not each])
-    wait_for(lambda: [*cloud.seats(router)] == [standby], "the router to move")
+    wait_for(lambda: [*cloud.assignments(router)] == [standby], "the router to move")
     has_moved.set()
 
     assert [made.result()] == cloud.member.get("/networks?name=slow")

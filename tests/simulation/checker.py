@@ -45,7 +45,9 @@ class Checker:
         if 2 * len([name for name in sound if not world.records[name].fenced]) < len(world.hosts):
             return
         for resource, replicas in world.replicas.items():
-            served = [it for it in world.seats[resource] if any(h.answers_for(it.id) for h in world.hosts.values())]
+            served = [
+                it for it in world.assignments[resource] if any(h.answers_for(it.id) for h in world.hosts.values())
+            ]
             if len(served) < min(replicas, len(free)):
                 raise Violation(f"unplaced: {resource} has {len(served)} of {replicas} replicas, with room on {free}")
 
@@ -97,11 +99,15 @@ class Checker:
             world.cuts or world.deaf
         )
         is_plain = is_plain and not world.brake and not any(it.cordoned or it.fenced for it in world.records.values())
-        for seats in world.seats.values() if is_plain and 2 * len(sound) > len(world.hosts) else ():
-            for seat in (it for it in seats if not world.hosts[it.owner].is_on and len(sound) >= len(seats)):
-                orphans[seat.id, seat.owner] = since = self._orphaned_since.get((seat.id, seat.owner), world.now)
+        for assignments in world.assignments.values() if is_plain and 2 * len(sound) > len(world.hosts) else ():
+            for assignment in (
+                it for it in assignments if not world.hosts[it.owner].is_on and len(sound) >= len(assignments)
+            ):
+                orphans[assignment.id, assignment.owner] = since = self._orphaned_since.get(
+                    (assignment.id, assignment.owner), world.now
+                )
                 if world.now - since > 1.5 and world.started_at == 0:
-                    raise Violation(f"slow: {seat.id} is still on {seat.owner}")
+                    raise Violation(f"slow: {assignment.id} is still on {assignment.owner}")
         self._orphaned_since = orphans
 
     def _check_statuses(self):

@@ -1,6 +1,6 @@
 """Random faults, and their ends."""
 
-from netmuster.model.probes import Listener
+from netmuster.model.probes import ProbeTally
 from tests.simulation.checker import Checker
 from tests.simulation.world import SERVER, Host, World
 
@@ -29,7 +29,7 @@ def power_off(world, host):
 
 
 def kill(world, host):
-    host.agent, host.connection, host.listener = "killed", None, Listener()
+    host.agent, host.connection, host.tally = "killed", None, ProbeTally()
 
 
 def freeze(world, host):

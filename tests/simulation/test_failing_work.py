@@ -8,7 +8,7 @@ from msgspec import structs
 
 from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler import troubles
-from netmuster.scheduler.assignments import Seat
+from netmuster.scheduler.assignments import Assignment
 from tests.simulation.checker import Violation
 from tests.simulation.test_histories import wrap
 
@@ -31,26 +31,26 @@ def run_history(seed):
     choices = chance.choice([list(WAYS), *([way] for way in WAYS)])
     ways, lag = {name: chance.choice(choices) for name in names}, chance.choice((0, 1, 3))
     agents = {it: Candidate(it, it, it, "nova", True, True, True, frozenset(), 0) for it in names}
-    seat, history, moved_at, moves = Seat("seat", names[0], names[1]), None, 0, 0
+    assignment, history, moved_at, moves = Assignment("one", names[0], names[1]), None, 0, 0
     for now in (n * TICK for n in range(int(SECONDS / TICK))):
-        is_down = WAYS[ways[seat.owner]](now - moved_at)[0]
-        standby_fails = WAYS[ways[seat.standby]](0)[1] and now >= lag  # At first its last word is out of date.
-        sighting = troubles.Sighting(seat, not is_down, is_down, is_down, False, not standby_fails, standby_fails)
+        is_down = WAYS[ways[assignment.owner]](now - moved_at)[0]
+        standby_fails = WAYS[ways[assignment.standby]](0)[1] and now >= lag  # At first its last word is out of date.
+        sighting = troubles.Sighting(assignment, not is_down, is_down, is_down, False, not standby_fails, standby_fails)
         finding = troubles.assess(history or troubles.History(), [sighting], now)
-        (changed,), history = troubles.remedy(finding, [seat], Needs(), agents, now)
-        if changed.owner != seat.owner:
-            if ways[seat.owner] in ("sound", "hiccup") or ways[changed.owner] == "broken":
-                raise Violation(f"moved needlessly: from {seat.owner} to {changed.owner}, among {ways}")
+        (changed,), history = troubles.remedy(finding, [assignment], Needs(), agents, now)
+        if changed.owner != assignment.owner:
+            if ways[assignment.owner] in ("sound", "hiccup") or ways[changed.owner] == "broken":
+                raise Violation(f"moved needlessly: from {assignment.owner} to {changed.owner}, among {ways}")
             moved_at, moves = now, moves + 1
-        seat = changed
+        assignment = changed
 
     if moves > (5 if "wearing out" in ways.values() else 2):
         raise Violation(f"bounced: {moves} moves among {ways}")
     if "wearing out" not in ways.values():
         if is_down and {"sound", "hiccup"} & {ways[name] for name in names[:3]}:
-            raise Violation(f"left down: on {seat.owner}, among {ways}")
+            raise Violation(f"left down: on {assignment.owner}, among {ways}")
         if finding.is_own_fault != is_down:
-            raise Violation(f"wrongly blamed: on {seat.owner}, among {ways}")
+            raise Violation(f"wrongly blamed: on {assignment.owner}, among {ways}")
     return moves
 
 

@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+from netmuster.model import probes
 from netmuster.model.tenure import Tenure
 from netmuster.scheduler import handover, verdicts
 from tests.simulation.checker import Violation
@@ -50,7 +51,7 @@ WITHOUT = {
     ),
     "the brake on drains": ("under the brake", altered(is_braked=False)),
     "a second witness": ("needlessly", (verdicts, "_are_enough", lambda witnesses, *_: bool(witnesses))),
-    "discarding late rounds": ("needlessly", (hearing, "is_on_time", lambda took: True)),
+    "discarding late rounds": ("needlessly", (probes, "is_on_time", lambda took: True)),
     "having answered before": (
         "needlessly",
         wrap(verdicts, "_unreachable", lambda find, live, _, earlier: find(live, set(live), earlier)),

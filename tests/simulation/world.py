@@ -4,12 +4,12 @@ import itertools
 import random
 from dataclasses import dataclass, field, replace
 
-from netmuster.model.link import Hearing
+from netmuster.model.link import ProbeReport
 from netmuster.model.placement import Candidate, Needs
-from netmuster.model.probes import ROUND_SECONDS, Listener
+from netmuster.model.probes import ROUND_SECONDS, ProbeTally
 from netmuster.model.tenure import Tenure
 from netmuster.scheduler import handover, verdicts
-from netmuster.scheduler.assignments import seat_owners, seat_standbys
+from netmuster.scheduler.assignments import assign_owners, assign_standbys
 from netmuster.scheduler.handover import Situation, Step
 from netmuster.scheduler.moves import Movable, plan_drain
 from netmuster.scheduler.placement import Demand
@@ -29,7 +29,7 @@ class Host:
     is_on: bool = True
     agent: str = "running"  # Or "killed", "frozen", or "starved" of CPU.
     connection: int | None = None
-    listener: Listener = field(default_factory=Listener)
+    tally: ProbeTally = field(default_factory=ProbeTally)
     watching: set = field(default_factory=set)
     tokens: dict = field(default_factory=dict)  # By port, as are the next three.
     serving: set = field(default_factory=set)
@@ -52,7 +52,7 @@ class Record:
     connection: int = 0
     fenced: bool = False
     cordoned: bool = False
-    hearing: Hearing = field(default_factory=Hearing)
+    probes: ProbeReport = field(default_factory=ProbeReport)
     verdict: verdicts.Verdict = field(default_factory=verdicts.Verdict)
 
 
@@ -67,7 +67,7 @@ class World:
         self.server = "down"
         self.records = {name: Record() for name in self.hosts}
         self.replicas = {f"r{n}": chance.choice((1, 1, 2)) for n in range(chance.randint(1, 4))}
-        self.seats = {resource: [] for resource in self.replicas}
+        self.assignments = {resource: [] for resource in self.replicas}
         self.tenures, self.watches, self.handovers, self.brake = {}, {}, {}, None
         self._numbers = map(str, itertools.count())
         self.start_server()
@@ -107,11 +107,11 @@ class World:
             self._presence.excuse(ROUND_SECONDS)
 
     def _probe(self, host):
-        host.listener.watch(host.watching)
+        host.tally.watch(host.watching)
         if host.agent == "starved":
-            host.listener.record((), took=5 * ROUND_SECONDS)
+            host.tally.record((), took=5 * ROUND_SECONDS)
         else:
-            host.listener.record([it for it in host.watching if self.can_ping(host.name, it)], ROUND_SECONDS)
+            host.tally.record([it for it in host.watching if self.can_ping(host.name, it)], ROUND_SECONDS)
 
     def _talk(self, host):
         name = host.name
@@ -125,8 +125,8 @@ class World:
             self._presence.connected(name, host.connection, self.now)
         if self.is_linked(host):
             self._presence.heard(name, self.now)
-            if (hearing := host.listener.hearing) != self.records[name].hearing:
-                self.change(name, hearing=hearing)
+            if (probes := host.tally.probes) != self.records[name].probes:
+                self.change(name, probes=probes)
             if self.random.random() < 0.7:  # Otherwise its update is still on the way.
                 self._apply(host)
 
@@ -167,7 +167,7 @@ class World:
             self._presence.forget(name, connection)
         if self._is_due or self._judge.is_counting:
             members = [
-                verdicts.Standing(id, id, it.alive, it.fenced, it.hearing, (), self.hosts[id].zone)
+                verdicts.MemberState(id, id, it.alive, it.fenced, it.probes, (), self.hosts[id].zone)
                 for id, it in self.records.items()
             ]
             ruling = self._judge.rule(members, len(self._awaited), self.now)
@@ -176,13 +176,13 @@ class World:
             self.watches |= verdicts.watch_lists(members)
             for name, record in self.records.items():
                 record.verdict = ruling.verdicts[name]
-            for resource in self.seats if is_news else ():
-                self._seat(resource, self.seats[resource])
+            for resource in self.assignments if is_news else ():
+                self._assign(resource, self.assignments[resource])
         if self.handovers or any(record.cordoned for record in self.records.values()):
             self._drain()
 
     def _fleet(self):
-        owners = [seat.owner for seats in self.seats.values() for seat in seats]
+        owners = [assignment.owner for assignments in self.assignments.values() for assignment in assignments]
         return {
             name: Candidate(
                 *(
@@ -203,42 +203,53 @@ class World:
             for name, it in self.records.items()
         }
 
-    def _seat(self, resource, seats, is_planned=False):
-        fleet, seats = self._fleet(), [replace(seat, is_moving=seat.id in self.handovers) for seat in seats]
-        seats = seat_owners(seats, Demand(self.replicas[resource], NEEDS), fleet, True).seats
-        seats = [replace(seat, id=seat.id or self._token()) for seat in seats]
-        self.seats[resource] = seats = seat_standbys(seats, NEEDS, fleet, (), lambda owner: {})
-        for seat in seats:
-            tenure = self.tenures.get(seat.id, Tenure())
-            self.tenures[seat.id] = tenure.handed_to(seat.owner, self._token).backed_by(seat.standby, self._token)
-            if tenure.owner and tenure.owner.host_id != seat.owner:
-                self.moves.append((seat.id, tenure.owner.host_id, seat.owner, is_planned))
+    def _assign(self, resource, assignments, is_planned=False):
+        fleet, assignments = (
+            self._fleet(),
+            [replace(assignment, is_moving=assignment.id in self.handovers) for assignment in assignments],
+        )
+        assignments = assign_owners(assignments, Demand(self.replicas[resource], NEEDS), fleet, True).assignments
+        assignments = [replace(assignment, id=assignment.id or self._token()) for assignment in assignments]
+        self.assignments[resource] = assignments = assign_standbys(assignments, NEEDS, fleet, (), lambda owner: {})
+        for assignment in assignments:
+            tenure = self.tenures.get(assignment.id, Tenure())
+            self.tenures[assignment.id] = tenure.handed_to(assignment.owner, self._token).backed_by(
+                assignment.standby, self._token
+            )
+            if tenure.owner and tenure.owner.host_id != assignment.owner:
+                self.moves.append((assignment.id, tenure.owner.host_id, assignment.owner, is_planned))
 
     def _drain(self):
-        for resource, seats in list(self.seats.items()):
-            for seat in seats:
-                if seat.id in self.handovers:
-                    self._push(resource, seat)
+        for resource, assignments in list(self.assignments.items()):
+            for assignment in assignments:
+                if assignment.id in self.handovers:
+                    self._push(resource, assignment)
                     break
                 if (
-                    self.records[seat.owner].cordoned
+                    self.records[assignment.owner].cordoned
                     and not self.brake
-                    and not any(it.id in self.handovers for it in seats)
+                    and not any(it.id in self.handovers for it in assignments)
                 ):
-                    siblings = frozenset(it.owner for it in seats if it is not seat)
-                    (move,) = plan_drain([Movable(resource, seat, NEEDS, siblings)], list(self._fleet().values()))
+                    siblings = frozenset(it.owner for it in assignments if it is not assignment)
+                    (move,) = plan_drain([Movable(resource, assignment, NEEDS, siblings)], list(self._fleet().values()))
                     if move.target:
-                        self.handovers[seat.id] = Step.PREPARE, seat.owner, move.target.id, self.now + self.clock_step
-                        others = [replace(it, standby=None) for it in seats if it is not seat]
-                        self._seat(resource, [replace(seat, standby=move.target.id), *others])
+                        self.handovers[assignment.id] = (
+                            Step.PREPARE,
+                            assignment.owner,
+                            move.target.id,
+                            self.now + self.clock_step,
+                        )
+                        others = [replace(it, standby=None) for it in assignments if it is not assignment]
+                        self._assign(resource, [replace(assignment, standby=move.target.id), *others])
                         break
 
-    def _push(self, resource, seat):
-        step, source, target, since = self.handovers[seat.id]
-        standby, wall = self.tenures[seat.id].standby, self.now + self.clock_step
+    def _push(self, resource, assignment):
+        step, source, target, since = self.handovers[assignment.id]
+        standby, wall = self.tenures[assignment.id].standby, self.now + self.clock_step
         situation = Situation(
-            is_as_planned=(seat.owner, seat.standby) == (source, target) and not refusals(self._fleet()[target], NEEDS),
-            standby_is_built=bool(standby) and self.hosts[target].tokens.get(seat.id) == standby.token,
+            is_as_planned=(assignment.owner, assignment.standby) == (source, target)
+            and not refusals(self._fleet()[target], NEEDS),
+            standby_is_built=bool(standby) and self.hosts[target].tokens.get(assignment.id) == standby.token,
             source_is_alive=self.records[source].alive,
             wave_is_ready=True,
             is_braked=bool(self.brake),
@@ -246,13 +257,13 @@ class World:
         )
         following = handover.advance(step, situation)
         if following >= Step.DONE:
-            del self.handovers[seat.id]
-            self._seat(resource, self.seats[resource])
+            del self.handovers[assignment.id]
+            self._assign(resource, self.assignments[resource])
         elif following != step:
-            self.handovers[seat.id] = following, source, target, wall
+            self.handovers[assignment.id] = following, source, target, wall
             if following == Step.PACK_REST:
-                others = [it for it in self.seats[resource] if it is not seat]
-                self._seat(resource, [replace(seat, owner=target, standby=source), *others], is_planned=True)
+                others = [it for it in self.assignments[resource] if it is not assignment]
+                self._assign(resource, [replace(assignment, owner=target, standby=source), *others], is_planned=True)
 
     def _token(self):
         return next(self._numbers)

@@ -23,23 +23,29 @@ _PREFIXES = {"network": "qdhcp", "router": "qrouter", "pool": "qlbaas"}
 def differences(site, hosts):
     found, ports, floating = [], site.api.list("ports"), site.api.list("floatingips")
     work = [(kind, it["id"]) for kind, path in _PATHS.items() for it in site.api.list(path)]
-    seats = [
-        (kind, id, seat) for kind, id in work for seat in site.api.list("explanations", resource=id)[0]["placements"]
+    assignments = [
+        (kind, id, assignment)
+        for kind, id in work
+        for assignment in site.api.list("explanations", resource=id)[0]["placements"]
     ]
     serving = {vip["pool_id"] for vip in site.api.list("lb/vips")}
     for host in hosts:
-        here = [(kind, id, seat) for kind, id, seat in seats if host in (seat["host"], seat["standby"])]
+        here = [
+            (kind, id, assignment)
+            for kind, id, assignment in assignments
+            if host in (assignment["host"], assignment["standby"])
+        ]
         facts = [
             ("namespaces", set(site.namespaces(host)), {f"{_PREFIXES[kind]}-{id}" for kind, id, _ in here}),
             ("dnsmasq", len(site.pids(host, "dnsmasq")), sum(kind == "network" for kind, *_ in here)),
             ("filtered VNIs", _filtered(site, host), {it[6:] for it in site.links(host) if it.startswith("vxlan-")}),
             ("haproxy", len(site.pids(host, "haproxy")), sum(id in serving for _, id, _ in here)),
         ]
-        for kind, id, seat in here:
+        for kind, id, assignment in here:
             if kind == "router" and f"qrouter-{id}" in facts[0][1]:
                 own = {ip["ip_address"] for port in ports if port["device_id"] == id for ip in port["fixed_ips"]}
                 own |= {each["floating_ip_address"] for each in floating if each["router_id"] == id}
-                facts.append((f"router {id}", _answering(site, host, id), own if seat["host"] == host else set()))
+                facts.append((f"router {id}", _answering(site, host, id), own if assignment["host"] == host else set()))
         found += [f"{host}: {what}: {actual} for {wanted}" for what, actual, wanted in facts if actual != wanted]
     return found
 

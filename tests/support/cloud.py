@@ -20,7 +20,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from netmuster.lab.simulated import SimulatedHost, simulated_settings
 from netmuster.model.join_token import JoinToken
-from netmuster.model.link import Hearing
+from netmuster.model.link import ProbeReport
 from netmuster.model.settings import Database, Settings
 from netmuster.server.app.server import running
 from netmuster.server.transport.addresses import Addresses, Listener
@@ -150,7 +150,7 @@ class Cloud:
     def await_calm(self):
         wait_for(lambda: self.status()["ok"], "all to be well")
 
-    def seats(self, resource):
+    def assignments(self, resource):
         """Each replica's host, and its standby's."""
         (found,) = self.admin.get(f"/explanations?resource={resource['id']}")
         return {each["host"]: each["standby"] for each in found["placements"]}
@@ -215,8 +215,8 @@ class Host:
 
     def loses(self, *lost, hears=()):
         """Reports, as its probes would, that these hosts have stopped answering."""
-        hearing = Hearing(heard=tuple(host.id for host in hears), lost=tuple(host.id for host in lost))
-        self._cloud._loop.call_soon_threadsafe(self.simulated.link.hear, hearing)
+        probes = ProbeReport(heard=tuple(host.id for host in hears), lost=tuple(host.id for host in lost))
+        self._cloud._loop.call_soon_threadsafe(self.simulated.link.hear, probes)
 
     def agent(self, agent_type):
         (agent,) = self._cloud.admin.get(f"/agents?host={self.name}&agent_type={agent_type}")

@@ -39,7 +39,7 @@ class Passes(L3AgentExtension):
 def plugin(settings):
     drivers, publish = NotificationDriverManager(settings, "passes"), Ports.publish
 
-    def follow_port(tx, before, after):
+    def on_port_change(tx, before, after):
         if before and after and before["name"] != after["name"] and after["name"].startswith("pass"):
             tx.require_extension(after["id"], "passes")
             value = NewerPass(after["id"], after["revision_number"], 22 if "tcp" in after["name"] else None)
@@ -51,4 +51,4 @@ def plugin(settings):
             yield type(fact)(fact.topic, NewerPort(**structs.asdict(fact.value))) if is_newer else fact
 
     Ports.publish = publish_newer
-    return ServicePlugin("passes", watchers=[("ports", follow_port)])
+    return ServicePlugin("passes", watchers=[("ports", on_port_change)])

@@ -9,10 +9,10 @@ import os
 import sys
 import traceback
 
-import netmuster.agent.app
 import psutil
 
-import netmuster.server.app  # noqa: F401
+import netmuster.agent.runtime.app
+import netmuster.server.app.server  # noqa: F401
 from netmuster.agent.runtime.roles import load_roles
 from netmuster.cli.main import main
 from netmuster.lab import processes

@@ -73,7 +73,7 @@ class Counters(Resource):
             counts = msgspec.to_builtins(msgspec.convert(status.data, Counts)) if status.data else {}
             tx.note(counters, row["id"], status=status.state, **counts)
 
-    def follow_router(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    def on_router_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         if before and after is None:
             for row in tx.find(counters, router_id=before["id"]):
                 self.delete(tx, row)
@@ -90,7 +90,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         NAME,
         aliases=[Alias("traffic-counters", "Traffic counters", "Counts what routers forward.")],
         collections=[collection],
-        watchers=[("routers", collection.follow_router)],
+        watchers=[("routers", collection.on_router_change)],
         rules=[must_be_able_to_count],
         migrations=Path(__file__).with_name("migrations"),
     )

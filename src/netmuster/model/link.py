@@ -2,7 +2,7 @@
 
 server: Challenge            host: Hello
 server: Welcome | Refused
-server: Snapshot, Delta...   host: Beat, Applied, Facts, Hearing...
+server: Snapshot, Delta...   host: Beat, Applied, Facts, ProbeReport...
 """
 
 from typing import Annotated, Any, Literal
@@ -94,7 +94,7 @@ class Facts(Message, frozen=True):
     failures: tuple[Failure, ...] = ()  # These count for none of `problems`, `has_faults` and `failing_extensions`.
 
 
-class Hearing(Message, frozen=True, omit_defaults=True):
+class ProbeReport(Message, frozen=True, omit_defaults=True, tag="hearing"):
     """How the hosts that it probes answer, sent whenever that changes."""
 
     heard: tuple[HostId, ...] = ()
@@ -158,7 +158,7 @@ class Applied(Message, frozen=True):
 
 
 ToHost = Challenge | Welcome | Refused | Snapshot | Delta
-ToServer = Hello | Beat | Applied | Facts | Hearing
+ToServer = Hello | Beat | Applied | Facts | ProbeReport
 
 encode = json.Encoder().encode
 to_host: json.Decoder[ToHost] = json.Decoder(ToHost)

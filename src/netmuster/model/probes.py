@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from netmuster.model.link import Hearing
+from netmuster.model.link import ProbeReport
 
 ROUND_SECONDS = 0.1
 MISSES = 3
@@ -16,7 +16,7 @@ class _Peer:
     large_misses: int = 0
 
 
-class Listener:
+class ProbeTally:
     def __init__(self) -> None:
         self._peers: dict[str, _Peer] = {}
 
@@ -37,9 +37,9 @@ class Listener:
             peer.large_misses = 0 if id in answered or peer.misses else peer.large_misses + 1
 
     @property
-    def hearing(self) -> Hearing:
+    def probes(self) -> ProbeReport:
         peers = sorted(self._peers.items())
-        return Hearing(
+        return ProbeReport(
             heard=tuple(id for id, it in peers if it.has_answered and it.misses < MISSES),
             lost=tuple(id for id, it in peers if it.has_answered and it.misses >= MISSES),
             never_heard=tuple(id for id, it in peers if not it.has_answered and it.misses >= MISSES),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from netmuster.model.placement import Candidate, Needs
-from netmuster.scheduler.assignments import Seat
+from netmuster.scheduler.assignments import Assignment
 from netmuster.scheduler.placement import eligible
 from netmuster.scheduler.rules import refusals
 
@@ -13,7 +13,7 @@ from netmuster.scheduler.rules import refusals
 @dataclass(frozen=True, slots=True)
 class Movable:
     resource_id: str
-    seat: Seat
+    assignment: Assignment
     needs: Needs
     siblings: frozenset[str] = frozenset()  # The owners of the resource's other replicas.
 
@@ -31,7 +31,13 @@ def plan_drain(leaving: Sequence[Movable], fleet: Sequence[Candidate]) -> list[M
         crowded = {agent.zone for agent in fleet if agent.id in each.siblings}
         target = min(
             _targets(each, fleet),
-            key=lambda it: (it.beside_server, it.zone in crowded, loads[it.id], it.id != each.seat.standby, it.host),
+            key=lambda it: (
+                it.beside_server,
+                it.zone in crowded,
+                loads[it.id],
+                it.id != each.assignment.standby,
+                it.host,
+            ),
             default=None,
         )
         moves.append(Move(each, target))
@@ -46,8 +52,8 @@ def plan_rebalance(work: Sequence[Movable], fleet: Sequence[Candidate]) -> list[
     held: dict[str, list[Movable]] = {id: [] for id in agents}
     owners: dict[str, set[str]] = {}
     for each in work:
-        held[each.seat.owner].append(each)
-        owners.setdefault(each.resource_id, set(each.siblings)).add(each.seat.owner)
+        held[each.assignment.owner].append(each)
+        owners.setdefault(each.resource_id, set(each.siblings)).add(each.assignment.owner)
     open_agents = [agent for agent in eligible(fleet, Needs()) if not agent.beside_server]
 
     def suits(each: Movable, source: str, target: Candidate) -> bool:
@@ -62,7 +68,7 @@ def plan_rebalance(work: Sequence[Movable], fleet: Sequence[Candidate]) -> list[
             for target in sorted(open_agents, key=lambda agent: loads[agent.id]):
                 if loads[source] - loads[target.id] < 2 or not (agents[source].enabled and agents[source].alive):
                     break
-                for each in sorted(held[source], key=lambda it: it.seat.standby != target.id):
+                for each in sorted(held[source], key=lambda it: it.assignment.standby != target.id):
                     if suits(each, source, target):
                         return each, source, target
         return None
@@ -74,9 +80,9 @@ def plan_rebalance(work: Sequence[Movable], fleet: Sequence[Candidate]) -> list[
         held[target.id].append(each)
         owners[each.resource_id] ^= {source, target.id}
         loads.update({source: -1, target.id: 1})
-        planned[each.seat.id] = Move(each, target)
-    return [move for move in planned.values() if move.target and move.target.id != move.what.seat.owner]
+        planned[each.assignment.id] = Move(each, target)
+    return [move for move in planned.values() if move.target and move.target.id != move.what.assignment.owner]
 
 
 def _targets(each: Movable, fleet: Sequence[Candidate]) -> list[Candidate]:
-    return eligible([agent for agent in fleet if agent.id not in {each.seat.owner, *each.siblings}], each.needs)
+    return eligible([agent for agent in fleet if agent.id not in {each.assignment.owner, *each.siblings}], each.needs)

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from netmuster.model.placement import Candidate, Needs
-from netmuster.scheduler.assignments import Seat, seat_standbys
+from netmuster.scheduler.assignments import Assignment, assign_standbys
 
 GRACE_SECONDS = 4.0  # For the host's own retries and repairs, and for the standby to report on the same change.
 _LONGEST_GRACE = 300
@@ -22,7 +22,7 @@ Phase = Literal["unknown", "working", "down", "relievable"]
 class Sighting:
     """What the hosts of one replica say of it."""
 
-    seat: Seat
+    assignment: Assignment
     is_active: bool = False
     is_down: bool = False  # Some of its ports pass nothing.
     owner_fails: bool = False  # That, or in a way that lets traffic pass.
@@ -44,28 +44,28 @@ class History(Struct, frozen=True, omit_defaults=True):
 class Finding:
     history: History | None  # None: there is nothing to remember.
     is_own_fault: bool = False  # It is the work that is broken, and not its hosts.
-    take_over: Seat | None = None  # Its standby should.
-    try_elsewhere: Seat | None = None  # It should get another standby.
+    take_over: Assignment | None = None  # Its standby should.
+    try_elsewhere: Assignment | None = None  # It should get another standby.
 
 
 def assess(history: History, sightings: Sequence[Sighting], now: float) -> Finding:
     down = [each for each in sightings if each.is_down]
     failing = [each for each in sightings if each.owner_fails]
-    relievable = [each.seat for each in down if _can_relieve(each, history)]
+    relievable = [each.assignment for each in down if _can_relieve(each, history)]
     is_working = all(each.is_active for each in sightings)
     phase: Phase = "relievable" if relievable else "down" if down else "working" if is_working else "unknown"
     history = _aged(history, phase, sightings, now)
     if not (failing or history.moves or history.failed_as_standby):
         return Finding(None)
 
-    failed = {*history.failed_as_owner, *history.failed_as_standby, *(each.seat.owner for each in failing)}
-    failed.update(each.seat.standby for each in sightings if each.standby_fails and each.seat.standby)
+    failed = {*history.failed_as_owner, *history.failed_as_standby, *(each.assignment.owner for each in failing)}
+    failed.update(each.assignment.standby for each in sightings if each.standby_fails and each.assignment.standby)
     is_built_somewhere = any(
         not each.owner_fails
-        or (each.standby_is_built and not each.standby_fails and each.seat.standby not in history.failed_as_owner)
+        or (each.standby_is_built and not each.standby_fails and each.assignment.standby not in history.failed_as_owner)
         for each in sightings
     )
-    is_alone_in_failing = all(each.owner_builds_others and not each.seat.standby for each in failing)
+    is_alone_in_failing = all(each.owner_builds_others and not each.assignment.standby for each in failing)
     finding = Finding(history, bool(failing) and not is_built_somewhere and (len(failed) > 1 or is_alone_in_failing))
 
     waited = abs(now - history.since)
@@ -73,34 +73,36 @@ def assess(history: History, sightings: Sequence[Sighting], now: float) -> Findi
     if relievable and waited >= min(GRACE_SECONDS * 2 ** min(history.moves, 10), _LONGEST_GRACE):
         return replace(finding, take_over=relievable[0])
     if phase == "down" and waited >= GRACE_SECONDS and len(failed) < _MOST_HOSTS:
-        stuck = (it.seat for it in down if (it.seat.standby in failed or it.standby_is_refused))
-        return replace(finding, try_elsewhere=next((seat for seat in stuck if not seat.is_moving), None))
+        stuck = (it.assignment for it in down if (it.assignment.standby in failed or it.standby_is_refused))
+        return replace(
+            finding, try_elsewhere=next((assignment for assignment in stuck if not assignment.is_moving), None)
+        )
     return finding
 
 
 def remedy(
-    finding: Finding, seats: Sequence[Seat], needs: Needs, agents: Mapping[str, Candidate], now: float
-) -> tuple[list[Seat], History | None]:
+    finding: Finding, assignments: Sequence[Assignment], needs: Needs, agents: Mapping[str, Candidate], now: float
+) -> tuple[list[Assignment], History | None]:
     """A host that is relieved stands by in turn, so that its fault stays in sight until it is mended."""
     history = finding.history
-    if history and (seat := finding.take_over):
-        reason = f"it was the standby, and {agents[seat.owner].host} had failed to run it"
-        changed = replace(seat, owner=str(seat.standby), standby=seat.owner, reason=reason)
-        failed = history.failed_as_owner | {seat.owner}
+    if history and (assignment := finding.take_over):
+        reason = f"it was the standby, and {agents[assignment.owner].host} had failed to run it"
+        changed = replace(assignment, owner=str(assignment.standby), standby=assignment.owner, reason=reason)
+        failed = history.failed_as_owner | {assignment.owner}
         history = History("unknown", now, history.moves + 1, failed, history.failed_as_standby)
-    elif history and (seat := finding.try_elsewhere):
+    elif history and (assignment := finding.try_elsewhere):
         barred = {*history.failed_as_owner, *history.failed_as_standby}
-        barred.update(id for each in seats for id in (each.owner, each.standby) if id)
-        (changed,) = seat_standbys([replace(seat, standby=None)], needs, agents, barred, lambda owner: {})
-        changed = changed if changed.standby else seat
+        barred.update(id for each in assignments for id in (each.owner, each.standby) if id)
+        (changed,) = assign_standbys([replace(assignment, standby=None)], needs, agents, barred, lambda owner: {})
+        changed = changed if changed.standby else assignment
         history = structs.replace(history, since=now)
     else:
-        return list(seats), history
-    return [changed if each.id == seat.id else each for each in seats], history
+        return list(assignments), history
+    return [changed if each.id == assignment.id else each for each in assignments], history
 
 
 def _can_relieve(it: Sighting, history: History) -> bool:
-    return it.standby_is_built and not it.standby_is_refused and it.seat.standby not in history.failed_as_owner
+    return it.standby_is_built and not it.standby_is_refused and it.assignment.standby not in history.failed_as_owner
 
 
 def _aged(history: History, phase: Phase, sightings: Sequence[Sighting], now: float) -> History:
@@ -109,7 +111,7 @@ def _aged(history: History, phase: Phase, sightings: Sequence[Sighting], now: fl
     waited = abs(now - history.since)
     if phase == "down" and waited >= GRACE_SECONDS:
         # Where a fault shows on a standby too, its end will show that the host has been mended.
-        shown = {it.seat.standby for it in sightings if it.seat.standby and it.standby_fails and it.is_down}
+        shown = {it.assignment.standby for it in sightings if it.assignment.standby and it.standby_fails and it.is_down}
         failed = history.failed_as_standby | shown
         return structs.replace(history, failed_as_owner=history.failed_as_owner - shown, failed_as_standby=failed)
     if phase in ("working", "unknown") and waited >= _MEMORY_SECONDS:

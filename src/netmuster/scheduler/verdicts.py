@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from netmuster.model.link import Hearing
+from netmuster.model.link import ProbeReport
 
 WITNESSES = 2
 FENCED = "an administrator fenced it"
@@ -14,14 +14,14 @@ _NEIGHBOURS = 16  # How far round the ring a watcher may be, which bounds how ma
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class MemberState:
     """What the server knows of one member."""
 
     id: str
     name: str
     alive: bool
     fenced: bool = False
-    hearing: Hearing = field(default_factory=Hearing)
+    probes: ProbeReport = field(default_factory=ProbeReport)
     dead_uplinks: tuple[str, ...] = ()
     zone: str = ""
 
@@ -52,10 +52,10 @@ class Judge:
         """Whether time alone could change the ruling."""
         return any(seconds < self._patience for seconds in self._silent_for.values())
 
-    def rule(self, members: Sequence[Standing], awaited: int, now: float) -> Ruling:
+    def rule(self, members: Sequence[MemberState], awaited: int, now: float) -> Ruling:
         """`awaited` hosts were alive when their server stopped, and have yet to reconnect."""
         live = {each.id: each for each in members if each.alive}
-        self._has_answered.update(id for each in members for id in (*each.hearing.heard, *each.hearing.lost))
+        self._has_answered.update(id for each in members for id in (*each.probes.heard, *each.probes.lost))
         self._has_answered &= {each.id for each in members}
         unreachable = _unreachable(live, self._has_answered, self._unreachable)
         brake = _brake(members, unreachable, awaited)
@@ -63,7 +63,7 @@ class Judge:
         self._count_silence(members, now, brake)
         degradations = _degradations(live)
 
-        def failure(host: Standing) -> str | None:
+        def failure(host: MemberState) -> str | None:
             if host.fenced:
                 return FENCED
             if brake:
@@ -75,11 +75,11 @@ class Judge:
             return None
 
         # One witness does not move work, but is enough to say why a host is silent, if no other hears it.
-        unheard = {id for each in live.values() for id in each.hearing.lost}
+        unheard = {id for each in live.values() for id in each.probes.lost}
         if unheard:
-            unheard.difference_update(*(each.hearing.heard for each in live.values()))
+            unheard.difference_update(*(each.probes.heard for each in live.values()))
 
-        def verdict(host: Standing) -> Verdict:
+        def verdict(host: MemberState) -> Verdict:
             cause, cut_off_from = failure(host), () if brake or not host.alive else host.dead_uplinks
             is_lost = host.id in unreachable or (not host.alive and host.id in unheard)
             return Verdict(cause, cut_off_from, degradations.get(host.id), bool(cause) and is_lost)
@@ -92,7 +92,7 @@ class Judge:
         self._silent_for = {id: seconds + elapsed for id, seconds in earlier.items()}
         return any(seconds < self._patience <= seconds + elapsed for seconds in earlier.values())
 
-    def _count_silence(self, members: Sequence[Standing], now: float, brake: str | None) -> None:
+    def _count_silence(self, members: Sequence[MemberState], now: float, brake: str | None) -> None:
         elapsed, earlier = self._tick(now), self._silent_for
         silent = (each.id for each in members if not each.alive and not brake)
         self._silent_for = {id: earlier[id] + elapsed if id in earlier else 0 for id in silent}
@@ -103,7 +103,7 @@ class Judge:
         return min(now - (now if before is None else before), _LONGEST_TICK)
 
 
-def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: int) -> str | None:
+def _brake(members: Sequence[MemberState], unreachable: Collection[str], awaited: int) -> str | None:
     if awaited:
         return "a server has just started or stopped, and some of its hosts have yet to reconnect"
     counted = [each for each in members if not each.fenced]
@@ -113,7 +113,7 @@ def _brake(members: Sequence[Standing], unreachable: Collection[str], awaited: i
     return None
 
 
-def _unreachable(live: Mapping[str, Standing], has_answered: set[str], earlier: Collection[str]) -> set[str]:
+def _unreachable(live: Mapping[str, MemberState], has_answered: set[str], earlier: Collection[str]) -> set[str]:
     """Hosts that are cut off from each other accuse each other. The first verdict voids that host's word.
 
     A witness that hears nobody is more likely the one at fault. A verdict stands until someone hears the host again.
@@ -122,7 +122,7 @@ def _unreachable(live: Mapping[str, Standing], has_answered: set[str], earlier: 
         live, lambda it: (*it.lost, *it.never_heard), lambda it: it.heard or sum(id in live for id in it.lost) == 1
     )
     judges = [each for each in live.values() if each.id not in earlier]
-    found = has_answered.intersection(earlier).difference(*(each.hearing.heard for each in judges)) if judges else set()
+    found = has_answered.intersection(earlier).difference(*(each.probes.heard for each in judges)) if judges else set()
     for id in sorted(
         has_answered & accused.keys(), key=lambda id: (id not in earlier, id in live, -len(accused[id]), id)
     ):
@@ -131,7 +131,7 @@ def _unreachable(live: Mapping[str, Standing], has_answered: set[str], earlier: 
     return found
 
 
-def _degradations(live: Mapping[str, Standing]) -> dict[str, str]:
+def _degradations(live: Mapping[str, MemberState]) -> dict[str, str]:
     """A witness counts only if it gets through to someone else, so a fleet that blocks pings still gets work."""
     narrow = _testimony(live, lambda it: it.narrow, lambda it: set(it.heard) - set(it.narrow))
     silent = _testimony(live, lambda it: (*it.lost, *it.never_heard), lambda it: it.heard)
@@ -144,12 +144,14 @@ def _degradations(live: Mapping[str, Standing]) -> dict[str, str]:
 
 
 def _testimony(
-    live: Mapping[str, Standing], accuses: Callable[[Hearing], Iterable[str]], is_credible: Callable[[Hearing], object]
+    live: Mapping[str, MemberState],
+    accuses: Callable[[ProbeReport], Iterable[str]],
+    is_credible: Callable[[ProbeReport], object],
 ) -> dict[str, set[str]]:
     accused: dict[str, set[str]] = {}
     for witness in live.values():
-        for id in accuses(witness.hearing):
-            if id != witness.id and is_credible(witness.hearing):
+        for id in accuses(witness.probes):
+            if id != witness.id and is_credible(witness.probes):
                 accused.setdefault(id, set()).add(witness.id)
     return accused
 
@@ -158,7 +160,7 @@ def _are_enough(witnesses: Collection[str], id: str, live: Collection[str]) -> b
     return len(witnesses) >= max(1, min(WITNESSES, len(live) - (id in live)))
 
 
-def watch_lists(members: Sequence[Standing]) -> dict[str, list[str]]:
+def watch_lists(members: Sequence[MemberState]) -> dict[str, list[str]]:
     """By live host, whom it probes. Each member has three watchers, from among the live hosts after it in a ring.
 
     Two are in other zones, to witness the loss of its whole zone. One is in its own, and so still hears someone then.

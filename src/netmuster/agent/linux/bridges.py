@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from netmuster.agent.linux.devices import OPEN, SEALED, Link, Links, Setting
+from netmuster.agent.linux.devices import OPEN, SEALED, Device, Devices, Setting
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.errors import NetmusterError
 from netmuster.model.names import stem
@@ -13,10 +13,10 @@ PREFIX = "brq"
 
 
 class Bridges:
-    def __init__(self, mappings: LinuxBridge, links: Links) -> None:
+    def __init__(self, mappings: LinuxBridge, devices: Devices) -> None:
         self.mappings = mappings
-        self._links = links
-        self._measured: tuple[Mapping[str, Link], dict[str, int]] = ({}, {})
+        self._devices = devices
+        self._measured: tuple[Mapping[str, Device], dict[str, int]] = ({}, {})
         self.faults: dict[str, str] = {}  # By network, why it carries no traffic. Its ports then say so too.
 
     def borrowed(self, network: Network) -> str | None:
@@ -39,16 +39,16 @@ class Bridges:
         """For our ports on the operator's bridge, which takes the lowest MTU among its ports. Guests keep their own."""
         if lowest := self._lowest_mtus().get(bridge):
             return max(lowest, network.mtu)
-        own = self._links.all[bridge].mtu if bridge in self._links.all else network.mtu
+        own = self._devices.all[bridge].mtu if bridge in self._devices.all else network.mtu
         if own < network.mtu:  # With no other port to hold it down, it would rise.
             raise NetmusterError(f"The network's MTU is {network.mtu}, but {bridge} has only {own}.")
         return own
 
     def _lowest_mtus(self) -> dict[str, int]:
         """By bridge, among the ports that are not ours."""
-        if (links := self._links.all) is not self._measured[0]:
+        if (devices := self._devices.all) is not self._measured[0]:
             theirs = sorted(
-                ((it.mtu, it.master) for it in links.values() if it.master and not it.is_ours), reverse=True
+                ((it.mtu, it.master) for it in devices.values() if it.master and not it.is_ours), reverse=True
             )
-            self._measured = links, {bridge: mtu for mtu, bridge in theirs}
+            self._measured = devices, {bridge: mtu for mtu, bridge in theirs}
         return self._measured[1]

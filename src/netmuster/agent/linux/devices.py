@@ -25,7 +25,7 @@ _GRE_FALLBACKS = ("gre0", "gretap0", "erspan0")  # The driver puts these in ever
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class Device:
     name: str
     index: int
     kind: str
@@ -92,14 +92,14 @@ class _Shown(msgspec.Struct):
     linkinfo: _Details = msgspec.field(default_factory=_Details)
 
 
-def read_links() -> dict[str, Link]:
+def read_devices() -> dict[str, Device]:
     """In the calling thread's network namespace."""
-    return parse_links(batch("ip", ["address show"]))
+    return parse_devices(batch("ip", ["address show"]))
 
 
-def parse_links(output: str) -> dict[str, Link]:
+def parse_devices(output: str) -> dict[str, Device]:
     return {
-        shown.ifname: Link(
+        shown.ifname: Device(
             name=shown.ifname,
             index=shown.ifindex,
             kind=shown.linkinfo.info_kind,
@@ -128,23 +128,23 @@ class Setting:
     is_up: bool = True
     group: int = SEALED
 
-    def holds_for(self, link: Link | None) -> bool:
+    def holds_for(self, device: Device | None) -> bool:
         wanted = (self.master, self.mtu, self.is_up, str(self.group))
-        return link is not None and (link.master, link.mtu, link.is_up, link.group) == wanted
+        return device is not None and (device.master, device.mtu, device.is_up, device.group) == wanted
 
-    def commands(self, name: str, link: Link | None) -> Iterator[str]:
-        if not self.holds_for(link):
+    def commands(self, name: str, device: Device | None) -> Iterator[str]:
+        if not self.holds_for(device):
             # The group is what seals a port, so it comes before the bridge.
             yield f"link set dev {name} group {self.group} mtu {self.mtu}"
-            if self.group == OPEN and not (link and (link.master == self.master or link.mac.startswith("fe"))):
+            if self.group == OPEN and not (device and (device.master == self.master or device.mac.startswith("fe"))):
                 yield f"link set dev {name} address {_HIGHEST_MAC}"
             yield f"link set dev {name} {f'master {self.master}' if self.master else 'nomaster'}"
             yield f"link set dev {name} {'up' if self.is_up else 'down'}"
 
 
-class Links:
+class Devices:
     def __init__(self) -> None:
-        self.all: Mapping[str, Link] = {}
+        self.all: Mapping[str, Device] = {}
         self._events: socket.socket | None = None
         self._deleting = threading.Lock()  # There is one group for the doomed.
 
@@ -162,20 +162,22 @@ class Links:
         elif not _drain(self._events):
             return
         try:
-            self.all = read_links()
+            self.all = read_devices()
         except Exception:
             self._events.close()  # The events are spent, so the next call must read in any case.
             self._events = None
             raise
 
-    def behind(self, device: Link) -> list[Link]:
+    def behind(self, device: Device) -> list[Device]:
         """The NICs that traffic through a device leaves by: itself, or the operator's own ports if it is a bridge."""
         if device.kind != "bridge":
             return [device]
         return [it for it in self.all.values() if it.master == device.name and not it.is_ours and it.kind != "tun"]
 
-    def holding(self, address: str) -> Link | None:
-        return next((link for link in self.all.values() if link.addresses and address in link.bare_addresses), None)
+    def holding(self, address: str) -> Device | None:
+        return next(
+            (device for device in self.all.values() if device.addresses and address in device.bare_addresses), None
+        )
 
     def delete(self, names: Collection[str]) -> None:
         """All at once: the kernel takes about as long over a group as over one device."""

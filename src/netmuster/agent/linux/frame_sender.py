@@ -15,7 +15,7 @@ _REMINDERS_AT_ONCE = 2
 _REPEATS = (0.2, 1.0, 3.0)
 
 
-class Herald:
+class FrameSender:
     def __init__(self) -> None:
         self.claims: Sequence[Frame] = ()  # Sent again and again, for as long as they are here.
         self.reminders: Sequence[Frame] = ()  # Likewise, but in turn, since they are here for weeks.
@@ -36,7 +36,7 @@ class Herald:
 
     @cached_property
     def _wire(self) -> socket.socket:
-        threading.Thread(target=self._repeat, name="herald", daemon=True).start()
+        threading.Thread(target=self._repeat, name="frame sender", daemon=True).start()
         return socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
 
     def _repeat(self) -> None:

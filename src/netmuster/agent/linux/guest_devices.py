@@ -11,7 +11,7 @@ from itertools import count
 import msgspec
 
 from netmuster.agent.linux import netns
-from netmuster.agent.linux.devices import Link, read_links
+from netmuster.agent.linux.devices import Device, read_devices
 from netmuster.agent.linux.machine import RUN_DIR
 from netmuster.agent.linux.programs import batch, run
 from netmuster.model.errors import NetmusterError
@@ -36,15 +36,15 @@ def this_host() -> ThisHost:
     raise NetmusterError("No netmuster agent has run on this machine since it booted. Start `netmuster agent` first.")
 
 
-def short_id(link: Link) -> str | None:
+def short_id(device: Device) -> str | None:
     """The first 11 characters of the id of the port that a device belongs to."""
-    if link.alias.startswith(_MARK):
-        return stem(link.alias.rpartition(":")[2])
-    return link.name[3:] if re.fullmatch(r"tap[0-9a-f]{8}-[0-9a-f]{2}", link.name) else None
+    if device.alias.startswith(_MARK):
+        return stem(device.alias.rpartition(":")[2])
+    return device.name[3:] if re.fullmatch(r"tap[0-9a-f]{8}-[0-9a-f]{2}", device.name) else None
 
 
-def made_as(link: Link) -> str | None:
-    return link.alias.split(":")[1] if link.alias.startswith(_MARK) else None
+def made_as(device: Device) -> str | None:
+    return device.alias.split(":")[1] if device.alias.startswith(_MARK) else None
 
 
 def check_name(name: str, longest: int) -> None:
@@ -52,8 +52,8 @@ def check_name(name: str, longest: int) -> None:
         raise NetmusterError(f"{name!r} will not do as a name: use up to {longest} letters, digits, dots and dashes.")
 
 
-def device_of(port_id: str) -> Link | None:
-    return next((link for link in read_links().values() if short_id(link) == stem(port_id)), None)
+def device_of(port_id: str) -> Device | None:
+    return next((device for device in read_devices().values() if short_id(device) == stem(port_id)), None)
 
 
 def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str | int) -> str:
@@ -65,9 +65,9 @@ def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str | int) -> st
             raise _already_plugged(existing)
         batch("ip", [f"netns add {namespace}"])
     with netns.inside(namespace):
-        inside = read_links()
+        inside = read_devices()
     if existing:
-        if plugged := [link.name for link in inside.values() if link.mac == mac]:
+        if plugged := [device.name for device in inside.values() if device.mac == mac]:
             return plugged[0]
         raise _already_plugged(existing)
     inner = next(name for n in count() if (name := f"eth{n}") not in inside)
@@ -88,10 +88,10 @@ def plug_tap(port_id: str, name: str) -> None:
     if existing := device_of(port_id):
         if existing.name != name:
             raise _already_plugged(existing)
-    elif link := read_links().get(name):
-        if link.kind != "tun":
+    elif device := read_devices().get(name):
+        if device.kind != "tun":
             raise NetmusterError(f"{name} exists, and is not a tap.")
-        if short_id(link) or link.master or link.routable_addresses:
+        if short_id(device) or device.master or device.routable_addresses:
             raise NetmusterError(f"The tap {name} is in use, for another port or by the host.")
         batch("ip", [f"link set dev {name} alias {_MARK}{LENT_TAP}:{port_id} up"])
     else:
@@ -100,17 +100,17 @@ def plug_tap(port_id: str, name: str) -> None:
 
 def unplug(port_id: str) -> None:
     """Remove a device that `plug` made, and hand back one that it did not."""
-    if link := device_of(port_id):
-        if made_as(link) in OURS:
-            batch("ip", [f"link del dev {link.name}"])
+    if device := device_of(port_id):
+        if made_as(device) in OURS:
+            batch("ip", [f"link del dev {device.name}"])
         else:
-            unmark(link)
+            unmark(device)
 
 
-def unmark(link: Link) -> None:
-    if made_as(link):  # Any other alias is its maker's.
-        run("ip", "link", "set", "dev", link.name, "alias", "")
+def unmark(device: Device) -> None:
+    if made_as(device):  # Any other alias is its maker's.
+        run("ip", "link", "set", "dev", device.name, "alias", "")
 
 
-def _already_plugged(link: Link) -> NetmusterError:
-    return NetmusterError(f"The port is already plugged, through {link.name}. Run `netmuster port unplug` first.")
+def _already_plugged(device: Device) -> NetmusterError:
+    return NetmusterError(f"The port is already plugged, through {device.name}. Run `netmuster port unplug` first.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from netmuster.agent.linux import daemons, netns, programs
 from netmuster.agent.linux.bridges import Bridges
-from netmuster.agent.linux.devices import Link, Links
+from netmuster.agent.linux.devices import Device, Devices
 from netmuster.agent.linux.namespace import LinuxNamespace
 from netmuster.agent.linux.nft import Tables
 from netmuster.model.errors import NetmusterError
@@ -25,9 +25,9 @@ def require_privileges() -> None:
 
 class LinuxMachine:
     def __init__(self, settings: Settings) -> None:
-        self.links = Links()
+        self.devices = Devices()
         self.tables = Tables()
-        self.bridges = Bridges(settings.linux_bridge, self.links)
+        self.bridges = Bridges(settings.linux_bridge, self.devices)
         self._namespaces: dict[str, LinuxNamespace] = {}
 
     @property
@@ -36,7 +36,7 @@ class LinuxMachine:
 
     def namespace(self, name: str) -> LinuxNamespace:
         if name not in self._namespaces:
-            self._namespaces[name] = LinuxNamespace(name, FOLDERS / name, self.links, self.bridges)
+            self._namespaces[name] = LinuxNamespace(name, FOLDERS / name, self.devices, self.bridges)
         return self._namespaces[name]
 
     def namespaces(self, prefix: str) -> set[str]:
@@ -51,7 +51,7 @@ class LinuxMachine:
     def destroy(self, names: Iterable[str]) -> None:
         names = set(names)
         # Left to the kernel, these would go some time after their namespace, and go on answering until then.
-        self.links.delete([link.name for link in self._host_sides(names)])
+        self.devices.delete([device.name for device in self._host_sides(names)])
         for name in names:
             daemons.stop_all(FOLDERS / name)
         programs.batch("ip", [f"netns del {name}" for name in names if (netns.NAMESPACES / name).exists()])
@@ -59,5 +59,5 @@ class LinuxMachine:
             self._namespaces.pop(name, None)
             shutil.rmtree(FOLDERS / name)
 
-    def _host_sides(self, names: set[str]) -> list[Link]:
-        return [link for link in self.links.all.values() if link.is_ours and link.alias in names]
+    def _host_sides(self, names: set[str]) -> list[Device]:
+        return [device for device in self.devices.all.values() if device.is_ours and device.alias in names]

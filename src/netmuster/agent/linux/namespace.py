@@ -12,7 +12,7 @@ import msgspec
 from netmuster.agent.linux import netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
-from netmuster.agent.linux.devices import SEALED, Link, Links, parse_links
+from netmuster.agent.linux.devices import SEALED, Device, Devices, parse_devices
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.pulse import Pulse
 from netmuster.agent.ports.port_security import confinement_chain
@@ -46,10 +46,10 @@ def disable_ipv6(*names: str) -> None:
 
 
 class LinuxNamespace:
-    def __init__(self, name: str, folder: Path, links: Links, bridges: Bridges) -> None:
+    def __init__(self, name: str, folder: Path, devices: Devices, bridges: Bridges) -> None:
         self.name = name
         self.folder = folder
-        self._links = links
+        self._devices = devices
         self._bridges = bridges
         self.incarnation = 0
         self._tables = Tables()
@@ -84,14 +84,14 @@ class LinuxNamespace:
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
             # Before any address, so that no packet passes unfiltered or untranslated.
             self._keep({_OWN_TABLE: (rules or "") + confinement_chain(interfaces) or None})
-            links, routes = ({}, set[str]()) if is_new else _read_inside()
-            programs.batch("ip", list(_inside(interfaces, links, routes)))
+            devices, routes = ({}, set[str]()) if is_new else _read_inside()
+            programs.batch("ip", list(_inside(interfaces, devices, routes)))
 
     def is_intact(self) -> bool:
         for each in self._interfaces:
             if each.attachment.network.id in self._bridges.faults:
                 return False
-            if not self._bridges.setting_for(each.attachment).holds_for(self._links.all.get(host_side_name(each))):
+            if not self._bridges.setting_for(each.attachment).holds_for(self._devices.all.get(host_side_name(each))):
                 return False
         if not netns.exists(self.name):
             return False
@@ -138,23 +138,25 @@ class LinuxNamespace:
 
     def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
         settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}
-        own = {name: link for name, link in self._links.all.items() if link.alias == self.name and link.is_ours}
+        own = {
+            name: device for name, device in self._devices.all.items() if device.alias == self.name and device.is_ours
+        }
         yield from (f"link del dev {name}" for name in own if is_new or name not in settings)
         if is_new:
             self._forget_lost_namespace()
             yield f"netns add {self.name}"
         for each in interfaces:
-            name, link = host_side_name(each), self._links.all.get(host_side_name(each))
-            if link and not link.alias:  # An earlier run was cut short while it made this pair.
+            name, device = host_side_name(each), self._devices.all.get(host_side_name(each))
+            if device and not device.alias:  # An earlier run was cut short while it made this pair.
                 yield f"link del dev {name}"
-            elif link and link.alias != self.name:
-                raise NetmusterError(f"Port {each.attachment.port.id} has not left {link.alias} yet.")
+            elif device and device.alias != self.name:
+                raise NetmusterError(f"Port {each.attachment.port.id} has not left {device.alias} yet.")
             if is_new or name not in own:
-                link, mtu, mac = None, each.attachment.network.mtu, each.attachment.port.mac
+                device, mtu, mac = None, each.attachment.network.mtu, each.attachment.port.mac
                 peer = f"peer name {each.name} address {mac} mtu {mtu} netns {self.name}"
                 yield f"link add name {name} group {SEALED} type veth {peer}"
                 yield f"link set dev {name} alias {self.name}"
-            yield from settings[name].commands(name, link)
+            yield from settings[name].commands(name, device)
 
     def _forget_lost_namespace(self) -> None:
         """If someone deleted the name, our daemons are still in the old namespace, which nothing leads to now."""
@@ -162,16 +164,16 @@ class LinuxNamespace:
         stop_all(self.folder)
 
 
-def _read_inside() -> tuple[dict[str, Link], set[str]]:
-    links, routes = programs.batch("ip", ["address show", f"route show table all {_ROUTE_OWNER}"]).splitlines()
+def _read_inside() -> tuple[dict[str, Device], set[str]]:
+    devices, routes = programs.batch("ip", ["address show", f"route show table all {_ROUTE_OWNER}"]).splitlines()
     destinations = set()
     for route in msgspec.json.decode(routes):
         everywhere = "::/0" if "pref" in route else "0.0.0.0/0"  # Only IPv6 routes have a preference.
         destinations.add(everywhere if route["dst"] == "default" else str(ip_interface(route["dst"]).network))
-    return parse_links(links), destinations
+    return parse_devices(devices), destinations
 
 
-def _inside(interfaces: Sequence[Interface], links: Mapping[str, Link], routes: set[str]) -> Iterator[str]:
+def _inside(interfaces: Sequence[Interface], devices: Mapping[str, Device], routes: set[str]) -> Iterator[str]:
     hops: dict[str, list[str]] = {}
     for each in interfaces:
         subnets = [ip_interface(address).network for address in each.attachment.addresses]
@@ -181,25 +183,25 @@ def _inside(interfaces: Sequence[Interface], links: Mapping[str, Link], routes: 
             on_link = "" if is_near else " onlink"
             hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{on_link}")
 
-    if "lo" not in links or not links["lo"].is_up:
+    if "lo" not in devices or not devices["lo"].is_up:
         yield "link set dev lo up"
     yield from (f"route del {destination} {_ROUTE_OWNER}" for destination in sorted(routes - hops.keys()))
     for each in interfaces:
-        yield from _interface(each, links.get(each.name))
+        yield from _interface(each, devices.get(each.name))
     for destination, nexthops in hops.items():
         yield f"route replace {destination} {_ROUTE_OWNER} {_METRIC} {' '.join(nexthops)}"
 
 
-def _interface(interface: Interface, link: Link | None) -> Iterator[str]:
+def _interface(interface: Interface, device: Device | None) -> Iterator[str]:
     name, attachment = interface.name, interface.attachment
     wanted = {*attachment.addresses, *interface.extra_addresses}
-    found = link.routable_addresses if link else set()
-    if link is None or not link.is_up or link.mtu != attachment.network.mtu:
+    found = device.routable_addresses if device else set()
+    if device is None or not device.is_up or device.mtu != attachment.network.mtu:
         yield f"link set dev {name} mtu {attachment.network.mtu} up"
     yield from (f"address del {address} dev {name}" for address in sorted(found - wanted))
     for address in (*attachment.addresses, *interface.extra_addresses):
         if address not in found:
             yield f"address replace {address} dev {name}{' nodad' if ':' in address else ''}"
-    if wanted - found or (link and link.mac != attachment.port.mac):
+    if wanted - found or (device and device.mac != attachment.port.mac):
         # Setting the MAC, even to what it is, makes the kernel announce every address to the neighbours.
         yield f"link set dev {name} address {attachment.port.mac}"

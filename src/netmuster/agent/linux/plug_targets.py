@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from netmuster.agent.linux import guest_devices, netns
-from netmuster.agent.linux.devices import read_links
+from netmuster.agent.linux.devices import read_devices
 from netmuster.model.errors import NetmusterError
 
 
@@ -27,8 +27,10 @@ def find_namespace(given: str, port_name: str) -> str | int:
 
 
 def check_tap(given: str, port_name: str) -> None:
-    if given not in (links := read_links()):
-        free = (it.name for it in links.values() if it.kind == "tun" and not (guest_devices.short_id(it) or it.master))
+    if given not in (devices := read_devices()):
+        free = (
+            it.name for it in devices.values() if it.kind == "tun" and not (guest_devices.short_id(it) or it.master)
+        )
         _refuse_near_miss("tap", given, port_name, free, f"ip tuntap add {given} mode tap")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from netmuster.agent.linux.devices import Link
+from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.programs import run
 from netmuster.agent.overlay import gre, vxlan
 from netmuster.agent.overlay.plan import Segment
@@ -35,7 +35,7 @@ class Entries:
     def drop(self, bridges: Collection[str]) -> None:
         self._known.difference_update(bridges)
 
-    def note_change(self, bridge: str) -> None:
+    def mark_changed(self, bridge: str) -> None:
         """Its tunnels have been changed, so what was read before says nothing of them."""
         self._known.add(bridge)
 
@@ -56,7 +56,7 @@ def _read(*selection: str) -> list[Entry]:
 
 
 def forwarding_commands(
-    segment: Segment, tunnels: Collection[str], entries: Iterable[Entry], links: Mapping[str, Link]
+    segment: Segment, tunnels: Collection[str], entries: Iterable[Entry], devices: Mapping[str, Device]
 ) -> Sequence[str]:
     """For `bridge`. Each new path is complete before the old one goes, so a change of protocol loses nothing.
 
@@ -67,7 +67,7 @@ def forwarding_commands(
     add_routes, drop_routes = (
         vxlan.route_commands(segment, routes) if vxlan.device_name(segment) in tunnels else ([], [])
     )
-    gretaps = [links[name] for name in tunnels if name in links and links[name].kind == "gretap"]
+    gretaps = [devices[name] for name in tunnels if name in devices and devices[name].kind == "gretap"]
     flood, silence = gre.flood_commands(segment, gretaps)
 
     tunnel_to = {peer: _tunnel(segment, peer) for peer in segment.sends}
@@ -85,12 +85,12 @@ def forwarding_commands(
 
 
 def repoint_commands(
-    before: Mapping[str, Segment], after: Mapping[str, Segment], links: Collection[str]
+    before: Mapping[str, Segment], after: Mapping[str, Segment], devices: Collection[str]
 ) -> Iterator[str]:
     """For the MACs that have moved, on networks that are built. It reads nothing, so one process serves them all."""
     for id in before.keys() & after.keys():
         for mac, peer in after[id].remote.items() - before[id].remote.items():
-            if (tunnel := _tunnel(after[id], peer)) in links:
+            if (tunnel := _tunnel(after[id], peer)) in devices:
                 if after[id].sends[peer] == "vxlan":
                     yield f"fdb replace {mac} dev {tunnel} self dst {peer} permanent"
                 yield f"fdb replace {mac} dev {tunnel} master static sticky"

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from ipaddress import IPv4Address
 
-from netmuster.agent.linux.devices import Link
+from netmuster.agent.linux.devices import Device
 from netmuster.agent.overlay.plan import Segment
-from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, Device
+from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, WantedDevice
 
 # For nftables. No other GRE can reach a gretap, so the host's own IP tunnels are left alone.
 _CARRIES_ETHERNET = "ip protocol gre @th,16,16 0x6558"
@@ -20,19 +20,19 @@ def device_name(segment: Segment, peer: str) -> str:
     return f"g{segment.network.segment:06x}{IPv4Address(peer).packed.hex()}"
 
 
-def key_of(link: Link) -> int:
+def key_of(device: Device) -> int:
     """Of one of our devices."""
-    return int(link.name[1:7], 16)
+    return int(device.name[1:7], 16)
 
 
-def devices(segment: Segment, source: str | None) -> Iterator[Device]:
+def devices(segment: Segment, source: str | None) -> Iterator[WantedDevice]:
     local = f" local {source}" if source else ""
     for peer, protocol in sorted(segment.sends.items()):
         type = f"type gretap key {segment.network.segment}{local} remote {peer} ttl 64 tos inherit"
-        yield Device(device_name(segment, peer), type, f"{TUNNEL_FLAGS} {_flooding(protocol == 'gre')}")
+        yield WantedDevice(device_name(segment, peer), type, f"{TUNNEL_FLAGS} {_flooding(protocol == 'gre')}")
 
 
-def flood_commands(segment: Segment, gretaps: Collection[Link]) -> tuple[list[str], list[str]]:
+def flood_commands(segment: Segment, gretaps: Collection[Device]) -> tuple[list[str], list[str]]:
     """For `bridge`: what to turn on, and what off. A peer that is sent VXLAN must not get each broadcast twice."""
     chosen = {device_name(segment, peer) for peer in segment.peers_over("gre")}
     return (

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from netmuster.agent.linux.devices import OPEN, SEALED, Link, Links
+from netmuster.agent.linux.devices import OPEN, SEALED, Device, Devices
 from netmuster.agent.linux.frames import CLAIM_TYPE
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay import gre
@@ -26,11 +26,11 @@ class MemberFilter(Step[Rules]):
 
     noun = "member filter"
 
-    def __init__(self, mappings: LinuxBridge, tables: Tables, links: Links) -> None:
+    def __init__(self, mappings: LinuxBridge, tables: Tables, devices: Devices) -> None:
         self._interfaces = mappings.physical_interface_mappings
         self._tables = tables
-        self._links = links
-        self._seen: Mapping[str, Link] | None = None
+        self._devices = devices
+        self._seen: Mapping[str, Device] | None = None
         self.covered: frozenset[Tunnel] | None = None  # None while it is not loaded.
 
     def plan(self, wanted: WantedState) -> Mapping[str, Rules]:
@@ -40,24 +40,24 @@ class MemberFilter(Step[Rules]):
         return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()), tunnels)}
 
     def ensure(self, id: str, spec: Rules) -> None:
-        self.covered, self._seen, tunnels = None, self._links.all, self._to_cover(spec)
+        self.covered, self._seen, tunnels = None, self._devices.all, self._to_cover(spec)
         self._tables.keep(_render(replace(spec, tunnels=tunnels)))
         self.covered = tunnels
 
     def is_intact(self, id: str, spec: Rules) -> bool:
-        if self._seen is not self._links.all:
+        if self._seen is not self._devices.all:
             if self.covered != self._to_cover(spec):
                 return False
-            self._seen = self._links.all
+            self._seen = self._devices.all
         return self._tables.are_intact()
 
     def _to_cover(self, spec: Rules) -> frozenset[Tunnel]:
         built, foreign = set[Tunnel](), set[Tunnel]()
-        for link in self._links.all.values():
-            if link.vxlan and link.vxlan[0] == UDP_PORT:
-                (built if link.is_ours else foreign).add(("vxlan", link.vxlan[1]))
-            elif link.kind == "gretap" and link.is_ours:
-                built.add(("gre", gre.key_of(link)))
+        for device in self._devices.all.values():
+            if device.vxlan and device.vxlan[0] == UDP_PORT:
+                (built if device.is_ours else foreign).add(("vxlan", device.vxlan[1]))
+            elif device.kind == "gretap" and device.is_ours:
+                built.add(("gre", gre.key_of(device)))
         return spec.tunnels - foreign | built
 
 

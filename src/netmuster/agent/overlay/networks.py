@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 
 from netmuster.agent.linux import bridges, drivers
-from netmuster.agent.linux.devices import SEALED, Link, Setting
+from netmuster.agent.linux.devices import SEALED, Device, Setting
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import ProgramFailed, batch
@@ -14,7 +14,7 @@ from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.physical import mapped_device, vlan_device, vlan_name
 from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.overlay.protocols import Protocols
-from netmuster.agent.overlay.wanted_device import KINDS, Device
+from netmuster.agent.overlay.wanted_device import KINDS, WantedDevice
 from netmuster.extensions.agent.role import Builder
 from netmuster.model.errors import NetmusterError
 from netmuster.model.state import WantedState
@@ -38,7 +38,7 @@ class Networks(Builder[Segment]):
     consumes = (TunnelZone, Member, Tunnels, Network, Subnet, Endpoint, Port)
 
     def __init__(self, machine: LinuxMachine, member_filter: MemberFilter, protocols: Protocols) -> None:
-        self._links = machine.links
+        self._devices = machine.devices
         self._bridges = machine.bridges
         self._filter = member_filter
         self._protocols = protocols
@@ -53,7 +53,7 @@ class Networks(Builder[Segment]):
 
     def remove(self, ids: Collection[str]) -> None:
         doomed = {name for id, name in self._own_bridges().items() if id in ids}
-        self._links.delete([*doomed, *self._devices_on(doomed)])
+        self._devices.delete([*doomed, *self._devices_on(doomed)])
         self._entries.drop(doomed)
         for id in ids:
             self._bridges.faults.pop(id, None)
@@ -81,23 +81,25 @@ class Networks(Builder[Segment]):
     def _require_filter(self, segment: Segment) -> None:
         if self._filter.covered is not None and segment.tunnels <= self._filter.covered:
             return
-        for link in self._links.all.values():
-            if link.vxlan == (vxlan.UDP_PORT, segment.network.segment) and not link.is_ours:
-                raise NetmusterError(f"{link.name}, which netmuster did not make, has the VNI {link.vxlan[1]}.")
+        for device in self._devices.all.values():
+            if device.vxlan == (vxlan.UDP_PORT, segment.network.segment) and not device.is_ours:
+                raise NetmusterError(f"{device.name}, which netmuster did not make, has the VNI {device.vxlan[1]}.")
         raise NetmusterError("The member filter is not in place.")
 
     def _own_bridges(self) -> dict[str, str]:
         """By network id. One that was cut short before it got its alias goes by its name."""
-        links = self._links.all.values()
+        devices = self._devices.all.values()
         return {
-            link.alias or link.name: link.name
-            for link in links
-            if link.is_ours and link.name.startswith(bridges.PREFIX)
+            device.alias or device.name: device.name
+            for device in devices
+            if device.is_ours and device.name.startswith(bridges.PREFIX)
         }
 
     def _devices_on(self, bridges: Collection[str]) -> set[str]:
-        links = self._links.all.values()
-        return {link.name for link in links if link.master in bridges and link.is_ours and link.kind in KINDS}
+        devices = self._devices.all.values()
+        return {
+            device.name for device in devices if device.master in bridges and device.is_ours and device.kind in KINDS
+        }
 
     def _build_bridge(self, network: Network) -> None:
         if network.type == "vlan":
@@ -110,8 +112,8 @@ class Networks(Builder[Segment]):
         bridge, uplink = self._bridges.name(network), self._uplink(network)
         if self._bridges.borrowed(network):
             return
-        link = self._links.all.get(bridge)
-        if link is None:
+        device = self._devices.all.get(bridge)
+        if device is None:
             # Left alone, a bridge takes the lowest MAC among its ports, and changes it as they come and go.
             mac = bytes.fromhex("02" + network.id.replace("-", "")[:10]).hex(":")
             # Once a claim has closed a local port, its entry must lapse, so that guests here find the new owner.
@@ -119,7 +121,7 @@ class Networks(Builder[Segment]):
             options = f"forward_delay 0 mcast_snooping 0{ageing}"
             yield f"link add name {bridge} group {SEALED} address {mac} type bridge {options}"
             yield f"link set dev {bridge} alias {network.id}"
-        yield from Setting(None, network.mtu).commands(bridge, link)
+        yield from Setting(None, network.mtu).commands(bridge, device)
         if uplink and network.type == "vlan":
             if not uplink.is_up:
                 yield f"link set dev {uplink.name} up"
@@ -127,10 +129,10 @@ class Networks(Builder[Segment]):
         elif uplink and not (uplink.master == bridge and uplink.is_up):
             yield f"link set dev {uplink.name} master {bridge} up"
 
-    def _uplink(self, network: Network) -> Link | None:
+    def _uplink(self, network: Network) -> Device | None:
         if network.physical_network is None:
             return None
-        uplink = mapped_device(self._bridges.mappings, network.physical_network, self._links.all)
+        uplink = mapped_device(self._bridges.mappings, network.physical_network, self._devices.all)
         if uplink.mtu < network.mtu and not self._bridges.borrowed(network):
             raise NetmusterError(f"The network's MTU is {network.mtu}, but {uplink.name} has only {uplink.mtu}.")
         return uplink
@@ -143,25 +145,25 @@ class Networks(Builder[Segment]):
         built: set[str] = set()
         for protocol, devices in tunnels.items():
             if commands := list(self._device_commands(segment.network, devices)):
-                self._entries.note_change(bridge)
+                self._entries.mark_changed(bridge)
             try:
                 batch("ip", commands)
                 built.update(device.name for device in devices)
             except ProgramFailed as error:
                 refusals[protocol] = str(error)
         disable_ipv6(*built)
-        entries = [] if built.isdisjoint(self._links.all) else self._entries.of(bridge, built)
-        batch("bridge", forwarding_commands(segment, built, entries, self._links.all))
-        self._links.delete(self._devices_on([bridge]) - {each.name for each in chain(*tunnels.values())})
+        entries = [] if built.isdisjoint(self._devices.all) else self._entries.of(bridge, built)
+        batch("bridge", forwarding_commands(segment, built, entries, self._devices.all))
+        self._devices.delete(self._devices_on([bridge]) - {each.name for each in chain(*tunnels.values())})
         if refusals.keys() == tunnels.keys() or refusals.keys() & segment.sends.values():
             raise NetmusterError(" ".join(refusals.values()))
         return refusals
 
-    def _tunnels(self, segment: Segment) -> dict[TunnelProtocol, list[Device]]:
+    def _tunnels(self, segment: Segment) -> dict[TunnelProtocol, list[WantedDevice]]:
         if not (protocols := segment.receives - self._protocols.missing):
             return {}
         mtu = segment.network.mtu
-        underlay = self._links.holding(segment.local_address)
+        underlay = self._devices.holding(segment.local_address)
         if underlay and underlay.mtu < mtu + VXLAN_OVERHEAD:
             raise NetmusterError(
                 f"The network's MTU of {mtu} needs {mtu + VXLAN_OVERHEAD} on {underlay.name}, "
@@ -171,6 +173,6 @@ class Networks(Builder[Segment]):
         source = segment.local_address if underlay else None
         return {protocol: list(_TUNNELS[protocol](segment, source)) for protocol in sorted(protocols)}
 
-    def _device_commands(self, network: Network, devices: Iterable[Device]) -> Iterator[str]:
+    def _device_commands(self, network: Network, devices: Iterable[WantedDevice]) -> Iterator[str]:
         for device in devices:
-            yield from device.commands(self._links.all.get(device.name), self._bridges.name(network), network.mtu)
+            yield from device.commands(self._devices.all.get(device.name), self._bridges.name(network), network.mtu)

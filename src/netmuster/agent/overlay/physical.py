@@ -2,59 +2,59 @@
 
 from collections.abc import Iterator, Mapping
 
-from netmuster.agent.linux.devices import Link, Links
-from netmuster.agent.overlay.wanted_device import Device
+from netmuster.agent.linux.devices import Device, Devices
+from netmuster.agent.overlay.wanted_device import WantedDevice
 from netmuster.model.errors import NetmusterError
 from netmuster.model.names import stem
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.wanted import Network
 
 
-def check_mappings(mappings: LinuxBridge, links: Mapping[str, Link]) -> None:
+def check_mappings(mappings: LinuxBridge, devices: Mapping[str, Device]) -> None:
     for physical_network in mappings.physical_networks:
-        mapped_device(mappings, physical_network, links)
+        mapped_device(mappings, physical_network, devices)
     for physical_network, name in mappings.bridge_mappings.items():
-        if links[name].kind != "bridge":
+        if devices[name].kind != "bridge":
             raise NetmusterError(
                 f"{name} is not a bridge. Map {physical_network} to it in physical_interface_mappings."
             )
     for physical_network, name in mappings.physical_interface_mappings.items():
-        if links[name].kind == "bridge":
+        if devices[name].kind == "bridge":
             raise NetmusterError(f"{name} is a bridge. Map {physical_network} to it in bridge_mappings.")
 
 
-def mapped_device(mappings: LinuxBridge, physical_network: str, links: Mapping[str, Link]) -> Link:
+def mapped_device(mappings: LinuxBridge, physical_network: str, devices: Mapping[str, Device]) -> Device:
     name = mappings.devices.get(physical_network)
     if name is None:
         raise NetmusterError(
             f"This host does not map the physical network {physical_network}. "
             "Add it to physical_interface_mappings or bridge_mappings in [linux_bridge]."
         )
-    if name not in links:
+    if name not in devices:
         raise NetmusterError(f"The physical network {physical_network} is mapped to {name}, which does not exist.")
-    link, remedy = links[name], f"name that bridge in bridge_mappings, as {physical_network}:BRIDGE"
+    device, remedy = devices[name], f"name that bridge in bridge_mappings, as {physical_network}:BRIDGE"
     if physical_network in mappings.physical_interface_mappings:
-        if link.routable_addresses:
+        if device.routable_addresses:
             raise NetmusterError(
-                f"{name} has the address {min(link.routable_addresses)}, which bridging it would cut off. "
+                f"{name} has the address {min(device.routable_addresses)}, which bridging it would cut off. "
                 f"Put {name} in a bridge that holds the address, and {remedy}."
             )
-        if link.master and not links[link.master].is_ours:
-            raise NetmusterError(f"{name} is already part of {link.master}. If that is a bridge, {remedy}.")
-    return link
+        if device.master and not devices[device.master].is_ours:
+            raise NetmusterError(f"{name} is already part of {device.master}. If that is a bridge, {remedy}.")
+    return device
 
 
 def vlan_name(network: Network) -> str:
     return f"vlan{stem(network.id)}"
 
 
-def vlan_device(network: Network, uplink: Link) -> Device:
+def vlan_device(network: Network, uplink: Device) -> WantedDevice:
     """It takes its tagged frames before a flat network's bridge sees them, so the two can share an uplink."""
-    return Device(vlan_name(network), f"link {uplink.name} type vlan id {network.segment}", "learning on")
+    return WantedDevice(vlan_name(network), f"link {uplink.name} type vlan id {network.segment}", "learning on")
 
 
-def dead_uplinks(mappings: LinuxBridge, links: Links) -> Iterator[str]:
+def dead_uplinks(mappings: LinuxBridge, devices: Devices) -> Iterator[str]:
     for physical_network, name in sorted(mappings.devices.items()):
-        nics = links.behind(links.all[name]) if name in links.all else None
+        nics = devices.behind(devices.all[name]) if name in devices.all else None
         if nics is None or (nics and not any(nic.has_carrier for nic in nics)):
             yield physical_network

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from netmuster.agent.overlay.plan import Segment
-from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, Device
+from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, WantedDevice
 
 UDP_PORT = 4789  # The kernel's default is another.
 VNI = f"udp dport {UDP_PORT} @th,96,24"  # For nftables.
@@ -16,10 +16,10 @@ def device_name(segment: Segment) -> str:
     return f"vxlan-{segment.network.segment}"
 
 
-def devices(segment: Segment, source: str | None) -> Iterator[Device]:
+def devices(segment: Segment, source: str | None) -> Iterator[WantedDevice]:
     local = f" local {source}" if source else ""
     type = f"type vxlan id {segment.network.segment}{local} dstport {UDP_PORT} ttl 64 tos inherit nolearning"
-    yield Device(device_name(segment), type, TUNNEL_FLAGS)
+    yield WantedDevice(device_name(segment), type, TUNNEL_FLAGS)
 
 
 def route_commands(segment: Segment, found: set[Route]) -> tuple[list[str], list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from netmuster.agent.linux.devices import SEALED, Link, Setting
+from netmuster.agent.linux.devices import SEALED, Device, Setting
 
 KINDS = ("vxlan", "gretap", "vlan")
 # A tunnel learns nothing. It passes nothing to another tunnel either, or each broadcast would circle the mesh.
@@ -11,19 +11,19 @@ TUNNEL_FLAGS = "learning off isolated on"
 
 
 @dataclass(frozen=True, slots=True)
-class Device:
+class WantedDevice:
     name: str
     type: str  # As `ip link add` takes it. It is kept in the alias, since little of it can be changed in place.
     port_flags: str
 
-    def commands(self, link: Link | None, bridge: str, mtu: int) -> Iterator[str]:
-        if link and link.is_ours and link.alias != self.type:
+    def commands(self, device: Device | None, bridge: str, mtu: int) -> Iterator[str]:
+        if device and device.is_ours and device.alias != self.type:
             yield f"link del dev {self.name}"
-        if link is None or link.alias != self.type:
-            link = None
+        if device is None or device.alias != self.type:
+            device = None
             yield f"link add name {self.name} group {SEALED} master {bridge} {self.type}"
             yield f"link set dev {self.name} alias '{self.type}'"
-        if not (setting := Setting(bridge, mtu)).holds_for(link):
+        if not (setting := Setting(bridge, mtu)).holds_for(device):
             yield f"link set dev {self.name} down master {bridge}"
             yield f"link set dev {self.name} type bridge_slave {self.port_flags}"
-            yield from setting.commands(self.name, link)
+            yield from setting.commands(self.name, device)

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from netmuster.agent.linux import frames
-from netmuster.agent.linux.frame_sender import Herald
+from netmuster.agent.linux.frame_sender import FrameSender
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.wanted import FixedIp
 
@@ -18,7 +18,7 @@ _AGAIN_SECONDS = 1  # A host that is new to the network is not heard by its peer
 
 class Arrivals:
     def __init__(self) -> None:
-        self._herald = Herald()
+        self._sender = FrameSender()
         self._addresses: dict[str, tuple[FixedIp, ...]] = {}
         self._again_at: dict[str, float] = {}
 
@@ -41,4 +41,4 @@ class Arrivals:
         else:
             return
         if attachment.is_up and port.sources is not None:  # Without port security the guest may use any MAC.
-            self._herald.send((bridge, frame) for frame in frames.announcements(replace(port, fixed_ips=addresses)))
+            self._sender.send((bridge, frame) for frame in frames.announcements(replace(port, fixed_ips=addresses)))

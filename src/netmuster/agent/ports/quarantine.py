@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from netmuster.agent.linux import guest_devices
-from netmuster.agent.linux.devices import Links
+from netmuster.agent.linux.devices import Devices
 from netmuster.agent.linux.programs import batch
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.link import Status
@@ -17,8 +17,8 @@ class Quarantine(Step[frozenset[str]]):
 
     noun = "shut ports"
 
-    def __init__(self, links: Links) -> None:
-        self._links = links
+    def __init__(self, devices: Devices) -> None:
+        self._devices = devices
 
     def plan(self, wanted: WantedState) -> Mapping[str, frozenset[str]]:
         shut = shut_ports(wanted)
@@ -31,8 +31,12 @@ class Quarantine(Step[frozenset[str]]):
         return not self._open(spec)
 
     def _open(self, shut: frozenset[str]) -> list[str]:
-        links = self._links.all.values()
-        return [link.name for link in links if link.is_ours and link.is_up and guest_devices.short_id(link) in shut]
+        devices = self._devices.all.values()
+        return [
+            device.name
+            for device in devices
+            if device.is_ours and device.is_up and guest_devices.short_id(device) in shut
+        ]
 
 
 def shut_ports(wanted: WantedState) -> frozenset[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from netmuster.agent.linux import guest_devices
-from netmuster.agent.linux.devices import Link
+from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import batch
@@ -34,8 +34,8 @@ class L2Role(Role[Attachment]):
     _is_member = False
     _tunnel_address = ""
     _tunnels: Tunnels | None = None
-    _indexed: Mapping[str, Link] | None = None
-    _by_port: Mapping[str, Link]
+    _indexed: Mapping[str, Device] | None = None
+    _by_port: Mapping[str, Device]
 
     def __init__(self, machine: LinuxMachine, settings: Settings) -> None:
         super().__init__(machine, settings)
@@ -56,40 +56,47 @@ class L2Role(Role[Attachment]):
         return specs
 
     def found(self) -> Iterable[str]:
-        return (id for id, link in self._devices().items() if link.is_ours)
+        return (id for id, device in self._devices().items() if device.is_ours)
 
     def ensure(self, id: str, spec: Attachment) -> None:
         setting = self.machine.bridges.setting_for(spec)
-        if link := self._devices().get(id):
+        if device := self._devices().get(id):
             self._guard()  # Before it is on the bridge.
-            disable_ipv6(link.name)
-            batch("ip", list(setting.commands(link.name, link)))
+            disable_ipv6(device.name)
+            batch("ip", list(setting.commands(device.name, device)))
             # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
             if spec.network.type == "vxlan":
-                batch("bridge", [f"fdb replace {spec.port.mac} dev {link.name} master static"])
-            self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), not setting.holds_for(link))
-            self._built[id] = link.index
+                batch("bridge", [f"fdb replace {spec.port.mac} dev {device.name} master static"])
+            self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), not setting.holds_for(device))
+            self._built[id] = device.index
         else:
             self._built.pop(id, None)
 
     def is_intact(self, id: str, spec: Attachment) -> bool:
-        setting, link = self.machine.bridges.setting_for(spec), self._devices().get(id)
-        if self._built.get(id) != (link and link.index):  # Plugged, unplugged or made anew: news for extensions.
+        setting, device = self.machine.bridges.setting_for(spec), self._devices().get(id)
+        if self._built.get(id) != (device and device.index):  # Plugged, unplugged or made anew: news for extensions.
             return False
-        return link is None or (setting.holds_for(link) and not self._arrivals.is_due(id))
+        return device is None or (setting.holds_for(device) and not self._arrivals.is_due(id))
 
     def describe(self, id: str, spec: Attachment) -> PortInfo | None:
-        link = self._devices().get(id)
-        return PortInfo(port_data(spec, link.name) | self._way_out(spec.network), link.index) if link else None
+        device = self._devices().get(id)
+        return PortInfo(port_data(spec, device.name) | self._way_out(spec.network), device.index) if device else None
 
     def remove(self, ids: Collection[str]) -> None:
         # An evicted host keeps its guests' devices, so that they work again once it is admitted again.
-        links = [self._devices()[id] for id in ids]
-        spent = [link.name for link in links if self._is_member and guest_devices.made_as(link) == guest_devices.VETH]
+        devices = [self._devices()[id] for id in ids]
+        spent = [
+            device.name for device in devices if self._is_member and guest_devices.made_as(device) == guest_devices.VETH
+        ]
         batch(
-            "ip", [f"link set dev {link.name} nomaster down group default" for link in links if link.name not in spent]
+            "ip",
+            [
+                f"link set dev {device.name} nomaster down group default"
+                for device in devices
+                if device.name not in spent
+            ],
         )
-        self.machine.links.delete(spent)
+        self.machine.devices.delete(spent)
         self._guard()
 
     def statuses(self, spec: Attachment) -> Iterable[Status]:
@@ -122,15 +129,15 @@ class L2Role(Role[Attachment]):
 
     def _way_out(self, network: Network) -> dict[str, Any]:
         """The device that the network leaves the host by, and the NICs behind that if it is a bridge."""
-        links, mapped = self.machine.links, self.settings.linux_bridge.devices.get(network.physical_network or "")
-        device = links.holding(self._tunnel_address) if network.type == "vxlan" else links.all.get(mapped or "")
-        return {"uplink": device and device.name, "nics": [it.name for it in links.behind(device)] if device else []}
+        devices, mapped = self.machine.devices, self.settings.linux_bridge.devices.get(network.physical_network or "")
+        device = devices.holding(self._tunnel_address) if network.type == "vxlan" else devices.all.get(mapped or "")
+        return {"uplink": device and device.name, "nics": [it.name for it in devices.behind(device)] if device else []}
 
-    def _devices(self) -> Mapping[str, Link]:
-        links = self.machine.links.all
-        if links is not self._indexed:
-            self._by_port = {id: link for link in links.values() if (id := guest_devices.short_id(link))}
-            self._indexed = links
+    def _devices(self) -> Mapping[str, Device]:
+        devices = self.machine.devices.all
+        if devices is not self._indexed:
+            self._by_port = {id: device for device in devices.values() if (id := guest_devices.short_id(device))}
+            self._indexed = devices
         return self._by_port
 
 

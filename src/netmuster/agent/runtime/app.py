@@ -40,8 +40,8 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
             f"{state_dir} holds no host that has joined. Give --join TOKEN, from `netmuster token create`."
         )
     machine = LinuxMachine(settings)
-    machine.links.refresh()
-    check_mappings(settings.linux_bridge, machine.links.all)
+    machine.devices.refresh()
+    check_mappings(settings.linux_bridge, machine.devices.all)
 
     with exclusive(RUN_DIR, "agent"), exclusive(state_dir, "host"):
         FOLDERS.mkdir(exist_ok=True)
@@ -59,7 +59,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         warn_of_unread(settings)
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
         prober = Prober()
-        worker = Worker(host, machine.links, extensions, prober)
+        worker = Worker(host, machine.devices, extensions, prober)
         for manager in extensions.managers:
             manager.start(worker.wake)
         interval = settings.agent.report_interval
@@ -70,7 +70,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
 async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxMachine) -> None:
     loop, link.is_watched = asyncio.get_running_loop(), True
     working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
-    probing = loop.run_in_executor(None, prober.run, lambda hearing: loop.call_soon_threadsafe(link.hear, hearing))
+    probing = loop.run_in_executor(None, prober.run, lambda probes: loop.call_soon_threadsafe(link.hear, probes))
     linked, is_retired = asyncio.create_task(link.run()), False
     try:
         # If the worker dies, so must the agent: beating on would tell the server that all is well.

@@ -19,22 +19,22 @@ def clean_up(settings: Settings) -> str:
     require_privileges()
     with exclusive(RUN_DIR, "agent"):
         machine = LinuxMachine(settings)
-        machine.links.refresh()
+        machine.devices.refresh()
         machine.destroy(namespaces := machine.namespaces(""))
         extensions = list(installed(L2AgentExtensionManager.group))
         L2AgentExtensionManager(extensions, settings, machine).clean_up()
 
-        machine.links.refresh()
+        machine.devices.refresh()
         # A name alone proves nothing: Neutron's taps are named as ours are.
-        links = [it for it in machine.links.all.values() if it.is_ours or guest_devices.made_as(it)]
+        devices = [it for it in machine.devices.all.values() if it.is_ours or guest_devices.made_as(it)]
         lent = [
-            it for it in links if guest_devices.short_id(it) and guest_devices.made_as(it) not in guest_devices.OURS
+            it for it in devices if guest_devices.short_id(it) and guest_devices.made_as(it) not in guest_devices.OURS
         ]
-        doomed = [it.name for it in links if it not in lent]
+        doomed = [it.name for it in devices if it not in lent]
         programs.batch("ip", [f"link set dev {it.name} nomaster group default" for it in lent if it.is_ours])
-        for link in lent:
-            guest_devices.unmark(link)
-        machine.links.delete(doomed)
+        for device in lent:
+            guest_devices.unmark(device)
+        machine.devices.delete(doomed)
 
         unmarked = {*_UNMARKED, *(f"bridge ext-{name}" for name in extensions)}
         tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]

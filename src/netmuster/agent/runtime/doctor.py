@@ -13,7 +13,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from netmuster.agent.linux import programs
-from netmuster.agent.linux.devices import Link, read_links
+from netmuster.agent.linux.devices import Device, read_devices
 from netmuster.agent.linux.foreign_rules import Ruleset, packet
 from netmuster.agent.linux.machine import require_privileges
 from netmuster.agent.overlay.physical import check_mappings
@@ -113,12 +113,12 @@ def _server(contact: Contact | None) -> Generator[Finding, None, str | None]:
 
 
 def _devices(settings: Settings, source: str | None) -> Iterator[Finding]:
-    links, needed = read_links(), settings.default.global_physnet_mtu
+    devices, needed = read_devices(), settings.default.global_physnet_mtu
     try:
-        check_mappings(settings.linux_bridge, links)
+        check_mappings(settings.linux_bridge, devices)
     except NetmusterError as error:
         yield Finding("mappings", "fault", str(error))
-    if (device := _underlay(links.values(), str(settings.vxlan.local_ip or source))) is None:
+    if (device := _underlay(devices.values(), str(settings.vxlan.local_ip or source))) is None:
         yield Finding("mtu", "warning", "No device has an IPv4 address for tunnels. Give one an address.")
     elif device.mtu < needed:
         remedy = f"Raise it, or set [DEFAULT] global_physnet_mtu = {device.mtu} on the server."
@@ -127,9 +127,9 @@ def _devices(settings: Settings, source: str | None) -> Iterator[Finding]:
         yield Finding("mtu", "ok", f"{device.name} has {device.mtu}, and tunnels need {needed}.")
 
 
-def _underlay(links: Iterable[Link], address: str) -> Link | None:
-    usable = [link for link in links if link.name != "lo" and any("." in each for each in link.addresses)]
-    return min(usable, key=lambda link: address not in link.bare_addresses, default=None)
+def _underlay(devices: Iterable[Device], address: str) -> Device | None:
+    usable = [device for device in devices if device.name != "lo" and any("." in each for each in device.addresses)]
+    return min(usable, key=lambda device: address not in device.bare_addresses, default=None)
 
 
 def _firewall(settings: Settings) -> Iterator[Finding]:

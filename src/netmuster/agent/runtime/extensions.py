@@ -37,12 +37,12 @@ class Extensions:
     def holds(self, wanted: WantedState) -> dict[str, Hold]:
         """Also takes the look at the extensions that the rest of this class then speaks from."""
         self._progress = {manager: manager.progress() for manager in self.managers}
-        standings: dict[str, gate.Standing] = {}
+        states: dict[str, gate.ExtensionState] = {}
         for manager, progress in self._progress.items():
             offered = {id: names for each in manager.view.subjects.values() for id, names in each.requirements.items()}
             for name, each in progress.items():
-                standings[name] = gate.Standing(each, offered, self._unread_by_port(wanted, manager.consumed[name]))
-        holds, cleared = gate.review(wanted.all(Port).values(), standings, self._cleared)
+                states[name] = gate.ExtensionState(each, offered, self._unread_by_port(wanted, manager.consumed[name]))
+        holds, cleared = gate.review(wanted.all(Port).values(), states, self._cleared)
         if cleared != self._cleared:
             replace_whole(self._record, msgspec.json.encode(cleared))
             self._cleared = cleared

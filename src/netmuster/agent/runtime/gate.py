@@ -12,7 +12,7 @@ Clearance = tuple[str, str]  # A port's id and an extension's name.
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ExtensionState:
     """How far one extension has got."""
 
     progress: Progress
@@ -21,13 +21,13 @@ class Standing:
 
 
 def review(
-    ports: Iterable[Port], standings: Mapping[str, Standing], cleared: set[Clearance]
+    ports: Iterable[Port], states: Mapping[str, ExtensionState], cleared: set[Clearance]
 ) -> tuple[dict[str, Hold], set[Clearance]]:
     """A port that was cleared stays open while a later change is applied, and is shut again only if that fails."""
     holds, still_cleared = {}, set()
     for port in ports:
         for name in port.requires:
-            if hold := _hold(port, name, standings.get(name), (port.id, name) in cleared):
+            if hold := _hold(port, name, states.get(name), (port.id, name) in cleared):
                 holds[port.id] = hold
             else:
                 still_cleared.add((port.id, name))
@@ -50,16 +50,16 @@ def bearing_on(ports: Collection[Port], unread: Iterable[Unusable], values: Coll
     return reasons
 
 
-def _hold(port: Port, name: str, standing: Standing | None, was_cleared: bool) -> Hold | None:
-    if standing is None:
+def _hold(port: Port, name: str, state: ExtensionState | None, was_cleared: bool) -> Hold | None:
+    if state is None:
         return Hold(f"It is shut, as it needs the extension {name}, which this host has not loaded.", is_failure=True)
-    if reason := standing.unread.get(port.id):
+    if reason := state.unread.get(port.id):
         return Hold(f"It is shut, as it needs the extension {name}. {reason}", is_failure=True)
-    progress, own = standing.progress, (port.id, port.work_id)
+    progress, own = state.progress, (port.id, port.work_id)
     is_waiting = any(id in own for _, id in progress.waiting)
     failure = next((reason for (_, id), reason in progress.failures.items() if id in own), None)
     if failure := failure or (progress.stall if is_waiting else None):
         return Hold(f"It is shut, as it needs the extension {name}, whose {failure}", is_failure=True)
-    if not was_cleared and (is_waiting or name not in standing.offered.get(port.id, ())):
+    if not was_cleared and (is_waiting or name not in state.offered.get(port.id, ())):
         return Hold(f"It is shut until the extension {name} has been applied to it.", is_failure=False)
     return None

@@ -42,15 +42,15 @@ class Host:
     def __init__(self, id: str, settings: Settings, roles: Sequence[type[Role[Any]]], machine: LinuxMachine) -> None:
         check_extensions(settings)
         self.settings = settings
-        member_filter = MemberFilter(settings.linux_bridge, machine.tables, machine.links)
+        member_filter = MemberFilter(settings.linux_bridge, machine.tables, machine.devices)
         self._protocols = Protocols()
         self._networks = Stage(Networks(machine, member_filter, self._protocols))
         built = [_role(each, machine, settings) for each in roles]
         self.routine = [Stage(self._protocols), self._networks, *map(Stage, built)]
         self.routine += [Stage(Neighbours(machine, built)), Stage(Handovers(built))]
         # A move or an eviction must not wait behind slower work.
-        self.urgent = [Stage(Switch(machine)), Stage(member_filter), Stage(Quarantine(machine.links))]
-        self.urgent.append(Stage(Releases(machine.links, self.routine)))
+        self.urgent = [Stage(Switch(machine)), Stage(member_filter), Stage(Quarantine(machine.devices))]
+        self.urgent.append(Stage(Releases(machine.devices, self.routine)))
         self.stages = [*self.urgent, *self.routine]
         self._scheduled = [it for it in self.stages if isinstance(it.builder, Role) and it.builder.kind != L2_AGENT]
         self.subscribed = [type for it in self.stages if it.extensions for type in it.extensions.registry.types]

@@ -56,7 +56,7 @@ class HostLink:
     before_trying: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
     between_beats: Callable[[float], Awaitable[None]] = asyncio.sleep
     _reported_at: float = field(default_factory=time.monotonic)
-    _hearing: link.Hearing = field(default_factory=link.Hearing)
+    _probes: link.ProbeReport = field(default_factory=link.ProbeReport)
     _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _news: asyncio.Event = field(default_factory=asyncio.Event)
     _welcomed: asyncio.Event = field(default_factory=asyncio.Event)  # Again whenever the servers change.
@@ -69,8 +69,8 @@ class HostLink:
         self.latest, self._reported_at = report, time.monotonic()
         self._news.set()
 
-    def hear(self, hearing: link.Hearing) -> None:
-        self._hearing = hearing
+    def hear(self, probes: link.ProbeReport) -> None:
+        self._probes = probes
         self._news.set()
 
     async def run(self) -> None:
@@ -197,11 +197,11 @@ class HostLink:
             self.on_update(update)
 
     async def _send_reports(self, server: ClientConnection, source: str, facts: link.Facts) -> None:
-        sent, heard = Report(facts, None, {}), link.Hearing()
+        sent, heard = Report(facts, None, {}), link.ProbeReport()
         while True:
             self._news.clear()
-            if self._hearing != heard:
-                await server.send(link.encode(heard := self._hearing))
+            if self._probes != heard:
+                await server.send(link.encode(heard := self._probes))
             report = Report(self._facts(source), self.latest.applied, self.latest.statuses)
             if report.facts != sent.facts:
                 await server.send(link.encode(report.facts))

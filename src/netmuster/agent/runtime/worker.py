@@ -14,7 +14,7 @@ from dataclasses import replace
 import msgspec
 
 from netmuster.agent.linux import guest_devices
-from netmuster.agent.linux.devices import Links
+from netmuster.agent.linux.devices import Devices
 from netmuster.agent.overlay.physical import dead_uplinks
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
@@ -32,15 +32,15 @@ _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 
 class Worker:
-    def __init__(self, host: Host, links: Links, extensions: Extensions, prober: Prober) -> None:
+    def __init__(self, host: Host, devices: Devices, extensions: Extensions, prober: Prober) -> None:
         self._prober = prober
         self._is_built = True
         self._extensions = extensions
         self._applied: Revision | None = None
         self._host = host
-        self._links = links
+        self._devices = devices
         pool = ThreadPoolExecutor(_AT_ONCE, "kernel")
-        self._urgent, self._routine = (Reconciler(it, pool, links.refresh) for it in (host.urgent, host.routine))
+        self._urgent, self._routine = (Reconciler(it, pool, devices.refresh) for it in (host.urgent, host.routine))
         self._updates: deque[Snapshot | Delta] = deque()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = threading.Event()
@@ -64,7 +64,7 @@ class Worker:
             is_last = self._stopping.is_set()
             try:
                 deliver(self.cycle())
-                select.select([self._wake, self._links.fileno()], [], [], 0 if is_last else _TICK_SECONDS)
+                select.select([self._wake, self._devices.fileno()], [], [], 0 if is_last else _TICK_SECONDS)
             except (NetmusterError, OSError) as error:
                 log.warning("Cannot read the machine's state: %s", error)
                 self._stopping.wait(_TICK_SECONDS)
@@ -74,16 +74,16 @@ class Worker:
     def cycle(self) -> Report:
         with suppress(BlockingIOError):
             os.eventfd_read(self._wake)
-        self._links.refresh()
+        self._devices.refresh()
         host, extensions = self._host, self._extensions
         updates = [self._updates.popleft() for _ in range(len(self._updates))]
         host.take(updates)
         if host.wanted.revision is not None:
             self._converge(is_changed=bool(updates))
         interfaces = (
-            HostInterface(link.name, link.bare_addresses)
-            for link in self._links.all.values()
-            if not link.is_ours and link.kind != "ifb" and guest_devices.short_id(link) is None
+            HostInterface(device.name, device.bare_addresses)
+            for device in self._devices.all.values()
+            if not device.is_ours and device.kind != "ifb" and guest_devices.short_id(device) is None
         )
         statuses = [
             *(status for stage in host.stages for status in stage.statuses()),
@@ -93,7 +93,7 @@ class Worker:
         report = host.report(interfaces, statuses, problems, self._is_built, failures)
         facts = msgspec.structs.replace(
             report.facts,
-            dead_uplinks=tuple(dead_uplinks(host.settings.linux_bridge, self._links)),
+            dead_uplinks=tuple(dead_uplinks(host.settings.linux_bridge, self._devices)),
             machine=this_machine(),
         )
         backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
@@ -114,7 +114,7 @@ class Worker:
                 host.plan(stages)
             self._is_built = reconciler.cycle(started, must_pause, may_audit=not (is_changed or wanted.all(Handover)))
         if is_changed:
-            self._prober.follow(wanted)
+            self._prober.aim(wanted)
         if self._is_built:
             extensions.feed(wanted)
         if not self._is_built or extensions.holds(wanted) != holds:

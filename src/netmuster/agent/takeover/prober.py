@@ -11,8 +11,8 @@ from contextlib import suppress
 from itertools import count
 
 from netmuster.agent.linux.frames import checksum
-from netmuster.model.link import Hearing
-from netmuster.model.probes import ROUND_SECONDS, Listener
+from netmuster.model.link import ProbeReport
+from netmuster.model.probes import ROUND_SECONDS, ProbeTally
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member, Port, Watch
 
@@ -33,7 +33,7 @@ class Prober:
         self._mark = secrets.token_bytes(8)
         self._stopping = threading.Event()
 
-    def follow(self, wanted: WantedState) -> None:
+    def aim(self, wanted: WantedState) -> None:
         """From any thread. It watches those that the server names, and the owners of its standbys."""
         members, watch = wanted.all(Member), wanted.all(Watch).get(wanted.host_id)
         owners = (port.standby_for for port in wanted.all(Port).values() if port.standby_for)
@@ -43,14 +43,14 @@ class Prober:
     def stop(self) -> None:
         self._stopping.set()
 
-    def run(self, deliver: Callable[[Hearing], object]) -> None:
-        listener, told, large = Listener(), Hearing(), set[str]()
+    def run(self, deliver: Callable[[ProbeReport], object]) -> None:
+        tally, told, large = ProbeTally(), ProbeReport(), set[str]()
         with socket.socket(socket.AF_INET, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMP) as wire:
             wire.setsockopt(*_ONLY_ECHO_REPLIES)
             wire.setsockopt(*_NEVER_FRAGMENT)
             for number in count():
                 targets, mtu, started = self._targets, self._mtu, time.monotonic()
-                listener.watch(targets)
+                tally.watch(targets)
                 sizes = (_SMALL, mtu) if mtu and number % _ROUNDS_PER_LARGE == 0 else (_SMALL,)
                 for size in sizes:
                     self._send(wire, targets, number, size)
@@ -58,13 +58,13 @@ class Prober:
                     return
                 replies = set(self._replies(wire))
                 addresses = {address for address, _ in replies}
-                listener.record([id for id, it in targets.items() if it in addresses], time.monotonic() - started)
+                tally.record([id for id, it in targets.items() if it in addresses], time.monotonic() - started)
                 large.update(id for id, address in targets.items() if (address, mtu) in replies)
                 if mtu and (number + 1) % _ROUNDS_PER_LARGE == 0:
-                    listener.record_large(large)
+                    tally.record_large(large)
                     large.clear()
-                if (hearing := listener.hearing) != told:
-                    deliver(told := hearing)
+                if (probes := tally.probes) != told:
+                    deliver(told := probes)
 
     def _send(self, wire: socket.socket, targets: Mapping[str, str], number: int, size: int) -> None:
         body = struct.pack("!2sH", self._mark, number % 2**16) + self._mark.ljust(size - _HEADERS, b"\0")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from netmuster.agent.linux import guest_devices
-from netmuster.agent.linux.devices import Links
+from netmuster.agent.linux.devices import Devices
 from netmuster.agent.runtime.reconciler import Stage
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.link import Status
@@ -25,8 +25,8 @@ class Releases(Step[Asked]):
     noun = "releases"
     consumes = (Port, Release)
 
-    def __init__(self, links: Links, builders: Sequence[Stage]) -> None:
-        self._links = links
+    def __init__(self, devices: Devices, builders: Sequence[Stage]) -> None:
+        self._devices = devices
         self._builders = builders
 
     def plan(self, wanted: WantedState) -> Mapping[str, Asked]:
@@ -42,8 +42,8 @@ class Releases(Step[Asked]):
         return map(_confirmation, spec.releases)
 
     def observe(self, id: str, spec: Asked) -> Iterator[Status]:
-        bridged = (link for link in self._links.all.values() if link.is_ours and link.is_up and link.master)
-        live = {guest_devices.short_id(link) or link.name[3:] for link in bridged}
+        bridged = (device for device in self._devices.all.values() if device.is_ours and device.is_up and device.master)
+        live = {guest_devices.short_id(device) or device.name[3:] for device in bridged}
         reports = (status for stage in self._builders if spec.served for status in stage.statuses())
         rebuilt = spec.served & {each.id for each in reports if each.kind == Port.kind and each.state != "ERROR"}
         return (_confirmation(it) for it in spec.releases if stem(it.port_id) not in live or it.port_id in rebuilt)

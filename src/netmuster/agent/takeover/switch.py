@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from netmuster.agent.linux import frames, guest_devices
-from netmuster.agent.linux.devices import Link
-from netmuster.agent.linux.frame_sender import Frame, Herald
+from netmuster.agent.linux.devices import Device
+from netmuster.agent.linux.frame_sender import Frame, FrameSender
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.forwarding import repoint_commands
@@ -36,12 +36,12 @@ class Switch(Step[Duties]):
 
     def __init__(self, machine: LinuxMachine) -> None:
         self._machine = machine
-        self._herald = Herald()
+        self._sender = FrameSender()
         self._segments: Mapping[str, Segment] = {}
         self._announced: set[str] = set()
-        self._devices: Mapping[str, str] = {}
+        self._names: Mapping[str, str] = {}
         self._claiming: set[str] = set()
-        self._seen: Mapping[str, Link] | None = None
+        self._seen: Mapping[str, Device] | None = None
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
         assert wanted.revision
@@ -61,23 +61,25 @@ class Switch(Step[Duties]):
         return {WHOLE_HOST: Duties(ports, everyone, addresses, wanted.derived(plan_segments), generation, ended)}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
-        if self._seen is not self._machine.links.all:
-            if self._devices != self._name_devices(spec) or self._claiming != self._able_to_claim(spec):
+        if self._seen is not self._machine.devices.all:
+            if self._names != self._name_devices(spec) or self._claiming != self._able_to_claim(spec):
                 return False
-            self._seen = self._machine.links.all
+            self._seen = self._machine.devices.all
         return self._machine.tables.are_intact()
 
     def ensure(self, id: str, spec: Duties) -> None:
-        links = self._links()
+        devices = self._service_devices()
         serving = {key: each for key, each in spec.ports.items() if each.is_up}
         # Down before the tokens change, since that also opens the ports that a claim has closed.
-        batch("ip", [f"link set dev {it.name} down" for key, it in links.items() if it.is_up and key not in serving])
+        batch("ip", [f"link set dev {it.name} down" for key, it in devices.items() if it.is_up and key not in serving])
         with suppress(ProgramFailed):  # Only a short cut: the network's own builder checks every entry afterwards.
-            batch("bridge", list(repoint_commands(self._segments, spec.segments, self._machine.links.all)))
-        self._segments, self._devices = spec.segments, self._name_devices(spec)
-        tokens = {device: _tokens(spec, key) for key, device in self._devices.items()}
+            batch("bridge", list(repoint_commands(self._segments, spec.segments, self._machine.devices.all)))
+        self._segments, self._names = spec.segments, self._name_devices(spec)
+        tokens = {device: _tokens(spec, key) for key, device in self._names.items()}
         self._machine.tables.keep({fence.TABLE: fence.rules(tokens)})
-        rising = {links[key].name: each.port for key, each in serving.items() if key in links and not links[key].is_up}
+        rising = {
+            devices[key].name: each.port for key, each in serving.items() if key in devices and not devices[key].is_up
+        }
         # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
         steps = ("fdb replace {} dev {} master static", "fdb del {} dev {} master")
         forget = [step.format(port.mac, name) for name, port in rising.items() for step in steps]
@@ -88,28 +90,32 @@ class Switch(Step[Duties]):
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
 
-    def _links(self) -> dict[str, Link]:
-        return {link.name[3:]: link for link in self._machine.links.all.values() if _is_service_link(link)}
+    def _service_devices(self) -> dict[str, Device]:
+        return {device.name[3:]: device for device in self._machine.devices.all.values() if _is_service_device(device)}
 
     def _name_devices(self, spec: Duties) -> dict[str, str]:
-        plugged = ((guest_devices.short_id(link), link) for link in self._machine.links.all.values())
-        built = {key: link.name for key, link in (*plugged, *self._links().items()) if key and key in spec.everyone}
+        plugged = ((guest_devices.short_id(device), device) for device in self._machine.devices.all.values())
+        built = {
+            key: device.name
+            for key, device in (*plugged, *self._service_devices().items())
+            if key and key in spec.everyone
+        }
         return {key: fence.device_to_come(each.port) for key, each in spec.ports.items()} | built
 
     def _able_to_claim(self, spec: Duties) -> set[str]:
         """Only once a port is built is there a bridge to send its claims on."""
         if not spec.ended_generations:
             return set()
-        bridged = (link for link in self._machine.links.all.values() if link.is_ours and link.master)
-        built = {guest_devices.short_id(link) or link.name[3:] for link in bridged}
+        bridged = (device for device in self._machine.devices.all.values() if device.is_ours and device.master)
+        built = {guest_devices.short_id(device) or device.name[3:] for device in bridged}
         return {key for key in built & spec.everyone.keys() if spec.everyone[key].is_up}
 
     def _speak(self, owned: Sequence[Attachment]) -> None:
         new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
         self._announced = {each.port.token for each in owned}
-        self._herald.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
-        self._herald.send(frame for each in new for frame in self._claims(each, each.port.claims))
-        self._herald.announce(
+        self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
+        self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
+        self._sender.announce(
             [it for each in new if each.is_up for it in self._on_bridge(each, frames.announcements(each.port))]
         )
 
@@ -121,8 +127,8 @@ class Switch(Step[Duties]):
             for generation in spec.ended_generations
             for frame in self._claims(spec.everyone[key], _address_tokens(spec, key, generation))
         ]
-        self._herald.announce(list(set(claims).difference(self._herald.reminders)))
-        self._herald.reminders, self._claiming = claims, keys
+        self._sender.announce(list(set(claims).difference(self._sender.reminders)))
+        self._sender.reminders, self._claiming = claims, keys
 
     def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:
         return self._on_bridge(attachment, frames.claims(attachment.port, tokens))
@@ -131,8 +137,8 @@ class Switch(Step[Duties]):
         return [(self._machine.bridges.name(attachment.network), frame) for frame in sent]
 
 
-def _is_service_link(link: Link) -> bool:
-    return link.is_ours and link.kind == "veth" and link.name[2:3] == "h" and link.master is not None
+def _is_service_device(device: Device) -> bool:
+    return device.is_ours and device.kind == "veth" and device.name[2:3] == "h" and device.master is not None
 
 
 def _tokens(spec: Duties, key: str) -> set[str]:

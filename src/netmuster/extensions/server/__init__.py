@@ -14,7 +14,7 @@ from netmuster.extensions.server.attributes import (
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, port_topic, work_topic
+from netmuster.extensions.server.publishing import Include, Item, host_topic, network_topic, port_topic, work_topic
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
@@ -46,9 +46,9 @@ __all__ = [
     "Conflict",
     "ExtraFields",
     "Filter",
+    "Include",
     "InvalidInput",
     "Item",
-    "Link",
     "Needs",
     "NotAllowed",
     "NotFound",

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from sqlalchemy import ColumnElement, Table, bindparam, true
 
 from netmuster.extensions.server.attributes import Attribute, Missing
-from netmuster.extensions.server.publishing import Item, Link
+from netmuster.extensions.server.publishing import Include, Item
 from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Caller, Row, Statement, Transaction
 from netmuster.model.errors import BadRequest, NotFound
@@ -147,7 +147,7 @@ class Resource(Collection):
     def before_list(self, tx: Transaction) -> None:
         """A collection that overrides this, to make what must always be listed, is listed by the writer."""
 
-    def publish(self, row: Row) -> Iterable[Item | Link]:
+    def publish(self, row: Row) -> Iterable[Item | Include]:
         """What hosts need of this row. It may depend on nothing but the row."""
         return ()
 

@@ -17,7 +17,7 @@ class Item:
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class Include:
     """Whoever follows `source` also follows `target`."""
 
     source: str

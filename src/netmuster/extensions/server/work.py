@@ -35,7 +35,7 @@ class Work(ABC):
     def needs(self, tx: Transaction, row: Row) -> Needs: ...
 
     @abstractmethod
-    def follow(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
+    def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         """Bring the resource's ports and status in line with where it now is. Each binding has a `host_id`."""
 
 
@@ -47,7 +47,7 @@ class Scheduling(Protocol):
         """A host has begun or ceased to report a failure of this work."""
 
     def settle(self, tx: Transaction, resource: str, id: str) -> None:
-        """Place a resource whose needs may have changed, then let it `follow`."""
+        """Place a resource whose needs may have changed, then call `after_placement`."""
 
     def review(self, tx: Transaction, ids: Iterable[str], is_urgent: bool = False) -> None:
         """Look again at where these are. They have not changed themselves."""

@@ -28,7 +28,7 @@ def claim(tx: Transaction, resource: Resource, project_id: str) -> None:
     tx.insert(quota_counts, {"table_name": table.name, "project_id": project_id, "at_most": count})
 
 
-def follow(table: Table, tx: Transaction, before: Row | None, after: Row | None) -> None:
+def on_change(table: Table, tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Watches a table that has owners. Deletions are left to the next count, as those that cascade pass no watcher."""
     if after and after["project_id"] and (before is None or before["project_id"] != after["project_id"]):
         statements.run(tx.connection, _RAISE, {"_table": table.name, "_project": after["project_id"]})

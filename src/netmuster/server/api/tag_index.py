@@ -14,7 +14,7 @@ _ADD = tag_index.insert()
 _REMOVE = tag_index.delete().where(*(column == bindparam(f"_{column.key}") for column in tag_index.c))
 
 
-def follow(table: Table, tx: Transaction, before: Row | None, after: Row | None) -> None:
+def on_change(table: Table, tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Watches a table that has tags."""
     old, new = (set(row["tags"] if row else ()) for row in (before, after))
     id = (after or before or {})["id"]

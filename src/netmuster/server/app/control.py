@@ -49,10 +49,10 @@ class ControlPlane:
         inbox, liveness = Inbox(receipts), Liveness(database, feed, presence, run_id)
         tail = partial(feed.catch_up, database, sources(each for plugin in loaded for each in plugin.collections))
         lead = partial(self._leader.cycle, database, peers, self.roster)
-        self.status.servers = lambda: peers.standing.present
+        self.status.servers = lambda: peers.leadership.present
 
         await database.write(
-            partial(self.roster.register, present=peers.standing.present if peers.are_possible else None)
+            partial(self.roster.register, present=peers.leadership.present if peers.are_possible else None)
         )
         await tail()
         await lead()

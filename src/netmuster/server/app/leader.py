@@ -9,7 +9,7 @@ from netmuster.model.files import this_machine
 from netmuster.model.settings import Settings
 from netmuster.server.app.loops import Loops
 from netmuster.server.failover import relocations
-from netmuster.server.failover.supervisor import STANDING_CHANGED, Supervisor
+from netmuster.server.failover.supervisor import MEMBERS_CHANGED, Supervisor
 from netmuster.server.fleet import claims, generations, nsdb
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.orphans import Orphans
@@ -44,7 +44,7 @@ class Leader:
 
     async def cycle(self, database: Database, peers: Peers, roster: Roster) -> None:
         """Takes the work up or lays it down, as the lock has come or gone."""
-        if (term := peers.standing.term) == self._term:
+        if (term := peers.leadership.term) == self._term:
             return
         await self._loops.stop(self._running)
         self._term, self._running = None, []
@@ -75,8 +75,8 @@ class Leader:
 
         async def watch_servers(database: Database) -> None:
             nonlocal sole_machine
-            await orphans.cycle(database, peers.standing.present, self._feed.round_seconds)
-            if (machine := this_machine() if len(peers.standing.present) == 1 else "") != sole_machine:
+            await orphans.cycle(database, peers.leadership.present, self._feed.round_seconds)
+            if (machine := this_machine() if len(peers.leadership.present) == 1 else "") != sole_machine:
                 await database.write(lambda tx: tx.execute(fleet_state.update().values(sole_machine=machine)))
                 sole_machine = machine
 
@@ -101,7 +101,7 @@ class Leader:
         for name, (cycle, interval) in duties.items():
             self._loops.start(name, partial(cycle, database), interval)
         self._loops.start(
-            "failover", partial(supervise, database), 0.25, database.signals[STANDING_CHANGED], supervisor.ask
+            "failover", partial(supervise, database), 0.25, database.signals[MEMBERS_CHANGED], supervisor.ask
         )
         self._running = [*duties, "failover"]
 

@@ -57,9 +57,9 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
     declared: list[tuple[str, Watcher]] = [
-        ("bindings", tallies.follow_binding),
-        *((it.name, partial(quota.follow, it)) for it in _tables_with("project_id", collections)),
-        *((it.name, partial(tag_index.follow, it)) for it in _tables_with("tags", collections)),
+        ("bindings", tallies.on_binding_change),
+        *((it.name, partial(quota.on_change, it)) for it in _tables_with("project_id", collections)),
+        *((it.name, partial(tag_index.on_change, it)) for it in _tables_with("tags", collections)),
         *(each for plugin in plugins for each in plugin.watchers),
         *Backlog(scheduler).watchers(collections),
     ]

@@ -11,7 +11,7 @@ from netmuster.extensions.server.publishing import Item, host_topic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Status
 from netmuster.model.wanted import Handover
-from netmuster.scheduler.assignments import Seat
+from netmuster.scheduler.assignments import Assignment
 from netmuster.scheduler.handover import Situation, Step, advance
 from netmuster.scheduler.moves import Move
 from netmuster.scheduler.rules import refusals
@@ -56,18 +56,18 @@ class Handovers(Resource):
 
     def begin(self, tx: Transaction, relocation: Row, move: Move, fleet: Fleet) -> None:
         assert move.target
-        target, binding = move.target, tx.get(bindings, str(move.what.seat.id))
+        target, binding = move.target, tx.get(bindings, str(move.what.assignment.id))
         work = self._scheduler.work[tx.get(workloads, binding["resource_id"])["resource"]]
         ends = {"source_id": binding["host_id"], "target_id": target.host_id, "agent_type": work.agent.agent_type}
         what = {"relocation_id": relocation["id"], "binding_id": binding["id"], "resource_id": binding["resource_id"]}
         tx.insert(handovers, ends | what | {"step": int(Step.PREPARE), "since": tx.now, "state": ""})
 
-        def prepare(seat: Seat) -> Seat:
-            if seat.id == binding["id"]:
-                return replace(seat, standby=target.id)
-            return replace(seat, standby=None) if seat.standby == target.id else seat
+        def prepare(assignment: Assignment) -> Assignment:
+            if assignment.id == binding["id"]:
+                return replace(assignment, standby=target.id)
+            return replace(assignment, standby=None) if assignment.standby == target.id else assignment
 
-        self._scheduler.edit(tx, binding["resource_id"], lambda seats: list(map(prepare, seats)), fleet)
+        self._scheduler.edit(tx, binding["resource_id"], lambda assignments: list(map(prepare, assignments)), fleet)
 
     def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> dict[str, Step]:
         """Takes each move as far as it can go now. Returns the steps that were begun, by resource."""
@@ -121,11 +121,15 @@ class Handovers(Resource):
         return not refusals(target, replace(needs, zones=frozenset()))
 
     def _switch(self, tx: Transaction, row: Row, reason: str, fleet: Fleet) -> None:
-        def swap(seat: Seat) -> Seat:
-            is_it = seat.id == row["binding_id"] and seat.standby
-            return replace(seat, owner=str(seat.standby), standby=seat.owner, reason=reason) if is_it else seat
+        def swap(assignment: Assignment) -> Assignment:
+            is_it = assignment.id == row["binding_id"] and assignment.standby
+            return (
+                replace(assignment, owner=str(assignment.standby), standby=assignment.owner, reason=reason)
+                if is_it
+                else assignment
+            )
 
-        self._scheduler.edit(tx, row["resource_id"], lambda seats: list(map(swap, seats)), fleet)
+        self._scheduler.edit(tx, row["resource_id"], lambda assignments: list(map(swap, assignments)), fleet)
 
 
 def _go_to(tx: Transaction, row: Row, step: Step, state: str = "") -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
 from netmuster.model.errors import Conflict
-from netmuster.scheduler.assignments import Seat
+from netmuster.scheduler.assignments import Assignment
 from netmuster.scheduler.moves import Movable, Move, plan_drain, plan_rebalance
 from netmuster.scheduler.rules import refusals
 from netmuster.server.scheduling.assignments import is_standby_built
@@ -53,7 +53,7 @@ def left_behind(tx: Transaction, host_id: str) -> list[Row]:
 
 
 def describe(tx: Transaction, move: Move) -> Row:
-    binding = tx.get(bindings, str(move.what.seat.id))
+    binding = tx.get(bindings, str(move.what.assignment.id))
     return _described(tx, binding) | {"to": move.target.host if move.target else None, "obstacle": None}
 
 
@@ -70,14 +70,16 @@ def _described(tx: Transaction, binding: Row) -> Row:
 
 def _by_hand(tx: Transaction, scheduler: Scheduler, work: Work, relocation: Row, fleet: Fleet) -> list[Move]:
     """As with the scheduler API, zone hints do not bind an administrator."""
-    seats = list(_movable(tx, scheduler, work, resource_id=relocation["resource_id"]))
+    assignments = list(_movable(tx, scheduler, work, resource_id=relocation["resource_id"]))
     agents = fleet.of(work.agent)
     target = next((agent for agent in agents.values() if agent.host_id == relocation["host_id"]), None)
-    if not seats or (target and any(each.seat.owner == target.id for each in seats)):
+    if not assignments or (target and any(each.assignment.owner == target.id for each in assignments)):
         return []
     if target is None:
         raise Conflict("AgentNotEligible", f"That host has no {work.agent.agent_type}.")
-    chosen = max(seats, key=lambda each: (each.seat.standby == target.id, agents[each.seat.owner].load))
+    chosen = max(
+        assignments, key=lambda each: (each.assignment.standby == target.id, agents[each.assignment.owner].load)
+    )
     if reasons := refusals(target, replace(chosen.needs, zones=frozenset())):
         raise Conflict(
             "AgentNotEligible", f"The {work.agent.agent_type} of {target.host} cannot take it: {'; '.join(reasons)}."
@@ -92,7 +94,7 @@ def _movable(tx: Transaction, scheduler: Scheduler, work: Work, **where: str) ->
         siblings = () if work.exclusive else (each["agent_id"] for each in scheduler.bindings(tx, id))
         yield Movable(
             id,
-            Seat(binding["id"], binding["agent_id"], binding["standby_agent_id"]),
+            Assignment(binding["id"], binding["agent_id"], binding["standby_agent_id"]),
             scheduler.needs(tx, work.resource, tx.load(work.resource, id)),
             frozenset(siblings) - {binding["agent_id"]},
         )

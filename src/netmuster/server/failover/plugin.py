@@ -4,7 +4,7 @@ from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.server.app.status import FleetStatus
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.relocations import Relocations
-from netmuster.server.failover.supervisor import follow_standing
+from netmuster.server.failover.supervisor import on_member_change
 from netmuster.server.fleet import guests, outages
 from netmuster.server.store import events
 
@@ -21,11 +21,11 @@ def failover_plugin(relocations: Relocations, handovers: Handovers, status: Flee
         routes=(relocations.plan_route(), status.route(), guests.route()),
         on_start=outages.recount,
         watchers=(
-            ("agents", events.follow_agent),
-            ("nsdb_hosts", events.follow_host),
-            ("nsdb_hosts", follow_standing),
-            ("nsdb_hosts", outages.follow_host),
-            ("tunnel_zone_hosts", events.follow_membership),
-            ("tunnel_zone_hosts", follow_standing),
+            ("agents", events.on_agent_change),
+            ("nsdb_hosts", events.on_host_change),
+            ("nsdb_hosts", on_member_change),
+            ("nsdb_hosts", outages.on_host_change),
+            ("tunnel_zone_hosts", events.on_membership_change),
+            ("tunnel_zone_hosts", on_member_change),
         ),
     )

@@ -9,16 +9,16 @@ import msgspec
 from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.model.link import Hearing
+from netmuster.model.link import ProbeReport
 from netmuster.model.settings import Settings
-from netmuster.scheduler.verdicts import Judge, Standing, Verdict, watch_lists
+from netmuster.scheduler.verdicts import Judge, MemberState, Verdict, watch_lists
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store import events
 from netmuster.server.store.database import Database
 from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, watches, workloads
 
-STANDING_CHANGED = "standing"
+MEMBERS_CHANGED = "standing"
 
 _BATCH = 50  # The judge rules again after each, so a host that comes back keeps the rest.
 _WRITERS_SHARE, _BURST_SECONDS = 0.1, 0.5
@@ -33,10 +33,10 @@ _NEWS = ("alive", "fenced", "hearing", "condition", "availability_zone")
 _SHAM = Verdict(is_unreachable=True)
 
 
-def follow_standing(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def on_member_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Watches hosts and memberships."""
     if before is None or after is None or any(before[key] != after[key] for key in _NEWS):
-        tx.signals.add(STANDING_CHANGED)
+        tx.signals.add(MEMBERS_CHANGED)
 
 
 class Supervisor:
@@ -66,7 +66,7 @@ class Supervisor:
             self._is_due = True
             raise
         if has_moved:
-            database.signal([STANDING_CHANGED])
+            database.signal([MEMBERS_CHANGED])
         else:
             await self._rest(judged_in)
 
@@ -80,7 +80,7 @@ class Supervisor:
         started, everyone, (state,) = time.monotonic(), tx.rows(_MEMBERS), tx.find(fleet_state)
         # Among real members a simulated one must be no witness, and must not count for the brake.
         rows = [row for row in everyone if not (state["has_real_members"] and is_simulated(row))]
-        members = [_standing(row) for row in rows]
+        members = [_state_of(row) for row in rows]
         ruling = self._judge.rule(members, awaited, started)
         _set_brake(tx, ruling.brake)
         for row in everyone:
@@ -96,10 +96,10 @@ class Supervisor:
         return ring, judged_in, bool(urgent)
 
 
-def _standing(row: Row) -> Standing:
-    hearing, dead_uplinks = msgspec.convert(row["hearing"], Hearing), tuple(row["condition"].get("dead_uplinks", ()))
-    return Standing(
-        row["id"], row["name"], row["alive"], row["fenced"], hearing, dead_uplinks, row["availability_zone"]
+def _state_of(row: Row) -> MemberState:
+    probes, dead_uplinks = msgspec.convert(row["hearing"], ProbeReport), tuple(row["condition"].get("dead_uplinks", ()))
+    return MemberState(
+        row["id"], row["name"], row["alive"], row["fenced"], probes, dead_uplinks, row["availability_zone"]
     )
 
 
@@ -110,7 +110,7 @@ def _set_brake(tx: Transaction, brake: str | None) -> None:
     tx.update(fleet_state, state, {"brake": brake})
 
 
-def _set_watches(tx: Transaction, members: Sequence[Standing], addresses: Mapping[str, str]) -> None:
+def _set_watches(tx: Transaction, members: Sequence[MemberState], addresses: Mapping[str, str]) -> None:
     """A host that is not alive keeps its list: it may be probing still, and will know who answered when it returns."""
     lists, mtu = watch_lists(members), tx.settings.default.global_physnet_mtu
     stored = {row["id"]: row for row in tx.find(watches)}

@@ -45,10 +45,10 @@ def warnings(host: Row, names: Mapping[str, str]) -> Iterator[str]:
         yield "It is simulated, so it gets no work in a fleet that has real members."
     if skew := host["pulse"].get("skew"):
         yield f"Its clock is about {abs(skew)} min {'ahead of' if skew > 0 else 'behind'} the server's."
-    hearing = host["hearing"] if host["alive"] else {}
+    probes = host["hearing"] if host["alive"] else {}
     for key, words in (
         ("never_heard", "It has had no answer to its pings from {}, and so could not tell if that failed."),
         ("narrow", "Its pings of the full MTU do not get through to {}."),
     ):
-        if peers := sorted(names[id] for id in hearing.get(key, ()) if id in names):
+        if peers := sorted(names[id] for id in probes.get(key, ()) if id in names):
             yield words.format(", ".join(peers))

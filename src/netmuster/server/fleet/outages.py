@@ -20,8 +20,7 @@ def outage(host: Row) -> str | None:
     return "Its host is fenced, and not alive." if host["fenced"] and not host["alive"] else None
 
 
-def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches hosts."""
+def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before is None or after is None:
         return
     if after["alive"] and after["fenced"] and not before["fenced"]:

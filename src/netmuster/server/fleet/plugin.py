@@ -68,11 +68,11 @@ def network_plugin() -> ServicePlugin:
         work=(DhcpWork(),),
         watchers=(
             ("ports", occupancy.record_allocations),
-            ("ports", remnants.follow_port),
+            ("ports", remnants.on_port_change),
             ("remnants", remnants.forget_reading),
-            ("nsdb_hosts", machine_addresses.follow_host),
-            ("tunnel_zone_hosts", machine_addresses.follow_membership),
-            ("nsdb_hosts", port_binding.follow_host),
-            ("tunnel_zone_hosts", port_binding.follow_membership),
+            ("nsdb_hosts", machine_addresses.on_host_change),
+            ("tunnel_zone_hosts", machine_addresses.on_membership_change),
+            ("nsdb_hosts", port_binding.on_host_change),
+            ("tunnel_zone_hosts", port_binding.on_membership_change),
         ),
     )

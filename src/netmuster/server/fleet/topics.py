@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from netmuster.extensions.server.publishing import Item, Link, host_topic, work_topic
+from netmuster.extensions.server.publishing import Include, Item, host_topic, work_topic
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import Member, Tunnels, TunnelZone, Watch
 from netmuster.server.link.graph import Encoded, root_topic
@@ -18,26 +18,26 @@ def publish_zone(row: Row) -> Iterator[Item]:
     yield Item(ZONE, TunnelZone(row["id"], row["type"].lower()))
 
 
-def publish_membership(row: Row) -> Iterator[Item | Link]:
+def publish_membership(row: Row) -> Iterator[Item | Include]:
     host_id = row["host_id"]
     yield Item(member_topic(host_id), Member(host_id, row["ip_address"]))
     for topic in (ZONE, member_topic(host_id), host_topic(host_id)):
-        yield Link(root_topic(host_id), topic)
+        yield Include(root_topic(host_id), topic)
 
 
 def publish_tunnels(row: Row) -> Iterator[Item]:
     yield Item(member_topic(row["id"]), Tunnels(row["id"], row["ready"], tuple(row["in_use"])))
 
 
-def publish_binding(row: Row) -> Iterator[Link]:
+def publish_binding(row: Row) -> Iterator[Include]:
     hosts = filter(None, (row["host_id"], row.get("standby_host_id")))
-    return (Link(host_topic(host_id), work_topic(row["resource_id"])) for host_id in hosts)
+    return (Include(host_topic(host_id), work_topic(row["resource_id"])) for host_id in hosts)
 
 
 def publish_watch(row: Row) -> Iterator[Item]:
     yield Item(host_topic(row["id"]), Watch(row["id"], row["hosts"], row["mtu"]))
 
 
-def publish_notification(row: Row) -> Iterator[Encoded | Link]:
+def publish_notification(row: Row) -> Iterator[Encoded | Include]:
     yield Encoded(row["topic"], (row["kind"], row["resource_id"]), row["value"].encode())
-    yield from (Link(row["topic"], topic) for topic in row["along_with"])
+    yield from (Include(row["topic"], topic) for topic in row["along_with"])

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from netmuster.extensions.server.publishing import Item, Link
+from netmuster.extensions.server.publishing import Include, Item
 from netmuster.model.link import Key, encode
 
 # Told a host, a key, and the item's new encoded value, or None when the host is to drop it.
@@ -24,20 +24,20 @@ class Encoded:
     value: bytes
 
 
-Fact = Item | Encoded | Link
+Fact = Item | Encoded | Include
 
 
 @dataclass(slots=True)
 class _Topic:
     items: dict[Key, bytes] = field(default_factory=dict)
-    links: Counter[str] = field(default_factory=Counter)
+    includes: Counter[str] = field(default_factory=Counter)
     followers: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True, slots=True)
 class _Published:
     items: tuple[tuple[str, Key], ...] = ()
-    links: tuple[Link, ...] = ()
+    includes: tuple[Include, ...] = ()
 
 
 def root_topic(host_id: str) -> str:
@@ -64,21 +64,21 @@ class Graph:
         facts = list(facts)
         items = {(it.topic, (it.value.kind, it.value.id)): encode(it.value) for it in facts if isinstance(it, Item)}
         items |= {(it.topic, it.key): it.value for it in facts if isinstance(it, Encoded)}
-        links = tuple(each for each in facts if isinstance(each, Link))
+        includes = tuple(each for each in facts if isinstance(each, Include))
         self.row_counts[row[0]] += bool(facts) - (row in self._rows)
         old = self._rows.pop(row, _Published())
         if facts:
-            self._rows[row] = _Published(tuple(items), links)
+            self._rows[row] = _Published(tuple(items), includes)
         # In this order, a host that needs something both before and after is never told to drop it last.
         for topic, key in old.items:
             if (topic, key) not in items:
                 self._set_item(topic, key, None)
         for (topic, key), value in items.items():
             self._set_item(topic, key, value)
-        for link in links:
-            self._add_link(link)
-        for link in old.links:
-            self._remove_link(link)
+        for include in includes:
+            self._add_include(include)
+        for include in old.includes:
+            self._remove_include(include)
 
     def _set_item(self, name: str, key: Key, value: bytes | None) -> None:
         topic = self._topic(name)
@@ -92,25 +92,25 @@ class Graph:
             self._sink(host_id, key, value)
         self._tidy(name)
 
-    def _add_link(self, link: Link) -> None:
-        source = self._topic(link.source)
-        if _is_first(source.links, link.target):
+    def _add_include(self, include: Include) -> None:
+        source = self._topic(include.source)
+        if _is_first(source.includes, include.target):
             for host_id in source.followers:
-                self._follow(host_id, link.target)
+                self._follow(host_id, include.target)
 
-    def _remove_link(self, link: Link) -> None:
-        source = self._topics[link.source]
-        if _was_last(source.links, link.target):
+    def _remove_include(self, include: Include) -> None:
+        source = self._topics[include.source]
+        if _was_last(source.includes, include.target):
             for host_id in source.followers:
-                self._unfollow(host_id, link.target)
-            self._tidy(link.source)
+                self._unfollow(host_id, include.target)
+            self._tidy(include.source)
 
     def _follow(self, host_id: str, name: str) -> None:
         topic = self._topic(name)
         if _is_first(topic.followers, host_id):
             for key, value in topic.items.items():
                 self._sink(host_id, key, value)
-            for target in topic.links:
+            for target in topic.includes:
                 self._follow(host_id, target)
 
     def _unfollow(self, host_id: str, name: str) -> None:
@@ -118,7 +118,7 @@ class Graph:
         if _was_last(topic.followers, host_id):
             for key in topic.items:
                 self._sink(host_id, key, None)
-            for target in topic.links:
+            for target in topic.includes:
                 self._unfollow(host_id, target)
             self._tidy(name)
 
@@ -129,7 +129,7 @@ class Graph:
 
     def _tidy(self, name: str) -> None:
         topic = self._topics[name]
-        if not (topic.items or topic.links or topic.followers):
+        if not (topic.items or topic.includes or topic.followers):
             del self._topics[name]
 
 

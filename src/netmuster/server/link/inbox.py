@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.model.link import Applied, Beat, Facts, Hearing, Key, Revision, Status
+from netmuster.model.link import Applied, Beat, Facts, Key, ProbeReport, Revision, Status
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.receipts import Receipts
 from netmuster.server.link.session import Session
@@ -31,11 +31,11 @@ class Inbox:
         self._reports: dict[Session, _Report] = {}
         self.filled = asyncio.Event()
 
-    def add(self, session: Session, message: Facts | Applied | Hearing | Beat) -> None:
+    def add(self, session: Session, message: Facts | Applied | ProbeReport | Beat) -> None:
         report = self._reports.setdefault(session, _Report())
         if isinstance(message, Facts):
             report.facts = message
-        elif isinstance(message, Hearing):
+        elif isinstance(message, ProbeReport):
             self._receipts.hurry()  # It may have to wait for the inbox's last write.
             report.columns["hearing"] = msgspec.json.decode(msgspec.json.encode(message))
         elif isinstance(message, Beat):

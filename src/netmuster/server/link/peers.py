@@ -42,7 +42,7 @@ def holds_leaders_lock(connection: Connection) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class Leadership:
     present: frozenset[str] = frozenset()  # The servers' run ids.
     term: int | None = None  # While this one leads. It differs each time that it comes to.
 
@@ -51,7 +51,7 @@ class Peers:
     def __init__(self, database: Database, run_id: str) -> None:
         self._database = database
         self.are_possible = not is_sqlite(database.engine.url)
-        self.standing = Standing() if self.are_possible else Standing(frozenset([run_id]), 1)
+        self.leadership = Leadership() if self.are_possible else Leadership(frozenset([run_id]), 1)
         self._terms = 0
         self._heard_at = time.monotonic()
         self._failure: str | None = None
@@ -84,7 +84,7 @@ class Peers:
                 failure = str(getattr(error, "orig", error)).partition("\n")[0]
                 if self._failure is None:
                     log.error("The database is away: %s", failure)
-                self._failure, self.standing = failure, Standing(self.standing.present)
+                self._failure, self.leadership = failure, Leadership(self.leadership.present)
                 self._database.engine.dispose()
                 self._stopping.wait(_ROUND_SECONDS)
 
@@ -98,7 +98,7 @@ class Peers:
             present = frozenset(name.partition("/")[2] for name in connection.exec_driver_sql(_PRESENT).scalars())
             if self._failure:
                 log.info("The database is back.")
-            self.standing, self._heard_at, self._failure = Standing(present, term), time.monotonic(), None
+            self.leadership, self._heard_at, self._failure = Leadership(present, term), time.monotonic(), None
             self._is_settled.set()
             loop.call_soon_threadsafe(self._database.signal, news)
             news = set()

@@ -83,7 +83,7 @@ class Roster:
     async def cycle(self, database: Database, peers: Peers) -> None:
         """Only where there may be other servers."""
         if is_refresh := time.monotonic() > self._refresh_at:
-            rows, present = await database.read(lambda tx: tx.find(servers)), peers.standing.present
+            rows, present = await database.read(lambda tx: tx.find(servers)), peers.leadership.present
             if self._of_earlier_runs(rows, present) or all(row["id"] != self.run_id for row in rows):
                 await database.write(partial(self._claim_row, present))
             urls = self._urls(rows)
@@ -94,7 +94,7 @@ class Roster:
             # The feed may not have noticed yet that the database has lost that task.
             is_kept = exists().where(tasks.c.id == row["tailed"], tasks.c.transaction_id == self._feed.author)
             values = row | {"seen_at": database.clock(), "tailed": case((is_kept, row["tailed"]), else_=0)}
-            await database.jot(servers.update().where(servers.c.id == self.run_id).values(values))
+            await database.write_own_row(servers.update().where(servers.c.id == self.run_id).values(values))
             self._written = row
 
 

@@ -52,8 +52,7 @@ def is_ours(tx: Transaction, address: str) -> bool:
     return address in _servers_addresses[tx] or bool(tx.rows(_OF_MEMBERS, address=address))
 
 
-def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches hosts."""
+def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if after is None or (before and before["interfaces"] == after["interfaces"]):
         return
     held = {each for interface in after["interfaces"] for each in interface["ip_addresses"] if len(each) <= _LONGEST}
@@ -62,8 +61,7 @@ def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
         statements.run_for_each(tx.connection, _RECORD, rows)
 
 
-def follow_membership(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches memberships."""
+def on_membership_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if after and (found := tx.rows(_ALLOCATED.where(ip_allocations.c.ip_address == after["ip_address"]))):
         raise Conflict("TunnelAddressInUse", f"{_clash(**found[0])} Delete that, or give the host another address.")
 

@@ -77,7 +77,7 @@ class Occupancy:
             if is_in_pool and address not in chosen and not self._is_used(tx, address):
                 yield address
 
-    def note(self, address: str, port_id: str | None) -> None:
+    def set_holder(self, address: str, port_id: str | None) -> None:
         if port_id is None:
             self._untried = None
         if self._holders is not None and port_id:
@@ -111,4 +111,4 @@ def record_allocations(tx: Transaction, before: Row | None, after: Row | None) -
         statements.run_for_each(tx.connection, _RECORD, new)
     for subnet_id, address in had ^ has:
         if occupancy := _known.get(tx, {}).get(subnet_id):
-            occupancy.note(address, after["id"] if after and (subnet_id, address) in has else None)
+            occupancy.set_holder(address, after["id"] if after and (subnet_id, address) in has else None)

@@ -48,8 +48,7 @@ def new_token() -> str:
     return secrets.token_hex(16)
 
 
-def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches hosts."""
+def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after and before["name"] == after["name"]:
         return
     if before:
@@ -60,7 +59,7 @@ def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
             tx.update(ports, port, {"host_id": after["id"]})
 
 
-def follow_membership(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def on_membership_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Watches memberships: an evicted host's ports are cut off."""
     if before and after is None:
         for port in tx.find(ports, host_id=before["host_id"]):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from netmuster.extensions.server.publishing import Item, Link, host_topic, network_topic, port_topic, work_topic
+from netmuster.extensions.server.publishing import Include, Item, host_topic, network_topic, port_topic, work_topic
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import DHCP_OWNER, DhcpOption, Endpoint, FixedIp, Lease, Port, Release
 from netmuster.server.fleet.topics import member_topic
@@ -13,7 +13,7 @@ from netmuster.server.networks import port_security
 from netmuster.server.networks.port_binding import tenure_of
 
 
-def publish_port(row: Row) -> Iterator[Item | Link]:
+def publish_port(row: Row) -> Iterator[Item | Include]:
     id, network_id, mac, host_id = row["id"], row["network_id"], row["mac_address"], row["host_id"]
     fixed_ips, tenure, network = (
         tuple(FixedIp(**ip) for ip in row["fixed_ips"]),
@@ -50,13 +50,13 @@ def publish_port(row: Row) -> Iterator[Item | Link]:
         holders[standby.host_id] = replace(port, standby_for=host_id, token=standby.token, claims=())
     for holder, value in holders.items():
         yield Item(host_topic(holder), value)
-        yield from (Link(host_topic(holder), topic) for topic in (port_topic(id), network))
+        yield from (Include(host_topic(holder), topic) for topic in (port_topic(id), network))
         if row["work_id"] and row["device_owner"] != DHCP_OWNER:  # It must hear when an address changes hands.
-            yield Link(host_topic(holder), work_topic(network_id))
+            yield Include(host_topic(holder), work_topic(network_id))
 
     for peer in {*holders, *(each.host_id for each in tenure.claims)}:
         endpoint = (
             Endpoint(id, network_id, mac, peer) if peer == host_id else Endpoint(f"{id}@{peer}", network_id, None, peer)
         )
         yield Item(network, endpoint)
-        yield Link(network, member_topic(peer))
+        yield Include(network, member_topic(peer))

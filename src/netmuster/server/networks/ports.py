@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, or_, select
 
 from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
-from netmuster.extensions.server.publishing import Item, Link
+from netmuster.extensions.server.publishing import Include, Item
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid, spelled
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
@@ -150,7 +150,7 @@ class Ports(Resource):
             if row["work_id"] or tx.find(ports, work_id=row["network_id"], status="ERROR"):
                 tx.registry.scheduler.settle(tx, "network", row["network_id"])
 
-    def publish(self, row: Row) -> Iterator[Item | Link]:
+    def publish(self, row: Row) -> Iterator[Item | Include]:
         return publish_port(row)
 
     def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:

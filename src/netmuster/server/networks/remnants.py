@@ -102,11 +102,10 @@ def are_passing(obstacles: Iterable[Row]) -> bool:
     return all(each["alive"] for each in obstacles)
 
 
-def follow_port(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches ports."""
+def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     had, has = _addresses(before), _addresses(after)
     if before and before["work_id"]:
-        _follow_service(tx, before if after else tx.get(ports, before["id"]), after, had - has)
+        _on_service_port_change(tx, before if after else tx.get(ports, before["id"]), after, had - has)
     elif before and before["host_id"]:
         has_left = after is None or after["host_id"] != before["host_id"]
         if has_left or had - has:
@@ -153,7 +152,7 @@ def segment_of(tx: Transaction, port: Row) -> str:
     return str(tx.get(networks, port["network_id"])["segment"])
 
 
-def _follow_service(tx: Transaction, before: Row, after: Row | None, given_up: Collection[str]) -> None:
+def _on_service_port_change(tx: Transaction, before: Row, after: Row | None, given_up: Collection[str]) -> None:
     if after is None or given_up:
         leave(tx, before, given_up, with_mac=after is None)
     if (after is None or after["tenure"] != before["tenure"]) and (stay := tenure_of(before).owner):

@@ -1,4 +1,4 @@
-"""A resource's seats in the database: its bindings, and the ports that go where they do."""
+"""A resource's assignments in the database: its bindings, and the ports that go where they do."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
 from netmuster.model.placement import Needs
-from netmuster.scheduler.assignments import Seat, seat_standbys
+from netmuster.scheduler.assignments import Assignment, assign_standbys
 from netmuster.server.networks import port_binding
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.fleet import Fleet
@@ -14,40 +14,44 @@ from netmuster.server.store import events
 from netmuster.server.store.tables import bindings, handovers, ports
 
 
-class Seats:
+class Assignments:
     """Those of one resource, for one transaction."""
 
     def __init__(self, tx: Transaction, work: Work, row: Row, fleet: Fleet) -> None:
         self._tx, self._work, self._row, self._fleet = tx, work, row, fleet
         self.bindings = tx.find(bindings, resource_id=row["id"])
 
-    def read(self) -> list[Seat]:
+    def read(self) -> list[Assignment]:
         moving = {each["binding_id"] for each in self._tx.find(handovers, resource_id=self._row["id"])}
         agents = self._fleet.of(self._work.agent)
 
-        def seat(it: Row) -> Seat:
+        def assignment(it: Row) -> Assignment:
             standby = agents.get(it["standby_agent_id"])
             is_broken = bool(standby and standby.has_faults and not is_standby_built(self._tx, it))
-            return Seat(it["id"], it["agent_id"], it["standby_agent_id"], it["reason"], it["id"] in moving, is_broken)
+            return Assignment(
+                it["id"], it["agent_id"], it["standby_agent_id"], it["reason"], it["id"] in moving, is_broken
+            )
 
-        return list(map(seat, self.bindings))
+        return list(map(assignment, self.bindings))
 
-    def write(self, seats: Sequence[Seat]) -> bool:
+    def write(self, assignments: Sequence[Assignment]) -> bool:
         """Returns whether any owner has changed."""
         tx, earlier = self._tx, {binding["id"]: binding for binding in self.bindings}
         owners = {binding["id"]: binding["agent_id"] for binding in self.bindings}
-        for id in earlier.keys() - {seat.id for seat in seats}:
+        for id in earlier.keys() - {assignment.id for assignment in assignments}:
             tx.delete(bindings, earlier[id])
             self._count(earlier[id]["agent_id"], -1)
-        self.bindings = [self._store(seat, earlier.get(seat.id)) for seat in seats]
+        self.bindings = [self._store(assignment, earlier.get(assignment.id)) for assignment in assignments]
         return owners != {binding["id"]: binding["agent_id"] for binding in self.bindings}
 
-    def with_standbys(self, seats: Sequence[Seat], needs: Needs, barred: Iterable[str | None] | None) -> list[Seat]:
+    def with_standbys(
+        self, assignments: Sequence[Assignment], needs: Needs, barred: Iterable[str | None] | None
+    ) -> list[Assignment]:
         backing = partial(tallies.backing, self._tx)
-        return seat_standbys(seats, needs, self._fleet.of(self._work.agent), barred, backing)
+        return assign_standbys(assignments, needs, self._fleet.of(self._work.agent), barred, backing)
 
     def gather_ports(self) -> None:
-        """For work with one seat, which all of its ports share."""
+        """For work with one replica, which all of its ports share."""
         for port in self._tx.find(ports, work_id=self._row["id"]):
             port_binding.move(self._tx, port, self.bindings[0]["host_id"] if self.bindings else None)
 
@@ -56,13 +60,13 @@ class Seats:
         for port in self._tx.find(ports, work_id=self._row["id"]):
             port_binding.back(self._tx, port, standbys.get(port["host_id"]))
 
-    def _store(self, seat: Seat, binding: Row | None) -> Row:
-        if binding and (binding["agent_id"], binding["standby_agent_id"]) == (seat.owner, seat.standby):
+    def _store(self, assignment: Assignment, binding: Row | None) -> Row:
+        if binding and (binding["agent_id"], binding["standby_agent_id"]) == (assignment.owner, assignment.standby):
             return binding
         tx, agents = self._tx, self._fleet.of(self._work.agent)
-        owner, standby = agents[seat.owner], agents[seat.standby].host_id if seat.standby else None
-        columns: Row = {"agent_id": owner.id, "host_id": owner.host_id, "reason": seat.reason}
-        columns |= {"standby_agent_id": seat.standby, "standby_host_id": standby}
+        owner, standby = agents[assignment.owner], agents[assignment.standby].host_id if assignment.standby else None
+        columns: Row = {"agent_id": owner.id, "host_id": owner.host_id, "reason": assignment.reason}
+        columns |= {"standby_agent_id": assignment.standby, "standby_host_id": standby}
         if binding is None:
             self._count(owner.id, 1)
             return tx.insert(bindings, columns | {"resource_id": self._row["id"]})
@@ -73,7 +77,7 @@ class Seats:
             columns["created_at"] = tx.timestamp
             for port in tx.find(ports, work_id=self._row["id"], host_id=binding["host_id"]):
                 port_binding.move(tx, port, owner.host_id, failed_over_at=tx.now if has_failed else None)
-            events.record_move(tx, self._work.resource, self._row, binding["host_id"], owner.host_id, seat.reason)
+            events.record_move(tx, self._work.resource, self._row, binding["host_id"], owner.host_id, assignment.reason)
         return tx.update(bindings, binding, columns)
 
     def _count(self, agent_id: str, change: int) -> None:

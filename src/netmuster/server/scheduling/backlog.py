@@ -59,7 +59,7 @@ class Backlog:
             tx.execute(workloads.update().where(workloads.c.resource == resource, is_off).values(waiting=True))
         if tx.values(_ZONES)[0] > 1:
             _look_again(tx, _IN_ONE_ZONE)
-        self._follow_realness(tx)
+        self._recount_real_members(tx)
         for id in tx.values(_IN_ERROR):
             self._scheduler.heed(tx, id)
 
@@ -84,16 +84,16 @@ class Backlog:
     def watchers(self, collections: Sequence[object]) -> list[tuple[str, Watcher]]:
         placed = [each for each in collections if isinstance(each, Resource) and each.name in self._scheduler.work]
         return [
-            ("agents", self._follow_agent),
-            ("agents", _follow_zone),
-            ("troubles", _follow_blame),
-            ("ports", self._follow_port),
-            ("nsdb_hosts", self._follow_host),
-            ("tunnel_zone_hosts", self._follow_membership),
+            ("agents", self._on_agent_change),
+            ("agents", _on_zone_change),
+            ("troubles", _on_blame_change),
+            ("ports", self._on_port_change),
+            ("nsdb_hosts", self._on_host_change),
+            ("tunnel_zone_hosts", self._on_membership_change),
             *((each.table.name, _forget) for each in placed),
         ]
 
-    def _follow_agent(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    def _on_agent_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         if before is None or after is None:
             tx.execute(_FLEET_CHANGED)
         elif after["deleted"] != before["deleted"] or _extensions(before) != _extensions(after):
@@ -103,33 +103,33 @@ class Backlog:
         elif after["alive"] and not before["alive"]:
             tx.execute(_FLEET_CHANGED)
 
-    def _follow_port(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    def _on_port_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         if before and after and after["work_id"] and before["required_extensions"] != after["required_extensions"]:
             self._scheduler.review(tx, [after["work_id"]])
 
-    def _follow_host(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    def _on_host_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         if before and after and before["physical_networks"] != after["physical_networks"]:
             self._review_host(tx, after["id"])
         elif before and after and any(before[key] != after[key] for key in ("condition", "verdict", "pulse")):
             reconsider(tx, after["id"])
         if before and after and before["condition"] != after["condition"]:
             if simulation.is_simulated(before) != simulation.is_simulated(after):
-                self._follow_realness(tx)
+                self._recount_real_members(tx)
             for id in sorted(troubles.newly_failing_or_mended(before, after)):
                 self._scheduler.heed(tx, id)
 
-    def _follow_membership(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    def _on_membership_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         is_real = not simulation.is_simulated(tx.get(nsdb_hosts, (after or before or {})["host_id"]))
         if before and after is None:
             if is_real:
-                tx.when_gone(before, partial(self._follow_realness, tx))
+                tx.when_gone(before, partial(self._recount_real_members, tx))
             tx.when_gone(before, partial(self._review_host, tx, before["host_id"]))
         else:
             if is_real and not tx.find(fleet_state)[0]["has_real_members"]:
-                self._follow_realness(tx)
+                self._recount_real_members(tx)
             tx.execute(_FLEET_CHANGED)
 
-    def _follow_realness(self, tx: Transaction) -> None:
+    def _recount_real_members(self, tx: Transaction) -> None:
         if simulation.recount(tx):
             _look_again(tx, simulation.WORK_ON_SIMULATED)
 
@@ -149,7 +149,7 @@ def _look_again(tx: Transaction, ids: Select[Any]) -> None:
     tx.execute(_FLEET_CHANGED)
 
 
-def _follow_zone(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def _on_zone_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """The first agent of a zone may give standbys somewhere to go that is not their owner's."""
     if after is None or (before and all(before[key] == after[key] for key in ("availability_zone", "deleted"))):
         return
@@ -157,7 +157,7 @@ def _follow_zone(tx: Transaction, before: Row | None, after: Row | None) -> None
         _look_again(tx, _IN_ONE_ZONE)
 
 
-def _follow_blame(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def _on_blame_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Hosts that are cleared of a failure may take work that waits."""
     if after and after["blame"] and not (before and before["blame"]):
         tx.execute(_FLEET_CHANGED)

@@ -7,10 +7,10 @@ from functools import partial
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.placement import Candidate, Needs
-from netmuster.scheduler.assignments import Seat, could_stand_further_off, seat_owners
+from netmuster.scheduler.assignments import Assignment, assign_owners, could_stand_further_off
 from netmuster.scheduler.placement import Demand
 from netmuster.scheduler.troubles import remedy
-from netmuster.server.scheduling.assignments import Seats
+from netmuster.server.scheduling.assignments import Assignments
 from netmuster.server.scheduling.explanation import explain
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.troubles import Trouble
@@ -22,7 +22,7 @@ HOLD_SECONDS = 60
 # After a failover, new standbys wait until the takeover has had the machines to itself.
 _BREATHING_SECONDS = 0.5
 
-Edit = Callable[[list[Seat]], list[Seat]]
+Edit = Callable[[list[Assignment]], list[Assignment]]
 
 
 class Scheduler:
@@ -46,7 +46,7 @@ class Scheduler:
     def settle(self, tx: Transaction, resource: str, id: str) -> None:
         with tx.elevated():
             if tx.find(workloads, id=id) or self.work[resource].is_due(tx, tx.load(resource, id)):
-                self._seat(tx, _workload(tx, resource, id), Fleet(tx), has_changed=True)
+                self._assign(tx, _workload(tx, resource, id), Fleet(tx), has_changed=True)
 
     def review(self, tx: Transaction, ids: Iterable[str], is_urgent: bool = False) -> None:
         """For resources that are as they were, in a fleet that is not. When it is urgent, standbys come later."""
@@ -56,7 +56,7 @@ class Scheduler:
             if workload and workload["resource"] in self.work:
                 if is_urgent:
                     workload |= {"retry_at": tx.now + _BREATHING_SECONDS, "shunned_agent_id": None}
-                self._seat(tx, workload, fleet)
+                self._assign(tx, workload, fleet)
             elif workload:  # Its plugin is switched off.
                 tx.note(workloads, id, urgent=False, retry_at=None)
 
@@ -70,57 +70,66 @@ class Scheduler:
         with tx.elevated():
             row = tx.load(work.resource, id)
         agents, needs = fleet.of(work.agent), self.needs(tx, work.resource, row)
-        seats = [seat for seat in Seats(tx, work, row, fleet).read() if seat.owner in agents]
-        trouble = Trouble(tx, id, seats, agents, needs)
-        changed, history = seats, trouble.finding.history
+        assignments = [
+            assignment for assignment in Assignments(tx, work, row, fleet).read() if assignment.owner in agents
+        ]
+        trouble = Trouble(tx, id, assignments, agents, needs)
+        changed, history = assignments, trouble.finding.history
         if may_move and work.may_fail_over(tx.settings) and not tx.find(fleet_state)[0]["brake"]:
-            changed, history = remedy(trouble.finding, seats, needs, agents, tx.now)
+            changed, history = remedy(trouble.finding, assignments, needs, agents, tx.now)
         trouble.record(history, f"{work.resource.capitalize()} {row['name'] or id}")
-        if changed != seats:
+        if changed != assignments:
             self.edit(tx, id, lambda _: changed, fleet)
 
     def edit(self, tx: Transaction, id: str, edit: Edit, fleet: Fleet) -> None:
-        """Changes a resource's seats as told. What follows from that is worked out as ever."""
-        self._seat(tx, tx.get(workloads, id), fleet, edit)
+        """Changes a resource's assignments as told. What follows from that is worked out as ever."""
+        self._assign(tx, tx.get(workloads, id), fleet, edit)
 
     def bind_by_hand(self, tx: Transaction, resource: str, row: Row, agent: Candidate) -> None:
-        seat = Seat(None, agent.id, reason="an administrator put it there")
+        assignment = Assignment(None, agent.id, reason="an administrator put it there")
         tx.update(workloads, _workload(tx, resource, row["id"]), {"held_until": None})
-        events.record_move(tx, resource, row, None, agent.host_id, seat.reason)
-        self.edit(tx, row["id"], lambda seats: [*seats, seat], Fleet(tx))
+        events.record_move(tx, resource, row, None, agent.host_id, assignment.reason)
+        self.edit(tx, row["id"], lambda assignments: [*assignments, assignment], Fleet(tx))
 
     def unbind_by_hand(self, tx: Transaction, resource: str, binding: Row) -> None:
         id, until = binding["resource_id"], tx.now + HOLD_SECONDS
         tx.note(workloads, id, held_until=until, retry_at=until, shunned_agent_id=binding["agent_id"])
         events.record_move(tx, resource, tx.load(resource, id), binding["host_id"], None, "an administrator took it")
-        self.edit(tx, id, lambda seats: [seat for seat in seats if seat.id != binding["id"]], Fleet(tx))
+        self.edit(
+            tx,
+            id,
+            lambda assignments: [assignment for assignment in assignments if assignment.id != binding["id"]],
+            Fleet(tx),
+        )
 
-    def _seat(self, tx: Transaction, workload: Row, fleet: Fleet, edit: Edit = list, has_changed: bool = False) -> None:
+    def _assign(
+        self, tx: Transaction, workload: Row, fleet: Fleet, edit: Edit = list, has_changed: bool = False
+    ) -> None:
         work, shunned = self.work[workload["resource"]], workload["shunned_agent_id"]
         held_until, retry_at = _if_pending(tx, workload["held_until"]), _if_pending(tx, workload["retry_at"])
         with tx.elevated():
             row = tx.load(work.resource, workload["id"])
-            stored, needs = Seats(tx, work, row, fleet), self.needs(tx, work.resource, row)
+            stored, needs = Assignments(tx, work, row, fleet), self.needs(tx, work.resource, row)
             replicas = work.replicas(tx.settings) if work.is_due(tx, row) and not held_until else 0
             agents, may_fail_over = fleet.of(work.agent), work.may_fail_over(tx.settings)
             demand = Demand(replicas, needs, shunned=shunned)
-            seating = seat_owners(edit(stored.read()), demand, agents, may_fail_over)
+            outcome = assign_owners(edit(stored.read()), demand, agents, may_fail_over)
 
-            if stored.write(seating.seats) or has_changed:
+            if stored.write(outcome.assignments) or has_changed:
                 if work.exclusive:
                     stored.gather_ports()
-                work.follow(tx, row, stored.bindings)
+                work.after_placement(tx, row, stored.bindings)
 
             # A router or a pool with no ports yet has nothing to keep warm.
             wants_standbys = may_fail_over and bool(tx.find(ports, work_id=row["id"]))
             # While a retry is pending, either the agent that it was taken from is barred, or all are.
             barred = None if not wants_standbys or (retry_at and not shunned) else [shunned] if retry_at else []
-            seats = [it if wants_standbys or it.is_moving else replace(it, standby=None) for it in stored.read()]
-            stored.write(seats := stored.with_standbys(seats, needs, barred))
+            assignments = [it if wants_standbys or it.is_moving else replace(it, standby=None) for it in stored.read()]
+            stored.write(assignments := stored.with_standbys(assignments, needs, barred))
             stored.back_ports()
 
-        is_short = seating.lacks_owners or (
-            wants_standbys and any(not it.standby or could_stand_further_off(it, needs, agents) for it in seats)
+        is_short = outcome.lacks_owners or (
+            wants_standbys and any(not it.standby or could_stand_further_off(it, needs, agents) for it in assignments)
         )
         tx.note(
             workloads,

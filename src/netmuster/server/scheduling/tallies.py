@@ -1,4 +1,4 @@
-"""Keeps count of each agent's seats, so that a placement costs the same however much has been placed before."""
+"""Keeps count of each agent's assignments, so that a placement costs the same however much has been placed before."""
 
 from collections import Counter, defaultdict
 
@@ -7,7 +7,7 @@ from sqlalchemy import select
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.server.store.tables import bindings, tallies
 
-_SEATS = select(bindings.c.agent_id, bindings.c.standby_agent_id)
+_ASSIGNMENTS = select(bindings.c.agent_id, bindings.c.standby_agent_id)
 
 
 def backing(tx: Transaction, owner: str) -> dict[str, int]:
@@ -16,7 +16,7 @@ def backing(tx: Transaction, owner: str) -> dict[str, int]:
     return tally["backing"] if tally else {}
 
 
-def follow_binding(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def on_binding_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after is None:
         before = tx.first(bindings, id=before["id"])  # What its deleter read may be out of date.
     changes = defaultdict[str, Counter[str | None]](Counter)
@@ -29,11 +29,11 @@ def follow_binding(tx: Transaction, before: Row | None, after: Row | None) -> No
 
 def recount(tx: Transaction) -> None:
     """At each start, since a server of an earlier release may have placed work and kept no count."""
-    seats = defaultdict[str, Counter[str | None]](Counter)
-    for owner, standby in tx.execute(_SEATS):
-        seats[owner][standby] += 1
+    assignments = defaultdict[str, Counter[str | None]](Counter)
+    for owner, standby in tx.execute(_ASSIGNMENTS):
+        assignments[owner][standby] += 1
     tx.execute(tallies.delete())
-    for owner, by_standby in seats.items():
+    for owner, by_standby in assignments.items():
         _add(tx, owner, by_standby)
 
 

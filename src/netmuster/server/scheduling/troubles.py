@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.placement import Needs
-from netmuster.scheduler.assignments import Seat
+from netmuster.scheduler.assignments import Assignment
 from netmuster.scheduler.rules import refusals
 from netmuster.scheduler.troubles import Finding, History, Sighting, assess
 from netmuster.server.scheduling.fleet import Agents
@@ -36,12 +36,14 @@ def newly_failing_or_mended(before: Row | None, after: Row | None) -> set[str]:
 class Trouble:
     """That of one resource, for one transaction."""
 
-    def __init__(self, tx: Transaction, id: str, seats: Sequence[Seat], agents: Agents, needs: Needs) -> None:
+    def __init__(
+        self, tx: Transaction, id: str, assignments: Sequence[Assignment], agents: Agents, needs: Needs
+    ) -> None:
         self._tx, self._id, self._agents, self._needs = tx, id, agents, needs
         self._ports, self._stored = tx.find(ports, work_id=id), tx.first(troubles, id=id)
         self._reasons: list[str] = []
         history = msgspec.convert(self._stored["history"], History) if self._stored else History()
-        self.finding: Finding = assess(history, [self._sighting(seat) for seat in seats], tx.now)
+        self.finding: Finding = assess(history, [self._sighting(assignment) for assignment in assignments], tx.now)
 
     def record(self, history: History | None, title: str) -> None:
         tx, stored = self._tx, self._stored
@@ -57,19 +59,19 @@ class Trouble:
         if blame and not (stored and stored["blame"]):
             events.record(tx, "breakage", f"{title} {fails_everywhere(blame)}", resource_id=self._id)
 
-    def _sighting(self, seat: Seat) -> Sighting:
-        owner, standby = self._agents[seat.owner], self._agents.get(seat.standby or "")
+    def _sighting(self, assignment: Assignment) -> Sighting:
+        owner, standby = self._agents[assignment.owner], self._agents.get(assignment.standby or "")
         own = [port for port in self._ports if port["host_id"] == owner.host_id]
         errors = [port["status_description"] or "" for port in own if port["status"] == "ERROR"]
         failures = self._failures(owner.host_id)
         self._reasons += filter(None, [*errors, failures.get(self._id)])
         self._reasons += ["Its host gives no reason."] * bool(errors)
         return Sighting(
-            seat,
+            assignment,
             is_active=not errors and any(port["status"] == "ACTIVE" for port in own),
             is_down=bool(errors),
             owner_fails=bool(errors) or self._id in failures,
-            owner_builds_others=not standby and any(id not in failures for id in self._other_work(seat.owner)),
+            owner_builds_others=not standby and any(id not in failures for id in self._other_work(assignment.owner)),
             standby_is_built=bool(standby and own) and all(port["standby_ready"] for port in own),
             standby_fails=standby is not None
             and (any(port["standby_failure"] for port in own) or self._id in self._failures(standby.host_id)),

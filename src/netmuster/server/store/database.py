@@ -63,7 +63,9 @@ class Database:
         self._registry = registry
         self._writer, self._writing_since = Turns(1, "writer"), math.inf
         self._urgent_writes = 0
-        self._siren = siren.Siren(partial(self.jot, select(func.pg_notify(CHANNEL, siren.SIGNAL))), self._is_awaited)
+        self._siren = siren.Siren(
+            partial(self.write_own_row, select(func.pg_notify(CHANNEL, siren.SIGNAL))), self._is_awaited
+        )
         self._own_readers = Turns(3, "reader")
         self._readers = {cost: Turns(count, f"{cost.name.lower()} reader") for cost, count in _THREADS.items()}
 
@@ -121,7 +123,7 @@ class Database:
         self._writer.hurry(_OWN)
         self._call_on_others()
 
-    async def jot(self, statement: Executable) -> None:
+    async def write_own_row(self, statement: Executable) -> None:
         """For a row that only this server writes, and so needs no turn."""
 
         def run() -> None:

@@ -63,8 +63,7 @@ def prune(tx: Transaction) -> None:
     tx.execute(events.delete().where(events.c.id < _id(last), is_old | (events.c.id <= _id(max(last - _MOST, 0)))))
 
 
-def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches hosts."""
+def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     name = (after or before or {})["name"]
     if before is None or after is None:
         record(tx, "join" if after else "retirement", f"{name} {'joined' if after else 'was retired'}.", name)
@@ -81,8 +80,7 @@ def follow_host(tx: Transaction, before: Row | None, after: Row | None) -> None:
             record(tx, kind if cause else "recovery", f"{name} {f'{begins}: {cause}' if cause else ends}.", name)
 
 
-def follow_membership(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches memberships."""
+def on_membership_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     name = tx.get(nsdb_hosts, (after or before or {})["host_id"])["name"]
     if after:
         record(tx, "admission", f"{name} was admitted, with the tunnel address {after['ip_address']}.", name)
@@ -90,8 +88,7 @@ def follow_membership(tx: Transaction, before: Row | None, after: Row | None) ->
         record(tx, "eviction", f"{name} was evicted: its membership was deleted.", name)
 
 
-def follow_agent(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches agents."""
+def on_agent_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after and before["admin_state_up"] != after["admin_state_up"]:
         kind, verb = ("uncordon", "enabled") if after["admin_state_up"] else ("cordon", "disabled")
         record(tx, kind, f"The {after['agent_type']} of {after['host']} was {verb}.", after["host"])

@@ -37,7 +37,7 @@ class DhcpWork(Work):
     def needs(self, tx: Transaction, row: Row) -> Needs:
         return Needs(frozenset(filter(None, [row[PHYSICAL_NETWORK]])), frozenset(row[HINTS]))
 
-    def follow(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
+    def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         served = [subnet for subnet in allocation.subnets_of(tx, row["id"]) if subnet["enable_dhcp"]]
         own = tx.find(ports, work_id=row["id"])
         if not served:

@@ -36,8 +36,7 @@ class Enforcement:
         self._drivers.withdraw(tx, PortFirewall, port_id)
         tx.require_extension(port_id, EXTENSION, False)
 
-    def follow_port(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
-        """Watches ports."""
+    def on_port_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         if before is None or (after and after["host_id"] == before["host_id"]):
             return
         for guarded in tx.find(guarded_ports, id=before["id"]):

@@ -55,7 +55,7 @@ class Groups(Part):
             chosen[key] = tx.create("firewall_policy", owner | {"name": name, "firewall_rules": rule_ids})["id"]
         tx.insert(groups, self.defaults | owner | chosen | {"name": _DEFAULT, "description": "Default firewall group"})
 
-    def follow_project(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    def on_project_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         """Nobody asked for the default group and its parts, so they go with their project."""
         if before is None or after is not None:
             return

@@ -17,7 +17,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         aliases=(Alias("fwaas_v2", "Firewall service v2", "Rules, policies, and groups on router ports."),),
         collections=(Rules(enforcement), policies, groups, GuardedPorts()),
         routes=policies.routes(),
-        watchers=(("ports", enforcement.follow_port), ("projects", groups.follow_project)),
+        watchers=(("ports", enforcement.on_port_change), ("projects", groups.on_project_change)),
         on_start=enforcement.resume,
         migrations=Path(__file__).with_name("migrations"),
     )

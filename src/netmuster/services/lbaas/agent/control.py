@@ -74,7 +74,7 @@ class Predecessor:
     def is_hung(self) -> bool:
         return self._unanswered > _MOST_UNANSWERED
 
-    def follow(self) -> None:
+    def poll(self) -> None:
         """Takes in the answer to the last question, and asks again. It never waits."""
         try:
             while (reading := self._listen()) is None:
@@ -90,7 +90,7 @@ class Predecessor:
             self.close()
 
     def ask_again(self) -> None:
-        with suppress(OSError):  # `follow` will meet the same.
+        with suppress(OSError):  # `poll` will meet the same.
             self._say("show stat")
 
     def close(self) -> None:

@@ -58,7 +58,7 @@ class Haproxy:
 
     def read(self) -> Reading:
         reading = Reading.parse(ask(self._socket, "show stat", _READING_SECONDS))
-        carried = self._follow_predecessors()
+        carried = self._poll_predecessors()
         active = sum(each.traffic.active_connections for each in (reading, *(it.reading for it in self._predecessors)))
         own = msgspec.structs.replace(reading.traffic, run=carried.run, active_connections=active)
         return replace(reading, traffic=own.on_top_of(carried))
@@ -93,11 +93,11 @@ class Haproxy:
     def _carried(self) -> Traffic:
         return msgspec.json.decode((self._namespace.folder / _CARRIED).read_bytes(), type=Traffic)
 
-    def _follow_predecessors(self) -> Traffic:
+    def _poll_predecessors(self) -> Traffic:
         carried = self._carried()
         for each in self._predecessors:
             before = each.reading.traffic
-            each.follow()
+            each.poll()
             carried = carried.on_top_of(each.reading.traffic.since(before))
             if each.is_hung and not each.is_done:
                 each.close()

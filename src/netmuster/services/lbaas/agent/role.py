@@ -23,7 +23,7 @@ from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Association, M
 # Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
 _SYSCTLS = {"ipv4/ip_forward": "0", "ipv4/conf/all/arp_ignore": "1", "ipv4/conf/all/arp_announce": "2"}
 _READ_EVERY_SECONDS = 1
-_SEAT = "seat"
+_LAST_BUILT_AS = "seat"  # The name of a file that released agents wrote too.
 _NOTHING = Reading(Traffic(), {})
 
 
@@ -48,10 +48,10 @@ class LbaasRole(NamespaceRole[Balancer]):
         namespace.build(spec.interfaces, _SYSCTLS)
         haproxy = self._haproxy(id)
         # After a move its counts, sessions and members' health are of the past, and must not return with the pool.
-        if not spec.is_serving or (spec.is_standby and namespace.holds(_SEAT, "owner")):
+        if not spec.is_serving or (spec.is_standby and namespace.holds(_LAST_BUILT_AS, "owner")):
             haproxy.stop()
             self._readings.pop(id, None)
-        namespace.write(_SEAT, "standby" if spec.is_standby else "owner")
+        namespace.write(_LAST_BUILT_AS, "standby" if spec.is_standby else "owner")
         if spec.is_serving:
             text = configuration(spec, namespace.folder, self.machine.is_rootless)
             haproxy.serve(text, {member.id for member in spec.members if member.up}, bool(spec.checks))

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from netmuster.extensions.server.attributes import OWNED, REQUIRED, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Resource, grouped
-from netmuster.extensions.server.publishing import Item, Link, work_topic
+from netmuster.extensions.server.publishing import Include, Item, work_topic
 from netmuster.extensions.server.routes import Call
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Text, Uuid
@@ -90,9 +90,9 @@ class Associations(Part):
     attributes = ()
     operations = frozenset()
 
-    def publish(self, row: Row) -> Iterator[Item | Link]:
+    def publish(self, row: Row) -> Iterator[Item | Include]:
         yield Item(work_topic(row["pool_id"]), Association(row["id"], row["pool_id"], row["monitor_id"], row["epoch"]))
-        yield Link(work_topic(row["pool_id"]), _topic(row["monitor_id"]))
+        yield Include(work_topic(row["pool_id"]), _topic(row["monitor_id"]))
 
 
 class _Named(Body):

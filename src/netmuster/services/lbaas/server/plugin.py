@@ -27,6 +27,6 @@ def plugin(settings: Settings) -> ServicePlugin:
             Route("DELETE", f"{watching}/{{monitor_id}}", monitors.remove_from_pool, Access.MEMBER, "Remove one", 204),
         ),
         work=(pools.PoolWork(),),
-        watchers=(("subnets", pools.follow_subnet), ("networks", pools.follow_network)),
+        watchers=(("subnets", pools.on_subnet_change), ("networks", pools.on_network_change)),
         migrations=Path(__file__).with_name("migrations"),
     )

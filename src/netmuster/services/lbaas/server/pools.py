@@ -103,7 +103,7 @@ class PoolWork(Work):
         physical = (tx.load("network", subnet["network_id"])["provider:physical_network"] for subnet in subnets)
         return Needs(frozenset(filter(None, physical)))
 
-    def follow(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
+    def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         host_id = bindings[0]["host_id"] if bindings else None
         if host_id is None:
             await_host(tx, pools, row["id"], "No agent hosts it. An administrator's `netmuster explain` says why.")
@@ -121,14 +121,12 @@ def show_stats(call: Call) -> Row:
     return {"stats": {key: value for key, value in stats.items() if key != "run"}}
 
 
-def follow_subnet(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches subnets."""
+def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after is None and (pool := tx.first(pools, subnet_id=before["id"])):
         raise Conflict("SubnetInUse", f"Subnet {before['id']} is in use by the pool {pool['id']}.")
 
 
-def follow_network(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches networks."""
+def on_network_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after and before["shared"] and not after["shared"]:
         for subnet in tx.find(tx.table("subnet"), network_id=after["id"]):
             if any(pool["project_id"] != after["project_id"] for pool in tx.find(pools, subnet_id=subnet["id"])):

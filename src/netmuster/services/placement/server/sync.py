@@ -29,7 +29,7 @@ _FAILURES = select(agents.c.host_id, placement_syncs.c.failure).where(
 
 
 def placement_plugin() -> ServicePlugin:
-    return ServicePlugin("placement", watchers=(("agents", _follow_agent),), fields=(_Failures(),), on_start=_review)
+    return ServicePlugin("placement", watchers=(("agents", _on_agent_change),), fields=(_Failures(),), on_start=_review)
 
 
 def placement_duties(settings: Settings) -> dict[str, Duty]:
@@ -59,7 +59,7 @@ def _review(tx: Transaction) -> None:
         _want(tx, agent["id"], [] if agent["deleted"] else providers_of(agent))
 
 
-def _follow_agent(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def _on_agent_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if (
         before
         and after

@@ -28,8 +28,8 @@ def plugin(settings: Settings) -> ServicePlugin:
         routes=(Route("GET", "/qos/rule-types/{type}", show_rule_type, Access.ADMIN, "Show what a rule takes"),),
         fields=(NetworkFields(publisher), PortFields(publisher), HostWarnings()),
         watchers=(
-            ("ports", publisher.follow_deletion),
-            ("networks", publisher.follow_deletion),
+            ("ports", publisher.on_deletion),
+            ("networks", publisher.on_deletion),
             ("ports", keep_consumer),
         ),
         on_start=publisher.resume,

@@ -39,7 +39,7 @@ class Publisher:
             tx.delete(bindings, binding)
             self._drivers.withdraw(tx, QosBinding, id)
 
-    def follow_deletion(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
+    def on_deletion(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         """Watches ports and networks."""
         if before and after is None:
             self.unbind(tx, before["id"])

@@ -78,7 +78,7 @@ class FloatingIps(Resource):
             tx.note(floating_ips, status.id, status=status.state)
 
 
-def follow_port(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Watches ports: a floating IP lets go of an address that is gone, and goes with its own port."""
     if before is None or (after and after["fixed_ips"] == before["fixed_ips"]):
         return

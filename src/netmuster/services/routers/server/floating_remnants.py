@@ -6,8 +6,7 @@ from netmuster.server.store.tables import floating_ips
 from netmuster.services.routers.server.wiring import gateway_of
 
 
-def follow_floating_ip(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches floating IPs."""
+def on_floating_ip_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if (before and before["router_id"]) == (after and after["router_id"]):
         return
     if before and before["router_id"] and not before["is_waiting"] and (gateway := gateway_of(tx, before["router_id"])):
@@ -16,8 +15,7 @@ def follow_floating_ip(tx: Transaction, before: Row | None, after: Row | None) -
         _review(tx, after)
 
 
-def follow_remnant(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches remnants."""
+def on_remnant_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
 
     def review_waiting() -> None:
         for address in (before or {}).get("addresses", ()):

@@ -50,7 +50,7 @@ def check_routes_survive(tx: Transaction, router_id: str) -> None:
         )
 
 
-def follow_subnet(tx: Transaction, before: Row | None, after: Row | None) -> None:
+def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Watches subnets: a gateway with no address of this IP version takes one from a new subnet."""
     if before or not after:
         return
@@ -64,8 +64,7 @@ def follow_subnet(tx: Transaction, before: Row | None, after: Row | None) -> Non
                 tx.update(ports, port, {"fixed_ips": fixed_ips})
 
 
-def follow_network(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches networks."""
+def on_network_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after and before["router:external"] and not after["router:external"]:
         gateways = [
             port for port in tx.find(ports, network_id=after["id"], device_owner=GATEWAY_OWNER) if port["work_id"]

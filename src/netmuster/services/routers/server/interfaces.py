@@ -39,8 +39,7 @@ def interface_routes() -> list[Route]:
     ]
 
 
-def follow_subnet(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    """Watches subnets."""
+def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after and before["gateway_ip"] != after["gateway_ip"]:
         held = {"subnet_id": before["id"], "ip_address": before["gateway_ip"]}
         for port in tx.find(ports, network_id=before["network_id"], device_owner=INTERFACE_OWNER):

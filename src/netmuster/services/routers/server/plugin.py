@@ -25,11 +25,11 @@ def router_plugin() -> ServicePlugin:
         routes=(*interfaces.interface_routes(), *atomic_routes()),
         work=(RouterWork(),),
         watchers=(
-            ("networks", gateway.follow_network),
-            ("subnets", gateway.follow_subnet),
-            ("subnets", interfaces.follow_subnet),
-            ("ports", floating_ips.follow_port),
-            ("floating_ips", floating_remnants.follow_floating_ip),
-            ("remnants", floating_remnants.follow_remnant),
+            ("networks", gateway.on_network_change),
+            ("subnets", gateway.on_subnet_change),
+            ("subnets", interfaces.on_subnet_change),
+            ("ports", floating_ips.on_port_change),
+            ("floating_ips", floating_remnants.on_floating_ip_change),
+            ("remnants", floating_remnants.on_remnant_change),
         ),
     )

@@ -109,7 +109,7 @@ class RouterWork(Work):
         )
         return Needs(frozenset(filter(None, physical)), frozenset(row[HINTS]))
 
-    def follow(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
+    def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         host_id = bindings[0]["host_id"] if bindings else None
         if host_id != row["host_id"]:
             for floating in tx.find(floating_ips, router_id=row["id"]):
