@@ -92,7 +92,7 @@ class Estate:
         return len(self.wire.list("events", f"kind={kind}&fields=id"))
 
     def placements(self):
-        """Each router's and DHCP server's port, with its host. An assignment that is only dropped makes no `move` event."""
+        """Each router's and DHCP server's port, with its host. One that is only dropped makes no `move` event."""
         query = f"device_owner=network:dhcp&device_owner=network:router_interface&fields=id&fields={HOST}"
         return {(port["id"], port[HOST]) for port in self.wire.list("ports", query)}
 

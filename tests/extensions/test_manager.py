@@ -197,7 +197,7 @@ def test_a_variant_is_a_role_with_other_default_extensions(install):
 )
 def test_a_port_is_shut_unless_its_extension_has_succeeded(progress, was_cleared, is_shut):
     port = Port("p", "n", "", "", (), True, "", "r", 1, ("firewall",))
-    standings = {"firewall": gate.MemberState(progress, {"p": ["firewall"]})} if progress else {}
+    standings = {"firewall": gate.ExtensionState(progress, {"p": ["firewall"]})} if progress else {}
 
     holds, _ = gate.review([port], standings, {("p", "firewall")} if was_cleared else set())
 

@@ -7,6 +7,7 @@ each item is published by one row into one topic.
 
 from dataclasses import dataclass
 
+from netmuster.model.link import Key
 from netmuster.model.wanted import Value
 
 
@@ -41,3 +42,21 @@ def network_topic(network_id: str) -> str:
 def work_topic(resource_id: str) -> str:
     """Followed by the hosts that a network's DHCP, a router or a pool is scheduled to."""
     return f"work/{resource_id}"
+
+
+def root_topic(host_id: str) -> str:
+    """Followed by a host for as long as it is linked."""
+    return f"root/{host_id}"
+
+
+def member_topic(host_id: str) -> str:
+    return f"member/{host_id}"
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """An item whose type the server need not know."""
+
+    topic: str
+    key: Key
+    value: bytes

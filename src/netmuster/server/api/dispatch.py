@@ -34,11 +34,11 @@ from netmuster.model.errors import (
     Unavailable,
 )
 from netmuster.server.api import bodies, writes
+from netmuster.server.api.authority import Authority
 from netmuster.server.api.discovery import PREFIX
 from netmuster.server.api.large_replies import LargeReplies, LargeText
 from netmuster.server.api.query import VIEW_KEYS, unknown_keys
 from netmuster.server.api.views import LongList, narrowed
-from netmuster.server.identity.tokens import Authority
 from netmuster.server.metering import limits, timings
 from netmuster.server.store.database import Cost, Database
 from netmuster.server.transport.addresses import is_loopback

@@ -39,7 +39,7 @@ class ControlPlane:
         self.roster, self.status = Roster(urls, origin, self._feed), FleetStatus(scheduler, self.loops)
         handovers = Handovers(scheduler)
         relocations = Relocations(scheduler, handovers)
-        self.plugin = failover_plugin(relocations, handovers, self.status)
+        self.plugin = failover_plugin(relocations, handovers, self.status.route())
         duties = {"relocation": (relocations.cycle, 0.25), **duties}
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 

@@ -13,10 +13,10 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NotAllowed
+from netmuster.server.api.authority import Authority
 from netmuster.server.api.dispatch import token_of
 from netmuster.server.app.status import FleetStatus, all_hosts
 from netmuster.server.fleet.join_tokens import may_scrape
-from netmuster.server.identity.tokens import Authority
 from netmuster.server.metering import timings
 from netmuster.server.store.tables import journal
 

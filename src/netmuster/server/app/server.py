@@ -22,6 +22,7 @@ from netmuster.model.files import exclusive
 from netmuster.model.join_token import fingerprint
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
+from netmuster.server.api.authority import Authority
 from netmuster.server.api.dispatch import Dispatcher
 from netmuster.server.api.openapi import openapi_route
 from netmuster.server.app import plugins
@@ -36,7 +37,7 @@ from netmuster.server.identity.directory import directory_routes
 from netmuster.server.identity.first_start import provide_clouds_file
 from netmuster.server.identity.keystone import Keystone
 from netmuster.server.identity.login import Login
-from netmuster.server.identity.tokens import Authority, Tokens
+from netmuster.server.identity.tokens import Tokens
 from netmuster.server.link.links import Links
 from netmuster.server.link.peers import Peers, session_name
 from netmuster.server.scheduling import tallies

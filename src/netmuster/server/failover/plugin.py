@@ -1,7 +1,7 @@
 """What failover, drains and events add to the server."""
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.server.app.status import FleetStatus
+from netmuster.extensions.server.routes import Route
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.failover.supervisor import on_member_change
@@ -9,7 +9,7 @@ from netmuster.server.fleet import guests, outages
 from netmuster.server.store import events
 
 
-def failover_plugin(relocations: Relocations, handovers: Handovers, status: FleetStatus) -> ServicePlugin:
+def failover_plugin(relocations: Relocations, handovers: Handovers, status: Route) -> ServicePlugin:
     return ServicePlugin(
         "failover",
         aliases=(
@@ -18,7 +18,7 @@ def failover_plugin(relocations: Relocations, handovers: Handovers, status: Flee
             Alias("netmuster-status", "Status", "Whether all is well with the fleet, and if not, why."),
         ),
         collections=(relocations, handovers, events.Events()),
-        routes=(relocations.plan_route(), status.route(), guests.route()),
+        routes=(relocations.plan_route(), status, guests.route()),
         on_start=outages.recount,
         watchers=(
             ("agents", events.on_agent_change),

@@ -1,6 +1,7 @@
 """Alive, in sync and healthy are three separate facts of a host. This puts the cause of each into words."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from netmuster.extensions.server.transaction import Row
 
@@ -52,3 +53,9 @@ def warnings(host: Row, names: Mapping[str, str]) -> Iterator[str]:
     ):
         if peers := sorted(names[id] for id in probes.get(key, ()) if id in names):
             yield words.format(", ".join(peers))
+
+
+class Progress(NamedTuple):
+    applied: int | None = None  # The last task that the host has applied.
+    is_in_sync: bool = False
+    backlog: int = 0

@@ -11,7 +11,7 @@ from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Uuid
 from netmuster.server.fleet import enrolment, health
-from netmuster.server.link.session import Progress
+from netmuster.server.fleet.health import Progress
 from netmuster.server.scheduling.blame import answered_for, broken_work
 from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store.tables import LOAD, agents, bindings, nsdb_hosts, tunnel_zone_hosts

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
-from netmuster.extensions.server.publishing import Include, Item, host_topic, work_topic
+from netmuster.extensions.server.publishing import (
+    Encoded,
+    Include,
+    Item,
+    host_topic,
+    member_topic,
+    root_topic,
+    work_topic,
+)
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import Member, Tunnels, TunnelZone, Watch
-from netmuster.server.link.graph import Encoded, root_topic
 
 ZONE = "zone"
-
-
-def member_topic(host_id: str) -> str:
-    return f"member/{host_id}"
 
 
 def publish_zone(row: Row) -> Iterator[Item]:

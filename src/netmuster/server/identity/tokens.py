@@ -2,7 +2,6 @@
 
 import hmac
 from dataclasses import dataclass
-from typing import Protocol
 
 from sqlalchemy import bindparam, select
 
@@ -30,17 +29,6 @@ class Grant:
     expires_at: float
     audit_ids: tuple[str, ...]  # Its own, and then those of the tokens that it was made from.
     serial: int  # Its user's, when the password was given.
-
-
-class Authority(Protocol):
-    """Says who holds a token: this server itself, or Keystone."""
-
-    async def prepare(self, token: str) -> None: ...
-
-    def identify(self, tx: Transaction, token: str) -> Caller: ...
-
-    async def vouch_for_owners(self, call: Call, token: str) -> None:
-        """Before a write takes its turn: refuses a body that names a project which does not exist."""
 
 
 class Tokens:

@@ -14,10 +14,11 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key, Refused, Revision
 from netmuster.server.fleet import generations, topics
 from netmuster.server.fleet.enrolment import CONTEST_TASK, RETIREMENT_TASK
+from netmuster.server.fleet.health import Progress
 from netmuster.server.fleet.outages import FENCE_TASK, RELINK_TASK
 from netmuster.server.link.graph import Fact, Graph
 from netmuster.server.link.presence import LINKING_SECONDS, Presence
-from netmuster.server.link.session import Progress, Session
+from netmuster.server.link.session import Session
 from netmuster.server.store import events, journal
 from netmuster.server.store.database import JOURNAL_GREW, Database
 from netmuster.server.store.tables import bindings, nsdb_host_tunnels, tunnel_zone_hosts, tunnel_zones, watches

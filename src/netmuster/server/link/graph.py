@@ -8,20 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from netmuster.extensions.server.publishing import Include, Item
+from netmuster.extensions.server.publishing import Encoded, Include, Item, root_topic
 from netmuster.model.link import Key, encode
 
 # Told a host, a key, and the item's new encoded value, or None when the host is to drop it.
 Sink = Callable[[str, Key, bytes | None], None]
-
-
-@dataclass(frozen=True, slots=True)
-class Encoded:
-    """An item whose type the server need not know."""
-
-    topic: str
-    key: Key
-    value: bytes
 
 
 Fact = Item | Encoded | Include
@@ -38,11 +29,6 @@ class _Topic:
 class _Published:
     items: tuple[tuple[str, Key], ...] = ()
     includes: tuple[Include, ...] = ()
-
-
-def root_topic(host_id: str) -> str:
-    """Followed by a host for as long as it is linked."""
-    return f"root/{host_id}"
 
 
 class Graph:

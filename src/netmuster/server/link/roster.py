@@ -9,9 +9,9 @@ from functools import partial
 from sqlalchemy import case, exists, true
 
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.server.fleet.health import Progress
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.peers import Peers
-from netmuster.server.link.session import Progress
 from netmuster.server.networks import machine_addresses
 from netmuster.server.store import journal
 from netmuster.server.store.database import Database

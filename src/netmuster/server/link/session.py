@@ -2,18 +2,11 @@
 
 import asyncio
 import time
-from typing import NamedTuple
 
 from msgspec import Raw
 
 from netmuster.model.link import Delta, Entry, Key, Refused, Revision, Snapshot
 from netmuster.server.metering import timings
-
-
-class Progress(NamedTuple):
-    applied: int | None = None  # The last task that the host has applied.
-    is_in_sync: bool = False
-    backlog: int = 0
 
 
 class Session:

@@ -4,11 +4,18 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from netmuster.extensions.server.publishing import Include, Item, host_topic, network_topic, port_topic, work_topic
+from netmuster.extensions.server.publishing import (
+    Include,
+    Item,
+    host_topic,
+    member_topic,
+    network_topic,
+    port_topic,
+    root_topic,
+    work_topic,
+)
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import DHCP_OWNER, DhcpOption, Endpoint, FixedIp, Lease, Port, Release
-from netmuster.server.fleet.topics import member_topic
-from netmuster.server.link.graph import root_topic
 from netmuster.server.networks import port_security
 from netmuster.server.networks.port_binding import tenure_of
 

@@ -13,12 +13,11 @@ from msgspec.structs import replace
 from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.collection import ExtraFields, Resource, grouped
-from netmuster.extensions.server.publishing import Item
+from netmuster.extensions.server.publishing import Item, root_topic
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.errors import Conflict
 from netmuster.model.tenure import EARLIER_MACHINE, Stay
 from netmuster.model.wanted import FLOATING_IP_OWNER, Release
-from netmuster.server.link.graph import root_topic
 from netmuster.server.networks.port_binding import set_tenure, tenure_of
 from netmuster.server.store.tables import networks, nsdb_hosts, ports, remnants
 
