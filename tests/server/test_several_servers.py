@@ -223,7 +223,7 @@ def test_a_server_that_only_believes_it_has_the_lock_cannot_take_office(servers,
     (before,) = first.rows(tables.fleet_state)
 
     monkeypatch.setattr(
-        peers, "Standing", lambda present=frozenset(), term=None, real=peers.MemberState: real(present, 1)
+        peers, "Leadership", lambda present=frozenset(), term=None, real=peers.Leadership: real(present, 1)
     )
 
     wait_for(lambda: second.status()["loops"]["election"]["failure"], "the attempt")
