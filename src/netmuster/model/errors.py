@@ -1,6 +1,6 @@
 """Errors whose message is written for the person who has to act on it."""
 
-from typing import ClassVar
+from typing import ClassVar, overload
 
 
 class NetmusterError(Exception):
@@ -8,74 +8,92 @@ class NetmusterError(Exception):
 
 
 class ApiError(NetmusterError):
-    """A refused request. `type` is the name that clients match on, and is Neutron's where it has one."""
+    """A refused request: `Conflict(message)`, or `Conflict(type, message)` to give Neutron's name for the cause."""
 
     status: ClassVar[int] = 500
+    type = "HTTPInternalServerError"  # The name that clients match on.
     retry_after: int | None = None
     is_passing = False  # Its cause should be gone in a moment, so the server tries again before it refuses.
 
-    def __init__(self, type: str, message: str) -> None:
+    @overload
+    def __init__(self, message: str) -> None: ...
+
+    @overload
+    def __init__(self, type: str, message: str) -> None: ...
+
+    def __init__(self, type: str = "", message: str | None = None) -> None:  # type: ignore[misc]
+        if message is None:
+            type, message = "", type
         super().__init__(message)
-        self.type = type
+        self.type = type or self.type
 
 
 class BadRequest(ApiError):
-    status = 400
+    """400: the request makes no sense. Raise it with a message, or with Neutron's type and a message."""
+
+    status, type = 400, "BadRequest"
 
 
 class Unauthorized(ApiError):
-    status = 401
+    status, type = 401, "HTTPUnauthorized"
 
 
-class Forbidden(ApiError):
-    status = 403
+class NotAllowed(ApiError):
+    """403: the caller may not do this. Raise it with a message, or with Neutron's type and a message."""
+
+    status, type = 403, "PolicyNotAuthorized"
 
 
 class NotFound(ApiError):
-    status = 404
+    """404: it is not there, or not for this caller. Raise it with a message, or with Neutron's type and a message."""
+
+    status, type = 404, "NotFound"
 
 
 class MethodNotAllowed(ApiError):
-    status = 405
-
-
-class Conflict(ApiError):
-    status = 409
-
-
-class PreconditionFailed(ApiError):
-    status = 412
-
-
-class TooLarge(ApiError):
-    status = 413
+    status, type = 405, "HTTPMethodNotAllowed"
 
 
 class RequestTimeout(ApiError):
-    status = 408
+    status, type = 408, "HTTPRequestTimeout"
+
+
+class Conflict(ApiError):
+    """409: something else stands in the way. Raise it with a message, or with Neutron's type and a message."""
+
+    status, type = 409, "Conflict"
+
+
+class PreconditionFailed(ApiError):
+    status, type = 412, "RevisionNumberConstraintFailed"
+
+
+class TooLarge(ApiError):
+    status, type = 413, "HTTPRequestEntityTooLarge"
 
 
 class TooMany(ApiError):
-    status = 429
+    status, type = 429, "TooManyRequests"
 
     def __init__(self, what: str, seconds: int) -> None:
-        super().__init__("TooManyRequests", f"There have been too many {what}. Try again in {seconds} s.")
+        super().__init__(f"There have been too many {what}. Try again in {seconds} s.")
         self.retry_after = seconds
 
 
 class Unavailable(ApiError):
-    status = 503
+    """503: the same request may succeed later. Raise it with a message, or with Neutron's type and a message."""
+
+    status, type = 503, "ServiceUnavailable"
     retry_after = 2
 
 
 class InvalidInput(BadRequest):
-    def __init__(self, reason: str) -> None:
-        super().__init__("InvalidInput", f"Invalid input for operation: {reason}")
+    """400: a value cannot be used. Raise it with a message, or with Neutron's type and a message."""
 
+    type = "InvalidInput"
 
-class NotAllowed(Forbidden):
-    def __init__(self, message: str) -> None:
-        super().__init__("PolicyNotAuthorized", message)
+    def __str__(self) -> str:
+        return f"Invalid input for operation: {super().__str__()}"
 
 
 def brief(text: str) -> str:

@@ -9,7 +9,7 @@ from sqlalchemy import Table
 
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.model.errors import BadRequest, Conflict, Forbidden, NotAllowed
+from netmuster.model.errors import BadRequest, Conflict, NotAllowed
 from netmuster.server.api.bodies import envelope
 from netmuster.server.identity import ownership, revocation
 from netmuster.server.identity.fields import Fields, ProjectFields, UserFields
@@ -169,6 +169,6 @@ def _view(row: Row, *particular: str) -> Row:
 
 def _check_mutable(project: Row) -> None:
     if project["options"].get("immutable"):
-        raise Forbidden(
+        raise NotAllowed(
             "Forbidden", f"Project {project['name']} is immutable. First: `openstack project set --no-immutable`."
         )
