@@ -6,6 +6,7 @@ from pathlib import Path
 
 from netmuster.extensions.server.collection import Collection, ExtraFields
 from netmuster.extensions.server.routes import Route
+from netmuster.extensions.server.set_aside import SetAside
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
 from netmuster.model.placement import Candidate
@@ -49,3 +50,4 @@ class Registry:
     scheduler: Scheduling
     collections: Mapping[str, Collection] = field(default_factory=dict)
     watchers: Mapping[str, Sequence[Watcher]] = field(default_factory=dict)
+    set_aside: SetAside = field(default_factory=SetAside)

@@ -64,6 +64,7 @@ class FleetStatus:
         faults += [
             f"The server's {name} is failing: {it.failure}" for name, it in self._loops.all.items() if it.failure
         ]
+        faults += [f"{name} failed, and is set aside: {why}" for name, why in tx.registry.set_aside.causes.items()]
         faults += [fault for host in members for fault in _faults(host)]
         if short["owner"]:
             faults.append(f"Replicas waiting for an agent: {short['owner']}. `netmuster explain` says why.")
