@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from netmuster.model.errors import InvalidInput
-from netmuster.model.wanted import DhcpOption, Lease
 from netmuster.services.dhcp.agent import dnsmasq
+from netmuster.services.dhcp.model import DhcpOption, Lease
 from netmuster.services.dhcp.server.options import merged
 from netmuster.services.firewall.agent.ruleset import render
 from netmuster.services.firewall.model import PortFirewall

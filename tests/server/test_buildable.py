@@ -2,9 +2,9 @@
 
 import pytest
 
-from netmuster.model.wanted import Lease
 from netmuster.server.store.tables import ports, routers, subnets
 from netmuster.services.dhcp.agent import dnsmasq
+from netmuster.services.dhcp.model import Lease
 
 OVERLONG = "\U0001f600" * 243 + "xxxxxx67,a #"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from netmuster.client.waiting import wait_for
-from netmuster.model.wanted import Lease
+from netmuster.services.dhcp.model import Lease
 
 DHCP = "DHCP agent"
 NOBODY = "00000000-0000-4000-8000-000000000000"

@@ -3,10 +3,11 @@ import asyncio
 import pytest
 
 from netmuster.client.waiting import wait_for
-from netmuster.model.wanted import Endpoint, Lease, Member, Network, Port, Subnet, TunnelZone
+from netmuster.model.wanted import Endpoint, Member, Network, Port, Subnet, TunnelZone
 from netmuster.server.fleet import nsdb
 from netmuster.server.fleet.memberships import admit
 from netmuster.server.store import tables
+from netmuster.services.dhcp.model import Lease
 
 PATH = "/agent_memberships"
 

@@ -13,19 +13,22 @@ from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExt
 from netmuster.extensions.agent.role import NamespaceRole, Role, Variant
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
 from netmuster.extensions.loading import Loader, installed
+from netmuster.model.agents import AgentKind
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
 from netmuster.model.sections import Section
 from netmuster.model.settings import TUNNELLED, Settings
-from netmuster.model.wanted import Tracked, Value
+from netmuster.model.wanted import FixedIp, Network, Port, StaticRoute, Subnet, Tracked, Value
 
 __all__ = [
     "TUNNELLED",
     "AgentExtension",
     "AgentExtensionManager",
+    "AgentKind",
     "Connection",
     "Context",
     "Data",
+    "FixedIp",
     "L2AgentExtension",
     "L2AgentExtensionAPI",
     "L2AgentExtensionManager",
@@ -35,12 +38,16 @@ __all__ = [
     "Loader",
     "NamespaceRole",
     "NetmusterError",
+    "Network",
+    "Port",
     "PortInfo",
     "Role",
     "RouterInfo",
     "Section",
     "Settings",
+    "StaticRoute",
     "Status",
+    "Subnet",
     "Tracked",
     "Value",
     "Variant",

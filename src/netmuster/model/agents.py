@@ -8,6 +8,8 @@ _Name = Annotated[str, Meta(max_length=255)]
 
 
 class AgentKind(Struct, frozen=True):
+    """How a role shows among the API's agents. Work is scheduled to agents by their `agent_type`."""
+
     agent_type: _Name
     binary: _Name
     topic: _Name | None
@@ -15,5 +17,3 @@ class AgentKind(Struct, frozen=True):
 
 MIDONET_AGENT = AgentKind("Midonet agent", "midolman", None)
 L2_AGENT = AgentKind("Linux bridge agent", "netmuster-l2-agent", "N/A")
-DHCP_AGENT = AgentKind("DHCP agent", "netmuster-dhcp-agent", "dhcp_agent")
-L3_AGENT = AgentKind("L3 agent", "netmuster-l3-agent", "l3_agent")

@@ -8,11 +8,6 @@ from msgspec import Struct
 TunnelProtocol = Literal["vxlan", "gre"]
 VXLAN_OVERHEAD = 50  # GRE's is 42, so a network's MTU suits either.
 
-DHCP_OWNER = "network:dhcp"
-INTERFACE_OWNER = "network:router_interface"
-GATEWAY_OWNER = "network:router_gateway"
-FLOATING_IP_OWNER = "network:floatingip"
-
 
 class Value(Struct, frozen=True):
     """One piece of wanted state, identified by its kind and id."""
@@ -48,6 +43,8 @@ class Tunnels(Value, frozen=True):
 
 
 class Network(Value, frozen=True):
+    """A network on which the receiver has a port."""
+
     kind = "network"
     type: str
     physical_network: str | None
@@ -57,11 +54,15 @@ class Network(Value, frozen=True):
 
 
 class StaticRoute(Struct, frozen=True):
+    """A prefix, and the address that leads there."""
+
     destination: str
     nexthop: str
 
 
 class Subnet(Value, frozen=True):
+    """A subnet of one of the receiver's networks."""
+
     kind = "subnet"
     network_id: str
     cidr: str
@@ -81,6 +82,8 @@ class Subnet(Value, frozen=True):
 
 
 class FixedIp(Struct, frozen=True):
+    """One of a port's addresses."""
+
     subnet_id: str
     ip_address: str
 
@@ -153,39 +156,3 @@ class Endpoint(Value, frozen=True):
     network_id: str
     mac: str | None  # None for a host that gets only broadcasts: a standby, or an owner that has yet to let go.
     host_id: str
-
-
-class DhcpOption(Struct, frozen=True):
-    opt_name: str
-    opt_value: str
-    ip_version: int
-
-
-class Lease(Value, frozen=True):
-    """What to answer a port of a network whose DHCP the receiver serves."""
-
-    kind = "lease"
-    network_id: str
-    mac: str
-    fixed_ips: tuple[FixedIp, ...]
-    options: tuple[DhcpOption, ...]
-    is_replica: bool  # A port of the DHCP service itself, which guests are given as a name server.
-
-
-class Router(Value, frozen=True):
-    kind = "router"
-    project_id: str
-    name: str
-    up: bool
-    snat: bool
-    routes: tuple[StaticRoute, ...]
-    epoch: int
-
-
-class FloatingIp(Value, frozen=True):
-    kind = "floatingip"
-    router_id: str
-    address: str
-    fixed_address: str
-    port_id: str
-    epoch: int

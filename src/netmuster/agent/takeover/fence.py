@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 from netmuster.agent.linux.frames import CLAIM_TYPE
 from netmuster.model.names import stem
-from netmuster.model.wanted import DHCP_OWNER, GATEWAY_OWNER, INTERFACE_OWNER, Network, Port
+from netmuster.model.wanted import Network, Port
+from netmuster.services.dhcp.model import DHCP_OWNER
+from netmuster.services.routers.model import GATEWAY_OWNER, INTERFACE_OWNER
 
 TABLE = "bridge netmuster-claims"
 

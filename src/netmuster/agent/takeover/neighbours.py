@@ -12,7 +12,8 @@ from netmuster.extensions.agent.machine import Namespace
 from netmuster.extensions.agent.role import NamespaceRole, Role
 from netmuster.extensions.agent.step import Step
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import DHCP_OWNER, Lease, Port
+from netmuster.model.wanted import Port
+from netmuster.services.dhcp.model import DHCP_OWNER, Lease
 
 Holders = Mapping[str, tuple[str, str]]  # By address, the id and the MAC of its port.
 _RECORD = "neighbours.json"

@@ -17,7 +17,8 @@ from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.names import stem
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Generation, Port
+from netmuster.model.wanted import Generation, Port
+from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp
 
 
 @dataclass(frozen=True, slots=True)

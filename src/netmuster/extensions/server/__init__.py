@@ -25,12 +25,10 @@ from netmuster.model.link import Status
 from netmuster.model.placement import Candidate, Needs
 from netmuster.model.resource_classes import BANDWIDTH, VNIC_TRAIT, network_trait
 from netmuster.model.settings import Settings
-from netmuster.model.wanted import INTERFACE_OWNER
 
 __all__ = [
     "ADMIN",
     "BANDWIDTH",
-    "INTERFACE_OWNER",
     "OWNED",
     "REQUIRED",
     "STANDARD",

@@ -6,11 +6,12 @@ from ipaddress import ip_network
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotFound
-from netmuster.model.wanted import DHCP_OWNER, interface_id
+from netmuster.model.wanted import interface_id
 from netmuster.server.networks import remnants
 from netmuster.server.networks.occupancy import Occupancy
 from netmuster.server.networks.subnet_rules import holds, is_automatic
 from netmuster.server.store.tables import subnets
+from netmuster.services.dhcp.model import DHCP_OWNER
 
 _cidr = lru_cache(1024)(ip_network)
 

@@ -13,9 +13,9 @@ from netmuster.extensions.server import statements
 from netmuster.extensions.server.collection import ExtraFields, grouped
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Conflict
-from netmuster.model.wanted import FLOATING_IP_OWNER
 from netmuster.server.networks.segments import PHYSICAL_NETWORK
 from netmuster.server.store.tables import host_addresses, ip_allocations, networks, ports, servers, tunnel_zone_hosts
+from netmuster.services.routers.model import FLOATING_IP_OWNER
 
 _LONGEST = 45
 _RECORD = host_addresses.insert()

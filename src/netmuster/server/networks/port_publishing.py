@@ -15,9 +15,10 @@ from netmuster.extensions.server.publishing import (
     work_topic,
 )
 from netmuster.extensions.server.transaction import Row
-from netmuster.model.wanted import DHCP_OWNER, DhcpOption, Endpoint, FixedIp, Lease, Port, Release
+from netmuster.model.wanted import Endpoint, FixedIp, Port, Release
 from netmuster.server.networks import port_security
 from netmuster.server.networks.port_binding import tenure_of
+from netmuster.services.dhcp.model import DHCP_OWNER, DhcpOption, Lease
 
 
 def publish_port(row: Row) -> Iterator[Item | Include]:

@@ -18,14 +18,15 @@ from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.link import Status
 from netmuster.model.tenure import Stay
-from netmuster.model.wanted import DHCP_OWNER, FLOATING_IP_OWNER
 from netmuster.server.metering import timings
 from netmuster.server.networks import allocation, port_security, remnants
 from netmuster.server.networks.port_binding import HOST_NAME, bound_to_name, tenure_of
 from netmuster.server.networks.port_publishing import publish_port
 from netmuster.server.store.tables import ip_allocations, networks, ports
+from netmuster.services.dhcp.model import DHCP_OWNER
 from netmuster.services.dhcp.server import options
 from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
+from netmuster.services.routers.model import FLOATING_IP_OWNER
 
 _MAC_PREFIX = "fa:16:3e"
 # On a port that the server made for a router, a pool or DHCP, these are the server's to set.

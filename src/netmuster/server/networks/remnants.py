@@ -17,9 +17,10 @@ from netmuster.extensions.server.publishing import Item, root_topic
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.errors import Conflict
 from netmuster.model.tenure import EARLIER_MACHINE, Stay
-from netmuster.model.wanted import FLOATING_IP_OWNER, Release
+from netmuster.model.wanted import Release
 from netmuster.server.networks.port_binding import set_tenure, tenure_of
 from netmuster.server.store.tables import networks, nsdb_hosts, ports, remnants
+from netmuster.services.routers.model import FLOATING_IP_OWNER
 
 UNCONFIRMED = "a host has yet to confirm that it has let go of it"
 

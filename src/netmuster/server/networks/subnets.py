@@ -13,11 +13,12 @@ from netmuster.extensions.server.publishing import Item, network_topic
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Cidr, IpAddress, IpVersion, RouteBody, Text, Uuid
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
-from netmuster.model.wanted import DHCP_OWNER, StaticRoute, Subnet
+from netmuster.model.wanted import StaticRoute, Subnet
 from netmuster.server.api.query import boolean
 from netmuster.server.networks.allocation import assign, follows_network
 from netmuster.server.networks.subnet_rules import check_subnet, is_automatic, with_defaults
 from netmuster.server.store.tables import ip_allocations, networks, ports, subnets
+from netmuster.services.dhcp.model import DHCP_OWNER
 from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
 
 IPV6_MIN_MTU = 1280

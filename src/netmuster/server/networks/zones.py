@@ -9,9 +9,10 @@ from netmuster.extensions.server.attributes import Attribute, fixed
 from netmuster.extensions.server.collection import Computed, grouped
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Label
-from netmuster.model.agents import DHCP_AGENT, L3_AGENT
 from netmuster.model.errors import NotFound
 from netmuster.server.store.tables import agents, bindings
+from netmuster.services.dhcp.model import DHCP_AGENT
+from netmuster.services.routers.model import L3_AGENT
 
 HINTS = "availability_zone_hints"
 ZONE_ATTRIBUTES = (

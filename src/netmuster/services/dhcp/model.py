@@ -1,8 +1,34 @@
-"""The DHCP options that a port may set by name. Any other goes by its number."""
+"""What a DHCP server's host is told, and the options that a port may set."""
 
 import re
 from ipaddress import ip_address
 
+from msgspec import Struct
+
+from netmuster.extensions import AgentKind, FixedIp, Value
+
+DHCP_AGENT = AgentKind("DHCP agent", "netmuster-dhcp-agent", "dhcp_agent")
+DHCP_OWNER = "network:dhcp"
+
+
+class DhcpOption(Struct, frozen=True):
+    opt_name: str
+    opt_value: str
+    ip_version: int
+
+
+class Lease(Value, frozen=True):
+    """What to answer a port of a network whose DHCP the receiver serves."""
+
+    kind = "lease"
+    network_id: str
+    mac: str
+    fixed_ips: tuple[FixedIp, ...]
+    options: tuple[DhcpOption, ...]
+    is_replica: bool  # A port of the DHCP service itself, which guests are given as a name server.
+
+
+# Any other option goes by its number.
 _NAMED = {
     4: {
         "netmask": 1, "time-offset": 2, "router": 3, "dns-server": 6, "log-server": 7, "lpr-server": 9,

@@ -4,8 +4,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from netmuster.model.agents import AgentKind
-from netmuster.model.wanted import Value
+from netmuster.extensions import AgentKind, Value
 
 LBAAS_AGENT = AgentKind("Loadbalancer agent", "netmuster-lbaas-agent", "lbaas_process_on_host_agent")
 PROVIDER = "haproxy"

@@ -9,8 +9,8 @@ from pathlib import Path
 from netmuster.extensions.agent.dnsmasq import file_of, fits
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.settings import Default
-from netmuster.model.wanted import DhcpOption, Lease, Subnet
-from netmuster.services.dhcp.model import is_address_list, option_number
+from netmuster.model.wanted import Subnet
+from netmuster.services.dhcp.model import DhcpOption, Lease, is_address_list, option_number
 
 _ROOM = 190  # Bytes for routes in a 576-byte reply, beside the other options.
 _ON_LINK = "0.0.0.0"

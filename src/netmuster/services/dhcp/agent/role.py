@@ -11,12 +11,12 @@ import msgspec
 from netmuster.extensions.agent.dnsmasq import SILENCE, dnsmasq_health, start_dnsmasq
 from netmuster.extensions.agent.machine import Attachment, Health, Interface, Namespace, with_usable_routes
 from netmuster.extensions.agent.role import NamespaceRole
-from netmuster.model.agents import DHCP_AGENT
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import DHCP_OWNER, Lease, Port, Subnet
+from netmuster.model.wanted import Port, Subnet
 from netmuster.services.dhcp.agent import dnsmasq
 from netmuster.services.dhcp.agent.dnsmasq import Service
+from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, Lease
 
 
 class DhcpRole(NamespaceRole[Service]):

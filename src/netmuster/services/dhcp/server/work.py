@@ -4,14 +4,13 @@ from contextlib import suppress
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Work
-from netmuster.model.agents import DHCP_AGENT
 from netmuster.model.placement import Needs
 from netmuster.model.settings import Settings
-from netmuster.model.wanted import DHCP_OWNER
 from netmuster.server.networks import allocation, port_binding
 from netmuster.server.networks.segments import PHYSICAL_NETWORK
 from netmuster.server.networks.zones import HINTS
 from netmuster.server.store.tables import ports, subnets
+from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER
 
 RESERVED = "reserved_dhcp_port"
 

@@ -6,11 +6,12 @@ from typing import Annotated
 from pydantic import Field
 from sqlalchemy import select
 
-from netmuster.extensions.server import INTERFACE_OWNER, Attribute, Conflict, Row, Transaction, grouped, writable
+from netmuster.extensions.server import Attribute, Conflict, Row, Transaction, grouped, writable
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Uuid
 from netmuster.services.firewall.server.enforcement import POLICY_KEYS
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.tables import groups, guarded_ports, policies
+from netmuster.services.routers.model import INTERFACE_OWNER
 
 _DEFAULT = "default"
 _PORTS = select(*guarded_ports.c["group_id", "id", "status", "status_description"]).order_by(guarded_ports.c.position)

@@ -9,7 +9,8 @@ from typing import Any
 from netmuster.extensions.agent.machine import Attachment, Interface
 from netmuster.extensions.agent.subjects import port_data
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import GATEWAY_OWNER, FloatingIp, Port, Router, Subnet
+from netmuster.model.wanted import Port, Subnet
+from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,14 +10,13 @@ from netmuster.extensions.agent.machine import Health
 from netmuster.extensions.agent.manager import L3AgentExtensionManager
 from netmuster.extensions.agent.role import NamespaceRole
 from netmuster.extensions.agent.subjects import RouterInfo
-from netmuster.model.agents import L3_AGENT
 from netmuster.model.confinement import Confinement
 from netmuster.model.link import Status
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import FloatingIp, Router
 from netmuster.services.routers.agent import advertisements, connections, nat
 from netmuster.services.routers.agent.plan import RouterPlan, plan_routers
 from netmuster.services.routers.agent.translation import Translation
+from netmuster.services.routers.model import L3_AGENT, FloatingIp, Router
 
 _SYSCTLS = {
     "ipv4/ip_forward": "1",

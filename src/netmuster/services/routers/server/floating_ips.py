@@ -10,10 +10,10 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import IpAddress, Uuid
 from netmuster.model.errors import BadRequest, Conflict, NotFound
 from netmuster.model.link import Status
-from netmuster.model.wanted import FLOATING_IP_OWNER, INTERFACE_OWNER, FloatingIp
 from netmuster.server.networks import allocation
 from netmuster.server.networks.port_security import ENABLED, PAIRS
 from netmuster.server.store.tables import floating_ips, ports, routers, subnets
+from netmuster.services.routers.model import FLOATING_IP_OWNER, INTERFACE_OWNER, FloatingIp
 from netmuster.services.routers.server.wiring import gateway_of
 
 _UNASSOCIATED = dict.fromkeys(("port_id", "fixed_ip_address", "router_id"))

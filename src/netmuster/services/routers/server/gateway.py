@@ -5,10 +5,10 @@ from contextlib import suppress
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Body, Uuid
 from netmuster.model.errors import BadRequest, Conflict, NotAllowed
-from netmuster.model.wanted import GATEWAY_OWNER
 from netmuster.server.networks import allocation
 from netmuster.server.networks.ports import FixedIps
 from netmuster.server.store.tables import floating_ips, ports, routers, subnets
+from netmuster.services.routers.model import GATEWAY_OWNER
 from netmuster.services.routers.server.wiring import bad_router_request, check_no_overlap, gateway_of, stranded_route
 
 

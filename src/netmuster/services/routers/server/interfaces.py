@@ -6,9 +6,9 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Body, Uuid
 from netmuster.model.errors import Conflict, NotFound
-from netmuster.model.wanted import INTERFACE_OWNER
 from netmuster.server.api.collections import load_to_change
 from netmuster.server.store.tables import floating_ips, networks, ports, subnets
+from netmuster.services.routers.model import INTERFACE_OWNER
 from netmuster.services.routers.server.gateway import check_routes_survive
 from netmuster.services.routers.server.wiring import bad_router_request, check_no_overlap, interfaces_of
 

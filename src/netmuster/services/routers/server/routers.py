@@ -10,15 +10,15 @@ from netmuster.extensions.server.publishing import Item, work_topic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Text
 from netmuster.extensions.server.work import Work
-from netmuster.model.agents import L3_AGENT
 from netmuster.model.errors import Conflict
 from netmuster.model.link import Status
 from netmuster.model.placement import Needs
 from netmuster.model.settings import Settings
-from netmuster.model.wanted import GATEWAY_OWNER, Router, StaticRoute
+from netmuster.model.wanted import StaticRoute
 from netmuster.server.networks.segments import PHYSICAL_NETWORK
 from netmuster.server.networks.zones import HINTS, ZONE_ATTRIBUTES, check_hints, present_zones
 from netmuster.server.store.tables import floating_ips, networks, ports, routers
+from netmuster.services.routers.model import GATEWAY_OWNER, L3_AGENT, Router
 from netmuster.services.routers.server.extra_routes import Routes, check_routes
 from netmuster.services.routers.server.gateway import GatewayInfo, check_routes_survive, set_gateway
 from netmuster.services.routers.server.wiring import interfaces_of

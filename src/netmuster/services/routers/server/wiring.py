@@ -5,8 +5,8 @@ from itertools import product
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest
-from netmuster.model.wanted import GATEWAY_OWNER, INTERFACE_OWNER
 from netmuster.server.store.tables import ports, routers, subnets
+from netmuster.services.routers.model import GATEWAY_OWNER, INTERFACE_OWNER
 
 
 def gateway_of(tx: Transaction, router_id: str) -> Row | None:
