@@ -40,6 +40,7 @@ class ServicePlugin:
     rules: Sequence[SchedulingRule] = ()
     on_start: Callable[[Transaction], None] | None = None
     migrations: Path | None = None  # A folder of Alembic revisions for the plugin's own tables.
+    needs: Sequence[str] = ()  # The names of plugins without which it cannot run. Their watchers run before its own.
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,21 +24,49 @@ from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
 
 GROUP = "netmuster.service_plugins"
+# A group of its own, so that a plugin that is switched off need not be loaded to learn that it may be.
+PERMANENT_GROUP = "netmuster.permanent_plugins"
 _ALWAYS_ON = {"router"}
 _ALIASES = {"fwaas_v2": "firewall", "firewall_v2": "firewall"}
 
 
 def optional_plugins(settings: Settings) -> list[ServicePlugin]:
-    """Those that `service_plugins` names. Without that setting, every built-in one."""
-    entries, named = installed(GROUP), settings.default.service_plugins
-    names = built_in(entries) if named is None else [_ALIASES.get(name, name) for name in named]
-    check_installed(names, entries.keys() | _ALWAYS_ON, settings.origin("DEFAULT", "service_plugins"))
-    return [_load(entries[name], settings) for name in dict.fromkeys(names) if name not in _ALWAYS_ON]
+    """The permanent ones, then those that `service_plugins` names: without that setting, every built-in one."""
+    permanent, optional, named = installed(PERMANENT_GROUP), installed(GROUP), settings.default.service_plugins
+    entries, origin = optional | permanent, settings.origin("DEFAULT", "service_plugins")
+    names = built_in(optional) if named is None else [_ALIASES.get(it, it) for it in named if it not in _ALWAYS_ON]
+    check_installed(names, entries, origin)
+    return _in_order_of_need(_load_each((entries[name] for name in (*permanent, *names)), settings), origin)
 
 
 def installed_plugins(settings: Settings) -> list[ServicePlugin]:
     """Whether or not they are switched on, since their tables stay."""
-    return [_load(entry, settings) for entry in installed(GROUP).values()]
+    return _load_each((*installed(PERMANENT_GROUP).values(), *installed(GROUP).values()), settings)
+
+
+def _in_order_of_need(plugins: Sequence[ServicePlugin], origin: str) -> list[ServicePlugin]:
+    """Each comes after those that it needs, and otherwise stays where it is."""
+    ordered: list[ServicePlugin] = []
+
+    def add(plugin: ServicePlugin, wanted_by: tuple[str, ...]) -> None:
+        chain = (*wanted_by, plugin.name)
+        if plugin.name in wanted_by:
+            raise NetmusterError(f"Service plugins need each other in a circle: {' needs '.join(chain)}.")
+        for name in plugin.needs:
+            if (needed := next((each for each in plugins if each.name == name), None)) is None:
+                raise NetmusterError(f"The service plugin {plugin.name} needs {name}. Add that to {origin}.")
+            add(needed, chain)
+        if not any(each is plugin for each in ordered):
+            ordered.append(plugin)
+
+    for each in plugins:
+        add(each, ())
+    return ordered
+
+
+def _load_each(entries: Iterable[EntryPoint], settings: Settings) -> list[ServicePlugin]:
+    """Once, even if it is installed under several names."""
+    return [_load(entry, settings) for entry in {entry.value: entry for entry in entries}.values()]
 
 
 def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
@@ -49,7 +77,7 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
     except Exception as error:
         raise cannot_load(entry, error) from error
     if not isinstance(plugin, ServicePlugin):
-        raise NetmusterError(f"Cannot load {entry.name}: an entry of {GROUP} must return a ServicePlugin.")
+        raise NetmusterError(f"Cannot load {entry.name}: an entry of {entry.group} must return a ServicePlugin.")
     return plugin
 
 
