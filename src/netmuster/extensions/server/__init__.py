@@ -14,6 +14,7 @@ from netmuster.extensions.server.attributes import (
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.extensions.server.publisher import Dependency, Publisher
 from netmuster.extensions.server.publishing import Include, Item, host_topic, network_topic, port_topic, work_topic
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
@@ -42,6 +43,7 @@ __all__ = [
     "Candidate",
     "Computed",
     "Conflict",
+    "Dependency",
     "ExtraFields",
     "Filter",
     "Include",
@@ -52,6 +54,7 @@ __all__ = [
     "NotFound",
     "NotificationDriver",
     "NotificationDriverManager",
+    "Publisher",
     "Rebooking",
     "Resource",
     "Route",

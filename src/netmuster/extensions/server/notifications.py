@@ -46,6 +46,8 @@ class NotificationDriverManager(Loader[NotificationDriver]):
     def __init__(self, settings: Settings, section: str) -> None:
         names = settings.section(section, Notifications).notification_drivers
         super().__init__(GROUP, names, NotificationDriver, settings.origin(section, "notification_drivers"))
+        self.outside = [driver for driver in self.loaded.values() if type(driver) is not MessageQueue]
+        self.reaches_hosts = len(self.outside) < len(self.loaded)
 
     def publish(self, tx: Transaction, value: Value, to: str, along_with: Sequence[str] = ()) -> None:
         """Create or replace an object in the topic `to`. Its hosts also get what is in the topics `along_with`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from netmuster.extensions.server.collection import Collection, ExtraFields
+from netmuster.extensions.server.publisher import Publisher, Source
 from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.set_aside import SetAside
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -34,6 +35,7 @@ class ServicePlugin:
     aliases: Sequence[Alias] = ()
     collections: Sequence[Collection] = ()
     routes: Sequence[Route] = ()  # Paths are under /v2.0.
+    publishers: Sequence[Publisher] = ()  # Beside those collections that have a `publish`.
     work: Sequence[Work] = ()
     watchers: Sequence[tuple[str, Watcher]] = ()  # By table name.
     fields: Sequence[ExtraFields] = ()  # Attributes that it adds to other plugins' collections.
@@ -51,4 +53,5 @@ class Registry:
     scheduler: Scheduling
     collections: Mapping[str, Collection] = field(default_factory=dict)
     watchers: Mapping[str, Sequence[Watcher]] = field(default_factory=dict)
+    sources: Mapping[str, Source] = field(default_factory=dict)  # By the publisher's name.
     set_aside: SetAside = field(default_factory=SetAside)

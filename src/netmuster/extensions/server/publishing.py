@@ -13,6 +13,8 @@ from netmuster.model.wanted import Value
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """A value for the hosts that follow `topic`, and that consume its type."""
+
     topic: str
     value: Value
 
@@ -26,6 +28,7 @@ class Include:
 
 
 def host_topic(host_id: str) -> str:
+    """Followed by that host, for as long as it is a member."""
     return f"host/{host_id}"
 
 
@@ -60,3 +63,6 @@ class Encoded:
     topic: str
     key: Key
     value: bytes
+
+
+Fact = Item | Encoded | Include

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from netmuster.extensions.server.plugin import Registry
 
 Row = statements.Row
-TaskType = Literal["CREATE", "UPDATE", "DELETE"]
+TaskType = Literal["CREATE", "UPDATE", "DELETE", "PUBLISH"]  # The last names a publisher, and a row to derive again.
 Statement = statements.Statement
 
 

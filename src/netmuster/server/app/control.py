@@ -11,7 +11,7 @@ from netmuster.server.app.status import FleetStatus
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
 from netmuster.server.failover.relocations import Relocations
-from netmuster.server.link.feed import Feed, sources
+from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
 from netmuster.server.link.links import Links
 from netmuster.server.link.liveness import SWEEP_SECONDS, Liveness
@@ -47,7 +47,7 @@ class ControlPlane:
         feed, presence, run_id = self._feed, self._presence, self.roster.run_id
         receipts = Receipts(database, feed, run_id)
         inbox, liveness = Inbox(receipts), Liveness(database, feed, presence, run_id)
-        tail = partial(feed.catch_up, database, sources(each for plugin in loaded for each in plugin.collections))
+        tail = partial(feed.catch_up, database)
         lead = partial(self._leader.cycle, database, peers, self.roster)
         self.status.servers = lambda: peers.leadership.present
 

@@ -18,6 +18,7 @@ from netmuster.server.api import quota, tag_index
 from netmuster.server.api.collections import Engine
 from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
+from netmuster.server.app import publishers
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
@@ -84,7 +85,9 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
 def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> Registry:
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
+    sources = publishers.sources(plugins)
     declared: list[tuple[str, Watcher]] = [
+        *(each for source in sources.values() for each in source.watchers()),  # First, while all references stand.
         ("bindings", tallies.on_binding_change),
         *((it.name, partial(quota.on_change, it)) for it in _tables_with("project_id", collections)),
         *((it.name, partial(tag_index.on_change, it)) for it in _tables_with("tags", collections)),
@@ -98,7 +101,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         raise NetmusterError(f"Two service plugins both have a collection named {clashes[0]}. Load only one.")
     for fields in (each for plugin in plugins for each in plugin.fields):
         by_name[fields.resource].extend(fields)
-    return Registry(settings, scheduler, by_name, watchers)
+    return Registry(settings, scheduler, by_name, watchers, sources)
 
 
 def refresh_indexes(tx: Transaction) -> None:

@@ -42,7 +42,7 @@ from netmuster.server.link.links import Links
 from netmuster.server.link.peers import Peers, session_name
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store import journal, schema, tables
+from netmuster.server.store import journal, outside_drivers, schema, tables
 from netmuster.server.store.database import Database
 from netmuster.server.store.disk import free_reserve
 from netmuster.server.store.engines import database_url, explained, open_engine, reading, sole_use, writing
@@ -142,6 +142,7 @@ def _prepare(loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
     for plugin in loaded:
         if plugin.on_start:
             plugin.on_start(tx)
+    outside_drivers.tell_everything(tx)
 
 
 def _routes(

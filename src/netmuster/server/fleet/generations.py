@@ -4,32 +4,13 @@ A host that is out of touch may serve what the database no longer knows, under t
 token for each address that follows from its generation, so whoever has that address now can silence it.
 """
 
-from collections.abc import Iterator
-
-from netmuster.extensions.server.collection import Resource
-from netmuster.extensions.server.publishing import Item
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.link import Revision
-from netmuster.model.wanted import Generation
-from netmuster.server.fleet.topics import ZONE
 from netmuster.server.store import journal
 from netmuster.server.store.tables import generations
 
 _KEPT_SECONDS = 30 * 86400
 _MOST = 8
-
-
-class Generations(Resource):
-    """It has no routes."""
-
-    name = Generation.kind
-    table = generations
-    attributes = ()
-    operations = frozenset()
-
-    def publish(self, row: Row) -> Iterator[Item]:
-        if row["ended_at"] is not None:
-            yield Item(ZONE, Generation(row["id"]))
 
 
 def review(tx: Transaction) -> None:

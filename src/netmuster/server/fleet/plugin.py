@@ -2,7 +2,7 @@
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.extensions.server.routes import Access, Route
-from netmuster.server.fleet import generations
+from netmuster.server.fleet import generations, topics
 from netmuster.server.fleet.agents import Agents
 from netmuster.server.fleet.hosts import Hosts
 from netmuster.server.fleet.join_tokens import JoinTokens
@@ -30,7 +30,8 @@ def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
             Alias("netmuster-overview", "Overview", "Where work is, the tunnels, and the journal's backlog."),
             Alias("netmuster-join-tokens", "Join tokens", "Tokens that let new hosts register."),
         ),
-        collections=(Agents(), Memberships(), Zones(), Placements(), hosts, join_tokens, generations.Generations()),
+        collections=(Agents(), Memberships(), Zones(), Placements(), hosts, join_tokens),
+        publishers=topics.PUBLISHERS,
         on_start=generations.review,
         routes=overview_routes(),
     )
@@ -52,7 +53,8 @@ def network_plugin() -> ServicePlugin:
             Alias("port-security", "Port Security", "A port sends only from its own MAC and addresses."),
             Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
         ),
-        collections=(Networks(), Subnets(), Ports(), remnants.Remnants()),
+        collections=(Networks(), Subnets(), Ports()),
+        publishers=(remnants.PUBLISHER,),
         fields=(machine_addresses.Clashes(), remnants.Withheld()),
         # Tools that clear out a project ask for these without looking at the extensions first.
         routes=(

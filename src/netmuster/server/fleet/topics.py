@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from netmuster.extensions.server.notifications import notifications
+from netmuster.extensions.server.publisher import Publisher
 from netmuster.extensions.server.publishing import (
     Encoded,
     Include,
@@ -11,36 +13,54 @@ from netmuster.extensions.server.publishing import (
     root_topic,
     work_topic,
 )
-from netmuster.extensions.server.transaction import Row
-from netmuster.model.wanted import Member, Tunnels, TunnelZone, Watch
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.wanted import Generation, Member, Tunnels, TunnelZone, Watch
+from netmuster.server.store import tables
 
 ZONE = "zone"
 
 
-def publish_zone(row: Row) -> Iterator[Item]:
+def _zone(tx: Transaction, row: Row) -> Iterator[Item]:
     yield Item(ZONE, TunnelZone(row["id"], row["type"].lower()))
 
 
-def publish_membership(row: Row) -> Iterator[Item | Include]:
+def _membership(tx: Transaction, row: Row) -> Iterator[Item | Include]:
     host_id = row["host_id"]
     yield Item(member_topic(host_id), Member(host_id, row["ip_address"]))
     for topic in (ZONE, member_topic(host_id), host_topic(host_id)):
         yield Include(root_topic(host_id), topic)
 
 
-def publish_tunnels(row: Row) -> Iterator[Item]:
+def _tunnels(tx: Transaction, row: Row) -> Iterator[Item]:
     yield Item(member_topic(row["id"]), Tunnels(row["id"], row["ready"], tuple(row["in_use"])))
 
 
-def publish_binding(row: Row) -> Iterator[Include]:
+def _binding(tx: Transaction, row: Row) -> Iterator[Include]:
     hosts = filter(None, (row["host_id"], row.get("standby_host_id")))
     return (Include(host_topic(host_id), work_topic(row["resource_id"])) for host_id in hosts)
 
 
-def publish_watch(row: Row) -> Iterator[Item]:
+def _watch(tx: Transaction, row: Row) -> Iterator[Item]:
     yield Item(host_topic(row["id"]), Watch(row["id"], row["hosts"], row["mtu"]))
 
 
-def publish_notification(row: Row) -> Iterator[Encoded | Include]:
+def _notification(tx: Transaction, row: Row) -> Iterator[Encoded | Include]:
     yield Encoded(row["topic"], (row["kind"], row["resource_id"]), row["value"].encode())
     yield from (Include(row["topic"], topic) for topic in row["along_with"])
+
+
+def _generation(tx: Transaction, row: Row) -> Iterator[Item]:
+    if row["ended_at"] is not None:
+        yield Item(ZONE, Generation(row["id"]))
+
+
+MEMBERS = Publisher("tunnel_zone_host", tables.tunnel_zone_hosts, _membership)
+PUBLISHERS = (
+    MEMBERS,
+    Publisher("tunnel_zone", tables.tunnel_zones, _zone),
+    Publisher("host_tunnels", tables.nsdb_host_tunnels, _tunnels),
+    Publisher("binding", tables.bindings, _binding),
+    Publisher("watch", tables.watches, _watch),
+    Publisher("notification", notifications, _notification),
+    Publisher("generation", tables.generations, _generation),
+)

@@ -1,49 +1,24 @@
 """Tails the journal, and tells each linked host what changed for it."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 
-from sqlalchemy import Table
-
-from netmuster.extensions.server.collection import Collection, Resource
-from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key, Refused, Revision
 from netmuster.server.fleet import generations, topics
 from netmuster.server.fleet.enrolment import CONTEST_TASK, RETIREMENT_TASK
 from netmuster.server.fleet.health import Progress
 from netmuster.server.fleet.outages import FENCE_TASK, RELINK_TASK
-from netmuster.server.link.graph import Fact, Graph
+from netmuster.server.link.derivation import Derivation
+from netmuster.server.link.graph import Graph
 from netmuster.server.link.presence import LINKING_SECONDS, Presence
 from netmuster.server.link.session import Session
 from netmuster.server.store import events, journal
 from netmuster.server.store.database import JOURNAL_GREW, Database
-from netmuster.server.store.tables import bindings, nsdb_host_tunnels, tunnel_zone_hosts, tunnel_zones, watches
 
 _CROWD_STEP = 500  # Members are counted in steps, since every host is told when the round changes.
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    table: Table
-    publish: Callable[[Row], Iterable[Fact]]
-
-
-def sources(collections: Iterable[Collection]) -> dict[str, Source]:
-    """By task type."""
-    journalled = (each for each in collections if isinstance(each, Resource) and "task" in each.table.info)
-    return {
-        "tunnel_zone": Source(tunnel_zones, topics.publish_zone),
-        "tunnel_zone_host": Source(tunnel_zone_hosts, topics.publish_membership),
-        "host_tunnels": Source(nsdb_host_tunnels, topics.publish_tunnels),
-        "notification": Source(notifications, topics.publish_notification),
-        "watch": Source(watches, topics.publish_watch),
-        "binding": Source(bindings, topics.publish_binding),
-        **{each.table.info["task"]: Source(each.table, each.publish) for each in journalled},
-    }
 
 
 class Feed:
@@ -121,36 +96,39 @@ class Feed:
             return Progress()
         return Progress(session.applied.task_id, caught_up and session.is_in_sync, session.backlog)
 
-    async def catch_up(self, database: Database, sources: Mapping[str, Source]) -> None:
+    async def catch_up(self, database: Database) -> None:
         """Only one call may run at a time."""
         waiting = len(self._newcomers)
-        await self._advance(database, sources)
+        await self._advance(database)
         for session in self._newcomers[:waiting]:
             session.is_due = True
             session.wake.set()
         del self._newcomers[:waiting]
 
-    async def _advance(self, database: Database, sources: Mapping[str, Source]) -> None:
+    async def _advance(self, database: Database) -> None:
         known = self.revision
 
-        def read(tx: Transaction) -> tuple[Revision, str | None, list[Row]]:
-            tasks = [_whole(tx, task, sources) for task in journal.tasks_after(tx, known.task_id)]
-            return journal.head(tx), journal.author_of(tx, known.task_id), tasks
+        def read(tx: Transaction) -> tuple[Revision, str | None, list[Row], Derivation | None]:
+            head, author = journal.head(tx), journal.author_of(tx, known.task_id)
+            if (head.generation, author) != (known.generation, self.author):
+                return head, author, [], None
+            if len(tasks := journal.tasks_after(tx, known.task_id)) != head.task_id - known.task_id:
+                return head, author, [], None
+            (derived := Derivation(tx)).of_tasks(tasks)
+            return head, author, tasks, derived
 
-        head, author, tasks = await database.read(read)
-        if (head.generation, author, len(tasks)) != (known.generation, self.author, head.task_id - known.task_id):
+        head, author, tasks, derived = await database.read(read)
+        if derived is None:
             self._is_loading = True
             if head.generation == known.generation and (
                 head.task_id < known.task_id or author not in (None, self.author)
             ):
                 await database.write(partial(_leave_lost_history, known.generation))
-            await self._reload(database, sources)
+            await self._reload(database)
             return
+        self._graph.set_rows(derived.published)
         for task in tasks:
-            if source := sources.get(task["data_type"]):
-                facts = source.publish(task["data"]) if task["data"] else ()
-                self._graph.set_row((task["data_type"], task["resource_id"]), facts)
-            elif session := self._sessions.get(task["resource_id"]):
+            if session := self._sessions.get(task["resource_id"]):
                 session.is_contested |= task["data_type"] == CONTEST_TASK
                 session.is_newly_fenced |= task["data_type"] == FENCE_TASK
                 if task["data_type"] == RELINK_TASK:
@@ -159,14 +137,13 @@ class Feed:
                     self.detach(session, Refused("This host has been retired.", retired=True))
         self._reach(head, tasks[-1]["transaction_id"] if tasks else author)
 
-    async def _reload(self, database: Database, sources: Mapping[str, Source]) -> None:
+    async def _reload(self, database: Database) -> None:
         """At start-up, and when the journal does not go on from where the feed is. Hosts link again for a snapshot."""
         graph = Graph(self._deliver)
 
         def load(tx: Transaction) -> tuple[Revision, str | None]:
-            for data_type, source in sources.items():
-                for row in tx.find(source.table):
-                    graph.set_row((data_type, row["id"]), source.publish(row))
+            (derived := Derivation(tx)).of_everything()
+            graph.set_rows(derived.published)
             return (head := journal.head(tx)), journal.author_of(tx, head.task_id)
 
         revision, author = await database.read(load)
@@ -176,7 +153,7 @@ class Feed:
 
     def _reach(self, revision: Revision, author: str | None) -> None:
         self.revision, self.author, self._is_loading = revision, author, False
-        members = self._graph.row_counts["tunnel_zone_host"]
+        members = self._graph.row_counts[topics.MEMBERS.name]
         if self.round_seconds != (seconds := (members - members % _CROWD_STEP) * LINKING_SECONDS):
             self.round_seconds = seconds
             self._wake_all()
@@ -184,14 +161,6 @@ class Feed:
     def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
         if session := self._sessions.get(host_id):
             session.put(key, value)
-
-
-def _whole(tx: Transaction, task: Row, sources: Mapping[str, Source]) -> Row:
-    """A server that was started before a migration leaves the new columns out of its tasks. The table has them."""
-    source = sources.get(task["data_type"])
-    if source and task["data"] and source.table.c.keys() - task["data"].keys():
-        return task | {"data": tx.first(source.table, id=task["resource_id"])}
-    return task
 
 
 def _leave_lost_history(generation: str, tx: Transaction) -> None:

@@ -5,17 +5,15 @@ follow the topics it touches, however large the fleet.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from netmuster.extensions.server.publishing import Encoded, Include, Item, root_topic
+from netmuster.extensions.server.publishing import Encoded, Fact, Include, Item, root_topic
 from netmuster.model.link import Key, encode
 
 # Told a host, a key, and the item's new encoded value, or None when the host is to drop it.
 Sink = Callable[[str, Key, bytes | None], None]
-
-
-Fact = Item | Encoded | Include
 
 
 @dataclass(slots=True)
@@ -25,18 +23,42 @@ class _Topic:
     followers: Counter[str] = field(default_factory=Counter)
 
 
-@dataclass(frozen=True, slots=True)
-class _Published:
-    items: tuple[tuple[str, Key], ...] = ()
+class Publication(NamedTuple):
+    """All that one publisher derives from one row."""
+
+    items: tuple[tuple[str, Key, bytes], ...] = ()  # Each with its topic.
     includes: tuple[Include, ...] = ()
+
+    @classmethod
+    def of(cls, facts: Iterable[Fact]) -> "Publication":
+        """Raises for whatever would spoil a host's whole update."""
+        items, includes = [], []
+        for fact in facts:
+            if isinstance(fact, Include):
+                names = fact.source, fact.target
+                includes.append(fact)
+            elif isinstance(fact, Item):
+                names = fact.topic, fact.value.id
+                items.append((fact.topic, (fact.value.kind, fact.value.id), encode(fact.value)))
+            elif isinstance(fact, Encoded):
+                names = fact.topic, fact.key[1]
+                items.append((fact.topic, fact.key, fact.value))
+            else:
+                raise TypeError(f"{fact!r} is neither an Item nor an Include.")
+            if not (isinstance(names[0], str) and isinstance(names[1], str)):
+                raise TypeError(f"Topics and ids must be strings, unlike those of {fact!r}.")
+        return cls(tuple(items), tuple(includes)) if items or includes else NOTHING
+
+
+NOTHING = Publication()
 
 
 class Graph:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._topics: dict[str, _Topic] = {}
-        self._rows: dict[Key, _Published] = {}
-        self.row_counts: Counter[str] = Counter()  # By type, those that publish anything.
+        self._rows: dict[Key, Publication] = {}  # By publisher and id.
+        self.row_counts: Counter[str] = Counter()  # By publisher, those that publish anything.
 
     def attach(self, host_id: str) -> None:
         """Start following for a host. The sink gets all that it needs."""
@@ -45,37 +67,44 @@ class Graph:
     def detach(self, host_id: str) -> None:
         self._unfollow(host_id, root_topic(host_id))
 
-    def set_row(self, row: Key, facts: Iterable[Fact]) -> None:
-        """Replace what a row publishes. A deleted row publishes nothing."""
-        facts = list(facts)
-        items = {(it.topic, (it.value.kind, it.value.id)): encode(it.value) for it in facts if isinstance(it, Item)}
-        items |= {(it.topic, it.key): it.value for it in facts if isinstance(it, Encoded)}
-        includes = tuple(each for each in facts if isinstance(each, Include))
-        self.row_counts[row[0]] += bool(facts) - (row in self._rows)
-        old = self._rows.pop(row, _Published())
-        if facts:
-            self._rows[row] = _Published(tuple(items), includes)
+    def publication(self, row: Key) -> Publication:
+        return self._rows.get(row, NOTHING)
+
+    def set_rows(self, rows: Mapping[Key, Publication]) -> None:
+        """Replace what these rows publish. A deleted row publishes nothing."""
+        changes = [(self._replace(row, new), new) for row, new in rows.items()]
         # In this order, a host that needs something both before and after is never told to drop it last.
-        for topic, key in old.items:
-            if (topic, key) not in items:
-                self._set_item(topic, key, None)
-        for (topic, key), value in items.items():
-            self._set_item(topic, key, value)
-        for include in includes:
-            self._add_include(include)
-        for include in old.includes:
-            self._remove_include(include)
+        for old, new in changes:
+            if old.items:
+                kept = {(topic, key) for topic, key, _ in new.items}
+                for topic, key in ((topic, key) for topic, key, _ in old.items if (topic, key) not in kept):
+                    self._set_item(topic, key, None)
+        for _, new in changes:
+            for topic, key, value in new.items:
+                self._set_item(topic, key, value)
+            for include in new.includes:
+                self._add_include(include)
+        for old, _ in changes:
+            for include in old.includes:
+                self._remove_include(include)
+
+    def _replace(self, row: Key, new: Publication) -> Publication:
+        old = self._rows.pop(row, NOTHING)
+        self.row_counts[row[0]] += (new is not NOTHING) - (old is not NOTHING)
+        if new is not NOTHING:
+            self._rows[row] = new
+        return old
 
     def _set_item(self, name: str, key: Key, value: bytes | None) -> None:
         topic = self._topic(name)
-        if topic.items.get(key) == value:
-            return
+        earlier = topic.items.get(key)
         if value is None:
-            del topic.items[key]
+            topic.items.pop(key, None)
         else:
-            topic.items[key] = value
-        for host_id in topic.followers:
-            self._sink(host_id, key, value)
+            topic.items[key] = value  # Even if it is equal, so that the row and the topic share one copy.
+        if value != earlier:
+            for host_id in topic.followers:
+                self._sink(host_id, key, value)
         self._tidy(name)
 
     def _add_include(self, include: Include) -> None:

@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 from sqlalchemy import bindparam, select
 
-from netmuster.extensions.server.collection import ExtraFields, Resource, grouped
+from netmuster.extensions.server.collection import ExtraFields, grouped
+from netmuster.extensions.server.publisher import Publisher
 from netmuster.extensions.server.publishing import Item, root_topic
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.errors import Conflict
@@ -45,16 +46,11 @@ class OnSegment:
 _read = WeakKeyDictionary[Transaction, dict[str, OnSegment]]()
 
 
-class Remnants(Resource):
-    """It has no routes."""
+def _release(tx: Transaction, row: Row) -> Iterator[Item]:
+    yield Item(root_topic(row["host_id"]), Release(row["id"], row["port_id"]))
 
-    name = "remnant"
-    table = remnants
-    attributes = ()
-    operations = frozenset()
 
-    def publish(self, row: Row) -> Iterator[Item]:
-        yield Item(root_topic(row["host_id"]), Release(row["id"], row["port_id"]))
+PUBLISHER = Publisher("remnant", remnants, _release)
 
 
 class Withheld(ExtraFields):

@@ -18,7 +18,7 @@ from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
 from netmuster.model.errors import NetmusterError, Unavailable
 from netmuster.server.metering import limits
-from netmuster.server.store import journal, siren
+from netmuster.server.store import journal, outside_drivers, siren
 from netmuster.server.store.disk import disk_of
 from netmuster.server.store.engines import is_sqlite, reading, writing
 from netmuster.server.store.holds import Hold, Terms
@@ -104,6 +104,7 @@ class Database:
                     raise Deposed("Another server is the leader now.")
                 with self._hold(terms).over(tx) if terms else nullcontext():
                     result = work(tx)
+                    outside_drivers.tell_of_changes(tx, self._reading)
                 if tx.tasks:
                     journal.append(tx, request_id)
                     tx.signals.add(JOURNAL_GREW)
@@ -169,8 +170,13 @@ class Database:
         return self._writer.is_wanted_urgently() or self._writing_since <= asked_at or self._urgent_writes > 0
 
     def _read(self, work: Callable[[Transaction], T], caller: Caller) -> T:
+        with self._reading(caller) as tx:
+            return work(tx)
+
+    @contextmanager
+    def _reading(self, caller: Caller = SERVER) -> Iterator[Transaction]:
         with reading(self.engine) as connection:
-            return work(Transaction(connection, self._registry, self.clock(), caller))
+            yield Transaction(connection, self._registry, self.clock(), caller)
 
     def _persist(self, attempt: Callable[[], T], may_use_reserve: bool) -> T:
         self._writing_since = time.monotonic()

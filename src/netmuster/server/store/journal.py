@@ -5,7 +5,7 @@ import uuid
 from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server import statements
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.transaction import Row, Task, Transaction
 from netmuster.model.link import Revision
 from netmuster.server.store.tables import journal, tasks
 
@@ -21,8 +21,8 @@ def create_once(tx: Transaction) -> None:
 
 def append(tx: Transaction, transaction_id: str | None) -> None:
     """Write the transaction's tasks. Ids come from a counter row: a sequence would let a reader skip a late commit."""
-    (counter,) = tx.find(journal)
-    tx.note(journal, counter["id"], last_task_id=counter["last_task_id"] + len(tx.tasks))
+    (counter,), distinct = tx.find(journal), _without_repeats(tx.tasks)
+    tx.note(journal, counter["id"], last_task_id=counter["last_task_id"] + len(distinct))
     common = {"transaction_id": transaction_id or f"req-{uuid.uuid4()}", "created_at": tx.timestamp}
     rows = [
         {
@@ -31,12 +31,18 @@ def append(tx: Transaction, transaction_id: str | None) -> None:
             "data_type": task.data_type,
             "resource_id": task.row["id"],
             "tenant_id": task.row.get("project_id"),
-            "data": None if task.type == "DELETE" else task.row,
+            "data": None if task.type in ("DELETE", "PUBLISH") else task.row,
             **common,
         }
-        for id, task in enumerate(tx.tasks, start=counter["last_task_id"] + 1)
+        for id, task in enumerate(distinct, start=counter["last_task_id"] + 1)
     ]
     statements.run_for_each(tx.connection, _APPEND, rows)
+
+
+def _without_repeats(made: list[Task]) -> list[Task]:
+    """A row is derived from the tables as they are committed, so to ask once is enough."""
+    keyed = {(it.data_type, it.row["id"]) if it.type == "PUBLISH" else n: it for n, it in enumerate(made)}
+    return list(keyed.values())
 
 
 def head(tx: Transaction) -> Revision:

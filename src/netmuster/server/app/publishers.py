@@ -1,0 +1,35 @@
+"""Adds up the plugins' publishers."""
+
+from collections.abc import Iterator, Sequence
+
+from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.plugin import ServicePlugin
+from netmuster.extensions.server.publisher import Publisher, Source
+from netmuster.model.errors import NetmusterError
+from netmuster.server.store.tables import metadata
+
+
+def sources(plugins: Sequence[ServicePlugin]) -> dict[str, Source]:
+    """By the publisher's name."""
+    resources = [each for plugin in plugins for each in plugin.collections if isinstance(each, Resource)]
+    tables, found = {**metadata.tables, **{each.table.name: each.table for each in resources}}, dict[str, Source]()
+    for plugin in plugins:
+        for publisher in _publishers(plugin):
+            table = tables.get(publisher.table) if isinstance(publisher.table, str) else publisher.table
+            if table is None:
+                raise NetmusterError(f"The plugin {plugin.name} publishes from {publisher.table}, which is no table.")
+            if publisher.name in found:
+                raise NetmusterError(f"The plugin {plugin.name} has a publisher whose name is taken: {publisher.name}.")
+            found[publisher.name] = Source(publisher, table)
+    return found
+
+
+def _publishers(plugin: ServicePlugin) -> Iterator[Publisher]:
+    yield from plugin.publishers
+    for each in plugin.collections:
+        if isinstance(each, Resource) and type(each).publish is not Resource.publish:
+            yield _of_collection(each)
+
+
+def _of_collection(resource: Resource) -> Publisher:
+    return Publisher(resource.name, resource.table, lambda tx, row: resource.publish(row))
