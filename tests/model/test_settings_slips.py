@@ -38,6 +38,7 @@ def check(tmp_path):
         ("[keystone_authtoken]\nauth_strategy = keystone", "[DEFAULT] auth_strategy"),
         ("[placement]\nauth_typ = password", "[placement] auth_type"),
         ("[ssl]\ncertfile = a.pem", "[ssl] cert_file"),
+        ("[DEFAULT]\nextensions = firewall", "[agent] extensions"),
         ("[quotas]\nquota_ports = 5", "[quotas] quota_port"),
         ("[qos]\nnotification_driver = log", "[qos] notification_drivers"),
         ("[fwas]\nnotification_drivers = log", "[fwaas] notification_drivers"),

@@ -14,7 +14,6 @@ from netmuster.model.wanted import Tunnels
 
 # Within a version, messages only gain fields that have defaults, and a host is sent only the kinds that it asks for.
 VERSION = 1
-OLDEST_VERSION = 1  # That a server still speaks, so that it can be upgraded before its agents.
 CHANGING_SERVER = 4000  # The close code of a host that is not stopping, but looking for another server.
 PATH = "/link"
 CA_PATH = "/ca.pem"

@@ -16,7 +16,6 @@ _SETTING = re.compile(r"([\w.-]+)(\s*)(?:=|:(?!//))(.*)")
 _SPELLINGS = {
     ("agent", "extension_drivers"): ("agent", "extensions"),
     ("default", "extension_drivers"): ("agent", "extensions"),
-    ("default", "extensions"): ("agent", "extensions"),
 }
 
 

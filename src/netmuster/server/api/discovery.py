@@ -22,7 +22,7 @@ ENGINE_ALIASES = (
     Alias("project-id", "project_id field enabled", "Resources carry project_id beside tenant_id."),
     Alias("standard-attr-description", "standard-attr-description", "Resources have a description."),
     Alias("standard-attr-tag", "Resource tags", "Resources have tags, and lists filter by them."),
-    Alias("tag", "Tag support", "The older name of standard-attr-tag."),
+    Alias("tag", "Tag support", "The same as standard-attr-tag."),  # Tempest skips its test of tags without it.
     Alias("standard-attr-timestamp", "Resource timestamps", "Resources carry created_at and updated_at."),
     Alias("standard-attr-revisions", "Resource revision numbers", "Resources count their changes."),
     Alias("revision-if-match", "If-Match constraints", "A change can be made conditional on revision_number."),

@@ -76,9 +76,8 @@ class Links:
         challenge = link.Challenge(secrets.token_bytes(32))
         await socket.send_bytes(link.encode(challenge))
         hello = _decode(await asyncio.wait_for(_receive(socket), limits.REQUEST_SECONDS))
-        if not isinstance(hello, link.Hello) or not link.OLDEST_VERSION <= hello.version <= link.VERSION:
-            spoken = f"{link.OLDEST_VERSION} to {link.VERSION}"
-            raise NetmusterError(f"This server expects a hello in version {spoken} of the link. Upgrade servers first.")
+        if not isinstance(hello, link.Hello) or hello.version != link.VERSION:
+            raise NetmusterError(f"This server expects a hello in version {link.VERSION}. Upgrade servers first.")
         try:
             Ed25519PublicKey.from_public_bytes(hello.public_key).verify(
                 hello.signature, challenge.text_to_sign(hello.host_id)
