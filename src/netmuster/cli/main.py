@@ -5,7 +5,20 @@ from collections.abc import Callable
 
 import typer
 
-from netmuster.cli import config, daemons, database, explain, hosts, lab, machine, ports, relocations, status, tokens
+from netmuster.cli import (
+    addons,
+    config,
+    daemons,
+    database,
+    explain,
+    hosts,
+    lab,
+    machine,
+    ports,
+    relocations,
+    status,
+    tokens,
+)
 from netmuster.cli.common import examples, group
 from netmuster.cli.output import guard_streams
 from netmuster.model.errors import NetmusterError
@@ -41,6 +54,7 @@ for name, commands in {
     "port": ports.app,
     "config": config.app,
     "db": database.app,
+    "addon": addons.app,
     "admin": machine.admin,
     "lab": lab.app,
 }.items():

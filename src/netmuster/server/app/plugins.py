@@ -1,6 +1,7 @@
 """Loads service plugins, and adds them up into a registry and a route table."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint
@@ -68,6 +69,13 @@ def _in_order_of_need(plugins: Sequence[ServicePlugin], origin: str) -> list[Ser
 def _load_each(entries: Iterable[EntryPoint], settings: Settings) -> list[ServicePlugin]:
     """Once, even if it is installed under several names."""
     return [_load(entry, settings) for entry in {entry.value: entry for entry in entries}.values()]
+
+
+def loadable(settings: Settings, but: Container[str]) -> Iterator[ServicePlugin]:
+    """The other installed ones, without those that are broken or have been uninstalled since the start."""
+    for entry in (entry for name, entry in installed(GROUP).items() if name not in but):
+        with suppress(NetmusterError):
+            yield _load(entry, settings)
 
 
 def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:

@@ -26,6 +26,7 @@ from netmuster.server.api.authority import Authority
 from netmuster.server.api.dispatch import Dispatcher
 from netmuster.server.api.openapi import openapi_route
 from netmuster.server.app import plugins
+from netmuster.server.app.addons import addons_plugin
 from netmuster.server.app.control import ControlPlane
 from netmuster.server.app.metrics import metrics_route
 from netmuster.server.app.status import FleetStatus
@@ -91,6 +92,7 @@ async def running(
 
         join_tokens = JoinTokens(control.roster.urls, fingerprint(certificates.pinned))
         loaded = [fleet_plugin(Hosts(control.roster.progress), join_tokens), control.plugin, *services]
+        loaded.append(addons_plugin(settings, loaded))
         database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
         stack.callback(database.close)
         peers = Peers(database, control.roster.run_id)

@@ -1,13 +1,14 @@
 """Brings a database up to this release's schema. The core and each plugin have their own line of migrations."""
 
+import threading
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
-from alembic.util import CommandError
-from sqlalchemy import Connection, Engine, column, inspect, select, table
+from sqlalchemy import Connection, Engine, column, create_engine, inspect, select, table
 
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.model.errors import NetmusterError
@@ -15,6 +16,7 @@ from netmuster.server.store.engines import describe, explained, is_sqlite, writi
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 CORE = "alembic_version"
+_ALEMBIC = threading.Lock()  # It keeps the migration that is running in globals.
 
 
 def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> None:
@@ -29,8 +31,12 @@ def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> None:
 
 def lines_of(plugins: Iterable[ServicePlugin]) -> dict[str, Path]:
     """By the table that holds its version, the folder of each line."""
-    own = {f"{CORE}_{plugin.name}": plugin.migrations for plugin in plugins if plugin.migrations}
+    own = {version_table(plugin.name): plugin.migrations for plugin in plugins if plugin.migrations}
     return {CORE: MIGRATIONS / "versions"} | own
+
+
+def version_table(plugin: str) -> str:
+    return f"{CORE}_{plugin}"
 
 
 def versions(connection: Connection) -> dict[str, str]:
@@ -38,29 +44,64 @@ def versions(connection: Connection) -> dict[str, str]:
     return {name: it for name in names for it in connection.scalars(select(table(name, column("version_num"))))}
 
 
+def plugin_versions(connection: Connection) -> dict[str, str]:
+    return {_plugin(name): version for name, version in versions(connection).items() if name != CORE}
+
+
 def check_is_known(connection: Connection, lines: Mapping[str, Path]) -> None:
+    database = f"The database {describe(connection.engine.url)}"
     for name, version in versions(connection).items():
-        if name in lines:
-            scripts = ScriptDirectory.from_config(alembic_config(connection, name, lines[name]))
-            if version not in {script.revision for script in scripts.walk_revisions()}:
-                raise NetmusterError(
-                    f"The database {describe(connection.engine.url)} was written by a newer release, or is damaged: "
-                    f"{name} is {version!r}."
-                )
+        if name not in lines or _has(connection, name, lines[name], version):
+            continue
+        if name == CORE:
+            raise NetmusterError(f"{database} was written by a newer release, or is damaged: {name} is {version!r}.")
+        plugin = _plugin(name)
+        raise NetmusterError(
+            f"{database} has the tables of a newer release of the plugin {plugin}: the one that is installed has no "
+            f"migration {version!r}. Install that release again, or restore a backup from before it. To give up its "
+            f"data, take {plugin} out of service_plugins and run `netmuster addon remove {plugin}`."
+        )
 
 
 def migrate(connection: Connection, lines: Mapping[str, Path], to: Mapping[str, str] | None = None) -> None:
     """To the latest, or else to the given versions."""
+    check_is_known(connection, lines)
     for name in lines if to is None else sorted(to):
         if name not in lines:
             raise NetmusterError(
-                f"The database has tables of the plugin {name.removeprefix(f'{CORE}_')}. Install that."
+                f"The database has tables of the plugin {_plugin(name)}. Install that, or drop them from a database "
+                f"that is in use with `netmuster addon remove {_plugin(name)}`."
             )
-        try:
+        with _ALEMBIC:
             command.upgrade(alembic_config(connection, name, lines[name]), "head" if to is None else to[name])
-        except CommandError as error:
-            where = f"The database {describe(connection.engine.url)}" if to is None else "That database"
-            raise NetmusterError(f"{where} was written by a newer release: {error}") from None
+
+
+def tables_by_line(connection: Connection, lines: Mapping[str, Path]) -> Mapping[str, set[str]]:
+    """The tables that each line has made here. One that lacks the version which the database has is left out."""
+    found = versions(connection)
+    known = (name for name in sorted(lines.keys() & found) if _has(connection, name, lines[name], found[name]))
+    return _rehearse(tuple((name, lines[name], found[name]) for name in known))
+
+
+@cache
+def _rehearse(steps: tuple[tuple[str, Path, str], ...]) -> Mapping[str, set[str]]:
+    made: dict[str, set[str]] = {}
+    engine = create_engine("sqlite://")
+    with engine.connect() as scratch:
+        for name, folder, version in steps:
+            migrate(scratch, {name: folder}, {name: version})
+            made[name] = set(inspect(scratch).get_table_names()).difference(*made.values())
+    engine.dispose()
+    return made
+
+
+def _has(connection: Connection, name: str, folder: Path, version: str) -> bool:
+    scripts = ScriptDirectory.from_config(alembic_config(connection, name, folder))
+    return version in {script.revision for script in scripts.walk_revisions()}
+
+
+def _plugin(version_table: str) -> str:
+    return version_table.removeprefix(f"{CORE}_")
 
 
 def alembic_config(connection: Connection, version_table: str, versions: Path) -> Config:
