@@ -13,6 +13,7 @@ from netmuster.scheduler.placement import eligible
 from netmuster.server.app.loops import Loops
 from netmuster.server.fleet import guests
 from netmuster.server.link import roster
+from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.blame import broken_work
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
@@ -76,6 +77,7 @@ class FleetStatus:
         warnings: list[str] = []
         (faults if is_widespread else warnings).extend(news for _, news in broken)
         warnings += guests.stranded(tx)
+        warnings += dormant.warnings(tx)
         warnings += [
             f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host, state["sole_machine"])
         ]

@@ -9,6 +9,7 @@ from netmuster.model.errors import Conflict
 from netmuster.scheduler.assignments import Assignment
 from netmuster.scheduler.moves import Movable, Move, plan_drain, plan_rebalance
 from netmuster.scheduler.rules import refusals
+from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.assignments import is_standby_built
 from netmuster.server.scheduling.blame import broken_work
 from netmuster.server.scheduling.fleet import Fleet
@@ -18,6 +19,8 @@ from netmuster.server.store.tables import bindings, nsdb_hosts, workloads
 
 
 def plan(tx: Transaction, scheduler: Scheduler, relocation: Row, fleet: Fleet) -> list[Move]:
+    if relocation["kind"] == "move" and dormant.is_dormant(tx, relocation["resource_id"]):
+        raise Conflict("NotMovable", f"{relocation['resource_id']} cannot be moved, since {dormant.CAUSE}.")
     moves, stuck = [], unmovable(tx)
     for work in scheduler.work.values():
         agents = list(fleet.of(work.agent).values())
@@ -44,12 +47,13 @@ def unmovable(tx: Transaction) -> dict[str, str]:
 
 def left_behind(tx: Transaction, host_id: str) -> list[Row]:
     """The work on a host that a drain cannot move, as `describe` has it."""
-    stuck = unmovable(tx)
-    return [
-        _described(tx, binding) | {"to": None, "obstacle": f"It {fails_everywhere(stuck[binding['resource_id']])}"}
-        for binding in tx.find(bindings, host_id=host_id)
-        if binding["resource_id"] in stuck
-    ]
+    stuck, left = unmovable(tx), []
+    for binding in tx.find(bindings, host_id=host_id):
+        if dormant.is_dormant(tx, id := binding["resource_id"]):
+            left.append(_described(tx, binding) | {"to": None, "obstacle": f"{dormant.CAUSE.capitalize()}."})
+        elif id in stuck:
+            left.append(_described(tx, binding) | {"to": None, "obstacle": f"It {fails_everywhere(stuck[id])}"})
+    return left
 
 
 def describe(tx: Transaction, move: Move) -> Row:
@@ -63,7 +67,7 @@ def _described(tx: Transaction, binding: Row) -> Row:
     return {
         "resource": resource,
         "resource_id": id,
-        "name": tx.load(resource, id)["name"],
+        "name": "" if dormant.is_dormant(tx, id) else tx.load(resource, id)["name"],
         "from": tx.get(nsdb_hosts, binding["host_id"])["name"],
     }
 

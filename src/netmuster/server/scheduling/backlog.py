@@ -19,6 +19,7 @@ _RELEASED = select(workloads.c.id).where(
     (workloads.c.retry_at <= bindparam("now")) | (workloads.c.retry_at > bindparam("latest"))
 )
 _WAITING = select(workloads.c.id).where(workloads.c.waiting)
+_UNPLACED = _WAITING.where(workloads.c.id.not_in(select(bindings.c.resource_id)))
 _ON_HOST = select(bindings.c.resource_id).where(
     or_(bindings.c.host_id == bindparam("host"), bindings.c.standby_host_id == bindparam("host"))
 )
@@ -43,7 +44,7 @@ _IN_ERROR = select(ports.c.work_id).where(ports.c.work_id.is_not(None), ports.c.
 class Backlog:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._changes_seen = -1
+        self._changes_seen: int | None = None
 
     def prepare(self, tx: Transaction) -> None:
         """At start-up, since the number of replicas and whether there are standbys are settings."""
@@ -65,6 +66,10 @@ class Backlog:
 
     async def cycle(self, database: Database) -> None:
         changes, due, troubled = await database.read(self._due)
+        if self._changes_seen is None:
+            unplaced = await database.read(lambda tx: tx.values(_UNPLACED))
+            for start in range(0, len(unplaced), _BATCH):
+                await database.write(partial(self._scheduler.resume, ids=unplaced[start : start + _BATCH]))
         for start in range(0, len(troubled), _BATCH):
             await database.write(partial(self._heed, troubled[start : start + _BATCH]))
         for start in range(0, len(due), _BATCH):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 
 from sqlalchemy import bindparam, select
 
@@ -15,9 +16,10 @@ from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import envelope
 from netmuster.server.api.views import page, view_of
+from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store.tables import agents, bindings
+from netmuster.server.store.tables import agents, bindings, workloads
 from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
 
 _HOSTING = (
@@ -118,6 +120,8 @@ def explanation_route(scheduler: Scheduler) -> Route:
             found += [
                 scheduler.explain(call.tx, name, row) for row in call.tx.rows(collection.table.select().where(named))
             ]
+        for id in filter(partial(dormant.is_dormant, call.tx), dict.fromkeys(call.query["resource"])):
+            found.append(dormant.explain(call.tx, call.tx.get(workloads, id)))
         return {"explanations": found}
 
     return Route("GET", "/explanations", explain, Access.ADMIN, "Say why work is where it is", parameters=("resource",))

@@ -10,6 +10,7 @@ from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler.assignments import Assignment, assign_owners, could_stand_further_off
 from netmuster.scheduler.placement import Demand
 from netmuster.scheduler.troubles import remedy
+from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.assignments import Assignments
 from netmuster.server.scheduling.explanation import explain
 from netmuster.server.scheduling.fleet import Fleet
@@ -57,8 +58,14 @@ class Scheduler:
                 if is_urgent:
                     workload |= {"retry_at": tx.now + _BREATHING_SECONDS, "shunned_agent_id": None}
                 self._assign(tx, workload, fleet)
-            elif workload:  # Its plugin is switched off.
-                tx.note(workloads, id, urgent=False, retry_at=None)
+            elif workload:
+                dormant.review(tx, workload)
+
+    def resume(self, tx: Transaction, ids: Iterable[str]) -> None:
+        """For work with no host, which may have lost its last one while its plugin was switched off."""
+        for workload in (each for id in ids for each in tx.find(workloads, id=id)):
+            if workload["resource"] in self.work:
+                self.settle(tx, workload["resource"], workload["id"])
 
     def heed(self, tx: Transaction, id: str, may_move: bool = False) -> None:
         """Works out whose fault it is if this fails, and with `may_move`, tries another host if it is time to."""
@@ -120,7 +127,7 @@ class Scheduler:
                     stored.gather_ports()
                 work.after_placement(tx, row, stored.bindings)
 
-            # A router or a pool with no ports yet has nothing to keep warm.
+            # Work with no ports yet has nothing to keep warm.
             wants_standbys = may_fail_over and bool(tx.find(ports, work_id=row["id"]))
             # While a retry is pending, either the agent that it was taken from is barred, or all are.
             barred = None if not wants_standbys or (retry_at and not shunned) else [shunned] if retry_at else []
