@@ -45,7 +45,7 @@ def test_each_listed_driver_is_told(cloud, start, caplog):
     cloud.settle()
 
     assert host.wanted(PortFirewall) == {}
-    assert [task["type"] for task in cloud.rows(tasks) if task["data_type"] == "notification"] == ["CREATE", "DELETE"]
+    assert [task["data"] for task in cloud.rows(tasks) if task["data_type"] == PortFirewall.kind] == [None, None]
     assert "Publishing PortFirewall" in caplog.text
     assert "Withdrawing port_firewall" in caplog.text
 
@@ -70,7 +70,7 @@ def test_a_driver_that_raises_refuses_the_whole_change(cloud, start, install):
     cloud.member.refused(503, "POST", f"/{GROUPS}", {"firewall_group": shut(cloud)})
 
     assert [group["name"] for group in cloud.member.get(f"/{GROUPS}")] == ["default"]
-    assert all(task["data_type"] != "notification" for task in cloud.rows(tasks))
+    assert all(task["data_type"] != PortFirewall.kind for task in cloud.rows(tasks))
 
 
 def test_an_unknown_driver_stops_the_start(start):

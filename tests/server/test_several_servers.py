@@ -165,11 +165,11 @@ def test_a_host_is_not_set_back_by_a_server_that_is_behind(servers, monkeypatch)
     host, network = first.join("a", roles="l2"), first.admin.create("networks")
     advance, may_read, is_waiting = feed.Feed._advance, asyncio.Event(), []
 
-    async def held_back(it, database, sources):
+    async def held_back(it, database):
         if database is second.server.database:
             is_waiting.append(True)
             await may_read.wait()
-        await advance(it, database, sources)
+        await advance(it, database)
 
     monkeypatch.setattr(feed.Feed, "_advance", held_back)
     wait_for(lambda: is_waiting, "the second server's feed to stop")

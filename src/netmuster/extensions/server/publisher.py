@@ -9,6 +9,7 @@ from sqlalchemy import Table
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
 from netmuster.extensions.server.publishing import Fact
 from netmuster.extensions.server.transaction import Row, Task, Transaction
+from netmuster.model.link import Status
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,8 @@ class Publisher:
     """Every other table that `publish` reads."""
     drivers: NotificationDriverManager | None = None
     """Lets the operator choose where the values go. Without it they go to the hosts."""
+    take_status: Callable[[Transaction, str, Status], None] | None = None
+    """As a collection's: gets a host's id and each of its reports whose kind is `name`."""
 
     @property
     def reaches_hosts(self) -> bool:

@@ -37,9 +37,8 @@ class ControlPlane:
         self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
         self._feed, self.loops = Feed(self._presence), Loops()
         self.roster, self.status = Roster(urls, origin, self._feed), FleetStatus(scheduler, self.loops)
-        handovers = Handovers(scheduler)
-        relocations = Relocations(scheduler, handovers)
-        self.plugin = failover_plugin(relocations, handovers, self.status.route())
+        relocations = Relocations(scheduler, Handovers(scheduler))
+        self.plugin = failover_plugin(relocations, self.status.route())
         duties = {"relocation": (relocations.cycle, 0.25), **duties}
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 

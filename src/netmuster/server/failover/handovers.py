@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.publisher import Publisher
 from netmuster.extensions.server.publishing import Item, host_topic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Status
@@ -30,29 +30,27 @@ _TASKS: dict[int, tuple[str, Literal["pack", "pack the rest", "unpack"]]] = {
 }
 
 
-class Handovers(Resource):
-    """It has no routes."""
+def _publish(tx: Transaction, row: Row) -> Iterator[Item]:
+    for end in ("source_id", "target_id"):
+        value = Handover(row["id"], row["resource_id"], row["agent_type"], 0, "wait")
+        if (turn := _TASKS.get(row["step"])) and turn[0] == end:
+            value = msgspec.structs.replace(value, step=row["step"], task=turn[1], state=row["state"])
+        yield Item(host_topic(row[end]), value)
 
-    name = Handover.kind
-    table = handovers
-    attributes = ()
-    operations = frozenset()
 
+def _take_status(tx: Transaction, host_id: str, status: Status) -> None:
+    row = tx.first(handovers, id=status.id, step=status.epoch)
+    if row and status.state == "ACTIVE" and row["step"] in _TASKS and row[_TASKS[row["step"]][0]] == host_id:
+        state = (status.data or {}).get("state")
+        _go_to(tx, row, Step(row["step"] + 1), state if isinstance(state, str) else "")
+
+
+PUBLISHER = Publisher(Handover.kind, handovers, _publish, take_status=_take_status)
+
+
+class Handovers:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-
-    def publish(self, row: Row) -> Iterator[Item]:
-        for end in ("source_id", "target_id"):
-            value = Handover(row["id"], row["resource_id"], row["agent_type"], 0, "wait")
-            if (turn := _TASKS.get(row["step"])) and turn[0] == end:
-                value = msgspec.structs.replace(value, step=row["step"], task=turn[1], state=row["state"])
-            yield Item(host_topic(row[end]), value)
-
-    def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
-        row = tx.first(handovers, id=status.id, step=status.epoch)
-        if row and status.state == "ACTIVE" and row["step"] in _TASKS and row[_TASKS[row["step"]][0]] == host_id:
-            state = (status.data or {}).get("state")
-            _go_to(tx, row, Step(row["step"] + 1), state if isinstance(state, str) else "")
 
     def begin(self, tx: Transaction, relocation: Row, move: Move, fleet: Fleet) -> None:
         assert move.target

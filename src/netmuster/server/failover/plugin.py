@@ -2,14 +2,14 @@
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.extensions.server.routes import Route
-from netmuster.server.failover.handovers import Handovers
+from netmuster.server.failover import handovers
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.failover.supervisor import on_member_change
 from netmuster.server.fleet import guests, outages
 from netmuster.server.store import events
 
 
-def failover_plugin(relocations: Relocations, handovers: Handovers, status: Route) -> ServicePlugin:
+def failover_plugin(relocations: Relocations, status: Route) -> ServicePlugin:
     return ServicePlugin(
         "failover",
         aliases=(
@@ -17,7 +17,8 @@ def failover_plugin(relocations: Relocations, handovers: Handovers, status: Rout
             Alias("netmuster-relocations", "Relocations", "Drains, rebalances and moves that drop no connection."),
             Alias("netmuster-status", "Status", "Whether all is well with the fleet, and if not, why."),
         ),
-        collections=(relocations, handovers, events.Events()),
+        collections=(relocations, events.Events()),
+        publishers=(handovers.PUBLISHER,),
         routes=(relocations.plan_route(), status, guests.route()),
         on_start=outages.recount,
         watchers=(

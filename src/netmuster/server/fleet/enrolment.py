@@ -6,13 +6,12 @@ from contextlib import suppress
 import msgspec
 from sqlalchemy import bindparam, select
 
-from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.transaction import Row, Task, Transaction
 from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, Status
 from netmuster.model.wanted import Port, Release
-from netmuster.server.fleet import claims, generations, join_tokens, memberships, outages
+from netmuster.server.fleet import claims, generations, join_tokens, memberships, outages, reported
 from netmuster.server.scheduling.backlog import reconsider
 from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, ports, tunnel_zone_hosts
 
@@ -103,9 +102,9 @@ def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Co
         for status in (each for each in statuses if (each.kind, each.id, each.state, each.reason) not in known):
             if status.kind == Release.kind:
                 claims.take_release(tx, host_id, status)
-            elif is_heeded and isinstance(resource := tx.registry.collections.get(status.kind), Resource):
+            elif is_heeded and (take := reported.taker(tx, status.kind)):
                 with suppress(msgspec.ValidationError):  # One host's bad data must not hold up every host's reports.
-                    resource.take_status(tx, host_id, status)
+                    take(tx, host_id, status)
 
 
 def _port_statuses(tx: Transaction, host_id: str) -> set[tuple[object, ...]]:

@@ -1,11 +1,9 @@
 """What a host that is off does to the statuses of all that is on it, and how they come back."""
 
-from collections.abc import Iterator
-
 from sqlalchemy import ColumnElement, Table, select
 
-from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.transaction import Row, Task, Transaction
+from netmuster.server.fleet import reported
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports
 
 # For the server that holds a host's link. A new link repeats every status, and ends a fence.
@@ -40,16 +38,10 @@ def recount(tx: Transaction) -> None:
 
 def _take_down(tx: Transaction, host_id: str, reason: str) -> None:
     """One statement for each table and no plugin's code, as the moves of a failover come after this."""
-    for table in _reported_on(tx):
+    for table in (each for each in reported.tables(tx) if "status" in each.c):
         words = {"status_description": reason} if "status_description" in table.c else {}
         is_affected = (table.c.status == "ACTIVE") & _is_on(tx, table, host_id)
         tx.execute(table.update().where(is_affected).values(status="DOWN", **words))
-
-
-def _reported_on(tx: Transaction) -> Iterator[Table]:
-    for each in tx.registry.collections.values():
-        if isinstance(each, Resource) and type(each).take_status is not Resource.take_status:
-            yield from [each.table] if "status" in each.table.c else []
 
 
 def _is_on(tx: Transaction, table: Table, host_id: str) -> ColumnElement[bool]:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from netmuster.extensions.server import Attribute, Conflict, Row, Transaction, grouped, writable
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Uuid
-from netmuster.services.firewall.server.enforcement import POLICY_KEYS
+from netmuster.services.firewall.server.enforcement import POLICY_KEYS, apply_group, lift
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.tables import groups, guarded_ports, policies
 from netmuster.services.routers.model import INTERFACE_OWNER
@@ -90,7 +90,7 @@ class Groups(Part):
         if "ports" in changes:
             self._set_ports(tx, group, list(dict.fromkeys(changes["ports"])))
         if changes.keys() - {"name", "description", "shared"}:
-            self.enforcement.apply(tx, group)
+            apply_group(tx, group["id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
         if row["name"] == _DEFAULT and not tx.caller.is_admin:
@@ -102,8 +102,7 @@ class Groups(Part):
     def _set_ports(self, tx: Transaction, group: Row, port_ids: list[str]) -> None:
         held = {each["id"]: each for each in tx.find(guarded_ports, group_id=group["id"])}
         for id in held.keys() - port_ids:
-            self.enforcement.lift(tx, id)
-            tx.delete(guarded_ports, held[id])
+            lift(tx, held[id])
         for position, id in enumerate(port_ids):
             if id in held:
                 tx.note(guarded_ports, id, position=position)

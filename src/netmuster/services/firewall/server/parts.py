@@ -4,15 +4,11 @@ from sqlalchemy import ColumnElement, or_
 
 from netmuster.extensions.server import ADMIN, OWNED, Caller, Conflict, Resource, Row, writable
 from netmuster.extensions.server.values import Text
-from netmuster.services.firewall.server.enforcement import Enforcement
 
 COMMON = (*OWNED, writable("name", Text, ""), writable("description", Text, ""), writable("shared", bool, False, ADMIN))
 
 
 class Part(Resource):
-    def __init__(self, enforcement: Enforcement) -> None:
-        self.enforcement = enforcement
-
     @property
     def path(self) -> str:
         return f"/fwaas/{self.plural}"

@@ -3,21 +3,21 @@
 from pathlib import Path
 
 from netmuster.extensions.server import Alias, NotificationDriverManager, ServicePlugin, Settings
-from netmuster.services.firewall.server.enforcement import Enforcement, GuardedPorts
+from netmuster.services.firewall.server import enforcement
 from netmuster.services.firewall.server.groups import Groups
 from netmuster.services.firewall.server.policies import Policies
 from netmuster.services.firewall.server.rules import Rules
 
 
 def plugin(settings: Settings) -> ServicePlugin:
-    enforcement = Enforcement(NotificationDriverManager(settings, "fwaas"))
-    policies, groups = Policies(enforcement), Groups(enforcement)
+    policies, groups = Policies(), Groups()
     return ServicePlugin(
         "firewall",
         aliases=(Alias("fwaas_v2", "Firewall service v2", "Rules, policies, and groups on router ports."),),
-        collections=(Rules(enforcement), policies, groups, GuardedPorts()),
+        collections=(Rules(), policies, groups),
+        publishers=(enforcement.publisher(NotificationDriverManager(settings, "fwaas")),),
         routes=policies.routes(),
         watchers=(("ports", enforcement.on_port_change), ("projects", groups.on_project_change)),
-        on_start=enforcement.resume,
+        on_start=enforcement.forget_lost_ports,
         migrations=Path(__file__).with_name("migrations"),
     )

@@ -19,7 +19,7 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Uuid
-from netmuster.services.firewall.server.enforcement import groups_using
+from netmuster.services.firewall.server.enforcement import apply_policy, groups_using
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.tables import entries, policies, rules
 
@@ -66,7 +66,7 @@ class Policies(Part):
         policy = tx.update(policies, row, {"audited": False} | changes)
         if "firewall_rules" in changes:
             _set_rules(tx, policy, changes["firewall_rules"])
-            self.enforcement.apply_policy(tx, row["id"])
+            apply_policy(tx, row["id"])
         for entry in tx.find(entries, policy_id=row["id"]):
             check_sharing(policy, tx.get(rules, entry["rule_id"]))
         for group in groups_using(tx, row["id"]):

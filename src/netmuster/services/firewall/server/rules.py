@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from netmuster.extensions.server import Attribute, Conflict, Filter, InvalidInput, Row, Transaction, grouped, writable
 from netmuster.extensions.server.values import AddressOrCidr, IpVersion
+from netmuster.services.firewall.server.enforcement import apply_policy
 from netmuster.services.firewall.server.parts import COMMON, Part, check_sharing
 from netmuster.services.firewall.server.protocols import WITH_PORTS, checked_ports, checked_protocol, protocol_number
 from netmuster.services.firewall.server.tables import entries, policies, rules
@@ -58,7 +59,7 @@ class Rules(Part):
         _check(rule)
         for entry in tx.find(entries, rule_id=row["id"]):
             check_sharing(tx.update(policies, {"id": entry["policy_id"]}, {"audited": False}), rule)
-            self.enforcement.apply_policy(tx, entry["policy_id"])
+            apply_policy(tx, entry["policy_id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
         if entry := tx.first(entries, rule_id=row["id"]):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from netmuster.extensions.server import (
     VNIC_TRAIT,
@@ -19,7 +19,6 @@ from netmuster.extensions.server import (
 from netmuster.extensions.server.values import Uuid
 from netmuster.services.qos.server import bookings
 from netmuster.services.qos.server.bookings import policy_ids
-from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import bindings, policies
 
 _KEY = "qos_policy_id"
@@ -27,9 +26,6 @@ _KEY = "qos_policy_id"
 
 class _PolicyField(ExtraFields):
     port_key: str  # The column by which ports refer to this resource.
-
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
 
     def save(self, tx: Transaction, row: Row, given: Row, is_new: bool) -> None:
         current = policy_ids(tx, [row["id"]]).get(row["id"])
@@ -45,10 +41,28 @@ class _PolicyField(ExtraFields):
         tx.touch(tx.table(self.resource), row["id"])
 
     def _choose(self, tx: Transaction, row: Row, policy_id: str | None) -> None:
+        _unbind(tx, row["id"])
         if policy_id:
-            self._publisher.bind(tx, self.resource, row, tx.load("policy", policy_id)["id"])
-        else:
-            self._publisher.unbind(tx, row["id"])
+            user = {"id": row["id"], "resource": self.resource, "project_id": row["project_id"]}
+            tx.insert(bindings, user | {"policy_id": tx.load("policy", policy_id)["id"]})
+
+
+def on_deletion(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches ports and networks."""
+    if before and after is None:
+        _unbind(tx, before["id"])
+
+
+def forget_lost_users(tx: Transaction) -> None:
+    """Ports and networks that were deleted while this plugin was switched off."""
+    is_lost = (~exists().where(tx.table(resource).c.id == bindings.c.id) for resource in ("port", "network"))
+    for binding in tx.rows(bindings.select().where(*is_lost)):
+        tx.delete(bindings, binding)
+
+
+def _unbind(tx: Transaction, id: str) -> None:
+    for binding in tx.find(bindings, id=id):
+        tx.delete(bindings, binding)
 
 
 class NetworkFields(_PolicyField):

@@ -4,14 +4,13 @@ from pathlib import Path
 
 from netmuster.extensions.server import Access, Alias, NotificationDriverManager, Route, ServicePlugin, Settings
 from netmuster.services.qos.server.bookings import keep_consumer
-from netmuster.services.qos.server.fields import HostWarnings, NetworkFields, PortFields
+from netmuster.services.qos.server.fields import HostWarnings, NetworkFields, PortFields, forget_lost_users, on_deletion
 from netmuster.services.qos.server.policies import Policies
-from netmuster.services.qos.server.publisher import Publisher
+from netmuster.services.qos.server.publisher import publishers
 from netmuster.services.qos.server.rules import Limits, Marks, Minimums, RuleTypes, show_rule_type
 
 
 def plugin(settings: Settings) -> ServicePlugin:
-    publisher = Publisher(NotificationDriverManager(settings, "qos"))
     return ServicePlugin(
         "qos",
         aliases=(
@@ -24,14 +23,11 @@ def plugin(settings: Settings) -> ServicePlugin:
             Alias("port-resource-request", "Port Resource Request", "A port says what it needs from Placement."),
             Alias("port-resource-request-groups", "Port Resource Request Groups", "It says so in request groups."),
         ),
-        collections=(Policies(publisher), Limits(publisher), Minimums(publisher), Marks(publisher), RuleTypes()),
+        collections=(Policies(), Limits(), Minimums(), Marks(), RuleTypes()),
+        publishers=publishers(NotificationDriverManager(settings, "qos")),
         routes=(Route("GET", "/qos/rule-types/{type}", show_rule_type, Access.ADMIN, "Show what a rule takes"),),
-        fields=(NetworkFields(publisher), PortFields(publisher), HostWarnings()),
-        watchers=(
-            ("ports", publisher.on_deletion),
-            ("networks", publisher.on_deletion),
-            ("ports", keep_consumer),
-        ),
-        on_start=publisher.resume,
+        fields=(NetworkFields(), PortFields(), HostWarnings()),
+        watchers=(("ports", on_deletion), ("networks", on_deletion), ("ports", keep_consumer)),
+        on_start=forget_lost_users,
         migrations=Path(__file__).with_name("migrations"),
     )

@@ -17,7 +17,6 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import Text
-from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import RULE_TABLES, bindings, policies
 
 
@@ -34,9 +33,6 @@ class Policies(Resource):
         writable("is_default", bool, False),
         Attribute("rules", list[dict[str, Any]]),
     )
-
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
 
     def not_found(self, id: str) -> NotFound:
         return NotFound("QosPolicyNotFound", f"QoS policy {id} could not be found.")
@@ -55,7 +51,6 @@ class Policies(Resource):
     def create(self, tx: Transaction, values: Row) -> Row:
         policy = tx.insert(policies, values)
         _check_default(tx, policy)
-        self._publisher.send_policy(tx, policy["id"])
         return policy
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
@@ -68,7 +63,6 @@ class Policies(Resource):
         _refuse_if_used(row, tx.find(bindings, policy_id=row["id"]))
         for table in RULE_TABLES.values():
             tx.execute(table.delete().where(table.c.qos_policy_id == row["id"]))
-        self._publisher.withdraw_policy(tx, row["id"])
         tx.delete(policies, row)
 
 

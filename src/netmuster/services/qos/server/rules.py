@@ -21,7 +21,6 @@ from netmuster.extensions.server import (
 )
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Uuid
 from netmuster.services.qos.server.bookings import kept_in_step, under_policy
-from netmuster.services.qos.server.publisher import Publisher
 from netmuster.services.qos.server.tables import limits, marks, minimums, policies
 
 _MOST_KBPS = 2**31 - 1
@@ -49,9 +48,6 @@ _COMMON = (
 class _Rules(Resource):
     parent = ("policy", "qos_policy_id")
     only_admins_write = True
-
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
 
     @property
     def path(self) -> str:
@@ -93,7 +89,6 @@ class _Rules(Resource):
                 message = f"The minimum of {minimum['min_kbps']} kbps is above the limit of {limit['max_kbps']} kbps."
                 raise Conflict("QoSRuleParameterConflict", message)
         tx.touch(policies, policy_id)
-        self._publisher.send_policy(tx, policy_id)
         return rule
 
 
