@@ -129,7 +129,7 @@ quota_security_group = 10
     settings = load(neutron, l3_agent)
 
     assert (settings.default.auth_strategy, settings.default.agent_down_time) == ("keystone", 75)
-    assert (settings.agent.report_interval, settings.quotas.of("network")) == (30, 100)
+    assert (settings.agent.report_interval, settings.quota("network")) == (30, 100)
     assert [plugin.name for plugin in optional_plugins(settings)] == ["qos", "firewall"]
 
 

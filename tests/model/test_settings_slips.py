@@ -40,6 +40,8 @@ def check(tmp_path):
         ("[ssl]\ncertfile = a.pem", "[ssl] cert_file"),
         ("[DEFAULT]\nextensions = firewall", "[agent] extensions"),
         ("[quotas]\nquota_ports = 5", "[quotas] quota_port"),
+        ("[quotas]\nquota_routers = 5", "[quotas] quota_router"),
+        ("[DEFAULT]\nservice_plugins =\n[agent]\ndns_domain = a", "[DEFAULT] dns_domain"),
         ("[qos]\nnotification_driver = log", "[qos] notification_drivers"),
         ("[fwas]\nnotification_drivers = log", "[fwaas] notification_drivers"),
         (ACCOUNT + "pasword = a", "password"),
@@ -55,7 +57,8 @@ def test_a_near_miss_is_refused_with_what_was_meant(check, text, meant):
 def test_every_key_with_a_letter_lost_doubled_or_swapped_is_refused(tmp_path):
     lines = [
         f"[{section}]\n{slip} = 1"
-        for section, schema in Settings.schemas().items()
+        for section, schemas in Settings.schemas().items()
+        for schema in schemas
         for key in schema.model_fields
         for slip in {key[:1] + key[2:], key + key[-1], key[:-2] + key[-1] + key[-2]} - {key}
     ]

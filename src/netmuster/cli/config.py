@@ -26,6 +26,7 @@ def check(
     from netmuster.model.settings_file import load_settings, warnings_of
     from netmuster.server.app.plugins import optional_plugins
     from netmuster.server.store.engines import database_url
+    from netmuster.services.placement.server.sync import placement_duties
 
     if not (paths := [*(files or ()), *(config_file or ())]):
         raise NetmusterError("Name a settings file to check.")
@@ -33,8 +34,7 @@ def check(
     database_url(settings, Path())
     optional_plugins(settings)
     Host("", settings, load_roles(None), LinuxMachine(settings))
-    if settings.placement.target:
-        open_session(settings.placement, settings.origin("placement", "auth_type"))
+    placement_duties(settings)
     if settings.default.auth_strategy == "keystone":
         open_session(settings.keystone_authtoken, settings.origin("keystone_authtoken", "auth_type"))
     given, ignored = settings.given(), warnings_of(settings)
@@ -54,9 +54,20 @@ def check(
 @app.command(epilog=examples("(umask 077; netmuster config sample > /etc/netmuster/netmuster.conf)"))
 def sample() -> None:
     """Print every setting, with its meaning and its default."""
+    from netmuster.extensions import L2AgentExtensionManager, L3AgentExtensionManager
+    from netmuster.extensions.loading import built_in, installed
     from netmuster.model import settings_sample
-    from netmuster.model.settings import Notifications, Settings
-    from netmuster.services.qos.agent.extension import QosSettings
+    from netmuster.model.settings import Settings
+    from netmuster.server.app import plugins
 
-    own = {name: [schema] for name, schema in Settings.schemas().items()}
-    print(settings_sample.sample(own | {"fwaas": [Notifications], "qos": [Notifications, QosSettings]}), end="")
+    settings, schemas = Settings(), Settings.schemas()
+    plugins.installed_plugins(settings)  # Each asks for its sections as it is built.
+    extensions = installed(L2AgentExtensionManager.group), installed(L3AgentExtensionManager.group)
+    asked = (section for group in extensions for entry in group.values() for section in entry.load().sections.items())
+    for name, schema in (*settings.schemas_read(), *asked):
+        schemas.setdefault(name.lower(), []).append(schema)
+    loaded = {
+        ("default", "service_plugins"): built_in(installed(plugins.GROUP)),
+        ("agent", "extensions"): built_in(extensions[0] | extensions[1]),
+    }
+    print(settings_sample.sample(schemas, loaded), end="")

@@ -16,15 +16,15 @@ from netmuster.extensions.loading import Loader, installed
 from netmuster.model.agents import AgentKind
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
-from netmuster.model.sections import Section
-from netmuster.model.settings import TUNNELLED, Settings
+from netmuster.model.sections import CommaSeparated, Section
+from netmuster.model.settings import ServiceAccount, Settings
 from netmuster.model.wanted import FixedIp, Network, Port, StaticRoute, Subnet, Tracked, Value
 
 __all__ = [
-    "TUNNELLED",
     "AgentExtension",
     "AgentExtensionManager",
     "AgentKind",
+    "CommaSeparated",
     "Connection",
     "Context",
     "Data",
@@ -44,6 +44,7 @@ __all__ = [
     "Role",
     "RouterInfo",
     "Section",
+    "ServiceAccount",
     "Settings",
     "StaticRoute",
     "Status",

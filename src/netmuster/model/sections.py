@@ -1,15 +1,24 @@
 """One section of the settings, and how its lines are checked."""
 
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from netmuster.model.errors import NetmusterError
+
+if TYPE_CHECKING:
+    from netmuster.model.settings import Settings
+
+log = logging.getLogger(__name__)
+GROUP = "netmuster.settings"
 
 
 def _split(value: object) -> object:
@@ -19,6 +28,7 @@ def _split(value: object) -> object:
 
 
 CommaSeparated = BeforeValidator(_split)
+"""Annotates a tuple in a `Section`, which is then read from a list with commas."""
 
 HIDDEN = "(hidden)"
 _SECRET_KEY = re.compile(r"passw|passcode|passphrase|secret|(token|_key|connection|transport_url)$")
@@ -27,9 +37,15 @@ _SECRET_TEXT = re.compile(r"://[^/\s]*:.*@|(passw\w*|secret|token|connection)\s*
 
 
 class Section(BaseModel):
-    """A field with `examples` is never echoed in an error, which gives those as its form instead."""
+    """Keys of one section of the settings, as a pydantic model. Each field's docstring goes into the sample file.
+
+    A field with `examples` is never echoed in an error, which gives those as its form instead.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
+
+    def check_against(self, settings: "Settings") -> None:
+        """Raise `ValueError` if these keys do not fit the core's."""
 
     @classmethod
     def lists(cls) -> set[str]:
@@ -70,6 +86,24 @@ class Line:
 
     def __str__(self) -> str:
         return f"{self.path}: [{self.section}] {self.key}"
+
+
+@cache
+def declared_sections() -> list[tuple[str, type[Section]]]:
+    """Of every installed feature, switched on or not, so that one file reads alike on the server and on the hosts."""
+    declared: list[tuple[str, type[Section]]] = []
+    features = sorted(path.parent.name for path in Path(__file__).parents[1].glob("services/*/settings.py"))
+    built_in = [EntryPoint(name, f"netmuster.services.{name}.settings:SECTIONS", GROUP) for name in features]
+    for entry in (*built_in, *sorted(entry_points(group=GROUP), key=lambda entry: entry.name)):
+        try:
+            sections = [(name.lower(), schema) for name, schema in entry.load().items()]
+            if not all(issubclass(schema, Section) for _, schema in sections):
+                raise TypeError("expected a Section for each section's name")
+        except Exception as error:  # If it is switched on too, loading it says so and stops the start.
+            log.warning("Cannot load the settings of %s from %s: %r.", entry.name, entry.value, error)
+        else:
+            declared += sections
+    return declared
 
 
 def read_section(schema: type[S], given: Mapping[str, Line]) -> S:

@@ -1,31 +1,31 @@
-"""Every setting, by INI section. The server and the agent share one schema, so one file can serve both."""
+"""The core's settings, by INI section. The server and the agent share one schema, so one file can serve both."""
 
 import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Annotated, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
-    IPvAnyAddress,
+    ModelWrapValidatorHandler,
     PrivateAttr,
+    create_model,
     model_validator,
 )
 
 from netmuster.model.errors import NetmusterError
-from netmuster.model.sections import HIDDEN, CommaSeparated, Line, S, Section, read_section
+from netmuster.model.sections import HIDDEN, CommaSeparated, Line, S, Section, declared_sections, read_section
 from netmuster.model.settings_slips import misplaced, near_miss, restriction
 from netmuster.model.wanted import TunnelProtocol
 
 LAST_VLAN = 4094
-TUNNELLED = "rp_tunnelled"  # Stands for the tunnels where a device is named.
 
 
 def _mappings(value: object) -> object:
@@ -40,22 +40,6 @@ def _mappings(value: object) -> object:
             raise ValueError("each physical network and each device may be named once")
         mappings[match[1]] = match[2]
     return mappings
-
-
-def _by_name(form: str, *keys: str) -> BeforeValidator:
-    """Reads NAME:VALUE items, separated by commas. With `keys`, each name has that many values."""
-
-    def read(value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        items = [[part.strip() for part in item.split(":")] for item in value.split(",") if item.strip()]
-        if any(len(parts) != 1 + (len(keys) or 1) for parts in items) or len({it[0] for it in items}) < len(items):
-            raise ValueError(f"expected {form} items, separated by commas, with each name once")
-        if not keys:
-            return dict(items)
-        return {name: {key: it for key, it in zip(keys, values, strict=True) if it} for name, *values in items}
-
-    return BeforeValidator(read)
 
 
 def _segment_range(text: str) -> str:
@@ -87,31 +71,16 @@ class Default(Section):
     """Log one JSON object a line."""
     auth_strategy: Annotated[Literal["builtin", "keystone"], Lowered] = "builtin"
     """Server: builtin keeps users and projects itself. keystone has [keystone_authtoken] vouch for tokens."""
-    service_plugins: Annotated[tuple[str, ...] | None, CommaSeparated, Field(examples=["firewall, lbaas, qos"])] = None
-    """Server: the plugins to load, of firewall, lbaas, qos and any that you install. Routers are always on. If this is
-    left out, all the built-in ones."""
+    service_plugins: Annotated[tuple[str, ...] | None, CommaSeparated] = None
+    """Server: the plugins to load, besides those that are always on. If this is left out, all the built-in ones."""
     agent_down_time: Seconds = 5
     """Server: seconds of silence after which a host is not alive."""
     report_interval: Seconds = 1
     """Server: seconds between heartbeats, at most half of agent_down_time. Hosts are told it."""
-    allow_automatic_l3agent_failover: bool = True
-    """Server: with false, routers have no standbys, and only a fence, an eviction or a drain moves them."""
-    allow_automatic_dhcp_failover: bool = True
-    """Server: the same for DHCP."""
-    allow_automatic_lbaas_agent_failover: bool = True
-    """Server: the same for pools."""
     silent_host_time: Seconds = 30
     """Server: seconds for which a host that is not alive, but was not seen to fail, keeps its work."""
     event_retention_days: float = Field(default=30, gt=0, le=10**5)
     """Server: how long events are kept."""
-    dhcp_agents_per_network: int = Field(default=1, ge=1, le=100)
-    """Server: DHCP replicas. Raising it adds replicas at the next start; lowering it removes none."""
-    dhcp_lease_duration: int = Field(default=86400, ge=120, lt=2**31)
-    """Host: seconds, at least 120."""
-    dns_domain: str = Field(default="openstacklocal", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")
-    """Host: the domain of the ports' names, such as host-10-1-0-3."""
-    dnsmasq_dns_servers: Annotated[tuple[IPvAnyAddress, ...], CommaSeparated] = ()
-    """Host: where dnsmasq sends other DNS queries."""
     global_physnet_mtu: int = Field(default=1500, ge=576, le=65535)
     """Server: the underlay's MTU. Overlay networks get 50 less."""
     journal_length: int = Field(default=1000, ge=1, le=10**9)
@@ -161,22 +130,9 @@ class Agent(Section):
     """Host: its zone."""
     report_interval: Seconds | None = None
     """Host: by default, as the server says. At most half of the server's agent_down_time is used."""
-    extensions: Annotated[tuple[str, ...] | None, CommaSeparated, Field(examples=["firewall, qos"])] = None
+    extensions: Annotated[tuple[str, ...] | None, CommaSeparated] = None
     """Host: the L2 and L3 extensions to load. If this is left out, all the built-in ones. It may be spelled
-    extension_drivers, here or in DEFAULT, and fwaas_v2 means firewall."""
-
-
-class Bandwidth(BaseModel):
-    egress: int | None = Field(default=None, ge=0, lt=2**31)
-    ingress: int | None = Field(default=None, ge=0, lt=2**31)
-
-
-class InventoryDefaults(BaseModel, extra="forbid"):
-    allocation_ratio: float = Field(default=1.0, gt=0, le=10**6)
-    min_unit: int = Field(default=1, ge=1, lt=2**31)
-    max_unit: int | None = Field(default=None, ge=1, lt=2**31)
-    step_size: int = Field(default=1, ge=1, lt=2**31)
-    reserved: int = Field(default=0, ge=0, lt=2**31)
+    extension_drivers, here or in DEFAULT."""
 
 
 class LinuxBridge(Section):
@@ -184,23 +140,6 @@ class LinuxBridge(Section):
     """Host: PHYSNET:INTERFACE pairs. The interface must have no address."""
     bridge_mappings: Mappings = Field(default_factory=dict)
     """Host: PHYSNET:BRIDGE pairs, for bridges of your own."""
-    resource_provider_bandwidths: Annotated[
-        dict[str, Bandwidth], _by_name("DEVICE:EGRESS:INGRESS", "egress", "ingress")
-    ] = Field(default_factory=dict)
-    """Host: DEVICE:EGRESS:INGRESS in kbit/s, for Placement and minimums. rp_tunnelled stands for the overlay."""
-    resource_provider_hypervisors: Annotated[dict[str, Label], _by_name("DEVICE:NAME")] = Field(default_factory=dict)
-    """Host: DEVICE:NAME pairs, where Nova knows the host by another name."""
-    resource_provider_inventory_defaults: Annotated[InventoryDefaults, _by_name("KEY:VALUE")] = InventoryDefaults()
-    """Host: KEY:VALUE pairs for allocation_ratio, min_unit, max_unit, step_size and reserved."""
-
-    @model_validator(mode="after")
-    def _offer_only_what_is_mapped(self) -> Self:
-        mapped = {TUNNELLED, *self.physical_interface_mappings.values(), *self.bridge_mappings.values()}
-        for key in ("resource_provider_bandwidths", "resource_provider_hypervisors"):
-            if unmapped := getattr(self, key).keys() - mapped:
-                choices = ", ".join(sorted(mapped))
-                raise ValueError(f"{key} names {min(unmapped)}, which is in no mapping. Choose from {choices}")
-        return self
 
     @model_validator(mode="after")
     def _map_each_network_once(self) -> Self:
@@ -251,22 +190,6 @@ class ServiceAccount(Section):
         return super().shows(line) or (bool(is_plain) and not line.is_secret)
 
 
-class Placement(ServiceAccount):
-    valid_interfaces: Annotated[tuple[str, ...], CommaSeparated] = ("internal", "public")
-    """Which of its endpoints to use, in order."""
-    endpoint_override: str | None = None
-    """A URL to use in place of the catalog's."""
-    create_root_provider: bool = False
-    """Make each host's root provider, where there is no Nova to do it."""
-
-    @property
-    def target(self) -> str:
-        """Tells one Placement from another. It is empty if there is none."""
-        given = self.model_extra or {}
-        places = given.get("endpoint"), given.get("auth_url"), self.endpoint_override, self.region_name, self.auth_type
-        return " ".join(filter(None, places))
-
-
 class KeystoneAuthtoken(ServiceAccount):
     interface: Annotated[tuple[str, ...], CommaSeparated] = ("internal", "public")
     """Which of Keystone's endpoints to use, in order."""
@@ -298,28 +221,6 @@ class Quotas(Section):
     """Subnets."""
     quota_port: int = 1_000_000
     """Ports."""
-    quota_router: int | None = None
-    """Routers."""
-    quota_floatingip: int | None = None
-    """Floating IPs."""
-    quota_firewall_group: int | None = None
-    """Firewall groups."""
-    quota_firewall_policy: int | None = None
-    """Firewall policies."""
-    quota_firewall_rule: int | None = None
-    """Firewall rules."""
-    quota_pool: int | None = None
-    """Load balancers' pools."""
-    quota_vip: int | None = None
-    """Their VIPs."""
-    quota_member: int | None = None
-    """Their members."""
-    quota_health_monitor: int | None = None
-    """Their health monitors."""
-
-    def of(self, resource: str) -> int:
-        own: int | None = getattr(self, f"quota_{resource}", None)
-        return self.default_quota if own is None else own
 
 
 class Notifications(Section):
@@ -330,13 +231,16 @@ class Notifications(Section):
 
 
 class Settings(Section):
+    """All that the settings files say. The core's sections are attributes, and `section` gives any other keys."""
+
     _lines: dict[tuple[str, str], Line] = PrivateAttr(default_factory=dict)
+    _values: dict[str, Mapping[str, object]] = PrivateAttr(default_factory=dict)  # Given in code, and not in a file.
     _read: dict[tuple[str, str], type[Section]] = PrivateAttr(default_factory=dict)
+    _sections: dict[tuple[str, type[Section]], Section] = PrivateAttr(default_factory=dict)
 
     default: Default = Field(default_factory=Default)
     database: Database = Field(default_factory=Database)
     midonet: Midonet = Field(default_factory=Midonet)
-    placement: Placement = Field(default_factory=Placement)
     keystone_authtoken: KeystoneAuthtoken = Field(default_factory=KeystoneAuthtoken)
     ssl: Ssl = Field(default_factory=Ssl)
     quotas: Quotas = Field(default_factory=Quotas)
@@ -347,38 +251,39 @@ class Settings(Section):
     linux_bridge: LinuxBridge = Field(default_factory=LinuxBridge)
     vxlan: Vxlan = Field(default_factory=Vxlan)
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_values(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = validate(given)
+        if isinstance(given, dict):
+            settings._values = {name.lower(): values for name, values in given.items() if isinstance(values, dict)}
+        return settings
+
     @classmethod
     def from_lines(cls, lines: Mapping[tuple[str, str], Line]) -> Self:
         """By section, in lower case, and key. The error has a line for each bad value."""
-        blank = cls()
+        blank, schemas, faults = cls(), cls.schemas(), []
         blank._lines = dict(lines)
-        sections, faults = {}, []
-        for name, schema in cls.schemas().items():
+        for name, schema in [(section, each) for section in schemas for each in schemas[section]]:
             try:
-                sections[name] = blank._section(name, schema)
+                blank._section(name, schema)
             except NetmusterError as error:
                 faults.append(str(error))
-        faults += filter(None, (cls._slip(place, line) for place, line in lines.items()))
+        faults += filter(None, (_slip(place, line, schemas) for place, line in lines.items()))
         if faults:
             raise NetmusterError("\n".join(faults))
-        return blank.model_copy(update=sections)
+        settings = blank.model_copy(update={name: blank._section(name, schemas[name][0]) for name in cls.model_fields})
+        for (name, _), section in list(settings._sections.items()):
+            settings._check(name, section)
+        return settings
 
     @classmethod
-    def _slip(cls, place: tuple[str, str], line: Line) -> str | None:
-        (section, key), schemas = place, cls.schemas()
-        keys = {name: schema.model_fields.keys() for name, schema in schemas.items()}
-        if line.holds_secret and section in schemas and schemas[section].shows(replace(line, value="")):
-            return f"{line} seems to hold a password, which does not belong there. Give each setting its own line."
-        if key in keys.get(section, ()):
-            return None
-        # Other programs' sections have keys named like ours, and many of Neutron's have those of an account.
-        particular = {name: keys[name] for name in keys if not issubclass(schemas[name], ServiceAccount)}
-        is_misplaced = section in schemas or (key == "connection" and not section.endswith("database"))
-        return restriction(line) or near_miss(line, keys) or (misplaced(line, particular) if is_misplaced else None)
-
-    @classmethod
-    def schemas(cls) -> dict[str, type[Section]]:
-        return {name: cast(type[Section], field.annotation) for name, field in cls.model_fields.items()}
+    def schemas(cls) -> dict[str, list[type[Section]]]:
+        """By section, those that every program checks: the core's first, then those of all installed features."""
+        schemas = {name: [cast(type[Section], field.annotation)] for name, field in cls.model_fields.items()}
+        for name, schema in declared_sections():
+            schemas.setdefault(name, []).append(schema)
+        return schemas
 
     def given(self) -> dict[str, str]:
         """What the files set, without its secrets."""
@@ -390,19 +295,41 @@ class Settings(Section):
         }
 
     def section(self, name: str, schema: type[S]) -> S:
-        """A plugin's or an extension's own section. A bad value or a near miss raises, naming its file and key."""
-        section, keys = self._section(name, schema), {name.lower(): schema.model_fields.keys()}
-        others = (line for line in self.unread() if line.section.lower() not in self.schemas().keys() - keys.keys())
+        """The keys that `schema` names in a section. A bad value or a near miss raises, naming its file and key."""
+        if (known := self._sections.get((name.lower(), schema))) is not None:
+            return cast(S, known)
+        keys, checked = {name.lower(): schema.model_fields.keys()}, self.schemas().keys() - {name.lower()}
+        others = (it for it in self.unread() if it.section.lower() not in checked)
+        others = (it for it in others if not (it.section.lower() in keys and schema.takes(it.key)))
         if faults := [fault for line in others if (fault := near_miss(line, keys))]:
             raise NetmusterError("\n".join(faults))
+        self._check(name.lower(), section := self._section(name.lower(), schema))
         return section
 
+    def quota(self, resource: str) -> int:
+        """How many of a collection's members a project may have. Less than 0 is no limit."""
+        own: int | None = getattr(self.section("quotas", _quota_schema(resource)), f"quota_{resource}")
+        return self.quotas.default_quota if own is None else own
+
+    def schemas_read(self) -> list[tuple[str, type[Section]]]:
+        """Each section that has been asked for so far."""
+        return list(self._sections)
+
     def _section(self, name: str, schema: type[S]) -> S:
-        given = {
-            key: line for (section, key), line in self._lines.items() if section == name.lower() and schema.takes(key)
-        }
-        self._read.update(((name.lower(), key), schema) for key in given)
-        return read_section(schema, given)
+        if (name, schema) not in self._sections:
+            given = {key: line for (section, key), line in self._lines.items() if section == name and schema.takes(key)}
+            self._read.update(((name, key), schema) for key in given)
+            values = {key: value for key, value in self._values.get(name, {}).items() if schema.takes(key)}
+            self._sections[name, schema] = schema.model_validate(values) if values else read_section(schema, given)
+        return cast(S, self._sections[name, schema])
+
+    def _check(self, name: str, section: Section) -> None:
+        try:
+            section.check_against(self)
+        except ValueError as error:
+            del self._sections[name, type(section)]
+            files = sorted({str(line.path) for place, line in self._lines.items() if place[0] == name})
+            raise NetmusterError(f"{', '.join(files) or f'[{name}]'}: {error}.") from None
 
     def origin(self, section: str, key: str) -> str:
         """For an error message: the setting, with the file that it came from."""
@@ -414,3 +341,27 @@ class Settings(Section):
 
     def unread(self) -> list[Line]:
         return [line for place, line in self._lines.items() if place not in self._read]
+
+
+def _slip(place: tuple[str, str], line: Line, schemas: Mapping[str, Sequence[type[Section]]]) -> str | None:
+    section, key = place
+    keys = {name: {key for schema in schemas[name] for key in schema.model_fields} for name in schemas}
+    if line.holds_secret and any(schema.shows(replace(line, value="")) for schema in schemas.get(section, ())):
+        return f"{line} seems to hold a password, which does not belong there. Give each setting its own line."
+    if key in keys.get(section, ()):
+        return None
+    # Other programs' sections have keys named like ours, and many of Neutron's have those of an account.
+    particular = {name: keys[name] for name in keys if not issubclass(schemas[name][0], ServiceAccount)}
+    is_misplaced = section in schemas or (key == "connection" and not section.endswith("database"))
+    return restriction(line) or near_miss(line, keys) or (misplaced(line, particular) if is_misplaced else None)
+
+
+@cache
+def _quota_schema(resource: str) -> type[Section]:
+    """A collection has a quota whether or not its feature declares the key."""
+    key = f"quota_{resource}"
+    for schema in Settings.schemas()["quotas"]:
+        if key in schema.model_fields:
+            return schema
+    field: Any = int | None, Field(default=None, description=f"Each project's {resource.replace('_', ' ')} quota.")
+    return create_model("Quota", __base__=Section, **{key: field})

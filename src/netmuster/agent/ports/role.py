@@ -18,9 +18,10 @@ from netmuster.extensions.agent.subjects import PortInfo, port_data
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import Status
 from netmuster.model.names import stem
-from netmuster.model.settings import LinuxBridge, Settings
+from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member, Network, Port, Tunnels
+from netmuster.services.placement.model import offered
 
 
 class L2Role(Role[Attachment]):
@@ -115,7 +116,7 @@ class L2Role(Role[Attachment]):
             "bridge_mappings": mappings.bridge_mappings,
             "tunnel_types": list(self._tunnels.in_use) if self._tunnels else [],
             "l2_population": True,
-            **(_offered(mappings, self.settings.default.host) if mappings.resource_provider_bandwidths else {}),
+            **offered(self.settings),
         }
 
     def _guard(self) -> None:
@@ -139,15 +140,3 @@ class L2Role(Role[Attachment]):
             self._by_port = {id: device for device in devices.values() if (id := guest_devices.short_id(device))}
             self._indexed = devices
         return self._by_port
-
-
-def _offered(settings: LinuxBridge, host: str) -> dict[str, Any]:
-    """For the server to pass on to Placement."""
-    devices, hypervisors = settings.resource_provider_bandwidths, settings.resource_provider_hypervisors
-    return {
-        "resource_provider_bandwidths": {name: each.model_dump() for name, each in devices.items()},
-        "resource_provider_hypervisors": {name: hypervisors.get(name, host) for name in devices},
-        "resource_provider_inventory_defaults": settings.resource_provider_inventory_defaults.model_dump(
-            exclude_none=True
-        ),
-    }

@@ -15,7 +15,7 @@ _FORGET = quota_counts.delete().where(*_ONE)
 
 def claim(tx: Transaction, resource: Resource, project_id: str) -> None:
     """A project is counted only when it may have reached its limit, which keeps writes cheap."""
-    table, most = resource.table, tx.settings.quotas.of(resource.name)
+    table, most = resource.table, tx.settings.quota(resource.name)
     if most < 0 or "project_id" not in table.c:
         return
     known = tx.first(quota_counts, table_name=table.name, project_id=project_id)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from netmuster.extensions.agent.dnsmasq import file_of, fits
 from netmuster.extensions.agent.machine import Attachment
-from netmuster.model.settings import Default
 from netmuster.model.wanted import Subnet
 from netmuster.services.dhcp.model import DhcpOption, Lease, is_address_list, option_number
+from netmuster.services.dhcp.settings import DhcpSettings
 
 _ROOM = 190  # Bytes for routes in a 576-byte reply, beside the other options.
 _ON_LINK = "0.0.0.0"
@@ -33,7 +33,7 @@ class Service:
                     yield lease, subnets[ip.subnet_id], ip.ip_address
 
 
-def configuration(service: Service, settings: Default, folder: Path) -> str:
+def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str:
     """What dnsmasq reads only when it starts."""
     lines = [
         "no-hosts",
@@ -75,7 +75,7 @@ def hosts(service: Service) -> str:
     return file_of(lines)
 
 
-def names(service: Service, settings: Default) -> str:
+def names(service: Service, settings: DhcpSettings) -> str:
     named = ((address, _host_name(address)) for _, _, address in service.addresses())
     return file_of([f"{address} {name}.{settings.dns_domain} {name}" for address, name in named])
 

@@ -17,6 +17,7 @@ from netmuster.model.wanted import Port, Subnet
 from netmuster.services.dhcp.agent import dnsmasq
 from netmuster.services.dhcp.agent.dnsmasq import Service
 from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, Lease
+from netmuster.services.dhcp.settings import DhcpSettings
 
 
 class DhcpRole(NamespaceRole[Service]):
@@ -40,7 +41,7 @@ class DhcpRole(NamespaceRole[Service]):
         }
 
     def ensure(self, id: str, spec: Service) -> None:
-        namespace, settings = self.machine.namespace(self.prefix + id), self.settings.default
+        namespace, settings = self.machine.namespace(self.prefix + id), self.settings.section("DEFAULT", DhcpSettings)
         namespace.build(
             with_usable_routes([Interface("ns-", spec.attachment, tuple(spec.attachment.default_routes()))])
         )
@@ -95,8 +96,8 @@ class DhcpRole(NamespaceRole[Service]):
     def configurations(self, specs: Mapping[str, Service]) -> dict[str, Any]:
         return {
             "dhcp_driver": "netmuster.agent.dhcp.dnsmasq",
-            "dhcp_lease_time": self.settings.default.dhcp_lease_duration,
-            "dhcp_lease_duration": self.settings.default.dhcp_lease_duration,
+            "dhcp_lease_time": self.settings.section("DEFAULT", DhcpSettings).dhcp_lease_duration,
+            "dhcp_lease_duration": self.settings.section("DEFAULT", DhcpSettings).dhcp_lease_duration,
             "use_namespaces": True,
             "networks": len(specs),
             "subnets": sum(len(spec.subnets) for spec in specs.values()),

@@ -11,6 +11,7 @@ from netmuster.server.networks.segments import PHYSICAL_NETWORK
 from netmuster.server.networks.zones import HINTS
 from netmuster.server.store.tables import ports, subnets
 from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER
+from netmuster.services.dhcp.settings import DhcpSettings
 
 RESERVED = "reserved_dhcp_port"
 
@@ -25,13 +26,13 @@ class DhcpWork(Work):
     errors = ("InvalidDHCPAgent", "NetworkHostedByDHCPAgent", "NetworkNotHostedByDhcpAgent")
 
     def replicas(self, settings: Settings) -> int:
-        return settings.default.dhcp_agents_per_network
+        return settings.section("DEFAULT", DhcpSettings).dhcp_agents_per_network
 
     def is_due(self, tx: Transaction, row: Row) -> bool:
         return bool(tx.find(subnets, network_id=row["id"], enable_dhcp=True))
 
     def may_fail_over(self, settings: Settings) -> bool:
-        return settings.default.allow_automatic_dhcp_failover
+        return settings.section("DEFAULT", DhcpSettings).allow_automatic_dhcp_failover
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         return Needs(frozenset(filter(None, [row[PHYSICAL_NETWORK]])), frozenset(row[HINTS]))

@@ -22,6 +22,7 @@ from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Pool, Traffic
 from netmuster.services.lbaas.server.monitors import associate
 from netmuster.services.lbaas.server.parts import COMMON, Part, Protocol, await_host, usable_subnet
 from netmuster.services.lbaas.server.tables import associations, members, pools, vips
+from netmuster.services.lbaas.settings import LbaasSettings
 
 _VIPS = select(vips.c.pool_id, vips.c.id)
 _MEMBERS = select(members.c.pool_id, members.c.id).order_by(members.c.id)
@@ -95,7 +96,7 @@ class PoolWork(Work):
     hosts_path = "loadbalancer-agent"
 
     def may_fail_over(self, settings: Settings) -> bool:
-        return settings.default.allow_automatic_lbaas_agent_failover
+        return settings.section("DEFAULT", LbaasSettings).allow_automatic_lbaas_agent_failover
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         used = [row["subnet_id"], *(vip["subnet_id"] for vip in tx.find(vips, pool_id=row["id"]))]

@@ -11,8 +11,8 @@ from netmuster.extensions.server.accounts import open_session
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.bookings import Rebooking
 from netmuster.model.errors import NetmusterError
-from netmuster.model.settings import Placement
 from netmuster.services.placement.server.providers import Provider, provider_id
+from netmuster.services.placement.settings import Placement
 
 _TRIES = 10
 _OUR_TRAITS = ("CUSTOM_PHYSNET_", "CUSTOM_VNIC_TYPE_", "CUSTOM_NETWORK_TUNNEL_")  # An operator may add others.

@@ -7,7 +7,7 @@ import msgspec
 
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.resource_classes import BANDWIDTH, VNIC_TRAIT, network_trait
-from netmuster.model.settings import TUNNELLED
+from netmuster.services.placement.settings import TUNNELLED
 
 _NAMESPACE = uuid.UUID("0b1d6c1e-6e6d-4c32-9f0a-5b7a3c9d2e41")
 

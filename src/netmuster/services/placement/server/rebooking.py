@@ -15,6 +15,7 @@ from netmuster.model.bookings import Rebooking
 from netmuster.model.errors import Conflict, NetmusterError, Unavailable
 from netmuster.model.settings import Settings
 from netmuster.services.placement.server.client import PlacementClient, Unreachable
+from netmuster.services.placement.settings import Placement
 
 log = logging.getLogger(__name__)
 
@@ -66,12 +67,12 @@ def _book(settings: Settings, rebookings: Sequence[Rebooking]) -> Callable[[], N
     """Returns what takes it back."""
     if not rebookings:
         return lambda: None
-    if not settings.placement.target:
+    if not settings.section("placement", Placement).target:
         raise Conflict(
             _REFUSED,
             f"The bandwidth of {rebookings[0].consumer} is booked in Placement, and the server has no [placement].",
         )
-    client = PlacementClient(settings.placement, settings.origin("placement", "auth_type"))
+    client = PlacementClient(settings.section("placement", Placement), settings.origin("placement", "auth_type"))
     try:
         take_back = client.rebook(rebookings)
     except Unreachable as error:

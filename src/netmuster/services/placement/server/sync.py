@@ -17,6 +17,7 @@ from netmuster.server.store.database import Database
 from netmuster.server.store.tables import agents, placement_syncs
 from netmuster.services.placement.server.client import PlacementClient, Unreachable
 from netmuster.services.placement.server.providers import Provider, providers_of
+from netmuster.services.placement.settings import Placement
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,9 @@ def placement_plugin() -> ServicePlugin:
 
 
 def placement_duties(settings: Settings) -> dict[str, Duty]:
-    if not settings.placement.target:
+    if not settings.section("placement", Placement).target:
         return {}
-    client = PlacementClient(settings.placement, settings.origin("placement", "auth_type"))
+    client = PlacementClient(settings.section("placement", Placement), settings.origin("placement", "auth_type"))
     return {"Placement sync": (PlacementSync(client).cycle, 0.25)}
 
 
@@ -51,7 +52,7 @@ class _Failures(ExtraFields):
 
 def _review(tx: Transaction) -> None:
     """At start-up, since `[placement]` may be new. What is in step already is left alone."""
-    elsewhere = placement_syncs.c.target != tx.settings.placement.target
+    elsewhere = placement_syncs.c.target != tx.settings.section("placement", Placement).target
     forgotten = agents.update().where(agents.c.id.in_(select(placement_syncs.c.id).where(elsewhere)))
     tx.execute(forgotten.values(resources_synced=None))
     tx.execute(placement_syncs.delete().where(elsewhere))
@@ -75,7 +76,7 @@ def _on_agent_change(tx: Transaction, before: Row | None, after: Row | None) -> 
 
 def _want(tx: Transaction, agent_id: str, providers: list[Provider], again: bool = False) -> None:
     wanted, sync = msgspec.to_builtins(providers), tx.first(placement_syncs, id=agent_id)
-    if sync is None and providers and (target := tx.settings.placement.target):
+    if sync is None and providers and (target := tx.settings.section("placement", Placement).target):
         sync = tx.insert(placement_syncs, {"id": agent_id, "target": target, "wanted": [], "made": []})
     if sync and (again or sync["wanted"] != wanted):
         # Listed before they are made, so that a crash cannot leave one behind that nothing knows of.

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from netmuster.extensions import TUNNELLED, L2AgentExtensionAPI, NetmusterError, PortInfo
+from netmuster.extensions import L2AgentExtensionAPI, NetmusterError, PortInfo
+from netmuster.services.placement.model import TUNNELLED, declared_bandwidths
 from netmuster.services.qos.agent import commands
 from netmuster.services.qos.agent.commands import Uplink
 from netmuster.services.qos.agent.driver import QosDriver
@@ -81,7 +82,7 @@ class TcDriver(QosDriver):
         self._queues.vacate_all(lambda device: True)
 
     def _capacity(self, port: PortInfo, nic: str) -> int:
-        declared, uplink = self._api.settings.linux_bridge.resource_provider_bandwidths, port.data["uplink"]
+        declared, uplink = declared_bandwidths(self._api.settings), port.data["uplink"]
         name = TUNNELLED if port.data["network_type"] == "vxlan" and uplink not in declared else uplink
         if name in declared and (egress := declared[name].egress):
             return egress

@@ -22,6 +22,7 @@ from netmuster.services.routers.model import GATEWAY_OWNER, L3_AGENT, Router
 from netmuster.services.routers.server.extra_routes import Routes, check_routes
 from netmuster.services.routers.server.gateway import GatewayInfo, check_routes_survive, set_gateway
 from netmuster.services.routers.server.wiring import interfaces_of
+from netmuster.services.routers.settings import RouterSettings
 
 GATEWAY = "external_gateway_info"
 _GATEWAYS = select(ports.c.work_id, ports.c.network_id, ports.c.fixed_ips).where(ports.c.device_owner == GATEWAY_OWNER)
@@ -101,7 +102,7 @@ class RouterWork(Work):
         return bool(tx.find(ports, work_id=row["id"]))
 
     def may_fail_over(self, settings: Settings) -> bool:
-        return settings.default.allow_automatic_l3agent_failover
+        return settings.section("DEFAULT", RouterSettings).allow_automatic_l3agent_failover
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         physical = (
