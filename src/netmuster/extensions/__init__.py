@@ -10,6 +10,7 @@ from netmuster.extensions.agent.extension import (
     consumes,
 )
 from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager, L3AgentExtensionManager
+from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, rules_by_source
 from netmuster.extensions.agent.role import NamespaceRole, Role, Variant
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
 from netmuster.extensions.loading import Loader, installed
@@ -39,6 +40,10 @@ __all__ = [
     "NamespaceRole",
     "NetmusterError",
     "Network",
+    "NftChain",
+    "NftMap",
+    "NftSet",
+    "NftTable",
     "Port",
     "PortInfo",
     "Role",
@@ -54,4 +59,5 @@ __all__ = [
     "Variant",
     "consumes",
     "installed",
+    "rules_by_source",
 ]
