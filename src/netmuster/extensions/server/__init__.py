@@ -1,5 +1,6 @@
 """The server's side of the public API. The built-in collections are written against it too."""
 
+from netmuster.extensions.server.access import Audience, Permissions, narrows_sharing
 from netmuster.extensions.server.attributes import (
     ADMIN,
     OWNED,
@@ -37,6 +38,7 @@ __all__ = [
     "Access",
     "Alias",
     "Attribute",
+    "Audience",
     "BadRequest",
     "Call",
     "Caller",
@@ -54,6 +56,7 @@ __all__ = [
     "NotFound",
     "NotificationDriver",
     "NotificationDriverManager",
+    "Permissions",
     "Publisher",
     "Rebooking",
     "Resource",
@@ -69,6 +72,7 @@ __all__ = [
     "grouped",
     "host_topic",
     "id_column",
+    "narrows_sharing",
     "network_topic",
     "network_trait",
     "new_metadata",

@@ -8,8 +8,9 @@ from functools import cached_property, lru_cache
 from itertools import cycle
 from typing import Any, ClassVar
 
-from sqlalchemy import ColumnElement, Table, bindparam, true
+from sqlalchemy import ColumnElement, Table, bindparam, select
 
+from netmuster.extensions.server.access import Action, Permissions, permitted
 from netmuster.extensions.server.attributes import Attribute, Missing
 from netmuster.extensions.server.publishing import Include, Item
 from netmuster.extensions.server.routes import Access
@@ -32,7 +33,7 @@ class ExtraFields(ABC):
         """Add the attributes to each row, in place."""
 
     def save(self, tx: Transaction, row: Row, given: Row, is_new: bool) -> None:
-        """After each create and update through the API, in its transaction, with the values that were given."""
+        """After each create and update, with the values that were given. The server's own call it only with some."""
 
 
 class Collection(ABC):
@@ -60,6 +61,12 @@ class Collection(ABC):
     def defaults(self) -> dict[str, Any]:
         return {each.name: each.default for each in self.attributes if not isinstance(each.default, Missing)}
 
+    @cached_property
+    def known_keys(self) -> frozenset[str]:
+        """All that a creation or an update may name."""
+        columns = self.table.c.keys() if isinstance(self, Resource) else ()
+        return frozenset(["project_id", *(self.parent or ())[1:], *columns, *(each.name for each in self.attributes)])
+
     def extend(self, fields: ExtraFields) -> None:
         self.extra_fields = (*self.extra_fields, fields)
         self.attributes = (*self.attributes, *(replace(each, sortable=False) for each in fields.attributes))
@@ -78,8 +85,18 @@ class Collection(ABC):
     def load(self, tx: Transaction, id: str) -> Row:
         """One row that the caller may see, or `not_found`."""
 
-    def may_delete(self, tx: Transaction, row: Row) -> bool:
-        return tx.caller.owns(row)
+    def is_for_admins(self, action: str) -> bool:
+        """Whether to create, change or delete a member needs the admin role."""
+        role = self.delete_access if action == "delete" and self.delete_access else self.write_access
+        return action not in ("see", "use") and (self.only_admins_write or role is Access.ADMIN)
+
+    def allows(self, tx: Transaction, caller: Caller, action: Action, row: Row) -> bool:
+        """What `tx.may` answers."""
+        return caller.is_admin or (caller.owns(row) and not self.is_for_admins(action))
+
+    def needs_quota(self, values: Row) -> bool:
+        """Whether this new member is refused when its project's quota is used up. It is counted either way."""
+        return True
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         """Add, in place, the attributes that are not in the rows already."""
@@ -120,18 +137,21 @@ class Resource(Collection):
 
     table: ClassVar[Table]
     filters: ClassVar[Mapping[str, Filter]] = {}  # For query keys that are not plain columns.
+    permissions: ClassVar[Permissions] = Permissions()
+    tables: Mapping[str, Table]  # Of all collections, by their names. The server sets it.
 
     def visible(self, caller: Caller) -> ColumnElement[bool]:
-        """Which rows a caller who is no administrator sees."""
-        return self.table.c.project_id == caller.project_id if "project_id" in self.table.c else true()
+        """Which rows a caller who is no administrator sees. Override it only for what `permissions` cannot say."""
+        return permitted(self.permissions, "see", self.table, caller.project_id, self.tables)
+
+    def allows(self, tx: Transaction, caller: Caller, action: Action, row: Row) -> bool:
+        if caller.owns(row) or self.is_for_admins(action):
+            return super().allows(tx, caller, action, row)
+        return bool(tx.rows(_if_allowed(self, caller, action), id=row["id"]))
 
     def load(self, tx: Transaction, id: str) -> Row:
         row = tx.first(self.table, id=id)
-        if row is None:
-            raise self.not_found(id)
-        if not tx.caller.owns(row) and not tx.rows(
-            self.table.select().where(self.table.c.id == id, self.visible(tx.caller))
-        ):
+        if row is None or not self.allows(tx, tx.caller, "see", row):
             raise self.not_found(id)
         return row
 
@@ -153,6 +173,16 @@ class Resource(Collection):
 
     def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
         """Record what a host says of one member, if that host runs it and the epoch is current."""
+
+
+@lru_cache(1024)
+def _if_allowed(it: Resource, caller: Caller, action: Action) -> Statement:
+    rule = (
+        it.visible(caller)
+        if action == "see"
+        else permitted(it.permissions, action, it.table, caller.project_id, it.tables)
+    )
+    return select(it.table.c.id).where(it.table.c.id == bindparam("id"), rule)
 
 
 def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defaultdict[str, list[Any]]:

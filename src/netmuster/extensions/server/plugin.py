@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from netmuster.extensions.server.collection import Collection, ExtraFields
+from netmuster.extensions.server.pipeline import Pipeline
 from netmuster.extensions.server.publisher import Publisher, Source
 from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.set_aside import SetAside
@@ -16,6 +17,9 @@ from netmuster.model.settings import Settings
 # Gets a row before and after a change, inside its transaction; None for one that is new or about to be deleted.
 # It may write further rows, or raise to refuse the change.
 Watcher = Callable[[Transaction, Row | None, Row | None], None]
+# Gets a row before and after its `status` changed, however that came about. It cannot refuse: if it raises, only what
+# it wrote itself is undone.
+StatusWatcher = Callable[[Transaction, Row, Row], None]
 # Gets the name of a collection, a member that is to be placed, and an agent. Returns its reason to refuse, or None.
 SchedulingRule = Callable[[Transaction, str, Row, Candidate], str | None]
 
@@ -42,6 +46,7 @@ class ServicePlugin:
     rules: Sequence[SchedulingRule] = ()
     on_start: Callable[[Transaction], None] | None = None
     migrations: Path | None = None  # A folder of Alembic revisions for the plugin's own tables.
+    status_watchers: Sequence[tuple[str, StatusWatcher]] = ()  # By table name.
     needs: Sequence[str] = ()  # The names of plugins without which it cannot run. Their watchers run before its own.
 
 
@@ -55,3 +60,6 @@ class Registry:
     watchers: Mapping[str, Sequence[Watcher]] = field(default_factory=dict)
     sources: Mapping[str, Source] = field(default_factory=dict)  # By the publisher's name.
     set_aside: SetAside = field(default_factory=SetAside)
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    # By table name, each with its plugin's name.
+    status_watchers: Mapping[str, Sequence[tuple[str, StatusWatcher]]] = field(default_factory=dict)

@@ -1,13 +1,18 @@
 """A route: a path, who may call it, and a plain function that runs inside a transaction."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
-from netmuster.extensions.server.transaction import Transaction
+from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.errors import BadRequest, PreconditionFailed
+
+if TYPE_CHECKING:
+    from netmuster.extensions.server.collection import Collection
 
 
 class Access(Enum):
@@ -32,6 +37,22 @@ class Call:
     client: str = ""  # Its IP address.
     reply_headers: dict[str, str] = field(default_factory=dict)
 
+    def load_to_change(self, resource: str, action: Literal["change", "delete"] = "change") -> Row:
+        """The member that the path's `{id}` names, if the caller may change it and `If-Match` holds."""
+        collection = self.tx.registry.collections[resource]
+        row = named_by_path(self, collection)
+        self.tx.registry.pipeline.authorize(self.tx, collection, row, action)
+        if "if-match" in self.headers and "revision_number" in row:
+            _check_revision(self.headers["if-match"], row["revision_number"])
+        return row
+
+    def view(self, resource: str, id: str) -> Row:
+        """A member as the API shows it to this caller."""
+        collection = self.tx.registry.collections[resource]
+        row = collection.load(self.tx, id)
+        collection.complete(self.tx, [row])
+        return views(self, collection, [row])[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Route:
@@ -49,3 +70,40 @@ class Route:
     check: Callable[[Any], object] | None = None  # Turns JSON into `Call.body`, in place of `body`'s own validation.
     lists: bool = False  # It checks its query itself, and runs apart from requests that are sure to be quick.
     urgent: bool = False  # It is a way to fail over, so other long requests give way to it.
+
+
+def parent_in_path(call: Call, collection: "Collection") -> Row:
+    if collection.parent is None:
+        return {}
+    name, key = collection.parent
+    return {key: call.tx.load(name, call.path[key])["id"]}
+
+
+def named_by_path(call: Call, collection: "Collection") -> Row:
+    parent, row = parent_in_path(call, collection), collection.load(call.tx, call.path["id"])
+    if any(row[key] != id for key, id in parent.items()):
+        raise collection.not_found(row["id"])
+    return row
+
+
+def views(call: Call, collection: "Collection", rows: list[Row]) -> list[Row]:
+    """The rows must be presented already."""
+    names = [each.name for each in collection.attributes if call.tx.caller.is_admin or not each.secret]
+    if fields := asked_fields(call):
+        names = [name for name in names if name in fields]
+    has_project = any(each.name == "project_id" for each in collection.attributes)
+    keys = [(name, "project_id" if name == "tenant_id" and has_project else name) for name in names]
+    shown = None if "tenant_id" in names else set(names)  # A row with just these needs no copy.
+    return [row if row.keys() == shown else {name: row[key] for name, key in keys if key in row} for row in rows]
+
+
+def asked_fields(call: Call) -> set[str]:
+    return set(call.query.get("fields", ())) - {""}
+
+
+def _check_revision(if_match: str, revision: int) -> None:
+    expected = re.fullmatch(r"revision_number=([0-9]{1,18})", if_match.strip())
+    if not expected:
+        raise BadRequest("If-Match must have the form revision_number=N.")
+    if int(expected[1]) != revision:
+        raise PreconditionFailed(f"Constrained to {expected[1]}, but current revision is {revision}")

@@ -101,6 +101,7 @@ def _undone_on_error(tx: Transaction | None) -> Iterator[None]:
             tx.execute(_ROLL_BACK)  # This raises if a request has had its time, which is no fault of the block's.
             tx.execute(_RELEASE)
             vars(tx).update(pending)
+            tx.forget()
         raise _Contained(error) from None
     if tx:
         tx.execute(_RELEASE)

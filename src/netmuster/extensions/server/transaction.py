@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import copy
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Table, Update, bindparam
+from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Table, Update, bindparam, true
 
 from netmuster.extensions.server import statements
+from netmuster.extensions.server.access import Action
 from netmuster.model.bookings import Rebooking
 
 if TYPE_CHECKING:
+    from netmuster.extensions.server.collection import Resource
     from netmuster.extensions.server.plugin import Registry
 
+T = TypeVar("T")
 Row = statements.Row
 TaskType = Literal["CREATE", "UPDATE", "DELETE", "PUBLISH"]  # The last names a publisher, and a row to derive again.
 Statement = statements.Statement
@@ -67,6 +69,7 @@ class Transaction:
         self.signals: set[str] = set()  # For background loops, on every server, once this has been committed.
         self.rebookings: list[Rebooking] = []  # What Placement must agree to before a request's change is committed.
         self.before_statement: Callable[[], None] = lambda: None  # Raises once a request has had its time.
+        self._memos: dict[Callable[[Transaction], object], object] = {}
         self._when_gone: dict[str, list[Callable[[], None]]] = {}
 
     @property
@@ -75,7 +78,7 @@ class Transaction:
 
     @contextmanager
     def elevated(self) -> Iterator[None]:
-        """Act as the server itself, for what it does on the caller's behalf."""
+        """Act as the server itself, which is refused for no permission and no quota."""
         caller, self.caller = self.caller, SERVER
         try:
             yield
@@ -114,15 +117,40 @@ class Transaction:
         """The row that the caller named, or a 404 if they may not see it."""
         return self.registry.collections[resource].load(self, id)
 
+    def may(self, action: Action, resource: str, row: Row, project_id: str | None = None) -> bool:
+        """Whether the caller may see, use, change or delete a stored row. Or that project; "*" is every project."""
+        caller = self.caller if project_id is None else Caller("", project_id, frozenset())
+        return self.registry.collections[resource].allows(self, caller, action, row)
+
+    def visible(self, resource: str) -> ColumnElement[bool]:
+        """For a query of one's own: the rows of that collection's table which the caller may see."""
+        collection = cast("Resource", self.registry.collections[resource])
+        return true() if self.caller.is_admin else collection.visible(self.caller)
+
     def create(self, resource: str, values: Row) -> Row:
-        """Create in another collection, with its defaults and checks."""
+        """Create in any collection as the caller's request would: with its defaults, checks, quota and extra fields."""
+        return self.registry.pipeline.create(self, self.registry.collections[resource], values)
+
+    def change(self, resource: str, id: str, changes: Row) -> Row:
+        """Update in any collection as the caller's request would. Returns the row as it is afterwards."""
         collection = self.registry.collections[resource]
-        return collection.create(self, copy.deepcopy(collection.defaults) | values)
+        self.registry.pipeline.update(self, collection, collection.load(self, id), changes)
+        return collection.load(self, id)
 
     def remove(self, resource: str, id: str) -> None:
-        """Delete from another collection."""
-        with self.elevated():
-            self.registry.collections[resource].delete(self, self.load(resource, id))
+        """Delete from any collection as the caller's request would."""
+        collection = self.registry.collections[resource]
+        self.registry.pipeline.delete(self, collection, collection.load(self, id))
+
+    def memo(self, make: Callable[[Transaction], T]) -> T:
+        """What `make` returned when this transaction first asked, for reading once what a bulk needs often."""
+        if make not in self._memos:
+            self._memos[make] = make(self)
+        return cast(T, self._memos[make])
+
+    def forget(self, make: Callable[[Transaction], object] | None = None) -> None:
+        """Drop that memo, or all, since what it was made from has changed."""
+        self._memos = {key: value for key, value in self._memos.items() if make and key != make}
 
     def require_extension(self, port_id: str, name: str, is_required: bool = True) -> None:
         """The port then stays shut until that agent extension has succeeded for it, and its router goes where it is."""
@@ -133,7 +161,8 @@ class Transaction:
         )
 
     def insert(self, table: Table, values: Mapping[str, Any]) -> Row:
-        """Keys that are not columns are left out. A column with no value gets its default, or null."""
+        """A column with no value gets its default, or null. Attributes that are no columns are left out."""
+        self._check_keys(table, values)
         stamp = self.timestamp
         given = {"id": str(uuid.uuid4()), "created_at": stamp, "updated_at": stamp, "revision_number": 1, "tags": []}
         given.update(values)
@@ -144,6 +173,7 @@ class Transaction:
 
     def update(self, table: Table, row: Row, changes: Mapping[str, Any]) -> Row:
         """Change a row. Only `row["id"]` is trusted: a watcher may have changed the rest since it was read."""
+        self._check_keys(table, changes)
         before = self.get(table, row["id"])
         changes = {key: value for key, value in changes.items() if key in before and before[key] != value}
         return self._revise(table, before, changes) if changes else before
@@ -154,7 +184,19 @@ class Transaction:
 
     def note(self, table: Table, id: str, **observed: object) -> None:
         """Record what was observed, such as a status. No host needs it, so it makes no task and no revision."""
+        is_watched = "status" in observed and table.name in self.registry.status_watchers
+        before = self.first(table, id=id) if is_watched else None
         self._run(_update(table), {"_id": id, **observed})
+        if before:
+            self._tell_of_status(table, before, before | observed)
+
+    def note_all(self, table: Table, where: ColumnElement[bool], **observed: object) -> None:
+        """The same for many rows, in one statement."""
+        is_watched = "status" in observed and table.name in self.registry.status_watchers
+        rows = self.rows(table.select().where(where)) if is_watched else []
+        self.execute(table.update().where(where).values(observed))
+        for before in rows:
+            self._tell_of_status(table, before, before | observed)
 
     def delete(self, table: Table, row: Row) -> None:
         self._changed(table, "DELETE", row, None)
@@ -174,10 +216,25 @@ class Transaction:
         if "revision_number" in before:
             changes = {**changes, "revision_number": before["revision_number"] + 1, "updated_at": self.timestamp}
         if changes:
-            self.note(table, before["id"], **changes)
+            self._run(_update(table), {"_id": before["id"], **changes})
         after = before | changes
+        if "status" in changes:  # First, or a watcher's further change of it would be told before this one.
+            self._tell_of_status(table, before, after)
         self._changed(table, "UPDATE", before, after)
         return after
+
+    def _check_keys(self, table: Table, values: Mapping[str, Any]) -> None:
+        if unknown := values.keys() - _column_keys(table):
+            for each in self.registry.collections.values():
+                unknown -= each.known_keys if getattr(each, "table", None) is table else set()
+            if unknown:
+                raise ValueError(f"The table {table.name} has no column named {min(unknown)}.")
+
+    def _tell_of_status(self, table: Table, before: Row, after: Row) -> None:
+        watchers = self.registry.status_watchers.get(table.name, ()) if before["status"] != after["status"] else ()
+        for plugin, watcher in watchers:
+            with self.registry.set_aside.guard(f"Telling {plugin} of a status in {table.name}", self), self.elevated():
+                watcher(self, before, after)
 
     def _changed(self, table: Table, type: TaskType, before: Row | None, after: Row | None) -> None:
         # Watchers see a doomed row while it is still there, and their own tasks precede its deletion.
@@ -194,6 +251,11 @@ class Transaction:
 def _select(table: Table, keys: tuple[str, ...]) -> tuple[Statement, list[str]]:
     names = {key: f"_{n}" for n, key in enumerate(keys)}
     return table.select().where(*(table.c[key] == bindparam(name) for key, name in names.items())), [*names.values()]
+
+
+@cache
+def _column_keys(table: Table) -> frozenset[str]:
+    return frozenset(table.c.keys())
 
 
 @cache

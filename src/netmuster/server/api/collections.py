@@ -1,21 +1,17 @@
 """The one engine that serves every collection."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 from pydantic import BaseModel
 
-from netmuster.extensions.server.attributes import ADMIN
-from netmuster.extensions.server.collection import Collection, Computed, ExtraFields, Resource
-from netmuster.extensions.server.routes import Call, Route
-from netmuster.extensions.server.transaction import Caller, Row
-from netmuster.model.errors import BadRequest, NotAllowed, PreconditionFailed
-from netmuster.server.api import query, quota, selection
+from netmuster.extensions.server.collection import Collection, Computed, Resource
+from netmuster.extensions.server.routes import Call, Route, named_by_path, parent_in_path, views
+from netmuster.extensions.server.transaction import Row
+from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import Bodies, envelope, object_model
 from netmuster.server.api.pages import Page
-from netmuster.server.api.views import LongList, page, view_of, views
-from netmuster.server.identity.ownership import check_owner
+from netmuster.server.api.views import LongList, page
 
 
 class Engine:
@@ -93,37 +89,32 @@ class Engine:
         asked = query.parse(call.query, it, call.tx.caller)
         if isinstance(it, Resource):
             it.before_list(call.tx)
-            scope = (it.table.c[key] == id for key, id in _parent(call, it).items())
+            scope = (it.table.c[key] == id for key, id in parent_in_path(call, it).items())
             return page(call, it, asked, selection.from_table(call.tx, it, asked, *scope))
         assert isinstance(it, Computed)
         return page(call, it, asked, selection.from_rows(it.listed(call.tx), it, asked))
 
     def show(self, call: Call) -> Row:
         if self._collection.parent:
-            _load(call, self._collection)
+            named_by_path(call, self._collection)
         if call.query.keys() - query.VIEW_KEYS and not self._passes_filters(call):
             raise self._collection.not_found(call.path["id"])
-        return {self._collection.name: view_of(call, self._collection, call.path["id"])}
+        return {self._collection.name: call.view(self._collection.name, call.path["id"])}
 
     def create(self, call: Call) -> Row:
         it = self._collection
-        _check_writer(call, it)
         if isinstance(call.body, dict):
             return {it.name: self._create(call, call.body)}
         return {it.plural: [self._create(call, values) for values in call.body]}
 
     def update(self, call: Call) -> Row:
         it = self._collection
-        row = load_to_change(call, it)
-        self._check_admin_only(call.tx.caller, call.body, row, "update")
-        own, extras = self._split(call.body)
-        it.update(call.tx, row, own)
-        for fields, given in extras:
-            fields.save(call.tx, it.load(call.tx, row["id"]), given, is_new=False)
+        call.tx.registry.pipeline.update(call.tx, it, call.load_to_change(it.name), call.body)
         return self.show(call)
 
     def delete(self, call: Call) -> None:
-        self._collection.delete(call.tx, load_to_change(call, self._collection, deleting=True))
+        it = self._collection
+        call.tx.registry.pipeline.delete(call.tx, it, call.load_to_change(it.name, "delete"))
 
     def _passes_filters(self, call: Call) -> bool:
         """openstacksdk finds a member by trying its name as an id, with the filters of the list that comes next."""
@@ -136,75 +127,10 @@ class Engine:
         return bool(selection.from_rows([row], it, asked).rows)
 
     def _create(self, call: Call, values: Row) -> Row:
-        it, caller = self._collection, call.tx.caller
-        self._check_admin_only(caller, values, it.defaults, "create")
-        own, extras = self._split(values)
-        if (owner := _owner(caller, values)) != caller.project_id:
-            check_owner(call.tx, owner)
-        if isinstance(it, Resource):
-            quota.claim(call.tx, it, owner)
-        created = it.create(call.tx, own | _parent(call, it) | {"project_id": owner})
-        for fields, given in extras:
-            fields.save(call.tx, created, given, is_new=True)
+        it = self._collection
+        parent = {key: call.path[key] for key in (it.parent or ())[1:]}
+        created = call.tx.create(it.name, values | parent)
         # Read again, since watchers may have changed it. What only the creation knows, such as a secret, is kept.
         row = created | it.load(call.tx, created["id"])
         it.complete(call.tx, [row])
         return views(call, it, [row])[0]
-
-    def _split(self, values: Row) -> tuple[Row, Sequence[tuple[ExtraFields, Row]]]:
-        own = dict(values)
-        return own, [
-            (fields, {each.name: own.pop(each.name) for each in fields.attributes if each.name in own})
-            for fields in self._collection.extra_fields
-        ]
-
-    def _check_admin_only(self, caller: Caller, given: Row, current: Row, operation: str) -> None:
-        """Anyone may send the value that an attribute has anyway, as clients do."""
-        for each in self._collection.attributes:
-            if caller.is_admin or getattr(each, operation) is not ADMIN or each.name not in given:
-                continue
-            if each.name not in current or given[each.name] != current[each.name]:
-                raise NotAllowed(f"Setting {each.name} needs the admin role.")
-
-
-def load_to_change(call: Call, collection: Collection, deleting: bool = False) -> Row:
-    row = _load(call, collection)
-    _check_writer(call, collection)
-    if not (collection.may_delete(call.tx, row) if deleting else call.tx.caller.owns(row)):
-        raise NotAllowed(f"This {collection.name} belongs to another project, and is only shared with yours.")
-    if "if-match" in call.headers and "revision_number" in row:
-        expected = re.fullmatch(r"revision_number=([0-9]{1,18})", call.headers["if-match"].strip())
-        if not expected:
-            raise BadRequest("BadRequest", "If-Match must have the form revision_number=N.")
-        if int(expected[1]) != row["revision_number"]:
-            message = f"Constrained to {expected[1]}, but current revision is {row['revision_number']}"
-            raise PreconditionFailed("RevisionNumberConstraintFailed", message)
-    return row
-
-
-def _load(call: Call, collection: Collection) -> Row:
-    parent, row = _parent(call, collection), collection.load(call.tx, call.path["id"])
-    if any(row[key] != id for key, id in parent.items()):
-        raise collection.not_found(row["id"])
-    return row
-
-
-def _parent(call: Call, collection: Collection) -> Row:
-    if collection.parent is None:
-        return {}
-    name, key = collection.parent
-    return {key: call.tx.load(name, call.path[key])["id"]}
-
-
-def _check_writer(call: Call, collection: Collection) -> None:
-    if collection.only_admins_write and not call.tx.caller.is_admin:
-        raise NotAllowed(f"Changing {collection.plural.replace('_', ' ')} needs the admin role.")
-
-
-def _owner(caller: Caller, values: Row) -> str:
-    named: set[str] = {values[key] for key in ("project_id", "tenant_id") if key in values} or {caller.project_id}
-    if len(named) > 1:
-        raise BadRequest("HTTPBadRequest", "'project_id' and 'tenant_id' do not match")
-    if named != {caller.project_id} and not caller.is_admin:
-        raise NotAllowed("Creating for another project needs the admin role.")
-    return named.pop()

@@ -12,10 +12,11 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from netmuster.extensions.server.routes import views
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.server.api.pages import links
 from netmuster.server.api.selection import parts
-from netmuster.server.api.views import LongList, views
+from netmuster.server.api.views import LongList
 from netmuster.server.metering import limits
 from netmuster.server.store.database import Cost, Database
 

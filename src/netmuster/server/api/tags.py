@@ -10,7 +10,6 @@ from netmuster.extensions.server.transaction import Row
 from netmuster.extensions.server.values import Body, Label
 from netmuster.model.errors import NotFound
 from netmuster.server.api.bodies import validate
-from netmuster.server.api.collections import load_to_change
 
 
 class TagList(Body):
@@ -63,5 +62,5 @@ class Tags:
 
     def _set(self, call: Call, tags: list[str]) -> Row:
         changes = validate(TagList, {"tags": sorted(set(tags))}).model_dump()
-        call.tx.update(self._resource.table, load_to_change(call, self._resource), changes)
+        call.tx.update(self._resource.table, call.load_to_change(self._resource.name), changes)
         return changes

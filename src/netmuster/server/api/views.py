@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from netmuster.extensions.server.collection import Collection
-from netmuster.extensions.server.routes import Call
+from netmuster.extensions.server.routes import Call, asked_fields, views
 from netmuster.extensions.server.transaction import Row
 from netmuster.server.api.pages import Page, links
 from netmuster.server.api.query import Query, unknown_keys
@@ -19,23 +19,6 @@ class LongList:
     beside: Row  # The reply's other keys.
 
 
-def views(call: Call, collection: Collection, rows: list[Row]) -> list[Row]:
-    """The rows must be presented already."""
-    names = [each.name for each in collection.attributes if call.tx.caller.is_admin or not each.secret]
-    if fields := _fields(call):
-        names = [name for name in names if name in fields]
-    has_project = any(each.name == "project_id" for each in collection.attributes)
-    keys = [(name, "project_id" if name == "tenant_id" and has_project else name) for name in names]
-    shown = None if "tenant_id" in names else set(names)  # A row with just these needs no copy.
-    return [row if row.keys() == shown else {name: row[key] for name, key in keys if key in row} for row in rows]
-
-
-def view_of(call: Call, collection: Collection, id: str) -> Row:
-    row = collection.load(call.tx, id)
-    collection.complete(call.tx, [row])
-    return views(call, collection, [row])[0]
-
-
 def page(call: Call, collection: Collection, query: Query, found: Page | LongPage, **beside: object) -> Row | LongList:
     if isinstance(found, LongPage):
         return LongList(call, found, beside)
@@ -45,7 +28,7 @@ def page(call: Call, collection: Collection, query: Query, found: Page | LongPag
 
 def narrowed(call: Call, reply: object) -> object:
     """Honours `fields` for a route that knows nothing of it, if its reply is one object or a list of them."""
-    if not (fields := _fields(call)):
+    if not (fields := asked_fields(call)):
         return reply
     match list(reply.items()) if isinstance(reply, dict) else None:
         case [(name, dict(one))]:
@@ -53,7 +36,3 @@ def narrowed(call: Call, reply: object) -> object:
         case [(name, list(many))] if all(isinstance(each, dict) for each in many):
             return {name: [{key: each[key] for key in each if key in fields} for each in many]}
     raise unknown_keys(["fields"])
-
-
-def _fields(call: Call) -> set[str]:
-    return set(call.query.get("fields", ())) - {""}

@@ -10,9 +10,10 @@ from sqlalchemy import Table
 
 from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed
 from netmuster.extensions.server.collection import Collection, Resource
-from netmuster.extensions.server.plugin import Registry, ServicePlugin, Watcher
+from netmuster.extensions.server.pipeline import Pipeline
+from netmuster.extensions.server.plugin import Registry, ServicePlugin, StatusWatcher, Watcher
 from netmuster.extensions.server.routes import Route
-from netmuster.extensions.server.transaction import Transaction
+from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.server.api import quota, tag_index
@@ -20,6 +21,7 @@ from netmuster.server.api.collections import Engine
 from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
 from netmuster.server.app import publishers
+from netmuster.server.identity.ownership import check_owner
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
@@ -109,7 +111,23 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         raise NetmusterError(f"Two service plugins both have a collection named {clashes[0]}. Load only one.")
     for fields in (each for plugin in plugins for each in plugin.fields):
         by_name[fields.resource].extend(fields)
-    return Registry(settings, scheduler, by_name, watchers, sources)
+    resources = [each for each in collections if isinstance(each, Resource)]
+    for resource in resources:
+        resource.tables = {each.name: each.table for each in resources}
+    status_watchers: dict[str, list[tuple[str, StatusWatcher]]] = {}
+    for plugin in plugins:
+        for table, status_watcher in plugin.status_watchers:
+            status_watchers.setdefault(table, []).append((plugin.name, status_watcher))
+    return Registry(
+        settings, scheduler, by_name, watchers, sources, pipeline=Pipeline(_admit), status_watchers=status_watchers
+    )
+
+
+def _admit(tx: Transaction, collection: Collection, values: Row) -> None:
+    if values["project_id"] != tx.caller.project_id:
+        check_owner(tx, values["project_id"])
+    if isinstance(collection, Resource) and collection.needs_quota(values):
+        quota.claim(tx, collection, values["project_id"])
 
 
 def refresh_indexes(tx: Transaction) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy import ColumnElement, select
 
+from netmuster.extensions.server.access import Audience, Permissions, narrows_sharing
 from netmuster.extensions.server.attributes import ADMIN, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Resource, grouped
 from netmuster.extensions.server.publishing import Item, network_topic
-from netmuster.extensions.server.transaction import Caller, Row, Transaction
+from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Text
 from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.model.wanted import Network
@@ -41,9 +42,7 @@ class Networks(Resource):
         Attribute("status"),
         Attribute("subnets", list[str]),
     )
-
-    def visible(self, caller: Caller) -> ColumnElement[bool]:
-        return or_(super().visible(caller), networks.c.shared, networks.c["router:external"])
+    permissions = Permissions(see=[Audience.SHARED, Audience.EXTERNAL], use=[Audience.SHARED])
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         present_zones(tx, rows)
@@ -63,10 +62,10 @@ class Networks(Resource):
             checked_mtu(tx.settings, row[TYPE], changes["mtu"])
             if changes["mtu"] < IPV6_MIN_MTU and tx.find(subnets, network_id=row["id"], ip_version=6):
                 raise InvalidInput(f"A network with an IPv6 subnet needs an MTU of at least {IPV6_MIN_MTU}.")
-        is_unshared = row["shared"] and changes.get("shared") is False
-        if is_unshared and _a_port(tx, row, ports.c.project_id.not_in(["", row["project_id"]])):
-            raise Conflict("InvalidSharedSetting", f"Other projects still have ports on network {row['id']}.")
-        tx.update(networks, row, changes)
+        if narrows_sharing(row, tx.update(networks, row, changes)):
+            users = select(ports.c.project_id).where(ports.c.network_id == row["id"]).distinct()
+            if not all(tx.may("use", self.name, row, project_id) for project_id in tx.values(users) if project_id):
+                raise Conflict("InvalidSharedSetting", f"Other projects still have ports on network {row['id']}.")
 
     def delete(self, tx: Transaction, row: Row) -> None:
         if in_use := _a_port(tx, row, ~gives_way()):

@@ -10,10 +10,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 from sqlalchemy import ColumnElement, or_, select
 
+from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Include, Item
-from netmuster.extensions.server.transaction import Caller, Row, Transaction
+from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid, spelled
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.link import Status
@@ -93,13 +94,11 @@ class Ports(Resource):
         Attribute("status_description", str | None, secret=True),
     )
     filters: ClassVar[dict[str, Filter]] = {"fixed_ips": _by_fixed_ips}
+    permissions = Permissions(see=[Audience.OWNER.of("network")], delete=[Audience.OWNER.of("network")])
 
-    def visible(self, caller: Caller) -> ColumnElement[bool]:
-        own_networks = select(networks.c.id).where(networks.c.project_id == caller.project_id)
-        return or_(super().visible(caller), ports.c.network_id.in_(own_networks))
-
-    def may_delete(self, tx: Transaction, row: Row) -> bool:
-        return tx.caller.owns(row) or tx.caller.owns(tx.get(networks, row["network_id"]))
+    def needs_quota(self, values: Row) -> bool:
+        """A router's or a VIP's port is a part of something that has a quota of its own."""
+        return not values.get("work_id")
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:
@@ -109,7 +108,7 @@ class Ports(Resource):
 
     def create(self, tx: Transaction, values: Row) -> Row:
         network = tx.load("network", values["network_id"])
-        if not (network["shared"] or tx.caller.owns(network)):
+        if not tx.may("use", "network", network):
             raise NotAllowed(f"Network {network['id']} is not shared, so only its own project may add a port to it.")
         port = {"id": str(uuid.uuid4()), "work_id": None} | values | {"fixed_ips": [], HOST_NAME: ""}
         _check_choices(tx, network, {}, values)

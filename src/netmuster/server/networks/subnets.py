@@ -5,12 +5,13 @@ from ipaddress import ip_network
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy import ColumnElement, select
 
+from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Item, network_topic
-from netmuster.extensions.server.transaction import Caller, Row, Transaction
+from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Cidr, IpAddress, IpVersion, RouteBody, Text, Uuid
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.wanted import StaticRoute, Subnet
@@ -54,10 +55,7 @@ class Subnets(Resource):
         Attribute("subnetpool_id", str | None),
     )
     filters: ClassVar[dict[str, Filter]] = {"shared": _shared}
-
-    def visible(self, caller: Caller) -> ColumnElement[bool]:
-        open_networks = select(networks.c.id).where(or_(networks.c.shared, networks.c.project_id == caller.project_id))
-        return or_(super().visible(caller), subnets.c.network_id.in_(open_networks))
+    permissions = Permissions(see=[Audience.SHARED.of("network"), Audience.OWNER.of("network")])
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:

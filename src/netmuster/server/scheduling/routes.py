@@ -15,7 +15,7 @@ from netmuster.model.errors import Conflict, InvalidInput, NotFound
 from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import envelope
-from netmuster.server.api.views import page, view_of
+from netmuster.server.api.views import page
 from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
@@ -72,7 +72,7 @@ class SchedulerApi:
     def show_agent(self, call: Call) -> Row:
         row = self._resource.load(call.tx, call.path["id"])
         for binding in self._scheduler.bindings(call.tx, row["id"]):
-            return {"agent": view_of(call, call.tx.registry.collections["agent"], binding["agent_id"])}
+            return {"agent": call.view("agent", binding["agent_id"])}
         raise NotFound("NoActiveAgent", f"No agent hosts {self._resource.name} {row['id']} yet.")
 
     def add(self, call: Call) -> None:

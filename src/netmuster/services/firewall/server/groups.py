@@ -52,8 +52,9 @@ class Groups(Part):
         for key, direction, action in zip(POLICY_KEYS, ("ingress", "egress"), ("deny", "allow"), strict=True):
             name = f"{_DEFAULT} {direction}"
             versions = ({"name": f"{name} ipv{n}", "ip_version": n, "action": action} for n in (4, 6))
-            rule_ids = [tx.create("firewall_rule", owner | rule)["id"] for rule in versions]
-            chosen[key] = tx.create("firewall_policy", owner | {"name": name, "firewall_rules": rule_ids})["id"]
+            with tx.elevated():
+                rule_ids = [tx.create("firewall_rule", owner | rule)["id"] for rule in versions]
+                chosen[key] = tx.create("firewall_policy", owner | {"name": name, "firewall_rules": rule_ids})["id"]
         tx.insert(groups, self.defaults | owner | chosen | {"name": _DEFAULT, "description": "Default firewall group"})
 
     def on_project_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
@@ -85,8 +86,8 @@ class Groups(Part):
             if changes.get(key):
                 tx.load("firewall_policy", changes[key])
         group = tx.update(groups, row, changes)
-        for policy_id in filter(None, (group[key] for key in POLICY_KEYS)):
-            check_sharing(group, tx.get(policies, policy_id))
+        used = (tx.get(policies, group[key]) for key in POLICY_KEYS if group[key])
+        check_sharing(tx, self.name, group, "firewall_policy", used)
         if "ports" in changes:
             self._set_ports(tx, group, list(dict.fromkeys(changes["ports"])))
         if changes.keys() - {"name", "description", "shared"}:

@@ -11,7 +11,6 @@ from netmuster.extensions.server import (
     Call,
     Conflict,
     InvalidInput,
-    NotAllowed,
     Route,
     Row,
     Transaction,
@@ -67,10 +66,10 @@ class Policies(Part):
         if "firewall_rules" in changes:
             _set_rules(tx, policy, changes["firewall_rules"])
             apply_policy(tx, row["id"])
-        for entry in tx.find(entries, policy_id=row["id"]):
-            check_sharing(policy, tx.get(rules, entry["rule_id"]))
+        held = tx.rows(rules.select().join(entries).where(entries.c.policy_id == row["id"]))
+        check_sharing(tx, self.name, policy, "firewall_rule", held)
         for group in groups_using(tx, row["id"]):
-            check_sharing(group, policy)
+            check_sharing(tx, "firewall_group", group, self.name, [policy])
 
     def delete(self, tx: Transaction, row: Row) -> None:
         if users := groups_using(tx, row["id"]):
@@ -93,14 +92,12 @@ class Policies(Part):
         return self._reorder(call.tx, policy, order[:position] + order[position + 1 :])
 
     def _own(self, call: Call) -> Row:
-        policy = self.load(call.tx, call.path["id"])
-        if not call.tx.caller.owns(policy):
-            raise NotAllowed("This policy belongs to another project, and is only shared with yours.")
+        policy = call.load_to_change(self.name)
         self.present(call.tx, [policy])
         return policy
 
     def _reorder(self, tx: Transaction, policy: Row, order: list[str]) -> Row:
-        self.update(tx, policy, {"firewall_rules": order})
+        tx.change(self.name, policy["id"], {"firewall_rules": order})
         return policy | {"firewall_rules": order, "audited": False, "tenant_id": policy["project_id"]}
 
 
@@ -114,6 +111,6 @@ def _set_rules(tx: Transaction, policy: Row, rule_ids: list[str]) -> None:
     if len(set(rule_ids)) < len(rule_ids) or len(rule_ids) > _MOST_RULES:
         raise InvalidInput(f"A policy holds each rule once, and at most {_MOST_RULES} of them.")
     tx.execute(entries.delete().where(entries.c.policy_id == policy["id"]))
+    check_sharing(tx, "firewall_policy", policy, "firewall_rule", (tx.load("firewall_rule", id) for id in rule_ids))
     for position, rule_id in enumerate(rule_ids, start=1):
-        check_sharing(policy, tx.load("firewall_rule", rule_id))
         tx.insert(entries, {"policy_id": policy["id"], "rule_id": rule_id, "position": position})

@@ -45,8 +45,7 @@ class Rules(Part):
     }
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
-        mine = () if tx.caller.is_admin else (policies.c.shared | (policies.c.project_id == tx.caller.project_id),)
-        places = grouped(tx, _POLICIES.join(policies).where(*mine), [row["id"] for row in rows])
+        places = grouped(tx, _POLICIES.join(policies).where(tx.visible("firewall_policy")), [row["id"] for row in rows])
         for row in rows:
             row.update(dict.fromkeys(_GROUP_KEYS), firewall_policy_id=places[row["id"]])
 
@@ -58,7 +57,8 @@ class Rules(Part):
         rule = tx.update(rules, row, changes)
         _check(rule)
         for entry in tx.find(entries, rule_id=row["id"]):
-            check_sharing(tx.update(policies, {"id": entry["policy_id"]}, {"audited": False}), rule)
+            policy = tx.update(policies, {"id": entry["policy_id"]}, {"audited": False})
+            check_sharing(tx, "firewall_policy", policy, self.name, [rule])
             apply_policy(tx, entry["policy_id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:

@@ -54,7 +54,7 @@ def await_host(tx: Transaction, table: Table, id: str, reason: str | None = None
 def usable_subnet(tx: Transaction, subnet_id: str) -> Row:
     subnet = tx.load("subnet", subnet_id)
     network = tx.get(tx.table("network"), subnet["network_id"])
-    if not (network["shared"] or tx.caller.owns(network)):
+    if not tx.may("use", "network", network):
         raise NotAllowed(f"Subnet {subnet_id} is on a network that is not shared with your project.")
     return subnet
 

@@ -7,6 +7,7 @@ import msgspec
 from pydantic import Field
 from sqlalchemy import select
 
+from netmuster.extensions.server import narrows_sharing
 from netmuster.extensions.server.attributes import REQUIRED, Attribute, fixed, writable
 from netmuster.extensions.server.collection import grouped
 from netmuster.extensions.server.publishing import Item, work_topic
@@ -128,9 +129,10 @@ def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> 
 
 
 def on_network_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    if before and after and before["shared"] and not after["shared"]:
+    if before and after and narrows_sharing(before, after):
         for subnet in tx.find(tx.table("subnet"), network_id=after["id"]):
-            if any(pool["project_id"] != after["project_id"] for pool in tx.find(pools, subnet_id=subnet["id"])):
+            users = {pool["project_id"] for pool in tx.find(pools, subnet_id=subnet["id"])}
+            if not all(tx.may("use", "network", after, project_id) for project_id in users):
                 raise Conflict("InvalidSharedSetting", f"Other projects still have pools on network {after['id']}.")
 
 

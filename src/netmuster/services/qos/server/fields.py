@@ -28,10 +28,12 @@ class _PolicyField(ExtraFields):
     port_key: str  # The column by which ports refer to this resource.
 
     def save(self, tx: Transaction, row: Row, given: Row, is_new: bool) -> None:
-        current = policy_ids(tx, [row["id"]]).get(row["id"])
-        if (chosen := given.get(_KEY, current)) == current:
+        if _KEY not in given:
             return
-        if current and not (tx.caller.owns(held := tx.get(policies, current)) or held["shared"]):
+        current = policy_ids(tx, [row["id"]]).get(row["id"])
+        if (chosen := given[_KEY]) == current:
+            return
+        if current and not tx.may("use", "policy", tx.get(policies, current)):
             raise NotAllowed("An administrator gave it its QoS policy, so only an administrator can change that.")
         if is_new:
             self._choose(tx, row, chosen)

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy import select
 
 from netmuster.extensions.server import (
     STANDARD,
     Attribute,
-    Caller,
+    Audience,
     Conflict,
     NotFound,
+    Permissions,
     Resource,
     Row,
     Transaction,
     grouped,
+    narrows_sharing,
     writable,
 )
 from netmuster.extensions.server.values import Text
@@ -26,6 +28,7 @@ class Policies(Resource):
     path = "/qos/policies"
     table = policies
     only_admins_write = True
+    permissions = Permissions(see=[Audience.SHARED], use=[Audience.SHARED])
     attributes = (
         *STANDARD,
         writable("name", Text, ""),
@@ -36,9 +39,6 @@ class Policies(Resource):
 
     def not_found(self, id: str) -> NotFound:
         return NotFound("QosPolicyNotFound", f"QoS policy {id} could not be found.")
-
-    def visible(self, caller: Caller) -> ColumnElement[bool]:
-        return or_(super().visible(caller), policies.c.shared)
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:
@@ -54,10 +54,10 @@ class Policies(Resource):
         return policy
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
-        _check_default(tx, tx.update(policies, row, changes))
-        if row["shared"] and changes.get("shared") is False:
+        _check_default(tx, policy := tx.update(policies, row, changes))
+        if narrows_sharing(row, policy):
             users = tx.find(bindings, policy_id=row["id"])
-            _refuse_if_used(row, [each for each in users if each["project_id"] != row["project_id"]])
+            _refuse_if_used(row, [each for each in users if not tx.may("use", self.name, policy, each["project_id"])])
 
     def delete(self, tx: Transaction, row: Row) -> None:
         _refuse_if_used(row, tx.find(bindings, policy_id=row["id"]))

@@ -3,16 +3,16 @@
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
-from sqlalchemy import ColumnElement, true
 
 from netmuster.extensions.server import (
     REQUIRED,
     Attribute,
+    Audience,
     Call,
-    Caller,
     Computed,
     Conflict,
     NotFound,
+    Permissions,
     Resource,
     Row,
     Transaction,
@@ -48,6 +48,7 @@ _COMMON = (
 class _Rules(Resource):
     parent = ("policy", "qos_policy_id")
     only_admins_write = True
+    permissions = Permissions(see=[who.of("policy", "qos_policy_id") for who in (Audience.OWNER, Audience.SHARED)])
 
     @property
     def path(self) -> str:
@@ -55,9 +56,6 @@ class _Rules(Resource):
 
     def not_found(self, id: str) -> NotFound:
         return NotFound("QosRuleNotFound", f"QoS rule {id} could not be found in this policy.")
-
-    def visible(self, caller: Caller) -> ColumnElement[bool]:
-        return true()  # Reaching one takes seeing its policy.
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:

@@ -11,8 +11,6 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, RouteBody
 from netmuster.model.errors import BadRequest
-from netmuster.server.api.collections import load_to_change
-from netmuster.server.api.views import view_of
 from netmuster.server.networks.subnet_rules import check_unique, holds
 from netmuster.services.routers.server.wiring import addresses_of
 
@@ -68,10 +66,9 @@ def atomic_routes() -> list[Route]:
 
 
 def _change(verb: str, call: Call) -> Row:
-    collection = call.tx.registry.collections["router"]
-    router, given = load_to_change(call, collection), call.body.router.model_dump()["routes"]
+    router, given = call.load_to_change("router"), call.body.router.model_dump()["routes"]
     routes = [route for route in router["routes"] if route not in given]
     if verb == "add":
         routes += [route for n, route in enumerate(given) if route not in given[:n]]
-    collection.update(call.tx, router, {"routes": routes})
-    return {"router": view_of(call, collection, router["id"])}
+    call.tx.change("router", router["id"], {"routes": routes})
+    return {"router": call.view("router", router["id"])}

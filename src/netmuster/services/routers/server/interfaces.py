@@ -6,7 +6,6 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Body, Uuid
 from netmuster.model.errors import Conflict, NotFound
-from netmuster.server.api.collections import load_to_change
 from netmuster.server.store.tables import floating_ips, networks, ports, subnets
 from netmuster.services.routers.model import INTERFACE_OWNER
 from netmuster.services.routers.server.gateway import check_routes_survive
@@ -48,7 +47,7 @@ def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> 
 
 
 def _add(call: Call) -> Row:
-    tx, router = call.tx, load_to_change(call, call.tx.registry.collections["router"])
+    tx, router = call.tx, call.load_to_change("router")
     if (call.body.subnet_id is None) == (call.body.port_id is None):
         raise bad_router_request("Give either subnet_id or port_id")
     port = (
@@ -100,7 +99,7 @@ def _taken_by(router: Row) -> Row:
 
 
 def _remove(call: Call) -> Row:
-    tx, router = call.tx, load_to_change(call, call.tx.registry.collections["router"])
+    tx, router = call.tx, call.load_to_change("router")
     port, leaving = _find(tx, router, call.body.port_id, call.body.subnet_id)
     cidrs = [ip_network(tx.get(subnets, id)["cidr"]) for id in leaving]
     for floating in tx.find(floating_ips, router_id=router["id"]):
