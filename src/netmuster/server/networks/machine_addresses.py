@@ -4,7 +4,6 @@ import socket
 from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import urlsplit
-from weakref import WeakKeyDictionary
 
 import psutil
 from sqlalchemy import bindparam, select
@@ -33,8 +32,6 @@ _CLASHES = _ALLOCATED.join(
     host_addresses, host_addresses.c.ip_address == ip_allocations.c.ip_address
 ).with_only_columns(host_addresses.c.host_id, *_ALLOCATED.selected_columns)
 
-_servers_addresses = WeakKeyDictionary[Transaction, set[str]]()
-
 
 def of_this_server(urls: Iterable[str]) -> list[str]:
     """Its machine's, and those that its URLs stand for, such as a load balancer's."""
@@ -47,9 +44,11 @@ def of_this_server(urls: Iterable[str]) -> list[str]:
 
 
 def is_ours(tx: Transaction, address: str) -> bool:
-    if tx not in _servers_addresses:
-        _servers_addresses[tx] = {each for addresses in tx.values(_OF_SERVERS) for each in addresses}
-    return address in _servers_addresses[tx] or bool(tx.rows(_OF_MEMBERS, address=address))
+    return address in tx.memo(_of_servers) or bool(tx.rows(_OF_MEMBERS, address=address))
+
+
+def _of_servers(tx: Transaction) -> set[str]:
+    return {each for addresses in tx.values(_OF_SERVERS) for each in addresses}
 
 
 def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:

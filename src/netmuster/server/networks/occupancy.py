@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from ipaddress import ip_address, ip_network
 from itertools import chain
-from weakref import WeakKeyDictionary
 
 from sqlalchemy import bindparam, func, select
 
@@ -35,7 +34,7 @@ class Occupancy:
 
     @staticmethod
     def of(tx: Transaction, subnet: Row) -> "Occupancy":
-        known = _known.setdefault(tx, {})
+        known = tx.memo(_by_subnet)
         found = known.get(subnet["id"])
         if found is None or found._subnet["revision_number"] != subnet["revision_number"]:
             found = known[subnet["id"]] = Occupancy(subnet, tx.get(networks, subnet["network_id"]))
@@ -95,7 +94,8 @@ class Occupancy:
         return (spell(cidr, number) for number in chain(guess, *self._pools))
 
 
-_known = WeakKeyDictionary[Transaction, dict[str, Occupancy]]()
+def _by_subnet(tx: Transaction) -> dict[str, Occupancy]:
+    return {}
 
 
 def record_allocations(tx: Transaction, before: Row | None, after: Row | None) -> None:
@@ -110,5 +110,5 @@ def record_allocations(tx: Transaction, before: Row | None, after: Row | None) -
     if after and (new := [{"subnet_id": id, "ip_address": it, "port_id": after["id"]} for id, it in has - had]):
         statements.run_for_each(tx.connection, _RECORD, new)
     for subnet_id, address in had ^ has:
-        if occupancy := _known.get(tx, {}).get(subnet_id):
+        if occupancy := tx.memo(_by_subnet).get(subnet_id):
             occupancy.set_holder(address, after["id"] if after and (subnet_id, address) in has else None)

@@ -7,7 +7,6 @@ have them at once, as it inherits the claim that silences the old one.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 from sqlalchemy import bindparam, select
@@ -43,7 +42,8 @@ class OnSegment:
         return self.by_value.get(value, [])
 
 
-_read = WeakKeyDictionary[Transaction, dict[str, OnSegment]]()
+def _by_segment(tx: Transaction) -> dict[str, OnSegment]:
+    return {}
 
 
 def _release(tx: Transaction, row: Row) -> Iterator[Item]:
@@ -69,7 +69,7 @@ class Withheld(ExtraFields):
 
 def on_segment(tx: Transaction, segment: str) -> OnSegment:
     """Read once for all the ports of a bulk request."""
-    known = _read.setdefault(tx, {})
+    known = tx.memo(_by_segment)
     if segment not in known:
         found = known[segment] = OnSegment(tx.rows(_ON_SEGMENT, segment=segment))
         for remnant in found.all:
@@ -129,7 +129,7 @@ def inherit_claims(tx: Transaction, port: Row, addresses: Collection[str]) -> No
 
 def forget_reading(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """Watches remnants."""
-    _read.pop(tx, None)
+    tx.forget(_by_segment)
 
 
 def release(tx: Transaction, remnant: Row) -> None:
