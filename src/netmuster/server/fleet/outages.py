@@ -37,11 +37,11 @@ def recount(tx: Transaction) -> None:
 
 
 def _take_down(tx: Transaction, host_id: str, reason: str) -> None:
-    """One statement for each table and no plugin's code, as the moves of a failover come after this."""
+    """One statement for each table that nobody watches, as the moves of a failover come after this."""
     for table in (each for each in reported.tables(tx) if "status" in each.c):
         words = {"status_description": reason} if "status_description" in table.c else {}
         is_affected = (table.c.status == "ACTIVE") & _is_on(tx, table, host_id)
-        tx.execute(table.update().where(is_affected).values(status="DOWN", **words))
+        tx.note_all(table, is_affected, status="DOWN", **words)
 
 
 def _is_on(tx: Transaction, table: Table, host_id: str) -> ColumnElement[bool]:
