@@ -1,11 +1,12 @@
 import hmac
+import threading
 import time
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from netmuster.server.identity import revocation
+from netmuster.server.identity import passwords, revocation
 from netmuster.server.store import tables
 from tests.support.cloud import Cloud
 from tests.support.http import Caller, log_in, login_body
@@ -170,3 +171,32 @@ def test_wrong_passwords_at_a_change_count_as_failed_logins(cloud):
     assert [change("wrong") for _ in range(10)] + [change("secret")] == [401] * 10 + [429]
     cloud.anonymous.expect(429, "POST", TOKENS, login_body("forgetful", "secret", "forgetful"))
     assert working(cloud.member) == [True]
+
+
+def test_no_password_is_hashed_on_the_writer(account, monkeypatch):
+    threads, digest, admin = [], passwords._digest, account.cloud.admin
+    monkeypatch.setattr(passwords, "_digest", lambda *it: threads.append(threading.current_thread()) or digest(*it))
+
+    change = {"user": {"original_password": "secret", "password": "new"}}
+    account.log_in().expect(204, "POST", f"{account.user}/password", change)
+    admin.expect(200, "PATCH", account.user, {"user": {"password": "newer"}})
+    admin.create("v3/users", name="newcomer", password="secret")
+
+    writer = account.cloud.call(account.cloud.server.database.write(lambda tx: threading.current_thread()))
+    assert len(threads) >= 5
+    assert writer not in threads
+
+
+def test_a_password_that_is_reset_during_its_change_stays_reset(account, monkeypatch):
+    caller, matches = account.log_in(), passwords.matches
+
+    def reset_meanwhile(*given):
+        account.cloud.admin.expect(200, "PATCH", account.user, {"user": {"password": "reset"}})
+        return matches(*given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(passwords, "matches", reset_meanwhile)
+        change = {"user": {"original_password": "secret", "password": "mine"}}
+        caller.expect(401, "POST", f"{account.user}/password", change)
+
+    log_in(account.cloud.url, account.name, "reset", account.name)

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 from itertools import chain
@@ -167,7 +167,8 @@ class Dispatcher:
             document = bodies.decode(content)
             body = route.check(document) if route.check else bodies.validate(route.body, document)
         base_url, client = self._base_url(request), request.client.host if request.client else ""
-        return Call(tx, match.path, query, request.headers, body, base_url, base_url + request.scope["path"], client)
+        call = Call(tx, match.path, query, request.headers, body, base_url, base_url + request.scope["path"], client)
+        return replace(call, body=route.prepare(call)) if route.prepare else call
 
     async def _content(self, request: Request, route: Route, held: AsyncExitStack) -> bytes:
         content, most = bytearray(), limits.SMALL_BODY_BYTES

@@ -101,7 +101,16 @@ class Login:
                 for method in ("GET", "HEAD")
             ),
             Route("DELETE", tokens, self.revoke, user, "Revoke X-Subject-Token, and the tokens made from it", 204),
-            Route("POST", password, self.change_password, user, "Change one's own password", 204, PasswordRequest),
+            Route(
+                "POST",
+                password,
+                self.change_password,
+                user,
+                "Change one's own password",
+                204,
+                PasswordRequest,
+                prepare=self._check_original,
+            ),
         ]
         return [strict(route) for route in routes]
 
@@ -132,15 +141,18 @@ class Login:
         revocation.revoke(call.tx, grant.caller.user_id, grant.audit_ids[0], grant.expires_at)
 
     def change_password(self, call: Call) -> None:
-        user = call.tx.first(users, id=call.tx.caller.user_id)
-        if user is None or call.path["id"] != user["id"]:
-            raise NotAllowed("Only one's own password can be changed here.")
-        if user["options"].get("lock_password"):
-            raise BadRequest("HTTPBadRequest", "Only an administrator can change this password: it has lock_password.")
+        user, (checked_hash, new_hash) = _changeable_user(call), call.body
+        if user["password_hash"] != checked_hash:
+            raise Unauthorized("The password has been changed meanwhile.")
+        call.tx.update(users, user, {"password_hash": new_hash})
+
+    def _check_original(self, call: Call) -> tuple[str, str]:
+        """The hash that it matches, and the new one."""
+        user = _changeable_user(call)
         with self._counting_failures(call, user["id"]):
             if not passwords.matches(call.body.user.original_password, user["password_hash"]):
-                raise Unauthorized("HTTPUnauthorized", "The original password is wrong.")
-        call.tx.update(users, user, {"password_hash": call.body.user.password_hash})
+                raise Unauthorized("The original password is wrong.")
+        return user["password_hash"], call.body.user.password_hash
 
     def _subject(self, call: Call) -> Grant:
         try:
@@ -177,6 +189,15 @@ class Login:
             for allowance, key in counts:
                 allowance.spend(key)
             raise
+
+
+def _changeable_user(call: Call) -> Row:
+    user = call.tx.first(users, id=call.tx.caller.user_id)
+    if user is None or call.path["id"] != user["id"]:
+        raise NotAllowed("Only one's own password can be changed here.")
+    if user["options"].get("lock_password"):
+        raise BadRequest("HTTPBadRequest", "Only an administrator can change this password: it has lock_password.")
+    return user
 
 
 def _check_methods(identity: Identity) -> None:
