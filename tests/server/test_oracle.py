@@ -1,18 +1,232 @@
-"""Deltas must add up to the snapshot that the database alone gives."""
+"""What is derived change by change must add up to what the database alone gives."""
 
+import importlib
+import pkgutil
 import random
+from collections import Counter
 
 import pytest
 
-from netmuster.model.wanted import Tracked, Value
-from netmuster.server.store.tables import workloads
+import netmuster.services
+from netmuster.client.waiting import wait_for
+from netmuster.model.wanted import Value
+from netmuster.model.withheld import Withheld
+from netmuster.server.store.tables import generations, tunnel_zones, workloads
+from tests.support.http import singular
+from tests.support.inhabited import RULES, inhabit
+from tests.support.oracle import Oracle
 
-TYPES = [type for base in (Value, Tracked) for type in base.__subclasses__() if hasattr(type, "kind")]
+
+def value_types():
+    """Of the core and of every feature, found and not listed, so that a new one cannot be forgotten."""
+    for module in pkgutil.walk_packages(netmuster.services.__path__, "netmuster.services."):
+        if module.name.endswith(".model"):
+            importlib.import_module(module.name)
+    found, left = {}, [Value]
+    while left:
+        left += (type := left.pop()).__subclasses__()
+        if "kind" in vars(type) and type.__module__.startswith("netmuster.") and type is not Withheld:
+            found[type.kind] = type
+    return found
+
+
+@pytest.fixture
+def oracle(monkeypatch):
+    """To be asked for before `cloud`."""
+    return Oracle(monkeypatch)
+
+
+def write(cloud, change):
+    cloud.call(cloud.server.database.write(change))
+
+
+def test_every_kind_of_value_follows_its_changes(oracle, cloud):
+    """A feature that adds a kind must add a call here that changes or withdraws such a value."""
+    hosts, admin = [cloud.join(name) for name in "ab"], cloud.admin
+    ids = inhabit(cloud)
+
+    def change(collection, **values):
+        cloud.settle()
+        admin.update(collection, ids[collection], values)
+
+    change("ports", mac_address="fa:16:3e:00:00:01")
+    change("ports", **{"binding:host_id": "a"})
+    change("ports", allowed_address_pairs=[])
+    change("ports", **{"binding:host_id": "b", "qos_policy_id": None})
+    change("networks", mtu=1300, qos_policy_id=ids["qos/policies"])
+    change("subnets", dns_nameservers=[])
+    change("routers", name="renamed")
+    change("floatingips", port_id=None)
+    change("lb/pools", lb_method="SOURCE_IP")
+    change("lb/vips", connection_limit=5)
+    change("lb/members", weight=2)
+    change("lb/health_monitors", delay=9)
+    change("fwaas/firewall_rules", destination_port="443")
+    change("fwaas/firewall_policies", firewall_rules=[])
+    change("fwaas/firewall_groups", admin_state_up=False)
+    for name in RULES:
+        cloud.settle()
+        admin.delete(f"qos/policies/{ids['qos/policies']}/{name}", ids[name])
+
+    (owner,) = cloud.hosts_of(f"/routers/{ids['routers']}/l3-agents")
+    drain = admin.create("relocations", kind="drain", host_id=next(it.id for it in hosts if it.name == owner))
+    wait_for(lambda: admin.get(f"/relocations/{drain['id']}")["status"] == "DONE", "the drain")
+    write(cloud, lambda tx: tx.insert(generations, {"id": "lost", "ended_at": tx.now}))
+    cloud.settle()
+    write(cloud, lambda tx: tx.delete(generations, {"id": "lost"}))
+    write(cloud, lambda tx: tx.update(tunnel_zones, tx.first(tunnel_zones), {"type": "GRE"}))
+    cloud.settle()
+    admin.delete("agent_memberships", admin.get("/agent_memberships")[0]["id"])
+
+    cloud.settle()
+    assert oracle.stale == set()
+    assert oracle.changed == value_types().keys()
+
+
+class RandomCalls:
+    """Chosen from what exists, but free to be refused."""
+
+    def __init__(self, api, hosts, rng):
+        self._api, self._hosts, self._rng = api, hosts, rng
+
+    def next(self):
+        rng = self._rng
+        self._host, self._coin, self._n = rng.choice(self._hosts), rng.random() < 0.6, rng.randrange(8)
+        feature = rng.choices([self._core, self._routers, self._pools, self._firewalls, self._qos], [3, 1, 1, 1, 1])[0]
+        weights, makers = zip(*feature(), strict=True)
+        return feature.__name__, rng.choices(makers, weights)[0]()
+
+    def _some(self, collection, query=""):
+        # By name, since ids are random and a seed should give the same history each time.
+        found = self._api.get(f"/{collection}?{query}")
+        found.sort(key=lambda each: str([each.get(key) for key in ("name", "host", "ip_address", "fixed_ips")]))
+        return self._rng.choice(found)["id"] if found else "none"
+
+    def _new(self, collection, **values):
+        return "POST", f"/{collection}", {singular(collection): values}
+
+    def _named(self, collection, **values):
+        return self._new(collection, name=f"{self._rng.random():f}", **values)
+
+    def _change(self, collection, values=None, **more):
+        return "PUT", f"/{collection}/{self._some(collection)}", {singular(collection): (values or {}) | more}
+
+    def _delete(self, collection):
+        return "DELETE", f"/{collection}/{self._some(collection)}"
+
+    def _core(self):
+        some, named, change, host, coin, n = self._some, self._named, self._change, self._host, self._coin, self._n
+        binding = {"binding:host_id": self._rng.choice([host.name] * 5 + ["", "unknown"])}
+        slaac = {"ip_version": 6, "cidr": f"fd00:{n}::/64", "ipv6_address_mode": "slaac"}
+
+        def hosted():
+            return f"/agents/{some('agents', 'topic=dhcp_agent')}/dhcp-networks"
+
+        return [
+            (2, lambda: named("networks")),
+            (4, lambda: named("subnets", network_id=some("networks"), ip_version=4, cidr=f"10.{n}.0.0/29")),
+            (2, lambda: named("subnets", network_id=some("networks"), **slaac)),
+            (8, lambda: named("ports", network_id=some("networks"), **binding)),
+            (4, lambda: change("ports", binding)),
+            (2, lambda: change("ports", admin_state_up=coin, fixed_ips=[{"subnet_id": some("subnets")}])),
+            (2, lambda: change("subnets", enable_dhcp=coin, dns_nameservers=[f"192.0.2.{n}"])),
+            (1, lambda: change("networks", mtu=1300 + n, admin_state_up=coin)),
+            (3, lambda: self._new("agent_memberships", agent_id=host.id, ip_address=host.address)),
+            (2, lambda: ("POST", hosted(), {"network_id": some("networks")})),
+            (2, lambda: ("DELETE", f"{hosted()}/{some('networks')}")),
+            (3, lambda: self._delete("ports")),
+            (2, lambda: self._delete("subnets")),
+            (1, lambda: self._delete("networks")),
+            (1, lambda: self._delete("agent_memberships")),
+        ]
+
+    def _routers(self):
+        some, change, coin = self._some, self._change, self._coin
+
+        def public():
+            return some("networks", "router:external=true")
+
+        def interface(verb):
+            return "PUT", f"/routers/{some('routers')}/{verb}_router_interface", {"subnet_id": some("subnets")}
+
+        return [
+            (2, lambda: self._named("routers")),
+            (3, lambda: change("routers", external_gateway_info={"network_id": public(), "enable_snat": coin})),
+            (1, lambda: change("routers", admin_state_up=coin)),
+            (4, lambda: interface("add")),
+            (2, lambda: interface("remove")),
+            (1, lambda: ("DELETE", f"/agents/{some('agents', 'topic=l3_agent')}/l3-routers/{some('routers')}")),
+            (1, lambda: self._new("floatingips", floating_network_id=public())),
+            (3, lambda: change("floatingips", port_id=some("ports", "device_owner=") if coin else None)),
+            (1, lambda: self._delete("floatingips")),
+            (1, lambda: self._delete("routers")),
+        ]
+
+    def _pools(self):
+        some, change, n = self._some, self._change, self._n
+        http = {"protocol": "HTTP"}
+
+        def watching():
+            return f"/lb/pools/{some('lb/pools')}/health_monitors"
+
+        return [
+            (2, lambda: self._named("lb/pools", lb_method="ROUND_ROBIN", subnet_id=some("subnets"), **http)),
+            (
+                2,
+                lambda: self._named(
+                    "lb/vips", pool_id=some("lb/pools"), subnet_id=some("subnets"), protocol_port=80, **http
+                ),
+            ),
+            (
+                2,
+                lambda: self._new("lb/members", pool_id=some("lb/pools"), address=f"10.0.0.{n + 20}", protocol_port=80),
+            ),
+            (2, lambda: change("lb/members", pool_id=some("lb/pools"), weight=n)),
+            (1, lambda: change("lb/pools", admin_state_up=self._coin)),
+            (1, lambda: change("lb/health_monitors", delay=5 + n)),
+            (2, lambda: ("POST", watching(), {"health_monitor": {"id": some("lb/health_monitors")}})),
+            (1, lambda: ("DELETE", f"{watching()}/{some('lb/health_monitors')}")),
+            (2, lambda: self._delete(self._rng.choice(["lb/pools", "lb/vips", "lb/members"]))),
+        ]
+
+    def _firewalls(self):
+        some, change, coin = self._some, self._change, self._coin
+        rules, policies, groups = (f"fwaas/firewall_{name}" for name in ("rules", "policies", "groups"))
+
+        def place(verb):
+            return "PUT", f"/{policies}/{some(policies)}/{verb}_rule", {"firewall_rule_id": some(rules)}
+
+        return [
+            (1, lambda: self._named(rules, protocol="udp", shared=True)),
+            (3, lambda: change(rules, enabled=coin, protocol="tcp", destination_port=str(80 + self._n))),
+            (2, lambda: place("insert")),
+            (1, lambda: place("remove")),
+            (2, lambda: change(groups, egress_firewall_policy_id=some(policies), admin_state_up=coin)),
+            (2, lambda: change(groups, ports=[some("ports", "device_owner=network:router_interface")] * coin)),
+        ]
+
+    def _qos(self):
+        name, values = self._rng.choice(sorted(RULES.items()))
+
+        def rules():
+            return f"qos/policies/{self._some('qos/policies')}/{name}"
+
+        def choice():
+            return {"qos_policy_id": self._some("qos/policies") if self._coin else None}
+
+        return [
+            (1, lambda: self._named("qos/policies")),
+            (3, lambda: self._new(rules(), **values)),
+            (2, lambda: self._delete(rules())),
+            (3, lambda: self._change("ports", choice())),
+            (2, lambda: self._change("networks", choice())),
+            (1, lambda: self._delete("qos/policies")),
+        ]
 
 
 def state_of(host):
     kinds = host.simulated.host.wanted.kinds
-    return {type.kind: host.wanted(type) for type in TYPES if type.kind in kinds}
+    return {kind: host.wanted(type) for kind, type in value_types().items() if kind in kinds}
 
 
 def place_waiting_work(tx):
@@ -21,62 +235,25 @@ def place_waiting_work(tx):
         tx.registry.scheduler.settle(tx, workload["resource"], workload["id"])
 
 
-def random_call(admin, hosts, rng):
-    """Chosen from what exists, but free to be refused."""
-
-    def some(collection, query=""):
-        # By name, since ids are random and a seed should give the same history each time.
-        found = admin.get(f"/{collection}?{query}")
-        found.sort(key=lambda each: str([each.get(key) for key in ("name", "host", "ip_address", "fixed_ips")]))
-        return rng.choice(found)["id"] if found else "none"
-
-    def hosted():
-        return f"/agents/{some('agents', 'topic=dhcp_agent')}/dhcp-networks"
-
-    def new(key, **values):
-        return "POST", f"/{key}s", {key: {"name": f"{rng.random():f}", **values}}
-
-    def change(key, values):
-        return "PUT", f"/{key}s/{some(key + 's')}", {key: values}
-
-    host, coin, n = rng.choice(hosts), rng.random() < 0.6, rng.randrange(8)
-    binding = {"binding:host_id": rng.choice([host.name] * 5 + ["", "unknown"])}
-    slaac = {"ip_version": 6, "cidr": f"fd00:{n}::/64", "ipv6_address_mode": "slaac"}
-    member = {"agent_membership": {"agent_id": host.id, "ip_address": host.address}}
-    calls = [
-        (2, lambda: new("network")),
-        (4, lambda: new("subnet", network_id=some("networks"), ip_version=4, cidr=f"10.{n}.0.0/29")),
-        (2, lambda: new("subnet", network_id=some("networks"), **slaac)),
-        (8, lambda: new("port", network_id=some("networks"), **binding)),
-        (4, lambda: change("port", binding)),
-        (2, lambda: change("port", {"admin_state_up": coin, "fixed_ips": [{"subnet_id": some("subnets")}]})),
-        (2, lambda: change("subnet", {"enable_dhcp": coin, "dns_nameservers": [f"192.0.2.{n}"]})),
-        (1, lambda: change("network", {"mtu": 1300 + n, "admin_state_up": coin})),
-        (3, lambda: ("POST", "/agent_memberships", member)),
-        (2, lambda: ("POST", hosted(), {"network_id": some("networks")})),
-        (2, lambda: ("DELETE", f"{hosted()}/{some('networks')}")),
-        *(
-            (weight, lambda plural=plural: ("DELETE", f"/{plural}/{some(plural)}"))
-            for weight, plural in [(3, "ports"), (2, "subnets"), (1, "networks"), (1, "agent_memberships")]
-        ),
-    ]
-    weights, makers = zip(*calls, strict=True)
-    return rng.choices(makers, weights)[0]()
-
-
 @pytest.mark.parametrize("seed", [1, 2])
-def test_deltas_add_up_to_a_fresh_snapshot(cloud, seed):
-    settings, rng = {"dhcp_agents_per_network": seed}, random.Random(seed)
+def test_deltas_add_up_to_a_fresh_snapshot(oracle, cloud, seed):
+    settings = {"dhcp_agents_per_network": seed}
     cloud.start(default=settings)
     hosts = [cloud.join(name) for name in "abcd"]
-    for _ in range(120):
-        call = random_call(cloud.admin, hosts, rng)
-        assert cloud.admin.request(*call).status_code < 500, call
-    cloud.call(cloud.server.database.write(place_waiting_work))
+    inhabit(cloud)
+    calls, accepted = RandomCalls(cloud.admin, hosts, random.Random(seed)), Counter()
+    for _ in range(150):
+        feature, call = calls.next()
+        status = cloud.admin.request(*call).status_code
+        assert status < 500, call
+        accepted[feature] += status < 300
+    write(cloud, place_waiting_work)
     cloud.settle()
     through_deltas = [state_of(host) for host in hosts]
 
     cloud.start(default=settings).settle()
 
+    assert oracle.stale == set()
+    assert min(accepted.values()) > 3, accepted
     assert any(state["lease"] and state["endpoint"] for state in through_deltas)
     assert [state_of(host) for host in hosts] == through_deltas

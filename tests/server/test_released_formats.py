@@ -10,6 +10,7 @@ from websockets.sync.client import connect
 
 from netmuster.agent.runtime.identity import Identity
 from netmuster.client.waiting import wait_for
+from netmuster.extensions.server.notifications import notifications
 from netmuster.model.join_token import JoinToken
 from netmuster.model.settings import Settings
 from netmuster.server.app import offline
@@ -33,6 +34,7 @@ def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump):
         cloud.start(default={"agent_down_time": 600})  # Its hosts are gone, and their work is to stay where it was.
         admin = log_in(cloud.url, *ACCOUNT)
         now = contents(admin)
+        assert cloud.rows(notifications) == []  # Or they would outlive the rows that they were made from.
         admin.create("ports", network_id=next(iter(stored["networks"])))
 
     for name, members in stored.items():

@@ -10,6 +10,7 @@ import pytest
 from netmuster.agent.runtime.identity import Contact
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Port
+from netmuster.server.fleet import nsdb
 from netmuster.server.link import feed, peers
 from netmuster.server.store import tables
 from netmuster.server.transport.addresses import Addresses
@@ -27,12 +28,12 @@ class Servers:
         self._folder, self._stack, self._url = folder, stack, url
         self.postgres, self.all = postgres, []
 
-    def add(self):
+    def add(self, **settings):
         relay = self._stack.enter_context(closing(Relay(self.postgres.port)))
         url = self._url.replace(f":{self.postgres.port}/", f":{relay.port}/")
         server = self._stack.enter_context(closing(Cloud(self._folder / f"server{len(self.all)}", url)))
         self._stack.callback(lambda: relay.lead_to(self.postgres.port))
-        server.start(default=BRISK).relay = relay
+        server.start(default=BRISK | settings).relay = relay
         if self.all:
             server.admin, server._numbers = replace(self.all[0].admin, url=server.url), self.all[0]._numbers
         self.all.append(server)
@@ -163,16 +164,7 @@ def test_what_hosts_said_is_said_again_to_a_replica_that_lacks_it(replicated):
 def test_a_host_is_not_set_back_by_a_server_that_is_behind(servers, monkeypatch):
     first, second = servers.add(), servers.add()
     host, network = first.join("a", roles="l2"), first.admin.create("networks")
-    advance, may_read, is_waiting = feed.Feed._advance, asyncio.Event(), []
-
-    async def held_back(it, database):
-        if database is second.server.database:
-            is_waiting.append(True)
-            await may_read.wait()
-        await advance(it, database)
-
-    monkeypatch.setattr(feed.Feed, "_advance", held_back)
-    wait_for(lambda: is_waiting, "the second server's feed to stop")
+    may_read = hold_back(second, monkeypatch)
     port = new_port(first, network, host)
     first.settle()
     link, held = host.simulated.link, []
@@ -184,9 +176,41 @@ def test_a_host_is_not_set_back_by_a_server_that_is_behind(servers, monkeypatch)
     host.simulated.welcomed.clear()
     first.call(begin(host))
     wait_for(host.simulated.welcomed.is_set, "the host to reach the second server")
-    second._loop.call_soon_threadsafe(may_read.set)
+    may_read()
 
     assert wait_for(lambda: held, "a snapshot")[0] == {port}
+
+
+@pytest.mark.parametrize("is_too_far", [False, True])
+def test_tasks_are_kept_for_a_server_that_is_behind_but_not_without_end(servers, monkeypatch, is_too_far):
+    if is_too_far:
+        monkeypatch.setattr(nsdb, "_MOST_HELD_BACK", 5)
+    first, second = servers.add(journal_length=1), servers.add()
+    host, network = second.join("a", roles="l2"), first.admin.create("networks")
+    (before,), may_read = first.rows(tables.nsdb_hosts), hold_back(second, monkeypatch)
+
+    ports = {new_port(first, network, host) for _ in range(10)}
+    wait_for(lambda: (it := first.rows(tables.journal)[0])["last_consumed_id"] == it["last_task_id"], "pruning")
+    assert (len(first.rows(tables.tasks)) < len(ports)) == is_too_far
+    may_read()
+
+    wait_for(lambda: host.wanted(Port).keys() == ports, "the ports")
+    assert (first.rows(tables.nsdb_hosts)[0]["connection"] > before["connection"]) == is_too_far
+
+
+def hold_back(server, monkeypatch):
+    """Stops its feed, until what this returns is called."""
+    advance, may_read, is_waiting = feed.Feed._advance, asyncio.Event(), []
+
+    async def held_back(it, database):
+        if database is server.server.database:
+            is_waiting.append(True)
+            await may_read.wait()
+        await advance(it, database)
+
+    monkeypatch.setattr(feed.Feed, "_advance", held_back)
+    wait_for(lambda: is_waiting, "the feed to stop")
+    return partial(server._loop.call_soon_threadsafe, may_read.set)
 
 
 async def begin(host):

@@ -96,6 +96,24 @@ def test_rules_go_only_to_the_router_s_host_and_are_replayed(cloud):
     assert PortFirewall.kind not in bystander.simulated.host.wanted.kinds
 
 
+def test_ports_stay_guarded_while_the_plugin_is_off_and_may_go_meanwhile(cloud):
+    host, kept, doomed = cloud.join("a"), cloud.member.router_port(), cloud.member.router_port()
+    *_, group = guard(cloud.member, kept)
+    cloud.member.update(GROUPS, group["id"], ports=[kept["id"], doomed["id"]])
+    cloud.settle()
+    before = host.wanted(PortFirewall)[kept["id"]]
+
+    cloud.start(default={"service_plugins": []}).settle()
+    assert (host.wanted(PortFirewall), host.wanted(Port)[kept["id"]].requires) == ({}, ("firewall",))
+    cloud.member.expect(
+        200, "PUT", f"/routers/{doomed['device_id']}/remove_router_interface", {"port_id": doomed["id"]}
+    )
+    cloud.start().settle()
+
+    assert host.wanted(PortFirewall) == {kept["id"]: before}
+    assert cloud.member.get(f"/{GROUPS}/{group['id']}")["ports"] == [kept["id"]]
+
+
 def test_a_group_s_status_follows_its_host(cloud):
     host = cloud.join("a")
     port = cloud.member.router_port()

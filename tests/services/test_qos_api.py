@@ -78,3 +78,18 @@ def test_a_host_that_ignores_policies_is_warned_of(cloud):
     cloud.admin.create("ports", {"binding:host_id": "a"}, network_id=network["id"])
 
     assert "ignores the policies of 1" in cloud.admin.get(f"/hosts/{host.id}")["warnings"][0]
+
+
+def test_a_policy_is_free_of_the_users_that_went_while_the_plugin_was_off(cloud):
+    policy = cloud.admin.create("qos/policies")["id"]
+    kept, doomed = (cloud.admin.create("networks", qos_policy_id=policy)["id"] for _ in range(2))
+    port = cloud.admin.create("ports", network_id=doomed, qos_policy_id=policy)["id"]
+
+    cloud.start(default={"service_plugins": []})
+    cloud.admin.delete("ports", port)
+    cloud.admin.delete("networks", doomed)
+    cloud.start()
+
+    assert kept in cloud.admin.refused(409, "DELETE", f"/qos/policies/{policy}")["message"]
+    cloud.admin.delete("networks", kept)
+    cloud.admin.delete("qos/policies", policy)

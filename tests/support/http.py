@@ -48,11 +48,11 @@ class Caller:
         return found
 
     def create(self, collection, values=None, /, **more):
-        key = _singular(collection)
+        key = singular(collection)
         return self.expect(201, "POST", f"/{collection}", {key: {**(values or {}), **more}})[key]
 
     def update(self, collection, id, values=None, /, **more):
-        key = _singular(collection)
+        key = singular(collection)
         return self.expect(200, "PUT", f"/{collection}/{id}", {key: {**(values or {}), **more}})[key]
 
     def delete(self, collection, id):
@@ -86,5 +86,5 @@ def log_in(url, username, password, project_name, **_):
     return Caller(url, reply.headers["X-Subject-Token"], reply.json()["token"]["project"]["id"])
 
 
-def _singular(collection):
+def singular(collection):
     return collection.rpartition("/")[2].replace("policies", "policys")[:-1]

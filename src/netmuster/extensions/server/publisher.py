@@ -1,7 +1,7 @@
 """How a plugin derives what hosts need from its tables. Nothing that is derived is stored."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from sqlalchemy import Table
@@ -10,6 +10,7 @@ from netmuster.extensions.server.notifications import NotificationDriver, Notifi
 from netmuster.extensions.server.publishing import Fact
 from netmuster.extensions.server.transaction import Row, Task, Transaction
 from netmuster.model.link import Status
+from netmuster.model.wanted import Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,8 @@ class Source:
 
     publisher: Publisher
     table: Table
+    # By row, the values that drivers were last told of, where they have yet to be told of a change.
+    untold: dict[str, set[tuple[type[Value], str]]] = field(default_factory=dict)
 
     @property
     def outside_drivers(self) -> Sequence[NotificationDriver]:

@@ -95,7 +95,7 @@ def _undone_on_error(tx: Transaction | None) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if _is_the_databases(error):
+        if is_the_databases(error):
             raise
         if tx:
             tx.execute(_ROLL_BACK)  # This raises if a request has had its time, which is no fault of the block's.
@@ -107,7 +107,7 @@ def _undone_on_error(tx: Transaction | None) -> Iterator[None]:
         tx.execute(_RELEASE)
 
 
-def _is_the_databases(error: Exception) -> bool:
+def is_the_databases(error: Exception) -> bool:
     """Rather than one statement's, such as a missing column, which SQLite also calls operational."""
     if not isinstance(error, DBAPIError):
         return False

@@ -21,6 +21,7 @@ from netmuster.server.link.receipts import Receipts
 from netmuster.server.link.roll_call import RollCall
 from netmuster.server.link.roster import Roster
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store import outside_drivers
 from netmuster.server.store.database import JOURNAL_GREW, Database
 
 
@@ -60,6 +61,8 @@ class ControlPlane:
         self.loops.start("liveness sweep", liveness.sweep, SWEEP_SECONDS)
         self.loops.start("heartbeat flush", liveness.flush_beats, self._settings.report_interval)
         self.loops.start("store", database.check, 1)
+        if any(each.drivers and each.drivers.outside for plugin in loaded for each in plugin.publishers):
+            self.loops.start("retry of notifications", partial(_tell_untold, database), 2)
         if peers.are_possible:
             await self.roster.cycle(database, peers)
             self.loops.start("roster", partial(self.roster.cycle, database, peers), 0.03)
@@ -67,3 +70,8 @@ class ControlPlane:
             self.loops.start("check of reports", receipts.check, 1)
             self.loops.start("election", lead, 0.05)
         return Links(database, feed, presence, inbox, self._settings, run_id, trust)
+
+
+async def _tell_untold(database: Database) -> None:
+    if await database.read(outside_drivers.have_untold):
+        await database.write(outside_drivers.tell_untold)

@@ -2,10 +2,14 @@
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.server.store import journal
+from netmuster.server.store.tables import fleet_state, nsdb_tunnel_zone_hosts, nsdb_tunnel_zones, servers, tasks
 from netmuster.server.store.tables import journal as journal_row
-from netmuster.server.store.tables import nsdb_tunnel_zone_hosts, nsdb_tunnel_zones, tasks
 
 TABLES = {"tunnel_zone": nsdb_tunnel_zones, "tunnel_zone_host": nsdb_tunnel_zone_hosts}
+
+# A server that is further behind, or has been silent for longer, holds no tasks back, and will load everything again.
+_MOST_HELD_BACK = 100_000
+_SILENT_SECONDS = 60
 
 
 def is_behind(tx: Transaction) -> bool:
@@ -22,9 +26,15 @@ def consume(tx: Transaction) -> None:
 
 
 def consume_and_prune(tailed: int, tx: Transaction) -> None:
-    """Keeps `journal_length` tasks from before `tailed`, the last one that the hosts' feed has read."""
+    """Keeps `journal_length` tasks from before the last that every feed has read. `tailed` is the leader's own."""
     consume(tx)
-    journal.prune(tx, through=min(tailed, journal.head(tx).task_id) - tx.settings.default.journal_length)
+    head, (state,) = journal.head(tx).task_id, tx.find(fleet_state)
+    others = (
+        max(server["tailed"], head - _MOST_HELD_BACK)
+        for server in tx.find(servers)
+        if server["run_id"] != state["leader"] and server["seen_at"] > tx.now - _SILENT_SECONDS
+    )
+    journal.prune(tx, through=min(tailed, head, *others) - tx.settings.default.journal_length)
 
 
 def _apply(tx: Transaction, task: Row) -> None:

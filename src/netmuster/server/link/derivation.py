@@ -3,12 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sqlalchemy import Table
+from sqlalchemy import Table, text
+from sqlalchemy.exc import DBAPIError
 
 from netmuster.extensions.server.publisher import Source
+from netmuster.extensions.server.set_aside import is_the_databases
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import Key
 from netmuster.server.link.graph import NOTHING, Publication
+
+MOST_NAMED = 10  # Of the rows that fail, in `status` and the log.
+
+_SAVE, _ROLL_BACK = text("SAVEPOINT derivation"), text("ROLLBACK TO derivation")
 
 
 class Derivation:
@@ -17,11 +23,13 @@ class Derivation:
     def __init__(self, tx: Transaction) -> None:
         self.published: dict[Key, Publication] = {}
         self.failed: dict[Key, Exception] = {}
+        self.set_aside = tx.registry.set_aside
         self._tx = tx
         self._sources = {name: each for name, each in tx.registry.sources.items() if each.publisher.reaches_hosts}
         self._by_table = defaultdict[Table, list[Source]](list)
         for source in self._sources.values():
             self._by_table[source.table].append(source)
+        tx.before_statement = self._save  # Not at once, as most batches need no statement.
 
     def of_everything(self) -> None:
         for table, sources in self._by_table.items():
@@ -29,10 +37,10 @@ class Derivation:
                 for source in sources:
                     self._derive(source, row)
 
-    def of_tasks(self, tasks: Iterable[Row]) -> None:
+    def of_tasks(self, tasks: Iterable[Row], retried: Iterable[Key]) -> None:
         """Each row once, however many tasks name it."""
         by_task_type = {table.info.get("task"): sources for table, sources in self._by_table.items()}
-        latest: dict[Key, Row] = {}
+        latest: dict[Key, Row] = {key: {"type": "PUBLISH", "data": None} for key in retried}
         for task in tasks:
             if task["type"] != "PUBLISH":
                 for source in by_task_type.get(task["data_type"], ()):
@@ -41,18 +49,31 @@ class Derivation:
                 latest[task["data_type"], task["resource_id"]] = task
         for (name, id), task in latest.items():
             source = self._sources[name]
-            if row := self._row(source.table, task):
+            if row := self._row(source.table, id, task):
                 self._derive(source, row)
             else:
                 self.published[name, id] = NOTHING
 
-    def _row(self, table: Table, task: Row) -> Row | None:
+    def _row(self, table: Table, id: str, task: Row) -> Row | None:
         # A server that was started before a migration leaves the new columns out of its tasks. The table has them.
         if task["type"] == "DELETE" or (task["data"] and not table.c.keys() - task["data"].keys()):
             row: Row | None = task["data"]
             return row
-        return self._tx.first(table, id=task["resource_id"])
+        return self._tx.first(table, id=id)
 
     def _derive(self, source: Source, row: Row) -> None:
-        publisher = source.publisher
-        self.published[publisher.name, row["id"]] = Publication.of(publisher.publish(self._tx, row))
+        key = source.publisher.name, row["id"]
+        try:
+            self.published[key] = Publication.of(source.publisher.publish(self._tx, row))
+        except Exception as error:
+            if is_the_databases(error):
+                raise
+            if isinstance(error, DBAPIError):
+                self._tx.execute(_ROLL_BACK)
+            # A traceback holds its frames, and a publisher may fail for every row.
+            self.failed[key] = error if len(self.failed) < MOST_NAMED else error.with_traceback(None)
+
+    def _save(self) -> None:
+        """After a statement that fails, PostgreSQL takes no other until it has gone back to a savepoint."""
+        self._tx.before_statement = lambda: None
+        self._tx.execute(_SAVE)

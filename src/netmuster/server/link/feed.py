@@ -12,6 +12,7 @@ from netmuster.server.fleet.enrolment import CONTEST_TASK, RETIREMENT_TASK
 from netmuster.server.fleet.health import Progress
 from netmuster.server.fleet.outages import FENCE_TASK, RELINK_TASK
 from netmuster.server.link.derivation import Derivation
+from netmuster.server.link.failed_rows import FailedRows
 from netmuster.server.link.graph import Graph
 from netmuster.server.link.presence import LINKING_SECONDS, Presence
 from netmuster.server.link.session import Session
@@ -30,6 +31,7 @@ class Feed:
         self._newcomers: list[Session] = []
         self._sessions: dict[str, Session] = {}
         self._graph = Graph(self._deliver)
+        self._failed = FailedRows()
         self.behind: set[Session] = set()
         self._greeting: dict[object, str] = {}
         self.servers: tuple[str, ...] = ()
@@ -106,7 +108,7 @@ class Feed:
         del self._newcomers[:waiting]
 
     async def _advance(self, database: Database) -> None:
-        known = self.revision
+        known, retried = self.revision, self._failed.due()
 
         def read(tx: Transaction) -> tuple[Revision, str | None, list[Row], Derivation | None]:
             head, author = journal.head(tx), journal.author_of(tx, known.task_id)
@@ -114,7 +116,7 @@ class Feed:
                 return head, author, [], None
             if len(tasks := journal.tasks_after(tx, known.task_id)) != head.task_id - known.task_id:
                 return head, author, [], None
-            (derived := Derivation(tx)).of_tasks(tasks)
+            (derived := Derivation(tx)).of_tasks(tasks, retried)
             return head, author, tasks, derived
 
         head, author, tasks, derived = await database.read(read)
@@ -126,7 +128,7 @@ class Feed:
                 await database.write(partial(_leave_lost_history, known.generation))
             await self._reload(database)
             return
-        self._graph.set_rows(derived.published)
+        self._graph.set_rows(derived.published | self._failed.after_tasks(derived))
         for task in tasks:
             if session := self._sessions.get(task["resource_id"]):
                 session.is_contested |= task["data_type"] == CONTEST_TASK
@@ -141,12 +143,14 @@ class Feed:
         """At start-up, and when the journal does not go on from where the feed is. Hosts link again for a snapshot."""
         graph = Graph(self._deliver)
 
-        def load(tx: Transaction) -> tuple[Revision, str | None]:
+        def load(tx: Transaction) -> tuple[Revision, str | None, Derivation]:
+            author = journal.author_of(tx, (head := journal.head(tx)).task_id)
             (derived := Derivation(tx)).of_everything()
             graph.set_rows(derived.published)
-            return (head := journal.head(tx)), journal.author_of(tx, head.task_id)
+            return head, author, derived
 
-        revision, author = await database.read(load)
+        revision, author, derived = await database.read(load)
+        graph.set_rows(self._failed.after_load(derived, self._graph))
         self.relink(self.sessions())
         self._graph = graph
         self._reach(revision, author)

@@ -78,7 +78,7 @@ def _begin_epoch(tx: Transaction, port_id: str) -> None:
 
 
 def _publish(tx: Transaction, guarded: Row) -> Iterator[Item]:
-    group, rules_of = tx.get(groups, guarded["group_id"]), _rules_by_policy(tx)
+    group, rules_of = tx.get(groups, guarded["group_id"]), tx.memo(_rules_by_policy)
     ingress, egress = (rules_of(group[key]) if group["admin_state_up"] else () for key in POLICY_KEYS)
     yield Item(port_topic(guarded["id"]), PortFirewall(guarded["id"], guarded["epoch"], ingress, egress))
 

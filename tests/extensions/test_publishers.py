@@ -1,0 +1,165 @@
+import pytest
+from sqlalchemy import text
+
+from netmuster.client.waiting import wait_for
+from netmuster.extensions import L2AgentExtension, Value, consumes
+from netmuster.extensions.server import Dependency, Item, Publisher, ServicePlugin, port_topic
+from netmuster.model.errors import NetmusterError
+from netmuster.server.app.plugins import GROUP
+from netmuster.server.store.tables import tasks
+from tests.support.oracle import Oracle
+
+LABELS = {"service_plugins": ["labels"]}
+
+
+class Label(Value, frozen=True):
+    kind = "label"
+    text: str
+
+
+class Labelling(L2AgentExtension):
+    @consumes(Label)
+    def handle_label(self, context, id, label):
+        pass
+
+
+class Labels:
+    """An add-on that labels each port with its network's name and its own."""
+
+    def __init__(self):
+        self.depends_on = [Dependency("networks", self.ports_of, columns=["name"])]
+        self.derived = []
+        self.faults = {}  # By port, what to do in place of publishing it.
+
+    def __call__(self, settings):
+        return ServicePlugin("labels", publishers=[Publisher("label", "ports", self.publish, self.depends_on)])
+
+    def ports_of(self, tx, network):
+        return [port["id"] for port in tx.find(tx.table("port"), network_id=network["id"])]
+
+    def publish(self, tx, port):
+        self.derived.append(port["id"])
+        if fault := self.faults.get(port["id"]):
+            yield fault(tx)
+        network = tx.get(tx.table("network"), port["network_id"])
+        yield Item(port_topic(port["id"]), Label(port["id"], f"{network['name']}/{port['name']}"))
+
+
+@pytest.fixture
+def labels(cloud, install):
+    install(GROUP, "labels", labels := Labels())
+    install("netmuster.agent.l2.extensions", "labels", Labelling)
+    cloud.start(default=LABELS)
+    return labels
+
+
+@pytest.fixture
+def host(cloud, labels):
+    return cloud.join("a", roles="l2", agent={"extensions": ["labels"]})
+
+
+@pytest.fixture
+def network(cloud, host):
+    return cloud.admin.network_with_subnet(network={"name": "red"}, enable_dhcp=False)[0]["id"]
+
+
+def plug(cloud, network, name):
+    return cloud.admin.create("ports", {"binding:host_id": "a"}, network_id=network, name=name)["id"]
+
+
+def texts(cloud, host):
+    cloud.settle()
+    return sorted(label.text for label in host.wanted(Label).values())
+
+
+def set_aside(cloud):
+    return [fault for fault in cloud.status()["faults"] if "set aside" in fault]
+
+
+def test_a_value_follows_both_its_own_row_and_those_that_it_depends_on(cloud, host, network):
+    one, two = plug(cloud, network, "one"), plug(cloud, network, "two")
+    assert texts(cloud, host) == ["red/one", "red/two"]
+
+    cloud.admin.update("networks", network, name="blue")
+    assert texts(cloud, host) == ["blue/one", "blue/two"]
+    cloud.admin.update("ports", one, name="first")
+    cloud.admin.delete("ports", two)
+    assert texts(cloud, host) == ["blue/first"]
+
+
+def test_the_oracle_finds_a_dependency_that_is_not_declared(cloud, labels, network, monkeypatch):
+    plug(cloud, network, "one")
+    cloud.stop()
+    oracle = Oracle(monkeypatch)
+
+    def stale_after(name):
+        cloud.start(default=LABELS).settle()
+        cloud.admin.update("networks", network, name=name)
+        cloud.settle()
+        return oracle.stale
+
+    assert stale_after("blue") == set()
+    labels.depends_on = []
+    assert stale_after("green") == {"label"}
+
+
+def test_a_row_is_derived_once_for_a_transaction_and_not_for_other_columns(cloud, labels, network):
+    port = plug(cloud, network, "one")
+    cloud.settle()
+    labels.derived.clear()
+
+    def rename_twice(tx):
+        for name in ("green", "blue"):
+            tx.update(tx.table("network"), {"id": network}, {"name": name})
+            tx.update(tx.table("port"), {"id": port}, {"name": name})
+
+    cloud.admin.update("networks", network, description="No label shows this.")
+    cloud.settle()
+    cloud.call(cloud.server.database.write(rename_twice))
+    cloud.settle()
+
+    assert labels.derived == [port]
+    assert [(it["type"], it["data"]) for it in cloud.rows(tasks) if it["data_type"] == "label"] == [("PUBLISH", None)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda tx: 1 / 0, "ZeroDivisionError"),
+        (lambda tx: tx.execute(text("SELECT nothing FROM ports")), "nothing"),
+        (lambda tx: Item("zone", Label(None, "")), "must be strings"),
+    ],
+    ids=["error", "statement", "value"],
+)
+def test_a_row_that_raises_keeps_its_values_and_costs_only_itself(cloud, labels, host, network, fault, cause):
+    bad, _ = plug(cloud, network, "bad"), plug(cloud, network, "good")
+    cloud.settle()
+    labels.faults[bad] = fault
+
+    cloud.admin.update("networks", network, name="blue")
+
+    assert texts(cloud, host) == ["blue/good", "red/bad"]
+    (named,) = set_aside(cloud)
+    assert named.startswith(f"Publishing label {bad}")
+    assert cause in named
+    labels.faults.clear()
+    wait_for(lambda: texts(cloud, host) == ["blue/bad", "blue/good"], "the retry")
+    assert set_aside(cloud) == []
+
+
+def test_status_names_only_the_first_of_many_rows_that_raise(cloud, labels, network):
+    made = cloud.admin.expect(201, "POST", "/ports", {"ports": [{"network_id": network}] * 30})["ports"]
+    labels.faults = {port["id"]: lambda tx: 1 / 0 for port in made}
+
+    cloud.start(default=LABELS)
+
+    assert len(named := set_aside(cloud)) == 11
+    assert named[-1].startswith("Publishing further rows")
+
+
+@pytest.mark.parametrize(("name", "table", "words"), [("port", "ports", "taken: port"), ("x", "prots", "no table")])
+def test_a_publisher_that_cannot_work_stops_the_start(cloud, install, name, table, words):
+    install(GROUP, "odd", lambda _: ServicePlugin("odd", publishers=[Publisher(name, table, lambda tx, row: ())]))
+
+    with pytest.raises(NetmusterError, match=f"plugin odd .*{words}"):
+        cloud.start(default={"service_plugins": ["odd"]})
