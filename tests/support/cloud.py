@@ -24,6 +24,7 @@ from netmuster.model.link import ProbeReport
 from netmuster.model.settings import Database, Settings
 from netmuster.server.app.server import running
 from netmuster.server.transport.addresses import Addresses, Listener
+from tests.support import forks
 from tests.support.http import Caller, log_in
 
 BIN = Path(sys.executable).parent
@@ -31,8 +32,10 @@ BIN = Path(sys.executable).parent
 
 def run_program(name, *arguments, clouds=None, cloud="netmuster"):
     """One of this environment's programs, such as `openstack` or `netmuster`."""
-    command = [BIN / name, *map(str, arguments)]
-    return subprocess.run(command, env=_environment(clouds, cloud), capture_output=True, text=True, timeout=120)
+    arguments, environment = list(map(str, arguments)), _environment(clouds, cloud)
+    if forks.can_fork(name):
+        return forks.run([name, *arguments], environment, timeout=120)
+    return subprocess.run([BIN / name, *arguments], env=environment, capture_output=True, text=True, timeout=120)
 
 
 @contextmanager

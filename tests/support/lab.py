@@ -9,14 +9,17 @@ import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import yaml
 
+from netmuster.agent.linux.programs import SEARCH_PATH
 from netmuster.client.waiting import wait_for
-from netmuster.lab import faults, guests
+from netmuster.lab import faults, guests, machines
 from netmuster.lab.lab import Lab
 from netmuster.lab.traffic import answered_pings
+from tests.support import forks
 from tests.support.http import log_in
 
 _TRAFFIC = sys.executable, "-P", str(Path(__file__).with_name("traffic.py"))
@@ -37,16 +40,15 @@ class Site:
     def __init__(self, lab):
         self.lab = lab
         self.api = lab.api
+        self.has_had_a_fault = False
 
     def run(self, name, *command, check=True, input=None):
-        done = subprocess.run(
-            self.lab.command(name, *map(str, command)),
-            env=self.lab.environment,
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=90,
-        )
+        command, environment = list(map(str, command)), self.lab.environment
+        if name not in self.lab.layout.guests and _can_fork(self.lab.machine(name), self.lab.layout.python, command[0]):
+            done = forks.run(command, environment, input, 90, inside=self.lab.machine(name).pid)
+        else:
+            line = self.lab.command(name, *command)
+            done = subprocess.run(line, env=environment, input=input, capture_output=True, text=True, timeout=90)
         assert not check or done.returncode == 0, f"{command} on {name}: {done.stderr or done.stdout}"
         return done
 
@@ -174,6 +176,7 @@ class Site:
         self.settle()
 
     def fault(self, name, kind):
+        self.has_had_a_fault = True
         faults.inflict(self.lab, name, kind)
 
     def restart(self, name):
@@ -252,5 +255,31 @@ def running_site(folder, **options):
     finally:
         os.close(lifeline)
         os.close(held)
+    check_logs(folder)
+
+
+def check_logs(folder):
     for log in folder.glob("*.log"):
         assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def forking_daemons():
+    """Within this block, labs fork their servers and agents where they can. That spares four fifths of a boot."""
+    forks.prepare("server", "agent")
+    spawn = machines.Machine.spawn
+
+    def fork_or_spawn(machine, command, log, pass_fds=()):
+        if command[1:3] == ["-P", "-m"] and _can_fork(machine, command[0], command[3]):
+            forks.spawn(command[3:], machines.environment(), log, machine.pid, pass_fds)
+        else:
+            spawn(machine, command, log, pass_fds)
+
+    return mock.patch.object(machines.Machine, "spawn", fork_or_spawn)
+
+
+def has_usual_environment():
+    return forks.can_fork("netmuster") and machines.SEARCH_PATH == SEARCH_PATH
+
+
+def _can_fork(machine, python, program):
+    return (python, program) == (sys.executable, "netmuster") and has_usual_environment() and not machine.is_rootless

@@ -12,8 +12,7 @@ from netmuster.lab.faults import heal
 from netmuster.lab.guests import plug_guest
 from netmuster.lab.layout import underlay_address
 from netmuster.lab.traffic import dropped_tunnel_packets, forge_tunnel
-from tests.support.lab import running_site
-from tests.vm.forking import fork_instead_of_starting
+from tests.support.lab import forking_daemons, running_site
 
 SETTINGS = Path(tempfile.gettempdir(), "settings.ini")
 HOSTS = {"alice": "host1", "bob": "host2", "carol": "host3"}
@@ -207,13 +206,12 @@ def check_that_broadcasts_arrive_once(site):
 
 def main():
     print(f"{time.monotonic():4.0f} s: starting the lab", flush=True)
-    fork_instead_of_starting()
     # Emulation is some thirty times slower, so every wait gets three times its limit.
     waiting.time = SimpleNamespace(monotonic=lambda: time.monotonic() / 3, sleep=time.sleep)
     write_settings("vxlan")
     folder = Path(tempfile.mkdtemp())
     try:
-        with running_site(folder, config_files=[SETTINGS]) as site:
+        with forking_daemons(), running_site(folder, config_files=[SETTINGS]) as site:
             for story in (
                 a_fleet_converts_to_gre_under_a_ping_while_one_agent_is_down,
                 gre_keeps_networks_apart_and_follows_their_ports,
