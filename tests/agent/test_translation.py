@@ -4,7 +4,7 @@ from socket import IPPROTO_TCP, IPPROTO_UDP
 
 import pytest
 
-from netmuster.agent.linux.conntrack import Flow
+from netmuster.extensions import Flow
 from netmuster.services.routers.agent.translation import Translation
 
 PUBLIC, FLOATING, OUTSIDE, FAR = "198.18.0.2", "198.18.0.3", "198.18.0.1", "203.0.113.1"

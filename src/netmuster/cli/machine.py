@@ -39,10 +39,10 @@ def doctor(
     import dataclasses
 
     from netmuster.agent.runtime.doctor import examine
-    from netmuster.agent.runtime.roles import load_roles
+    from netmuster.agent.runtime.roles import load_roles, programs_of
 
-    needed = [program for role in load_roles(roles) for program in role.programs]
-    findings = list(examine(daemon_settings(config_file), needed, _contact(join, state_dir)))
+    settings = daemon_settings(config_file)
+    findings = list(examine(settings, programs_of(load_roles(roles), settings), _contact(join, state_dir)))
     if format is Format.JSON:
         print_json(list(map(dataclasses.asdict, findings)))
     else:

@@ -1,6 +1,7 @@
 """The public API. What an agent extension needs is here; a service plugin's is in `netmuster.extensions.server`."""
 
 from netmuster.extensions.agent.api import Connection, L2AgentExtensionAPI, L3AgentExtensionAPI
+from netmuster.extensions.agent.dnsmasq import Dnsmasq
 from netmuster.extensions.agent.extension import (
     AgentExtension,
     Context,
@@ -9,27 +10,47 @@ from netmuster.extensions.agent.extension import (
     L3AgentExtension,
     consumes,
 )
+from netmuster.extensions.agent.machine import (
+    Attachment,
+    Flow,
+    Health,
+    Interface,
+    Machine,
+    Namespace,
+    Question,
+    with_usable_routes,
+)
 from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, rules_by_source
-from netmuster.extensions.agent.role import NamespaceRole, Role, Variant
+from netmuster.extensions.agent.role import HostBuilder, NamespaceRole, PortKind, Role, Variant
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
 from netmuster.extensions.loading import Loader, installed
-from netmuster.model.agents import AgentKind
+from netmuster.model.agents import L2_AGENT, AgentKind
+from netmuster.model.confinement import Confinement
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
 from netmuster.model.sections import CommaSeparated, Section
 from netmuster.model.settings import ServiceAccount, Settings
+from netmuster.model.state import WantedState
 from netmuster.model.wanted import FixedIp, Network, Port, StaticRoute, Subnet, Tracked, Value
 
 __all__ = [
+    "L2_AGENT",
     "AgentExtension",
     "AgentExtensionManager",
     "AgentKind",
+    "Attachment",
     "CommaSeparated",
+    "Confinement",
     "Connection",
     "Context",
     "Data",
+    "Dnsmasq",
     "FixedIp",
+    "Flow",
+    "Health",
+    "HostBuilder",
+    "Interface",
     "L2AgentExtension",
     "L2AgentExtensionAPI",
     "L2AgentExtensionManager",
@@ -37,6 +58,8 @@ __all__ = [
     "L3AgentExtensionAPI",
     "L3AgentExtensionManager",
     "Loader",
+    "Machine",
+    "Namespace",
     "NamespaceRole",
     "NetmusterError",
     "Network",
@@ -46,6 +69,8 @@ __all__ = [
     "NftTable",
     "Port",
     "PortInfo",
+    "PortKind",
+    "Question",
     "Role",
     "RouterInfo",
     "Section",
@@ -57,7 +82,9 @@ __all__ = [
     "Tracked",
     "Value",
     "Variant",
+    "WantedState",
     "consumes",
     "installed",
     "rules_by_source",
+    "with_usable_routes",
 ]

@@ -65,7 +65,7 @@ class SimulatedHost:
         )
         consumed = (value for type in self.host.subscribed for value in self.host.wanted.all(type).values())
         handled = (Status(it.kind, it.id, it.epoch, "ACTIVE") for it in consumed if isinstance(it, Tracked))
-        report = self.host.report(self.interfaces, [*applied, *handled])
+        report = self.host.report(self.interfaces, {(it.kind, it.id): it for it in (*applied, *handled)})
         return dataclasses.replace(report, facts=replace(report.facts, machine=self._machine, is_simulated=True))
 
     def _work_at_once(self, update: Snapshot | Delta) -> None:

@@ -1,18 +1,21 @@
 """A host's copy of its wanted state."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
 from msgspec import to_builtins
 
+from netmuster.model.changes import changed_keys
 from netmuster.model.link import Delta, Key, Revision, Snapshot
 from netmuster.model.reading import Unusable, names_in, read
 from netmuster.model.wanted import Port, Value
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Value)
+_HOLDS, _CONTRIBUTIONS, _SERVICE_PORTS = object(), object(), object()  # Beside the kinds, what else a plan may read.
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,23 +26,35 @@ class Hold:
     is_failure: bool
 
 
-class WantedState:
-    """A value that is not understood is left out, with all that refers to it, so that none of it is built.
+@dataclass(frozen=True, slots=True)
+class _Derived:
+    """It is kept until one of its inputs changes."""
 
-    One of the `lasting` types keeps its last good value instead, since to withdraw that could lift a restriction.
+    result: Any
+    inputs: set[object]
+
+
+class WantedState:
+    """The values that the server wants this host to have, for builders to plan from.
+
+    A value that is not understood is left out, with all that refers to it, so that none of it is built. One of the
+    `lasting` types keeps its last good value instead, since to withdraw that could lift a restriction.
     """
 
     def __init__(self, host_id: str, types: Sequence[type[Value]], lasting: Iterable[type[Value]] = ()) -> None:
         self.host_id = host_id
         self.revision: Revision | None = None  # None means "not known yet", which is not the same as "nothing".
-        self.holds: Mapping[str, Hold] = {}  # By port. The one part that the host itself decides.
         self.unread: dict[Key, Unusable] = {}
         self.unusable: Mapping[Key, Unusable] = {}  # Those, and what is left out with them.
         self._types = {each.kind: each for each in (*lasting, *types)}
         self._lasting = self._types.keys() - {each.kind for each in types}
         self._received: dict[str, dict[str, Any]] = {kind: {} for kind in self._types}
         self._values = self._received
-        self._derived: dict[object, Any] = {}
+        self._holds: Mapping[str, Hold] = {}
+        self._service_ports: Sequence[Port] = ()
+        self._contributions: Sequence[object] = ()
+        self._derived: dict[object, _Derived] = {}
+        self._inputs: set[object] = set()  # Of what is being derived.
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -49,25 +64,75 @@ class WantedState:
         """The kind of a value's status: its own, unless its type names another."""
         return getattr(self._types[kind], "reported_as", kind)
 
+    @property
+    def holds(self) -> Mapping[str, Hold]:
+        """By port, why this host keeps it shut."""
+        self._inputs.add(_HOLDS)
+        return self._holds
+
+    @holds.setter
+    def holds(self, holds: Mapping[str, Hold]) -> None:
+        if holds != self._holds:
+            self._holds = holds
+            self._outdate({_HOLDS})
+
+    def contributions(self, type: type[T]) -> list[T]:
+        """The objects of a type that this host's builders contribute."""
+        self._inputs.add(_CONTRIBUTIONS)
+        return [each for each in self._contributions if isinstance(each, type)]
+
+    def take_contributions(self, contributions: Sequence[object]) -> None:
+        if contributions != self._contributions:
+            self._contributions = contributions
+            self._outdate({_CONTRIBUTIONS})
+
     def all(self, type: type[V]) -> Mapping[str, V]:
+        """By id, the values of a type that some builder of this host consumes. The mapping never changes."""
+        self._inputs.add(type.kind)
         return self._values[type.kind]
 
     def ordered(self, type: type[V]) -> list[V]:
-        """By id, so that a plan does not depend on the order in which its parts came."""
+        """The same, sorted by id, so that a plan does not depend on the order in which its parts came."""
         values = self.all(type)
         return [values[id] for id in sorted(values)]
 
+    def service_ports(self) -> Sequence[Port]:
+        """The ports that are not guests', sorted by id. A change to a guest's port is no change to these."""
+        self._inputs.add(_SERVICE_PORTS)
+        return self._service_ports
+
     def derived(self, plan: Callable[[Self], T]) -> T:
-        """For a plan that several builders need. It is made once for each update, so it must not read `holds`."""
+        """`plan(self)`, which is called again only when something that it read here has changed."""
         if plan not in self._derived:
-            self._derived[plan] = plan(self)
-        return cast(T, self._derived[plan])
+            with self._noting(inputs := set[object]()):
+                self._derived[plan] = _Derived(plan(self), inputs)
+        self._inputs |= self._derived[plan].inputs
+        return cast(T, self._derived[plan].result)
+
+    def each(self, type: type[V], plan: Callable[[V, Self], T]) -> Mapping[str, T]:
+        """By id, `plan(value, self)` for the values of a type. One value's change calls it for that value alone."""
+        values, last = self.all(type), self._derived.get((type, plan)) or _Derived(({}, {}), set())
+        earlier, results = last.result
+        if changed := changed_keys(earlier, values):
+            results = results.copy()
+            with self._noting(last.inputs):
+                for id in changed:
+                    if id in values:
+                        results[id] = plan(values[id], self)
+                    else:
+                        del results[id]
+        self._derived[type, plan] = _Derived((values, results), last.inputs)
+        self._inputs |= last.inputs
+        return cast(dict[str, T], results)
 
     def apply(self, update: Snapshot | Delta) -> None:
-        self._derived, earlier = {}, self._received
+        earlier, had_unread, ports = self._received, bool(self.unread), self._values.get(Port.kind)
         if isinstance(update, Snapshot):
-            self._received, self.unread = {kind: {} for kind in self._types}, {}
+            self._received, self.unread, self._derived = {kind: {} for kind in self._types}, {}, {}
         else:
+            touched = {kind for kind, _ in update.drop} | {entry.kind for entry in update.put}
+            self._received = earlier = earlier | {kind: earlier[kind].copy() for kind in touched}
+            self._outdate(touched)
             for kind, id in update.drop:
                 self._received[kind].pop(id, None)
                 self.unread.pop((kind, id), None)
@@ -77,7 +142,8 @@ class WantedState:
                 self._received[kind][id] = value
                 self.unread.pop((kind, id), None)
                 continue
-            self.unread[kind, id], last_good = value, earlier[kind].pop(id, None)
+            self.unread[kind, id], last_good = value, earlier[kind].get(id)
+            self._received[kind].pop(id, None)
             if last_good and kind in self._lasting:
                 self._received[kind][id] = last_good
         dependants = self._dependants()
@@ -87,7 +153,30 @@ class WantedState:
                 kind: {id: value for id, value in values.items() if (kind, id) not in dependants}
                 for kind, values in self._received.items()
             }
+        # What is left out with a value that is not understood may be of any kind.
+        if had_unread or self.unread or (self.revision and self.revision.generation != update.revision.generation):
+            self._derived = {}
+        if self._values.get(Port.kind) is not ports:
+            self._pick_service_ports()
         self.revision = update.revision
+
+    def _pick_service_ports(self) -> None:
+        ports = sorted((port for port in self._values[Port.kind].values() if port.work_id), key=lambda port: port.id)
+        if ports != self._service_ports:
+            self._service_ports = ports
+            self._outdate({_SERVICE_PORTS})
+
+    @contextmanager
+    def _noting(self, inputs: set[object]) -> Iterator[None]:
+        outer, self._inputs = self._inputs, inputs
+        try:
+            yield
+        finally:
+            self._inputs = outer
+            outer |= inputs
+
+    def _outdate(self, inputs: Collection[object]) -> None:
+        self._derived = {key: each for key, each in self._derived.items() if each.inputs.isdisjoint(inputs)}
 
     def _dependants(self) -> dict[Key, Unusable]:
         missing = [each for each in self.unread.values() if each.kind not in self._lasting]

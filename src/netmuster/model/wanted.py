@@ -106,6 +106,11 @@ class Port(Value, frozen=True):
     claims: tuple[str, ...] = ()
     sources: dict[str, tuple[str, ...]] | None = None  # By MAC, the addresses that a guest may send from. None: any.
 
+    @property
+    def is_service(self) -> bool:
+        """Whether a role builds it, as opposed to a guest's port."""
+        return self.work_id is not None
+
 
 def interface_id(mac: str) -> int:
     """The half of an IPv6 address that follows from a MAC."""

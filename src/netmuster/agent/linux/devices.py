@@ -1,15 +1,20 @@
 """The machine's network devices, read again whenever the kernel says that one changed."""
 
 import errno
+import re
 import socket
+import struct
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
-from netmuster.agent.linux.programs import batch
+from netmuster.agent.linux.programs import ProgramFailed, batch
+from netmuster.model.names import stem
 
 # Devices are marked as ours by their group, which nftables can match on too.
 SEALED = 0x6E6D01  # Nothing that comes in here reaches the host itself.
@@ -20,7 +25,12 @@ _OUR_GROUPS = frozenset(map(str, (SEALED, OPEN, _DOOMED)))
 # A bridge with no MAC of its own takes the lowest among its ports. Hypervisors begin their taps' with "fe" too.
 _HIGHEST_MAC = "fe:ff:ff:ff:ff:ff"
 
+GUEST_MARK = "netmuster:"  # How the alias of a guest's device begins. It ends with the port's id.
+_GUEST_NAME = re.compile(r"tap[0-9a-f]{8}-[0-9a-f]{2}")
+
 _LINK_AND_ADDRESS_EVENTS = 0x1 | 0x10 | 0x100
+_EVENT = struct.Struct("=20xI")  # Both kinds have the device's index here.
+_READ_ALL_SECONDS = 30  # A change to a device that is down, such as a new alias, may be no event.
 _GRE_FALLBACKS = ("gre0", "gretap0", "erspan0")  # The driver puts these in every namespace, and they cannot be deleted.
 
 
@@ -39,6 +49,7 @@ class Device:
     addresses: tuple[str, ...]  # With prefix lengths.
     floods: bool  # As a bridge's port, it gets the frames that the bridge has no entry for.
     vxlan: tuple[int, int] | None = None  # A VXLAN device's UDP port and VNI.
+    guest: str | None = None  # For a guest's device, the first 11 characters of its port's id.
 
     @property
     def is_ours(self) -> bool:
@@ -91,6 +102,12 @@ class _Shown(msgspec.Struct):
     ifalias: str = ""
     linkinfo: _Details = msgspec.field(default_factory=_Details)
 
+    @property
+    def guest(self) -> str | None:
+        if self.ifalias.startswith(GUEST_MARK):
+            return stem(self.ifalias.rpartition(":")[2])
+        return self.ifname[3:] if _GUEST_NAME.fullmatch(self.ifname) else None
+
 
 def read_devices() -> dict[str, Device]:
     """In the calling thread's network namespace."""
@@ -113,6 +130,7 @@ def parse_devices(output: str) -> dict[str, Device]:
             addresses=tuple(f"{each.local}/{each.prefixlen}" for each in shown.addr_info),
             floods=shown.linkinfo.info_slave_data.flood,
             vxlan=shown.linkinfo.vxlan,
+            guest=shown.guest,
         )
         for shown in msgspec.json.decode(output, type=list[_Shown])
         if shown.ifname not in _GRE_FALLBACKS or "UP" in shown.flags
@@ -134,17 +152,34 @@ class Setting:
 
     def commands(self, name: str, device: Device | None) -> Iterator[str]:
         if not self.holds_for(device):
-            # The group is what seals a port, so it comes before the bridge.
-            yield f"link set dev {name} group {self.group} mtu {self.mtu}"
-            if self.group == OPEN and not (device and (device.master == self.master or device.mac.startswith("fe"))):
-                yield f"link set dev {name} address {_HIGHEST_MAC}"
-            yield f"link set dev {name} {f'master {self.master}' if self.master else 'nomaster'}"
+            yield from self._placing(name, device)
             yield f"link set dev {name} {'up' if self.is_up else 'down'}"
+
+    def port_commands(self, name: str, device: Device | None) -> Iterator[str]:
+        """For a port, which only the interlock may raise."""
+        if device and device.is_up and device.master != self.master:
+            yield f"link set dev {name} down"
+        if not (device and replace(self, is_up=device.is_up).holds_for(device)):
+            yield from self._placing(name, device)
+
+    def _placing(self, name: str, device: Device | None) -> Iterator[str]:
+        # The group is what seals a port, so it comes before the bridge.
+        yield f"link set dev {name} group {self.group} mtu {self.mtu}"
+        if self.group == OPEN and not (device and (device.master == self.master or device.mac.startswith("fe"))):
+            yield f"link set dev {name} address {_HIGHEST_MAC}"
+        yield f"link set dev {name} {f'master {self.master}' if self.master else 'nomaster'}"
 
 
 class Devices:
+    """Each mapping is replaced whole, and keeps the same object for a device that was not read again."""
+
     def __init__(self) -> None:
-        self.all: Mapping[str, Device] = {}
+        self.all: Mapping[str, Device] = {}  # By name.
+        self.by_port: Mapping[str, Device] = {}  # Guests' devices, by `Device.guest`.
+        self.others: Mapping[str, Device] = {}  # The rest, by name. It is replaced only when one of them changes.
+        self._names: dict[int, str] = {}  # By index.
+        self._read_all_at = 0.0
+        self._reading = threading.Lock()
         self._events: socket.socket | None = None
         self._deleting = threading.Lock()  # There is one group for the doomed.
 
@@ -154,29 +189,69 @@ class Devices:
         return self._events.fileno()
 
     def refresh(self) -> None:
-        if self._events is None:
-            self._events = socket.socket(
-                socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE
-            )
-            self._events.bind((0, _LINK_AND_ADDRESS_EVENTS))
-        elif not _drain(self._events):
-            return
+        with self._reading:
+            if self._events is None:
+                self._events = socket.socket(
+                    socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE
+                )
+                self._events.bind((0, _LINK_AND_ADDRESS_EVENTS))
+                changed = None
+            elif (changed := _drain(self._events)) == set():
+                return
+            try:
+                if changed is None or not self._read_some(changed):
+                    self._read_all()
+            except Exception:
+                self._events.close()  # The events are spent, so the next call must read in any case.
+                self._events = None
+                raise
+
+    def _read_all(self) -> None:
+        self._read_all_at = time.monotonic() + _READ_ALL_SECONDS
+        devices = read_devices()
+        self._names = {device.index: name for name, device in devices.items()}
+        self._publish(devices)
+
+    def _read_some(self, indexes: set[int]) -> bool:
+        """Returns whether that will do."""
+        if time.monotonic() > self._read_all_at or len(indexes) > 8 + len(self.all) // 4:
+            return False
+        names = {}
+        for index in indexes:
+            with suppress(OSError):  # It has gone.
+                names[index] = socket.if_indextoname(index)
+        # The ports of a bridge that is renamed have no event of their own. And `ip -batch` reads some signs as syntax.
+        if any(
+            self._names.get(index, name) != name or re.search(r"""[#"'\\]""", name) for index, name in names.items()
+        ):
+            return False
         try:
-            self.all = read_devices()
-        except Exception:
-            self._events.close()  # The events are spent, so the next call must read in any case.
-            self._events = None
-            raise
+            shown = batch("ip", [f"address show dev {name}" for name in names.values()])
+        except ProgramFailed:  # One has gone meanwhile.
+            return False
+        devices = dict(self.all)
+        for index in indexes:
+            devices.pop(self._names.pop(index, ""), None)
+        for line in shown.splitlines():
+            for name, device in parse_devices(line).items():
+                devices[name], self._names[device.index] = device, name
+        self._publish(devices)
+        return True
+
+    def _publish(self, devices: Mapping[str, Device]) -> None:
+        others = {name: device for name, device in devices.items() if not device.guest}
+        self.by_port = {device.guest: device for device in devices.values() if device.guest}
+        self.all, self.others = devices, self.others if others == self.others else others
 
     def behind(self, device: Device) -> list[Device]:
         """The NICs that traffic through a device leaves by: itself, or the operator's own ports if it is a bridge."""
         if device.kind != "bridge":
             return [device]
-        return [it for it in self.all.values() if it.master == device.name and not it.is_ours and it.kind != "tun"]
+        return [it for it in self.others.values() if it.master == device.name and not it.is_ours and it.kind != "tun"]
 
     def holding(self, address: str) -> Device | None:
         return next(
-            (device for device in self.all.values() if device.addresses and address in device.bare_addresses), None
+            (device for device in self.others.values() if device.addresses and address in device.bare_addresses), None
         )
 
     def delete(self, names: Collection[str]) -> None:
@@ -187,14 +262,15 @@ class Devices:
                 batch("ip", [*doom, f"link del group {_DOOMED}"])
 
 
-def _drain(events: socket.socket) -> bool:
-    changed = False
+def _drain(events: socket.socket) -> set[int] | None:
+    """The indexes of the devices that have changed. None if there were too many for the kernel to say."""
+    changed, is_complete = set[int](), True
     while True:
         try:
-            events.recv(1)
+            changed.update(_EVENT.unpack(events.recv(_EVENT.size)))
         except BlockingIOError:
-            return changed
+            return changed if is_complete else None
         except OSError as error:
-            if error.errno != errno.ENOBUFS:  # That one only says that there were many.
+            if error.errno != errno.ENOBUFS:
                 raise
-        changed = True
+            is_complete = False

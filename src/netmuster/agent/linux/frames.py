@@ -18,11 +18,14 @@ def claims(port: Port, tokens: Iterable[str]) -> Iterator[bytes]:
     return (_frame(_BROADCAST, port, CLAIM_TYPE, bytes.fromhex(token)) for token in tokens)
 
 
-def announcements(port: Port) -> Iterator[bytes]:
+def announcements(port: Port, is_router: bool = False) -> Iterator[bytes]:
     """The MAC moves with the port, so these are for the switches, which must learn where it is now."""
     for ip in port.fixed_ips:
         address = ip_address(ip.ip_address)
-        yield _gratuitous_arp(port, address) if isinstance(address, IPv4Address) else _advertisement(port, address)
+        if isinstance(address, IPv4Address):
+            yield _gratuitous_arp(port, address)
+        else:
+            yield _advertisement(port, address, is_router)
 
 
 def checksum(data: bytes) -> bytes:
@@ -34,9 +37,9 @@ def _gratuitous_arp(port: Port, address: IPv4Address) -> bytes:
     return _frame(_BROADCAST, port, 0x0806, request)
 
 
-def _advertisement(port: Port, address: IPv6Address) -> bytes:
+def _advertisement(port: Port, address: IPv6Address, is_router: bool) -> bytes:
     # A guest drops its default route through a neighbour that stops calling itself a router.
-    flags = 0xA0 if port.device_owner.startswith("network:router") else 0x20
+    flags = 0xA0 if is_router else 0x20
     kind, rest = bytes([136, 0]), struct.pack("!B3x16sBB6s", flags, address.packed, 2, 1, _mac(port))
     ends, length = address.packed + _ALL_NODES.packed, len(rest) + 4
     message = kind + checksum(ends + struct.pack("!II", length, _ICMPV6) + kind + rest) + rest

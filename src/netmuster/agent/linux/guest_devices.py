@@ -11,13 +11,12 @@ from itertools import count
 import msgspec
 
 from netmuster.agent.linux import netns
-from netmuster.agent.linux.devices import Device, read_devices
+from netmuster.agent.linux.devices import GUEST_MARK, Device, read_devices
 from netmuster.agent.linux.machine import RUN_DIR
 from netmuster.agent.linux.programs import batch, run
 from netmuster.model.errors import NetmusterError
 from netmuster.model.names import stem
 
-_MARK = "netmuster:"
 VETH, TAP, LENT_TAP = "veth", "tap", "lent-tap"
 OURS = (VETH, TAP)  # Made by `plug`, and so ours to delete.
 HOST_FILE = RUN_DIR / "host.json"
@@ -37,14 +36,11 @@ def this_host() -> ThisHost:
 
 
 def short_id(device: Device) -> str | None:
-    """The first 11 characters of the id of the port that a device belongs to."""
-    if device.alias.startswith(_MARK):
-        return stem(device.alias.rpartition(":")[2])
-    return device.name[3:] if re.fullmatch(r"tap[0-9a-f]{8}-[0-9a-f]{2}", device.name) else None
+    return device.guest
 
 
 def made_as(device: Device) -> str | None:
-    return device.alias.split(":")[1] if device.alias.startswith(_MARK) else None
+    return device.alias.split(":")[1] if device.alias.startswith(GUEST_MARK) else None
 
 
 def check_name(name: str, longest: int) -> None:
@@ -59,17 +55,17 @@ def device_of(port_id: str) -> Device | None:
 def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str | int) -> str:
     """Returns the interface's name inside the namespace: a process's, or a named one, which is created if need be."""
     check_name(str(namespace), 200)
-    existing = device_of(port_id)
+    outer = device_of(port_id)
     if isinstance(namespace, str) and not netns.exists(namespace):
-        if existing:
-            raise _already_plugged(existing)
+        if outer:
+            raise _already_plugged(outer)
         batch("ip", [f"netns add {namespace}"])
     with netns.inside(namespace):
         inside = read_devices()
-    if existing:
+    if outer:
         if plugged := [device.name for device in inside.values() if device.mac == mac]:
             return plugged[0]
-        raise _already_plugged(existing)
+        raise _already_plugged(outer)
     inner = next(name for n in count() if (name := f"eth{n}") not in inside)
     batch("ip", veth_commands(port_id, mac, mtu, str(namespace), inner))
     with netns.inside(namespace):
@@ -79,23 +75,23 @@ def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str | int) -> st
 
 def veth_commands(port_id: str, mac: str, mtu: int, namespace: str, inner: str) -> list[str]:
     outer, peer = f"tap{stem(port_id)}", f"peer name {inner} address {mac} mtu {mtu} netns {namespace}"
-    return [f"link add name {outer} type veth {peer}", f"link set dev {outer} alias {_MARK}{VETH}:{port_id}"]
+    return [f"link add name {outer} type veth {peer}", f"link set dev {outer} alias {GUEST_MARK}{VETH}:{port_id}"]
 
 
 def plug_tap(port_id: str, name: str) -> None:
     """The tap is created, unless a hypervisor has done so. It is brought up, since a new alias alone is no event."""
     check_name(name, 15)
-    if existing := device_of(port_id):
-        if existing.name != name:
-            raise _already_plugged(existing)
+    if outer := device_of(port_id):
+        if outer.name != name:
+            raise _already_plugged(outer)
     elif device := read_devices().get(name):
         if device.kind != "tun":
             raise NetmusterError(f"{name} exists, and is not a tap.")
         if short_id(device) or device.master or device.routable_addresses:
             raise NetmusterError(f"The tap {name} is in use, for another port or by the host.")
-        batch("ip", [f"link set dev {name} alias {_MARK}{LENT_TAP}:{port_id} up"])
+        batch("ip", [f"link set dev {name} alias {GUEST_MARK}{LENT_TAP}:{port_id} up"])
     else:
-        batch("ip", [f"tuntap add dev {name} mode tap", f"link set dev {name} alias {_MARK}{TAP}:{port_id} up"])
+        batch("ip", [f"tuntap add dev {name} mode tap", f"link set dev {name} alias {GUEST_MARK}{TAP}:{port_id} up"])
 
 
 def unplug(port_id: str) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from netmuster.agent.linux import daemons, netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.devices import Device, Devices
+from netmuster.agent.linux.interlock import Interlock
 from netmuster.agent.linux.namespace import LinuxNamespace
 from netmuster.agent.linux.nft import Tables
 from netmuster.model.errors import NetmusterError
@@ -28,6 +29,7 @@ class LinuxMachine:
         self.devices = Devices()
         self.tables = Tables()
         self.bridges = Bridges(settings.linux_bridge, self.devices)
+        self.interlock = Interlock()
         self._namespaces: dict[str, LinuxNamespace] = {}
 
     @property
@@ -36,7 +38,7 @@ class LinuxMachine:
 
     def namespace(self, name: str) -> LinuxNamespace:
         if name not in self._namespaces:
-            self._namespaces[name] = LinuxNamespace(name, FOLDERS / name, self.devices, self.bridges)
+            self._namespaces[name] = LinuxNamespace(name, FOLDERS / name, self.devices, self.bridges, self.interlock)
         return self._namespaces[name]
 
     def namespaces(self, prefix: str) -> set[str]:
@@ -60,4 +62,4 @@ class LinuxMachine:
             shutil.rmtree(FOLDERS / name)
 
     def _host_sides(self, names: set[str]) -> list[Device]:
-        return [device for device in self.devices.all.values() if device.is_ours and device.alias in names]
+        return [device for device in self.devices.others.values() if device.is_ours and device.alias in names]

@@ -1,7 +1,7 @@
 """A service's network namespace: its interfaces, addresses, routes, rules and files."""
 
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_interface
 from pathlib import Path
@@ -9,14 +9,15 @@ from types import MappingProxyType
 
 import msgspec
 
-from netmuster.agent.linux import netns, programs
+from netmuster.agent.linux import conntrack, netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
 from netmuster.agent.linux.devices import SEALED, Device, Devices, parse_devices
+from netmuster.agent.linux.interlock import Interlock
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.pulse import Pulse
 from netmuster.agent.ports.port_security import confinement_chain
-from netmuster.extensions.agent.machine import Health, Interface, Question
+from netmuster.extensions.agent.machine import Flow, Health, Interface, Question
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import replace_whole
 from netmuster.model.names import stem
@@ -38,7 +39,12 @@ _INTERFACE_SYSCTLS = {"ipv6/conf": _IPV6_SYSCTLS, "ipv4/neigh": _NEIGHBOUR_SYSCT
 
 
 def host_side_name(interface: Interface) -> str:
-    return f"{interface.prefix[:2]}h{stem(interface.attachment.port.id)}"
+    return outer_name(interface.prefix, interface.attachment.port.id)
+
+
+def outer_name(prefix: str, port_id: str) -> str:
+    """Of the host's end of an interface."""
+    return f"{prefix[:2]}h{stem(port_id)}"
 
 
 def disable_ipv6(*names: str) -> None:
@@ -46,11 +52,12 @@ def disable_ipv6(*names: str) -> None:
 
 
 class LinuxNamespace:
-    def __init__(self, name: str, folder: Path, devices: Devices, bridges: Bridges) -> None:
+    def __init__(self, name: str, folder: Path, devices: Devices, bridges: Bridges, interlock: Interlock) -> None:
         self.name = name
         self.folder = folder
         self._devices = devices
         self._bridges = bridges
+        self._interlock = interlock
         self.incarnation = 0
         self._tables = Tables()
         with suppress(FileNotFoundError):
@@ -74,6 +81,8 @@ class LinuxNamespace:
             self._tables, self.incarnation = Tables(self._tables.kept), self.incarnation + 1
         programs.batch("ip", list(self._host_side(interfaces, is_new)))
         disable_ipv6(*map(host_side_name, interfaces))
+        for each in interfaces:
+            self._interlock.settle(host_side_name(each), each.attachment)
         with netns.inside(self.name):
             own = {
                 f"{folder}/{each.name}/{key}": value
@@ -111,6 +120,9 @@ class LinuxNamespace:
         with netns.inside(self.name):
             return programs.run(*command, input=input)
 
+    def forget_connections(self, is_stale: Callable[[Flow], bool]) -> None:
+        conntrack.forget(self.name, is_stale)  # type: ignore[arg-type]
+
     def holds(self, name: str, text: str) -> bool:
         path = self.folder / name
         return path.exists() and path.read_bytes() == text.encode()
@@ -138,15 +150,14 @@ class LinuxNamespace:
 
     def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
         settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}
-        own = {
-            name: device for name, device in self._devices.all.items() if device.alias == self.name and device.is_ours
-        }
+        devices = self._devices.others
+        own = {name for name, device in devices.items() if device.alias == self.name and device.is_ours}
         yield from (f"link del dev {name}" for name in own if is_new or name not in settings)
         if is_new:
             self._forget_lost_namespace()
             yield f"netns add {self.name}"
         for each in interfaces:
-            name, device = host_side_name(each), self._devices.all.get(host_side_name(each))
+            name, device = host_side_name(each), devices.get(host_side_name(each))
             if device and not device.alias:  # An earlier run was cut short while it made this pair.
                 yield f"link del dev {name}"
             elif device and device.alias != self.name:
@@ -156,7 +167,7 @@ class LinuxNamespace:
                 peer = f"peer name {each.name} address {mac} mtu {mtu} netns {self.name}"
                 yield f"link add name {name} group {SEALED} type veth {peer}"
                 yield f"link set dev {name} alias {self.name}"
-            yield from settings[name].commands(name, device)
+            yield from settings[name].port_commands(name, device)
 
     def _forget_lost_namespace(self) -> None:
         """If someone deleted the name, our daemons are still in the old namespace, which nothing leads to now."""

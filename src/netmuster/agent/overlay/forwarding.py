@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from netmuster.agent.linux.devices import Device
-from netmuster.agent.linux.programs import run
+from netmuster.agent.linux.programs import ProgramFailed, run
 from netmuster.agent.overlay import gre, vxlan
 from netmuster.agent.overlay.plan import Segment
 
@@ -44,11 +44,15 @@ class Entries:
             return _read("br", bridge)
         self._known.add(bridge)
         with self._lock:
-            if self._by_device is None:
-                everything, self._by_device = _read(), {}
-                for entry in everything:
-                    self._by_device.setdefault(entry.ifname, []).append(entry)
-            return [entry for name in tunnels for entry in self._by_device.pop(name, ())]
+            if (by_device := self._by_device) is None:
+                self._by_device = by_device = {}  # First, so that a `forget` during the reading counts.
+                try:
+                    for entry in _read():
+                        by_device.setdefault(entry.ifname, []).append(entry)
+                except ProgramFailed:
+                    self.forget()
+                    raise
+            return [entry for name in tunnels for entry in by_device.pop(name, ())]
 
 
 def _read(*selection: str) -> list[Entry]:
@@ -60,7 +64,7 @@ def forwarding_commands(
 ) -> Sequence[str]:
     """For `bridge`. Each new path is complete before the old one goes, so a change of protocol loses nothing.
 
-    `tunnels` are those that are built. Any of them that `links` lacks is new, and floods as it should already.
+    `tunnels` are those that are built. Any of them that `devices` lacks is new, and floods as it should already.
     """
     entries = [entry for entry in entries if entry.ifname in tunnels]
     routes = {(entry.mac, entry.dst) for entry in entries if entry.dst}

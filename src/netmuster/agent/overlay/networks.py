@@ -81,14 +81,14 @@ class Networks(Builder[Segment]):
     def _require_filter(self, segment: Segment) -> None:
         if self._filter.covered is not None and segment.tunnels <= self._filter.covered:
             return
-        for device in self._devices.all.values():
+        for device in self._devices.others.values():
             if device.vxlan == (vxlan.UDP_PORT, segment.network.segment) and not device.is_ours:
                 raise NetmusterError(f"{device.name}, which netmuster did not make, has the VNI {device.vxlan[1]}.")
         raise NetmusterError("The member filter is not in place.")
 
     def _own_bridges(self) -> dict[str, str]:
         """By network id. One that was cut short before it got its alias goes by its name."""
-        devices = self._devices.all.values()
+        devices = self._devices.others.values()
         return {
             device.alias or device.name: device.name
             for device in devices
@@ -96,7 +96,7 @@ class Networks(Builder[Segment]):
         }
 
     def _devices_on(self, bridges: Collection[str]) -> set[str]:
-        devices = self._devices.all.values()
+        devices = self._devices.others.values()
         return {
             device.name for device in devices if device.master in bridges and device.is_ours and device.kind in KINDS
         }

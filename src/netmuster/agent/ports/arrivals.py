@@ -3,6 +3,7 @@
 Not of IPv6 ones: the guest would hear that too, and give the address up as a duplicate.
 """
 
+import math
 import time
 from collections.abc import Collection
 
@@ -23,11 +24,15 @@ class Arrivals:
         self._again_at: dict[str, float] = {}
 
     def keep_only(self, ids: Collection[str]) -> None:
-        self._addresses = {id: it for id, it in self._addresses.items() if id in ids}
-        self._again_at = {id: it for id, it in self._again_at.items() if id in ids}
+        for by_id in (self._addresses, self._again_at):
+            for id in set(by_id).difference(ids):
+                by_id.pop(id, None)
+
+    def due(self) -> list[str]:
+        return [id for id in list(self._again_at) if self.is_due(id)]
 
     def is_due(self, id: str) -> bool:
-        return id in self._again_at and self._again_at[id] <= time.monotonic()
+        return self._again_at.get(id, math.inf) <= time.monotonic()
 
     def announce(self, id: str, attachment: Attachment, bridge: str, is_plugged_anew: bool) -> None:
         """Nothing for a port that is found as it should be, as after a restart."""
@@ -37,7 +42,7 @@ class Arrivals:
         if is_plugged_anew or earlier != addresses:
             self._again_at[id] = time.monotonic() + _AGAIN_SECONDS
         elif self.is_due(id):
-            del self._again_at[id]
+            self._again_at.pop(id, None)
         else:
             return
         if attachment.is_up and port.sources is not None:  # Without port security the guest may use any MAC.

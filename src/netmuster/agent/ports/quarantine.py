@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from netmuster.agent.linux import guest_devices
 from netmuster.agent.linux.devices import Devices
 from netmuster.agent.linux.programs import batch
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
@@ -31,12 +30,8 @@ class Quarantine(Step[frozenset[str]]):
         return not self._open(spec)
 
     def _open(self, shut: frozenset[str]) -> list[str]:
-        devices = self._devices.all.values()
-        return [
-            device.name
-            for device in devices
-            if device.is_ours and device.is_up and guest_devices.short_id(device) in shut
-        ]
+        devices = filter(None, map(self._devices.by_port.get, shut))
+        return [device.name for device in devices if device.is_ours and device.is_up]
 
 
 def shut_ports(wanted: WantedState) -> frozenset[str]:

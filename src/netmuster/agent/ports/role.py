@@ -9,18 +9,19 @@ from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import batch
-from netmuster.agent.ports import port_security
+from netmuster.agent.ports import attachments, port_security
 from netmuster.agent.ports.arrivals import Arrivals
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.extensions.agent.role import Role
-from netmuster.extensions.agent.subjects import PortInfo, port_data
+from netmuster.extensions.agent.subjects import PortInfo
 from netmuster.model.agents import L2_AGENT
+from netmuster.model.changes import changed_keys
 from netmuster.model.link import Status
 from netmuster.model.names import stem
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Member, Network, Port, Tunnels
+from netmuster.model.wanted import Member, Network, Tunnels
 from netmuster.services.placement.model import offered
 
 
@@ -35,13 +36,14 @@ class L2Role(Role[Attachment]):
     _is_member = False
     _tunnel_address = ""
     _tunnels: Tunnels | None = None
-    _indexed: Mapping[str, Device] | None = None
-    _by_port: Mapping[str, Device]
 
     def __init__(self, machine: LinuxMachine, settings: Settings) -> None:
         super().__init__(machine, settings)
         self._built: dict[str, int] = {}  # The index of each port's device, when it was last ensured.
         self._specs: Mapping[str, Attachment] = {}
+        self._leaving: dict[str, Attachment] = {}  # They keep their rules until they are off their bridges.
+        self._seen: Mapping[str, Device] = {}
+        self._surroundings: object = None
         self._guarded_for: tuple[object, object] = (None, None)
         self._guarding = threading.Lock()
         self._arrivals = Arrivals()
@@ -50,21 +52,38 @@ class L2Role(Role[Attachment]):
         self._is_member = wanted.host_id in wanted.all(Member)
         self._tunnel_address = wanted.all(Member)[wanted.host_id].address if self._is_member else ""
         self._tunnels = wanted.all(Tunnels).get(wanted.host_id)
-        specs = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items() if port.work_id is None}
+        specs = dict(wanted.derived(attachments.by_stem))
+        for port in wanted.service_ports():
+            specs.pop(stem(port.id), None)
+        for id in set(self._specs).difference(specs):
+            if self._built.pop(id, None):
+                self._leaving[id] = self._specs[id]
         self._specs = specs
-        self._built = {id: index for id, index in self._built.items() if id in specs}
         self._arrivals.keep_only(specs)
         return specs
 
     def found(self) -> Iterable[str]:
-        return (id for id, device in self._devices().items() if device.is_ours)
+        devices = self._devices()
+        strays = set(devices).difference(self._specs)
+        for id in self._leaving.keys() - strays:
+            self._leaving.pop(id, None)
+        return [id for id in strays if devices[id].is_ours]  # The agent needs no word of those that have specs.
+
+    def suspects(self) -> Collection[str] | None:
+        earlier, self._seen = self._seen, self._devices()
+        surroundings = self.machine.devices.others, dict(self.machine.bridges.faults)
+        if surroundings != self._surroundings:
+            self._surroundings = surroundings
+            return None
+        return [*changed_keys(earlier, self._seen), *self._arrivals.due()]
 
     def ensure(self, id: str, spec: Attachment) -> None:
         setting = self.machine.bridges.setting_for(spec)
         if device := self._devices().get(id):
             self._guard()  # Before it is on the bridge.
             disable_ipv6(device.name)
-            batch("ip", list(setting.commands(device.name, device)))
+            batch("ip", list(setting.port_commands(device.name, device)))
+            self.machine.interlock.settle(device.name, spec)
             # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
             if spec.network.type == "vxlan":
                 batch("bridge", [f"fdb replace {spec.port.mac} dev {device.name} master static"])
@@ -81,11 +100,11 @@ class L2Role(Role[Attachment]):
 
     def describe(self, id: str, spec: Attachment) -> PortInfo | None:
         device = self._devices().get(id)
-        return PortInfo(port_data(spec, device.name) | self._way_out(spec.network), device.index) if device else None
+        return PortInfo(spec.data(device.name) | self._way_out(spec.network), device.index) if device else None
 
     def remove(self, ids: Collection[str]) -> None:
         # An evicted host keeps its guests' devices, so that they work again once it is admitted again.
-        devices = [self._devices()[id] for id in ids]
+        devices = list(filter(None, map(self._devices().get, ids)))
         spent = [
             device.name for device in devices if self._is_member and guest_devices.made_as(device) == guest_devices.VETH
         ]
@@ -98,6 +117,9 @@ class L2Role(Role[Attachment]):
             ],
         )
         self.machine.devices.delete(spent)
+        for id in ids:
+            self._leaving.pop(id, None)
+        self._guarded_for = None, None
         self._guard()
 
     def statuses(self, spec: Attachment) -> Iterable[Status]:
@@ -124,7 +146,9 @@ class L2Role(Role[Attachment]):
         with self._guarding:
             specs, devices = self._specs, self._devices()
             if self._guarded_for[0] is not specs or self._guarded_for[1] is not devices:
-                ports = {devices[id].name: spec.port for id, spec in specs.items() if id in devices}
+                ports = {
+                    devices[id].name: spec.port for id, spec in {**self._leaving, **specs}.items() if id in devices
+                }
                 self.machine.keep_table(port_security.TABLE, port_security.rules(ports))
                 self._guarded_for = specs, devices
 
@@ -135,8 +159,4 @@ class L2Role(Role[Attachment]):
         return {"uplink": device and device.name, "nics": [it.name for it in devices.behind(device)] if device else []}
 
     def _devices(self) -> Mapping[str, Device]:
-        devices = self.machine.devices.all
-        if devices is not self._indexed:
-            self._by_port = {id: device for device in devices.values() if (id := guest_devices.short_id(device))}
-            self._indexed = devices
-        return self._by_port
+        return self.machine.devices.by_port

@@ -1,6 +1,7 @@
 """Puts a host agent together, and runs it."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host
 from netmuster.agent.runtime.identity import Identity
 from netmuster.agent.runtime.link import HostLink, Rejected
+from netmuster.agent.runtime.roles import programs_of
 from netmuster.agent.runtime.worker import Worker
 from netmuster.agent.takeover.prober import Prober
 from netmuster.extensions.agent.role import Role
@@ -28,12 +30,15 @@ from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
 
 _CLEARING_SECONDS = 60
+# A move waits this long at each of its system calls for a builder that is busy computing. The default is 5 ms.
+_THREAD_TURN_SECONDS = 0.0005
 
 
 async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any]]], token: JoinToken | None) -> None:
     """Until cancelled. What it built stays, and goes on carrying traffic."""
-    programs.require(["ip", "bridge", "nft", *(program for role in roles for program in role.programs)])
+    programs.require(["ip", "bridge", "nft", *programs_of(roles, settings)])
     require_privileges()
+    sys.setswitchinterval(_THREAD_TURN_SECONDS)
     contact_file = state_dir / "server.json"
     if token is None and not contact_file.exists():
         raise NetmusterError(

@@ -1,12 +1,15 @@
 """Takes away all that an agent has built on this machine."""
 
 import shutil
+from collections.abc import Iterator
 
 from netmuster.agent.linux import guest_devices, programs
 from netmuster.agent.linux.machine import RUN_DIR, LinuxMachine, require_privileges
 from netmuster.agent.linux.nft import listed_tables
+from netmuster.agent.runtime.roles import BUILDERS, load_builder
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.extensions.loading import installed
+from netmuster.model.errors import NetmusterError
 from netmuster.model.files import exclusive
 from netmuster.model.settings import Settings
 
@@ -20,7 +23,10 @@ def clean_up(settings: Settings) -> str:
     with exclusive(RUN_DIR, "agent"):
         machine = LinuxMachine(settings)
         machine.devices.refresh()
-        machine.destroy(namespaces := machine.namespaces(""))
+        namespaces = machine.namespaces("")
+        failures = list(_undo_builders(machine, settings))
+        machine.devices.refresh()
+        machine.destroy(machine.namespaces(""))
         extensions = list(installed(L2AgentExtensionManager.group))
         L2AgentExtensionManager(extensions, settings, machine).clean_up()
 
@@ -40,4 +46,17 @@ def clean_up(settings: Settings) -> str:
         tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]
         machine.tables.keep(dict.fromkeys(tables))
         shutil.rmtree(RUN_DIR)
+    if failures:
+        raise NetmusterError(f"All is removed, but for what these builders made. {' '.join(failures)}")
     return f"{len(namespaces)} namespaces, {len(doomed)} devices and {len(tables)} nftables tables"
+
+
+def _undo_builders(machine: LinuxMachine, settings: Settings) -> Iterator[str]:
+    """Each that is installed, whether or not the settings still name it. Yields the failures."""
+    for name in installed(BUILDERS):
+        try:
+            builder = load_builder(name)(machine, settings)
+            if found := set(builder.found()):
+                builder.remove(found)
+        except Exception as error:
+            yield f"{name}: {error!r}."

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from netmuster.agent.runtime import gate
-from netmuster.agent.runtime.reconciler import Stage
+from netmuster.agent.runtime.stage import Stage
 from netmuster.extensions.agent.manager import AgentExtensionManager
 from netmuster.extensions.agent.runner import Progress
 from netmuster.model.files import replace_whole
@@ -32,17 +32,20 @@ class Extensions:
     def feed(self, wanted: WantedState) -> None:
         self._unread = dict(wanted.unread)
         for stage, manager in self._stages:
-            manager.update(wanted, stage.subjects())
+            manager.update(wanted, stage.subjects)
 
     def holds(self, wanted: WantedState) -> dict[str, Hold]:
         """Also takes the look at the extensions that the rest of this class then speaks from."""
         self._progress = {manager: manager.progress() for manager in self.managers}
         states: dict[str, gate.ExtensionState] = {}
-        for manager, progress in self._progress.items():
-            offered = {id: names for each in manager.view.subjects.values() for id, names in each.requirements.items()}
+        ports = wanted.derived(_requiring)
+        for manager, progress in self._progress.items() if ports else ():
+            # A guest's port is a subject itself, and a service port is part of its work's.
+            subjects = filter(None, map(manager.view.subjects.get, {port.work_id or port.id for port in ports}))
+            offered = {id: names for each in subjects for id, names in each.requirements.items()}
             for name, each in progress.items():
                 states[name] = gate.ExtensionState(each, offered, self._unread_by_port(wanted, manager.consumed[name]))
-        holds, cleared = gate.review(wanted.all(Port).values(), states, self._cleared)
+        holds, cleared = gate.review(ports, states, self._cleared)
         if cleared != self._cleared:
             replace_whole(self._record, msgspec.json.encode(cleared))
             self._cleared = cleared
@@ -65,7 +68,7 @@ class Extensions:
 
     def problems(self, wanted: WantedState) -> Iterator[str]:
         loaded = {name for manager in self.managers for name in manager.loaded}
-        for name in sorted({name for port in wanted.all(Port).values() for name in port.requires} - loaded):
+        for name in sorted({name for port in wanted.derived(_requiring) for name in port.requires} - loaded):
             yield f"extension {name}: it is not loaded, so the ports that need it are shut."
 
     def failures(self, wanted: WantedState) -> Iterator[Failure]:
@@ -94,4 +97,8 @@ def _work_of(id: str, wanted: WantedState, types: Iterable[type[Value]]) -> str:
 
 
 def _work_ids(wanted: WantedState) -> set[str]:
-    return {port.work_id for port in wanted.all(Port).values() if port.work_id}
+    return {port.work_id for port in wanted.service_ports() if port.work_id}
+
+
+def _requiring(wanted: WantedState) -> list[Port]:
+    return [port for port in wanted.all(Port).values() if port.requires]

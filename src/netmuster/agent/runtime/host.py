@@ -1,9 +1,10 @@
 """A host's wanted state, the stages that build it, and what it has to report. Simulated hosts share this."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
 from netmuster.agent.linux.machine import LinuxMachine
@@ -12,13 +13,13 @@ from netmuster.agent.overlay.networks import Networks
 from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.ports import quarantine
 from netmuster.agent.ports.quarantine import Quarantine
-from netmuster.agent.runtime.reconciler import Stage
-from netmuster.agent.runtime.roles import check_extensions, extension_names
+from netmuster.agent.runtime.roles import check_extensions, extension_names, load_builders
+from netmuster.agent.runtime.stage import Stage
 from netmuster.agent.takeover.handovers import Handovers
 from netmuster.agent.takeover.neighbours import Neighbours
 from netmuster.agent.takeover.releases import Releases
 from netmuster.agent.takeover.switch import Switch
-from netmuster.extensions.agent.role import Role
+from netmuster.extensions.agent.role import HostBuilder, Role
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import AgentReport, Delta, Facts, Failure, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.settings import Settings
@@ -36,6 +37,24 @@ class Report:
     statuses: Mapping[Key, Status]
     backlog: int = 0
     holds_work: bool = False  # As owner or standby.
+    is_stuck: bool = False  # Something that it began to build or remove does not end.
+
+
+@dataclass(slots=True)
+class _Agent:
+    role: Role[Any]
+    stage: Stage
+    _specs: Mapping[str, Any] | None = None
+    _served: Mapping[str, Any] = field(default_factory=dict)  # Those of them that are not standbys.
+    _last_good: dict[str, Any] = field(default_factory=dict)
+
+    def configurations(self) -> dict[str, Any]:
+        with self.stage.containing("reported"):
+            if (specs := self.stage.specs) is not self._specs:
+                self._served = {id: spec for id, spec in specs.items() if not self.role.is_standby(spec)}
+                self._specs = specs
+            self._last_good = _sendable(self.role.configurations(self._served))
+        return self._last_good
 
 
 class Host:
@@ -46,16 +65,25 @@ class Host:
         self._protocols = Protocols()
         self._networks = Stage(Networks(machine, member_filter, self._protocols))
         built = [_role(each, machine, settings) for each in roles]
-        self.routine = [Stage(self._protocols), self._networks, *map(Stage, built)]
-        self.routine += [Stage(Neighbours(machine, built)), Stage(Handovers(built))]
+        neighbours = Neighbours(machine, built)
+        self._builders = [Stage(each(machine, settings)) for each in load_builders(settings)]
+        self._agents = [_Agent(role, Stage(role)) for role in built]
+        self.tiers = [
+            [Stage(self._protocols)],
+            [self._networks],
+            [*self._builders, *(agent.stage for agent in self._agents)],
+            [Stage(neighbours)],
+            [Stage(Handovers(built))],
+        ]
+        self.routine = [stage for tier in self.tiers for stage in tier]
         # A move or an eviction must not wait behind slower work.
-        self.urgent = [Stage(Switch(machine)), Stage(member_filter), Stage(Quarantine(machine.devices))]
-        self.urgent.append(Stage(Releases(machine.devices, self.routine)))
+        self.urgent = [Stage(Switch(machine, built)), Stage(member_filter), Stage(Quarantine(machine.devices))]
+        self.urgent.append(Stage(Releases(machine.devices, self._status_of)))
         self.stages = [*self.urgent, *self.routine]
-        self._scheduled = [it for it in self.stages if isinstance(it.builder, Role) and it.builder.kind != L2_AGENT]
+        self._scheduled = [agent.stage for agent in self._agents if agent.role.kind != L2_AGENT]
         self.subscribed = [type for it in self.stages if it.extensions for type in it.extensions.registry.types]
         consumed = (type for stage in self.stages for type in stage.builder.consumes)
-        self.wanted = WantedState(id, [Watch, *consumed], lasting=self.subscribed)
+        self.wanted = WantedState(id, [Watch, *consumed, *neighbours.types], lasting=self.subscribed)
         self._tunnels: Tunnels | None = None
 
     def take(self, updates: Sequence[Snapshot | Delta]) -> None:
@@ -65,18 +93,29 @@ class Host:
     def plan(self, stages: Sequence[Stage] | None = None) -> None:
         for stage in stages or self.stages:
             stage.plan(self.wanted)
-            if isinstance(stage.builder, Role) and stage.builder.kind == L2_AGENT:
+            if isinstance(stage.builder, HostBuilder):
+                self.wanted.take_contributions([each for it in self._builders for each in it.contributions])
+            elif isinstance(stage.builder, Role) and stage.builder.kind == L2_AGENT:
                 stage.spared = quarantine.shut_ports(self.wanted)
+
+    def observe(self) -> dict[Key, Status]:
+        """What the stages have to report. The urgent ones go last, as they answer from the others."""
+        statuses: dict[Key, Status] = {}
+        for stage in (*self.routine, *self.urgent):
+            stage.observe()
+            statuses |= stage.statuses
+        return statuses
 
     def report(
         self,
         interfaces: Iterable[HostInterface],
-        statuses: Iterable[Status],
+        statuses: Mapping[Key, Status],
         problems: Iterable[str] = (),
         is_built: bool = True,
         failures: Iterable[Failure] = (),
     ) -> Report:
         """`failures` are the extensions'. One with no `work_id` is sure to be the host's own."""
+        agents = tuple(AgentReport(agent.role.kind, self._configurations(agent)) for agent in self._agents)
         settings, failures = self.settings, [*self._failures(), *failures]
         of_work = [each for each in failures if each.work_id]
         own = [each for each in failures if not each.work_id] + of_work[_MOST_FAILURES:]
@@ -91,24 +130,33 @@ class Host:
             tunnel_address=str(settings.vxlan.local_ip or ""),
             interfaces=tuple(interfaces),
             physical_networks=settings.linux_bridge.physical_networks,
-            agents=tuple(
-                AgentReport(stage.builder.kind, _configurations(stage.builder, stage.specs))
-                for stage in self.stages
-                if isinstance(stage.builder, Role)
-            ),
+            agents=agents,
             problems=tuple(problems),
             tunnels=self._tunnels,
             has_faults=any(not each.extension for each in own),
             failing_extensions=tuple(sorted({each.extension for each in own if each.extension})),
             failures=tuple(of_work[:_MOST_FAILURES]),
         )
-        by_key = {(status.kind, status.id): status for status in (*statuses, *quarantine.statuses(self.wanted))}
+        by_key = {**statuses, **{(status.kind, status.id): status for status in quarantine.statuses(self.wanted)}}
         if impaired := quarantine.impaired_work(self.wanted):
             for key, status in by_key.items():
                 if status.id in impaired and status.state == "ACTIVE":
                     reason = f"One of its ports passes nothing. {impaired[status.id]}"
                     by_key[key] = replace(status, state="ERROR", reason=reason)
         return Report(facts, self.wanted.revision, by_key, holds_work=any(stage.specs for stage in self._scheduled))
+
+    def _status_of(self, key: Key) -> Status | None:
+        return next((stage.statuses[key] for stage in self.routine if key in stage.statuses), None)
+
+    def _configurations(self, agent: _Agent) -> dict[str, Any]:
+        role, configurations = agent.role, agent.configurations()
+        for stage in self._builders:
+            assert isinstance(stage.builder, HostBuilder)
+            with stage.containing(f"reported for the {role.kind.agent_type}"):
+                configurations = _sendable(stage.builder.configurations(role.kind)) | configurations
+        if role.extension_manager:
+            return configurations | {"extensions": list(role.extensions.loaded if role.extensions else ())}
+        return configurations
 
     def _failures(self) -> Iterator[Failure]:
         yield from (Failure("", each.reason) for each in self.wanted.unread.values())
@@ -124,6 +172,6 @@ def _role(role: type[Role[Any]], machine: LinuxMachine, settings: Settings) -> R
     return built
 
 
-def _configurations(role: Role[Any], specs: Mapping[str, Any]) -> dict[str, Any]:
-    loaded = {"extensions": list(role.extensions.loaded if role.extensions else ())} if role.extension_manager else {}
-    return role.configurations({id: it for id, it in specs.items() if not role.is_standby(it)}) | loaded
+def _sendable(configurations: Mapping[str, Any]) -> dict[str, Any]:
+    """What JSON cannot hold fails here, for its builder, and not later on the link."""
+    return json.decode(json.encode(dict(configurations)), type=dict[str, Any])

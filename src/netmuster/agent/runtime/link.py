@@ -20,6 +20,7 @@ from websockets.uri import parse_uri
 from netmuster.agent.runtime.host import Report
 from netmuster.agent.runtime.identity import Contact, Identity, tls_context
 from netmuster.model import link
+from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
 
 log = logging.getLogger(__name__)
@@ -205,8 +206,8 @@ class HostLink:
             report = Report(self._facts(source), self.latest.applied, self.latest.statuses)
             if report.facts != sent.facts:
                 await server.send(link.encode(report.facts))
-            statuses = () if report.statuses is sent.statuses else report.statuses.items()
-            changed = tuple(status for key, status in statuses if sent.statuses.get(key) != status)
+            keys = changed_keys(sent.statuses, report.statuses)
+            changed = tuple(report.statuses[key] for key in keys if key in report.statuses)
             if report.applied and (changed or report.applied != sent.applied):
                 await server.send(link.encode(link.Applied(report.applied, changed)))
             sent = report
@@ -217,8 +218,8 @@ class HostLink:
         while True:
             # On a grid of the wall clock, so that the server wakes once for many hosts.
             await self.between_beats(interval - math.remainder(time.time() + interval, grid))
-            is_stuck = self.is_watched and time.monotonic() > self._reported_at + _STUCK_SECONDS
-            beat = link.Beat(int(self.clock()), self.latest.backlog, is_stuck)
+            is_silent = self.is_watched and time.monotonic() > self._reported_at + _STUCK_SECONDS
+            beat = link.Beat(int(self.clock()), self.latest.backlog, is_silent or self.latest.is_stuck)
             broadcast([server], link.encode(beat))  # Cheaper than `send`, and so small a message needs no flow control.
 
     def _facts(self, source: str) -> link.Facts:

@@ -1,15 +1,17 @@
-"""Finds the roles that are installed, and the extensions that each is to load."""
+"""Finds the roles and builders that are installed, and the extensions that each role is to load."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from netmuster.extensions.agent.manager import L2AgentExtensionManager, L3AgentExtensionManager
-from netmuster.extensions.agent.role import Role, Variant
-from netmuster.extensions.loading import built_in, check_installed, installed
+from netmuster.extensions.agent.role import HostBuilder, Role, Variant
+from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 
 GROUP = "netmuster.agent.roles"
+BUILDERS = "netmuster.agent.builders"
 _ALIASES = {"fwaas_v2": "firewall"}
 
 
@@ -26,6 +28,29 @@ def load_roles(names: str | None) -> Sequence[type[Role[Any]]]:
     return roles
 
 
+def load_builders(settings: Settings) -> list[type[HostBuilder[Any]]]:
+    """The built-in ones, and those that the settings name among the extensions."""
+    entries = installed(BUILDERS)
+    names = dict.fromkeys([*built_in(entries), *_named(settings)])
+    return [load_builder(name) for name in names if name in entries]
+
+
+def load_builder(name: str) -> type[HostBuilder[Any]]:
+    entry = installed(BUILDERS)[name]
+    try:
+        builder = entry.load()
+    except Exception as error:
+        raise cannot_load(entry, error) from error
+    if not (isinstance(builder, type) and issubclass(builder, HostBuilder)):
+        raise NetmusterError(f"Cannot load {name}: an entry of {BUILDERS} must be a subclass of HostBuilder.")
+    return builder
+
+
+def programs_of(roles: Sequence[type[Role[Any]]], settings: Settings) -> list[str]:
+    """What these roles and the host's builders run."""
+    return list(chain(*(role.programs for role in roles), *(each.programs for each in load_builders(settings))))
+
+
 def extension_names(role: type[Role[Any]], settings: Settings) -> Sequence[str]:
     """One list in the settings serves both L2 and L3, and each takes the names that are its own."""
     assert role.extension_manager
@@ -37,7 +62,8 @@ def extension_names(role: type[Role[Any]], settings: Settings) -> Sequence[str]:
 
 def check_extensions(settings: Settings) -> None:
     choices = installed(L2AgentExtensionManager.group) | installed(L3AgentExtensionManager.group)
-    check_installed(_named(settings), choices, settings.origin("agent", "extensions"))
+    builders = installed(BUILDERS).keys() - built_in(installed(BUILDERS))
+    check_installed(_named(settings), {*choices, *builders}, settings.origin("agent", "extensions"))
 
 
 def _named(settings: Settings) -> list[str]:

@@ -1,4 +1,4 @@
-"""The thread that does all kernel work, so that none of it can delay a heartbeat."""
+"""The thread that directs all kernel work, so that none of it can delay a heartbeat."""
 
 import logging
 import os
@@ -13,7 +13,6 @@ from dataclasses import replace
 
 import msgspec
 
-from netmuster.agent.linux import guest_devices
 from netmuster.agent.linux.devices import Devices
 from netmuster.agent.overlay.physical import dead_uplinks
 from netmuster.agent.runtime.extensions import Extensions
@@ -27,7 +26,8 @@ from netmuster.model.wanted import Handover
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
-_AT_ONCE = 4
+_MOST_THREADS = 256  # Each stage uses a few, and one more for each of its jobs that hangs.
+_STUCK_SECONDS = 10
 _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 
@@ -39,8 +39,9 @@ class Worker:
         self._applied: Revision | None = None
         self._host = host
         self._devices = devices
-        pool = ThreadPoolExecutor(_AT_ONCE, "kernel")
-        self._urgent, self._routine = (Reconciler(it, pool, devices.refresh) for it in (host.urgent, host.routine))
+        pool = ThreadPoolExecutor(_MOST_THREADS, "kernel")
+        self._urgent = Reconciler([[stage] for stage in host.urgent], pool, devices.refresh)
+        self._routine = Reconciler(host.tiers, pool, devices.refresh)
         self._updates: deque[Snapshot | Delta] = deque()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = threading.Event()
@@ -82,13 +83,10 @@ class Worker:
             self._converge(is_changed=bool(updates))
         interfaces = (
             HostInterface(device.name, device.bare_addresses)
-            for device in self._devices.all.values()
-            if not device.is_ours and device.kind != "ifb" and guest_devices.short_id(device) is None
+            for device in self._devices.others.values()
+            if not device.is_ours and device.kind != "ifb"
         )
-        statuses = [
-            *(status for stage in host.stages for status in stage.statuses()),
-            *extensions.statuses(host.wanted.holds),
-        ]
+        statuses = host.observe() | {(it.kind, it.id): it for it in extensions.statuses(host.wanted.holds)}
         problems, failures = extensions.problems(host.wanted), extensions.failures(host.wanted)
         report = host.report(interfaces, statuses, problems, self._is_built, failures)
         facts = msgspec.structs.replace(
@@ -97,7 +95,8 @@ class Worker:
             machine=this_machine(),
         )
         backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
-        return replace(report, facts=facts, applied=self._applied, backlog=backlog)
+        is_stuck = any(stage.longest_job_seconds > _STUCK_SECONDS for stage in host.stages)
+        return replace(report, facts=facts, applied=self._applied, backlog=backlog, is_stuck=is_stuck)
 
     def _converge(self, is_changed: bool) -> None:
         host, wanted, extensions, started = self._host, self._host.wanted, self._extensions, time.monotonic()
@@ -109,10 +108,11 @@ class Worker:
 
         holds = extensions.holds(wanted)
         is_changed, wanted.holds = is_changed or holds != wanted.holds, holds
-        for stages, reconciler in ((host.urgent, self._urgent), (host.routine, self._routine)):
-            if is_changed:
-                host.plan(stages)
-            self._is_built = reconciler.cycle(started, must_pause, may_audit=not (is_changed or wanted.all(Handover)))
+        may_audit = not (is_changed or wanted.all(Handover))
+        host.plan(host.urgent)
+        self._urgent.cycle(started, may_audit=may_audit)
+        host.plan(host.routine)
+        self._is_built = self._routine.cycle(started, must_pause, may_audit)
         if is_changed:
             self._prober.aim(wanted)
         if self._is_built:

@@ -4,19 +4,9 @@ import hashlib
 from collections.abc import Mapping
 
 from netmuster.agent.linux.frames import CLAIM_TYPE
-from netmuster.model.names import stem
-from netmuster.model.wanted import Network, Port
-from netmuster.services.dhcp.model import DHCP_OWNER
-from netmuster.services.routers.model import GATEWAY_OWNER, INTERFACE_OWNER
+from netmuster.model.wanted import Network
 
 TABLE = "bridge netmuster-claims"
-
-_PREFIXES = {DHCP_OWNER: "ns", INTERFACE_OWNER: "qr", GATEWAY_OWNER: "qg"}
-
-
-def device_to_come(port: Port) -> str:
-    """So that its tokens are in place before it is. Where a role names it otherwise, they follow in the next cycle."""
-    return f"{_PREFIXES.get(port.device_owner, 'lb')}h{stem(port.id)}"
 
 
 def address_token(generation: str, network: Network, address: str) -> str:

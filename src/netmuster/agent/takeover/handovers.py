@@ -25,8 +25,11 @@ class Handovers(Step[Handover]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Handover]:
         specs = wanted.all(Handover)
-        self._answers = {spec: answer for spec, answer in self._answers.items() if specs.get(spec.id) == spec}
-        self._sent = {id: sent for id, sent in self._sent.items() if id in specs}
+        # In place, since an `ensure` may be about to add to them.
+        for outdated in [spec for spec in list(self._answers) if specs.get(spec.id) != spec]:
+            del self._answers[outdated]
+        for id in set(self._sent).difference(specs):
+            del self._sent[id]
         return {id: spec for id, spec in specs.items() if spec.task != "wait"}
 
     def ensure(self, id: str, spec: Handover) -> None:

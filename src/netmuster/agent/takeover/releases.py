@@ -1,13 +1,11 @@
 """Confirms that this host has let go of what a port had, so that the server can give that to another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from netmuster.agent.linux import guest_devices
 from netmuster.agent.linux.devices import Devices
-from netmuster.agent.runtime.reconciler import Stage
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
-from netmuster.model.link import Status
+from netmuster.model.link import Key, Status
 from netmuster.model.names import stem
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Port, Release
@@ -25,9 +23,10 @@ class Releases(Step[Asked]):
     noun = "releases"
     consumes = (Port, Release)
 
-    def __init__(self, devices: Devices, builders: Sequence[Stage]) -> None:
+    def __init__(self, devices: Devices, status_of: Callable[[Key], Status | None]) -> None:
+        """`status_of` gives what the other stages report, for the present wanted state."""
         self._devices = devices
-        self._builders = builders
+        self._status_of = status_of
 
     def plan(self, wanted: WantedState) -> Mapping[str, Asked]:
         releases = wanted.ordered(Release)
@@ -43,9 +42,8 @@ class Releases(Step[Asked]):
 
     def observe(self, id: str, spec: Asked) -> Iterator[Status]:
         bridged = (device for device in self._devices.all.values() if device.is_ours and device.is_up and device.master)
-        live = {guest_devices.short_id(device) or device.name[3:] for device in bridged}
-        reports = (status for stage in self._builders if spec.served for status in stage.statuses())
-        rebuilt = spec.served & {each.id for each in reports if each.kind == Port.kind and each.state != "ERROR"}
+        live = {device.guest or device.name[3:] for device in bridged}
+        rebuilt = {id for id in spec.served if (status := self._status_of((Port.kind, id))) and status.state != "ERROR"}
         return (_confirmation(it) for it in spec.releases if stem(it.port_id) not in live or it.port_id in rebuilt)
 
 

@@ -1,24 +1,29 @@
 """The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
 
-from collections import defaultdict
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from netmuster.agent.linux import frames, guest_devices
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.frame_sender import Frame, FrameSender
 from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.linux.namespace import outer_name
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.forwarding import repoint_commands
 from netmuster.agent.overlay.plan import Segment, plan_segments
+from netmuster.agent.ports import attachments
 from netmuster.agent.takeover import fence
 from netmuster.extensions.agent.machine import Attachment
+from netmuster.extensions.agent.role import Role
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.names import stem
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Generation, Port
-from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +38,13 @@ class Duties:
 
 class Switch(Step[Duties]):
     noun = "service ports"
-    consumes = (Port, FloatingIp, Generation)
+    consumes = (Port, Generation)
 
-    def __init__(self, machine: LinuxMachine) -> None:
+    def __init__(self, machine: LinuxMachine, roles: Sequence[Role[Any]]) -> None:
         self._machine = machine
+        self._roles = roles
+        self._kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
+        self._further: dict[Role[Any], Mapping[str, Sequence[str]]] = {}
         self._sender = FrameSender()
         self._segments: Mapping[str, Segment] = {}
         self._announced: set[str] = set()
@@ -46,15 +54,12 @@ class Switch(Step[Duties]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
         assert wanted.revision
-        everyone = {stem(id): Attachment.of(port, wanted) for id, port in wanted.all(Port).items()}
-        ports = {key: each for key, each in everyone.items() if each.port.work_id}
-        floating = defaultdict[str | None, list[str]](list)
-        for each in wanted.all(FloatingIp).values():
-            floating[each.router_id].append(each.address)
+        self._machine.interlock.follow(everyone := wanted.derived(attachments.by_stem))
+        ports = {stem(port.id): everyone[stem(port.id)] for port in wanted.service_ports()}
+        further = self._further_addresses(wanted)
 
         def addresses_of(port: Port) -> list[str]:
-            further = floating[port.work_id] if port.device_owner == GATEWAY_OWNER else []
-            return [*(ip.ip_address for ip in port.fixed_ips), *further]
+            return [*(ip.ip_address for ip in port.fixed_ips), *further.get(port.id, ())]
 
         generation = wanted.revision.generation
         ended = sorted(wanted.all(Generation).keys() - {generation})
@@ -69,6 +74,7 @@ class Switch(Step[Duties]):
         return self._machine.tables.are_intact()
 
     def ensure(self, id: str, spec: Duties) -> None:
+        self._machine.devices.refresh()  # A builder may have raised a port just before the interlock heard of its loss.
         devices = self._service_devices()
         serving = {key: each for key, each in spec.ports.items() if each.is_up}
         # Down before the tokens change, since that also opens the ports that a claim has closed.
@@ -91,8 +97,18 @@ class Switch(Step[Duties]):
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
 
+    def _further_addresses(self, wanted: WantedState) -> dict[str, Sequence[str]]:
+        for role in self._roles:
+            try:
+                self._further[role] = dict(role.further_addresses(wanted))
+            except Exception:  # Its last answer stands, since every role's ports wait for this plan.
+                log.exception("The further addresses of no %s can be planned.", role.noun)
+        return {id: addresses for each in self._further.values() for id, addresses in each.items()}
+
     def _service_devices(self) -> dict[str, Device]:
-        return {device.name[3:]: device for device in self._machine.devices.all.values() if _is_service_device(device)}
+        return {
+            device.name[3:]: device for device in self._machine.devices.others.values() if _is_service_device(device)
+        }
 
     def _name_devices(self, spec: Duties) -> dict[str, str]:
         plugged = ((guest_devices.short_id(device), device) for device in self._machine.devices.all.values())
@@ -101,7 +117,9 @@ class Switch(Step[Duties]):
             for key, device in (*plugged, *self._service_devices().items())
             if key and key in spec.everyone
         }
-        return {key: fence.device_to_come(each.port) for key, each in spec.ports.items()} | built
+        # So that a device's tokens are in place before it is. Where a role has not said, they follow in the next cycle.
+        kinds = ((key, self._kinds.get(each.port.device_owner)) for key, each in spec.ports.items())
+        return {key: outer_name(kind.prefix, key) for key, kind in kinds if kind} | built
 
     def _able_to_claim(self, spec: Duties) -> set[str]:
         """Only once a port is built is there a bridge to send its claims on."""
@@ -116,9 +134,11 @@ class Switch(Step[Duties]):
         self._announced = {each.port.token for each in owned}
         self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
         self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
-        self._sender.announce(
-            [it for each in new if each.is_up for it in self._on_bridge(each, frames.announcements(each.port))]
-        )
+        self._sender.announce([frame for each in new if each.is_up for frame in self._announcements(each)])
+
+    def _announcements(self, attachment: Attachment) -> list[Frame]:
+        kind = self._kinds.get(attachment.port.device_owner)
+        return self._on_bridge(attachment, frames.announcements(attachment.port, bool(kind and kind.is_router)))
 
     def _claim_addresses(self, spec: Duties, keys: set[str]) -> None:
         """From any host that still serves what an earlier generation of the database told it."""

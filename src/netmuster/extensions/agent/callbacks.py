@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from netmuster.model.changes import changed_keys
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Value
 
@@ -21,14 +22,14 @@ class CallbackRegistry:
     def subscribe(self, type: type[Value], callback: Callback) -> None:
         self._callbacks.setdefault(type, []).append(callback)
 
-    def pick(self, wanted: WantedState) -> dict[str, dict[str, Value]]:
-        return {type.kind: dict(wanted.all(type)) for type in self._callbacks}
+    def pick(self, wanted: WantedState) -> dict[str, Mapping[str, Value]]:
+        return {type.kind: wanted.all(type) for type in self._callbacks}
 
     def push(self, before: Mapping[str, Mapping[str, Value]], after: Mapping[str, Mapping[str, Value]]) -> None:
         """Tell each subscriber of what differs between two picks."""
         for type, callbacks in self._callbacks.items():
             old, new = before.get(type.kind, {}), after.get(type.kind, {})
-            for id in (id for id in {**old, **new} if old.get(id) != new.get(id)):
+            for id in changed_keys(old, new):
                 for callback in callbacks:
                     callback(id, new.get(id))
 

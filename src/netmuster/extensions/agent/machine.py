@@ -1,13 +1,13 @@
 """What a role may do to the machine that it runs on."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from signal import Signals
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from netmuster.model.confinement import Confinement
 from netmuster.model.link import Status
@@ -23,19 +23,24 @@ class Attachment:
     port: Port
     network: Network
     subnets: Mapping[str, Subnet]
+    """By id."""
     hold: Hold | None = None
-    confinement: Confinement | None = None  # Known to a role that consumes it. `Namespace.build` then enforces it.
+    """Why this host keeps it shut, if it does."""
+    confinement: Confinement | None = None
+    """Known to a role that consumes it. `Namespace.build` then enforces it."""
 
     @classmethod
     def of(cls, port: Port, wanted: WantedState) -> Self:
+        """For a `plan`. `wanted.each(Port, Attachment.of)` has them all."""
         subnets = {ip.subnet_id: wanted.all(Subnet)[ip.subnet_id] for ip in port.fixed_ips}
-        confined = wanted.all(Confinement) if port.work_id and Confinement.kind in wanted.kinds else {}
+        confined = wanted.all(Confinement) if port.is_service and Confinement.kind in wanted.kinds else {}
         return cls(
             port, wanted.all(Network)[port.network_id], subnets, wanted.holds.get(port.id), confined.get(port.id)
         )
 
     @property
     def is_up(self) -> bool:
+        """Whether it is to pass packets on this host."""
         return self.port.up and self.network.up and self.hold is None and not self.port.standby_for
 
     @property
@@ -64,18 +69,42 @@ class Attachment:
             if gateway not in own:
                 yield StaticRoute("0.0.0.0/0" if version == 4 else "::/0", gateway)
 
+    def data(self, device: str) -> dict[str, Any]:
+        """As extensions get it, under Neutron's keys."""
+        port, network = self.port, self.network
+        return {
+            "id": port.id,
+            "port_id": port.id,
+            "project_id": port.project_id,
+            "device": device,
+            "device_owner": port.device_owner,
+            "admin_state_up": port.up,
+            "mac_address": port.mac,
+            "fixed_ips": [{"subnet_id": ip.subnet_id, "ip_address": ip.ip_address} for ip in port.fixed_ips],
+            "subnets": [{"id": it.id, "cidr": it.cidr, "gateway_ip": it.gateway} for it in self.subnets.values()],
+            "network_id": network.id,
+            "network_type": network.type,
+            "physical_network": network.physical_network,
+            "segmentation_id": network.segment,
+            "mtu": network.mtu,
+            "required_extensions": list(port.requires),
+        }
+
 
 @dataclass(frozen=True, slots=True)
 class Interface:
     """A port inside a namespace."""
 
-    prefix: str  # Up to three characters, such as "qr-". The port's id makes up the rest of the name.
+    prefix: str
+    """Three characters, such as "qr-". The port's id makes up the rest of the name."""
     attachment: Attachment
     routes: tuple[StaticRoute, ...] = ()
     extra_addresses: tuple[str, ...] = ()
+    """Beside the port's own, each with its prefix length."""
 
     @property
     def name(self) -> str:
+        """Its device's, inside the namespace."""
         return self.prefix + stem(self.attachment.port.id)
 
 
@@ -99,18 +128,33 @@ def with_usable_routes(interfaces: Sequence[Interface]) -> list[Interface]:
 class Question:
     """What a daemon that works answers at once."""
 
-    to: Path | int  # A Unix socket, or a UDP port on the namespace's loopback.
+    to: Path | int
+    """A Unix socket, or a UDP port on the namespace's loopback."""
     text: bytes
 
 
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """A connection that a namespace tracks, as its first packet had it, and as that was translated."""
+
+    protocol: int
+    source: str
+    destination: str
+    new_source: str
+    new_destination: str
+
+
 class Health(Enum):
+    """How a daemon answers. It is SILENT long enough to say so in a status, or HUNG long enough to be replaced."""
+
     STOPPED = auto()
     ANSWERING = auto()
-    SILENT = auto()  # Long enough to say so in a status.
-    HUNG = auto()  # Long enough to be killed and replaced.
+    SILENT = auto()
+    HUNG = auto()
 
     @property
     def needs_start(self) -> bool:
+        """Whether it is stopped or hung."""
         return self in (Health.STOPPED, Health.HUNG)
 
 
@@ -134,6 +178,8 @@ class Daemon(Protocol):
 
 
 class Namespace(Protocol):
+    """A network namespace of netmuster's, with its devices, rules, files and daemons."""
+
     @property
     def name(self) -> str: ...
 
@@ -162,6 +208,9 @@ class Namespace(Protocol):
     def run(self, *command: str, input: str | None = None) -> str:
         """Run a program inside, with no shell. Returns its output, or raises with its error message."""
 
+    def forget_connections(self, is_stale: Callable[[Flow], bool]) -> None:
+        """Stop tracking these, so that their next packets are judged and translated afresh."""
+
     def holds(self, name: str, text: str) -> bool:
         """Whether a file in `folder` has this text."""
 
@@ -175,6 +224,8 @@ class Namespace(Protocol):
 
 
 class Machine(Protocol):
+    """The host that a builder runs on."""
+
     def namespace(self, name: str) -> Namespace:
         """A handle. The namespace itself comes with `build`."""
 

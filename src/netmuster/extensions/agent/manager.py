@@ -15,6 +15,7 @@ from netmuster.extensions.agent.machine import Machine
 from netmuster.extensions.agent.runner import Progress, Runner
 from netmuster.extensions.agent.subjects import Subject
 from netmuster.extensions.loading import Loader
+from netmuster.model.changes import changed_keys
 from netmuster.model.link import Key, Status, encode
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
@@ -70,15 +71,15 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
     def update(self, wanted: WantedState, subjects: Mapping[str, Subject]) -> None:
         """Queue whatever has changed. `subjects` are those that are built, and are to stay."""
         before = self.view
-        self.release([subject for id, subject in before.subjects.items() if id not in subjects])
+        changed = changed_keys(before.subjects, subjects)
+        self.release([before.subjects[id] for id in changed if id not in subjects])
         in_use = self.in_use(self._leaving)
         self.view = View(self.registry.pick(wanted), {id: before.subjects[id] for id in in_use} | dict(subjects))
         self.registry.push(before.values, self.view.values)
-        for id, subject in subjects.items():
-            if id in self._leaving or subject != before.subjects.get(id):
-                for name, runner in self._runners.items():
-                    runner.put((self.noun, id), partial(self._offer, name, subject))
-        self._leaving = in_use - subjects.keys()
+        for id in dict.fromkeys([*changed, *self._leaving]):
+            for name, runner in self._runners.items() if id in subjects else ():
+                runner.put((self.noun, id), partial(self._offer, name, subjects[id]))
+        self._leaving = in_use.difference(subjects)
         if time.monotonic() > self._repair_at:
             self._repair_at = time.monotonic() + _REPAIR_SECONDS
             for name, extension in self.loaded.items():

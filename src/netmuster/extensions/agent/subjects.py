@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-from netmuster.extensions.agent.machine import Attachment, Namespace
+from netmuster.extensions.agent.machine import Namespace
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,24 +67,3 @@ class RouterInfo(Subject):
 
     def _ports(self) -> list[dict[str, Any]]:
         return [port for port in (*self._data.get("_interfaces", ()), self._data.get("gw_port")) if port]
-
-
-def port_data(attachment: Attachment, device: str) -> dict[str, Any]:
-    port, network = attachment.port, attachment.network
-    return {
-        "id": port.id,
-        "port_id": port.id,
-        "project_id": port.project_id,
-        "device": device,
-        "device_owner": port.device_owner,
-        "admin_state_up": port.up,
-        "mac_address": port.mac,
-        "fixed_ips": [{"subnet_id": ip.subnet_id, "ip_address": ip.ip_address} for ip in port.fixed_ips],
-        "subnets": [{"id": it.id, "cidr": it.cidr, "gateway_ip": it.gateway} for it in attachment.subnets.values()],
-        "network_id": network.id,
-        "network_type": network.type,
-        "physical_network": network.physical_network,
-        "segmentation_id": network.segment,
-        "mtu": network.mtu,
-        "required_extensions": list(port.requires),
-    }

@@ -1,11 +1,13 @@
 """What a DHCP server's host is told, and the options that a port may set."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from ipaddress import ip_address
 
 from msgspec import Struct
 
-from netmuster.extensions import AgentKind, FixedIp, Value
+from netmuster.extensions import AgentKind, FixedIp, StaticRoute, Value
 
 DHCP_AGENT = AgentKind("DHCP agent", "netmuster-dhcp-agent", "dhcp_agent")
 DHCP_OWNER = "network:dhcp"
@@ -47,6 +49,27 @@ _NAMED = {
         "tzdb-timezone": 42, "ntp-server": 56, "bootfile-url": 59, "bootfile-param": 60,
     },
 }  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class DhcpAddition:
+    """What another feature adds to a network's DHCP and DNS. Its `HostBuilder` contributes these.
+
+    What the network's owner has set comes first: a port's own options, and a subnet's own routes.
+    """
+
+    network_id: str
+    options: Sequence[DhcpOption] = ()
+    """For every guest. One that dnsmasq could not take, as for its length, is left out."""
+    routes: Sequence[StaticRoute] = ()
+    """Each goes to the IPv4 subnet that holds its next hop, if the reply has room for it."""
+    names: Sequence[tuple[str, str]] = ()
+    """Each name with an address, answered both ways. One that fails `is_host_name` is left out."""
+
+
+def is_host_name(text: str) -> bool:
+    """Labels of letters, digits, dashes and underscores, joined by dots."""
+    return len(text) <= 253 and re.fullmatch(r"\w[\w-]{0,62}(\.\w[\w-]{0,62})*", text, re.ASCII) is not None
 
 
 def is_address_list(text: str, version: int, with_prefixes: bool = False) -> bool:

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from netmuster.extensions import AgentKind, Value
 
 LBAAS_AGENT = AgentKind("Loadbalancer agent", "netmuster-lbaas-agent", "lbaas_process_on_host_agent")
+PORT_OWNER = "neutron:LOADBALANCER"
 PROVIDER = "haproxy"
 
 Count = Annotated[int, Meta(ge=0)]

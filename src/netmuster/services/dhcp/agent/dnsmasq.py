@@ -1,15 +1,15 @@
 """The text of dnsmasq's files for one network. No I/O."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import ip_network
+from ipaddress import IPv4Address, IPv4Network, ip_address, ip_network
 from pathlib import Path
 
-from netmuster.extensions.agent.dnsmasq import file_of, fits
-from netmuster.extensions.agent.machine import Attachment
-from netmuster.model.wanted import Subnet
-from netmuster.services.dhcp.model import DhcpOption, Lease, is_address_list, option_number
+from netmuster.extensions import Attachment, Dnsmasq, StaticRoute, Subnet
+from netmuster.services.dhcp.model import DhcpAddition, DhcpOption, Lease, is_address_list, is_host_name, option_number
 from netmuster.services.dhcp.settings import DhcpSettings
 
 _ROOM = 190  # Bytes for routes in a 576-byte reply, beside the other options.
@@ -24,6 +24,7 @@ class Service:
     attachment: Attachment
     subnets: Sequence[Subnet]  # Those with DHCP on.
     leases: Sequence[Lease]
+    additions: Sequence[DhcpAddition] = ()
 
     def addresses(self) -> Iterator[tuple[Lease, Subnet, str]]:
         subnets = {subnet.id: subnet for subnet in self.subnets}
@@ -61,7 +62,7 @@ def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str
             lines.append(
                 f"dhcp-range=set:{subnet.id},{cidr.network_address},static,{size},{settings.dhcp_lease_duration}s"
             )
-    return file_of(lines)
+    return Dnsmasq.file_of(lines)
 
 
 def hosts(service: Service) -> str:
@@ -72,22 +73,36 @@ def hosts(service: Service) -> str:
             lines.append(f"{lease.mac},{tag}{_host_name(address)},{address}")
         elif subnet.address_mode in (None, "dhcpv6-stateful"):
             lines.append(f"{lease.mac},tag:dhcpv6,{tag}[{address}]")
-    return file_of(lines)
+    return Dnsmasq.file_of(lines)
 
 
 def names(service: Service, settings: DhcpSettings) -> str:
     named = ((address, _host_name(address)) for _, _, address in service.addresses())
-    return file_of([f"{address} {name}.{settings.dns_domain} {name}" for address, name in named])
+    lines = [f"{address} {name}.{settings.dns_domain} {name}" for address, name in named]
+    added = (pair for each in service.additions for pair in each.names)
+    # First, since an address's first name is the answer to a reverse query.
+    return Dnsmasq.file_of([*(f"{to} {name}" for name, to in added if is_host_name(name) and _is_address(to)), *lines])
 
 
 def options(service: Service) -> str:
-    lines = [f"tag:{subnet.id},{option}" for subnet in service.subnets for option in _subnet_options(service, subnet)]
-    own = (f"tag:{lease.id},{_port_option(option)}" for lease in service.leases for option in lease.options)
-    return file_of([*lines, *filter(fits, own)])  # One port's option must not cost the others their DHCP.
+    """Where two lines give a guest the same option, dnsmasq takes the later."""
+    replicas = defaultdict[str, list[str]](list)
+    for ip in (ip for lease in service.leases if lease.is_replica for ip in lease.fixed_ips):
+        replicas[ip.subnet_id].append(ip.ip_address)
+    shortcuts = _shortcuts(service.subnets)
+    routes = [route for each in service.additions for route in each.routes if _is_ipv4_route(route)]
+    added = [it for each in service.additions for it in each.options if option_number(it.opt_name, it.ip_version)]
+    lines, extras = list[str](), list[str]()
+    for subnet in service.subnets:
+        lines += (f"tag:{subnet.id},{it}" for it in _subnet_options(subnet, replicas[subnet.id], routes, shortcuts))
+        extras += (f"tag:{subnet.id},{_extra_option(it)}" for it in added if it.ip_version == subnet.version)
+    extras += (f"tag:{lease.id},{_extra_option(option)}" for lease in service.leases for option in lease.options)
+    return Dnsmasq.file_of([*lines, *filter(Dnsmasq.fits, extras)])  # One option must not cost the network its DHCP.
 
 
-def _subnet_options(service: Service, subnet: Subnet) -> Iterator[str]:
-    replicas = [address for lease, on, address in service.addresses() if lease.is_replica and on is subnet]
+def _subnet_options(
+    subnet: Subnet, replicas: Sequence[str], added: Sequence[StaticRoute], shortcuts: Mapping[str, int]
+) -> Iterator[str]:
     chosen = [address for address in subnet.dns if (":" in address) == (subnet.version == 6)]
     servers = [address for address in chosen or replicas if address not in (_ON_LINK, "::")][:_MOST_SERVERS]
     if subnet.version == 6:
@@ -96,30 +111,63 @@ def _subnet_options(service: Service, subnet: Subnet) -> Iterator[str]:
     yield ",".join(["option:dns-server", *servers])
     yield ",".join(["option:router", *filter(None, [subnet.gateway])])
 
-    if routes := _routes(service, subnet):
+    if routes := _routes(subnet, added, shortcuts):
         yield "option:classless-static-route," + ",".join(f"{to},{via}" for to, via in routes.items())
 
 
-def _routes(service: Service, subnet: Subnet) -> dict[str, str]:
+def _routes(subnet: Subnet, added: Sequence[StaticRoute], shortcuts: Mapping[str, int]) -> dict[str, str]:
     # A client that is given routes ignores the router option.
     default = {"0.0.0.0/0": subnet.gateway} if subnet.gateway else {}
-    is_off_subnet = subnet.gateway and not ip_network(subnet.gateway).overlaps(ip_network(subnet.cidr))
+    cidr = ip_network(subnet.cidr)
+    is_off_subnet = subnet.gateway and not ip_network(subnet.gateway).overlaps(cidr)
     routes = {f"{subnet.gateway}/32": _ON_LINK} if is_off_subnet else {}
     routes |= {route.destination: route.nexthop for route in subnet.routes}
-    # The network's other subnets get shortcuts while there is room; dnsmasq drops an option whole if it is too long.
-    shortcuts: dict[str, str] = {}
-    for other in service.subnets:
-        if other.version == 4 and other is not subnet and _size([*default, *routes, *shortcuts, other.cidr]) <= _ROOM:
-            shortcuts[other.cidr] = _ON_LINK
-    routes = shortcuts | routes
+    # The rest are given while there is room, since dnsmasq drops an option whole if it is too long.
+    room = _ROOM - sum(map(_size, [*default, *routes]))
+    for route in added:
+        if ip_address(route.nexthop) in cidr and route.destination not in routes and _size(route.destination) <= room:
+            routes[route.destination] = route.nexthop
+            room -= _size(route.destination)
+    on_link = {}
+    for other, size in shortcuts.items():
+        if other != subnet.cidr and size <= room:
+            on_link[other] = _ON_LINK
+            room -= size
+    routes = on_link | routes
     return routes and routes | {to: via for to, via in default.items() if to not in routes}
 
 
-def _size(destinations: list[str]) -> int:
-    return sum(5 + (ip_network(each).prefixlen + 7) // 8 for each in destinations)
+def _shortcuts(subnets: Sequence[Subnet]) -> dict[str, int]:
+    """The ranges that guests of the other subnets may be told are on their link, with the size of each route.
+
+    Of each size it has only as many as could ever fit, so that a subnet's cost does not grow with their number.
+    """
+    counts, shortcuts = Counter[int](), {}
+    for cidr in (subnet.cidr for subnet in subnets if subnet.version == 4):
+        counts[size := _size(cidr)] += 1
+        if counts[size] <= _ROOM // size + 1:
+            shortcuts[cidr] = size
+    return shortcuts
 
 
-def _port_option(option: DhcpOption) -> str:
+def _size(destination: str) -> int:
+    """Of a route in the option, in bytes."""
+    return 5 + (ip_network(destination).prefixlen + 7) // 8
+
+
+def _is_address(text: str) -> bool:
+    with suppress(ValueError):
+        return "%" not in text and bool(ip_address(text))
+    return False
+
+
+def _is_ipv4_route(route: StaticRoute) -> bool:
+    with suppress(ValueError):
+        return str(IPv4Network(route.destination)) == route.destination and bool(IPv4Address(route.nexthop))
+    return False
+
+
+def _extra_option(option: DhcpOption) -> str:
     number, value = option_number(option.opt_name, option.ip_version), option.opt_value
     words = [word.strip() for word in value.split(",")]
     if option.ip_version == 6:

@@ -4,20 +4,29 @@ import hashlib
 import signal
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
-from netmuster.extensions.agent.dnsmasq import SILENCE, dnsmasq_health, start_dnsmasq
-from netmuster.extensions.agent.machine import Attachment, Health, Interface, Namespace, with_usable_routes
-from netmuster.extensions.agent.role import NamespaceRole
-from netmuster.model.link import Status
-from netmuster.model.state import WantedState
-from netmuster.model.wanted import Port, Subnet
+from netmuster.extensions import (
+    Attachment,
+    Dnsmasq,
+    Health,
+    Interface,
+    Namespace,
+    NamespaceRole,
+    PortKind,
+    Status,
+    Subnet,
+    WantedState,
+    with_usable_routes,
+)
 from netmuster.services.dhcp.agent import dnsmasq
 from netmuster.services.dhcp.agent.dnsmasq import Service
-from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, Lease
+from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, DhcpAddition, Lease
 from netmuster.services.dhcp.settings import DhcpSettings
+
+_PORT_KIND = PortKind("ns-")
 
 
 class DhcpRole(NamespaceRole[Service]):
@@ -26,27 +35,34 @@ class DhcpRole(NamespaceRole[Service]):
     consumes = (Lease,)
     programs = ("dnsmasq",)
     prefix = "qdhcp-"
+    ports: ClassVar[Mapping[str, PortKind]] = {DHCP_OWNER: _PORT_KIND}
 
     def plan(self, wanted: WantedState) -> Mapping[str, Service]:
+        ports = {port.network_id: port for port in wanted.service_ports() if port.device_owner == DHCP_OWNER}
+        if not ports:
+            return {}
         subnets, leases = defaultdict[str, list[Subnet]](list), defaultdict[str, list[Lease]](list)
         for subnet in wanted.ordered(Subnet):
             if subnet.dhcp:
                 subnets[subnet.network_id].append(subnet)
         for lease in wanted.ordered(Lease):
             leases[lease.network_id].append(lease)
+        additions = defaultdict[str, list[DhcpAddition]](list)
+        for addition in wanted.contributions(DhcpAddition):
+            additions[addition.network_id].append(addition)
         return {
-            port.network_id: Service(Attachment.of(port, wanted), subnets[port.network_id], leases[port.network_id])
-            for port in wanted.all(Port).values()
-            if port.work_id and port.device_owner == DHCP_OWNER
+            id: Service(Attachment.of(port, wanted), subnets[id], leases[id], additions[id])
+            for id, port in ports.items()
         }
 
     def ensure(self, id: str, spec: Service) -> None:
         namespace, settings = self.machine.namespace(self.prefix + id), self.settings.section("DEFAULT", DhcpSettings)
         namespace.build(
-            with_usable_routes([Interface("ns-", spec.attachment, tuple(spec.attachment.default_routes()))])
+            with_usable_routes([Interface(_PORT_KIND.prefix, spec.attachment, tuple(spec.attachment.default_routes()))])
         )
-        daemon = namespace.daemon("dnsmasq")
-        if dnsmasq_health(namespace) is Health.HUNG:
+        program = Dnsmasq(self.machine, namespace)
+        daemon = program.daemon
+        if program.health() is Health.HUNG:
             daemon.kill()
         # An address stays tied to its old MAC while that lease lasts, and only a restart makes dnsmasq forget it.
         holders = {address: lease.mac for lease, _, address in spec.addresses()}
@@ -67,18 +83,18 @@ class DhcpRole(NamespaceRole[Service]):
         if not namespace.holds("loaded", digest) and had_tags:
             daemon.stop()  # dnsmasq 2.90 crashes when it rereads a hosts file that had tags.
         if daemon.pid is None:
-            start_dnsmasq(self.machine, namespace)
+            program.start()
         elif not namespace.holds("loaded", digest):
             daemon.signal(signal.SIGHUP)
         namespace.write("loaded", digest)  # Last, so that a crash before the signal is made good.
 
     def is_intact(self, id: str, spec: Service) -> bool:
         namespace = self.machine.namespace(self.prefix + id)
-        return namespace.is_intact() and not dnsmasq_health(namespace).needs_start
+        return namespace.is_intact() and not Dnsmasq(self.machine, namespace).health().needs_start
 
     def observe(self, id: str, spec: Service) -> Iterable[Status]:
-        if dnsmasq_health(self.machine.namespace(self.prefix + id)) in (Health.SILENT, Health.HUNG):
-            return (msgspec.structs.replace(spec.attachment.status, state="ERROR", reason=SILENCE),)
+        if Dnsmasq(self.machine, self.machine.namespace(self.prefix + id)).health() in (Health.SILENT, Health.HUNG):
+            return (msgspec.structs.replace(spec.attachment.status, state="ERROR", reason=Dnsmasq.SILENCE),)
         return self.statuses(spec)
 
     def statuses(self, spec: Service) -> Iterable[Status]:

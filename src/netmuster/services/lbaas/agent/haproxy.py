@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
-from netmuster.extensions.agent.machine import Health, Namespace, Question
-from netmuster.model.errors import NetmusterError
+from netmuster.extensions import Health, Namespace, NetmusterError, Question
 from netmuster.services.lbaas.agent.configuration import CONTROL_SOCKET, STATE_FILE
 from netmuster.services.lbaas.agent.control import Predecessor, Reading, ask
 from netmuster.services.lbaas.model import Traffic

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from netmuster.extensions.agent.machine import Attachment, Interface, with_usable_routes
-from netmuster.model.state import WantedState
-from netmuster.model.wanted import Port, StaticRoute
+from netmuster.extensions import Attachment, Interface, Port, PortKind, StaticRoute, WantedState, with_usable_routes
 from netmuster.services.lbaas.model import Association, Monitor, Pool, PoolMember, Vip
+
+PORT_KIND = PortKind("lb-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:
     vips = {vip.pool_id: vip for vip in wanted.all(Vip).values()}
     ports, members = defaultdict[str | None, list[Port]](list), defaultdict[str, list[PoolMember]](list)
     monitors = defaultdict[str, dict[Association, Monitor]](dict)
-    for port in wanted.ordered(Port):
+    for port in wanted.service_ports():
         ports[port.work_id].append(port)
     for member in wanted.ordered(PoolMember):
         members[member.pool_id].append(member)
@@ -63,4 +63,4 @@ def _interface(attachment: Attachment, vip: Vip, members: list[PoolMember], both
         for address in (ip_address(member.address) for member in members):
             if way_out and not any(address in network for network in known):
                 routes[str(address)] = StaticRoute(str(ip_network(address)), way_out.nexthop)
-    return Interface("lb-", attachment, tuple(routes.values()))
+    return Interface(PORT_KIND.prefix, attachment, tuple(routes.values()))

@@ -3,22 +3,37 @@
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
-from netmuster.extensions.agent.machine import Health, Machine
-from netmuster.extensions.agent.role import NamespaceRole
-from netmuster.model.confinement import Confinement
-from netmuster.model.errors import NetmusterError
-from netmuster.model.link import Status
-from netmuster.model.settings import Settings
-from netmuster.model.state import WantedState
+from netmuster.extensions import (
+    Confinement,
+    Health,
+    Machine,
+    NamespaceRole,
+    NetmusterError,
+    PortKind,
+    Settings,
+    Status,
+    WantedState,
+)
+from netmuster.services.dhcp.model import Lease
 from netmuster.services.lbaas.agent.configuration import configuration
 from netmuster.services.lbaas.agent.control import Reading
 from netmuster.services.lbaas.agent.haproxy import SILENCE, Haproxy
-from netmuster.services.lbaas.agent.plan import Balancer, plan_balancers
-from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Association, Monitor, Pool, PoolMember, Traffic, Vip
+from netmuster.services.lbaas.agent.plan import PORT_KIND, Balancer, plan_balancers
+from netmuster.services.lbaas.model import (
+    LBAAS_AGENT,
+    PORT_OWNER,
+    PROVIDER,
+    Association,
+    Monitor,
+    Pool,
+    PoolMember,
+    Traffic,
+    Vip,
+)
 
 # Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
 _SYSCTLS = {"ipv4/ip_forward": "0", "ipv4/conf/all/arp_ignore": "1", "ipv4/conf/all/arp_announce": "2"}
@@ -33,6 +48,8 @@ class LbaasRole(NamespaceRole[Balancer]):
     consumes = (Pool, Vip, PoolMember, Monitor, Association, Confinement)
     programs = ("haproxy",)
     prefix = "qlbaas-"
+    ports: ClassVar[Mapping[str, PortKind]] = {PORT_OWNER: PORT_KIND}
+    neighbours = Lease
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)

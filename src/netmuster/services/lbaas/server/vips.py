@@ -12,11 +12,10 @@ from netmuster.extensions.server.publishing import Item, work_topic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, IpAddress, Text, Uuid
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput
-from netmuster.services.lbaas.model import Vip
+from netmuster.services.lbaas.model import PORT_OWNER, Vip
 from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber, Protocol, owner_beside, usable_subnet
 from netmuster.services.lbaas.server.tables import members, vips
 
-_DEVICE_OWNER = "neutron:LOADBALANCER"
 _PERSISTENCE = "session_persistence"
 
 
@@ -115,7 +114,7 @@ def _new_port(tx: Transaction, vip: Row, name: str, subnet: Row, address: str | 
         "project_id": vip["project_id"],
         "network_id": subnet["network_id"],
         "fixed_ips": [{"subnet_id": subnet["id"], "ip_address": address}],
-        "device_owner": _DEVICE_OWNER,
+        "device_owner": PORT_OWNER,
         "device_id": vip["id"],
         "work_id": vip["pool_id"],
     }

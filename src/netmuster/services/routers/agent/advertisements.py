@@ -2,9 +2,7 @@
 
 from ipaddress import ip_network
 
-from netmuster.extensions.agent.dnsmasq import file_of
-from netmuster.extensions.agent.machine import Interface
-from netmuster.model.wanted import Subnet
+from netmuster.extensions import Dnsmasq, Interface, Subnet
 from netmuster.services.routers.agent.plan import RouterPlan
 
 DNS_PORT = 5354  # Only so that the agent can ask whether it is alive.
@@ -35,4 +33,4 @@ def configuration(plan: RouterPlan) -> str | None:
             f"dhcp-option=tag:{subnet.id},option6:dns-server{servers}",
         ]
     always = [f"port={DNS_PORT}", "no-hosts", "no-resolv", "cache-size=0", "enable-ra", "quiet-ra", "leasefile-ro"]
-    return file_of([*always, *lines]) if lines else None
+    return Dnsmasq.file_of([*always, *lines]) if lines else None

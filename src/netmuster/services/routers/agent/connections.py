@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from netmuster.agent.linux import conntrack
-from netmuster.extensions.agent.machine import Namespace
+from netmuster.extensions import Namespace
 from netmuster.services.routers.agent.translation import Translation
 
 _RECORD = "translation.json"
@@ -35,5 +34,5 @@ def forget_stale(namespace: Namespace, translation: Translation) -> None:
     record = namespace.folder / _RECORD
     earlier = msgspec.json.decode(record.read_bytes(), type=Translation) if record.exists() else None
     if translation != earlier:
-        conntrack.forget(namespace.name, translation.judge_after(earlier or translation))
+        namespace.forget_connections(translation.judge_after(earlier or translation))
         namespace.write(_RECORD, msgspec.json.encode(translation).decode())

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from netmuster.extensions.agent.machine import Attachment, Interface
-from netmuster.extensions.agent.subjects import port_data
-from netmuster.model.state import WantedState
-from netmuster.model.wanted import Port, Subnet
+from netmuster.extensions import Attachment, Interface, Port, PortKind, Subnet, WantedState
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
+
+GATEWAY, INTERNAL = PortKind("qg-", is_router=True), PortKind("qr-", is_router=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +51,8 @@ class RouterPlan:
             "enable_snat": router.snat,
             "routes": [{"destination": route.destination, "nexthop": route.nexthop} for route in router.routes],
             "ha_state": "backup" if self.is_standby else "primary",
-            "gw_port": self.gateway and port_data(self.gateway.attachment, self.gateway.name),
-            "_interfaces": [port_data(each.attachment, each.name) for each in self.internal],
+            "gw_port": self.gateway and self.gateway.attachment.data(self.gateway.name),
+            "_interfaces": [each.attachment.data(each.name) for each in self.internal],
             "_floatingips": [
                 {
                     "id": it.id,
@@ -68,7 +67,7 @@ class RouterPlan:
 
 def plan_routers(wanted: WantedState) -> dict[str, RouterPlan]:
     ports, floating_ips = defaultdict[str | None, list[Port]](list), defaultdict[str, list[FloatingIp]](list)
-    for port in wanted.ordered(Port):
+    for port in wanted.service_ports():
         ports[port.work_id].append(port)
     for floating in wanted.ordered(FloatingIp):
         floating_ips[floating.router_id].append(floating)
@@ -76,6 +75,14 @@ def plan_routers(wanted: WantedState) -> dict[str, RouterPlan]:
     for subnet in wanted.ordered(Subnet):
         cidrs[subnet.network_id].append(subnet.cidr)
     return {id: _plan(router, ports[id], floating_ips[id], cidrs, wanted) for id, router in wanted.all(Router).items()}
+
+
+def floating_addresses(wanted: WantedState) -> dict[str, list[str]]:
+    """By the gateway port that answers for them."""
+    by_router = defaultdict[str | None, list[str]](list)
+    for floating in wanted.all(FloatingIp).values():
+        by_router[floating.router_id].append(floating.address)
+    return {port.id: by_router[port.work_id] for port in wanted.service_ports() if port.device_owner == GATEWAY_OWNER}
 
 
 def _plan(
@@ -92,9 +99,11 @@ def _plan(
         if port.device_owner == GATEWAY_OWNER:
             overridden = {route.destination for route in router.routes}
             routes += [route for route in attachment.default_routes() if route.destination not in overridden]
-            gateway = Interface("qg-", attachment, tuple(routes), tuple(f"{each.address}/32" for each in floating_ips))
+            gateway = Interface(
+                GATEWAY.prefix, attachment, tuple(routes), tuple(f"{each.address}/32" for each in floating_ips)
+            )
         else:
-            internal.append(Interface("qr-", attachment, tuple(routes)))
+            internal.append(Interface(INTERNAL.prefix, attachment, tuple(routes)))
     return RouterPlan(router, gateway, internal, floating_ips, cidrs[gateway.attachment.network.id] if gateway else ())
 
 

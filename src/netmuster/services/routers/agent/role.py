@@ -1,22 +1,26 @@
 """Builds each router in the namespace `qrouter-ID`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from netmuster.extensions.agent.dnsmasq import SILENCE, dnsmasq_health, start_dnsmasq
-from netmuster.extensions.agent.machine import Health
-from netmuster.extensions.agent.manager import L3AgentExtensionManager
-from netmuster.extensions.agent.role import NamespaceRole
-from netmuster.extensions.agent.subjects import RouterInfo
-from netmuster.model.confinement import Confinement
-from netmuster.model.link import Status
-from netmuster.model.state import WantedState
+from netmuster.extensions import (
+    Confinement,
+    Dnsmasq,
+    Health,
+    L3AgentExtensionManager,
+    NamespaceRole,
+    PortKind,
+    RouterInfo,
+    Status,
+    WantedState,
+)
+from netmuster.services.dhcp.model import Lease
 from netmuster.services.routers.agent import advertisements, connections, nat
-from netmuster.services.routers.agent.plan import RouterPlan, plan_routers
+from netmuster.services.routers.agent.plan import GATEWAY, INTERNAL, RouterPlan, floating_addresses, plan_routers
 from netmuster.services.routers.agent.translation import Translation
-from netmuster.services.routers.model import L3_AGENT, FloatingIp, Router
+from netmuster.services.routers.model import GATEWAY_OWNER, INTERFACE_OWNER, L3_AGENT, FloatingIp, Router
 
 _SYSCTLS = {
     "ipv4/ip_forward": "1",
@@ -35,10 +39,15 @@ class L3Role(NamespaceRole[RouterPlan]):
     consumes = (Router, FloatingIp, Confinement)
     programs = ("conntrack", "dnsmasq")
     prefix = "qrouter-"
+    ports: ClassVar[Mapping[str, PortKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
+    neighbours = Lease
     extension_manager = L3AgentExtensionManager
 
     def plan(self, wanted: WantedState) -> Mapping[str, RouterPlan]:
         return plan_routers(wanted)
+
+    def further_addresses(self, wanted: WantedState) -> Mapping[str, Sequence[str]]:
+        return wanted.derived(floating_addresses)
 
     def ensure(self, id: str, spec: RouterPlan) -> None:
         namespace = self.machine.namespace(self.prefix + id)
@@ -48,27 +57,33 @@ class L3Role(NamespaceRole[RouterPlan]):
         namespace.build(spec.interfaces, _SYSCTLS | no_router | ({} if spec.router.up else _SILENT), nat.rules(spec))
         connections.forget_stale(namespace, Translation.of(spec))
 
-        daemon, configuration = namespace.daemon("dnsmasq"), advertisements.configuration(spec)
+        dnsmasq, configuration = self._dnsmasq(id), advertisements.configuration(spec)
         if configuration is None or not namespace.holds("dnsmasq.conf", configuration):
-            daemon.stop()
-        elif self._health(id) is Health.HUNG:
-            daemon.kill()
-        if configuration and daemon.pid is None:
+            dnsmasq.daemon.stop()
+        elif dnsmasq.health() is Health.HUNG:
+            dnsmasq.daemon.kill()
+        if configuration and dnsmasq.daemon.pid is None:
             namespace.write("dnsmasq.conf", configuration)
-            start_dnsmasq(self.machine, namespace)
+            dnsmasq.start()
 
     def is_intact(self, id: str, spec: RouterPlan) -> bool:
         namespace = self.machine.namespace(self.prefix + id)
-        return namespace.is_intact() and not (advertisements.advertised(spec) and self._health(id).needs_start)
+        return namespace.is_intact() and not (
+            advertisements.advertised(spec) and self._dnsmasq(id).health().needs_start
+        )
 
     def observe(self, id: str, spec: RouterPlan) -> Iterator[Status]:
         advertising = {interface.attachment.port.id for interface, _ in advertisements.advertised(spec)}
-        is_silent = advertising and self._health(id) in (Health.SILENT, Health.HUNG)
+        is_silent = advertising and self._dnsmasq(id).health() in (Health.SILENT, Health.HUNG)
         for status in self.statuses(spec):
-            yield replace(status, state="ERROR", reason=SILENCE) if is_silent and status.id in advertising else status
+            yield (
+                replace(status, state="ERROR", reason=Dnsmasq.SILENCE)
+                if is_silent and status.id in advertising
+                else status
+            )
 
-    def _health(self, id: str) -> Health:
-        return dnsmasq_health(self.machine.namespace(self.prefix + id), advertisements.DNS_PORT)
+    def _dnsmasq(self, id: str) -> Dnsmasq:
+        return Dnsmasq(self.machine, self.machine.namespace(self.prefix + id), advertisements.DNS_PORT)
 
     def describe(self, id: str, spec: RouterPlan) -> RouterInfo:
         namespace = self.machine.namespace(self.prefix + id)

@@ -8,7 +8,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from netmuster.agent.linux.conntrack import Flow
+from netmuster.extensions import Flow
 from netmuster.services.routers.agent.plan import RouterPlan
 
 

@@ -1,0 +1,43 @@
+"""Raises and lowers ports' devices for builders, whose specs may have gone out of date while they worked."""
+
+import fcntl
+import socket
+import struct
+import threading
+from collections.abc import Mapping
+
+from netmuster.extensions.agent.machine import Attachment
+from netmuster.model.names import stem
+
+_GET_FLAGS, _SET_FLAGS = 0x8913, 0x8914
+_REQUEST = struct.Struct("16sH22x")
+_UP = 1
+
+
+class Interlock:
+    """By a system call and not by `ip`, so that nothing which holds the lock can hang."""
+
+    def __init__(self) -> None:
+        self._latest: Mapping[str, Attachment] = {}
+        self._lock = threading.Lock()
+
+    def follow(self, latest: Mapping[str, Attachment]) -> None:
+        """By stem. Once this returns, no builder raises a port that is not up among these, or lowers one that is."""
+        with self._lock:
+            self._latest = latest
+
+    def settle(self, device: str, attachment: Attachment) -> None:
+        """The last step in setting up the host's end of a port."""
+        with self._lock:
+            latest = self._latest.get(stem(attachment.port.id))
+            if latest is None or not latest.is_up:
+                _set_state(device, is_up=False)
+            elif attachment.is_up:
+                _set_state(device, is_up=True)
+
+
+def _set_state(device: str, is_up: bool) -> None:
+    with socket.socket(socket.AF_UNIX) as kernel:
+        name, flags = _REQUEST.unpack(fcntl.ioctl(kernel, _GET_FLAGS, _REQUEST.pack(device.encode(), 0)))
+        if bool(flags & _UP) != is_up:
+            fcntl.ioctl(kernel, _SET_FLAGS, _REQUEST.pack(name, flags ^ _UP))
