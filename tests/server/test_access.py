@@ -55,6 +55,8 @@ TABLE = [
     (ADMINS, "GET POST", ["agent_memberships", "join_tokens", "relocations", "/v3/projects", "/v3/users"]),
     (ADMINS, "GET POST", [f"agents/*/{name}" for name in HOSTED]),
     (ADMINS, "GET DELETE", ["agent_memberships/*", "join_tokens/*", "relocations/*", "hosts/*"]),
+    (ADMINS, "GET", ["addons"]),
+    (ADMINS, "GET DELETE", ["addons/*"]),
     (ADMINS, "GET PATCH DELETE", ["/v3/projects/*", "/v3/users/*"]),
     (ADMINS, "POST", ["agents", "relocation_plans", "qos/policies", *QOS_RULES]),
     (OWN_ADMINS, "PUT DELETE", [f"{name}/*" for name in ("qos/policies", *QOS_RULES)]),
