@@ -24,8 +24,8 @@ Key = tuple[str, str]  # A value's kind and id.
 
 
 class Revision(Struct, frozen=True, array_like=True):
-    generation: str  # Tells one database from another.
-    task_id: int
+    generation: Annotated[str, Meta(max_length=36)]  # Tells one database from another.
+    task_id: Annotated[int, Meta(ge=0, lt=2**62)]
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -88,7 +88,7 @@ class Facts(Message, frozen=True):
     has_faults: bool = False  # Some of its problems are with its own building, and not an extension's.
     failing_extensions: tuple[str, ...] = ()
     dead_uplinks: tuple[str, ...] = ()  # Physical networks whose device has no carrier.
-    machine: str = ""  # See `this_machine`.
+    machine: Annotated[str, Meta(max_length=255)] = ""  # See `this_machine`.
     is_simulated: bool = False  # It builds nothing.
     failures: tuple[Failure, ...] = ()  # These count for none of `problems`, `has_faults` and `failing_extensions`.
 
@@ -108,8 +108,8 @@ class Hello(Message, frozen=True):
     public_key: bytes
     signature: bytes
     run_id: Label  # New at each start of the agent.
-    join_secret: str | None
-    consumes: frozenset[str]
+    join_secret: Annotated[str, Meta(max_length=1000)] | None
+    consumes: Annotated[frozenset[Label], Meta(max_length=1000)]
     facts: Facts
     applied: Revision | None = None  # By this run, on an earlier link.
 
@@ -145,7 +145,7 @@ class Delta(Message, frozen=True):
 
 class Beat(Message, frozen=True, omit_defaults=True):
     clock: Annotated[int, Meta(ge=0, lt=2**40)] = 0  # Only to warn of skew. Liveness goes by the server's clock.
-    backlog: int = 0  # How many things it has yet to build.
+    backlog: Annotated[int, Meta(ge=0, lt=2**31)] = 0  # How many things it has yet to build.
     is_stuck: bool = False
 
 

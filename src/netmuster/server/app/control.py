@@ -37,7 +37,8 @@ class ControlPlane:
         """`duties` are further ones for the leader."""
         self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
         self._feed, self.loops = Feed(self._presence), Loops()
-        self.roster, self.status = Roster(urls, origin, self._feed), FleetStatus(scheduler, self.loops)
+        self.roster = Roster(urls, origin, self._feed)
+        self.status = FleetStatus(scheduler, self.loops, self.roster.set_aside)
         relocations = Relocations(scheduler, Handovers(scheduler))
         self.plugin = failover_plugin(relocations, self.status.route())
         duties = {"relocation": (relocations.cycle, 0.25), **duties}
@@ -60,6 +61,7 @@ class ControlPlane:
         self.loops.start("inbox", inbox.cycle, 1, inbox.filled)
         self.loops.start("liveness sweep", liveness.sweep, SWEEP_SECONDS)
         self.loops.start("heartbeat flush", liveness.flush_beats, self._settings.report_interval)
+        self.loops.start("retry of what is set aside", partial(database.set_aside.cycle, database.write), 1)
         self.loops.start("store", database.check, 1)
         if any(each.drivers and each.drivers.outside for plugin in loaded for each in plugin.publishers):
             self.loops.start("retry of notifications", partial(_tell_untold, database), 2)

@@ -91,7 +91,7 @@ async def running(
         certificates = Certificates(settings.ssl, authority, addresses.certified_names, state_dir, clock)
 
         join_tokens = JoinTokens(control.roster.urls, fingerprint(certificates.pinned))
-        loaded = [fleet_plugin(Hosts(control.roster.progress), join_tokens), control.plugin, *services]
+        loaded = [fleet_plugin(Hosts(control.roster.progress, scheduler), join_tokens), control.plugin, *services]
         loaded.append(addons_plugin(settings, loaded))
         database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
         stack.callback(database.close)
@@ -142,9 +142,14 @@ def _prepare(loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
     plugins.refresh_indexes(tx)
     apply_tunnel_protocol(tx)
     for plugin in loaded:
+        tx.registry.set_aside.run_batch(tx, [plugin], _start, lambda it: f"Starting the plugin {it.name}", retry=True)
+    outside_drivers.tell_everything(tx)
+
+
+def _start(tx: Transaction, starting: Sequence[ServicePlugin]) -> None:
+    for plugin in starting:
         if plugin.on_start:
             plugin.on_start(tx)
-    outside_drivers.tell_everything(tx)
 
 
 def _routes(

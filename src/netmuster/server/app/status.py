@@ -1,12 +1,14 @@
 """The whole fleet in one answer: what is wrong, and what is worth knowing."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 
 from sqlalchemy import exists, func, select
 
 from netmuster.extensions.server.collection import Computed
 from netmuster.extensions.server.routes import Access, Call, Route
+from netmuster.extensions.server.set_aside import apart
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Unavailable
 from netmuster.scheduler.placement import eligible
@@ -37,7 +39,8 @@ _PLACED = (
 
 
 class FleetStatus:
-    def __init__(self, scheduler: Scheduler, loops: Loops) -> None:
+    def __init__(self, scheduler: Scheduler, loops: Loops, set_aside: Callable[[Transaction], dict[str, str]]) -> None:
+        self._set_aside = set_aside
         self._scheduler = scheduler
         self._loops = loops
         self.servers: Callable[[], Collection[str]] = tuple  # The run ids of those that are present.
@@ -65,7 +68,7 @@ class FleetStatus:
         faults += [
             f"The server's {name} is failing: {it.failure}" for name, it in self._loops.all.items() if it.failure
         ]
-        faults += [f"{name} failed, and is set aside: {why}" for name, why in tx.registry.set_aside.causes.items()]
+        faults += [f"{name} failed, and is set aside: {cause}" for name, cause in self._set_aside(tx).items()]
         faults += [fault for host in members for fault in _faults(host)]
         if short["owner"]:
             faults.append(f"Replicas waiting for an agent: {short['owner']}. `netmuster explain` says why.")
@@ -116,20 +119,28 @@ class FleetStatus:
                     yield row.get("project_id", ""), f"{resource.capitalize()} {title} {fails_everywhere(blame)}"
 
     def _shortfalls(self, tx: Transaction) -> Iterator[str]:
+        """Of all that waits. Work whose plugin raises is left out here, since the backlog names it."""
+        fleet, found = Fleet(tx), {}
+
+        def look(tx: Transaction, waiting: Sequence[Row]) -> None:
+            found.update({each["id"]: list(self._lacks(tx, each, fleet)) for each in waiting})
+
+        apart(tx, tx.find(workloads, waiting=True), look)
+        return chain.from_iterable(found.values())
+
+    def _lacks(self, tx: Transaction, workload: Row, fleet: Fleet) -> Iterator[str]:
         """What each replica lacks: an "owner", a "standby" that it is about to get, or "room" for one."""
-        fleet = Fleet(tx)
-        for workload in tx.find(workloads, waiting=True):
-            if (work := self._scheduler.work.get(workload["resource"])) is None:
-                continue
-            row, bound = tx.load(work.resource, workload["id"]), self._scheduler.bindings(tx, workload["id"])
-            yield from ["owner"] * (work.replicas(tx.settings) - len(bound) if work.is_due(tx, row) else 0)
-            bare = sum(not binding["standby_agent_id"] for binding in bound)
-            if bare and work.may_fail_over(tx.settings) and tx.find(ports, work_id=row["id"]):
-                taken = {binding[key] for binding in bound for key in ("agent_id", "standby_agent_id")}
-                taken.add(workload["retry_at"] and workload["shunned_agent_id"])
-                free = [agent for agent in fleet.of(work.agent).values() if agent.id not in taken]
-                has_room = free and eligible(free, self._scheduler.needs(tx, work.resource, row))
-                yield from ["standby" if has_room else "room"] * bare
+        if (work := self._scheduler.work.get(workload["resource"])) is None:
+            return
+        row, bound = tx.load(work.resource, workload["id"]), self._scheduler.bindings(tx, workload["id"])
+        yield from ["owner"] * (work.replicas(tx.settings) - len(bound) if work.is_due(tx, row) else 0)
+        bare = sum(not binding["standby_agent_id"] for binding in bound)
+        if bare and work.may_fail_over(tx.settings) and tx.find(ports, work_id=row["id"]):
+            taken = {binding[key] for binding in bound for key in ("agent_id", "standby_agent_id")}
+            taken.add(workload["retry_at"] and workload["shunned_agent_id"])
+            free = [agent for agent in fleet.of(work.agent).values() if agent.id not in taken]
+            has_room = free and eligible(free, self._scheduler.needs(tx, work.resource, row))
+            yield from ["standby" if has_room else "room"] * bare
 
 
 def all_hosts(tx: Transaction) -> list[Row]:

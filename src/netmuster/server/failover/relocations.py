@@ -101,7 +101,7 @@ class Relocations(Resource):
         """Lasts for as long as moves are under way."""
         while True:
             rows = await database.read(lambda tx: tx.rows(_OPEN))
-            under_way = [await database.write(partial(self._advance, id=row["id"])) for row in rows]
+            under_way = [await database.write(partial(self._advance_apart, row)) for row in rows]
             if not any(under_way):
                 return
             await asyncio.sleep(_STEP_SECONDS)
@@ -114,6 +114,11 @@ class Relocations(Resource):
         if asked["resource_id"] and not tx.find(bindings, resource_id=asked["resource_id"]):
             raise Conflict("NotHosted", f"{asked['resource_id']} is on no host. `netmuster explain` says why.")
         return plan(tx, self._scheduler, asked, Fleet(tx))
+
+    def _advance_apart(self, row: Row, tx: Transaction) -> bool:
+        with tx.registry.set_aside.guard(f"The {row['title']}", tx, lapses=True):
+            return self._advance(tx, row["id"])
+        return False
 
     def _advance(self, tx: Transaction, id: str) -> bool:
         """Returns whether moves are under way."""
@@ -149,7 +154,7 @@ class Relocations(Resource):
         tx.update(relocations, row, {"remaining": len(moves)})
         if not moves:
             standbys = tx.find(bindings, standby_host_id=row["host_id"]) if is_drain else []
-            self._scheduler.review(tx, [each["resource_id"] for each in standbys])
+            self._scheduler.review_apart(tx, [each["resource_id"] for each in standbys])
             return _outcome_of_drain(tx, row["host_id"]) if is_drain else ("DONE", None)
         if brake:
             return "WAITING", f"Nothing is being moved: {brake}."

@@ -1,6 +1,7 @@
 """Has the judge rule whenever a host's standing changes, and moves the work of those that have failed."""
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -22,6 +23,7 @@ MEMBERS_CHANGED = "standing"
 
 _BATCH = 50  # The judge rules again after each, so a host that comes back keeps the rest.
 _WRITERS_SHARE, _BURST_SECONDS = 0.1, 0.5
+_RETRY_SECONDS = 1
 _MEMBERS = select(
     *nsdb_hosts.c["id", "name", "alive", "fenced", "hearing", "condition", "verdict", "availability_zone"],
     tunnel_zone_hosts.c.ip_address,
@@ -47,6 +49,7 @@ class Supervisor:
         self._awaited = 0
         self._is_due = True
         self._rested_at = 0.0
+        self._retry_at = math.inf
 
     def ask(self) -> None:
         self._is_due = True
@@ -56,7 +59,7 @@ class Supervisor:
             # Not on the writer, where a long request would stop the clock. It does stop while the database is away.
             await database.read(lambda tx: tx.find(fleet_state))
             self._is_due |= self._judge.wait(time.monotonic())
-        if not (self._is_due or bool(awaited) != bool(self._awaited)):
+        if not (self._is_due or bool(awaited) != bool(self._awaited) or time.monotonic() >= self._retry_at):
             return
         was_due, self._is_due, self._awaited = self._is_due, False, awaited
         supervise = partial(self._supervise, awaited=awaited)
@@ -83,17 +86,23 @@ class Supervisor:
         members = [_state_of(row) for row in rows]
         ruling = self._judge.rule(members, awaited, started)
         _set_brake(tx, ruling.brake)
-        for row in everyone:
-            if (verdict := ruling.verdicts.get(row["id"], _SHAM)) != msgspec.convert(row["verdict"], Verdict):
-                tx.update(nsdb_hosts, row, {"verdict": msgspec.json.decode(msgspec.json.encode(verdict))})
-                if verdict.failure or verdict.cut_off_from:
-                    tx.execute(_HURRY, host=row["id"])
+        verdicts = ((row, ruling.verdicts.get(row["id"], _SHAM)) for row in everyone)
+        news = [(row, verdict) for row, verdict in verdicts if verdict != msgspec.convert(row["verdict"], Verdict)]
+        failed = tx.registry.set_aside.run_batch(tx, news, _record, lambda it: f"Judging host {it[0]['name']}")
+        self._retry_at = started + _RETRY_SECONDS if failed else math.inf
         ring = {row["id"]: (row["alive"], row["ip_address"], row["availability_zone"]) for row in rows}
         if ring != self._ring:
             _set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
         judged_in, urgent = time.monotonic() - started, tx.values(_URGENT)
-        self._scheduler.review(tx, urgent, is_urgent=True)
+        self._scheduler.review_apart(tx, urgent, is_urgent=True)
         return ring, judged_in, bool(urgent)
+
+
+def _record(tx: Transaction, verdicts: Sequence[tuple[Row, Verdict]]) -> None:
+    for host, verdict in verdicts:
+        tx.update(nsdb_hosts, host, {"verdict": msgspec.json.decode(msgspec.json.encode(verdict))})
+        if verdict.failure or verdict.cut_off_from:
+            tx.execute(_HURRY, host=host["id"])
 
 
 def _state_of(row: Row) -> MemberState:

@@ -1,7 +1,7 @@
 """A host's life in the database: it joins, connects, reports, goes quiet, and is retired."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import bindparam, select
@@ -12,6 +12,7 @@ from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, Status
 from netmuster.model.wanted import Port, Release
 from netmuster.server.fleet import claims, generations, join_tokens, memberships, outages, reported
+from netmuster.server.metering import limits
 from netmuster.server.scheduling.backlog import reconsider
 from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, ports, tunnel_zone_hosts
 
@@ -29,6 +30,13 @@ _WORK = select(bindings.c.id).where(bindings.c.host_id == bindparam("host")).lim
 
 class Disowned(NetmusterError):
     """A refusal after which the machine must serve nothing, as others may have its work."""
+
+
+class Death(NamedTuple):
+    host_id: str
+    connection: int
+    cause: str
+    server_id: str | None = None  # That of the server which held the link, if that is who says so.
 
 
 def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
@@ -103,8 +111,7 @@ def report_statuses(tx: Transaction, host_id: str, connection: int, statuses: Co
             if status.kind == Release.kind:
                 claims.take_release(tx, host_id, status)
             elif is_heeded and (take := reported.taker(tx, status.kind)):
-                with suppress(msgspec.ValidationError):  # One host's bad data must not hold up every host's reports.
-                    take(tx, host_id, status)
+                take(tx, host_id, status)
 
 
 def _port_statuses(tx: Transaction, host_id: str) -> set[tuple[object, ...]]:
@@ -116,6 +123,19 @@ def record_beats(tx: Transaction, host_ids: Collection[str]) -> None:
     tx.execute(_STAMP, hosts=host_ids, now=tx.timestamp)
     for agent in tx.rows(_RETURNING, hosts=host_ids):
         tx.update(agents, agent, {"deleted": False})
+
+
+def record_deaths(tx: Transaction, deaths: Sequence[Death]) -> None:
+    tx.registry.set_aside.run_batch(
+        tx, deaths, _die, lambda it: f"Recording the death of host {it.host_id}", retry=True
+    )
+
+
+def _die(tx: Transaction, deaths: Sequence[Death]) -> None:
+    for host_id, connection, cause, server_id in deaths:
+        # A database that has lost commits may have given the same number to a link to another server.
+        if server_id is None or tx.find(nsdb_hosts, id=host_id, server_id=server_id):
+            disconnect(tx, host_id, connection, cause)
 
 
 def disconnect(tx: Transaction, host_id: str, connection: int, cause: str) -> None:
@@ -183,6 +203,7 @@ def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
     known = {agent["agent_type"]: agent for agent in tx.find(agents, host_id=host["id"])}
     reports = {each.kind.agent_type: each for each in facts.agents if each.kind.agent_type != MIDONET_AGENT.agent_type}
     is_cordoned = bool(known) and not any(agent["admin_state_up"] for agent in known.values())
+    room = limits.AGENTS_PER_HOST - len(known)
     for agent_type, report in reports.items():
         columns = msgspec.structs.asdict(report.kind) | {
             "host_id": host["id"],
@@ -198,7 +219,7 @@ def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
             columns["deleted"] = agent["deleted"] and agent["alive"]
             if any(agent[key] != value for key, value in columns.items() if key != "heartbeat_timestamp"):
                 tx.update(agents, agent, columns)
-        else:
+        elif (room := room - 1) >= 0:
             tx.insert(agents, columns | {"admin_state_up": not is_cordoned})
     for dropped_role in known.values():
         tx.update(agents, dropped_role, {"alive": False, "host": host["name"]})

@@ -13,6 +13,7 @@ from netmuster.extensions.server.values import Uuid
 from netmuster.server.fleet import enrolment, health
 from netmuster.server.fleet.health import Progress
 from netmuster.server.scheduling.blame import answered_for, broken_work
+from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store.tables import LOAD, agents, bindings, nsdb_hosts, tunnel_zone_hosts
 
@@ -62,13 +63,31 @@ class Hosts(Computed):
         Attribute("started_at"),
     )
 
-    def __init__(self, progress: Callable[[Transaction], Callable[[Row], Progress]]) -> None:
+    def __init__(self, progress: Callable[[Transaction], Callable[[Row], Progress]], scheduler: Scheduler) -> None:
         self._progress = progress
+        self._scheduler = scheduler
 
     def everything(self, tx: Transaction) -> list[Row]:
         rows = tx.rows(_HOSTS)
         self.present(tx, rows)
         return rows
+
+    def listed(self, tx: Transaction) -> list[Row]:
+        self._add_fields(tx, rows := self.everything(tx))
+        return rows
+
+    def complete(self, tx: Transaction, rows: list[Row]) -> None:
+        self.present(tx, rows)
+        self._add_fields(tx, rows)
+
+    def _add_fields(self, tx: Transaction, rows: list[Row]) -> None:
+        """`status` and the metrics are made of these rows, and matter most when a plugin is broken."""
+        for fields in self.extra_fields:
+            for row in rows if fields.attributes else ():
+                row.update(dict.fromkeys(each.name for each in fields.attributes))
+            name = f"Adding {type(fields).__module__}.{type(fields).__name__} to hosts"
+            with tx.registry.set_aside.guard(name, tx, lapses=True):
+                fields.present(tx, rows)
 
     def place(self, row: Row) -> tuple[Any, ...]:
         return row["name"], row["id"]
@@ -110,7 +129,8 @@ class Hosts(Computed):
         if "fenced" in changes:
             tx.update(nsdb_hosts, row, {"fenced": changes["fenced"]})
         if changes.get("fenced"):  # Now, and not at the judge's next ruling, so that it has moved when this returns.
-            tx.registry.scheduler.review(tx, [it["resource_id"] for it in tx.find(bindings, host_id=row["id"])], True)
+            work = [it["resource_id"] for it in tx.find(bindings, host_id=row["id"])]
+            self._scheduler.review_apart(tx, work, is_urgent=True)
 
     def delete(self, tx: Transaction, row: Row) -> None:
         enrolment.retire(tx, row["id"])

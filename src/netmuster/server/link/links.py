@@ -15,8 +15,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from netmuster.model import link, logs
 from netmuster.model.errors import NetmusterError, TooMany, Unavailable
 from netmuster.model.settings import Default
-from netmuster.server.api.bodies import check_storable
 from netmuster.server.fleet import enrolment
+from netmuster.server.link import vetting
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
 from netmuster.server.link.presence import Presence
@@ -75,7 +75,7 @@ class Links:
     async def _greet(self, socket: WebSocket) -> link.Hello:
         challenge = link.Challenge(secrets.token_bytes(32))
         await socket.send_bytes(link.encode(challenge))
-        hello = _decode(await asyncio.wait_for(_receive(socket), limits.REQUEST_SECONDS))
+        hello = vetting.decode(await asyncio.wait_for(_receive(socket), limits.REQUEST_SECONDS))
         if not isinstance(hello, link.Hello) or hello.version != link.VERSION:
             raise NetmusterError(f"This server expects a hello in version {link.VERSION}. Upgrade servers first.")
         try:
@@ -165,7 +165,7 @@ class Links:
                 take(await _receive(socket))
 
     def _take(self, session: Session, pace: limits.Pace, content: bytes) -> None:
-        message, now = _decode(content), time.monotonic()
+        message, now = vetting.decode(content), time.monotonic()
         pace.check(now, "messages on this link")
         pace.spend(now)
         self._presence.heard(session.host_id, now)
@@ -195,11 +195,3 @@ async def _receive(socket: WebSocket) -> bytes:
     if event["type"] == "websocket.disconnect":
         raise WebSocketDisconnect(event["code"])
     return event.get("bytes") or b""
-
-
-def _decode(content: bytes) -> link.ToServer:
-    try:
-        check_storable(content)
-        return link.to_server.decode(content)
-    except (ValueError, RecursionError) as error:
-        raise NetmusterError(f"The host sent a message that the server cannot read: {error}.") from None

@@ -3,12 +3,10 @@
 import time
 from functools import partial
 
-from netmuster.extensions.server.transaction import Transaction
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.presence import Presence
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import nsdb_hosts
 
 SWEEP_SECONDS = 0.1
 _HOSTS_PER_FLUSH = 200  # In a larger fleet they take turns, so that the writer's load does not grow with it.
@@ -32,18 +30,11 @@ class Liveness:
         for host_id, connection in lost.items():
             if (session := self._feed.session_of(host_id)) and session.connection == connection:
                 self._feed.detach(session)
-        causes = {host_id: self._presence.cause(host_id) for host_id in lost}
-        await self._database.write(partial(_record_deaths, self._run_id, lost, causes), is_urgent=True)
+        deaths = [enrolment.Death(id, lost[id], self._presence.cause(id), self._run_id) for id in lost]
+        await self._database.write(partial(enrolment.record_deaths, deaths=deaths), is_urgent=True)
         for host_id, connection in lost.items():
             self._presence.forget(host_id, connection)
 
     async def flush_beats(self) -> None:
         if heard := self._presence.take_heard(_HOSTS_PER_FLUSH):
             await self._database.write(partial(enrolment.record_beats, host_ids=heard))
-
-
-def _record_deaths(run_id: str, lost: dict[str, int], causes: dict[str, str], tx: Transaction) -> None:
-    for host_id, connection in lost.items():
-        # A database that has lost commits may have given the same number to a link to another server.
-        if tx.find(nsdb_hosts, id=host_id, server_id=run_id):
-            enrolment.disconnect(tx, host_id, connection, causes[host_id])

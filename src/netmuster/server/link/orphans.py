@@ -6,7 +6,6 @@ from functools import partial
 
 from sqlalchemy import select
 
-from netmuster.extensions.server.transaction import Transaction
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.presence import Presence
 from netmuster.server.store.database import Database
@@ -44,9 +43,5 @@ class Orphans:
         self._presence.expect(dict(found.items() - self._known.items()), now, round_seconds)
         self._known, self._servers, self._looked_at = found, servers, now
         if lost := self._presence.lost(now):
-            await database.write(partial(_give_up, lost))
-
-
-def _give_up(lost: dict[str, int], tx: Transaction) -> None:
-    for host_id, connection in lost.items():
-        enrolment.disconnect(tx, host_id, connection, "it did not reconnect after its server was lost")
+            deaths = [enrolment.Death(*each, "it did not reconnect after its server was lost") for each in lost.items()]
+            await database.write(partial(enrolment.record_deaths, deaths=deaths))

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
@@ -18,7 +18,7 @@ from netmuster.server.store.database import Database
 from netmuster.server.store.tables import fleet_state, servers, tasks
 
 _FORGOTTEN_AFTER_SECONDS = 7 * 86400
-_REFRESH_SECONDS = 1
+_REFRESH_SECONDS, _STALE_SECONDS = 1, 30
 
 
 class Roster:
@@ -80,6 +80,12 @@ class Roster:
 
         return of
 
+    def set_aside(self, tx: Transaction) -> dict[str, str]:
+        """The causes by name, on any server, since the one that is asked may not be the leader."""
+        others = (row for row in tx.find(servers) if row["run_id"] != self.run_id)
+        lately = (row["set_aside"] for row in others if tx.now - row["seen_at"] < _STALE_SECONDS)
+        return dict(ChainMap(tx.registry.set_aside.summary(), *lately))
+
     async def cycle(self, database: Database, peers: Peers) -> None:
         """Only where there may be other servers."""
         if is_refresh := time.monotonic() > self._refresh_at:
@@ -90,6 +96,7 @@ class Roster:
             self._feed.announce(urls if len(urls) > len(self._own_urls) else ())
             self._refresh_at = time.monotonic() + _REFRESH_SECONDS
         row: Row = {"tailed": self._feed.revision.task_id, "behind": self._feed.backlogs()}
+        row["set_aside"] = database.set_aside.summary()
         if row != self._written or is_refresh:
             # The feed may not have noticed yet that the database has lost that task.
             is_kept = exists().where(tasks.c.id == row["tailed"], tasks.c.transaction_id == self._feed.author)

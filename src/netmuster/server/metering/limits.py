@@ -34,6 +34,8 @@ GIVE_WAY_SECONDS, FAILOVER_SECONDS, GIVE_WAY_TIMES = 0.25, 1.0, 3
 STUCK_SECONDS = 5  # A write that lasts this much longer than a tenant's can makes the server not ready.
 PASSING_SECONDS = 10  # For which a write is tried again, while what refuses it is about to pass.
 LINK_MESSAGE_BYTES = 8 * 2**20
+AGENTS_PER_HOST = 64  # Also those of roles that it no longer runs.
+STATUSES = (5000, 500_000)  # Of one host: in one write, and waiting to be written.
 LINK_MESSAGES = (5000, 1000)  # At once, and then each second.
 
 _MOST_KEYS = 100_000

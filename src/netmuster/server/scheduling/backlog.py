@@ -61,24 +61,24 @@ class Backlog:
         if tx.values(_ZONES)[0] > 1:
             _look_again(tx, _IN_ONE_ZONE)
         self._recount_real_members(tx)
-        for id in tx.values(_IN_ERROR):
-            self._scheduler.heed(tx, id)
+        self._scheduler.heed_apart(tx, tx.values(_IN_ERROR))
 
     async def cycle(self, database: Database) -> None:
         changes, due, troubled = await database.read(self._due)
         if self._changes_seen is None:
             unplaced = await database.read(lambda tx: tx.values(_UNPLACED))
             for start in range(0, len(unplaced), _BATCH):
-                await database.write(partial(self._scheduler.resume, ids=unplaced[start : start + _BATCH]))
+                await database.write(partial(self._resume, unplaced[start : start + _BATCH]))
         for start in range(0, len(troubled), _BATCH):
-            await database.write(partial(self._heed, troubled[start : start + _BATCH]))
+            await database.write(
+                partial(self._scheduler.heed_apart, ids=troubled[start : start + _BATCH], may_move=True)
+            )
         for start in range(0, len(due), _BATCH):
-            await database.write(partial(self._scheduler.review, ids=due[start : start + _BATCH]))
+            await database.write(partial(self._scheduler.review_apart, ids=due[start : start + _BATCH]))
         self._changes_seen = changes
 
-    def _heed(self, ids: Sequence[str], tx: Transaction) -> None:
-        for id in ids:
-            self._scheduler.heed(tx, id, may_move=True)
+    def _resume(self, ids: Sequence[str], tx: Transaction) -> None:
+        tx.registry.set_aside.run_batch(tx, ids, self._scheduler.resume, "Resuming {}".format, retry=True)
 
     def _due(self, tx: Transaction) -> tuple[int, list[str], list[str]]:
         (state,) = tx.find(fleet_state)
@@ -120,8 +120,7 @@ class Backlog:
         if before and after and before["condition"] != after["condition"]:
             if simulation.is_simulated(before) != simulation.is_simulated(after):
                 self._recount_real_members(tx)
-            for id in sorted(troubles.newly_failing_or_mended(before, after)):
-                self._scheduler.heed(tx, id)
+            self._scheduler.heed_apart(tx, sorted(troubles.newly_failing_or_mended(before, after)))
 
     def _on_membership_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         is_real = not simulation.is_simulated(tx.get(nsdb_hosts, (after or before or {})["host_id"]))
@@ -140,7 +139,7 @@ class Backlog:
 
     def _review_host(self, tx: Transaction, host_id: str) -> None:
         tx.execute(_FLEET_CHANGED)
-        self._scheduler.review(tx, tx.values(_ON_HOST, host=host_id))
+        self._scheduler.review_apart(tx, tx.values(_ON_HOST, host=host_id))
 
 
 def reconsider(tx: Transaction, host_id: str) -> None:

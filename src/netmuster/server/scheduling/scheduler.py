@@ -22,6 +22,7 @@ from netmuster.server.store.tables import bindings, fleet_state, ports, troubles
 HOLD_SECONDS = 60
 # After a failover, new standbys wait until the takeover has had the machines to itself.
 _BREATHING_SECONDS = 0.5
+_RETRY_SECONDS = 1
 
 Edit = Callable[[list[Assignment]], list[Assignment]]
 
@@ -60,6 +61,21 @@ class Scheduler:
                 self._assign(tx, workload, fleet)
             elif workload:
                 dormant.review(tx, workload)
+
+    def review_apart(self, tx: Transaction, ids: Iterable[str], is_urgent: bool = False) -> None:
+        """For many tenants' work at once. One whose plugin raises stays as it is, and the backlog tries it again."""
+        review, name = partial(self.review, is_urgent=is_urgent), "Scheduling {}".format
+        for id in tx.registry.set_aside.run_batch(tx, list(dict.fromkeys(ids)), review, name):
+            tx.note(workloads, id, urgent=False, retry_at=tx.now + _RETRY_SECONDS)
+
+    def heed_apart(self, tx: Transaction, ids: Sequence[str], may_move: bool = False) -> None:
+        """What may be moved is due until it has been heeded, and so needs no other retry."""
+
+        def heed(tx: Transaction, ids: Sequence[str]) -> None:
+            for id in ids:
+                self.heed(tx, id, may_move)
+
+        tx.registry.set_aside.run_batch(tx, ids, heed, "Judging the failures of {}".format, retry=not may_move)
 
     def resume(self, tx: Transaction, ids: Iterable[str]) -> None:
         """For work with no host, which may have lost its last one while its plugin was switched off."""

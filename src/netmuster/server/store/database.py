@@ -60,6 +60,7 @@ class Database:
         self.signals = defaultdict[str, asyncio.Event](asyncio.Event)  # Set after a commit, on any server.
         self.outage: Callable[[], str | None] = lambda: None
         self.disk = disk_of(engine)
+        self.set_aside = registry.set_aside
         self._registry = registry
         self._writer, self._writing_since = Turns(1, "writer"), math.inf
         self._urgent_writes = 0

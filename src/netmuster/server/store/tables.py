@@ -283,6 +283,7 @@ servers = Table(
     required("origin", Text, default="", server_default=""),  # Its own address and machine, whatever it advertises.
     required("reports", BigInteger, default=0, server_default="0"),  # Counts its writes of what hosts said.
     required("addresses", JSON, default=[], server_default="[]"),  # Its machine's, which no port may be given.
+    required("set_aside", JSON, default={}, server_default="{}"),  # The cause of each, by name.
 )
 
 watches = Table(
