@@ -68,6 +68,12 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
         cloud.settle()
         admin.delete(f"qos/policies/{ids['qos/policies']}/{name}", ids[name])
 
+    _, shared = admin.network_with_subnet("10.5.0.0/24", {"shared": True})
+    visitor = {"port_id": cloud.member.create("ports", network_id=shared["network_id"])["id"]}
+    for verb in ("add", "remove"):
+        cloud.member.expect(200, "PUT", f"/routers/{ids['routers']}/{verb}_router_interface", visitor)
+        cloud.settle()
+
     (owner,) = cloud.hosts_of(f"/routers/{ids['routers']}/l3-agents")
     drain = admin.create("relocations", kind="drain", host_id=next(it.id for it in hosts if it.name == owner))
     wait_for(lambda: admin.get(f"/relocations/{drain['id']}")["status"] == "DONE", "the drain")
