@@ -2,9 +2,10 @@
 
 import pytest
 
-from netmuster.server.store.tables import ports, routers, subnets
+from netmuster.server.store.tables import ports, subnets
 from netmuster.services.dhcp.agent import dnsmasq
 from netmuster.services.dhcp.model import Lease
+from netmuster.services.routers.server.tables import routers
 
 OVERLONG = "\U0001f600" * 243 + "xxxxxx67,a #"
 

@@ -3,8 +3,9 @@
 import pytest
 
 from netmuster.client.waiting import wait_for
-from netmuster.model.wanted import FloatingIp, Port
+from netmuster.model.wanted import Port
 from netmuster.server.store.tables import remnants
+from netmuster.services.routers.model import FloatingIp
 
 HOST = "binding:host_id"
 FLAT = {"provider:network_type": "flat", "provider:physical_network": "public"}

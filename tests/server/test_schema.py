@@ -2,6 +2,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from netmuster.extensions.server import new_metadata
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.server.app.plugins import optional_plugins
@@ -11,7 +12,10 @@ from netmuster.services.firewall.server import tables as firewall
 from netmuster.services.lbaas.server import tables as lbaas
 from netmuster.services.qos.server import tables as qos
 
-DECLARED = [tables.metadata, firewall.metadata, lbaas.metadata, qos.metadata]
+DECLARED = new_metadata()  # In one, since a plugin's table may refer to the core's.
+for module in (tables, firewall, lbaas, qos):
+    for table in module.metadata.tables.values():
+        table.to_metadata(DECLARED)
 
 
 @pytest.fixture

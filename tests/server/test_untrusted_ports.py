@@ -10,7 +10,8 @@ from netmuster.model.settings import Settings
 from netmuster.server.app import offline
 from netmuster.server.app.plugins import installed_plugins
 from netmuster.server.store import engines
-from netmuster.server.store.tables import floating_ips, ports
+from netmuster.server.store.tables import ports
+from netmuster.services.routers.server.tables import floating_ips
 from tests.released.record import HERE
 from tests.support.cloud import Cloud
 

@@ -4,6 +4,7 @@ from netmuster.extensions.server.access import Audience, Permissions, narrows_sh
 from netmuster.extensions.server.attributes import (
     ADMIN,
     OWNED,
+    OWNER,
     REQUIRED,
     STANDARD,
     Attribute,
@@ -18,7 +19,9 @@ from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.extensions.server.publisher import Dependency, Publisher
 from netmuster.extensions.server.publishing import Include, Item, host_topic, network_topic, port_topic, work_topic
 from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
+from netmuster.extensions.server.service_ports import NoFreeAddress, PortKind, ServicePorts, is_service_port, ports_of
+from netmuster.extensions.server.subnets import is_usable, subnets_of
+from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Work
 from netmuster.model.bookings import Rebooking
@@ -32,6 +35,7 @@ __all__ = [
     "ADMIN",
     "BANDWIDTH",
     "OWNED",
+    "OWNER",
     "REQUIRED",
     "STANDARD",
     "VNIC_TRAIT",
@@ -52,17 +56,20 @@ __all__ = [
     "InvalidInput",
     "Item",
     "Needs",
+    "NoFreeAddress",
     "NotAllowed",
     "NotFound",
     "NotificationDriver",
     "NotificationDriverManager",
     "Permissions",
+    "PortKind",
     "Publisher",
     "Rebooking",
     "Resource",
     "Route",
     "Row",
     "ServicePlugin",
+    "ServicePorts",
     "Settings",
     "Status",
     "Transaction",
@@ -72,15 +79,20 @@ __all__ = [
     "grouped",
     "host_topic",
     "id_column",
+    "index_pages",
+    "is_service_port",
+    "is_usable",
     "narrows_sharing",
     "network_topic",
     "network_trait",
     "new_metadata",
     "owned_columns",
     "port_topic",
+    "ports_of",
     "reference",
     "required",
     "standard_columns",
+    "subnets_of",
     "work_topic",
     "writable",
 ]

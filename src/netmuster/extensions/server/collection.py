@@ -22,15 +22,18 @@ Filter = Callable[[list[str]], ColumnElement[bool]]
 _KEYS_PER_QUERY = 256
 
 
-class ExtraFields(ABC):
+class ExtraFields:
     """Attributes that a plugin adds to a collection that is not its own, and keeps in its own tables."""
 
     resource: ClassVar[str]
     attributes: ClassVar[Sequence[Attribute]]
 
-    @abstractmethod
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         """Add the attributes to each row, in place."""
+
+    def columns(self, tx: Transaction, row: Row | None, given: Row) -> Row:
+        """For attributes that have a column in the collection's own table: what to store, before a create or update."""
+        return {}
 
     def save(self, tx: Transaction, row: Row, given: Row, is_new: bool) -> None:
         """After each create and update, with the values that were given. The server's own call it only with some."""

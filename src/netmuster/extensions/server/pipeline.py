@@ -7,8 +7,9 @@ permission and no quota, and runs only those `ExtraFields` that it gives a value
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Literal
 
 from netmuster.extensions.server.attributes import ADMIN
@@ -16,11 +17,16 @@ from netmuster.extensions.server.collection import Collection, ExtraFields
 from netmuster.extensions.server.transaction import SERVER, Caller, Row, Transaction
 from netmuster.model.errors import BadRequest, NotAllowed
 
+# Wraps the whole of a member's creation, update or deletion, and may raise to refuse it. It gets the member as it was,
+# or None if it is new, and the values that were given, or None for a deletion.
+Guard = Callable[[Transaction, Row | None, Row | None], AbstractContextManager[object]]
+
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
     # Gets the values of a new member, and raises unless its project exists and has room for it.
     admit: Callable[[Transaction, Collection, Row], None] = lambda tx, collection, values: None
+    guards: Mapping[str, Sequence[Guard]] = field(default_factory=dict)  # By the collection's name.
 
     def create(self, tx: Transaction, it: Collection, given: Row) -> Row:
         _check_role(tx.caller, it, "create")
@@ -31,8 +37,9 @@ class Pipeline:
             self.admit(tx, it, values)
             if it.parent:
                 tx.load(it.parent[0], values[it.parent[1]])
-        extras = _take_extras(tx.caller, it, values, given)
-        created = it.create(tx, values)
+        extras = _take_extras(tx, it, None, values, given)
+        with self._guarded(tx, it, None, values):
+            created = it.create(tx, values)
         for fields, chosen in extras:
             fields.save(tx, created, chosen, is_new=True)
         return created
@@ -41,19 +48,28 @@ class Pipeline:
         self.authorize(tx, it, row, "change")
         _check_attributes(tx.caller, it, given, row, "update")
         changes = dict(given)
-        extras = _take_extras(tx.caller, it, changes, given)
-        it.update(tx, row, changes)
+        extras = _take_extras(tx, it, row, changes, given)
+        with self._guarded(tx, it, row, changes):
+            it.update(tx, row, changes)
         for fields, chosen in extras:
             fields.save(tx, it.load(tx, row["id"]), chosen, is_new=False)
 
     def delete(self, tx: Transaction, it: Collection, row: Row) -> None:
         self.authorize(tx, it, row, "delete")
-        it.delete(tx, row)
+        with self._guarded(tx, it, row, None):
+            it.delete(tx, row)
 
     def authorize(self, tx: Transaction, it: Collection, row: Row, action: Literal["change", "delete"]) -> None:
         _check_role(tx.caller, it, action)
         if not it.allows(tx, tx.caller, action, row):
             raise NotAllowed(f"This {it.name} belongs to another project, and is only shared with yours.")
+
+    @contextmanager
+    def _guarded(self, tx: Transaction, it: Collection, row: Row | None, given: Row | None) -> Iterator[None]:
+        with ExitStack() as stack:
+            for guard in self.guards.get(it.name, ()):
+                stack.enter_context(guard(tx, row, given))
+            yield
 
 
 def _check_role(caller: Caller, it: Collection, action: str) -> None:
@@ -80,10 +96,14 @@ def _owner(caller: Caller, given: Row) -> str:
     return named.pop()
 
 
-def _take_extras(caller: Caller, it: Collection, values: Row, given: Row) -> list[tuple[ExtraFields, Row]]:
-    """Takes from `values` what other plugins keep."""
+def _take_extras(
+    tx: Transaction, it: Collection, row: Row | None, values: Row, given: Row
+) -> list[tuple[ExtraFields, Row]]:
+    """Takes from `values` what other plugins keep, and puts in what they store in the row itself."""
     extras = [
         (fields, {each.name: values.pop(each.name) for each in fields.attributes if each.name in values})
         for fields in it.extra_fields
     ]
-    return [(fields, chosen) for fields, chosen in extras if caller is not SERVER or chosen.keys() & given.keys()]
+    for fields, chosen in extras:
+        values |= fields.columns(tx, row, chosen)
+    return [(fields, chosen) for fields, chosen in extras if tx.caller is not SERVER or chosen.keys() & given.keys()]

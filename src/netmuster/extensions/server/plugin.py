@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from netmuster.extensions.server.collection import Collection, ExtraFields
-from netmuster.extensions.server.pipeline import Pipeline
+from netmuster.extensions.server.pipeline import Guard, Pipeline
 from netmuster.extensions.server.publisher import Publisher, Source
 from netmuster.extensions.server.routes import Route
+from netmuster.extensions.server.service_ports import PortKind, ServicePorts
 from netmuster.extensions.server.set_aside import SetAside
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
@@ -47,6 +48,8 @@ class ServicePlugin:
     on_start: Callable[[Transaction], None] | None = None
     migrations: Path | None = None  # A folder of Alembic revisions for the plugin's own tables.
     status_watchers: Sequence[tuple[str, StatusWatcher]] = ()  # By table name.
+    port_kinds: Sequence[PortKind] = ()  # Of its service ports.
+    guards: Sequence[tuple[str, Guard]] = ()  # By the name of a collection.
     needs: Sequence[str] = ()  # The names of plugins without which it cannot run. Their watchers run before its own.
 
 
@@ -56,6 +59,7 @@ class Registry:
 
     settings: Settings
     scheduler: Scheduling
+    service_ports: ServicePorts
     collections: Mapping[str, Collection] = field(default_factory=dict)
     watchers: Mapping[str, Sequence[Watcher]] = field(default_factory=dict)
     sources: Mapping[str, Source] = field(default_factory=dict)  # By the publisher's name.

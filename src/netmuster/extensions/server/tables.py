@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Column, ForeignKey, MetaData, String
+from sqlalchemy import Column, ForeignKey, Index, MetaData, String, Table
 
 
 def new_metadata() -> MetaData:
@@ -27,3 +27,11 @@ def required(name: str, type: Any, **options: Any) -> Column[Any]:
 
 def reference(name: str, table: str, nullable: bool = False, **options: Any) -> Column[str]:
     return Column(name, String(36), ForeignKey(f"{table}.id", **options), nullable=nullable, index=True)
+
+
+def index_pages(table: Table, *filters: str) -> None:
+    """Index a table for lists with these filters, each one column or several with spaces between."""
+    for keys in map(str.split, filters):
+        columns = [table.c[key] for key in keys]
+        # Each ends with the id, as a page's order does.
+        Index(f"ix_{table.name}_page_{'_'.join(each.name for each in columns)}", *columns, table.c.id)

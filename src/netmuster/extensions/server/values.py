@@ -2,12 +2,13 @@
 
 import ipaddress
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
-from netmuster.model.errors import ApiError
+from netmuster.model.errors import ApiError, InvalidInput
 
 
 def _without_nul(text: str) -> str:
@@ -88,3 +89,19 @@ class Body(BaseModel):
 class RouteBody(Body):
     destination: Cidr
     nexthop: IpAddress
+
+
+class FixedIpBody(Body):
+    subnet_id: Uuid | None = None
+    ip_address: IpAddress | None = None
+
+
+FixedIps = Annotated[list[FixedIpBody], Field(max_length=256)]
+"""A request for a port's addresses: each names a subnet, an address, or both."""
+
+
+def check_unique(name: str, items: Sequence[object]) -> None:
+    """Refuse a list, the value of the attribute `name`, that holds anything twice."""
+    for n, item in enumerate(items):
+        if item in items[:n]:
+            raise InvalidInput(f"{name} holds {item} twice.")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, Protocol
 
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -17,6 +18,8 @@ class Work(ABC):
     hosts_path: ClassVar[str]  # /COLLECTION/{id}/HOSTS_PATH lists a resource's agents; a singular name shows the one.
     due: ClassVar[str] = "when it is created"  # Says in words what `is_due` waits for.
     exclusive: ClassVar[bool] = True  # At most one agent may run it.
+    # Its collection gets `availability_zone_hints`, which needs a column, and `availability_zones`.
+    takes_zone_hints: ClassVar[bool] = False
     # The error types for a wrong agent, a resource that is hosted and one that is not. None: it is not moved by hand.
     errors: ClassVar[tuple[str, str, str] | None] = None
 
@@ -30,6 +33,10 @@ class Work(ABC):
     def is_due(self, tx: Transaction, row: Row) -> bool:
         """Whether there is anything to run yet."""
         return True
+
+    def around_adding(self, tx: Transaction, row: Row) -> AbstractContextManager[object]:
+        """Wraps an administrator's adding it to an agent, and may raise to refuse that."""
+        return nullcontext()
 
     @abstractmethod
     def needs(self, tx: Transaction, row: Row) -> Needs: ...

@@ -59,7 +59,7 @@ def _gauges(tx: Transaction, fleet: FleetStatus) -> Iterator[Metric]:
     yield _gauge("extension_failures", "Hosts on which an extension is failing.", ["extension"], extensions)
     yield _gauge(
         "work",
-        "Networks, routers and pools that are placed.",
+        "Work that is placed.",
         ["resource"],
         {(k,): v for k, v in status["work"].items()},
     )
@@ -69,7 +69,7 @@ def _gauges(tx: Transaction, fleet: FleetStatus) -> Iterator[Metric]:
         ("brake", "1 while nothing may be moved.", bool(status["brake"])),
         ("unplaced_replicas", "Replicas that wait for an agent.", status["unplaced"]),
         ("unprotected_replicas", "Replicas that have no built standby.", status["unprotected"]),
-        ("broken_work", "Networks, routers and pools that fail on every host that has tried them.", status["broken"]),
+        ("broken_work", "Work that fails on every host that has tried it.", status["broken"]),
         ("journal_backlog", "Tasks not yet consumed.", position["last_task_id"] - position["last_consumed_id"]),
     ):
         yield _gauge(name, text, [], {(): value})

@@ -14,6 +14,7 @@ from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import exclusive, keep_copy, write_private
 from netmuster.model.settings import Settings
+from netmuster.server.networks.service_ports import CoreServicePorts
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import backup_file, schema, state_folder
 from netmuster.server.store.copying import Unreadable, blaming_the_original, copy_rows
@@ -61,7 +62,7 @@ def transaction(settings: Settings, state_dir: Path) -> Iterator[Transaction]:
     with own(database_url(settings, state_dir), state_dir) as engine:
         schema.upgrade(engine, [])
         with writing(engine) as connection:
-            yield Transaction(connection, Registry(settings, Scheduler([])), time.time())
+            yield Transaction(connection, Registry(settings, Scheduler([]), CoreServicePorts([])), time.time())
 
 
 def back_up(url: URL, state_dir: Path, path: Path, plugins: Sequence[ServicePlugin]) -> None:

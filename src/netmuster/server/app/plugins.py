@@ -10,7 +10,7 @@ from sqlalchemy import Table
 
 from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed
 from netmuster.extensions.server.collection import Collection, Resource
-from netmuster.extensions.server.pipeline import Pipeline
+from netmuster.extensions.server.pipeline import Guard, Pipeline
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, StatusWatcher, Watcher
 from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -22,10 +22,13 @@ from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
 from netmuster.server.app import publishers
 from netmuster.server.identity.ownership import check_owner
+from netmuster.server.networks.service_ports import CoreServicePorts
+from netmuster.server.networks.zones import ZoneFields
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.services.dhcp.server.plugin import plugin as dhcp_plugin
 
 GROUP = "netmuster.service_plugins"
 # A group of its own, so that a plugin that is switched off need not be loaded to learn that it may be.
@@ -40,7 +43,8 @@ def optional_plugins(settings: Settings) -> list[ServicePlugin]:
     entries, origin = optional | permanent, settings.origin("DEFAULT", "service_plugins")
     names = built_in(optional) if named is None else [_ALIASES.get(it, it) for it in named if it not in _ALWAYS_ON]
     check_installed(names, entries, origin)
-    return _in_order_of_need(_load_each((entries[name] for name in (*permanent, *names)), settings), origin)
+    loaded = _load_each((entries[name] for name in (*permanent, *names)), settings)
+    return _in_order_of_need([dhcp_plugin(settings), *loaded], origin)
 
 
 def installed_plugins(settings: Settings) -> list[ServicePlugin]:
@@ -111,6 +115,8 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         raise NetmusterError(f"Two service plugins both have a collection named {clashes[0]}. Load only one.")
     for fields in (each for plugin in plugins for each in plugin.fields):
         by_name[fields.resource].extend(fields)
+    for work in (each for each in scheduler.work.values() if each.takes_zone_hints):
+        by_name[work.resource].extend(ZoneFields(work))
     resources = [each for each in collections if isinstance(each, Resource)]
     for resource in resources:
         resource.tables = {each.name: each.table for each in resources}
@@ -118,8 +124,19 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     for plugin in plugins:
         for table, status_watcher in plugin.status_watchers:
             status_watchers.setdefault(table, []).append((plugin.name, status_watcher))
+    guards: dict[str, list[Guard]] = {}
+    for name, guard in (each for plugin in plugins for each in plugin.guards):
+        guards.setdefault(name, []).append(guard)
+    service_ports = CoreServicePorts(kind for plugin in plugins for kind in plugin.port_kinds)
     return Registry(
-        settings, scheduler, by_name, watchers, sources, pipeline=Pipeline(_admit), status_watchers=status_watchers
+        settings,
+        scheduler,
+        service_ports,
+        by_name,
+        watchers,
+        sources,
+        pipeline=Pipeline(_admit, guards),
+        status_watchers=status_watchers,
     )
 
 

@@ -8,12 +8,13 @@ from sqlalchemy import bindparam, select
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.server.networks.port_binding import HOST_NAME
+from netmuster.server.networks.ports import IS_SERVICE_PORT
 from netmuster.server.store.tables import nsdb_hosts, ports, tunnel_zone_hosts
 
 _MOST_NAMED = 10
 _SHOWN = ports.c["id", "name", "project_id", "device_id", "device_owner", "status"]
-_ON_HOST = select(*_SHOWN).where(ports.c.host_id == bindparam("host"), ports.c.work_id.is_(None))
-_NAMED = select(*ports.c["id", "name"], ports.c[HOST_NAME].label("host")).where(ports.c.work_id.is_(None))
+_ON_HOST = select(*_SHOWN).where(ports.c.host_id == bindparam("host"), ~IS_SERVICE_PORT)
+_NAMED = select(*ports.c["id", "name"], ports.c[HOST_NAME].label("host")).where(~IS_SERVICE_PORT)
 _HOSTLESS = _NAMED.where(ports.c.host_id.is_(None), ports.c[HOST_NAME] > "")
 _OUTSIDERS = select(nsdb_hosts.c.id).where(nsdb_hosts.c.id.not_in(select(tunnel_zone_hosts.c.host_id)))
 _CUT_OFF = _NAMED.where(ports.c.host_id.in_(_OUTSIDERS))

@@ -13,7 +13,6 @@ from netmuster.server.networks.networks import Networks
 from netmuster.server.networks.ports import Ports
 from netmuster.server.networks.subnets import Subnets
 from netmuster.server.networks.zones import Zones
-from netmuster.services.dhcp.server.work import DhcpWork
 
 
 def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
@@ -25,7 +24,7 @@ def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
             Alias("agent-resources-synced", "Agent's Resource View Synced to Placement", "Adds resources_synced."),
             Alias("availability_zone", "Availability Zone", "Agents are in zones, which can be listed."),
             Alias("availability_zone_filter", "Availability Zone Filter", "The list of zones takes filters."),
-            Alias("netmuster-explanations", "Explanations", "Why a network, router or pool is where it is."),
+            Alias("netmuster-explanations", "Explanations", "Why scheduled work is where it is."),
             Alias("netmuster-hosts", "Hosts", "One entry for each machine, with its state and problems."),
             Alias("netmuster-overview", "Overview", "Where work is, the tunnels, and the journal's backlog."),
             Alias("netmuster-join-tokens", "Join tokens", "Tokens that let new hosts register."),
@@ -43,13 +42,10 @@ def network_plugin() -> ServicePlugin:
         aliases=(
             Alias("allowed-address-pairs", "Allowed Address Pairs", "Further addresses that a port may send from."),
             Alias("binding", "Port Binding", "Binds ports to hosts."),
-            Alias("dhcp_agent_scheduler", "DHCP Agent Scheduler", "Schedules networks to DHCP agents."),
             Alias("external-net", "Neutron external network", "Marks networks as external."),
-            Alias("extra_dhcp_opt", "Neutron Extra DHCP options", "DHCP options for a single port."),
             Alias("ip-substring-filtering", "IP address substring filtering", "Finds ports by part of an address."),
             Alias("net-mtu", "Network MTU", "Networks have an MTU."),
             Alias("net-mtu-writable", "Network MTU (writable)", "A network's MTU can be set."),
-            Alias("network_availability_zone", "Network Availability Zone", "Networks take zone hints."),
             Alias("port-security", "Port Security", "A port sends only from its own MAC and addresses."),
             Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
         ),
@@ -67,7 +63,6 @@ def network_plugin() -> ServicePlugin:
                 lists=True,
             ),
         ),
-        work=(DhcpWork(),),
         watchers=(
             ("ports", occupancy.record_allocations),
             ("ports", remnants.on_port_change),

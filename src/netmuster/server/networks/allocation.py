@@ -4,34 +4,21 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from ipaddress import ip_network
 
+from netmuster.extensions.server.service_ports import NoFreeAddress, is_service_port
+from netmuster.extensions.server.subnets import is_automatic, is_usable, subnets_of
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from netmuster.model.wanted import interface_id
 from netmuster.server.networks import remnants
 from netmuster.server.networks.occupancy import Occupancy
-from netmuster.server.networks.subnet_rules import holds, is_automatic
 from netmuster.server.store.tables import subnets
-from netmuster.services.dhcp.model import DHCP_OWNER
 
 _cidr = lru_cache(1024)(ip_network)
 
 
-class Exhausted(Conflict):
-    def __init__(self, network_id: str, obstacles: Collection[Row] = ()) -> None:
-        withheld = f" One is no longer in use, but {remnants.UNCONFIRMED}." if obstacles else ""
-        super().__init__(
-            "IpAddressGenerationFailure", f"No more IP addresses available on network {network_id}.{withheld}"
-        )
-        self.is_passing = any(each["alive"] for each in obstacles)
-
-
-def subnets_of(tx: Transaction, network_id: str) -> list[Row]:
-    return sorted(tx.find(subnets, network_id=network_id), key=lambda subnet: subnet["position"])
-
-
 def follows_network(port: Row) -> bool:
     """Whether it has an address on each SLAAC subnet, as a guest would take one. Service ports choose their own."""
-    return not port["work_id"]
+    return not is_service_port(port)
 
 
 def assign(tx: Transaction, port: Row, asked: Sequence[Row] | None) -> list[Row]:
@@ -89,7 +76,7 @@ def _subnet_for(tx: Transaction, port: Row, asked: Row, available: list[Row]) ->
         if not available:
             raise InvalidInput(f"Subnet {subnet_id} is not on network {port['network_id']}.")
     for subnet in available:
-        if address is None or holds(_cidr(subnet["cidr"]), address):
+        if address is None or is_usable(_cidr(subnet["cidr"]), address):
             return subnet
     if subnet_id is None:
         raise BadRequest("InvalidIpForNetwork", f"IP address {address} is not valid on any subnet of the network.")
@@ -102,7 +89,7 @@ def _claim(tx: Transaction, port: Row, subnet: Row, address: str) -> Row:
         if occupancy.is_a_machine_s(tx, address):
             raise Conflict(type, f"IP address {address} belongs to one of the fleet's own machines.")
         remnants.refuse_for(
-            remnants.in_the_way(occupancy.remnants_of(tx, address), port), type, f"IP address {address}"
+            remnants.in_the_way(tx, occupancy.remnants_of(tx, address), port), type, f"IP address {address}"
         )
     elif holder != port["id"]:
         raise Conflict(type, f"IP address {address} already allocated in subnet {subnet['id']}")
@@ -114,7 +101,7 @@ def _from_mac(port: Row, subnet: Row) -> str:
 
 
 def free_address(tx: Transaction, port: Row, candidates: list[Row], chosen: Collection[str]) -> Row:
-    """An address that a host may still answer for comes last, but for DHCP: its last one is the one guests know."""
+    """An address that a host may still answer for comes last, unless the port's kind prefers it."""
     obstacles: list[Row] = []
 
     def untouched(occupancy: Occupancy) -> str | None:
@@ -122,13 +109,19 @@ def free_address(tx: Transaction, port: Row, candidates: list[Row], chosen: Coll
 
     def given_up(occupancy: Occupancy) -> str | None:
         for address in occupancy.given_up(tx, chosen):
-            if not (in_the_way := remnants.in_the_way(occupancy.remnants_of(tx, address), port)):
+            if not (in_the_way := remnants.in_the_way(tx, occupancy.remnants_of(tx, address), port)):
                 return address
             obstacles.extend(in_the_way)
         return None
 
-    for search in (given_up, untouched) if port.get("device_owner") == DHCP_OWNER else (untouched, given_up):
+    prefers_old = tx.registry.service_ports.kind_of(port).prefers_old_address
+    for search in (given_up, untouched) if prefers_old else (untouched, given_up):
         for subnet in candidates:
             if address := search(Occupancy.of(tx, subnet)):
                 return {"subnet_id": subnet["id"], "ip_address": address}
-    raise Exhausted(port["network_id"], obstacles)
+    withheld = f" One is no longer in use, but {remnants.UNCONFIRMED}." if obstacles else ""
+    refusal = NoFreeAddress(
+        "IpAddressGenerationFailure", f"No more IP addresses available on network {port['network_id']}.{withheld}"
+    )
+    refusal.is_passing = any(each["alive"] for each in obstacles)
+    raise refusal

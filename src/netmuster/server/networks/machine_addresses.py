@@ -14,7 +14,6 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Conflict
 from netmuster.server.networks.segments import PHYSICAL_NETWORK
 from netmuster.server.store.tables import host_addresses, ip_allocations, networks, ports, servers, tunnel_zone_hosts
-from netmuster.services.routers.model import FLOATING_IP_OWNER
 
 _LONGEST = 45
 _RECORD = host_addresses.insert()
@@ -24,7 +23,7 @@ _OF_MEMBERS = select(tunnel_zone_hosts.c.id).where(
     (tunnel_zone_hosts.c.ip_address == bindparam("address")) | tunnel_zone_hosts.c.host_id.in_(_HOLDERS)
 )
 _ALLOCATED = (
-    select(*ip_allocations.c["ip_address", "port_id"], *ports.c["device_owner", "device_id"])
+    select(*ip_allocations.c["ip_address", "port_id"], *ports.c["device_owner", "work_id"])
     .select_from(ip_allocations.join(ports).join(networks))
     .where(networks.c[PHYSICAL_NETWORK].is_not(None))
 )
@@ -62,7 +61,7 @@ def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> No
 
 def on_membership_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if after and (found := tx.rows(_ALLOCATED.where(ip_allocations.c.ip_address == after["ip_address"]))):
-        raise Conflict("TunnelAddressInUse", f"{_clash(**found[0])} Delete that, or give the host another address.")
+        raise Conflict("TunnelAddressInUse", f"{_clash(tx, **found[0])} Delete that, or give the host another address.")
 
 
 class Clashes(ExtraFields):
@@ -74,10 +73,11 @@ class Clashes(ExtraFields):
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         clashes = grouped(tx, _CLASHES, [row["id"] for row in rows if row["member"]])
         for row in (each for each in rows if clashes[each["id"]]):
-            row["problems"] += [_clash(*each) for each in clashes[row["id"]][:5]]
+            row["problems"] += [_clash(tx, *each) for each in clashes[row["id"]][:5]]
             row["healthy"] = False
 
 
-def _clash(ip_address: str, port_id: str, device_owner: str, device_id: str) -> str:
-    holder = f"the floating IP {device_id}" if device_owner == FLOATING_IP_OWNER else f"port {port_id}"
+def _clash(tx: Transaction, ip_address: str, port_id: str, device_owner: str, work_id: str | None) -> str:
+    kind = tx.registry.service_ports.kind_of({"device_owner": device_owner, "work_id": work_id})
+    holder = f"the {kind.holds_address_for} {work_id}" if kind.holds_address_for else f"port {port_id}"
     return f"The host's address {ip_address} is also that of {holder}, on a physical network."

@@ -15,10 +15,9 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Text
 from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.model.wanted import Network
-from netmuster.server.networks.ports import gives_way
+from netmuster.server.networks.ports import service_ports_of
 from netmuster.server.networks.segments import PHYSICAL_NETWORK, SEGMENT_ID, TYPE, checked_mtu, claim_segment
 from netmuster.server.networks.subnets import IPV6_MIN_MTU
-from netmuster.server.networks.zones import ZONE_ATTRIBUTES, check_hints, present_zones
 from netmuster.server.store.tables import networks, ports, subnets
 
 _SUBNETS = select(subnets.c.network_id, subnets.c.id).order_by(subnets.c.position)
@@ -29,7 +28,6 @@ class Networks(Resource):
     table = networks
     attributes = (
         *STANDARD,
-        *ZONE_ATTRIBUTES,
         writable("name", Text, ""),
         writable("admin_state_up", bool, True),
         writable("port_security_enabled", bool, True),
@@ -45,13 +43,11 @@ class Networks(Resource):
     permissions = Permissions(see=[Audience.SHARED, Audience.EXTERNAL], use=[Audience.SHARED])
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
-        present_zones(tx, rows)
         subnet_ids = grouped(tx, _SUBNETS, [row["id"] for row in rows])
         for row in rows:
             row["subnets"] = subnet_ids[row["id"]]
 
     def create(self, tx: Transaction, values: Row) -> Row:
-        check_hints(tx, self.name, values)
         id = str(uuid.uuid4())
         segment = claim_segment(tx, id, values)
         mtu = checked_mtu(tx.settings, segment[TYPE], values.get("mtu"))
@@ -68,7 +64,8 @@ class Networks(Resource):
                 raise Conflict("InvalidSharedSetting", f"Other projects still have ports on network {row['id']}.")
 
     def delete(self, tx: Transaction, row: Row) -> None:
-        if in_use := _a_port(tx, row, ~gives_way()):
+        gives_way = service_ports_of(kind for kind in tx.registry.service_ports.kinds if kind.goes_with_network)
+        if in_use := _a_port(tx, row, ~gives_way):
             raise Conflict(
                 "NetworkInUse",
                 f"Unable to complete operation on network {row['id']}. "

@@ -12,13 +12,11 @@ from netmuster.extensions.server.publishing import (
     network_topic,
     port_topic,
     root_topic,
-    work_topic,
 )
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.wanted import Endpoint, FixedIp, Port, Release
 from netmuster.server.networks import port_security
 from netmuster.server.networks.port_binding import tenure_of
-from netmuster.services.dhcp.model import DHCP_OWNER, DhcpOption, Lease
 
 
 def publish_port(row: Row) -> Iterator[Item | Include]:
@@ -28,10 +26,6 @@ def publish_port(row: Row) -> Iterator[Item | Include]:
         tenure_of(row),
         network_topic(network_id),
     )
-    if fixed_ips and (not row["work_id"] or row["device_owner"] == DHCP_OWNER):
-        options = tuple(DhcpOption(**option) for option in row["extra_dhcp_opts"])
-        lease = Lease(id, network_id, mac, fixed_ips, options, is_replica=bool(row["work_id"] and host_id))
-        yield Item(work_topic(network_id), lease)
     # In the root, since a host that has been evicted must confirm too.
     yield from (Item(root_topic(each.host_id), Release(each.token, id)) for each in tenure.claims)
     if host_id is None:
@@ -59,8 +53,6 @@ def publish_port(row: Row) -> Iterator[Item | Include]:
     for holder, value in holders.items():
         yield Item(host_topic(holder), value)
         yield from (Include(host_topic(holder), topic) for topic in (port_topic(id), network))
-        if row["work_id"] and row["device_owner"] != DHCP_OWNER:  # It must hear when an address changes hands.
-            yield Include(host_topic(holder), work_topic(network_id))
 
     for peer in {*holders, *(each.host_id for each in tenure.claims)}:
         endpoint = (

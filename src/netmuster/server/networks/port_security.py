@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field
 
 from netmuster.extensions.server.attributes import writable
 from netmuster.extensions.server.publishing import Item, port_topic
+from netmuster.extensions.server.service_ports import is_service_port
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.extensions.server.values import NULL_IS_EMPTY, AddressOrCidr, Body, MacAddress
+from netmuster.extensions.server.values import NULL_IS_EMPTY, AddressOrCidr, Body, MacAddress, check_unique
 from netmuster.model.confinement import Confinement
 from netmuster.model.errors import Conflict, NotAllowed
-from netmuster.server.networks.subnet_rules import check_unique
 
 ENABLED, PAIRS = "port_security_enabled", "allowed_address_pairs"
 
@@ -40,12 +40,12 @@ ATTRIBUTES = (
 
 def checked(tx: Transaction, network: Row, port: Row, given: Row) -> Row:
     """The columns for a new port, or for one with these changes."""
-    is_untrusted = port.get("untrusted", bool(port["work_id"]) and not tx.caller.owns(network))
-    usual = port.get(ENABLED, network[ENABLED] and (is_untrusted or not port["work_id"]))
+    is_untrusted = port.get("untrusted", is_service_port(port) and not tx.caller.owns(network))
+    usual = port.get(ENABLED, network[ENABLED] and (is_untrusted or not is_service_port(port)))
     enabled, pairs = given.get(ENABLED, usual), given.get(PAIRS, port.get(PAIRS)) or []
     if ((usual and not enabled) or given.get(PAIRS)) and not tx.caller.owns(network):
         raise NotAllowed("Only the network's own project may let a port send from other addresses.")
-    if port["work_id"] and not is_untrusted and enabled and not usual:
+    if is_service_port(port) and not is_untrusted and enabled and not usual:
         raise Conflict("ServicePortInUse", f"{ENABLED} cannot be turned on for a port of the network's own services.")
     if pairs and not enabled:
         raise Conflict("AddressPairAndPortSecurityRequired", f"{PAIRS} needs {ENABLED}. Without it, all are allowed.")
@@ -57,7 +57,7 @@ def checked(tx: Transaction, network: Row, port: Row, given: Row) -> Row:
 
 
 def sources(port: Row) -> dict[str, tuple[str, ...]] | None:
-    if port["work_id"] or not port[ENABLED]:
+    if is_service_port(port) or not port[ENABLED]:
         return None
     allowed = {port["mac_address"]: tuple(ip["ip_address"] for ip in port["fixed_ips"])}
     for pair in port[PAIRS]:

@@ -3,19 +3,19 @@
 import secrets
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 from sqlalchemy import ColumnElement, or_, select
 
 from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Include, Item
+from netmuster.extensions.server.service_ports import PortKind, is_service_port
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.extensions.server.values import Body, IpAddress, MacAddress, Text, Uuid, spelled
+from netmuster.extensions.server.values import FixedIps, IpAddress, MacAddress, Text, Uuid, spelled
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.link import Status
 from netmuster.model.tenure import Stay
@@ -24,27 +24,16 @@ from netmuster.server.networks import allocation, port_security, remnants
 from netmuster.server.networks.port_binding import HOST_NAME, bound_to_name, tenure_of
 from netmuster.server.networks.port_publishing import publish_port
 from netmuster.server.store.tables import ip_allocations, networks, ports
-from netmuster.services.dhcp.model import DHCP_OWNER
-from netmuster.services.dhcp.server import options
-from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
-from netmuster.services.routers.model import FLOATING_IP_OWNER
+
+IS_SERVICE_PORT = ports.c.work_id.is_not(None)
 
 _MAC_PREFIX = "fa:16:3e"
-# On a port that the server made for a router, a pool or DHCP, these are the server's to set.
+# On a service port, these are the server's to set.
 _SERVICE_KEYS = ("device_id", "device_owner", "mac_address", "fixed_ips", HOST_NAME)
 
 
-class FixedIpBody(Body):
-    subnet_id: Uuid | None = None
-    ip_address: IpAddress | None = None
-
-
-FixedIps = Annotated[list[FixedIpBody], Field(max_length=256)]
-
-
-def gives_way() -> ColumnElement[bool]:
-    """Whether it goes with its network, and does not keep it from being deleted."""
-    return ports.c.work_id.is_not(None) & ports.c.device_owner.in_([DHCP_OWNER, FLOATING_IP_OWNER])
+def service_ports_of(kinds: Iterable[PortKind]) -> ColumnElement[bool]:
+    return IS_SERVICE_PORT & ports.c.device_owner.in_([kind.device_owner for kind in kinds])
 
 
 def _by_fixed_ips(terms: list[str]) -> ColumnElement[bool]:
@@ -76,7 +65,6 @@ class Ports(Resource):
         writable("fixed_ips", FixedIps),
         writable("device_id", Text, ""),
         writable("device_owner", Text, ""),
-        writable("extra_dhcp_opts", options.Options, []),
         writable(
             HOST_NAME, Annotated[Text, BeforeValidator(lambda name: "" if name is None else name)], "", ADMIN, True
         ),
@@ -114,13 +102,11 @@ class Ports(Resource):
         _check_choices(tx, network, {}, values)
         port["mac_address"] = _claim_mac(tx, network, port, values.get("mac_address"))
         port["fixed_ips"] = allocation.assign(tx, port, values.get("fixed_ips"))
-        port["extra_dhcp_opts"] = options.merged([], values["extra_dhcp_opts"])
         port |= port_security.checked(tx, network, {key: port[key] for key in ("work_id", "mac_address")}, values)
         return tx.insert(ports, port | bound_to_name(tx, port, values[HOST_NAME]))
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
         changes = {key: value for key, value in changes.items() if value != row.get(key, value)}
-        is_dhcp = row["device_owner"] == DHCP_OWNER
         _check_choices(tx, network := tx.get(networks, row["network_id"]), row, changes)
         changes |= port_security.checked(tx, network, row | {"mac_address": (row | changes)["mac_address"]}, changes)
         if "mac_address" in changes:
@@ -131,24 +117,16 @@ class Ports(Resource):
         if "fixed_ips" in changes:
             port = row | {"mac_address": changes.get("mac_address", row["mac_address"])}
             changes["fixed_ips"] = allocation.assign(tx, port, changes["fixed_ips"])
-        for key in _SERVICE_KEYS:
-            if row["work_id"] and changes.get(key, row[key]) != row[key] and not (is_dhcp and key == "fixed_ips"):
+        for key in _SERVICE_KEYS if is_service_port(row) else ():
+            is_open = key == "fixed_ips" and tx.registry.service_ports.kind_of(row).is_editable
+            if changes.get(key, row[key]) != row[key] and not is_open:
                 raise _in_service(row, f"its {key} cannot be changed here")
-        if "extra_dhcp_opts" in changes:
-            changes["extra_dhcp_opts"] = options.merged(row["extra_dhcp_opts"], changes["extra_dhcp_opts"])
-        with keeping_room_for_dhcp(tx, row["network_id"]) if is_dhcp else nullcontext():
-            tx.update(ports, row, changes | bound_to_name(tx, row, (row | changes)[HOST_NAME]))
-            if is_dhcp:
-                tx.registry.scheduler.settle(tx, "network", row["network_id"])
+        tx.update(ports, row, changes | bound_to_name(tx, row, (row | changes)[HOST_NAME]))
 
     def delete(self, tx: Transaction, row: Row) -> None:
-        if row["work_id"] and row["device_owner"] != DHCP_OWNER:
+        if is_service_port(row) and not tx.registry.service_ports.kind_of(row).is_editable:
             raise _in_service(row, "it cannot be deleted here")
-        with keeping_room_for_dhcp(tx, row["network_id"]) if row["work_id"] else nullcontext():
-            tx.delete(ports, row)
-            # A replica needs a new port if this was its own, or may have been waiting for the address.
-            if row["work_id"] or tx.find(ports, work_id=row["network_id"], status="ERROR"):
-                tx.registry.scheduler.settle(tx, "network", row["network_id"])
+        tx.delete(ports, row)
 
     def publish(self, row: Row) -> Iterator[Item | Include]:
         return publish_port(row)
@@ -162,7 +140,7 @@ class Ports(Resource):
         elif port and tenure_of(port).standby == Stay(host_id, (status.data or {}).get("token", "")):
             failure = (status.reason or "It has failed.") if status.state == "ERROR" else None
             tx.note(ports, status.id, standby_ready=status.state == "ACTIVE", standby_failure=failure)
-        if port and port["work_id"] and ("ERROR" in (port["status"], status.state) or port["standby_failure"]):
+        if port and is_service_port(port) and ("ERROR" in (port["status"], status.state) or port["standby_failure"]):
             tx.registry.scheduler.heed(tx, port["work_id"])
 
 
@@ -184,7 +162,7 @@ def _check_choices(tx: Transaction, network: Row, port: Row, given: Row) -> None
 def _claim_mac(tx: Transaction, network: Row, port: Row, asked: str | None) -> str:
     withheld = remnants.on_segment(tx, network["segment"])
     if asked:
-        remnants.refuse_for(remnants.in_the_way(withheld.of(asked), port), "MacAddressInUse", f"The MAC {asked}")
+        remnants.refuse_for(remnants.in_the_way(tx, withheld.of(asked), port), "MacAddressInUse", f"The MAC {asked}")
     while True:
         mac = asked or f"{_MAC_PREFIX}:{secrets.token_bytes(3).hex(':')}"
         if (asked or not withheld.of(mac)) and not tx.find(ports, mac_address=mac, network_id=network["id"]):

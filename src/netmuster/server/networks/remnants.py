@@ -14,13 +14,13 @@ from sqlalchemy import bindparam, select
 from netmuster.extensions.server.collection import ExtraFields, grouped
 from netmuster.extensions.server.publisher import Publisher
 from netmuster.extensions.server.publishing import Item, root_topic
+from netmuster.extensions.server.service_ports import is_service_port
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.errors import Conflict
 from netmuster.model.tenure import EARLIER_MACHINE, Stay
 from netmuster.model.wanted import Release
 from netmuster.server.networks.port_binding import set_tenure, tenure_of
 from netmuster.server.store.tables import networks, nsdb_hosts, ports, remnants
-from netmuster.services.routers.model import FLOATING_IP_OWNER
 
 UNCONFIRMED = "a host has yet to confirm that it has let go of it"
 
@@ -78,13 +78,15 @@ def on_segment(tx: Transaction, segment: str) -> OnSegment:
     return known[segment]
 
 
-def in_the_way(found: Iterable[Row], port: Row | None = None) -> list[Row]:
-    """Those that keep this port, or a new network, from what they hold. A retired host will never confirm."""
-    unconfirmed = (each for each in found if each["alive"] is not None)
-    if port is None:
-        return list(unconfirmed)
-    can_claim = port["work_id"] and port.get("device_owner") != FLOATING_IP_OWNER
-    return [each for each in unconfirmed if each["port_id"] != port["id"] and not (can_claim and each["token"])]
+def unconfirmed(found: Iterable[Row]) -> list[Row]:
+    """Those that keep a new network from their segment. A retired host will never confirm."""
+    return [each for each in found if each["alive"] is not None]
+
+
+def in_the_way(tx: Transaction, found: Iterable[Row], port: Row) -> list[Row]:
+    """Those that keep this port from what they hold."""
+    others = (each for each in unconfirmed(found) if each["port_id"] != port["id"])
+    return [each for each in others if not (each["token"] and _can_claim(tx, port))]
 
 
 def refuse_for(obstacles: Collection[Row], type: str, what: str) -> None:
@@ -100,14 +102,14 @@ def are_passing(obstacles: Iterable[Row]) -> bool:
 
 def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     had, has = _addresses(before), _addresses(after)
-    if before and before["work_id"]:
+    if before and is_service_port(before):
         _on_service_port_change(tx, before if after else tx.get(ports, before["id"]), after, had - has)
     elif before and before["host_id"]:
         has_left = after is None or after["host_id"] != before["host_id"]
         if has_left or had - has:
             _record(tx, before, before["host_id"], had if has_left else had - has, with_mac=has_left)
-    if after and after["work_id"] and after["device_owner"] != FLOATING_IP_OWNER:
-        inherit_claims(tx, after, has - had if before and before["work_id"] else has)
+    if after and _can_claim(tx, after):
+        inherit_claims(tx, after, has - had if before and is_service_port(before) else has)
 
 
 def leave(tx: Transaction, port: Row, addresses: Collection[str], with_mac: bool = False) -> None:
@@ -146,6 +148,10 @@ def prune(tx: Transaction) -> None:
 
 def segment_of(tx: Transaction, port: Row) -> str:
     return str(tx.get(networks, port["network_id"])["segment"])
+
+
+def _can_claim(tx: Transaction, port: Row) -> bool:
+    return is_service_port(port) and not tx.registry.service_ports.kind_of(port).holds_address_for
 
 
 def _on_service_port_change(tx: Transaction, before: Row, after: Row | None, given_up: Collection[str]) -> None:

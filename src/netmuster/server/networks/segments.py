@@ -37,7 +37,7 @@ def claim_segment(tx: Transaction, network_id: str, asked: Row) -> Row:
     segment = f"local:{network_id}" if type == "local" else _key(type, number, physical)
     if tx.find(networks, segment=segment):
         raise _in_use(type, number, physical)
-    obstacles = remnants.in_the_way(remnants.on_segment(tx, segment).all)
+    obstacles = remnants.unconfirmed(remnants.on_segment(tx, segment).all)
     remnants.refuse_for(obstacles, _in_use(type, number, physical).type, f"That {type} segment")
     return {TYPE: type, PHYSICAL_NETWORK: physical, SEGMENT_ID: number, "segment": segment}
 
@@ -92,6 +92,6 @@ def _free_number(tx: Transaction, type: str, physical: str | None, spans: Sequen
     for number in (each for each in chain(*ranges) if each not in taken):
         if not (found := remnants.on_segment(tx, _key(type, number, physical)).all):
             return number
-        if withheld is None or remnants.are_passing(remnants.in_the_way(found)):
+        if withheld is None or remnants.are_passing(remnants.unconfirmed(found)):
             withheld = number
     return withheld

@@ -1,10 +1,11 @@
 """What makes a subnet valid. Pure checks on its values."""
 
-from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from itertools import pairwise
 
+from netmuster.extensions.server.subnets import is_automatic, is_usable, usable
 from netmuster.extensions.server.transaction import Row
+from netmuster.extensions.server.values import check_unique
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput
 
 Cidr = IPv4Network | IPv6Network
@@ -18,24 +19,6 @@ _NOT_FOR_PORTS = {
     ip_network("fe80::/10"): "link-local",
     ip_network("ff00::/8"): "multicast",
 }
-
-
-def is_automatic(subnet: Row) -> bool:
-    """Whether addresses follow from the MAC, so that every port of the network has one."""
-    return not {subnet["ipv6_address_mode"], subnet["ipv6_ra_mode"]}.isdisjoint({"slaac", "dhcpv6-stateless"})
-
-
-def usable(cidr: Cidr) -> range:
-    """The addresses that a port can have, as numbers."""
-    first, last = int(cidr.network_address), int(cidr.broadcast_address)
-    if cidr.num_addresses <= 2:
-        return range(first, last + 1)
-    return range(first + 1, last if cidr.version == 4 else last + 1)
-
-
-def holds(cidr: Cidr, address: str) -> bool:
-    parsed = ip_address(address)
-    return parsed.version == cidr.version and int(parsed) in usable(cidr)
 
 
 def spell(cidr: Cidr, number: int) -> str:
@@ -54,7 +37,7 @@ def with_defaults(asked: Row) -> Row:
     subnet = {"gateway_ip": spell(cidr, hosts.start)} | asked
     if "allocation_pools" not in asked:
         spans = [hosts]
-        if subnet["gateway_ip"] and holds(cidr, subnet["gateway_ip"]):
+        if subnet["gateway_ip"] and is_usable(cidr, subnet["gateway_ip"]):
             gateway = int(ip_address(subnet["gateway_ip"]))
             spans = [range(hosts.start, gateway), range(gateway + 1, hosts.stop)]
         subnet["allocation_pools"] = [
@@ -86,15 +69,9 @@ def check_subnet(subnet: Row, before: Row | None = None) -> None:
             raise InvalidInput(f"The next hop {route['nexthop']} is a broadcast, multicast or loopback address.")
 
 
-def check_unique(name: str, items: Sequence[object]) -> None:
-    for n, item in enumerate(items):
-        if item in items[:n]:
-            raise InvalidInput(f"{name} holds {item} twice.")
-
-
 def _is_a_machine(cidr: Cidr, text: str) -> bool:
     address = ip_address(text)
-    is_broadcast = address.version == 4 and (address.is_reserved or (address in cidr and not holds(cidr, text)))
+    is_broadcast = address.version == 4 and (address.is_reserved or (address in cidr and not is_usable(cidr, text)))
     return not (is_broadcast or address.is_multicast or address.is_unspecified or address.is_loopback)
 
 
@@ -121,7 +98,7 @@ def _check_ipv6_modes(subnet: Row, cidr: Cidr) -> None:
 def _check_pools(subnet: Row, cidr: Cidr) -> None:
     for pool in subnet["allocation_pools"]:
         name = f"The allocation pool {pool['start']}-{pool['end']}"
-        if not (holds(cidr, pool["start"]) and holds(cidr, pool["end"])):
+        if not (is_usable(cidr, pool["start"]) and is_usable(cidr, pool["end"])):
             raise BadRequest("OutOfBoundsAllocationPool", f"{name} goes beyond the usable addresses of {cidr}.")
         if int(ip_address(pool["start"])) > int(ip_address(pool["end"])):
             raise BadRequest("InvalidAllocationPool", f"{name} ends before it starts.")

@@ -11,16 +11,16 @@ from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import REQUIRED, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Item, network_topic
+from netmuster.extensions.server.subnets import is_automatic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Cidr, IpAddress, IpVersion, RouteBody, Text, Uuid
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.wanted import StaticRoute, Subnet
 from netmuster.server.api.query import boolean
 from netmuster.server.networks.allocation import assign, follows_network
-from netmuster.server.networks.subnet_rules import check_subnet, is_automatic, with_defaults
+from netmuster.server.networks.ports import IS_SERVICE_PORT, service_ports_of
+from netmuster.server.networks.subnet_rules import check_subnet, with_defaults
 from netmuster.server.store.tables import ip_allocations, networks, ports, subnets
-from netmuster.services.dhcp.model import DHCP_OWNER
-from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
 
 IPV6_MIN_MTU = 1280
 
@@ -76,28 +76,23 @@ class Subnets(Resource):
                     f"Requested subnet with cidr: {subnet['cidr']} for network: {network['id']} "
                     f"overlaps with another subnet, {sibling['cidr']}."
                 )
-        with keeping_room_for_dhcp(tx, network["id"], cidr=subnet["cidr"]):
-            subnet = tx.insert(
-                subnets, subnet | {"position": 1 + max((each["position"] for each in siblings), default=0)}
-            )
-            if is_automatic(subnet):
-                for port in filter(follows_network, tx.find(ports, network_id=network["id"])):
-                    tx.update(
-                        ports, port, {"fixed_ips": assign(tx, port, [*port["fixed_ips"], {"subnet_id": subnet["id"]}])}
-                    )
-            _refresh_network(tx, subnet)
+        subnet = tx.insert(subnets, subnet | {"position": 1 + max((each["position"] for each in siblings), default=0)})
+        if is_automatic(subnet):
+            for port in filter(follows_network, tx.find(ports, network_id=network["id"])):
+                fixed_ips = assign(tx, port, [*port["fixed_ips"], {"subnet_id": subnet["id"]}])
+                tx.update(ports, port, {"fixed_ips": fixed_ips})
+        tx.touch(networks, network["id"])
         return subnet
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
         check_subnet(row | changes, row)
-        with keeping_room_for_dhcp(tx, row["network_id"], id=row["id"]):
-            tx.update(subnets, row, changes)
-            _refresh_network(tx, row)
+        tx.update(subnets, row, changes)
+        tx.touch(networks, row["network_id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
         holders = ports.select().join(ip_allocations).where(ip_allocations.c.subnet_id == row["id"])
-        is_guests, is_dhcp = ports.c.work_id.is_(None), ports.c.device_owner == DHCP_OWNER
-        needs_it = ~is_guests & ~is_dhcp if is_automatic(row) else is_guests | ~is_dhcp
+        stays = ~service_ports_of(kind for kind in tx.registry.service_ports.kinds if kind.leaves_subnet)
+        needs_it = stays & IS_SERVICE_PORT if is_automatic(row) else stays
         if in_use := tx.rows(holders.where(needs_it).limit(1)):
             raise Conflict(
                 "SubnetInUse",
@@ -107,7 +102,7 @@ class Subnets(Resource):
         for port in tx.rows(holders):
             tx.update(ports, port, {"fixed_ips": [ip for ip in port["fixed_ips"] if ip["subnet_id"] != row["id"]]})
         tx.delete(subnets, row)
-        _refresh_network(tx, row)
+        tx.touch(networks, row["network_id"])
 
     def publish(self, row: Row) -> Iterator[Item]:
         subnet = Subnet(
@@ -122,8 +117,3 @@ class Subnets(Resource):
             address_mode=row["ipv6_address_mode"],
         )
         yield Item(network_topic(row["network_id"]), subnet)
-
-
-def _refresh_network(tx: Transaction, subnet: Row) -> None:
-    tx.touch(networks, subnet["network_id"])
-    tx.registry.scheduler.settle(tx, "network", subnet["network_id"])

@@ -1,7 +1,6 @@
 """The agent scheduler API, which is the same for every kind of work."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import partial
 
 from sqlalchemy import bindparam, select
@@ -20,7 +19,6 @@ from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import agents, bindings, workloads
-from netmuster.services.dhcp.server.room import keeping_room_for_dhcp
 
 _HOSTING = (
     agents.select()
@@ -93,7 +91,7 @@ class SchedulerApi:
             raise Conflict(
                 "AgentNotEligible", f"Agent {agent_id} cannot host {name} {row['id']}: {'; '.join(reasons)}."
             )
-        with keeping_room_for_dhcp(tx, row["id"]) if name == "network" else nullcontext():
+        with work.around_adding(tx, row):
             self._scheduler.bind_by_hand(tx, name, row, agent)
 
     def remove(self, call: Call) -> None:

@@ -10,6 +10,7 @@ from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler.assignments import Assignment, assign_owners, could_stand_further_off
 from netmuster.scheduler.placement import Demand
 from netmuster.scheduler.troubles import remedy
+from netmuster.server.networks.zones import HINTS
 from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.assignments import Assignments
 from netmuster.server.scheduling.explanation import explain
@@ -41,6 +42,8 @@ class Scheduler:
     def needs(self, tx: Transaction, resource: str, row: Row) -> Needs:
         with tx.elevated():
             own = self.work[resource].needs(tx, row)
+        if self.work[resource].takes_zone_hints:
+            own = replace(own, zones=frozenset(row[HINTS]) or own.zones)
         required = (port["required_extensions"] for port in tx.find(ports, work_id=row["id"]))
         rules = (partial(rule, tx, resource, row) for rule in self._rules)
         return replace(own, extensions=own.extensions.union(*required), rules=(*own.rules, *rules))

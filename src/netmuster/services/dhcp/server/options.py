@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from netmuster.extensions.server.transaction import Row
+from netmuster.extensions.server import ExtraFields, InvalidInput, Row, Transaction, writable
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, IpVersion
-from netmuster.model.errors import InvalidInput
 from netmuster.services.dhcp.model import is_address_list, option_number
 
+_OPTIONS = "extra_dhcp_opts"
 _MOST = 64
 _MOST_BYTES = 255
 # By IP version, the options that dnsmasq reads in a way of their own.
@@ -30,7 +30,13 @@ class ExtraDhcpOption(Body):
     ip_version: IpVersion = 4
 
 
-Options = Annotated[list[ExtraDhcpOption], Field(max_length=_MOST), NULL_IS_EMPTY]
+class PortOptions(ExtraFields):
+    resource = "port"
+    attributes = (writable(_OPTIONS, Annotated[list[ExtraDhcpOption], Field(max_length=_MOST), NULL_IS_EMPTY], []),)
+
+    def columns(self, tx: Transaction, row: Row | None, given: Row) -> Row:
+        current = row[_OPTIONS] if row else []
+        return {_OPTIONS: merged(current, given[_OPTIONS])} if given.get(_OPTIONS, current) != current else given
 
 
 def merged(current: list[Row], given: list[Row]) -> list[Row]:

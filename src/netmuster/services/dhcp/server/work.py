@@ -1,16 +1,14 @@
 """A network's DHCP as scheduled work: each replica has a port, which keeps its address when the replica moves."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from typing import Any
 
-from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.extensions.server.work import Work
-from netmuster.model.placement import Needs
-from netmuster.model.settings import Settings
-from netmuster.server.networks import allocation, port_binding
-from netmuster.server.networks.segments import PHYSICAL_NETWORK
-from netmuster.server.networks.zones import HINTS
-from netmuster.server.store.tables import ports, subnets
-from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER
+from sqlalchemy import Select, Table, bindparam, select
+
+from netmuster.extensions.server import Needs, NoFreeAddress, Row, Settings, Transaction, Work, subnets_of
+from netmuster.services.dhcp.model import DHCP_AGENT
+from netmuster.services.dhcp.server.replicas import REPLICA, keeping_room
 from netmuster.services.dhcp.settings import DhcpSettings
 
 RESERVED = "reserved_dhcp_port"
@@ -23,28 +21,32 @@ class DhcpWork(Work):
     hosts_path = "dhcp-agents"
     due = "when it gets a subnet with DHCP"
     exclusive = False
+    takes_zone_hints = True
     errors = ("InvalidDHCPAgent", "NetworkHostedByDHCPAgent", "NetworkNotHostedByDhcpAgent")
 
     def replicas(self, settings: Settings) -> int:
         return settings.section("DEFAULT", DhcpSettings).dhcp_agents_per_network
 
     def is_due(self, tx: Transaction, row: Row) -> bool:
-        return bool(tx.find(subnets, network_id=row["id"], enable_dhcp=True))
+        return bool(tx.rows(_a_served_subnet(tx.table("subnet")), network=row["id"]))
 
     def may_fail_over(self, settings: Settings) -> bool:
         return settings.section("DEFAULT", DhcpSettings).allow_automatic_dhcp_failover
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
-        return Needs(frozenset(filter(None, [row[PHYSICAL_NETWORK]])), frozenset(row[HINTS]))
+        return Needs(frozenset(filter(None, [row["provider:physical_network"]])))
+
+    def around_adding(self, tx: Transaction, row: Row) -> AbstractContextManager[None]:
+        return keeping_room(tx, row["id"])
 
     def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
-        served = [subnet for subnet in allocation.subnets_of(tx, row["id"]) if subnet["enable_dhcp"]]
-        own = tx.find(ports, work_id=row["id"])
+        served = [subnet for subnet in subnets_of(tx, row["id"]) if subnet["enable_dhcp"]]
+        own = REPLICA.of(tx, row["id"])
         if not served:
             for port in own:
-                tx.delete(ports, port)
+                tx.delete(tx.table("port"), port)
             return
-        hosts = [binding["host_id"] for binding in bindings]
+        hosts, move = [binding["host_id"] for binding in bindings], tx.registry.service_ports.move
         placed = {port["host_id"]: port for port in own if port["host_id"] in hosts}
         # The port that was just vacated is taken up first: it is the address that guests know.
         spare = sorted(
@@ -53,23 +55,29 @@ class DhcpWork(Work):
         )
         for host_id in hosts:
             port = placed.get(host_id) or (spare.pop() if spare else _new_port(tx, row))
-            _give_addresses(tx, port_binding.move(tx, port, host_id, device_id=f"dhcp{host_id}-{row['id']}"), served)
+            _give_addresses(tx, move(tx, port, host_id, device_id=f"dhcp{host_id}-{row['id']}"), served)
         for port in spare:
-            _give_addresses(tx, port_binding.move(tx, port, None, device_id=RESERVED), served)
+            _give_addresses(tx, move(tx, port, None, device_id=RESERVED), served)
+
+
+@cache
+def _a_served_subnet(subnets: Table) -> Select[Any]:
+    return select(subnets.c.id).where(subnets.c.network_id == bindparam("network"), subnets.c.enable_dhcp).limit(1)
 
 
 def _new_port(tx: Transaction, network: Row) -> Row:
-    values = {"network_id": network["id"], "work_id": network["id"], "project_id": network["project_id"]}
+    values = {"network_id": network["id"], "project_id": network["project_id"], "fixed_ips": []}
     with tx.elevated():
-        return tx.create("port", values | {"device_owner": DHCP_OWNER, "fixed_ips": []})
+        return REPLICA.create(tx, network["id"], values)
 
 
 def _give_addresses(tx: Transaction, port: Row, served: list[Row]) -> None:
     gateways = {subnet["id"]: subnet["gateway_ip"] for subnet in served}
     fixed_ips = [ip for ip in port["fixed_ips"] if gateways.get(ip["subnet_id"], ip["ip_address"]) != ip["ip_address"]]
-    for subnet_id in gateways:
-        if all(ip["subnet_id"] != subnet_id for ip in fixed_ips):
-            # A full subnet must not stop the others. The host reports the missing address on the port.
-            with suppress(allocation.Exhausted):
-                fixed_ips += allocation.assign(tx, port | {"fixed_ips": []}, [{"subnet_id": subnet_id}])
-    tx.update(ports, port, {"fixed_ips": fixed_ips})
+    reached = {ip["subnet_id"] for ip in fixed_ips}
+    bare: Row = port | {"fixed_ips": []}
+    for subnet_id in (each for each in gateways if each not in reached):
+        # A full subnet must not stop the others. The host reports the missing address on the port.
+        with suppress(NoFreeAddress):
+            fixed_ips += tx.registry.service_ports.choose_addresses(tx, bare, [{"subnet_id": subnet_id}])
+    tx.update(tx.table("port"), port, {"fixed_ips": fixed_ips})

@@ -6,11 +6,18 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from netmuster.extensions.server.attributes import REQUIRED, fixed, writable
-from netmuster.extensions.server.publishing import Item, work_topic
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server import (
+    REQUIRED,
+    Conflict,
+    InvalidInput,
+    Item,
+    Row,
+    Transaction,
+    fixed,
+    work_topic,
+    writable,
+)
 from netmuster.extensions.server.values import NOT_BOOLEAN, IpAddress, Uuid
-from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.services.lbaas.model import PoolMember
 from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber, owner_beside
 from netmuster.services.lbaas.server.tables import members, vips

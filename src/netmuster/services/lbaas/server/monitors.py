@@ -7,13 +7,25 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from sqlalchemy import select
 
-from netmuster.extensions.server.attributes import OWNED, REQUIRED, Attribute, fixed, writable
-from netmuster.extensions.server.collection import Resource, grouped
-from netmuster.extensions.server.publishing import Include, Item, work_topic
-from netmuster.extensions.server.routes import Call
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server import (
+    OWNED,
+    REQUIRED,
+    Attribute,
+    BadRequest,
+    Call,
+    Conflict,
+    Include,
+    Item,
+    NotFound,
+    Resource,
+    Row,
+    Transaction,
+    fixed,
+    grouped,
+    work_topic,
+    writable,
+)
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Text, Uuid
-from netmuster.model.errors import BadRequest, Conflict, NotFound
 from netmuster.services.lbaas.model import Association, Monitor
 from netmuster.services.lbaas.server.parts import Part, await_host
 from netmuster.services.lbaas.server.tables import associations, monitors

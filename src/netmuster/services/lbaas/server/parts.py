@@ -5,12 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 from sqlalchemy import Table
 
-from netmuster.extensions.server.attributes import OWNED, Attribute, writable
-from netmuster.extensions.server.collection import Resource
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server import OWNED, Attribute, NotAllowed, Resource, Row, Status, Transaction, writable
 from netmuster.extensions.server.values import NOT_BOOLEAN
-from netmuster.model.errors import NotAllowed
-from netmuster.model.link import Status
 from netmuster.services.lbaas.server.tables import pools
 
 Protocol = Literal["TCP", "HTTP", "HTTPS"]

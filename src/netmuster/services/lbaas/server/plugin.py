@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.extensions.server.routes import Access, Route
-from netmuster.model.settings import Settings
+from netmuster.extensions.server import Access, Alias, Route, ServicePlugin, Settings
 from netmuster.services.lbaas.server import monitors, pools
 from netmuster.services.lbaas.server.members import Members
-from netmuster.services.lbaas.server.vips import Vips
+from netmuster.services.lbaas.server.vips import PORT, Vips
 
 
 def plugin(settings: Settings) -> ServicePlugin:
@@ -27,6 +25,7 @@ def plugin(settings: Settings) -> ServicePlugin:
             Route("DELETE", f"{watching}/{{monitor_id}}", monitors.remove_from_pool, Access.MEMBER, "Remove one", 204),
         ),
         work=(pools.PoolWork(),),
+        port_kinds=(PORT,),
         watchers=(("subnets", pools.on_subnet_change), ("networks", pools.on_network_change)),
         migrations=Path(__file__).with_name("migrations"),
     )

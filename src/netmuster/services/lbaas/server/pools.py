@@ -7,18 +7,25 @@ import msgspec
 from pydantic import Field
 from sqlalchemy import select
 
-from netmuster.extensions.server import narrows_sharing
-from netmuster.extensions.server.attributes import REQUIRED, Attribute, fixed, writable
-from netmuster.extensions.server.collection import grouped
-from netmuster.extensions.server.publishing import Item, work_topic
-from netmuster.extensions.server.routes import Call
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server import (
+    REQUIRED,
+    Attribute,
+    Call,
+    Conflict,
+    Item,
+    Needs,
+    Row,
+    Settings,
+    Status,
+    Transaction,
+    Work,
+    fixed,
+    grouped,
+    narrows_sharing,
+    work_topic,
+    writable,
+)
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Text, Uuid
-from netmuster.extensions.server.work import Work
-from netmuster.model.errors import Conflict
-from netmuster.model.link import Status
-from netmuster.model.placement import Needs
-from netmuster.model.settings import Settings
 from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Pool, Traffic
 from netmuster.services.lbaas.server.monitors import associate
 from netmuster.services.lbaas.server.parts import COMMON, Part, Protocol, await_host, usable_subnet

@@ -4,8 +4,7 @@ from typing import Any
 
 from sqlalchemy import JSON, Boolean, Column, Integer, String, Table, Text, UniqueConstraint
 
-from netmuster.extensions.server.attributes import owned_columns
-from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
+from netmuster.extensions.server import id_column, new_metadata, owned_columns, reference, required
 
 metadata = new_metadata()
 

@@ -7,15 +7,26 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from netmuster.extensions.server.attributes import REQUIRED, Attribute, fixed, writable
-from netmuster.extensions.server.publishing import Item, work_topic
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server import (
+    REQUIRED,
+    Attribute,
+    BadRequest,
+    Conflict,
+    InvalidInput,
+    Item,
+    PortKind,
+    Row,
+    Transaction,
+    fixed,
+    work_topic,
+    writable,
+)
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, IpAddress, Text, Uuid
-from netmuster.model.errors import BadRequest, Conflict, InvalidInput
 from netmuster.services.lbaas.model import PORT_OWNER, Vip
 from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber, Protocol, owner_beside, usable_subnet
 from netmuster.services.lbaas.server.tables import members, vips
 
+PORT = PortKind(PORT_OWNER)
 _PERSISTENCE = "session_persistence"
 
 
@@ -56,7 +67,7 @@ class Vips(Part):
         pool = _free_pool(tx, vip) if vip["pool_id"] != row["pool_id"] else None
         super().update(tx, row, changes | {_PERSISTENCE: _checked_persistence(vip)})
         if pool:
-            tx.update(tx.table("port"), {"id": row["port_id"]}, {"work_id": pool["id"]})
+            PORT.adopt(tx, pool["id"], {"id": row["port_id"]})
             _release(tx, row["pool_id"])
             _reach_members(tx, vip, pool)
 
@@ -114,14 +125,12 @@ def _new_port(tx: Transaction, vip: Row, name: str, subnet: Row, address: str | 
         "project_id": vip["project_id"],
         "network_id": subnet["network_id"],
         "fixed_ips": [{"subnet_id": subnet["id"], "ip_address": address}],
-        "device_owner": PORT_OWNER,
         "device_id": vip["id"],
-        "work_id": vip["pool_id"],
     }
-    return tx.create("port", port)
+    return PORT.create(tx, vip["pool_id"], port)
 
 
 def _release(tx: Transaction, pool_id: str) -> None:
-    for port in tx.find(tx.table("port"), work_id=pool_id):
+    for port in PORT.of(tx, pool_id):
         tx.delete(tx.table("port"), port)
     tx.registry.scheduler.settle(tx, "pool", pool_id)

@@ -7,11 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, RouteBody
-from netmuster.model.errors import BadRequest
-from netmuster.server.networks.subnet_rules import check_unique, holds
+from netmuster.extensions.server import Access, BadRequest, Call, Route, Row, Transaction, is_usable
+from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, RouteBody, check_unique
 from netmuster.services.routers.server.wiring import addresses_of
 
 _MOST = 256
@@ -45,7 +42,7 @@ def check_routes(tx: Transaction, router: Row, routes: list[Row]) -> None:
             fault = "is of another IP version"
         elif any(nexthop == address for address, _ in own):
             fault = "is the router itself"
-        elif not any(holds(ip_network(subnet["cidr"]), nexthop) for _, subnet in own):
+        elif not any(is_usable(ip_network(subnet["cidr"]), nexthop) for _, subnet in own):
             fault = "is on none of the router's subnets"
         if fault:
             raise BadRequest("InvalidRoutes", f"The next hop {nexthop} of the route to {route['destination']} {fault}.")

@@ -3,18 +3,30 @@
 import uuid
 from collections.abc import Iterator
 
-from netmuster.extensions.server.attributes import ADMIN, REQUIRED, STANDARD, Attribute, fixed, writable
-from netmuster.extensions.server.collection import Resource
-from netmuster.extensions.server.publishing import Item, work_topic
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server import (
+    ADMIN,
+    REQUIRED,
+    STANDARD,
+    Attribute,
+    BadRequest,
+    Conflict,
+    Item,
+    NoFreeAddress,
+    NotFound,
+    Resource,
+    Row,
+    Status,
+    Transaction,
+    fixed,
+    is_service_port,
+    subnets_of,
+    work_topic,
+    writable,
+)
 from netmuster.extensions.server.values import IpAddress, Uuid
-from netmuster.model.errors import BadRequest, Conflict, NotFound
-from netmuster.model.link import Status
-from netmuster.server.networks import allocation
-from netmuster.server.networks.port_security import ENABLED, PAIRS
-from netmuster.server.store.tables import floating_ips, ports, routers, subnets
-from netmuster.services.routers.model import FLOATING_IP_OWNER, INTERFACE_OWNER, FloatingIp
-from netmuster.services.routers.server.wiring import gateway_of
+from netmuster.services.routers.model import FloatingIp
+from netmuster.services.routers.server.tables import floating_ips, routers
+from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, INTERFACE, gateway_of
 
 _UNASSOCIATED = dict.fromkeys(("port_id", "fixed_ip_address", "router_id"))
 
@@ -63,7 +75,7 @@ class FloatingIps(Resource):
 
     def delete(self, tx: Transaction, row: Row) -> None:
         tx.delete(floating_ips, row)
-        tx.delete(ports, tx.get(ports, row["floating_port_id"]))
+        tx.delete(tx.table("port"), tx.get(tx.table("port"), row["floating_port_id"]))
 
     def publish(self, row: Row) -> Iterator[Item]:
         if (router_id := row["router_id"]) and not row.get("is_waiting"):
@@ -100,27 +112,25 @@ def _revise(tx: Transaction, floating: Row, changes: Row) -> None:
 
 def _hold_address(tx: Transaction, floating: Row) -> Row:
     network_id = floating["floating_network_id"]
-    choices = [{"subnet_id": each["id"]} for each in allocation.subnets_of(tx, network_id) if each["ip_version"] == 4]
+    choices = [{"subnet_id": each["id"]} for each in subnets_of(tx, network_id) if each["ip_version"] == 4]
     if not choices:
         raise _bad_request(f"Network {network_id} has no IPv4 subnet")
     if floating["subnet_id"] or floating["floating_ip_address"]:
         choices = [{"subnet_id": floating["subnet_id"], "ip_address": floating["floating_ip_address"]}]
-    port = {"network_id": network_id, "project_id": "", "device_owner": FLOATING_IP_OWNER, "status": "N/A"}
-    refusal = allocation.Exhausted(network_id)
+    port = {"network_id": network_id, "project_id": "", "device_id": floating["id"], "status": "N/A"}
+    refusals = []
     for choice in choices:
         try:
             with tx.elevated():
-                holder = tx.create(
-                    "port", port | {"device_id": floating["id"], "work_id": floating["id"], "fixed_ips": [choice]}
-                )
-        except allocation.Exhausted as exhausted:
-            refusal = refusal if refusal.is_passing else exhausted
+                holder = FLOATING_ADDRESS.create(tx, floating["id"], port | {"fixed_ips": [choice]})
+        except NoFreeAddress as refusal:
+            refusals.append(refusal)
             continue
         (ip,) = holder["fixed_ips"]
-        if ":" in ip["ip_address"] or ip["ip_address"] == tx.get(subnets, ip["subnet_id"])["gateway_ip"]:
+        if ":" in ip["ip_address"] or ip["ip_address"] == tx.get(tx.table("subnet"), ip["subnet_id"])["gateway_ip"]:
             raise _bad_request(f"{ip['ip_address']} is not IPv4, or is its subnet's gateway")
         return holder
-    raise refusal
+    raise next((each for each in refusals if each.is_passing), refusals[-1])
 
 
 def _association(tx: Transaction, floating: Row, port_id: str | None, address: str | None) -> Row:
@@ -131,7 +141,7 @@ def _association(tx: Transaction, floating: Row, port_id: str | None, address: s
     port = tx.load("port", port_id)
     if port["project_id"] != floating["project_id"] and not tx.caller.is_admin:
         raise _bad_request(f"Port {port_id} belongs to another project")
-    if port["work_id"] and port["device_owner"].startswith("network:"):
+    if is_service_port(port) and port["device_owner"].startswith("network:"):
         raise _bad_request(f"Port {port_id} belongs to {port['device_owner']}, and not to a guest or a VIP")
     candidates = [ip for ip in port["fixed_ips"] if ":" not in ip["ip_address"] and address in (None, ip["ip_address"])]
     if not candidates:
@@ -148,7 +158,7 @@ def _association(tx: Transaction, floating: Row, port_id: str | None, address: s
                 f"{ip['ip_address']} on port {port_id} already has the floating IP {other['floating_ip_address']}."
             )
             raise Conflict("FloatingIPPortAlreadyAssociated", message)
-    return same | {"router_id": _router_between(tx, floating, tx.get(subnets, ip["subnet_id"]))}
+    return same | {"router_id": _router_between(tx, floating, tx.get(tx.table("subnet"), ip["subnet_id"]))}
 
 
 def _router_between(tx: Transaction, floating: Row, subnet: Row) -> str:
@@ -156,9 +166,9 @@ def _router_between(tx: Transaction, floating: Row, subnet: Row) -> str:
     external_network_id = floating["floating_network_id"]
     on_subnet = [
         (ip["ip_address"] != subnet["gateway_ip"], str(port["work_id"]))
-        for port in tx.find(ports, network_id=subnet["network_id"], device_owner=INTERFACE_OWNER)
+        for port in INTERFACE.on(tx, subnet["network_id"])
         for ip in port["fixed_ips"]
-        if port["work_id"] and ip["subnet_id"] == subnet["id"] and _may_carry(port, floating)
+        if ip["subnet_id"] == subnet["id"] and _may_carry(port, floating)
     ]
     for _, router_id in sorted(on_subnet):
         if (gateway := gateway_of(tx, router_id)) and gateway["network_id"] == external_network_id:
@@ -173,7 +183,8 @@ def _may_carry(interface: Row, floating: Row) -> bool:
     """An untrusted one serves its own project alone, and only if the network's owner lets it send from anywhere."""
     if not interface["untrusted"]:
         return True
-    is_free = not interface[ENABLED] or any(pair["ip_address"] == "0.0.0.0/0" for pair in interface[PAIRS])
+    allowed = [pair["ip_address"] for pair in interface["allowed_address_pairs"]]
+    is_free = not interface["port_security_enabled"] or "0.0.0.0/0" in allowed
     return is_free and bool(interface["project_id"] == floating["project_id"])
 
 

@@ -1,8 +1,7 @@
 """A floating IP comes to a router only once the host of its last one has let go of it, or can be silenced."""
 
-from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.server.networks import remnants
-from netmuster.server.store.tables import floating_ips
+from netmuster.extensions.server import Row, Transaction
+from netmuster.services.routers.server.tables import floating_ips
 from netmuster.services.routers.server.wiring import gateway_of
 
 
@@ -10,7 +9,7 @@ def on_floating_ip_change(tx: Transaction, before: Row | None, after: Row | None
     if (before and before["router_id"]) == (after and after["router_id"]):
         return
     if before and before["router_id"] and not before["is_waiting"] and (gateway := gateway_of(tx, before["router_id"])):
-        remnants.leave(tx, gateway, [before["floating_ip_address"]])
+        tx.registry.service_ports.give_up(tx, gateway, before["floating_ip_address"])
     if after:
         _review(tx, after)
 
@@ -29,9 +28,6 @@ def on_remnant_change(tx: Transaction, before: Row | None, after: Row | None) ->
 
 
 def _review(tx: Transaction, floating: Row) -> None:
-    address, is_waiting = floating["floating_ip_address"], False
-    if floating["router_id"] and (gateway := gateway_of(tx, floating["router_id"])):
-        found = remnants.on_segment(tx, remnants.segment_of(tx, gateway))
-        if not (is_waiting := bool(remnants.in_the_way(found.of(address), gateway))):
-            remnants.inherit_claims(tx, gateway, [address])
+    gateway = gateway_of(tx, floating["router_id"]) if floating["router_id"] else None
+    is_waiting = bool(gateway and not tx.registry.service_ports.take_over(tx, gateway, floating["floating_ip_address"]))
     tx.update(floating_ips, floating, {"is_waiting": is_waiting})

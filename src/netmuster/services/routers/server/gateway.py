@@ -2,14 +2,16 @@
 
 from contextlib import suppress
 
-from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.extensions.server.values import Body, Uuid
-from netmuster.model.errors import BadRequest, Conflict, NotAllowed
-from netmuster.server.networks import allocation
-from netmuster.server.networks.ports import FixedIps
-from netmuster.server.store.tables import floating_ips, ports, routers, subnets
-from netmuster.services.routers.model import GATEWAY_OWNER
-from netmuster.services.routers.server.wiring import bad_router_request, check_no_overlap, gateway_of, stranded_route
+from netmuster.extensions.server import BadRequest, Conflict, NoFreeAddress, NotAllowed, Row, Transaction
+from netmuster.extensions.server.values import Body, FixedIps, Uuid
+from netmuster.services.routers.server.tables import floating_ips, routers
+from netmuster.services.routers.server.wiring import (
+    GATEWAY,
+    bad_router_request,
+    check_no_overlap,
+    gateway_of,
+    stranded_route,
+)
 
 
 class GatewayInfo(Body):
@@ -54,32 +56,35 @@ def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> 
     """Watches subnets: a gateway with no address of this IP version takes one from a new subnet."""
     if before or not after:
         return
-    for port in tx.find(ports, network_id=after["network_id"], device_owner=GATEWAY_OWNER):
-        versions = {tx.get(subnets, ip["subnet_id"])["ip_version"] for ip in port["fixed_ips"]}
-        if port["work_id"] and after["ip_version"] not in versions:
+    for port in GATEWAY.on(tx, after["network_id"]):
+        versions = {tx.get(tx.table("subnet"), ip["subnet_id"])["ip_version"] for ip in port["fixed_ips"]}
+        if after["ip_version"] not in versions:
             # One router that cannot take it must not keep the subnet from all the others.
-            with suppress(allocation.Exhausted, BadRequest):
-                fixed_ips = allocation.assign(tx, port, [*port["fixed_ips"], {"subnet_id": after["id"]}])
+            with suppress(NoFreeAddress, BadRequest):
+                asked = [*port["fixed_ips"], {"subnet_id": after["id"]}]
+                fixed_ips = tx.registry.service_ports.choose_addresses(tx, port, asked)
                 check_no_overlap(tx, port["work_id"], port | {"fixed_ips": fixed_ips})
-                tx.update(ports, port, {"fixed_ips": fixed_ips})
+                tx.update(tx.table("port"), port, {"fixed_ips": fixed_ips})
 
 
 def on_network_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    if before and after and before["router:external"] and not after["router:external"]:
-        gateways = [
-            port for port in tx.find(ports, network_id=after["id"], device_owner=GATEWAY_OWNER) if port["work_id"]
-        ]
-        if gateways or tx.find(floating_ips, floating_network_id=after["id"]):
-            raise Conflict("ExternalNetworkInUse", f"Network {after['id']} still has router gateways or floating IPs.")
+    if not (before and after and before["router:external"]) or after["router:external"]:
+        return
+    if GATEWAY.on(tx, after["id"]) or tx.find(floating_ips, floating_network_id=after["id"]):
+        raise Conflict("ExternalNetworkInUse", f"Network {after['id']} still has router gateways or floating IPs.")
 
 
 def _provide(tx: Transaction, router: Row, port: Row | None, network_id: str, asked: list[Row] | None) -> Row:
+    if port and asked:
+        return tx.update(
+            tx.table("port"), port, {"fixed_ips": tx.registry.service_ports.choose_addresses(tx, port, asked)}
+        )
     if port:
-        return tx.update(ports, port, {"fixed_ips": allocation.assign(tx, port, asked)}) if asked else port
+        return port
     # It belongs to no project, since it is on a network that the router's project may not put ports on.
-    values = {"network_id": network_id, "project_id": "", "device_owner": GATEWAY_OWNER, "device_id": router["id"]}
+    values = {"network_id": network_id, "project_id": "", "device_id": router["id"]}
     with tx.elevated():
-        return tx.create("port", values | {"work_id": router["id"]} | ({"fixed_ips": asked} if asked else {}))
+        return GATEWAY.create(tx, router["id"], values | ({"fixed_ips": asked} if asked else {}))
 
 
 def _remove(tx: Transaction, router: Row, port: Row) -> None:
@@ -88,4 +93,4 @@ def _remove(tx: Transaction, router: Row, port: Row) -> None:
             "RouterExternalGatewayInUseByFloatingIp",
             f"The floating IP {in_use[0]['floating_ip_address']} needs the gateway of router {router['id']}.",
         )
-    tx.delete(ports, port)
+    tx.delete(tx.table("port"), port)

@@ -2,14 +2,11 @@
 
 from ipaddress import ip_address, ip_network
 
-from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server import Access, Call, Conflict, NotFound, Route, Row, Transaction, is_service_port
 from netmuster.extensions.server.values import Body, Uuid
-from netmuster.model.errors import Conflict, NotFound
-from netmuster.server.store.tables import floating_ips, networks, ports, subnets
-from netmuster.services.routers.model import INTERFACE_OWNER
 from netmuster.services.routers.server.gateway import check_routes_survive
-from netmuster.services.routers.server.wiring import bad_router_request, check_no_overlap, interfaces_of
+from netmuster.services.routers.server.tables import floating_ips
+from netmuster.services.routers.server.wiring import INTERFACE, bad_router_request, check_no_overlap
 
 
 class InterfaceRequest(Body):
@@ -41,8 +38,8 @@ def interface_routes() -> list[Route]:
 def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if before and after and before["gateway_ip"] != after["gateway_ip"]:
         held = {"subnet_id": before["id"], "ip_address": before["gateway_ip"]}
-        for port in tx.find(ports, network_id=before["network_id"], device_owner=INTERFACE_OWNER):
-            if port["work_id"] and held in port["fixed_ips"]:
+        for port in INTERFACE.on(tx, before["network_id"]):
+            if held in port["fixed_ips"]:
                 raise Conflict("GatewayIpInUse", f"Router {port['work_id']} holds the gateway {before['gateway_ip']}.")
 
 
@@ -71,37 +68,37 @@ def _by_subnet(tx: Transaction, router: Row, subnet_id: str) -> Row:
     }
     check_no_overlap(tx, router["id"], values)
     with tx.elevated():
-        return tx.create("port", values | _taken_by(router) | {"project_id": router["project_id"]})
+        return INTERFACE.create(
+            tx, router["id"], values | {"device_id": router["id"], "project_id": router["project_id"]}
+        )
 
 
 def _by_port(tx: Transaction, router: Row, port_id: str) -> Row:
     port = tx.load("port", port_id)
     if not tx.caller.owns(port):
         raise bad_router_request(f"Port {port_id} belongs to another project")
-    if port["device_id"] or port["work_id"] or port["binding:host_id"] or tx.find(floating_ips, port_id=port_id):
+    if port["device_id"] or is_service_port(port) or port["binding:host_id"] or tx.find(floating_ips, port_id=port_id):
         raise Conflict("PortInUse", f"Port {port_id} is in use: it has a device, a host or a floating IP.")
     if not port["fixed_ips"]:
         raise bad_router_request(f"Port {port_id} has no fixed IP")
     if sum(":" not in ip["ip_address"] for ip in port["fixed_ips"]) > 1:
         raise bad_router_request(f"Port {port_id} has more than one IPv4 address")
     check_no_overlap(tx, router["id"], port)
-    is_untrusted = not tx.caller.owns(tx.get(networks, port["network_id"])) and not _is_a_gateway(tx, port)
-    return tx.update(ports, port, _taken_by(router) | {"untrusted": is_untrusted})
+    is_untrusted = not tx.caller.owns(tx.get(tx.table("network"), port["network_id"])) and not _is_a_gateway(tx, port)
+    return INTERFACE.adopt(tx, router["id"], port, device_id=router["id"], untrusted=is_untrusted)
 
 
 def _is_a_gateway(tx: Transaction, port: Row) -> bool:
     """Only the network's own project can have given it that address."""
-    return any(ip["ip_address"] == tx.get(subnets, ip["subnet_id"])["gateway_ip"] for ip in port["fixed_ips"])
-
-
-def _taken_by(router: Row) -> Row:
-    return {"device_owner": INTERFACE_OWNER, "device_id": router["id"], "work_id": router["id"]}
+    return any(
+        ip["ip_address"] == tx.get(tx.table("subnet"), ip["subnet_id"])["gateway_ip"] for ip in port["fixed_ips"]
+    )
 
 
 def _remove(call: Call) -> Row:
     tx, router = call.tx, call.load_to_change("router")
     port, leaving = _find(tx, router, call.body.port_id, call.body.subnet_id)
-    cidrs = [ip_network(tx.get(subnets, id)["cidr"]) for id in leaving]
+    cidrs = [ip_network(tx.get(tx.table("subnet"), id)["cidr"]) for id in leaving]
     for floating in tx.find(floating_ips, router_id=router["id"]):
         if any(ip_address(floating["fixed_ip_address"]) in cidr for cidr in cidrs):
             message = (
@@ -109,9 +106,9 @@ def _remove(call: Call) -> Row:
             )
             raise Conflict("RouterInterfaceInUseByFloatingIP", message)
     if kept := [ip for ip in port["fixed_ips"] if ip["subnet_id"] not in leaving]:
-        tx.update(ports, port, {"fixed_ips": kept})
+        tx.update(tx.table("port"), port, {"fixed_ips": kept})
     else:
-        tx.delete(ports, port)
+        tx.delete(tx.table("port"), port)
     check_routes_survive(tx, router["id"])
     tx.registry.scheduler.settle(tx, "router", router["id"])
     return _reply(router, port, leaving)
@@ -121,7 +118,7 @@ def _find(tx: Transaction, router: Row, port_id: str | None, subnet_id: str | No
     """The port, and the subnets that it is to leave."""
     if port_id is None and subnet_id is None:
         raise bad_router_request("Give subnet_id or port_id")
-    for port in interfaces_of(tx, router["id"]):
+    for port in INTERFACE.of(tx, router["id"]):
         on = [ip["subnet_id"] for ip in port["fixed_ips"]]
         if port["id"] == port_id:
             if subnet_id not in (None, *on):

@@ -1,9 +1,10 @@
-"""The router plugin, which every server has."""
+"""The `router` plugin, which every server has."""
 
-from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.extensions.server import Alias, ServicePlugin
 from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces
 from netmuster.services.routers.server.extra_routes import atomic_routes
 from netmuster.services.routers.server.routers import Routers, RouterWork
+from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, GATEWAY, INTERFACE
 
 
 def router_plugin() -> ServicePlugin:
@@ -24,6 +25,7 @@ def router_plugin() -> ServicePlugin:
         collections=(Routers(), floating_ips.FloatingIps()),
         routes=(*interfaces.interface_routes(), *atomic_routes()),
         work=(RouterWork(),),
+        port_kinds=(INTERFACE, GATEWAY, FLOATING_ADDRESS),
         watchers=(
             ("networks", gateway.on_network_change),
             ("subnets", gateway.on_subnet_change),

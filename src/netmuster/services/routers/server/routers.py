@@ -1,31 +1,44 @@
 """Routers, as a collection and as scheduled work."""
 
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Select, Table, select
 
-from netmuster.extensions.server.attributes import OWNER, STANDARD, Attribute, writable
-from netmuster.extensions.server.collection import Resource, grouped
-from netmuster.extensions.server.publishing import Item, work_topic
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions import StaticRoute
+from netmuster.extensions.server import (
+    OWNER,
+    STANDARD,
+    Attribute,
+    Conflict,
+    Item,
+    Needs,
+    Resource,
+    Row,
+    Settings,
+    Status,
+    Transaction,
+    Work,
+    grouped,
+    ports_of,
+    work_topic,
+    writable,
+)
 from netmuster.extensions.server.values import Text
-from netmuster.extensions.server.work import Work
-from netmuster.model.errors import Conflict
-from netmuster.model.link import Status
-from netmuster.model.placement import Needs
-from netmuster.model.settings import Settings
-from netmuster.model.wanted import StaticRoute
-from netmuster.server.networks.segments import PHYSICAL_NETWORK
-from netmuster.server.networks.zones import HINTS, ZONE_ATTRIBUTES, check_hints, present_zones
-from netmuster.server.store.tables import floating_ips, networks, ports, routers
 from netmuster.services.routers.model import GATEWAY_OWNER, L3_AGENT, Router
 from netmuster.services.routers.server.extra_routes import Routes, check_routes
 from netmuster.services.routers.server.gateway import GatewayInfo, check_routes_survive, set_gateway
-from netmuster.services.routers.server.wiring import interfaces_of
+from netmuster.services.routers.server.tables import floating_ips, routers
+from netmuster.services.routers.server.wiring import INTERFACE
 from netmuster.services.routers.settings import RouterSettings
 
-GATEWAY = "external_gateway_info"
-_GATEWAYS = select(ports.c.work_id, ports.c.network_id, ports.c.fixed_ips).where(ports.c.device_owner == GATEWAY_OWNER)
+GATEWAY_INFO = "external_gateway_info"
+
+
+@cache
+def _gateways(ports: Table) -> Select[*tuple[Any, ...]]:
+    return select(*ports.c["work_id", "network_id", "fixed_ips"]).where(ports.c.device_owner == GATEWAY_OWNER)
 
 
 class Routers(Resource):
@@ -33,38 +46,35 @@ class Routers(Resource):
     table = routers
     attributes = (
         *STANDARD,
-        *ZONE_ATTRIBUTES,
         writable("name", Text, ""),
         writable("admin_state_up", bool, True),
-        writable(GATEWAY, GatewayInfo | None),
+        writable(GATEWAY_INFO, GatewayInfo | None),
         Attribute("routes", Routes, [], update=OWNER),
         Attribute("status"),
         Attribute("status_description", str | None, secret=True),
     )
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
-        present_zones(tx, rows)
-        gateways = grouped(tx, _GATEWAYS, [row["id"] for row in rows])
+        gateways = grouped(tx, _gateways(tx.table("port")), [row["id"] for row in rows])
         for row in rows:
-            row[GATEWAY] = None
+            row[GATEWAY_INFO] = None
             for network_id, fixed_ips in gateways[row["id"]]:
-                row[GATEWAY] = {
+                row[GATEWAY_INFO] = {
                     "network_id": network_id,
                     "enable_snat": row["enable_snat"],
                     "external_fixed_ips": fixed_ips,
                 }
 
     def create(self, tx: Transaction, values: Row) -> Row:
-        check_hints(tx, self.name, values)
         router = tx.insert(routers, values)
-        if values.get(GATEWAY):
-            set_gateway(tx, router, values[GATEWAY])
+        if values.get(GATEWAY_INFO):
+            set_gateway(tx, router, values[GATEWAY_INFO])
             tx.registry.scheduler.settle(tx, self.name, router["id"])
         return router
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
-        if GATEWAY in changes:
-            set_gateway(tx, row, changes[GATEWAY])
+        if GATEWAY_INFO in changes:
+            set_gateway(tx, row, changes[GATEWAY_INFO])
         if "routes" in changes:
             check_routes(tx, row, changes["routes"])
         tx.update(routers, row, changes)
@@ -73,7 +83,7 @@ class Routers(Resource):
             tx.registry.scheduler.settle(tx, self.name, row["id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
-        if interfaces := interfaces_of(tx, row["id"]):
+        if interfaces := INTERFACE.of(tx, row["id"]):
             raise Conflict("RouterInUse", f"Router {row['id']} still has ports, such as {interfaces[0]['id']}.")
         set_gateway(tx, row, None)
         tx.delete(routers, row)
@@ -95,20 +105,22 @@ class RouterWork(Work):
     agent = L3_AGENT
     hosted_path = "l3-routers"
     hosts_path = "l3-agents"
+    takes_zone_hints = True
     due = "when it gets its first port"
     errors = ("InvalidL3Agent", "RouterHostedByL3Agent", "RouterNotHostedByL3Agent")
 
     def is_due(self, tx: Transaction, row: Row) -> bool:
-        return bool(tx.find(ports, work_id=row["id"]))
+        return bool(ports_of(tx, row["id"]))
 
     def may_fail_over(self, settings: Settings) -> bool:
         return settings.section("DEFAULT", RouterSettings).allow_automatic_l3agent_failover
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         physical = (
-            tx.get(networks, port["network_id"])[PHYSICAL_NETWORK] for port in tx.find(ports, work_id=row["id"])
+            tx.get(tx.table("network"), port["network_id"])["provider:physical_network"]
+            for port in ports_of(tx, row["id"])
         )
-        return Needs(frozenset(filter(None, physical)), frozenset(row[HINTS]))
+        return Needs(frozenset(filter(None, physical)))
 
     def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         host_id = bindings[0]["host_id"] if bindings else None

@@ -3,29 +3,28 @@
 from ipaddress import ip_address, ip_network
 from itertools import product
 
-from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.model.errors import BadRequest
-from netmuster.server.store.tables import ports, routers, subnets
-from netmuster.services.routers.model import GATEWAY_OWNER, INTERFACE_OWNER
+from netmuster.extensions.server import BadRequest, PortKind, Row, Transaction, ports_of
+from netmuster.services.routers.model import FLOATING_IP_OWNER, GATEWAY_OWNER, INTERFACE_OWNER
+from netmuster.services.routers.server.tables import routers
+
+INTERFACE = PortKind(INTERFACE_OWNER)
+GATEWAY = PortKind(GATEWAY_OWNER)
+FLOATING_ADDRESS = PortKind(FLOATING_IP_OWNER, holds_address_for="floating IP", goes_with_network=True)
 
 
 def gateway_of(tx: Transaction, router_id: str) -> Row | None:
-    return tx.first(ports, work_id=router_id, device_owner=GATEWAY_OWNER)
-
-
-def interfaces_of(tx: Transaction, router_id: str) -> list[Row]:
-    return tx.find(ports, work_id=router_id, device_owner=INTERFACE_OWNER)
+    return next(iter(GATEWAY.of(tx, router_id)), None)
 
 
 def addresses_of(tx: Transaction, router_id: str) -> list[tuple[str, Row]]:
     """Each of the router's own addresses, with its subnet."""
-    own = (ip for port in tx.find(ports, work_id=router_id) for ip in port["fixed_ips"])
-    return [(ip["ip_address"], tx.get(subnets, ip["subnet_id"])) for ip in own]
+    own = (ip for port in ports_of(tx, router_id) for ip in port["fixed_ips"])
+    return [(ip["ip_address"], tx.get(tx.table("subnet"), ip["subnet_id"])) for ip in own]
 
 
 def check_no_overlap(tx: Transaction, router_id: str, port: Row) -> None:
     """`port` need not exist yet."""
-    others = [each for each in tx.find(ports, work_id=router_id) if each["id"] != port.get("id")]
+    others = [each for each in ports_of(tx, router_id) if each["id"] != port.get("id")]
     for held in [subnet for each in others for subnet in _subnets_of(tx, each)]:
         for new in _subnets_of(tx, port):
             if new["id"] == held["id"]:
@@ -50,7 +49,7 @@ def _check_next_hops(tx: Transaction, router: Row, port: Row, others: list[Row])
 
 
 def _subnets_of(tx: Transaction, port: Row) -> list[Row]:
-    return [tx.get(subnets, ip["subnet_id"]) for ip in port["fixed_ips"]]
+    return [tx.get(tx.table("subnet"), ip["subnet_id"]) for ip in port["fixed_ips"]]
 
 
 def stranded_route(tx: Transaction, router: Row) -> Row | None:
