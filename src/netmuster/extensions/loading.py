@@ -17,6 +17,12 @@ def installed(group: str) -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=group)}
 
 
+def usual_name(name: str) -> str:
+    """Neutron's files know some features by other names. An entry leads from each to the feature's package."""
+    synonym = installed("netmuster.synonyms").get(name)
+    return synonym.module.rpartition(".")[2] if synonym else name
+
+
 def built_in(entries: Mapping[str, EntryPoint]) -> tuple[str, ...]:
     return tuple(sorted(name for name, entry in entries.items() if entry.module.startswith("netmuster.")))
 

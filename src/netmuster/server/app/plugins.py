@@ -8,7 +8,7 @@ from importlib.metadata import EntryPoint
 
 from sqlalchemy import Table
 
-from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed
+from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed, usual_name
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.pipeline import Guard, Pipeline
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, StatusWatcher, Watcher
@@ -28,23 +28,21 @@ from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.services.dhcp.server.plugin import plugin as dhcp_plugin
 
 GROUP = "netmuster.service_plugins"
 # A group of its own, so that a plugin that is switched off need not be loaded to learn that it may be.
 PERMANENT_GROUP = "netmuster.permanent_plugins"
 _ALWAYS_ON = {"router"}
-_ALIASES = {"fwaas_v2": "firewall", "firewall_v2": "firewall"}
 
 
 def optional_plugins(settings: Settings) -> list[ServicePlugin]:
     """The permanent ones, then those that `service_plugins` names: without that setting, every built-in one."""
     permanent, optional, named = installed(PERMANENT_GROUP), installed(GROUP), settings.default.service_plugins
     entries, origin = optional | permanent, settings.origin("DEFAULT", "service_plugins")
-    names = built_in(optional) if named is None else [_ALIASES.get(it, it) for it in named if it not in _ALWAYS_ON]
+    names = built_in(optional) if named is None else [usual_name(it) for it in named if it not in _ALWAYS_ON]
     check_installed(names, entries, origin)
     loaded = _load_each((entries[name] for name in (*permanent, *names)), settings)
-    return _in_order_of_need([dhcp_plugin(settings), *loaded], origin)
+    return _in_order_of_need(loaded, origin)
 
 
 def installed_plugins(settings: Settings) -> list[ServicePlugin]:
@@ -73,7 +71,7 @@ def _in_order_of_need(plugins: Sequence[ServicePlugin], origin: str) -> list[Ser
 
 
 def _load_each(entries: Iterable[EntryPoint], settings: Settings) -> list[ServicePlugin]:
-    """Once, even if it is installed under several names."""
+    """Once, even if it is named twice."""
     return [_load(entry, settings) for entry in {entry.value: entry for entry in entries}.values()]
 
 
