@@ -13,6 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from netmuster.agent.linux.nft_script import replacement
 from netmuster.model.errors import InvalidInput
 from netmuster.services.dhcp.agent import dnsmasq
 from netmuster.services.dhcp.model import DhcpOption, Lease
@@ -120,9 +121,9 @@ def dnsmasq_reads(options):
 def test_nft(change, key, value):
     (firewall,) = change("fwaas/firewall_rules", {key: value}).all(PortFirewall).values()
 
-    text = render({"qr-1": firewall}, routes=())
+    text = "".join(replacement("inet checked", render({"qr-1": firewall}, routes=())))
 
-    accepts("unshare", "-rn", "nft", "--check", "-f", "-", text=f"table inet checked {{\n{text}}}\n")
+    accepts("unshare", "-rn", "nft", "--check", "-f", "-", text=text)
     assert (text.count(" accept"), text.count("counter return")) == (2, 2)
 
 

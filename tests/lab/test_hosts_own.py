@@ -203,7 +203,7 @@ def test_cleanup_removes_our_tables_and_devices_and_no_others(start_site):
     others = {"ip ext-vpn", "inet ext-qos", "bridge ext-mine", "inet netmuster-backup", "ip netmuster"}
     site.run("host1", "nft", "-f", "-", input="".join(f"add table {name}\n" for name in others))
     site.run("host1", "nft", "add", "table", "bridge", "ext-qos")  # Unmarked, as the first release made it.
-    added_on = 'from netmuster.agent.linux.nft import Tables; Tables().keep({"bridge ext-uninstalled": ""})'
+    added_on = 'from netmuster.agent.linux.nft import Tables; Tables().keep("bridge ext-uninstalled", "")'
     site.run("host1", "python", "-c", added_on)
     neutrons = "tap12345678-ab"
     site.lab.machine("host1").ip(

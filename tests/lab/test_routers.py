@@ -192,8 +192,6 @@ def test_a_routers_agent_restarts_without_loss_and_repairs_its_rules(site, publi
 
     assert (lost_in, lost_out) == ([], [])
     nft = "ip", "netns", "exec", f"qrouter-{router['id']}", "nft"
-    # A map loses about one new connection in a hundred replacements, which is too seldom to wait for here.
-    assert "map" not in site.out("host3", *nft, "list", "ruleset")
     site.run("host3", *nft, "flush", "ruleset")
     wait_for(lambda: address in site.out("host3", *nft, "list", "ruleset"), "the rules to return")
 

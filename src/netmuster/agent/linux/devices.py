@@ -56,6 +56,13 @@ class Device:
         return self.group in _OUR_GROUPS
 
     @property
+    def port(self) -> str | None:
+        """The first 11 characters of the id of the port, a guest's or a service's, that it joins to a bridge."""
+        if not (self.is_ours and self.master):
+            return None
+        return self.guest or (self.name[3:] if self.kind == "veth" and self.name[2:3] == "h" else None)
+
+    @property
     def bare_addresses(self) -> tuple[str, ...]:
         return tuple(address.partition("/")[0] for address in self.addresses)
 

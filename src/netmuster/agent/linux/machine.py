@@ -10,6 +10,7 @@ from netmuster.agent.linux.devices import Device, Devices
 from netmuster.agent.linux.interlock import Interlock
 from netmuster.agent.linux.namespace import LinuxNamespace
 from netmuster.agent.linux.nft import Tables
+from netmuster.extensions.agent.nft import NftTable
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 
@@ -27,7 +28,7 @@ def require_privileges() -> None:
 class LinuxMachine:
     def __init__(self, settings: Settings) -> None:
         self.devices = Devices()
-        self.tables = Tables()
+        self.tables = Tables(is_shared=True)
         self.bridges = Bridges(settings.linux_bridge, self.devices)
         self.interlock = Interlock()
         self._namespaces: dict[str, LinuxNamespace] = {}
@@ -47,8 +48,8 @@ class LinuxMachine:
     def run(self, *command: str, input: str | None = None) -> str:
         return programs.run(*command, input=input)
 
-    def keep_table(self, name: str, body: str | None) -> None:
-        self.tables.keep({name: body})
+    def keep_table(self, name: str, body: NftTable | str | None) -> None:
+        self.tables.keep(name, body)
 
     def destroy(self, names: Iterable[str]) -> None:
         names = set(names)
@@ -58,7 +59,8 @@ class LinuxMachine:
             daemons.stop_all(FOLDERS / name)
         programs.batch("ip", [f"netns del {name}" for name in names if (netns.NAMESPACES / name).exists()])
         for name in names:
-            self._namespaces.pop(name, None)
+            if namespace := self._namespaces.pop(name, None):
+                namespace.close()
             shutil.rmtree(FOLDERS / name)
 
     def _host_sides(self, names: set[str]) -> list[Device]:

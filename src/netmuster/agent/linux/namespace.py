@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from ipaddress import ip_address, ip_interface
 from pathlib import Path
 from types import MappingProxyType
@@ -11,13 +11,14 @@ import msgspec
 
 from netmuster.agent.linux import conntrack, netns, programs
 from netmuster.agent.linux.bridges import Bridges
+from netmuster.agent.linux.confinement import with_confinement
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
 from netmuster.agent.linux.devices import SEALED, Device, Devices, parse_devices
 from netmuster.agent.linux.interlock import Interlock
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.pulse import Pulse
-from netmuster.agent.ports.port_security import confinement_chain
 from netmuster.extensions.agent.machine import Flow, Health, Interface, Question
+from netmuster.extensions.agent.nft import NftTable
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import replace_whole
 from netmuster.model.names import stem
@@ -61,8 +62,7 @@ class LinuxNamespace:
         self.incarnation = 0
         self._tables = Tables()
         with suppress(FileNotFoundError):
-            record = (folder / _TABLES_FILE).read_bytes()
-            self._tables = Tables(*msgspec.json.decode(record, type=tuple[dict[str, str], int | None]))
+            self._tables = Tables((folder / _TABLES_FILE).read_bytes())
         self._recording = threading.Lock()
         self._interfaces: Sequence[Interface] = ()
         self._pulses: dict[str, Pulse] = {}
@@ -71,14 +71,15 @@ class LinuxNamespace:
         self,
         interfaces: Sequence[Interface],
         sysctls: Mapping[str, str] = MappingProxyType({}),
-        rules: str | None = None,
+        rules: NftTable | str | None = None,
     ) -> None:
         self._interfaces = interfaces
         self.folder.mkdir(0o755, parents=True, exist_ok=True)  # First, since it marks the namespace as ours.
         self.folder.chmod(0o755)
         is_new = not netns.exists(self.name)
         if is_new:
-            self._tables, self.incarnation = Tables(self._tables.kept), self.incarnation + 1
+            self.close()
+            self.incarnation += 1
         programs.batch("ip", list(self._host_side(interfaces, is_new)))
         disable_ipv6(*map(host_side_name, interfaces))
         for each in interfaces:
@@ -92,7 +93,9 @@ class LinuxNamespace:
             }
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
             # Before any address, so that no packet passes unfiltered or untranslated.
-            self._keep({_OWN_TABLE: (rules or "") + confinement_chain(interfaces) or None})
+            with self._changing_tables():
+                self._tables.keep(_OWN_TABLE, with_confinement(rules, interfaces))
+                self._tables.repair()
             devices, routes = ({}, set[str]()) if is_new else _read_inside()
             programs.batch("ip", list(_inside(interfaces, devices, routes)))
 
@@ -107,9 +110,9 @@ class LinuxNamespace:
         with netns.inside(self.name):
             return self._tables.are_intact()
 
-    def keep_table(self, name: str, body: str | None) -> None:
-        with netns.inside(self.name):
-            self._keep({name: body})
+    def keep_table(self, name: str, body: NftTable | str | None) -> None:
+        with netns.inside(self.name), self._changing_tables():
+            self._tables.keep(name, body)
 
     def keep_only(self, names: Collection[str]) -> None:
         if netns.exists(self.name):
@@ -121,7 +124,7 @@ class LinuxNamespace:
             return programs.run(*command, input=input)
 
     def forget_connections(self, is_stale: Callable[[Flow], bool]) -> None:
-        conntrack.forget(self.name, is_stale)  # type: ignore[arg-type]
+        conntrack.forget(self.name, is_stale)
 
     def holds(self, name: str, text: str) -> bool:
         path = self.folder / name
@@ -142,11 +145,18 @@ class LinuxNamespace:
             self._pulses[daemon] = Pulse(pid, self.name, question)
         return self._pulses[daemon].take()
 
-    def _keep(self, tables: Mapping[str, str | None]) -> None:
+    def close(self) -> None:
+        """Lets go of the kernel's namespace, which has lost its name or is about to."""
+        self._tables.close()
+
+    @contextmanager
+    def _changing_tables(self) -> Iterator[None]:
         """On record, so that the next run can restore an extension's table before that extension has started."""
         with self._recording:
-            self._tables.keep({name: it for name, it in tables.items() if it is not None or name in self._tables.kept})
-            self.write(_TABLES_FILE, msgspec.json.encode([self._tables.kept, self._tables.generation]).decode())
+            try:
+                yield
+            finally:
+                self.write(_TABLES_FILE, self._tables.record().decode())
 
     def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
         settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}

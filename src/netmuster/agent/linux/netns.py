@@ -32,6 +32,18 @@ def inside(namespace: str | int) -> Iterator[None]:
             _enter(home.fileno())
 
 
+@contextmanager
+def inside_new() -> Iterator[None]:
+    """An empty one, which is gone afterwards."""
+    with Path("/proc/thread-self/ns/net").open("rb") as home:
+        if _libc.unshare(_CLONE_NEWNET):
+            raise OSError(ctypes.get_errno(), f"unshare: {os.strerror(ctypes.get_errno())}")
+        try:
+            yield
+        finally:
+            _enter(home.fileno())
+
+
 def set_sysctls(values: Mapping[str, str]) -> None:
     """By path under /proc/sys/net, for the calling thread's namespace."""
     for key, value in values.items():

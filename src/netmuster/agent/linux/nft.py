@@ -1,65 +1,180 @@
-"""Keeps nftables tables loaded, and notices when anyone changes the ruleset."""
+"""Keeps nftables tables loaded: changes them in place, and repairs those that somebody else has changed."""
 
 import json
-import socket
-import struct
 import threading
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from netmuster.agent.linux.programs import run
+import msgspec
 
-_MARK = "made-by-netmuster"  # An empty chain, since `nft --json` does not show a table's comment.
-_NETLINK_NETFILTER = 12
-_GET_GENERATION = struct.pack("=IHHIIBBH", 20, 10 << 8 | 16, 1, 0, 0, 0, 0, 0)
+from netmuster.agent.linux import netns, nft_kernel, nft_listing, nft_script
+from netmuster.agent.linux.nft_listing import Listing
+from netmuster.agent.linux.programs import ProgramFailed, run
+from netmuster.extensions.agent.nft import NftTable
+
+Rules = NftTable | str  # Text is a table's body, which can only be replaced whole.
+_TOO_LONG = "Message too long"
 
 
 class Tables:
-    """Those of one network namespace, which the calling thread must be in. Two of these would undo each other."""
+    """Those of one network namespace, which the calling thread must be in, by "FAMILY NAME".
 
-    def __init__(self, kept: Mapping[str, str] | None = None, generation: int | None = None) -> None:
-        self.kept = dict(kept or {})
-        self.generation = generation  # Of the ruleset, when it last was as kept.
-        self._gone: dict[str, None] = {}
+    Two of these would undo each other. Until another program is seen to write, the ruleset's generation is all that is
+    watched, so a router's namespace costs no socket. From then on the kernel's events say which tables were touched.
+    """
+
+    def __init__(self, record: bytes = b"[{}, null]", *, is_shared: bool = False) -> None:
+        """`record` is an earlier one's. `is_shared` says that other programs are expected to write."""
+        self.kept, self._generation = msgspec.json.decode(record, type=tuple[dict[str, Rules], int | None])
+        self._doubted: set[str] = set()  # They may not be loaded as they are kept.
+        self._is_shared = is_shared
+        self._events: nft_kernel.Events | None = None
         self._lock = threading.Lock()
 
-    def keep(self, tables: Mapping[str, str | None]) -> None:
-        """Replace tables, given as {"FAMILY NAME": body}, in one transaction. It also restores the others."""
+    def record(self) -> bytes:
         with self._lock:
-            known: dict[str, str | None] = {**self._gone, **self.kept}
-            changed = {name: body for name, body in tables.items() if name not in known or body != known[name]}
-            if self.generation != (generation := _generation()):
-                changed = self.kept | changed
-            if changed:
-                # Declared first, so that the deletion cannot fail.
-                script = "".join(
-                    f"table {name}\ndelete table {name}\n{_definition(name, body)}" for name, body in changed.items()
-                )
-                run("nft", "--file", "-", input=script)
-                self.generation = generation + 1
-                self._gone |= {name: None for name, body in changed.items() if body is None}
-                self.kept = {name: body for name, body in (self.kept | changed).items() if body is not None}
+            return msgspec.json.encode([self.kept, None if self._doubted else self._generation], order="deterministic")
+
+    def keep(self, name: str, rules: Rules | None) -> None:
+        """In one transaction. None removes the table."""
+        with self._lock:
+            self._notice()
+            self._load(name, rules)
 
     def are_intact(self) -> bool:
         with self._lock:
-            return not self.kept or self.generation == _generation()
+            self._notice()
+            return not self._doubted
+
+    def repair(self) -> None:
+        """One that no longer loads does not hold up the others."""
+        failures = []
+        with self._lock:
+            self._notice()
+            for name in sorted(self._doubted):
+                try:
+                    self._load(name, self.kept[name])
+                except ProgramFailed as error:
+                    failures.append(f"The table {name} cannot be restored. {error}")
+        if failures:
+            raise ProgramFailed(" ".join(failures))
+
+    def discard(self, name: str, elements: Mapping[str, Collection[str]]) -> None:
+        """By set, elements that a table's rules have added."""
+        with self._lock:
+            self._notice()
+            deletions = (nft_script.elements("delete", name, *each) for each in elements.items())
+            self._write(name, [piece for pieces in deletions for piece in pieces])
+
+    def close(self) -> None:
+        """For when the namespace goes. The tables are loaded anew in the next."""
+        with self._lock:
+            if self._events:
+                self._events.close()
+            self._events = self._generation = None
+
+    def _load(self, name: str, new: Rules | None) -> None:
+        old, was_doubted = self.kept.get(name), name in self._doubted
+        if new is not None and (new is old or new == old) and not was_doubted:
+            return
+        self._doubted.discard(name)  # First, so that what another program writes meanwhile still counts.
+        try:
+            if was_doubted or not self._change_as_kept(name, old, new):
+                self._write(name, _change_as_listed(name, old, new))
+        except Exception:
+            self._doubted = (self._doubted | {name} if was_doubted else self._doubted) & self.kept.keys()
+            raise
+        if new is None:
+            self.kept.pop(name, None)
+            self._doubted.discard(name)
+        else:
+            self.kept[name] = new
+
+    def _change_as_kept(self, name: str, old: Rules | None, new: Rules | None) -> bool:
+        if isinstance(old, NftTable) and isinstance(new, NftTable) and nft_script.can_become(old, new):
+            with suppress(ProgramFailed):  # Perhaps one element was spelt in two ways, which a listing settles.
+                self._write(name, nft_script.difference(name, old, new))
+                return True
+        return False
+
+    def _write(self, name: str, pieces: Sequence[str]) -> None:
+        transactions = 0
+        try:
+            for _ in _commits(pieces):
+                transactions += 1
+        except Exception:
+            if transactions:
+                self._doubted.add(name)
+            raise
+        finally:
+            if transactions:
+                self._notice(Counter({name: transactions}))
+
+    def _notice(self, own: Counter[str] | None = None) -> None:
+        """Takes account of the transactions since the last call. `own` are ours, by table."""
+        own, tables = own or Counter(), {*self.kept, *(own or ())}
+        events = self._events.take() if self._events else None
+        earlier, self._generation = self._generation, nft_kernel.generation()
+        were_all_ours = earlier is not None and self._generation == earlier + own.total()
+        if events is not None:
+            self._doubted.update(nft_kernel.writers(events, tables) - own)
+        elif not were_all_ours or (self._events and not own):
+            self._doubted.update(tables)
+        if self._events is None and (self._is_shared or (earlier is not None and not were_all_ours)):
+            self._events = nft_kernel.Events()
 
 
 def listed_tables() -> dict[str, bool]:
     """By "FAMILY NAME", whether each table bears the mark of one that `Tables` made."""
-    tables = {f"{it['family']} {it['name']}": False for it in _listed("table")}
-    return tables | {f"{it['family']} {it['table']}": True for it in _listed("chain") if it["name"] == _MARK}
+    tables = {f"{it['family']} {it['name']}": False for it in _all("table")}
+    return tables | {f"{it['family']} {it['table']}": True for it in _all("chain") if it["name"] == nft_script.MARK}
 
 
-def _listed(kind: str) -> list[dict[str, str]]:
+def _all(kind: str) -> list[dict[str, str]]:
     return [it[kind] for it in json.loads(run("nft", "--json", "list", f"{kind}s"))["nftables"] if kind in it]
 
 
-def _definition(name: str, body: str | None) -> str:
-    return "" if body is None else f"table {name} {{\n{body}\n}}\nadd chain {name} {_MARK}\n"
+def _change_as_listed(name: str, old: Rules | None, new: Rules | None) -> list[str]:
+    """From whatever is loaded, as after a restart or another program's edit."""
+    if not nft_kernel.exists(name):
+        return [] if new is None else nft_script.replacement(name, new)
+    if new is None or (isinstance(new, str) and new != old):
+        return nft_script.replacement(name, new)
+    try:
+        found, model = _listing(name), _model(name, new)
+    except (ProgramFailed, ValueError):  # It is faulty, and must then leave what is loaded, or it needs a device here.
+        return ["".join(nft_script.replacement(name, new))]
+    if found == model:
+        return []
+    if isinstance(new, NftTable) and found.rest == model.rest:
+        loaded, wanted = found.in_words_of(new, model), model.in_words_of(new, model)
+        if nft_script.can_become(loaded, wanted):
+            return nft_script.difference(name, loaded, wanted)
+    return nft_script.replacement(name, new)
 
 
-def _generation() -> int:
-    """The kernel's count of changes to the ruleset. `nft` cannot print it, and listing rules costs a process."""
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_NETFILTER) as kernel:
-        kernel.send(_GET_GENERATION)
-        return int.from_bytes(kernel.recv(4096)[24:28])
+def _model(name: str, rules: Rules) -> Listing:
+    """Only nft knows how it spells a rule or an element, so it lists these from a namespace made for the purpose."""
+    with netns.inside_new():
+        list(_commits(nft_script.replacement(name, rules)))
+        return _listing(name)
+
+
+def _listing(name: str) -> Listing:
+    return nft_listing.parse(run("nft", "--stateless", "--numeric", "list", "table", *name.split()))
+
+
+def _commits(pieces: Sequence[str]) -> Iterator[None]:
+    """Yields after each transaction. There is one, unless the kernel takes less at once, as it does without root."""
+    if not pieces:
+        return
+    try:
+        run("nft", "--file", "-", input="".join(pieces))
+    except ProgramFailed as error:
+        if len(pieces) == 1 or _TOO_LONG not in str(error):
+            raise
+        yield from _commits(pieces[: len(pieces) // 2])
+        yield from _commits(pieces[len(pieces) // 2 :])
+    else:
+        yield

@@ -1,7 +1,7 @@
 """The host's own nftables rules: our tunnels' packets come from peers only, and no guest reaches the host or a VLAN."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from netmuster.agent.linux.devices import OPEN, SEALED, Device, Devices
 from netmuster.agent.linux.frames import CLAIM_TYPE
@@ -9,6 +9,7 @@ from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay import gre
 from netmuster.agent.overlay.plan import Tunnel, plan_segments
 from netmuster.agent.overlay.vxlan import UDP_PORT, VNI
+from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
@@ -40,20 +41,25 @@ class MemberFilter(Step[Rules]):
         return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()), tunnels)}
 
     def ensure(self, id: str, spec: Rules) -> None:
-        self.covered, self._seen, tunnels = None, self._devices.all, self._to_cover(spec)
-        self._tables.keep(_render(replace(spec, tunnels=tunnels)))
+        self._seen, tunnels = self._devices.others, self._to_cover(spec)
+        try:
+            self._tables.keep("bridge netmuster", _bridge_table(spec.uplinks))
+            self._tables.keep("inet netmuster", _tunnel_table(spec.peers, tunnels))
+        except Exception:
+            self.covered = None
+            raise
         self.covered = tunnels
 
     def is_intact(self, id: str, spec: Rules) -> bool:
-        if self._seen is not self._devices.all:
+        if self._seen is not self._devices.others:
             if self.covered != self._to_cover(spec):
                 return False
-            self._seen = self._devices.all
-        return self._tables.are_intact()
+            self._seen = self._devices.others
+        return True
 
     def _to_cover(self, spec: Rules) -> frozenset[Tunnel]:
         built, foreign = set[Tunnel](), set[Tunnel]()
-        for device in self._devices.all.values():
+        for device in self._devices.others.values():
             if device.vxlan and device.vxlan[0] == UDP_PORT:
                 (built if device.is_ours else foreign).add(("vxlan", device.vxlan[1]))
             elif device.kind == "gretap" and device.is_ours:
@@ -61,46 +67,33 @@ class MemberFilter(Step[Rules]):
         return spec.tunnels - foreign | built
 
 
-def _render(rules: Rules) -> dict[str, str]:
-    vnis, keys = ([str(number) for it, number in rules.tunnels if it == protocol] for protocol in ("vxlan", "gre"))
-    return {
-        "inet netmuster": f"""
-            set peers {{ type ipv4_addr; {_elements(rules.peers)} }}
-            set vnis {{ typeof @th,96,24; {_elements(vnis)} }}
-            set keys {{ typeof @th,32,32; {_elements(keys)} }}
-            chain input {{
-                type filter hook input priority filter - 10;
-                # A successor may have come to the network after this host last heard from the server.
-                udp dport {UDP_PORT} @th,224,16 {CLAIM_TYPE} accept
-                ip saddr @peers accept
-                meta nfproto ipv4 {VNI} @vnis counter drop
-                {"; ".join(f"{key} @keys counter drop" for key in gre.KEYS)}
-            }}""",
-        "bridge netmuster": f"""
-            set uplinks {{ type ifname; {_elements(f'"{name}"' for name in rules.uplinks)} }}
-            chain input {{
-                type filter hook input priority filter - 10;
-                iifgroup {SEALED} drop
-                iifname @uplinks drop
-            }}
-            chain forward {{
-                type filter hook forward priority filter - 10;
-                ether type {CLAIM_TYPE} iifgroup {SEALED} drop
-            }}
-            # A flat network shares its wire with VLANs, so its ports may neither send nor see tagged frames.
-            chain prerouting {{
-                type filter hook prerouting priority filter - 10;
-                iifgroup {OPEN} ether type {{ 8021q, 8021ad }} drop
-                iifname @uplinks vlan id != 0 drop
-            }}
-            chain postrouting {{
-                type filter hook postrouting priority filter - 10;
-                oifname @uplinks ether type {{ 8021q, 8021ad }} drop
-                oifgroup {OPEN} vlan id != 0 drop
-            }}""",
+def _tunnel_table(peers: frozenset[str], tunnels: frozenset[Tunnel]) -> NftTable:
+    vnis, keys = ([str(number) for it, number in tunnels if it == protocol] for protocol in ("vxlan", "gre"))
+    sets = {
+        "peers": NftSet("type ipv4_addr", peers),
+        "vnis": NftSet("typeof @th,96,24", vnis),
+        "keys": NftSet("typeof @th,32,32", keys),
     }
+    rules = [
+        # A successor may have come to the network after this host last heard from the server.
+        f"udp dport {UDP_PORT} @th,224,16 {CLAIM_TYPE} accept",
+        "ip saddr @peers accept",
+        f"meta nfproto ipv4 {VNI} @vnis counter drop",
+        *(f"{key} @keys counter drop" for key in gre.KEYS),
+    ]
+    return NftTable(sets, chains=_hooked({"input": rules}))
 
 
-def _elements(values: Iterable[str]) -> str:
-    listed = ", ".join(sorted(values))
-    return f"elements = {{ {listed} }}" if listed else ""
+def _bridge_table(uplinks: frozenset[str]) -> NftTable:
+    rules = {
+        "input": [f"iifgroup {SEALED} drop", "iifname @uplinks drop"],
+        "forward": [f"ether type {CLAIM_TYPE} iifgroup {SEALED} drop"],
+        # A flat network shares its wire with VLANs, so its ports may neither send nor see tagged frames.
+        "prerouting": [f"iifgroup {OPEN} ether type {{ 8021q, 8021ad }} drop", "iifname @uplinks vlan id != 0 drop"],
+        "postrouting": ["oifname @uplinks ether type { 8021q, 8021ad } drop", f"oifgroup {OPEN} vlan id != 0 drop"],
+    }
+    return NftTable({"uplinks": NftSet("type ifname", [f'"{name}"' for name in uplinks])}, chains=_hooked(rules))
+
+
+def _hooked(by_hook: Mapping[str, list[str]]) -> dict[str, NftChain]:
+    return {hook: NftChain(rules, f"type filter hook {hook} priority filter - 10") for hook, rules in by_hook.items()}

@@ -13,6 +13,7 @@ from netmuster.agent.ports import attachments, port_security
 from netmuster.agent.ports.arrivals import Arrivals
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
+from netmuster.extensions.agent.nft import NftTable
 from netmuster.extensions.agent.role import Role
 from netmuster.extensions.agent.subjects import PortInfo
 from netmuster.model.agents import L2_AGENT
@@ -44,7 +45,10 @@ class L2Role(Role[Attachment]):
         self._leaving: dict[str, Attachment] = {}  # They keep their rules until they are off their bridges.
         self._seen: Mapping[str, Device] = {}
         self._surroundings: object = None
-        self._guarded_for: tuple[object, object] = (None, None)
+        self._security = port_security.PortSecurity()
+        self._table: NftTable | None = None
+        self._guarded_specs: Mapping[str, Attachment] = {}
+        self._guarded_devices: Mapping[str, Device] = {}
         self._guarding = threading.Lock()
         self._arrivals = Arrivals()
 
@@ -67,7 +71,8 @@ class L2Role(Role[Attachment]):
         strays = set(devices).difference(self._specs)
         for id in self._leaving.keys() - strays:
             self._leaving.pop(id, None)
-        return [id for id in strays if devices[id].is_ours]  # The agent needs no word of those that have specs.
+        vanished = set(self._security.guarded).difference(devices)  # Only their rules are left.
+        return [*vanished, *(id for id in strays if devices[id].is_ours)]  # Those that have specs need no word.
 
     def suspects(self) -> Collection[str] | None:
         earlier, self._seen = self._seen, self._devices()
@@ -79,8 +84,9 @@ class L2Role(Role[Attachment]):
 
     def ensure(self, id: str, spec: Attachment) -> None:
         setting = self.machine.bridges.setting_for(spec)
-        if device := self._devices().get(id):
-            self._guard()  # Before it is on the bridge.
+        device = self._devices().get(id)
+        self._guard()  # Before it is on the bridge, and after it has gone.
+        if device:
             disable_ipv6(device.name)
             batch("ip", list(setting.port_commands(device.name, device)))
             self.machine.interlock.settle(device.name, spec)
@@ -119,7 +125,6 @@ class L2Role(Role[Attachment]):
         self.machine.devices.delete(spent)
         for id in ids:
             self._leaving.pop(id, None)
-        self._guarded_for = None, None
         self._guard()
 
     def statuses(self, spec: Attachment) -> Iterable[Status]:
@@ -142,15 +147,17 @@ class L2Role(Role[Attachment]):
         }
 
     def _guard(self) -> None:
-        """One table serves every port, so it is written once for each plan and each look at the devices."""
+        """One table serves every port, so whichever comes first after a change writes it for all."""
         with self._guarding:
-            specs, devices = self._specs, self._devices()
-            if self._guarded_for[0] is not specs or self._guarded_for[1] is not devices:
-                ports = {
-                    devices[id].name: spec.port for id, spec in {**self._leaving, **specs}.items() if id in devices
-                }
-                self.machine.keep_table(port_security.TABLE, port_security.rules(ports))
-                self._guarded_for = specs, devices
+            specs = self._specs  # First, since a port that leaves is among the leaving before it is out of these.
+            specs, devices = {**self._leaving, **specs} if self._leaving else specs, self._devices()
+            changed = {*changed_keys(self._guarded_specs, specs), *changed_keys(self._guarded_devices, devices)}
+            if changed:
+                plugged = ((id, specs[id].port.sources) for id in changed if id in specs and id in devices)
+                come = {id: (devices[id].name, sources) for id, sources in plugged if sources is not None}
+                self._table = self._security.change(changed, come)
+            self._guarded_specs, self._guarded_devices = specs, devices
+            self.machine.keep_table(port_security.TABLE, self._table)
 
     def _way_out(self, network: Network) -> dict[str, Any]:
         """The device that the network leaves the host by, and the NICs behind that if it is a bridge."""

@@ -95,7 +95,8 @@ async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxM
         await asyncio.gather(linked, return_exceptions=True)
         await asyncio.gather(working, probing)
         if is_retired:
-            machine.tables.keep(dict.fromkeys(machine.tables.kept))
+            for name in list(machine.tables.kept):
+                machine.keep_table(name, None)
 
 
 async def _until_cleared(machine: LinuxMachine) -> None:

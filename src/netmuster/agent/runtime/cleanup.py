@@ -44,7 +44,8 @@ def clean_up(settings: Settings) -> str:
 
         unmarked = {*_UNMARKED, *(f"bridge ext-{name}" for name in extensions)}
         tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]
-        machine.tables.keep(dict.fromkeys(tables))
+        for name in tables:
+            machine.keep_table(name, None)
         shutil.rmtree(RUN_DIR)
     if failures:
         raise NetmusterError(f"All is removed, but for what these builders made. {' '.join(failures)}")

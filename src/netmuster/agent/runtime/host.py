@@ -14,6 +14,7 @@ from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.ports import quarantine
 from netmuster.agent.ports.quarantine import Quarantine
 from netmuster.agent.runtime.roles import check_extensions, extension_names, load_builders
+from netmuster.agent.runtime.rule_repair import RuleRepair
 from netmuster.agent.runtime.stage import Stage
 from netmuster.agent.takeover.handovers import Handovers
 from netmuster.agent.takeover.neighbours import Neighbours
@@ -78,7 +79,7 @@ class Host:
         self.routine = [stage for tier in self.tiers for stage in tier]
         # A move or an eviction must not wait behind slower work.
         self.urgent = [Stage(Switch(machine, built)), Stage(member_filter), Stage(Quarantine(machine.devices))]
-        self.urgent.append(Stage(Releases(machine.devices, self._status_of)))
+        self.urgent += [Stage(RuleRepair(machine.tables)), Stage(Releases(machine.devices, self._status_of))]
         self.stages = [*self.urgent, *self.routine]
         self._scheduled = [agent.stage for agent in self._agents if agent.role.kind != L2_AGENT]
         self.subscribed = [type for it in self.stages if it.extensions for type in it.extensions.registry.types]

@@ -41,8 +41,7 @@ class Releases(Step[Asked]):
         return map(_confirmation, spec.releases)
 
     def observe(self, id: str, spec: Asked) -> Iterator[Status]:
-        bridged = (device for device in self._devices.all.values() if device.is_ours and device.is_up and device.master)
-        live = {device.guest or device.name[3:] for device in bridged}
+        live = {device.port for device in self._devices.all.values() if device.is_up}
         rebuilt = {id for id in spec.served if (status := self._status_of((Port.kind, id))) and status.state != "ERROR"}
         return (_confirmation(it) for it in spec.releases if stem(it.port_id) not in live or it.port_id in rebuilt)
 

@@ -1,24 +1,26 @@
 """The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from netmuster.agent.linux import frames, guest_devices
+from netmuster.agent.linux import frames
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.frame_sender import Frame, FrameSender
 from netmuster.agent.linux.machine import LinuxMachine
-from netmuster.agent.linux.namespace import outer_name
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.forwarding import repoint_commands
 from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.ports import attachments
-from netmuster.agent.takeover import fence
+from netmuster.agent.takeover.fence import Fence
+from netmuster.agent.takeover.tokens import Holdings, Tokens
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.role import Role
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
+from netmuster.model.changes import changed_keys
 from netmuster.model.names import stem
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Generation, Port
@@ -28,12 +30,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Duties:
-    ports: Mapping[str, Attachment]  # The service ports, by the part of their ids that is in their devices' names.
-    everyone: Mapping[str, Attachment]  # Likewise, all ports, guests' too.
-    addresses: Mapping[str, Sequence[str]]  # Likewise, all that each answers for.
+    holdings: Holdings
     segments: Mapping[str, Segment]
-    generation: str
-    ended_generations: Sequence[str]
 
 
 class Switch(Step[Duties]):
@@ -48,52 +46,48 @@ class Switch(Step[Duties]):
         self._sender = FrameSender()
         self._segments: Mapping[str, Segment] = {}
         self._announced: set[str] = set()
-        self._names: Mapping[str, str] = {}
-        self._claiming: set[str] = set()
+        self._tokens = Tokens({owner: kind.prefix for owner, kind in self._kinds.items()})
+        self._fence = Fence(machine.tables)
+        self._held: Mapping[str, Collection[str]] = {}
+        self._claimed: Mapping[str, Sequence[str]] = {}
+        self._reminders: dict[str, Sequence[Frame]] = {}  # By port.
         self._seen: Mapping[str, Device] | None = None
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
         assert wanted.revision
-        self._machine.interlock.follow(everyone := wanted.derived(attachments.by_stem))
-        ports = {stem(port.id): everyone[stem(port.id)] for port in wanted.service_ports()}
-        further = self._further_addresses(wanted)
-
-        def addresses_of(port: Port) -> list[str]:
-            return [*(ip.ip_address for ip in port.fixed_ips), *further.get(port.id, ())]
-
+        self._machine.interlock.follow(ports := wanted.derived(attachments.by_stem))
         generation = wanted.revision.generation
         ended = sorted(wanted.all(Generation).keys() - {generation})
-        addresses = {key: addresses_of(it.port) for key, it in everyone.items()}
-        return {WHOLE_HOST: Duties(ports, everyone, addresses, wanted.derived(plan_segments), generation, ended)}
+        holdings = Holdings(ports, self._further_addresses(wanted), generation, ended)
+        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments))}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         if self._seen is not self._machine.devices.all:
-            if self._names != self._name_devices(spec) or self._claiming != self._able_to_claim(spec):
-                return False
-            self._seen = self._machine.devices.all
-        return self._machine.tables.are_intact()
+            self._look(spec.holdings)
+        return self._tokens.held is self._held and self._tokens.claimed is self._claimed
 
     def ensure(self, id: str, spec: Duties) -> None:
         self._machine.devices.refresh()  # A builder may have raised a port just before the interlock heard of its loss.
-        devices = self._service_devices()
-        serving = {key: each for key, each in spec.ports.items() if each.is_up}
-        # Down before the tokens change, since that also opens the ports that a claim has closed.
-        batch("ip", [f"link set dev {it.name} down" for key, it in devices.items() if it.is_up and key not in serving])
+        devices, ports = self._look(spec.holdings), spec.holdings.ports
+        serving = {key: ports[key].port for key in devices if key in ports and ports[key].is_up}
+        self._lower([device.name for key, device in devices.items() if key not in serving])
         with suppress(ProgramFailed):  # Only a short cut: the network's own builder checks every entry afterwards.
             batch("bridge", list(repoint_commands(self._segments, spec.segments, self._machine.devices.all)))
-        self._segments, self._names = spec.segments, self._name_devices(spec)
-        tokens = {device: _tokens(spec, key) for key, device in self._names.items()}
-        self._machine.tables.keep({fence.TABLE: fence.rules(tokens)})
+        self._segments = spec.segments
+        freed = self._fence.hold(self._tokens.held, spec.holdings.generation, self._lower)
+        self._held = self._tokens.held
         rising = {
-            devices[key].name: each.port for key, each in serving.items() if key in devices and not devices[key].is_up
+            device.name: serving[key]
+            for key, device in devices.items()
+            if key in serving and (not device.is_up or device.name in freed)
         }
         # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
         steps = ("fdb replace {} dev {} master static", "fdb del {} dev {} master")
         forget = [step.format(port.mac, name) for name, port in rising.items() for step in steps]
         batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
-        self._speak([each for each in spec.ports.values() if not each.port.standby_for])
-        self._claim_addresses(spec, self._able_to_claim(spec))
+        self._speak([each for each in ports.values() if each.port.is_service and not each.port.standby_for])
+        self._claim_addresses(ports)
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
 
@@ -103,31 +97,18 @@ class Switch(Step[Duties]):
                 self._further[role] = dict(role.further_addresses(wanted))
             except Exception:  # Its last answer stands, since every role's ports wait for this plan.
                 log.exception("The further addresses of no %s can be planned.", role.noun)
-        return {id: addresses for each in self._further.values() for id, addresses in each.items()}
+        return {stem(id): addresses for each in self._further.values() for id, addresses in each.items()}
 
-    def _service_devices(self) -> dict[str, Device]:
-        return {
-            device.name[3:]: device for device in self._machine.devices.others.values() if _is_service_device(device)
-        }
+    def _look(self, holdings: Holdings) -> Mapping[str, Device]:
+        """Brings the tokens up to date. Returns the service ports' devices, by port."""
+        devices = self._machine.devices
+        self._seen, of_services = devices.all, {key: it for it in devices.others.values() if (key := it.port)}
+        self._tokens.follow(holdings, {**devices.by_port, **of_services})
+        return of_services
 
-    def _name_devices(self, spec: Duties) -> dict[str, str]:
-        plugged = ((guest_devices.short_id(device), device) for device in self._machine.devices.all.values())
-        built = {
-            key: device.name
-            for key, device in (*plugged, *self._service_devices().items())
-            if key and key in spec.everyone
-        }
-        # So that a device's tokens are in place before it is. Where a role has not said, they follow in the next cycle.
-        kinds = ((key, self._kinds.get(each.port.device_owner)) for key, each in spec.ports.items())
-        return {key: outer_name(kind.prefix, key) for key, kind in kinds if kind} | built
-
-    def _able_to_claim(self, spec: Duties) -> set[str]:
-        """Only once a port is built is there a bridge to send its claims on."""
-        if not spec.ended_generations:
-            return set()
-        bridged = (device for device in self._machine.devices.all.values() if device.is_ours and device.master)
-        built = {guest_devices.short_id(device) or device.name[3:] for device in bridged}
-        return {key for key in built & spec.everyone.keys() if spec.everyone[key].is_up}
+    def _lower(self, names: Collection[str]) -> None:
+        devices = filter(None, map(self._machine.devices.all.get, names))
+        batch("ip", [f"link set dev {it.name} down" for it in devices if it.is_ours and it.is_up])
 
     def _speak(self, owned: Sequence[Attachment]) -> None:
         new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
@@ -140,31 +121,20 @@ class Switch(Step[Duties]):
         kind = self._kinds.get(attachment.port.device_owner)
         return self._on_bridge(attachment, frames.announcements(attachment.port, bool(kind and kind.is_router)))
 
-    def _claim_addresses(self, spec: Duties, keys: set[str]) -> None:
+    def _claim_addresses(self, ports: Mapping[str, Attachment]) -> None:
         """From any host that still serves what an earlier generation of the database told it."""
-        claims = [
-            frame
-            for key in sorted(keys)
-            for generation in spec.ended_generations
-            for frame in self._claims(spec.everyone[key], _address_tokens(spec, key, generation))
-        ]
-        self._sender.announce(list(set(claims).difference(self._sender.reminders)))
-        self._sender.reminders, self._claiming = claims, keys
+        earlier, self._claimed, new = self._claimed, self._tokens.claimed, list[Frame]()
+        if changed := changed_keys(earlier, self._claimed):
+            for key in changed:
+                sent = self._reminders.pop(key, ())
+                if key in self._claimed:
+                    self._reminders[key] = self._claims(ports[key], self._claimed[key])
+                    new += set(self._reminders[key]).difference(sent)
+            self._sender.announce(new)
+            self._sender.reminders = list(chain.from_iterable(self._reminders.values()))
 
     def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:
         return self._on_bridge(attachment, frames.claims(attachment.port, tokens))
 
     def _on_bridge(self, attachment: Attachment, sent: Iterable[bytes]) -> list[Frame]:
         return [(self._machine.bridges.name(attachment.network), frame) for frame in sent]
-
-
-def _is_service_device(device: Device) -> bool:
-    return device.is_ours and device.kind == "veth" and device.name[2:3] == "h" and device.master is not None
-
-
-def _tokens(spec: Duties, key: str) -> set[str]:
-    return set(filter(None, (spec.everyone[key].port.token, *_address_tokens(spec, key, spec.generation))))
-
-
-def _address_tokens(spec: Duties, key: str, generation: str) -> list[str]:
-    return [fence.address_token(generation, spec.everyone[key].network, address) for address in spec.addresses[key]]

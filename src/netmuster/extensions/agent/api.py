@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from netmuster.extensions.agent.machine import Machine, Namespace
+from netmuster.extensions.agent.nft import NftTable
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo, Subject
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
@@ -74,8 +75,11 @@ class L3AgentExtensionAPI(AgentExtensionAPI):
         """Run a program in the router's namespace, with no shell. Returns its output, or raises with its message."""
         return self._namespace(router_id).run(*command, input=input)
 
-    def keep_rules(self, router_id: str, rules: str | None) -> None:
-        """Replace the body of the table `inet ext-NAME` in one step. The agent restores it if it is flushed."""
+    def keep_rules(self, router_id: str, rules: NftTable | str | None) -> None:
+        """Make the router's table `inet ext-NAME` so, in one step. The agent repairs it if anyone else changes it.
+
+        An `NftTable` is changed in place. Text is the table's body, which is replaced whole. None removes it.
+        """
         self._namespace(router_id).keep_table(f"inet {self.table}", rules)
 
     def _namespace(self, router_id: str) -> Namespace:
@@ -97,6 +101,9 @@ class L2AgentExtensionAPI(AgentExtensionAPI):
         """Run a program on the host, with no shell. Returns its output, or raises with its message."""
         return self._machine.run(*command, input=input)
 
-    def keep_rules(self, rules: str | None) -> None:
-        """Replace the body of the table `bridge ext-NAME` in one step. The agent restores it if it is flushed."""
+    def keep_rules(self, rules: NftTable | str | None) -> None:
+        """Make the host's table `bridge ext-NAME` so, in one step. The agent repairs it if anyone else changes it.
+
+        An `NftTable` is changed in place. Text is the table's body, which is replaced whole. None removes it.
+        """
         self._machine.keep_table(f"bridge {self.table}", rules)

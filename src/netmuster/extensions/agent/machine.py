@@ -9,6 +9,7 @@ from pathlib import Path
 from signal import Signals
 from typing import Any, Protocol, Self
 
+from netmuster.extensions.agent.nft import NftTable
 from netmuster.model.confinement import Confinement
 from netmuster.model.link import Status
 from netmuster.model.names import stem
@@ -191,16 +192,16 @@ class Namespace(Protocol):
     def incarnation(self) -> int:
         """Changes whenever the namespace is made anew."""
 
-    def keep_table(self, name: str, body: str | None) -> None:
-        """Replace or remove a further nftables table, such as "inet mine". It is restored like the first."""
+    def keep_table(self, name: str, body: NftTable | str | None) -> None:
+        """Make a further nftables table so, such as "inet mine", as `keep_rules` does. None removes it."""
 
     def keep_only(self, names: Collection[str]) -> None:
         """Remove the further tables but for these."""
 
     def build(
-        self, interfaces: Sequence[Interface], sysctls: Mapping[str, str] = ..., rules: str | None = None
+        self, interfaces: Sequence[Interface], sysctls: Mapping[str, str] = ..., rules: NftTable | str | None = None
     ) -> None:
-        """Make it so, leaving alone what is right already. `rules` is the body of the table `inet netmuster`."""
+        """Make it so, leaving alone what is right already. `rules` are the table `inet netmuster`."""
 
     def is_intact(self) -> bool:
         """Whether it still is as last built. Cheap enough to ask every second."""
@@ -235,7 +236,7 @@ class Machine(Protocol):
     def run(self, *command: str, input: str | None = None) -> str:
         """As `Namespace.run`, on the host itself."""
 
-    def keep_table(self, name: str, body: str | None) -> None:
+    def keep_table(self, name: str, body: NftTable | str | None) -> None:
         """As `Namespace.keep_table`, on the host itself."""
 
     def destroy(self, names: Iterable[str]) -> None:

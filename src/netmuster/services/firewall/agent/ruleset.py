@@ -5,43 +5,54 @@ its ports. When either changes the mark stops matching, so its next packet is ju
 """
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from ipaddress import ip_network
 
 from msgspec.structs import replace
 
+from netmuster.extensions import NftChain, NftSet, NftTable
 from netmuster.services.firewall.model import PortFirewall, Rule
 
 _VERDICTS = {"allow": "return", "deny": "drop", "reject": "reject"}  # The other port may have a firewall too.
 
 
-def render(by_device: Mapping[str, PortFirewall], routes: object) -> str:
-    chains: dict[tuple[Rule, ...], str] = {}  # The ports of a group share theirs.
+def render(by_device: Mapping[str, PortFirewall], routes: object) -> NftTable:
+    names: dict[tuple[str, tuple[Rule, ...]], str] = {}  # The ports of a group share a chain, named after the first.
     jumps = []
-    for direction, inward, outward in (("original", "oifname", "iifname"), ("reply", "iifname", "oifname")):
-        for device, firewall in sorted(by_device.items()):
-            for side, rules in ((outward, firewall.egress), (inward, firewall.ingress)):
-                seen = rules if direction == "original" else tuple(map(_mirrored, rules))
-                chain = chains.setdefault(seen, f"policy{len(chains)}")
-                jumps.append(f'ct direction {direction} {side} "{device}" jump {chain}')
+    for device, firewall in sorted(by_device.items()):
+        sides = ("egress", firewall.egress, "iifname", "oifname"), ("ingress", firewall.ingress, "oifname", "iifname")
+        for side, rules, there, back in sides:
+            name = names.setdefault((side, rules), f"{side}-{device}")
+            jumps.append(f'ct direction original {there} "{device}" jump {name}')
+            jumps.append(f'ct direction reply {back} "{device}" jump {name}')
 
-    policies = "".join(_chain(name, [*map(_statement, rules), "counter drop"]) for rules, name in chains.items())
-    mark = zlib.crc32("".join([policies, *jumps, repr(routes)]).encode()) or 1
+    policies = {name: NftChain([*_statements(rules), "counter drop"]) for (_, rules), name in names.items()}
+    mark = zlib.crc32(repr([[each.rules for each in policies.values()], jumps, routes]).encode()) or 1
     devices = "{ " + ", ".join(f'"{device}"' for device in sorted(by_device)) + " }"
     forward = [
-        "type filter hook forward priority filter + 10;",
-        f"ct mark {mark} accept",
+        "ct mark @judged accept",
         # An ICMP error has its connection's mark, so one that gets here is about a connection that has been cut.
         *(f"ct state related,invalid,untracked {side} {devices} drop" for side in ("iifname", "oifname")),
         "ct state related accept",
         *jumps,
-        f"ct mark set {mark}",
+        "goto allowed",
     ]
-    return policies + _chain("forward", forward)
+    chains = {
+        **policies,
+        # Not from a map: a packet that the old rules are judging sees new elements, and would get the new mark.
+        "allowed": NftChain([f"ct mark set {mark}"]),
+        "forward": NftChain(forward, "type filter hook forward priority filter + 10"),
+    }
+    return NftTable({"judged": NftSet("type mark", [str(mark)])}, chains=chains)
 
 
-def _chain(name: str, lines: list[str]) -> str:
-    return f"chain {name} {{\n" + "\n".join(lines) + "\n}\n"
+def _statements(rules: Iterable[Rule]) -> Iterator[str]:
+    for rule in rules:
+        if (reply := _mirrored(rule)) == rule:
+            yield _statement(rule)
+        else:
+            yield f"ct direction original {_statement(rule)}"
+            yield f"ct direction reply {_statement(reply)}"
 
 
 def _mirrored(rule: Rule) -> Rule:

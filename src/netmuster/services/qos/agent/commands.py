@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from netmuster.extensions import NftChain, NftMap, NftTable
 from netmuster.services.qos.model import Limit
 
 HANDLE = "6e6d:"  # Tells our queues from the operator's.
 
 _WHOLE, _HOST, _OTHERS = (f"{HANDLE}{n}" for n in (1, 2, 3))
 _OUR_DEVICES = "iifgroup { 0x6e6d01, 0x6e6d02 }"  # The operator's own bridges pass the same hook.
+_HOOK = "type filter hook prerouting priority filter"
 _BURST_SECONDS = 0.02
 
 
@@ -41,10 +43,18 @@ def share(nic: str, uplink: Uplink, is_new: bool) -> Iterator[str]:
         yield f"class replace dev {nic} parent {_WHOLE} classid {name} htb {rates} quantum 60000"
 
 
-def marking_rules(dscp_marks: Mapping[str, int], classes: Mapping[str, str]) -> str | None:
+def marking_rules(dscp_marks: Mapping[str, int], classes: Mapping[str, str]) -> NftTable | None:
     """Both are by device. A packet's class survives its encapsulation, and its mark is copied to the outer header."""
-    lines = [f"{_OUR_DEVICES} meta priority set {_OTHERS}"] if classes else []
-    lines += [f'iifname "{device}" meta priority set {name}' for device, name in classes.items()]
-    for device, mark in sorted(dscp_marks.items()):
-        lines += [f'iifname "{device}" ether type {family} {family} dscp set {mark}' for family in ("ip", "ip6")]
-    return "\n".join(["chain marks {", "type filter hook prerouting priority filter;", *lines, "}"]) if lines else None
+    if not (dscp_marks or classes):
+        return None
+    maps = {
+        "classes": NftMap("typeof iifname : meta priority", {f'"{it}"': name for it, name in classes.items()}),
+        "marks": NftMap("type ifname : verdict", {f'"{it}"': f"goto dscp-{mark}" for it, mark in dscp_marks.items()}),
+    }
+    chains = {
+        f"dscp-{mark}": NftChain([f"ether type {family} {family} dscp set {mark}" for family in ("ip", "ip6")])
+        for mark in set(dscp_marks.values())
+    }
+    classing = [f"{_OUR_DEVICES} meta priority set {_OTHERS}", "meta priority set iifname map @classes"]
+    rules = [*(classing if classes else ()), "iifname vmap @marks"]
+    return NftTable(maps=maps, chains={**chains, "marks": NftChain(rules, _HOOK)})

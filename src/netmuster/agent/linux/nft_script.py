@@ -1,0 +1,101 @@
+"""The commands that turn one nftables table into another. No I/O.
+
+They come in pieces, meant for one transaction. Their order is also safe where they must go in several.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+
+from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable
+
+MARK = "made-by-netmuster"  # An empty chain, since `nft --json` does not show a table's comment.
+_ELEMENTS_IN_A_PIECE = 500
+
+
+def replacement(table: str, new: NftTable | str | None) -> list[str]:
+    """`table` is "FAMILY NAME". Text is a table's whole body."""
+    removal = f"table {table}\ndelete table {table}\n"  # Declared first, so that the deletion cannot fail.
+    if new is None:
+        return [removal]
+    body, rest = (new, []) if isinstance(new, str) else ("", difference(table, NftTable(), new))
+    return [f"{removal}table {table} {{\n{body}\n}}\nadd chain {table} {MARK}\n", *rest]
+
+
+def can_become(old: NftTable, new: NftTable) -> bool:
+    """In place. The kernel changes no set's type, and lets no rule jump to a chain that has a hook."""
+    before, after = _sets_and_maps(old), _sets_and_maps(new)
+    return all(before[name].declaration == after[name].declaration for name in before.keys() & after.keys()) and all(
+        bool(old.chains[name].hook) == bool(new.chains[name].hook) for name in old.chains.keys() & new.chains.keys()
+    )
+
+
+def difference(table: str, old: NftTable, new: NftTable) -> list[str]:
+    """A part is whole before anything leads to it, and nothing leads to it when it goes."""
+    before, after = _sets_and_maps(old), _sets_and_maps(new)
+    changed = {name: chain for name, chain in new.chains.items() if chain != old.chains.get(name)}
+    inner = {name: chain for name, chain in changed.items() if name not in old.chains and not chain.hook}
+    gone = old.chains.keys() - new.chains.keys()
+    hooked = {name for name in gone if old.chains[name].hook}
+    return [
+        *(f"add counter {table} {name}\n" for name in {*new.counters}.difference(old.counters)),
+        *(f"add chain {table} {name}\n" for name in inner),
+        *(f"add {_kind(it)} {table} {name} {{ {_line(it.declaration)} }}\n" for name, it in _only_in(after, before)),
+        *(_rules(table, name, chain) for name, chain in inner.items()),
+        *(piece for name, it in after.items() for piece in _changed_elements(table, name, before.get(name), it)),
+        *(_rewriting(table, name, old.chains.get(name), it) for name, it in changed.items() if name not in inner),
+        *(f"delete chain {table} {name}\n" for name in hooked),
+        *(f"flush chain {table} {name}\n" for name in gone - hooked),
+        *(f"delete {_kind(it)} {table} {name}\n" for name, it in _only_in(before, after)),
+        *(f"delete chain {table} {name}\n" for name in gone - hooked),
+        *(f"delete counter {table} {name}\n" for name in {*old.counters}.difference(new.counters)),
+    ]
+
+
+def elements(verb: str, table: str, name: str, listed: Collection[str]) -> Iterator[str]:
+    rest = iter(sorted(listed))
+    while some := ", ".join(islice(rest, _ELEMENTS_IN_A_PIECE)):
+        yield f"{verb} element {table} {name} {{ {some} }}\n"
+
+
+def _changed_elements(table: str, name: str, old: NftSet | NftMap | None, new: NftSet | NftMap) -> Iterator[str]:
+    if old is new:
+        return
+    if isinstance(new, NftMap):
+        was = old.elements if isinstance(old, NftMap) else {}
+        gone: Collection[str] = [key for key, _ in was.items() - new.elements.items()]
+        come: Collection[str] = [f"{key} : {value}" for key, value in new.elements.items() - was.items()]
+    else:
+        before, after = frozenset(old.elements if old else ()), frozenset(new.elements)
+        come = after - before
+        gone = before - after if len(before) + len(come) > len(after) else ()
+    yield from elements("delete", table, name, gone)  # First, since a new range may overlap one that goes.
+    yield from elements("add", table, name, come)
+
+
+def _rewriting(table: str, name: str, old: NftChain | None, new: NftChain) -> str:
+    head = f"flush chain {table} {name}\n" if old else ""
+    if old and old.hook != new.hook:
+        head += f"delete chain {table} {name}\n"
+    if old is None or old.hook != new.hook:
+        head += f"add chain {table} {name} {{ {_line(new.hook)} }}\n"
+    return head + _rules(table, name, new)
+
+
+def _rules(table: str, name: str, chain: NftChain) -> str:
+    return "".join(f"add rule {table} {name} {rule}\n" for rule in chain.rules)
+
+
+def _sets_and_maps(table: NftTable) -> dict[str, NftSet | NftMap]:
+    return {**table.sets, **table.maps}
+
+
+def _only_in(these: Mapping[str, NftSet | NftMap], others: Collection[str]) -> Iterator[tuple[str, NftSet | NftMap]]:
+    return ((name, each) for name, each in these.items() if name not in others)
+
+
+def _kind(part: NftSet | NftMap) -> str:
+    return "map" if isinstance(part, NftMap) else "set"
+
+
+def _line(text: str) -> str:
+    return text.rstrip("; \n") + ";"
