@@ -67,13 +67,14 @@ def cleanup(
 def reset_password(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = None) -> None:
     """Give the user `admin` a new random password and its role back, and write that to clouds.yaml."""
     from netmuster.server.app.offline import transaction
-    from netmuster.server.identity.first_start import reset_administrator
+    from netmuster.server.identity.first_start import new_password, reset_administrator
 
     settings = daemon_settings(config_file)
     if settings.default.auth_strategy == "keystone":
         raise NetmusterError("With auth_strategy = keystone the passwords are Keystone's. Reset it there.")
+    password = new_password()  # Before the transaction, which a running server has to wait for.
     with transaction(settings, state_dir) as tx:
-        reset_administrator(tx, state_dir / "clouds.yaml")
+        reset_administrator(tx, state_dir / "clouds.yaml", *password)
     print(f"The new password is in {state_dir / 'clouds.yaml'}. The earlier tokens of admin no longer work.")
 
 

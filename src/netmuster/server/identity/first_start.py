@@ -42,9 +42,9 @@ def provide_clouds_file(tx: Transaction, path: Path, url: str, ca_file: Path) ->
 
 
 def _create_account(tx: Transaction, name: str, role: str) -> Row:
-    password = secrets.token_hex(16)
+    password, password_hash = new_password()
     project = tx.insert(projects, {"id": uuid.uuid4().hex, "name": name, "description": ""})
-    user = tx.insert(users, {"id": uuid.uuid4().hex, "name": name, "password_hash": hash_password(password)})
+    user = tx.insert(users, {"id": uuid.uuid4().hex, "name": name, "password_hash": password_hash})
     tx.insert(role_assignments, {"user_id": user["id"], "project_id": project["id"], "role": role})
     return _entry(name, password)
 
@@ -63,13 +63,19 @@ def _entry(name: str, password: str) -> Row:
     }
 
 
-def reset_administrator(tx: Transaction, path: Path) -> None:
+def new_password() -> tuple[str, str]:
+    """A random one, and its hash."""
+    password = secrets.token_hex(16)
+    return password, hash_password(password)
+
+
+def reset_administrator(tx: Transaction, path: Path, password: str, password_hash: str) -> None:
     """Any other cloud in the file stays. The server corrects the address at its next start."""
     project = tx.first(projects, name="admin") or tx.insert(projects, {"id": uuid.uuid4().hex, "name": "admin"})
     user = tx.first(users, name="admin") or tx.insert(users, {"id": uuid.uuid4().hex, "name": "admin"})
-    password, assignment = secrets.token_hex(16), {"user_id": user["id"], "project_id": project["id"], "role": "admin"}
+    assignment = {"user_id": user["id"], "project_id": project["id"], "role": "admin"}
     tx.update(projects, project, {"enabled": True})
-    tx.update(users, user, {"enabled": True, "password_hash": hash_password(password)})
+    tx.update(users, user, {"enabled": True, "password_hash": password_hash})
     if not tx.find(role_assignments, **assignment):
         tx.insert(role_assignments, assignment)
     events.record(tx, "identity", "The password of admin was reset on the server's machine.")
