@@ -39,10 +39,12 @@ def consume_and_prune(tailed: int, tx: Transaction) -> None:
 
 def _apply(tx: Transaction, task: Row) -> None:
     table, row = TABLES[task["data_type"]], {"id": task["resource_id"]}
+    # A task may have been written under an earlier schema.
+    data = {key: value for key, value in (task["data"] or {}).items() if key in table.c}
     match task["type"]:
         case "CREATE":
-            tx.insert(table, task["data"])
+            tx.insert(table, data)
         case "UPDATE":
-            tx.update(table, row, task["data"])
+            tx.update(table, row, data)
         case "DELETE":
             tx.delete(table, row)
