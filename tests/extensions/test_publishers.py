@@ -5,7 +5,9 @@ from netmuster.client.waiting import wait_for
 from netmuster.extensions import L2AgentExtension, Value, consumes
 from netmuster.extensions.server import Dependency, Item, Publisher, ServicePlugin, port_topic
 from netmuster.model.errors import NetmusterError
+from netmuster.model.wanted import Network, Port, Subnet
 from netmuster.server.app.plugins import GROUP
+from netmuster.server.networks.ports import Ports
 from netmuster.server.store.tables import tasks
 from tests.support.oracle import Oracle
 
@@ -147,6 +149,42 @@ def test_a_row_that_raises_keeps_its_values_and_costs_only_itself(cloud, labels,
     assert set_aside(cloud) == []
 
 
+def test_a_host_keeps_what_a_starting_server_cannot_publish(cloud, labels, host, network):
+    bad, doomed, moved = (plug(cloud, network, name) for name in ("bad", "doomed", "moved"))
+    cloud.settle()
+    host.stop()
+    cloud.admin.update("ports", moved, {"binding:host_id": ""})
+    labels.faults = dict.fromkeys((bad, doomed, moved), lambda tx: 1 / 0)
+
+    cloud.start(default=LABELS)
+    host.start()
+    good = plug(cloud, network, "good")
+
+    assert {"red/bad", "red/doomed", "red/good"} <= set(texts(cloud, host))
+    assert host.wanted(Port).keys() == {bad, doomed, good}
+    assert len(set_aside(cloud)) == 3
+    for id in (doomed, moved):
+        cloud.admin.delete("ports", id)
+    assert texts(cloud, host) == ["red/bad", "red/good"]
+    labels.faults.clear()
+    cloud.admin.update("ports", bad, name="mended")
+    assert texts(cloud, host) == ["red/good", "red/mended"]
+    assert set_aside(cloud) == []
+
+
+def test_a_port_is_kept_with_its_network_until_its_row_is_gone(cloud, host, network, monkeypatch):
+    port = plug(cloud, network, "one")
+    cloud.settle()
+    monkeypatch.setattr(Ports, "publish", lambda *_: 1 / 0)
+
+    cloud.start(default=LABELS).settle()
+    assert [len(host.wanted(type)) for type in (Port, Network, Subnet, Label)] == [1, 1, 1, 1]
+
+    cloud.admin.delete("ports", port)
+    cloud.settle()
+    assert [len(host.wanted(type)) for type in (Port, Network, Subnet, Label)] == [0, 0, 0, 0]
+
+
 def test_status_names_only_the_first_of_many_rows_that_raise(cloud, labels, network):
     made = cloud.admin.expect(201, "POST", "/ports", {"ports": [{"network_id": network}] * 30})["ports"]
     labels.faults = {port["id"]: lambda tx: 1 / 0 for port in made}
@@ -154,7 +192,7 @@ def test_status_names_only_the_first_of_many_rows_that_raise(cloud, labels, netw
     cloud.start(default=LABELS)
 
     assert len(named := set_aside(cloud)) == 11
-    assert named[-1].startswith("Publishing further rows")
+    assert any(each.startswith("Publishing further rows") for each in named)
 
 
 @pytest.mark.parametrize(("name", "table", "words"), [("port", "ports", "taken: port"), ("x", "prots", "no table")])

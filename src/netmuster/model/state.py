@@ -12,6 +12,7 @@ from netmuster.model.changes import changed_keys
 from netmuster.model.link import Delta, Key, Revision, Snapshot
 from netmuster.model.reading import Unusable, names_in, read
 from netmuster.model.wanted import Port, Value
+from netmuster.model.withheld import Keeper, Withheld
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Value)
@@ -46,10 +47,11 @@ class WantedState:
         self.revision: Revision | None = None  # None means "not known yet", which is not the same as "nothing".
         self.unread: dict[Key, Unusable] = {}
         self.unusable: Mapping[Key, Unusable] = {}  # Those, and what is left out with them.
-        self._types = {each.kind: each for each in (*lasting, *types)}
+        self._types = {each.kind: each for each in (*lasting, *types)} | {Withheld.kind: Withheld}
         self._lasting = self._types.keys() - {each.kind for each in types}
         self._received: dict[str, dict[str, Any]] = {kind: {} for kind in self._types}
         self._values = self._received
+        self._keeper = Keeper()
         self._holds: Mapping[str, Hold] = {}
         self._service_ports: Sequence[Port] = ()
         self._contributions: Sequence[object] = ()
@@ -126,6 +128,7 @@ class WantedState:
         return cast(dict[str, T], results)
 
     def apply(self, update: Snapshot | Delta) -> None:
+        update = self._keeper.amend(update, (it for values in self._received.values() for it in values.values()))
         earlier, had_unread, ports = self._received, bool(self.unread), self._values.get(Port.kind)
         if isinstance(update, Snapshot):
             self._received, self.unread, self._derived = {kind: {} for kind in self._types}, {}, {}
