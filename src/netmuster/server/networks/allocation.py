@@ -23,7 +23,10 @@ def follows_network(port: Row) -> bool:
 
 def assign(tx: Transaction, port: Row, asked: Sequence[Row] | None) -> list[Row]:
     """The port's new `fixed_ips`. With nothing asked, it gets one address of each IP version."""
-    available = subnets_of(tx, port["network_id"])
+    if asked and len(asked) == 1 and asked[0].get("subnet_id") and not follows_network(port):
+        available = tx.find(subnets, id=asked[0]["subnet_id"], network_id=port["network_id"])
+    else:
+        available = subnets_of(tx, port["network_id"])
     chosen = list(_one_of_each_version(tx, port, available)) if asked is None else _as_asked(tx, port, asked, available)
     if asked is None or (asked and follows_network(port)):
         lacking = (each for each in available if all(ip["subnet_id"] != each["id"] for ip in chosen))

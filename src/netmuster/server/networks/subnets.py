@@ -1,11 +1,12 @@
 """Subnets."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from ipaddress import ip_network
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import REQUIRED, STANDARD, Attribute, fixed, writable
@@ -24,12 +25,21 @@ from netmuster.server.store.tables import ip_allocations, networks, ports, subne
 
 IPV6_MIN_MTU = 1280
 
+_SIBLINGS = select(subnets.c.cidr, subnets.c.position).where(subnets.c.network_id == bindparam("network"))
+
 Ipv6Mode = Literal["slaac", "dhcpv6-stateful", "dhcpv6-stateless"] | None
 
 
 class AllocationPool(Body):
     start: IpAddress
     end: IpAddress
+
+
+@lru_cache(4096)
+def _span(cidr: str) -> tuple[int, int, int]:
+    """Its IP version, and its first and last address. Parsing each sibling anew would be most of a creation's cost."""
+    parsed = ip_network(cidr)
+    return parsed.version, int(parsed[0]), int(parsed[-1])
 
 
 def _shared(values: list[str]) -> ColumnElement[bool]:
@@ -69,9 +79,10 @@ class Subnets(Resource):
         check_subnet(subnet)
         if subnet["ip_version"] == 6 and network["mtu"] < IPV6_MIN_MTU:
             raise InvalidInput(f"IPv6 needs an MTU of at least {IPV6_MIN_MTU}, and the network has {network['mtu']}.")
-        siblings, cidr = tx.find(subnets, network_id=network["id"]), ip_network(subnet["cidr"])
+        siblings, (version, first, last) = tx.rows(_SIBLINGS, network=network["id"]), _span(subnet["cidr"])
         for sibling in siblings:
-            if ip_network(sibling["cidr"]).overlaps(cidr):
+            its_version, its_first, its_last = _span(sibling["cidr"])
+            if its_version == version and its_first <= last and first <= its_last:
                 raise InvalidInput(
                     f"Requested subnet with cidr: {subnet['cidr']} for network: {network['id']} "
                     f"overlaps with another subnet, {sibling['cidr']}."

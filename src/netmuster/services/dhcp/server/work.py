@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, select
 
-from netmuster.extensions.server import Needs, NoFreeAddress, Row, Settings, Transaction, Work, subnets_of
+from netmuster.extensions.server import Needs, NoFreeAddress, Row, Settings, Transaction, Work
 from netmuster.services.dhcp.model import DHCP_AGENT
 from netmuster.services.dhcp.server.replicas import REPLICA, keeping_room
 from netmuster.services.dhcp.settings import DhcpSettings
@@ -28,7 +28,7 @@ class DhcpWork(Work):
         return settings.section("DEFAULT", DhcpSettings).dhcp_agents_per_network
 
     def is_due(self, tx: Transaction, row: Row) -> bool:
-        return bool(tx.rows(_a_served_subnet(tx.table("subnet")), network=row["id"]))
+        return bool(_served(tx, row["id"]))
 
     def may_fail_over(self, settings: Settings) -> bool:
         return settings.section("DEFAULT", DhcpSettings).allow_automatic_dhcp_failover
@@ -40,7 +40,7 @@ class DhcpWork(Work):
         return keeping_room(tx, row["id"])
 
     def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
-        served = [subnet for subnet in subnets_of(tx, row["id"]) if subnet["enable_dhcp"]]
+        served = _served(tx, row["id"])
         own = REPLICA.of(tx, row["id"])
         if not served:
             for port in own:
@@ -60,9 +60,15 @@ class DhcpWork(Work):
             _give_addresses(tx, move(tx, port, None, device_id=RESERVED), served)
 
 
+def _served(tx: Transaction, network_id: str) -> list[Row]:
+    return tx.rows(_served_in(tx.table("subnet")), network=network_id)
+
+
 @cache
-def _a_served_subnet(subnets: Table) -> Select[Any]:
-    return select(subnets.c.id).where(subnets.c.network_id == bindparam("network"), subnets.c.enable_dhcp).limit(1)
+def _served_in(subnets: Table) -> Select[*tuple[Any, ...]]:
+    """Only what is needed, as each change to one of a network's subnets reads them all."""
+    served = select(subnets.c.id, subnets.c.gateway_ip).where(subnets.c.enable_dhcp).order_by(subnets.c.position)
+    return served.where(subnets.c.network_id == bindparam("network"))
 
 
 def _new_port(tx: Transaction, network: Row) -> Row:
