@@ -135,6 +135,19 @@ def test_a_failure_shows_and_is_retried(bench, fault):
     assert bench.statuses() == [(1, "ACTIVE")]
 
 
+def test_a_withdrawal_that_fails_is_tried_for_as_long_as_its_router_is_here(bench):
+    bench.give(Note("r", 1), name="x")
+    bench.finish()
+    bench.a.fault = ValueError("no")
+
+    bench.give(name="x")
+    wait_for(lambda: bench.a.calls.count("note None") > 3, "a fourth try")
+    bench.give()
+
+    bench.finish()
+    assert bench.manager.in_use({"r"}) == set()
+
+
 def test_a_hung_call_shows_and_is_not_made_again(bench, monkeypatch):
     monkeypatch.setattr(runner, "HUNG_AFTER_SECONDS", 0.6)
     bench.a.go.clear()

@@ -2,6 +2,7 @@
 
 from netmuster.extensions.agent.api import Connection, L2AgentExtensionAPI, L3AgentExtensionAPI
 from netmuster.extensions.agent.dnsmasq import Dnsmasq
+from netmuster.extensions.agent.drivers import Driver, Drivers
 from netmuster.extensions.agent.extension import (
     AgentExtension,
     Context,
@@ -46,6 +47,8 @@ __all__ = [
     "Context",
     "Data",
     "Dnsmasq",
+    "Driver",
+    "Drivers",
     "FixedIp",
     "Flow",
     "Health",

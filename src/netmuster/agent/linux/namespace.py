@@ -114,10 +114,14 @@ class LinuxNamespace:
         with netns.inside(self.name), self._changing_tables():
             self._tables.keep(name, body)
 
-    def keep_only(self, names: Collection[str]) -> None:
+    @property
+    def inherited(self) -> Collection[str]:
+        return self._tables.inherited
+
+    def drop_inherited(self, name: str) -> None:
         if netns.exists(self.name):
-            for name in self._tables.kept.keys() - {_OWN_TABLE, *names}:
-                self.keep_table(name, None)
+            with netns.inside(self.name), self._changing_tables():
+                self._tables.drop_inherited(name)
 
     def run(self, *command: str, input: str | None = None) -> str:
         with netns.inside(self.name):

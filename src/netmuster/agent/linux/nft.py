@@ -27,6 +27,7 @@ class Tables:
     def __init__(self, record: bytes = b"[{}, null]", *, is_shared: bool = False) -> None:
         """`record` is an earlier one's. `is_shared` says that other programs are expected to write."""
         self.kept, self._generation = msgspec.json.decode(record, type=tuple[dict[str, Rules], int | None])
+        self.inherited = set(self.kept)  # An earlier run loaded these, and this one has yet to ask for them.
         self._doubted: set[str] = set()  # They may not be loaded as they are kept.
         self._is_shared = is_shared
         self._events: nft_kernel.Events | None = None
@@ -41,6 +42,15 @@ class Tables:
         with self._lock:
             self._notice()
             self._load(name, rules)
+            self.inherited.discard(name)
+
+    def drop_inherited(self, name: str) -> None:
+        """Unless it has been asked for meanwhile."""
+        with self._lock:
+            if name in self.inherited:
+                self._notice()
+                self._load(name, None)
+                self.inherited.remove(name)
 
     def are_intact(self) -> bool:
         with self._lock:

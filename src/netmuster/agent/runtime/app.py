@@ -17,6 +17,7 @@ from netmuster.agent.runtime import identity
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host
 from netmuster.agent.runtime.identity import Identity
+from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.link import HostLink, Rejected
 from netmuster.agent.runtime.roles import programs_of
 from netmuster.agent.runtime.worker import Worker
@@ -64,9 +65,9 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         warn_of_unread(settings)
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
         prober = Prober()
-        worker = Worker(host, machine.devices, extensions, prober)
-        for manager in extensions.managers:
-            manager.start(worker.wake)
+        leftovers = Leftovers(host, machine, extensions, RUN_DIR / "addons.json")
+        worker = Worker(host, machine.devices, extensions, leftovers, prober)
+        leftovers.start_extensions(worker.wake)
         interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
         await _serve(link, worker, prober, machine)

@@ -1,6 +1,6 @@
 """The host's extension managers, and what their progress means for its ports, statuses and problems."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import msgspec
 
 from netmuster.agent.runtime import gate
 from netmuster.agent.runtime.stage import Stage
-from netmuster.extensions.agent.manager import AgentExtensionManager
+from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager
 from netmuster.extensions.agent.runner import Progress
 from netmuster.model.files import replace_whole
 from netmuster.model.link import Failure, Key, Status
@@ -37,19 +37,42 @@ class Extensions:
     def holds(self, wanted: WantedState) -> dict[str, Hold]:
         """Also takes the look at the extensions that the rest of this class then speaks from."""
         self._progress = {manager: manager.progress() for manager in self.managers}
-        states: dict[str, gate.ExtensionState] = {}
-        ports = wanted.derived(_requiring)
-        for manager, progress in self._progress.items() if ports else ():
-            # A guest's port is a subject itself, and a service port is part of its work's.
-            subjects = filter(None, map(manager.view.subjects.get, {port.work_id or port.id for port in ports}))
-            offered = {id: names for each in subjects for id, names in each.requirements.items()}
-            for name, each in progress.items():
-                states[name] = gate.ExtensionState(each, offered, self._unread_by_port(wanted, manager.consumed[name]))
-        holds, cleared = gate.review(ports, states, self._cleared)
+        holds, cleared = self._review(wanted, of_guests=True)
+        service_holds, service_cleared = self._review(wanted, of_guests=False)
+        holds, cleared = holds | service_holds, cleared | service_cleared
         if cleared != self._cleared:
             replace_whole(self._record, msgspec.json.encode(cleared))
             self._cleared = cleared
         return holds
+
+    def _review(self, wanted: WantedState, of_guests: bool) -> tuple[dict[str, Hold], set[gate.Clearance]]:
+        """An add-on may give its L2 and its L3 extension one name, so each kind of port is judged by its own."""
+        states: dict[str, gate.ExtensionState] = {}
+        ports = [port for port in wanted.derived(_requiring) if (port.work_id is None) == of_guests]
+        managers = (it for it in self.managers if ports and isinstance(it, L2AgentExtensionManager) == of_guests)
+        for manager in managers:
+            # A guest's port is a subject itself, and a service port is part of its work's.
+            subjects = filter(None, map(manager.view.subjects.get, {port.work_id or port.id for port in ports}))
+            offered = {id: names for each in subjects for id, names in each.requirements.items()}
+            for name, each in self._progress[manager].items():
+                states[name] = gate.ExtensionState(each, offered, self._unread_by_port(wanted, manager.consumed[name]))
+        return gate.review(ports, states, self._cleared)
+
+    def requiring(self, name: str, wanted: WantedState) -> Iterator[Port]:
+        return (port for port in wanted.derived(_requiring) if name in port.requires)
+
+    def shut_again(self, name: str) -> None:
+        """The ports that require it are then shut until it has succeeded for them in this run."""
+        self._cleared = {each for each in self._cleared if each[1] != name}
+        replace_whole(self._record, msgspec.json.encode(self._cleared))
+
+    def has_settled(self, manager: AgentExtensionManager, name: str, work_id: str, wanted: WantedState) -> bool:
+        """Whether it has done all that it was given for that work, or with no `work_id` for anything."""
+        progress, kinds = self._progress[manager][name], {type.kind for type in manager.consumed[name]}
+        if progress.waiting or progress.stall or any(each.kind in kinds for each in self._unread.values()):
+            return False
+        failing = {_work_of(id, wanted, manager, name) for _, id in progress.failures}
+        return failing.isdisjoint(("", work_id)) and (not work_id or work_id in manager.view.subjects)
 
     @property
     def are_busy(self) -> bool:
@@ -76,7 +99,7 @@ class Extensions:
             for name, each in progress.items():
                 reasons = {each.stall: ""} if each.stall else {}
                 for (_, id), reason in each.failures.items():
-                    reasons.setdefault(reason, _work_of(id, wanted, manager.consumed[name]))
+                    reasons.setdefault(reason, _work_of(id, wanted, manager, name))
                 yield from (Failure(id, f"extension {name}: {reason}", name) for reason, id in reasons.items())
 
     def _unread_by_port(self, wanted: WantedState, types: Collection[type[Value]]) -> dict[str, str]:
@@ -87,12 +110,13 @@ class Extensions:
         return gate.bearing_on(wanted.all(Port).values(), unread, values)
 
 
-def _work_of(id: str, wanted: WantedState, types: Iterable[type[Value]]) -> str:
+def _work_of(id: str, wanted: WantedState, manager: AgentExtensionManager, extension: str) -> str:
     """The one router, pool or network's DHCP that an extension's job is for, if there is one."""
     if port := wanted.all(Port).get(id):
         return port.work_id or ""
     work = wanted.derived(_work_ids)
-    named = {name for type in types if (value := wanted.all(type).get(id)) for name in names_in(value)} & work
+    values = filter(None, (wanted.all(type).get(id) for type in manager.consumed[extension]))
+    named = work & set[str]().union(manager.withdrawn.get((extension, id), ()), *map(names_in, values))
     return id if id in work else named.pop() if len(named) == 1 else ""
 
 

@@ -28,11 +28,15 @@ def load_roles(names: str | None) -> Sequence[type[Role[Any]]]:
     return roles
 
 
-def load_builders(settings: Settings) -> list[type[HostBuilder[Any]]]:
+def builder_names(settings: Settings) -> list[str]:
     """The built-in ones, and those that the settings name among the extensions."""
     entries = installed(BUILDERS)
     names = dict.fromkeys([*built_in(entries), *_named(settings)])
-    return [load_builder(name) for name in names if name in entries]
+    return [name for name in names if name in entries]
+
+
+def load_builders(settings: Settings) -> list[type[HostBuilder[Any]]]:
+    return [load_builder(name) for name in builder_names(settings)]
 
 
 def load_builder(name: str) -> type[HostBuilder[Any]]:

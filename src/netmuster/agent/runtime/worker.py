@@ -17,6 +17,7 @@ from netmuster.agent.linux.devices import Devices
 from netmuster.agent.overlay.physical import dead_uplinks
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
+from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.reconciler import Reconciler
 from netmuster.agent.takeover.prober import Prober
 from netmuster.model.errors import NetmusterError
@@ -32,10 +33,13 @@ _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 
 class Worker:
-    def __init__(self, host: Host, devices: Devices, extensions: Extensions, prober: Prober) -> None:
+    def __init__(
+        self, host: Host, devices: Devices, extensions: Extensions, leftovers: Leftovers, prober: Prober
+    ) -> None:
         self._prober = prober
         self._is_built = True
         self._extensions = extensions
+        self._leftovers = leftovers
         self._applied: Revision | None = None
         self._host = host
         self._devices = devices
@@ -87,7 +91,10 @@ class Worker:
             if not device.is_ours and device.kind != "ifb"
         )
         statuses = host.observe() | {(it.kind, it.id): it for it in extensions.statuses(host.wanted.holds)}
-        problems, failures = extensions.problems(host.wanted), extensions.failures(host.wanted)
+        problems, failures = (
+            extensions.problems(host.wanted),
+            [*extensions.failures(host.wanted), *self._leftovers.failures()],
+        )
         report = host.report(interfaces, statuses, problems, self._is_built, failures)
         facts = msgspec.structs.replace(
             report.facts,
@@ -119,7 +126,9 @@ class Worker:
             extensions.feed(wanted)
         if not self._is_built or extensions.holds(wanted) != holds:
             self.wake()
-        elif not extensions.are_busy:
-            self._applied = wanted.revision
+        else:
+            self._leftovers.sweep()
+            if not extensions.are_busy:
+                self._applied = wanted.revision
         # Until then statuses still go up, under a revision that does not count as being in sync.
         self._applied = self._applied or Revision("", 0)

@@ -8,7 +8,7 @@ from netmuster.model.changes import changed_keys
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Value
 
-Callback = Callable[[str, Value | None], None]
+Callback = Callable[[Value | None, Value | None], None]  # Gets a value as it was and as it is.
 
 
 class CallbackRegistry:
@@ -31,7 +31,7 @@ class CallbackRegistry:
             old, new = before.get(type.kind, {}), after.get(type.kind, {})
             for id in changed_keys(old, new):
                 for callback in callbacks:
-                    callback(id, new.get(id))
+                    callback(old.get(id), new.get(id))
 
 
 def declared_handlers(extension: object) -> Iterator[tuple[type[Value], Callable[..., Any]]]:

@@ -1,6 +1,6 @@
 """What a role may do to the machine that it runs on."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
@@ -194,9 +194,6 @@ class Namespace(Protocol):
 
     def keep_table(self, name: str, body: NftTable | str | None) -> None:
         """Make a further nftables table so, such as "inet mine", as `keep_rules` does. None removes it."""
-
-    def keep_only(self, names: Collection[str]) -> None:
-        """Remove the further tables but for these."""
 
     def build(
         self, interfaces: Sequence[Interface], sysctls: Mapping[str, str] = ..., rules: NftTable | str | None = None

@@ -1,8 +1,9 @@
 """Loads a role's extensions, and keeps each one up to date on its own thread."""
 
+import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -17,23 +18,30 @@ from netmuster.extensions.agent.subjects import Subject
 from netmuster.extensions.loading import Loader
 from netmuster.model.changes import changed_keys
 from netmuster.model.link import Key, Status, encode
+from netmuster.model.reading import names_in
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Tracked, Value
 
+log = logging.getLogger(__name__)
 # What has left the host cannot be waited for without end.
 _DELETE_ATTEMPTS = 3
 _REPAIR_SECONDS = 2
 
 
 class AgentExtensionManager(Loader[AgentExtension], ABC):
+    """Loads a role's extensions, and calls each on its own thread."""
+
     group: ClassVar[str]
     base: ClassVar[type[AgentExtension]]
     api_class: ClassVar[type[AgentExtensionAPI]]
     driver_type: ClassVar[str]
     noun: ClassVar[str]
 
-    def __init__(self, names: Sequence[str], settings: Settings, machine: Machine) -> None:
+    def __init__(
+        self, names: Sequence[str], settings: Settings, machine: Machine, driver_name: str | None = None
+    ) -> None:
+        """`driver_name` is used in place of the one in the settings."""
         super().__init__(self.group, names, self.base, settings.origin("agent", "extensions"))
         self.registry = CallbackRegistry()
         self.view = View()
@@ -44,33 +52,47 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         self._accepted: dict[str, dict[str, Subject]] = {name: {} for name in self.loaded}
         self.consumed = {name: {type for type, _ in declared_handlers(each)} for name, each in self.loaded.items()}
         self._leaving: set[str] = set()
+        self._earlier_subjects: Mapping[str, Subject] = {}
         self._repair_at = 0.0
         self._reported: dict[Key, Status] = {}
+        self.driver_names: dict[str, str] = {}  # By extension.
+        # By extension and id, the ids that a withdrawn value was about, until its handler is done.
+        self.withdrawn: dict[tuple[str, str], set[str]] = {}
         for name, extension in self.loaded.items():
             for section, schema in extension.sections.items():
                 settings.section(section, schema)
+            if drivers := extension.drivers:
+                own = settings.section(drivers.section, extension.sections[drivers.section])
+                self.driver_names[name] = driver_name or dict(own)["driver"]
+                extension.driver = drivers.load(self.driver_names[name], settings.origin(drivers.section, "driver"))
             for type, handler in declared_handlers(extension):
-                self.registry.subscribe(type, partial(self._queue_value, name, type, handler))
+                self.registry.subscribe(type, partial(self._queue_value, name, handler))
 
-    def start(self, on_progress: Callable[[], None]) -> None:
+    def start(self, on_progress: Callable[[], None], names: Collection[str] | None = None) -> None:
+        """Those that are named, or all. What is queued for the others waits."""
         self._on_progress = on_progress
-        for runner in self._runners.values():
-            runner.start()
+        for name in self._runners if names is None else names:
+            self._runners[name].start()
 
     def stop(self) -> None:
         for runner in self._runners.values():
             runner.stop()
 
-    def clean_up(self) -> None:
+    def clean_up(self, subjects: Mapping[str, Subject] | None = None, only_drivers: bool = False) -> None:
         """In place of `start`, on the calling thread."""
+        self.view = View(subjects=subjects or {})
         for name, extension in self.loaded.items():
-            if type(extension).clean_up is not AgentExtension.clean_up:
+            if type(extension).clean_up is not AgentExtension.clean_up and not only_drivers:
                 self._initialize(name)
                 extension.clean_up(self._context(1))
+            elif extension.drivers:
+                self._initialize_driver(name)
+            if extension.drivers:
+                extension.driver.clean_up()
 
     def update(self, wanted: WantedState, subjects: Mapping[str, Subject]) -> None:
         """Queue whatever has changed. `subjects` are those that are built, and are to stay."""
-        before = self.view
+        before, self._earlier_subjects = self.view, self.view.subjects
         changed = changed_keys(before.subjects, subjects)
         self.release([before.subjects[id] for id in changed if id not in subjects])
         in_use = self.in_use(self._leaving)
@@ -127,14 +149,43 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
 
     def _initialize(self, name: str) -> None:
         extension = self.loaded[name]
-        extension.consume_api(self.api_class(name, self._settings, self._machine, lambda: self.view, self._report))
+        extension.consume_api(self._api(name))
+        if extension.drivers:
+            self._initialize_driver(name)
         extension.initialize(Connection(lambda: self.view), self.driver_type)
 
-    def _queue_value(
-        self, name: str, type: type[Value], handler: Callable[..., Any], id: str, value: Value | None
+    def _initialize_driver(self, name: str) -> None:
+        driver = self.loaded[name].driver
+        driver.api = self._api(name)
+        driver.initialize(driver.api)
+
+    def _api(self, name: str) -> AgentExtensionAPI:
+        return self.api_class(name, self._settings, self._machine, lambda: self.view, self._report)
+
+    def _queue_value(self, name: str, handler: Callable[..., Any], before: Value | None, after: Value | None) -> None:
+        value = after or before
+        assert value
+        key = f"{handler.__name__} of {value.kind}", value.id
+        if after:
+            self.withdrawn.pop((name, value.id), None)
+            self._runners[name].put(key, lambda attempt: handler(self._context(attempt), value.id, after))
+        else:
+            self.withdrawn[name, value.id] = {value.id, *names_in(value)}
+            self._runners[name].put(key, partial(self._withdraw, name, handler, value, self._earlier_subjects))
+
+    def _withdraw(
+        self, name: str, handler: Callable[..., Any], value: Value, earlier: Mapping[str, Subject], attempt: int
     ) -> None:
-        key = f"{handler.__name__} of {type.kind}", id
-        self._runners[name].put(key, lambda attempt: handler(self._context(attempt), id, value))
+        """It is tried for as long as what the value was about is here, since its rules may still be in force."""
+        try:
+            handler(self._context(attempt), value.id, None)
+        except BaseException:
+            about = {value.id, *names_in(value)}
+            staying = (each for id, each in self.view.subjects.items() if id not in self._leaving)
+            if attempt < _DELETE_ATTEMPTS or _is_among(about, staying) or not _is_among(about, earlier.values()):
+                raise
+            log.warning("Extension %s: giving up on %s %s, whose %s has left.", name, value.kind, value.id, self.noun)
+        self.withdrawn.pop((name, value.id), None)
 
     def _offer(self, name: str, subject: Subject, attempt: int) -> None:
         known = self._accepted[name].get(subject.id)
@@ -161,7 +212,13 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         self._on_progress()
 
 
+def _is_among(ids: set[str], subjects: Iterable[Subject]) -> bool:
+    return any(not ids.isdisjoint((each.id, *each.port_ids, *each.network_ids)) for each in subjects)
+
+
 class L3AgentExtensionManager(AgentExtensionManager):
+    """The `extension_manager` of a role that hosts routers."""
+
     group = "netmuster.agent.l3.extensions"
     base = L3AgentExtension
     api_class = L3AgentExtensionAPI
@@ -181,6 +238,8 @@ class L3AgentExtensionManager(AgentExtensionManager):
 
 
 class L2AgentExtensionManager(AgentExtensionManager):
+    """The `extension_manager` of a role that plugs guests' ports."""
+
     group = "netmuster.agent.l2.extensions"
     base = L2AgentExtension
     api_class = L2AgentExtensionAPI

@@ -18,11 +18,16 @@ class Subject:
 
     @property
     def data(self) -> dict[str, Any]:
+        """A copy of what the hooks get."""
         return deepcopy(self._data)
 
     @property
     def port_ids(self) -> list[str]:
         return [port["id"] for port in self._ports()]
+
+    @property
+    def network_ids(self) -> list[str]:
+        return [port["network_id"] for port in self._ports()]
 
     @property
     def requirements(self) -> dict[str, list[str]]:
@@ -35,6 +40,8 @@ class Subject:
 
 @dataclass(frozen=True, slots=True)
 class PortInfo(Subject):
+    """A guest's port that has a device on this host. `PortInfo(data)` makes one from what a hook gets."""
+
     @property
     def device(self) -> str:
         """The host's end of the port."""
@@ -47,10 +54,13 @@ class PortInfo(Subject):
 
 @dataclass(frozen=True, slots=True)
 class RouterInfo(Subject):
+    """A router that is built on this host."""
+
     namespace: Namespace | None = field(default=None, compare=False)
 
     @property
     def router(self) -> dict[str, Any]:
+        """Neutron's name for `data`."""
         return self.data
 
     @property

@@ -1,19 +1,18 @@
-"""What it takes to enforce QoS policies on a host."""
+"""What an entry of `netmuster.qos.drivers` needs, to enforce QoS policies on a host."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from netmuster.extensions import L2AgentExtensionAPI, PortInfo
+from netmuster.extensions import Driver, L2AgentExtensionAPI, PortInfo
 from netmuster.services.qos.model import QosPolicy
 
-GROUP = "netmuster.qos.drivers"
+__all__ = ["QosDriver", "QosPolicy"]
 
 
-class QosDriver(ABC):
+class QosDriver(Driver, ABC):
     """Built with no arguments. Each method is given what should be, and must get there from whatever is."""
 
-    @abstractmethod
-    def initialize(self, api: L2AgentExtensionAPI) -> None: ...
+    api: L2AgentExtensionAPI
 
     @abstractmethod
     def limit(self, port: PortInfo, policy: QosPolicy | None) -> None:

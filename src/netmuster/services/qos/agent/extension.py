@@ -3,20 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from pydantic import field_validator
-
 from netmuster.extensions import (
     Connection,
     Context,
     Data,
+    Drivers,
     L2AgentExtension,
-    Loader,
     PortInfo,
     Section,
     consumes,
-    installed,
 )
-from netmuster.services.qos.agent.driver import GROUP, QosDriver
+from netmuster.services.qos.agent.driver import QosDriver
 from netmuster.services.qos.model import QosBinding, QosPolicy
 
 
@@ -24,24 +21,15 @@ class QosSettings(Section):
     driver: str = "tc"
     """Host: what enforces QoS."""
 
-    @field_validator("driver")
-    @classmethod
-    def _be_installed(cls, name: str) -> str:
-        if name not in installed(GROUP):
-            raise ValueError(f"those installed are {', '.join(sorted(installed(GROUP)))}")
-        return name
-
 
 class QosExtension(L2AgentExtension):
     sections: ClassVar[Mapping[str, type[Section]]] = {"qos": QosSettings}
+    drivers = Drivers("netmuster.qos.drivers", QosDriver, "qos")
+    driver: QosDriver
 
     def initialize(self, connection: Connection, driver_type: str) -> None:
-        settings = self.api.settings
-        name = settings.section("qos", QosSettings).driver
         self._connection = connection
         self._present: dict[str, PortInfo] = {}
-        self._driver = Loader[QosDriver](GROUP, [name], QosDriver, settings.origin("qos", "driver")).loaded[name]
-        self._driver.initialize(self.api)
 
     def handle_port(self, context: Context, data: Data) -> None:
         self._present[data["id"]] = port = PortInfo(data)
@@ -49,7 +37,7 @@ class QosExtension(L2AgentExtension):
 
     def delete_port(self, context: Context, data: Data) -> None:
         self._present.pop(data["id"], None)
-        self._driver.limit(PortInfo(data), None)
+        self.driver.limit(PortInfo(data), None)
         self._apply([])
 
     @consumes(QosPolicy)
@@ -60,20 +48,17 @@ class QosExtension(L2AgentExtension):
     def handle_binding(self, context: Context, id: str, binding: QosBinding | None) -> None:
         self._apply(port for port in self._present.values() if id in (port.id, port.network_id))
 
-    def clean_up(self, context: Context) -> None:
-        self._driver.clean_up()
-
     def repair(self, context: Context) -> None:
-        self._apply(self._driver.damaged(self._with_policies(self._present.values())))
+        self._apply(self.driver.damaged(self._with_policies(self._present.values())))
 
     def _with_policies(self, ports: Iterable[PortInfo]) -> list[tuple[PortInfo, QosPolicy]]:
         return [(port, policy) for port in ports if (policy := self._policy(port))]
 
     def _apply(self, changed: Iterable[PortInfo]) -> None:
         for port in changed:
-            self._driver.limit(port, self._policy(port))
+            self.driver.limit(port, self._policy(port))
         # Also the ports not yet handled, or a restart would take their marks away for a moment.
-        self._driver.classify(self._with_policies(self.api.get_ports()))
+        self.driver.classify(self._with_policies(self.api.get_ports()))
 
     def _policy_id(self, port: PortInfo) -> str:
         bindings = self._connection.values(QosBinding)

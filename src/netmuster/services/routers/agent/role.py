@@ -51,7 +51,6 @@ class L3Role(NamespaceRole[RouterPlan]):
 
     def ensure(self, id: str, spec: RouterPlan) -> None:
         namespace = self.machine.namespace(self.prefix + id)
-        namespace.keep_only([f"inet ext-{name}" for name in (self.extensions.loaded if self.extensions else ())])
         # Packets are still forwarded, but a neighbour that hears "I am no router" drops a route that was advertised.
         no_router = {f"ipv6/conf/{each.name}/forwarding": "0" for each in spec.internal if each.attachment.confinement}
         namespace.build(spec.interfaces, _SYSCTLS | no_router | ({} if spec.router.up else _SILENT), nat.rules(spec))
