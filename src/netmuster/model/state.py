@@ -164,7 +164,7 @@ class WantedState:
         self.revision = update.revision
 
     def _pick_service_ports(self) -> None:
-        ports = sorted((port for port in self._values[Port.kind].values() if port.work_id), key=lambda port: port.id)
+        ports = sorted((port for port in self._values[Port.kind].values() if port.is_service), key=lambda port: port.id)
         if ports != self._service_ports:
             self._service_ports = ports
             self._outdate({_SERVICE_PORTS})

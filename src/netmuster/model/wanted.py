@@ -98,7 +98,7 @@ class Port(Value, frozen=True):
     fixed_ips: tuple[FixedIp, ...]
     up: bool
     device_owner: str
-    work_id: str | None  # The network, router or pool that it serves; None for a guest's port.
+    work_id: str | None  # The scheduled work that it goes with; None for a guest's port.
     epoch: int
     requires: tuple[str, ...] = ()  # It stays shut until these extensions have succeeded for it.
     standby_for: str | None = None  # The host that serves it, if the receiver only stands by.
