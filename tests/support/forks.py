@@ -9,6 +9,7 @@ import gc
 import importlib
 import os
 import pickle
+import re
 import runpy
 import select
 import signal
@@ -24,16 +25,17 @@ from pathlib import Path
 
 BIN = Path(sys.executable).parent
 
-# Each kind has a parent of its own, so that no agent finds the server's code loaded: its modules, and its plugins.
+# By kind, the modules and the groups of entry points. Each has its own parent: no agent finds the server's code loaded.
+_COMMAND = ["netmuster.cli.main", "pydantic.type_adapter", "pydantic.fields"]
 _IMPORTS = {
-    "server": (["netmuster.cli.main", "netmuster.server.app.server", "uvloop"], ["netmuster.service_plugins"]),
-    "agent": (
-        ["netmuster.cli.main", "netmuster.agent.runtime.app", "uvloop"],
-        ["netmuster.agent.roles", "netmuster.agent.l2.extensions", "netmuster.agent.l3.extensions"],
+    "server": (
+        [*_COMMAND, "netmuster.server.app.server", "sqlalchemy.dialects.sqlite", "uvloop"],
+        r"netmuster\.\w+_plugins",
     ),
-    "client": (["netmuster.cli.main", "netmuster.client.api", "openstack.config", "rich.table"], []),
-    "openstack": (["openstackclient.shell", "openstack.connection", "openstack.network.v2._proxy"], []),
-    "neutron": (["neutronclient.v2_0.client", "neutronclient.neutron.v2_0", "cliff.app"], []),  # Its shell reads argv.
+    "agent": ([*_COMMAND, "netmuster.agent.runtime.app", "uvloop"], r"netmuster\.agent\..*"),
+    "client": ([*_COMMAND, "netmuster.client.api", "openstack.config", "rich.table"], ""),
+    "openstack": (["openstackclient.shell"], r"openstack\.(common|cli.*|\w+\.v[1-3])"),
+    "neutron": (["neutronclient.v2_0.client", "os_client_config"], ""),  # Its shell reads argv.
 }
 _KINDS = {"serve": "server", "db": "server", "admin": "server", "agent": "agent", "doctor": "agent"}
 _READ_BY_IMPORTS = {name: os.environ.get(name) for name in ("PATH", "PYTHONPATH")}
@@ -123,11 +125,7 @@ def _parent(kind):
 
 def _serve(kind):
     """Returns only in a child that is to run a program."""
-    modules, groups = _IMPORTS[kind]
-    for name in (*modules, *(each.module for group in groups for each in entry_points(group=group))):
-        importlib.import_module(name)
-    if kind == "server":
-        hash_cheaply()
+    _warm_up(kind)
     gc.freeze()
     with socket.socket(fileno=os.dup(0)) as requests:
         while (request := socket.recv_fds(requests, 2**20, 16))[0]:
@@ -141,6 +139,17 @@ def _serve(kind):
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
     os._exit(0)
+
+
+def _warm_up(kind):
+    (modules, pattern), installed = _IMPORTS[kind], entry_points()
+    groups = [name for name in installed.groups if re.fullmatch(pattern, name)]
+    for name in (*modules, *(each.module for group in groups for each in installed.select(group=group))):
+        importlib.import_module(name)
+    if kind == "server":
+        hash_cheaply()
+    elif kind in ("openstack", "neutron"):  # For its help, each command reads the files of every installed package.
+        importlib.import_module("cliff.help").HelpCommand(None, None).get_epilog()
 
 
 def _fork_and_wait(start, answers):
