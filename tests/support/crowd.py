@@ -1,9 +1,9 @@
-"""Fills a database with more ports than the API could make in a test's time."""
+"""Fills a database with more than the API could make in a test's time."""
 
 import uuid
 
 from netmuster.server.store.engines import writing
-from netmuster.server.store.tables import ports
+from netmuster.server.store.tables import nsdb_hosts, ports, tunnel_zone_hosts
 
 _AT_ONCE = 5000
 
@@ -20,3 +20,16 @@ def copy_port(engine, id, count, vary=lambda n: {}):
             connection.execute(ports.insert(), copies)
         if engine.dialect.name == "postgresql":  # As autovacuum would within a minute.
             connection.exec_driver_sql("ANALYZE")
+
+
+def copy_member(engine, host_id, count):
+    """The copies have no agents, and can never link."""
+    with writing(engine) as connection:
+        host = connection.execute(nsdb_hosts.select().filter_by(id=host_id)).one()._asdict()
+        membership = connection.execute(tunnel_zone_hosts.select().filter_by(host_id=host_id)).one()._asdict()
+        for n in range(count):
+            id, address = str(uuid.uuid4()), f"100.64.{n // 256}.{n % 256}"
+            connection.execute(nsdb_hosts.insert(), host | {"id": id, "name": id, "tunnel_address": address})
+            connection.execute(
+                tunnel_zone_hosts.insert(), membership | {"id": id, "host_id": id, "ip_address": address}
+            )

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -42,8 +42,14 @@ def on_member_change(tx: Transaction, before: Row | None, after: Row | None) -> 
 
 
 class Supervisor:
-    def __init__(self, scheduler: Scheduler, settings: Settings) -> None:
-        self._scheduler = scheduler
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        settings: Settings,
+        clock: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        self._scheduler, self._clock, self._sleep = scheduler, clock, sleep
         self._judge = Judge(settings.default.silent_host_time)
         self._ring: object = None
         self._awaited = 0
@@ -58,8 +64,8 @@ class Supervisor:
         if self._judge.is_counting and not self._is_due:
             # Not on the writer, where a long request would stop the clock. It does stop while the database is away.
             await database.read(lambda tx: tx.find(fleet_state))
-            self._is_due |= self._judge.wait(time.monotonic())
-        if not (self._is_due or bool(awaited) != bool(self._awaited) or time.monotonic() >= self._retry_at):
+            self._is_due |= self._judge.wait(self._clock())
+        if not (self._is_due or bool(awaited) != bool(self._awaited) or self._clock() >= self._retry_at):
             return
         was_due, self._is_due, self._awaited = self._is_due, False, awaited
         supervise = partial(self._supervise, awaited=awaited)
@@ -75,12 +81,12 @@ class Supervisor:
 
     async def _rest(self, judged_in: float) -> None:
         """A ruling reads every member. A few may follow each other at once, but a stream must not hog the writer."""
-        now = time.monotonic()
+        now = self._clock()
         self._rested_at = max(self._rested_at, now) + judged_in / _WRITERS_SHARE
-        await asyncio.sleep(max(self._rested_at - now - _BURST_SECONDS / _WRITERS_SHARE, 0))
+        await self._sleep(max(self._rested_at - now - _BURST_SECONDS / _WRITERS_SHARE, 0))
 
     def _supervise(self, tx: Transaction, awaited: int) -> tuple[object, float, bool]:
-        started, everyone, (state,) = time.monotonic(), tx.rows(_MEMBERS), tx.find(fleet_state)
+        started, everyone, (state,) = self._clock(), tx.rows(_MEMBERS), tx.find(fleet_state)
         # Among real members a simulated one must be no witness, and must not count for the brake.
         rows = [row for row in everyone if not (state["has_real_members"] and is_simulated(row))]
         members = [_state_of(row) for row in rows]
@@ -93,7 +99,7 @@ class Supervisor:
         ring = {row["id"]: (row["alive"], row["ip_address"], row["availability_zone"]) for row in rows}
         if ring != self._ring:
             _set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
-        judged_in, urgent = time.monotonic() - started, tx.values(_URGENT)
+        judged_in, urgent = self._clock() - started, tx.values(_URGENT)
         self._scheduler.review_apart(tx, urgent, is_urgent=True)
         return ring, judged_in, bool(urgent)
 
