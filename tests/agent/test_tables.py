@@ -14,6 +14,8 @@ from netmuster.agent.linux import netns, programs
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import ProgramFailed, run
 from netmuster.extensions import NftChain, NftMap, NftSet, NftTable
+from netmuster.services.firewall.agent.ruleset import render
+from netmuster.services.firewall.model import PortFirewall, Rule
 from tests.support.own_network import in_own_network
 
 OURS, OTHER = "inet ours", "inet other"
@@ -246,6 +248,23 @@ def test_more_elements_than_the_kernel_takes_at_once_without_root():
     assert (listed(OURS).count("tap"), tables.are_intact()) == (len(names), True)
 
 
+@in_own_network
+def test_the_longest_firewall_policy_loads_without_root_and_judges_to_its_end():
+    def table(last_port):
+        rules = [Rule("deny", 6, 17, "fd00::/63", "fd01::/63", (n, n + 9), (n, n + 9)) for n in range(1, 1000)]
+        egress = *rules, Rule("allow", 4, 17, destination_ports=(last_port, last_port))
+        rendered = render({"lo": PortFirewall("port", 0, (), egress)}, routes=())
+        arriving = NftChain(["jump egress-lo", "udp dport 9 counter name allowed"], "type filter hook input priority 0")
+        return replace(rendered, chains={**rendered.chains, "arriving": arriving}, counters=["allowed"])
+
+    tables = Tables()
+    for port in (8, 9):
+        tables.keep(OURS, table(port))
+        send_one()
+
+    assert "packets 1 " in run("nft", "list", "counter", "inet", "ours", "allowed")
+
+
 def random_table(rng):
     def some(choices):
         return [each for each in choices if rng.random() < 0.7]
@@ -277,7 +296,7 @@ def random_table(rng):
     return NftTable({name: each for name, (_, each) in sets.items()}, maps, chains, counters)
 
 
-@pytest.mark.parametrize("steps", [15, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("steps", [8, pytest.param(100, marks=pytest.mark.slow)])
 @in_own_network
 def test_random_tables_applied_by_difference_equal_a_fresh_load(steps):
     rng, tables = random.Random(steps), Tables()

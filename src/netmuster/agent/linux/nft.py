@@ -153,8 +153,12 @@ def _change_as_listed(name: str, old: Rules | None, new: Rules | None) -> list[s
         return nft_script.replacement(name, new)
     try:
         found, model = _listing(name), _model(name, new)
+        return [] if found == model else _mending(name, nft_listing.parse(found), nft_listing.parse(model), new)
     except (ProgramFailed, ValueError):  # It is faulty, and must then leave what is loaded, or it needs a device here.
         return ["".join(nft_script.replacement(name, new))]
+
+
+def _mending(name: str, found: Listing, model: Listing, new: Rules) -> list[str]:
     if found == model:
         return []
     if isinstance(new, NftTable) and found.rest == model.rest:
@@ -164,15 +168,15 @@ def _change_as_listed(name: str, old: Rules | None, new: Rules | None) -> list[s
     return nft_script.replacement(name, new)
 
 
-def _model(name: str, rules: Rules) -> Listing:
+def _model(name: str, rules: Rules) -> str:
     """Only nft knows how it spells a rule or an element, so it lists these from a namespace made for the purpose."""
     with netns.inside_new():
         list(_commits(nft_script.replacement(name, rules)))
         return _listing(name)
 
 
-def _listing(name: str) -> Listing:
-    return nft_listing.parse(run("nft", "--stateless", "--numeric", "list", "table", *name.split()))
+def _listing(name: str) -> str:
+    return run("nft", "--stateless", "--numeric", "list", "table", *name.split())
 
 
 def _commits(pieces: Sequence[str]) -> Iterator[None]:

@@ -5,7 +5,7 @@ its ports. When either changes the mark stops matching, so its next packet is ju
 """
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import ip_network
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from netmuster.extensions import NftChain, NftSet, NftTable
 from netmuster.services.firewall.model import PortFirewall, Rule
 
+_RULES_IN_A_CHAIN = 100  # A chain is loaded at once, and without root the kernel takes few more than this.
 _VERDICTS = {"allow": "return", "deny": "drop", "reject": "reject"}  # The other port may have a firewall too.
 
 
@@ -26,7 +27,7 @@ def render(by_device: Mapping[str, PortFirewall], routes: object) -> NftTable:
             jumps.append(f'ct direction original {there} "{device}" jump {name}')
             jumps.append(f'ct direction reply {back} "{device}" jump {name}')
 
-    policies = {name: NftChain([*_statements(rules), "counter drop"]) for (_, rules), name in names.items()}
+    policies = dict(chain for (_, rules), name in names.items() for chain in _policy(name, rules))
     mark = zlib.crc32(repr([[each.rules for each in policies.values()], jumps, routes]).encode()) or 1
     devices = "{ " + ", ".join(f'"{device}"' for device in sorted(by_device)) + " }"
     forward = [
@@ -44,6 +45,13 @@ def render(by_device: Mapping[str, PortFirewall], routes: object) -> NftTable:
         "forward": NftChain(forward, "type filter hook forward priority filter + 10"),
     }
     return NftTable({"judged": NftSet("type mark", [str(mark)])}, chains=chains)
+
+
+def _policy(name: str, rules: Sequence[Rule]) -> Iterator[tuple[str, NftChain]]:
+    parts = [rules[start : start + _RULES_IN_A_CHAIN] for start in range(0, len(rules) or 1, _RULES_IN_A_CHAIN)]
+    names = [name, *(f"{name}-{number}" for number in range(2, len(parts) + 1))]
+    ends = [*(f"goto {each}" for each in names[1:]), "counter drop"]
+    return ((each, NftChain([*_statements(part), end])) for each, part, end in zip(names, parts, ends, strict=True))
 
 
 def _statements(rules: Iterable[Rule]) -> Iterator[str]:
