@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Port, Release
@@ -131,7 +132,7 @@ def test_a_host_that_comes_back_midway_keeps_the_rest(cloud, monkeypatch):
     def answer_again_after_one_batch(scheduler, tx, ids, is_urgent=False):
         review(scheduler, tx, ids, is_urgent)
         if is_urgent and ids:
-            tx.execute(nsdb_hosts.update().values(probes={"heard": [a.id]}))
+            tx.execute(nsdb_hosts.update().values(hearing={"heard": [a.id]}))
 
     monkeypatch.setattr(Scheduler, "review", answer_again_after_one_batch)
     b.loses(a, hears=[c]), c.loses(a, hears=[b])
@@ -144,8 +145,12 @@ def test_a_host_that_comes_back_midway_keeps_the_rest(cloud, monkeypatch):
 def test_a_database_error_does_not_end_failover(cloud, monkeypatch):
     a, b, c = three(cloud)
     (router,) = cloud.routers(1)
+
+    def fail(*_, **__):
+        raise OperationalError("", None, OSError("disk I/O error"))
+
     with monkeypatch.context() as broken:
-        broken.setattr(Scheduler, "review", lambda *_, **__: 1 / 0)
+        broken.setattr(Scheduler, "review", fail)
         b.loses(a, hears=[c]), c.loses(a, hears=[b])
         health = wait_for(lambda: (it := cloud.status()["loops"]["failover"])["failure"] and it, "the failure")
         assert health["last_good_run"]
