@@ -252,3 +252,15 @@ def test_a_server_that_only_believes_it_has_the_lock_cannot_take_office(servers,
 
     wait_for(lambda: second.status()["loops"]["election"]["failure"], "the attempt")
     assert first.rows(tables.fleet_state)[0]["leader_epoch"] == before["leader_epoch"]
+
+
+def test_a_connection_that_was_in_use_when_the_database_went_away_is_closed_on_its_return(servers):
+    server = servers.add()
+    engine = server.server.database.engine
+    with engine.connect() as connection:
+        driver, pool = connection.connection.dbapi_connection, engine.pool
+        server.relay.cut()
+        wait_for(lambda: engine.pool is not pool, "the outage to be noticed")
+        servers.heal(server)
+
+    assert driver.closed

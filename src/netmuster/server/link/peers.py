@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from netmuster.server.store.database import CHANNEL, JOURNAL_GREW, Database
-from netmuster.server.store.engines import LEADER, LOCKS, PRESENT, is_sqlite
+from netmuster.server.store.engines import LEADER, LOCKS, PRESENT, drop_connections, is_sqlite
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class Peers:
                 if self._failure is None:
                     log.error("The database is away: %s", failure)
                 self._failure, self.leadership = failure, Leadership(self.leadership.present)
-                self._database.engine.dispose()
+                drop_connections(self._database.engine)
                 self._stopping.wait(_ROUND_SECONDS)
 
     def _hold(self, connection: Connection, loop: asyncio.AbstractEventLoop) -> None:

@@ -97,6 +97,14 @@ def open_engine(url: URL, name: str = "netmuster") -> Engine:
     return engine
 
 
+def drop_connections(engine: Engine) -> None:
+    """Also those in use, as they come back. They would wait in the old pool for a full collection, which is rare."""
+    old = engine.pool
+    engine.dispose()
+    event.listen(old, "checkin", lambda _, record: record.invalidate())
+    old.dispose()
+
+
 @contextmanager
 def opened(url: URL) -> Iterator[Engine]:
     """For a command."""
