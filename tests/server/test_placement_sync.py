@@ -4,8 +4,8 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.errors import NetmusterError
-from netmuster.server.store.tables import placement_syncs
 from netmuster.services.placement.server.client import PlacementClient
+from netmuster.services.placement.server.tables import placement_syncs
 from tests.support.placement import Placement
 
 pytestmark = pytest.mark.slow
@@ -151,6 +151,44 @@ def test_a_retired_host_s_pending_removal_spares_its_namesake(cloud, placement):
     found = placement.providers("h")
     assert sorted(found) == ["h", f"h:{L2}", f"h:{L2}:eth1"]
     assert (totals(placement, found[f"h:{L2}:eth1"]), new.agent(L2)["resources_synced"]) == ({EGRESS: 20}, True)
+
+
+def test_only_a_member_offers_anything(cloud, placement):
+    start(cloud, placement, create_root_provider=True)
+    stranger = cloud.join("i", admit=False, **offering("eth1:10:"))
+    await_synced(cloud.join("j", **offering("eth1:10:")))
+    assert (placement.providers("i"), stranger.agent(L2)["resources_synced"]) == ({}, None)
+
+    membership = cloud.admin.create("agent_memberships", agent_id=stranger.id, ip_address=stranger.address)
+    await_synced(stranger)
+    cloud.admin.delete("agent_memberships", membership["id"])
+
+    await_synced(stranger, None)
+    assert list(placement.providers("i")) == ["i"]
+
+
+def test_a_member_cannot_write_under_another_s_name(cloud, placement):
+    def under(name, bandwidths="eth1:1:"):
+        return offering(bandwidths, resource_provider_hypervisors={"eth1": name})
+
+    start(cloud, placement, create_root_provider=True)
+    await_synced(owner := cloud.join("k", **under("k.example", "eth1:10:")))
+    rival, before = cloud.join("l"), placement.providers("k.example")
+
+    for name, why in [
+        ("k.example", "k uses"),
+        ("k", "member's name"),
+        ("k.example:eth1", "could be"),
+        ("/k", "could be"),
+    ]:
+        rival = restart(cloud, rival, **under(name))
+        wait_for(lambda name=name, it=rival: f"hypervisor {name}," in problems(cloud, it), "the refusal")
+        assert why in problems(cloud, rival)
+    assert (placement.providers("k.example"), placement.providers("k")) == (before, {})
+    assert totals(placement, before[f"k.example:{L2}:eth1"]) == {EGRESS: 10}
+
+    cloud.admin.delete("hosts", owner.id)
+    await_synced(restart(cloud, rival, **under("k.example")))
 
 
 def test_another_placement_is_synced_afresh_and_none_is_null(cloud, placement):

@@ -10,10 +10,11 @@ from netmuster.server.store import schema, tables
 from netmuster.server.store.engines import file_url, open_engine, parse_url
 from netmuster.services.firewall.server import tables as firewall
 from netmuster.services.lbaas.server import tables as lbaas
+from netmuster.services.placement.server import tables as placement
 from netmuster.services.qos.server import tables as qos
 
 DECLARED = new_metadata()  # In one, since a plugin's table may refer to the core's.
-for module in (tables, firewall, lbaas, qos):
+for module in (tables, firewall, lbaas, placement, qos):
     for table in module.metadata.tables.values():
         table.to_metadata(DECLARED)
 

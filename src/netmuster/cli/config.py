@@ -26,7 +26,6 @@ def check(
     from netmuster.model.settings_file import load_settings, warnings_of
     from netmuster.server.app.plugins import optional_plugins
     from netmuster.server.store.engines import database_url
-    from netmuster.services.placement.server.sync import placement_duties
 
     if not (paths := [*(files or ()), *(config_file or ())]):
         raise NetmusterError("Name a settings file to check.")
@@ -34,7 +33,6 @@ def check(
     database_url(settings, Path())
     optional_plugins(settings)
     Host("", settings, load_roles(None), LinuxMachine(settings))
-    placement_duties(settings)
     if settings.default.auth_strategy == "keystone":
         open_session(settings.keystone_authtoken, settings.origin("keystone_authtoken", "auth_type"))
     given, ignored = settings.given(), warnings_of(settings)

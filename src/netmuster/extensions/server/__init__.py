@@ -1,6 +1,7 @@
 """The server's side of the public API. The built-in collections are written against it too."""
 
 from netmuster.extensions.server.access import Audience, Permissions, narrows_sharing
+from netmuster.extensions.server.accounts import open_session
 from netmuster.extensions.server.attributes import (
     ADMIN,
     OWNED,
@@ -14,6 +15,7 @@ from netmuster.extensions.server.attributes import (
     writable,
 )
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
+from netmuster.extensions.server.loops import Loop, Store
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.extensions.server.publisher import Dependency, Publisher
@@ -24,21 +26,17 @@ from netmuster.extensions.server.subnets import is_usable, subnets_of
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Work
-from netmuster.model.bookings import Rebooking
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotAllowed, NotFound, Unavailable
 from netmuster.model.link import Status
 from netmuster.model.placement import Candidate, Needs
-from netmuster.model.resource_classes import BANDWIDTH, VNIC_TRAIT, network_trait
 from netmuster.model.settings import Settings
 
 __all__ = [
     "ADMIN",
-    "BANDWIDTH",
     "OWNED",
     "OWNER",
     "REQUIRED",
     "STANDARD",
-    "VNIC_TRAIT",
     "Access",
     "Alias",
     "Attribute",
@@ -55,6 +53,7 @@ __all__ = [
     "Include",
     "InvalidInput",
     "Item",
+    "Loop",
     "Needs",
     "NoFreeAddress",
     "NotAllowed",
@@ -64,7 +63,6 @@ __all__ = [
     "Permissions",
     "PortKind",
     "Publisher",
-    "Rebooking",
     "Resource",
     "Route",
     "Row",
@@ -72,6 +70,7 @@ __all__ = [
     "ServicePorts",
     "Settings",
     "Status",
+    "Store",
     "Transaction",
     "Unavailable",
     "Work",
@@ -84,8 +83,8 @@ __all__ = [
     "is_usable",
     "narrows_sharing",
     "network_topic",
-    "network_trait",
     "new_metadata",
+    "open_session",
     "owned_columns",
     "port_topic",
     "ports_of",

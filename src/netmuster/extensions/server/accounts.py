@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 def open_session(account: ServiceAccount, origin: str) -> Session:
-    """It makes no call yet. `origin` names the section's auth_type, for errors."""
+    """A keystoneauth session for another OpenStack service. It makes no call yet, but raises for bad settings.
+
+    `origin` begins each error: pass `settings.origin(SECTION, "auth_type")`.
+    """
     given = account.model_extra or {}
     try:
         loader: loading.BaseLoader[Any] = loading.get_plugin_loader(account.auth_type or "password")

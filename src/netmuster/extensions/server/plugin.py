@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from netmuster.extensions.server.collection import Collection, ExtraFields
+from netmuster.extensions.server.loops import Loop
 from netmuster.extensions.server.pipeline import Guard, Pipeline
 from netmuster.extensions.server.publisher import Publisher, Source
 from netmuster.extensions.server.routes import Route
@@ -23,6 +25,9 @@ Watcher = Callable[[Transaction, Row | None, Row | None], None]
 StatusWatcher = Callable[[Transaction, Row, Row], None]
 # Gets the name of a collection, a member that is to be placed, and an agent. Returns its reason to refuse, or None.
 SchedulingRule = Callable[[Transaction, str, Row, Candidate], str | None]
+# Gets the values of one type that a transaction has given to `tx.propose`, and has an outside service agree to them.
+# It runs on a thread, with no transaction open. It raises to refuse, or returns what takes the agreement back.
+Approver = Callable[[Sequence[Any]], Callable[[], object]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +56,8 @@ class ServicePlugin:
     port_kinds: Sequence[PortKind] = ()  # Of its service ports.
     guards: Sequence[tuple[str, Guard]] = ()  # By the name of a collection.
     needs: Sequence[str] = ()  # The names of plugins without which it cannot run. Their watchers run before its own.
+    loops: Sequence[Loop] = ()  # They run on the leading server alone.
+    approvers: Mapping[type, Approver] = field(default_factory=dict)  # By the type of value that each decides on.
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +74,4 @@ class Registry:
     pipeline: Pipeline = field(default_factory=Pipeline)
     # By table name, each with its plugin's name.
     status_watchers: Mapping[str, Sequence[tuple[str, StatusWatcher]]] = field(default_factory=dict)
+    approvers: Mapping[type, Approver] = field(default_factory=dict)

@@ -14,7 +14,6 @@ from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Ta
 
 from netmuster.extensions.server import statements
 from netmuster.extensions.server.access import Action
-from netmuster.model.bookings import Rebooking
 
 if TYPE_CHECKING:
     from netmuster.extensions.server.collection import Resource
@@ -67,7 +66,7 @@ class Transaction:
         self.actor = caller.user_name  # Who asked for this, also while it is `elevated`.
         self.tasks: list[Task] = []
         self.signals: set[str] = set()  # For background loops, on every server, once this has been committed.
-        self.rebookings: list[Rebooking] = []  # What Placement must agree to before a request's change is committed.
+        self.proposals: list[object] | None = None  # For `propose`. None where nothing can wait for an answer.
         self.before_statement: Callable[[], None] = lambda: None  # Raises once a request has had its time.
         self._memos: dict[Callable[[Transaction], object], object] = {}
         self._when_gone: dict[str, list[Callable[[], None]]] = {}
@@ -151,6 +150,15 @@ class Transaction:
     def forget(self, make: Callable[[Transaction], object] | None = None) -> None:
         """Drop that memo, or all, since what it was made from has changed."""
         self._memos = {key: value for key, value in self._memos.items() if make and key != make}
+
+    def propose(self, proposal: object) -> None:
+        """Commit only if the plugin's approver for this type of value agrees. For requests and loops.
+
+        The transaction is run again once it has, and must then propose equal values.
+        """
+        if self.proposals is None or type(proposal) not in self.registry.approvers:
+            raise RuntimeError(f"Nothing can approve a {type(proposal).__name__} here.")
+        self.proposals.append(proposal)
 
     def require_extension(self, port_id: str, name: str, is_required: bool = True) -> None:
         """The port then stays shut until that agent extension has succeeded for it, and its router goes where it is."""

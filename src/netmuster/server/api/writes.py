@@ -10,11 +10,11 @@ from typing import TypeVar
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import ApiError
+from netmuster.server.api.approvals import write_approved
 from netmuster.server.metering import limits
 from netmuster.server.store import events
 from netmuster.server.store.database import Database
 from netmuster.server.store.holds import GaveWay, Terms
-from netmuster.services.placement.server.rebooking import write_booked
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ async def write(
             database.write, caller=call.tx.caller, request_id=request_id, is_urgent=route.urgent, terms=terms
         )
         try:
-            return await write_booked(on_writer, partial(_change, route, call, run))
+            return await write_approved(on_writer, partial(_change, route, call, run))
         except GaveWay:
             gave_way += 1
             await asyncio.sleep(limits.FAILOVER_SECONDS)
@@ -44,6 +44,16 @@ async def write(
                 raise
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+async def write_for_plugin(database: Database, work: Callable[[Transaction], T]) -> T:
+    """On a request's terms, so that a plugin's loop can hold up failover no more than a tenant can."""
+    for _ in range(limits.GIVE_WAY_TIMES):
+        try:
+            return await write_approved(partial(database.write, terms=Terms(gives_way=True)), work)
+        except GaveWay:
+            await asyncio.sleep(limits.FAILOVER_SECONDS)
+    return await write_approved(partial(database.write, terms=Terms()), work)
 
 
 def _change(route: Route, call: Call, run: Callable[[Call], T], tx: Transaction) -> T:

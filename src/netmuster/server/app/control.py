@@ -1,12 +1,13 @@
 """All that a server does by itself, with no request to prompt it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.model.settings import Settings
 from netmuster.server.app.leader import Duty, Leader
 from netmuster.server.app.loops import Loops
+from netmuster.server.app.plugin_loops import PluginLoop
 from netmuster.server.app.status import FleetStatus
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
@@ -31,17 +32,21 @@ class ControlPlane:
         settings: Settings,
         scheduler: Scheduler,
         urls: Sequence[str],
-        duties: Mapping[str, Duty],
+        plugins: Sequence[ServicePlugin],
         origin: str,
     ) -> None:
-        """`duties` are further ones for the leader."""
         self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
         self._feed, self.loops = Feed(self._presence), Loops()
         self.roster = Roster(urls, origin, self._feed)
         self.status = FleetStatus(scheduler, self.loops, self.roster.set_aside)
         relocations = Relocations(scheduler, Handovers(scheduler))
         self.plugin = failover_plugin(relocations, self.status.route())
-        duties = {"relocation": (relocations.cycle, 0.25), **duties}
+        duties: dict[str, Duty] = {
+            f"{loop.name} ({plugin.name})": (PluginLoop(loop).cycle, loop.interval)
+            for plugin in plugins
+            for loop in plugin.loops
+        }
+        duties["relocation"] = relocations.cycle, 0.25
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 
     async def start(self, database: Database, peers: Peers, loaded: Sequence[ServicePlugin], trust: str) -> Links:

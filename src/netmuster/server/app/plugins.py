@@ -28,6 +28,7 @@ from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.services.placement.server.plugin import plugin as placement_plugin
 
 GROUP = "netmuster.service_plugins"
 # A group of its own, so that a plugin that is switched off need not be loaded to learn that it may be.
@@ -42,7 +43,7 @@ def optional_plugins(settings: Settings) -> list[ServicePlugin]:
     names = built_in(optional) if named is None else [usual_name(it) for it in named if it not in _ALWAYS_ON]
     check_installed(names, entries, origin)
     loaded = _load_each((entries[name] for name in (*permanent, *names)), settings)
-    return _in_order_of_need(loaded, origin)
+    return _in_order_of_need([placement_plugin(settings), *loaded], origin)
 
 
 def installed_plugins(settings: Settings) -> list[ServicePlugin]:
@@ -91,6 +92,9 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
         raise cannot_load(entry, error) from error
     if not isinstance(plugin, ServicePlugin):
         raise NetmusterError(f"Cannot load {entry.name}: an entry of {entry.group} must return a ServicePlugin.")
+    for each in plugin.collections:
+        if isinstance(each, Resource) and "create" in each.operations and "project_id" in each.table.c:
+            settings.quota(each.name)  # So that a bad one stops the start, and a good one counts as read.
     return plugin
 
 
@@ -135,6 +139,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         sources,
         pipeline=Pipeline(_admit, guards),
         status_watchers=status_watchers,
+        approvers={kind: approver for plugin in plugins for kind, approver in plugin.approvers.items()},
     )
 
 

@@ -32,6 +32,7 @@ _LISTED = (
 
 class Agents(Computed):
     name = "agent"
+    table = agents  # For `tx.table`. The MidoNet agents have no rows there.
     read_access = delete_access = Access.READER  # Others than administrators simply find no agents.
     write_access = Access.ADMIN
     attributes = (

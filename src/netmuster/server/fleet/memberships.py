@@ -47,6 +47,7 @@ def admit(tx: Transaction, host_id: str, address: str) -> Row:
 
 class Memberships(Computed):
     name = "agent_membership"
+    table = tunnel_zone_hosts  # For `tx.table`.
     operations = frozenset({"list", "show", "create", "delete"})
     read_access = write_access = Access.ADMIN
     attributes = (

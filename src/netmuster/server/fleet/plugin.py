@@ -21,7 +21,6 @@ def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
         aliases=(
             Alias("agent", "agent", "Lists, updates and deletes agents."),
             Alias("agent-membership", "Agent Membership", "Admits hosts to the overlay."),
-            Alias("agent-resources-synced", "Agent's Resource View Synced to Placement", "Adds resources_synced."),
             Alias("availability_zone", "Availability Zone", "Agents are in zones, which can be listed."),
             Alias("availability_zone_filter", "Availability Zone Filter", "The list of zones takes filters."),
             Alias("netmuster-explanations", "Explanations", "Why scheduled work is where it is."),

@@ -194,17 +194,6 @@ agents = Table(
     required("heartbeat_timestamp", String(20)),
     UniqueConstraint("host_id", "agent_type"),
 )
-placement_syncs = Table(
-    "placement_syncs",
-    metadata,
-    id_column(),  # The agent's. The row outlives it, until its providers are removed.
-    required("target", Text),  # Which Placement.
-    required("wanted", JSON),
-    required("made", JSON),  # The ids of the providers that may exist, parents first.
-    Column("due_at", Float, index=True),
-    required("failures", Integer, default=0),
-    Column("failure", Text),
-)
 
 tunnel_zones = Table(
     "tunnel_zones",

@@ -7,10 +7,9 @@ from typing import Any
 import keystoneauth1.exceptions
 from keystoneauth1.adapter import Adapter
 
-from netmuster.extensions.server.accounts import open_session
-from netmuster.extensions.server.transaction import Row
-from netmuster.model.bookings import Rebooking
-from netmuster.model.errors import NetmusterError
+from netmuster.extensions import NetmusterError
+from netmuster.extensions.server import Row, open_session
+from netmuster.services.placement.model import Rebooking
 from netmuster.services.placement.server.providers import Provider, provider_id
 from netmuster.services.placement.settings import Placement
 

@@ -2,11 +2,12 @@
 
 import uuid
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 
-from netmuster.extensions.server.transaction import Row
-from netmuster.model.resource_classes import BANDWIDTH, VNIC_TRAIT, network_trait
+from netmuster.extensions.server import Row
+from netmuster.services.placement.model import BANDWIDTH, VNIC_TRAIT, network_trait
 from netmuster.services.placement.settings import TUNNELLED
 
 _NAMESPACE = uuid.UUID("0b1d6c1e-6e6d-4c32-9f0a-5b7a3c9d2e41")
@@ -24,7 +25,7 @@ class Provider(msgspec.Struct, frozen=True):
 class _Report(msgspec.Struct, frozen=True):
     """The part of an agent's `configurations` that is read here."""
 
-    resource_provider_bandwidths: dict[str, dict[str, int | None]] = {}
+    resource_provider_bandwidths: Annotated[dict[str, dict[str, int | None]], msgspec.Meta(max_length=256)] = {}
     resource_provider_hypervisors: dict[str, str] = {}
     resource_provider_inventory_defaults: dict[str, int | float] = {}
     interface_mappings: dict[str, str] = {}

@@ -11,7 +11,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
-from netmuster.extensions.server import BANDWIDTH, Conflict, Rebooking, Row, Transaction, grouped
+from netmuster.extensions.server import Conflict, Row, Transaction, grouped
+from netmuster.services.placement.model import BANDWIDTH, Rebooking
 from netmuster.services.qos.server.tables import bindings, minimums
 
 PROFILE = "binding:profile"
@@ -78,7 +79,8 @@ def kept_in_step(tx: Transaction, affected: ColumnElement[bool]) -> Iterator[Non
             allocation = {group_id(port["id"], new): provider} if new else {}
             tx.update(ports, port, {PROFILE: port[PROFILE] | {"allocation": allocation}})
     changed = {(port["device_id"], _provider(port)) for port in booked if _differ(before, after, port["id"])}
-    tx.rebookings += (Rebooking(*share, *sums) for share, sums in totals.items() if share in changed)
+    for share in filter(changed.__contains__, totals):
+        tx.propose(Rebooking(*share, *totals[share]))
 
 
 def keep_consumer(tx: Transaction, before: Row | None, after: Row | None) -> None:

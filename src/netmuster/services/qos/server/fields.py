@@ -5,7 +5,6 @@ from typing import Any
 from sqlalchemy import exists, select
 
 from netmuster.extensions.server import (
-    VNIC_TRAIT,
     Attribute,
     ExtraFields,
     InvalidInput,
@@ -13,10 +12,10 @@ from netmuster.extensions.server import (
     Row,
     Transaction,
     grouped,
-    network_trait,
     writable,
 )
 from netmuster.extensions.server.values import Uuid
+from netmuster.services.placement.model import VNIC_TRAIT, network_trait
 from netmuster.services.qos.server import bookings
 from netmuster.services.qos.server.bookings import policy_ids
 from netmuster.services.qos.server.tables import bindings, policies

@@ -29,5 +29,6 @@ def plugin(settings: Settings) -> ServicePlugin:
         fields=(NetworkFields(), PortFields(), HostWarnings()),
         watchers=(("ports", on_deletion), ("networks", on_deletion), ("ports", keep_consumer)),
         on_start=forget_lost_users,
+        needs=("placement",),
         migrations=Path(__file__).with_name("migrations"),
     )
