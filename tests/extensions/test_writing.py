@@ -66,6 +66,11 @@ def test_a_plugin_may_do_only_what_its_caller_may_until_it_is_elevated(write, ad
         write(member, elevated(work))
 
 
+def test_a_plugin_cannot_lend_a_member_a_collection_whose_routes_are_for_administrators(write, member):
+    with pytest.raises(NotAllowed, match="needs the admin role"):
+        write(member, lambda tx: tx.create("join_token", {}))
+
+
 def elevated(work):
     def run(tx):
         with tx.elevated():
