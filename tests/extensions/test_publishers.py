@@ -97,7 +97,7 @@ def test_the_oracle_finds_a_dependency_that_is_not_declared(cloud, labels, netwo
     def stale_after(name):
         cloud.start(default=LABELS).settle()
         cloud.admin.update("networks", network, name=name)
-        cloud.settle()
+        oracle.look(cloud)
         return oracle.stale
 
     assert stale_after("blue") == set()

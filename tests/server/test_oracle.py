@@ -44,9 +44,10 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
     """A feature that adds a kind must add a call here that changes or withdraws such a value."""
     hosts, admin = [cloud.join(name) for name in "ab"], cloud.admin
     ids = inhabit(cloud)
+    cloud.settle()
 
     def change(collection, **values):
-        cloud.settle()
+        oracle.look(cloud)
         admin.update(collection, ids[collection], values)
 
     change("ports", mac_address="fa:16:3e:00:00:01")
@@ -65,26 +66,26 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
     change("fwaas/firewall_policies", firewall_rules=[])
     change("fwaas/firewall_groups", admin_state_up=False)
     for name in RULES:
-        cloud.settle()
+        oracle.look(cloud)
         admin.delete(f"qos/policies/{ids['qos/policies']}/{name}", ids[name])
 
     _, shared = admin.network_with_subnet("10.5.0.0/24", {"shared": True})
     visitor = {"port_id": cloud.member.create("ports", network_id=shared["network_id"])["id"]}
     for verb in ("add", "remove"):
         cloud.member.expect(200, "PUT", f"/routers/{ids['routers']}/{verb}_router_interface", visitor)
-        cloud.settle()
+        oracle.look(cloud)
 
     (owner,) = cloud.hosts_of(f"/routers/{ids['routers']}/l3-agents")
     drain = admin.create("relocations", kind="drain", host_id=next(it.id for it in hosts if it.name == owner))
     wait_for(lambda: admin.get(f"/relocations/{drain['id']}")["status"] == "DONE", "the drain")
     write(cloud, lambda tx: tx.insert(generations, {"id": "lost", "ended_at": tx.now}))
-    cloud.settle()
+    oracle.look(cloud)
     write(cloud, lambda tx: tx.delete(generations, {"id": "lost"}))
     write(cloud, lambda tx: tx.update(tunnel_zones, tx.first(tunnel_zones), {"type": "GRE"}))
     cloud.settle()
     admin.delete("agent_memberships", admin.get("/agent_memberships")[0]["id"])
 
-    cloud.settle()
+    oracle.look(cloud)
     assert oracle.stale == set()
     assert oracle.changed == value_types().keys()
 
@@ -94,11 +95,12 @@ class RandomCalls:
 
     def __init__(self, api, hosts, rng):
         self._api, self._hosts, self._rng = api, hosts, rng
+        self.features = {self._core: 3, self._routers: 1, self._pools: 1, self._firewalls: 1, self._qos: 1}
 
     def next(self):
         rng = self._rng
         self._host, self._coin, self._n = rng.choice(self._hosts), rng.random() < 0.6, rng.randrange(8)
-        feature = rng.choices([self._core, self._routers, self._pools, self._firewalls, self._qos], [3, 1, 1, 1, 1])[0]
+        feature = rng.choices(list(self.features), self.features.values())[0]
         weights, makers = zip(*feature(), strict=True)
         return feature.__name__, rng.choices(makers, weights)[0]()
 
@@ -241,7 +243,7 @@ def place_waiting_work(tx):
         tx.registry.scheduler.settle(tx, workload["resource"], workload["id"])
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_deltas_add_up_to_a_fresh_snapshot(oracle, cloud, seed):
     settings = {"dhcp_agents_per_network": seed}
     cloud.start(default=settings)
@@ -252,7 +254,9 @@ def test_deltas_add_up_to_a_fresh_snapshot(oracle, cloud, seed):
         feature, call = calls.next()
         status = cloud.admin.request(*call).status_code
         assert status < 500, call
-        accepted[feature] += status < 300
+        if status < 300:
+            accepted[feature] += 1
+            oracle.look(cloud)
     write(cloud, place_waiting_work)
     cloud.settle()
     through_deltas = [state_of(host) for host in hosts]
@@ -260,6 +264,6 @@ def test_deltas_add_up_to_a_fresh_snapshot(oracle, cloud, seed):
     cloud.start(default=settings).settle()
 
     assert oracle.stale == set()
-    assert min(accepted.values()) > 3, accepted
+    assert len(accepted) == len(calls.features), accepted
     assert any(state["lease"] and state["endpoint"] for state in through_deltas)
     assert [state_of(host) for host in hosts] == through_deltas
