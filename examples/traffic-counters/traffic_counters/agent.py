@@ -15,6 +15,8 @@ from netmuster.extensions import (
     Data,
     L3AgentExtension,
     NetmusterError,
+    NftChain,
+    NftTable,
     Section,
     Status,
     Variant,
@@ -27,10 +29,12 @@ log = logging.getLogger(__name__)
 counting_role = Variant("l3", ["firewall", NAME])
 
 _FIELDS = {"bytes_to": "daddr", "bytes_from": "saddr"}
+_HOOK = "type filter hook forward priority filter + 20"
 
 
 class CountingSettings(Section):
     interval: PositiveFloat = 1
+    """Host: the seconds between readings."""
 
 
 class CountingExtension(L3AgentExtension):
@@ -54,19 +58,20 @@ class CountingExtension(L3AgentExtension):
             self._router_of.pop(id, None)
 
     def _write(self, router_id: str) -> None:
-        counts, rules = self._read(router_id), []
-        for counter in self._counters(router_id):
-            for key, field in _FIELDS.items():
-                name, family = f"{counter.id} {key}", "ip6" if ":" in counter.cidr else "ip"
-                so_far = f"packets 0 bytes {counts.get(name, 0)}"  # Replacing a table would otherwise reset it.
-                rules.append(f'{family} {field} {counter.cidr} counter {so_far} comment "{name}"')
-        chain = "\n".join(["chain count {", "type filter hook forward priority filter + 20;", *rules, "}"])
-        self.api.keep_rules(router_id, chain if rules else None)
+        """Named counters keep their counts while the rules around them change."""
+        rules = {
+            _name(counter, key): f"{'ip6' if ':' in counter.cidr else 'ip'} {field} {counter.cidr}"
+            for counter in self._counters(router_id)
+            for key, field in _FIELDS.items()
+        }
+        chain = NftChain([f"{match} counter name {name}" for name, match in rules.items()], _HOOK)
+        self.api.keep_rules(router_id, NftTable(chains={"count": chain}, counters=list(rules)) if rules else None)
 
     def _read(self, router_id: str) -> dict[str, int]:
-        listed = json.loads(self.api.run(router_id, "nft", "--json", "list", "ruleset", "inet"))["nftables"]
-        rules = (each["rule"] for each in listed if each.get("rule", {}).get("table") == self.api.table)
-        return {rule["comment"]: rule["expr"][-1]["counter"]["bytes"] for rule in rules}
+        listed = json.loads(
+            self.api.run(router_id, "nft", "--json", "list", "counters", "table", "inet", self.api.table)
+        )
+        return {each["counter"]["name"]: each["counter"]["bytes"] for each in listed["nftables"] if "counter" in each}
 
     def _counters(self, router_id: str) -> list[Counter]:
         return [each for each in self._connection.values(Counter).values() if each.router_id == router_id]
@@ -83,5 +88,9 @@ class CountingExtension(L3AgentExtension):
 
     def _report(self, router_id: str, counts: dict[str, int]) -> None:
         for counter in self._counters(router_id):
-            data = {key: counts.get(f"{counter.id} {key}", 0) for key in _FIELDS}
+            data = {key: counts.get(_name(counter, key), 0) for key in _FIELDS}
             self.api.report(Status(Counter.kind, counter.id, counter.epoch, "ACTIVE", data=data))
+
+
+def _name(counter: Counter, key: str) -> str:
+    return f"{key}-{counter.id}-{counter.epoch}"  # With the epoch, so that a new range is counted from zero.

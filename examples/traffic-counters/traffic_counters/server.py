@@ -1,9 +1,10 @@
 """The server's half: the collection /traffic_counters."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
-from sqlalchemy import BigInteger, String, Table
+from sqlalchemy import BigInteger, Integer, String, Table
 
 from netmuster.extensions import Settings, Status
 from netmuster.extensions.server import (
@@ -12,7 +13,9 @@ from netmuster.extensions.server import (
     Alias,
     Attribute,
     Candidate,
+    Item,
     NotificationDriverManager,
+    Publisher,
     Resource,
     Row,
     ServicePlugin,
@@ -37,6 +40,7 @@ counters = Table(
     required("status", String(16), default="BUILD"),
     required("bytes_to", BigInteger, default=0),
     required("bytes_from", BigInteger, default=0),
+    required("epoch", Integer, default=1, server_default="1"),
 )
 
 
@@ -47,36 +51,38 @@ class Counters(Resource):
         *OWNED,
         writable("name", Text, ""),
         fixed("router_id", Uuid, REQUIRED),
-        fixed("cidr", Cidr, REQUIRED),
+        writable("cidr", Cidr, REQUIRED),
         Attribute("status"),
         Attribute("bytes_to", int),
         Attribute("bytes_from", int),
     )
 
-    def __init__(self, drivers: NotificationDriverManager) -> None:
-        self._drivers = drivers
-
     def create(self, tx: Transaction, values: Row) -> Row:
-        router_id = tx.load("router", values["router_id"])["id"]
+        router = tx.load("router", values["router_id"])
         row = tx.insert(counters, values)
-        self._drivers.publish(tx, Counter(row["id"], 1, router_id, row["cidr"]), to=work_topic(router_id))
-        tx.registry.scheduler.settle(tx, "router", router_id)  # The rule below may now refuse its agent.
+        tx.registry.scheduler.settle(tx, "router", router["id"])  # The rule below may now refuse its agent.
         return row
 
-    def delete(self, tx: Transaction, row: Row) -> None:
-        self._drivers.withdraw(tx, Counter, row["id"])
-        tx.delete(counters, row)
+    def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        if changes.get("cidr", row["cidr"]) != row["cidr"]:  # With a new epoch, reports on the old range are ignored.
+            changes = changes | {"epoch": row["epoch"] + 1, "status": "BUILD", "bytes_to": 0, "bytes_from": 0}
+        tx.update(counters, row, changes)
 
     def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
-        row = tx.first(counters, id=status.id)
+        row = tx.first(counters, id=status.id, epoch=status.epoch)
         if row and tx.find(tx.table("router"), id=row["router_id"], host_id=host_id):
             counts = msgspec.to_builtins(msgspec.convert(status.data, Counts)) if status.data else {}
             tx.note(counters, row["id"], status=status.state, **counts)
 
-    def on_router_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
-        if before and after is None:
-            for row in tx.find(counters, router_id=before["id"]):
-                self.delete(tx, row)
+
+def publish(tx: Transaction, row: Row) -> Iterator[Item]:
+    yield Item(work_topic(row["router_id"]), Counter(row["id"], row["epoch"], row["router_id"], row["cidr"]))
+
+
+def on_router_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    if before and after is None:
+        for row in tx.find(counters, router_id=before["id"]):
+            tx.delete(counters, row)
 
 
 def must_be_able_to_count(tx: Transaction, resource: str, row: Row, agent: Candidate) -> str | None:
@@ -85,12 +91,12 @@ def must_be_able_to_count(tx: Transaction, resource: str, row: Row, agent: Candi
 
 
 def plugin(settings: Settings) -> ServicePlugin:
-    collection = Counters(NotificationDriverManager(settings, NAME))
     return ServicePlugin(
         NAME,
         aliases=[Alias("traffic-counters", "Traffic counters", "Counts what routers forward.")],
-        collections=[collection],
-        watchers=[("routers", collection.on_router_change)],
+        collections=[Counters()],
+        publishers=[Publisher("counter", counters, publish, drivers=NotificationDriverManager(settings, NAME))],
+        watchers=[("routers", on_router_change)],
         rules=[must_be_able_to_count],
         migrations=Path(__file__).with_name("migrations"),
     )

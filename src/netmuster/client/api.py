@@ -18,9 +18,11 @@ _TIMEOUT = 30
 
 
 class Refusal(NetmusterError):
+    """The server's answer was an error. The text is its reason."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
-        self.status = status
+        self.status = status  # HTTP's.
 
 
 class Unreachable(NetmusterError):
@@ -28,6 +30,8 @@ class Unreachable(NetmusterError):
 
 
 class Client:
+    """One user's calls to the API. A collection is its path, such as "ports" or "qos/policies"."""
+
     def __init__(self, session: Session, region: str | None = None, interface: str = "public") -> None:
         session.timeout = session.timeout or _TIMEOUT  # On the session, so that it holds for the login too.
         keep_loopback_direct(session.session)
@@ -96,6 +100,7 @@ class Client:
         self.call("DELETE", _path(collection, id))
 
     def find(self, collection: str, name_or_id: str) -> Json:
+        """The one member with that id or name."""
         noun = _singular(collection)
         found = self.list(collection, id=name_or_id) or self.list(collection, name=name_or_id)
         if not found:
