@@ -58,7 +58,7 @@ def test_two_plugins_cannot_have_one_kind(serve):
 
 
 def test_the_guide_s_guard_refuses_after_the_change_and_undoes_it(serve):
-    guide = (Path(__file__).parents[2] / "docs/extensions.md").read_text()
+    guide = (Path(__file__).parents[2] / "docs/extensions-server.md").read_text()
     (code,) = re.findall(r"```python\n(@contextmanager\ndef keep_a_subnet.*?)```", guide, re.S)
     names = {each.__name__: each for each in (contextmanager, subnets_of, Conflict, ServicePlugin)}
     exec(code, names)
