@@ -23,6 +23,8 @@ _CACHE = PROJECT / ".vm_cache"
 _KERNEL_PACKAGE = "linux-image-cloud-amd64"
 _BOOT_MODULES = ("virtio_pci", "virtiofs", "overlay")
 _MEMORY = "1536M"
+# At random addresses, each program would be translated anew every time that it runs.
+_KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off norandmaps"
 
 _INIT = """#!/bin/busybox sh
 set -e
@@ -92,7 +94,8 @@ def run_in_vm(folder, *command, timeout):
     with _sharing(folder) as socket:
         qemu = [
             *qemu_command(kernel, _initramfs_running(command, folder, kernel), _MEMORY),
-            *("-nic", "none", "-smp", "2"),
+            # Its clock goes by the instructions that it has run, so that it feels neither emulation nor other tests.
+            *("-nic", "none", "-icount", "shift=0"),
             *("-object", f"memory-backend-memfd,id=memory,size={_MEMORY},share=on", "-numa", "node,memdev=memory"),
             *("-chardev", f"socket,id=shared,path={socket}", "-device", "vhost-user-fs-pci,chardev=shared,tag=shared"),
         ]
@@ -114,7 +117,7 @@ def qemu_command(kernel, initramfs, memory):
     return [
         locate("qemu-system-x86_64"),
         *("-accel", "tcg", "-m", memory, "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
-        *("-kernel", kernel.image, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"),
+        *("-kernel", kernel.image, "-initrd", initramfs, "-append", _KERNEL_OPTIONS),
     ]
 
 

@@ -206,7 +206,7 @@ def check_that_broadcasts_arrive_once(site):
 
 def main():
     print(f"{time.monotonic():4.0f} s: starting the lab", flush=True)
-    # Emulation is some thirty times slower, so every wait gets three times its limit.
+    # By its own clock the VM is several times slower than a real machine, so every wait gets three times its limit.
     waiting.time = SimpleNamespace(monotonic=lambda: time.monotonic() / 3, sleep=time.sleep)
     write_settings("vxlan")
     folder = Path(tempfile.mkdtemp())
