@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.support.lab import forking_daemons, has_usual_environment, running_site
+from tests.support.lab import forking_daemons, running_site
 from tests.support.lending import Lender
 
 
@@ -21,7 +21,7 @@ def start_site(tmp_path, lender, request):
     with ExitStack() as stack:
 
         def start(settings=None, hosts=3, **options):
-            if not settings and not options and has_usual_environment():
+            if not settings and not options and lender.can_lend():
                 stack.callback(lambda: request.node.add_report_section("teardown", "fleet", lender.why_not_kept or ""))
                 return stack.enter_context(lender.lend(tmp_path / "lab", hosts))
             by_host = settings if isinstance(settings, dict) else {"all": settings} if settings else {}

@@ -264,7 +264,7 @@ def check_logs(folder):
 
 
 def forking_daemons():
-    """Within this block, labs fork their servers and agents where they can. That spares four fifths of a boot."""
+    """Within this block, labs fork their servers and agents where they can. That spares most of a boot."""
     forks.prepare("server", "agent")
     spawn = machines.Machine.spawn
 
@@ -277,9 +277,6 @@ def forking_daemons():
     return mock.patch.object(machines.Machine, "spawn", fork_or_spawn)
 
 
-def has_usual_environment():
-    return forks.can_fork("netmuster") and machines.SEARCH_PATH == SEARCH_PATH
-
-
 def _can_fork(machine, python, program):
-    return (python, program) == (sys.executable, "netmuster") and has_usual_environment() and not machine.is_rootless
+    is_usual = (python, program, machines.SEARCH_PATH) == (sys.executable, "netmuster", SEARCH_PATH)
+    return is_usual and forks.can_fork(program) and not machine.is_rootless

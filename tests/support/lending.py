@@ -10,7 +10,7 @@ import requests
 
 from netmuster.client.api import Refusal
 from netmuster.client.waiting import wait_for
-from netmuster.lab import processes, wiring
+from netmuster.lab import machines, processes, wiring
 from netmuster.lab.lab import Lab
 from netmuster.lab.layout import OUTSIDE, SERVER
 from netmuster.model.errors import NetmusterError
@@ -39,12 +39,17 @@ for process in /proc/[0-9]*; do [ $process = /proc/$$ ] || echo $process; done
 class Lender:
     def __init__(self, new_folder):
         self._new_folder, self._idle, self._collections = new_folder, None, None
+        self._environment = _environment()
         self.why_not_kept = None  # Of the last fleet that came back.
+
+    def can_lend(self):
+        """Not to a test that has changed what its daemons would inherit."""
+        return _environment() == self._environment
 
     @contextmanager
     def lend(self, folder, hosts):
         """Afterwards `folder` holds the logs of the boot and of this loan, and they have no traceback."""
-        if self._idle and len(self._idle.lab.layout.hosts) != hosts:
+        if self._idle and (len(self._idle.lab.layout.hosts) != hosts or self._idle.news()):
             self.close()
         fleet, self._idle = self._idle or _Fleet(self._new_folder(), hosts), None
         with ExitStack() as ending:
@@ -72,7 +77,7 @@ class _Fleet(ExitStack):
             self._site = booting.enter_context(running_site(folder, hosts=hosts))
             self.lab, self._api = self._site.lab, self._site.api
             wait_for(self._has_consumed_its_tasks, "the admissions to be stored")
-            self._as_booted = self._describe()
+            self._as_booted, self._booted_daemons = self._describe(), self._daemons()
             self._last_event = self._api.list("events")[-1]["id"]
             self._log_sizes = {log: log.stat().st_size for log in folder.glob("*.log")}
             self.push(booting.pop_all())
@@ -80,22 +85,28 @@ class _Fleet(ExitStack):
     def reset(self, collections):
         """Takes away what the test made. Returns why the fleet is not as it booted even so, or None."""
         self.lab.layout = Lab.open(self._folder).layout
-        if (daemons := self._daemons()) != self._as_booted["daemons"]:
-            return f"its daemons are {daemons}"
         try:
+            if news := self.news():
+                return news
             self._delete_resources(collections)
             self._site.settle()
             self._remove_guests()
-            if kinds := {it["kind"] for it in self._api.list("events", after=self._last_event)} - _HARMLESS_EVENTS:
-                return f"it has seen {', '.join(sorted(kinds))}"
         except NetmusterError as error:
             return str(error)
         # Twice, since a count that a host reports may be a moment behind. One that is later still costs only a boot.
-        if differences := self._differences() and self._differences():
-            return differences
+        if reason := self.news() or (self._differences() and self._differences()):
+            return reason
         with self._database() as database:
             database.execute("DELETE FROM events WHERE id > ?", [self._last_event])
         return None
+
+    def news(self):
+        """What has befallen it since the boot that no deletion undoes, or None."""
+        if (daemons := self._daemons()) != self._booted_daemons:
+            return f"its daemons are {daemons}"
+        with self._database() as database:
+            kinds = {kind for (kind,) in database.execute("SELECT kind FROM events WHERE id > ?", [self._last_event])}
+        return f"it has seen {sorted(kinds - _HARMLESS_EVENTS)}" if kinds - _HARMLESS_EVENTS else None
 
     def take_logs(self, folder):
         """Their writers append, and so go on from where a log is cut."""
@@ -146,7 +157,7 @@ class _Fleet(ExitStack):
     def _differences(self):
         now = self._describe()
         return "; ".join(
-            f"{name} differs in {sorted(now[name] ^ then)[:4]}"
+            f"{name} differs in {sorted(now[name] ^ then)}"
             for name, then in self._as_booted.items()
             if now[name] != then
         )
@@ -156,7 +167,6 @@ class _Fleet(ExitStack):
         layout = self.lab.layout
         files = (path for path in self._folder.iterdir() if path.suffix != ".log" and path.name[:4] != "lab.")
         described = {
-            "daemons": self._daemons(),
             "the folder": {f"{path.name} {path.is_file() and path.read_text()}" for path in files},
             "the cuts": set(layout.cuts),
             "the database": self._rows(),
@@ -186,6 +196,10 @@ class _Fleet(ExitStack):
     def _database(self):
         with closing(sqlite3.connect(self._folder / SERVER / "netmuster.db", isolation_level=None)) as database:
             yield database
+
+
+def _environment():
+    return {name: value for name, value in machines.environment().items() if not name.startswith("PYTEST_")}
 
 
 def _collections(api):
