@@ -4,7 +4,8 @@ BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
 TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 postgresql prometheus qemu-system-x86 cpio
 PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
-PARALLEL ?= --numprocesses=2
+# Tests spend half of their time waiting, so two share each core.
+PARALLEL ?= --numprocesses=4
 
 .PHONY: help setup demo test conformance soak check lint bench bench-scale bench-peer pins
 
@@ -29,6 +30,7 @@ test: setup ## Run every test
 	@scripts/need-packages $(TEST_PACKAGES)
 	$(BIN)/pytest $(PARALLEL) --dist=worksteal
 
+conformance: PARALLEL = --numprocesses=2
 conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmodified, against the lab and a real Keystone
 	$(BIN)/pytest $(PARALLEL) --dist=loadfile -rP --show-capture=stdout tests/conformance/run_*.py
 
@@ -37,8 +39,6 @@ conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmod
 	.venv-tempest/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
 
-# These tests spend half of their time waiting, so two share each core.
-check: PARALLEL = --numprocesses=4
 check: lint ## Lint, types and the fast tests
 	$(BIN)/pytest $(PARALLEL) --dist=worksteal -m "not slow"
 

@@ -1,15 +1,17 @@
 import gc
 import shutil
 from contextlib import closing
+from functools import cache
 
 import pytest
 
 from netmuster.model.settings import Settings
+from netmuster.server.api import bodies, collections
 from netmuster.server.app.plugins import optional_plugins
-from netmuster.server.identity import passwords
 from netmuster.server.store import schema
 from netmuster.server.store.engines import file_url, open_engine, parse_url
 from tests.support.cloud import Cloud
+from tests.support.forks import hash_cheaply
 from tests.support.postgres import Postgres
 
 ON_BOTH_DATABASES = {"server", "services", "extensions"}
@@ -30,11 +32,14 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_servers():
-    """Hundreds start in this process. Each would spend a quarter second on hashes, and as long on scanning modules."""
+    """Hundreds start in this process. Each would hash passwords, scan all modules, and make the same request models."""
     gc.freeze()
     gc.set_threshold(10_000, 10, 10)
+    hash_cheaply()
+    model = cache(bodies.object_model)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(passwords, "_COST", (2**8, 8, 1))
+        patch.setattr(bodies, "object_model", lambda name, fields, **how: model(name, tuple(fields), **how))
+        patch.setattr(collections, "envelope", cache(collections.envelope))
         yield
 
 

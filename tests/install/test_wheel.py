@@ -31,9 +31,10 @@ def test_the_wheel_holds_every_file_of_the_package_and_no_other(wheel):
 
 def test_the_demo_runs_from_the_wheel_in_a_fresh_environment(wheel, tmp_path):
     programs = tmp_path / "venv/bin"
-    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", programs.parent], check=True)
     # As constraints, the pins bring in nothing that the wheel does not ask for.
-    install = [programs / "pip", "install", "--quiet", "--constraint", PROJECT / "requirements.txt", wheel]
+    install = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "--quiet", wheel]
+    install += ["--constraint", PROJECT / "requirements.txt"]
     subprocess.run(install, cwd=tmp_path, check=True)
     outside = {"cwd": tmp_path, "env": readers_environment(), "capture_output": True, "text": True}
 

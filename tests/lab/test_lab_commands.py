@@ -100,9 +100,9 @@ def test_the_demo_tells_its_story_and_leaves_nothing(user):
 def readable_copy(folder):
     """Root's checkout and Python may be closed to others, so `nobody` gets Debian's Python and a copy of the code."""
     folder.chmod(0o755)
-    shutil.copytree(
-        Path(psutil.__file__).parents[1], folder / "packages", ignore=shutil.ignore_patterns("mypy*", "openstack*")
-    )
+    packages, unused = Path(psutil.__file__).parents[1], shutil.ignore_patterns("mypy*", "openstack*")
+    copy = os.link if packages.stat().st_dev == folder.stat().st_dev else shutil.copy2
+    shutil.copytree(packages, folder / "packages", ignore=unused, copy_function=copy)
     shutil.copytree(Path(netmuster.__file__).parent, folder / "packages/netmuster")
     return "/usr/bin/python3"
 

@@ -9,19 +9,20 @@ from tests.simulation.history import run_history
 
 pytestmark = pytest.mark.slow
 
-HISTORIES = 3000
+HISTORIES, AT_ONCE = 3000, 500  # In parts, which the workers can share.
 FIRST_SEED = {"the brake on drains": 3500}  # Few histories need it, so its search starts near one.
 
 
-def test_thousands_of_histories_keep_the_promises():
+@pytest.mark.parametrize("first", range(0, HISTORIES, AT_ONCE))
+def test_thousands_of_histories_keep_the_promises(first):
     moves = 0
-    for seed in range(HISTORIES):
+    for seed in range(first, first + AT_ONCE):
         try:
             moves += run_history(seed)
         except Violation as violation:
             pytest.fail(f"Seed {seed}: {violation}")
 
-    assert moves > HISTORIES / 2
+    assert moves > AT_ONCE / 2
 
 
 def wrap(owner, name, change):

@@ -33,7 +33,7 @@ _IMPORTS = {
         r"netmuster\.\w+_plugins",
     ),
     "agent": ([*_COMMAND, "netmuster.agent.runtime.app", "uvloop"], r"netmuster\.agent\..*"),
-    "client": ([*_COMMAND, "netmuster.client.api", "openstack.config", "rich.table"], ""),
+    "client": ([*_COMMAND, "netmuster.lab.lab", "openstack.config", "rich.table"], ""),
     "openstack": (["openstackclient.shell"], r"openstack\.(common|cli.*|\w+\.v[1-3])"),
     "neutron": (["neutronclient.v2_0.client", "os_client_config"], ""),  # Its shell reads argv.
 }

@@ -11,6 +11,9 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab import postgres
 from netmuster.lab.processes import free_port
 
+# Tests leave hundreds of databases behind, and autovacuum would visit each of them every minute.
+_SETTINGS = "fsync=off", "autovacuum=off"
+
 
 class Postgres:
     def __init__(self, folder, primary=None):
@@ -26,7 +29,7 @@ class Postgres:
                 rules.write("host replication all 127.0.0.1/32 trust\n")
 
     def start(self):
-        command = postgres.server_command(self._folder, "127.0.0.1", self.port, "fsync=off")
+        command = postgres.server_command(self._folder, "127.0.0.1", self.port, *_SETTINGS)
         with self._folder.with_suffix(".log").open("ab") as log:
             self._process = subprocess.Popen(["setpriv", "--pdeathsig=QUIT", *command], stdout=log, stderr=log)
         wait_for(self._answers, "PostgreSQL")

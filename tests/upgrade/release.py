@@ -1,5 +1,6 @@
 """An earlier commit of this repository, installed for a Python of its own."""
 
+import compileall
 import io
 import subprocess
 import sysconfig
@@ -24,6 +25,7 @@ def install(commit, folder):
         )
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder)
+    compileall.compile_dir(folder / "src", quiet=1)  # As pip would, or each of its many starts might.
     venv.create(home := folder / "venv", symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
     # The .pth files in a folder that is named here are not read, so the working tree stays out of reach.
