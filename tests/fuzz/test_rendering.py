@@ -111,7 +111,7 @@ def test_dnsmasq_with_every_option_number():
 
 def dnsmasq_reads(options):
     lease = Lease(str(uuid.uuid4()), "", "", (), tuple(options), False)
-    lines = dnsmasq.options(dnsmasq.Service(None, [], [lease])).split("\n")[:-1]
+    lines = dnsmasq.options(dnsmasq.Service(None, [], {lease.id: lease})).split("\n")[:-1]
     assert len(lines) == len(options)
     accepts("dnsmasq", "--test", "--conf-file=-", text="".join(f"dhcp-option={line}\n" for line in lines))
 

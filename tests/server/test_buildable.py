@@ -156,4 +156,7 @@ def test_a_stored_option_that_no_line_holds_is_left_out_and_the_rest_are_served(
     cloud.member.update("ports", port["id"], extra_dhcp_opts=[stored, {"opt_name": "66", "opt_value": "boot"}])
 
     cloud.settle()
-    assert dnsmasq.options(dnsmasq.Service(None, [], [host.wanted(Lease)[port["id"]]])) == f"tag:{port['id']},66,boot\n"
+    assert (
+        dnsmasq.options(dnsmasq.Service(None, [], {port["id"]: host.wanted(Lease)[port["id"]]}))
+        == f"tag:{port['id']},66,boot\n"
+    )

@@ -27,6 +27,7 @@ from netmuster.extensions.agent.role import HostBuilder, NamespaceRole, PortKind
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
 from netmuster.extensions.loading import Loader, installed
 from netmuster.model.agents import L2_AGENT, AgentKind
+from netmuster.model.changes import changed_keys
 from netmuster.model.confinement import Confinement
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
@@ -86,6 +87,7 @@ __all__ = [
     "Value",
     "Variant",
     "WantedState",
+    "changed_keys",
     "consumes",
     "installed",
     "rules_by_source",

@@ -56,6 +56,7 @@ class WantedState:
         self._service_ports: Sequence[Port] = ()
         self._contributions: Sequence[object] = ()
         self._derived: dict[object, _Derived] = {}
+        self._groups: dict[object, tuple[Mapping[str, Any], dict[str, dict[str, Any]]]] = {}
         self._inputs: set[object] = set()  # Of what is being derived.
 
     @property
@@ -126,6 +127,26 @@ class WantedState:
         self._derived[type, plan] = _Derived((values, results), last.inputs)
         self._inputs |= last.inputs
         return cast(dict[str, T], results)
+
+    def grouped(
+        self, type: type[V], entries: Callable[[V], Iterable[tuple[str, str, T]]]
+    ) -> Mapping[str, Mapping[str, T]]:
+        """By group and key, the items that `entries(value)` gives as (group, key, item), for the values of a type.
+
+        One value's change costs only its own entries, and the groups that it leaves alone stay the same objects.
+        """
+        values, (earlier, groups) = self.all(type), self._groups.get((type, entries), ({}, {}))
+        changed = changed_keys(earlier, values)
+        old, new = ([it for id in changed if id in each for it in entries(each[id])] for each in (earlier, values))
+        touched = {group: dict(groups.get(group, {})) for group in {group for group, _, _ in (*old, *new)}}
+        for group, key, item in old:
+            if touched[group].get(key) == item:
+                del touched[group][key]
+        for group, key, item in new:
+            touched[group][key] = item
+        groups = {group: items for group, items in (groups | touched).items() if items}
+        self._groups[type, entries] = values, groups
+        return groups
 
     def apply(self, update: Snapshot | Delta) -> None:
         update = self._keeper.amend(update, (it for values in self._received.values() for it in values.values()))

@@ -9,6 +9,7 @@ from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.programs import ProgramFailed, run
 from netmuster.agent.overlay import gre, vxlan
 from netmuster.agent.overlay.plan import Segment
+from netmuster.model.changes import changed_keys
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -93,11 +94,22 @@ def repoint_commands(
 ) -> Iterator[str]:
     """For the MACs that have moved, on networks that are built. It reads nothing, so one process serves them all."""
     for id in before.keys() & after.keys():
-        for mac, peer in after[id].remote.items() - before[id].remote.items():
-            if (tunnel := _tunnel(after[id], peer)) in devices:
+        for mac in changed_keys(before[id].remote, after[id].remote):
+            if (peer := after[id].remote.get(mac)) and (tunnel := _tunnel(after[id], peer)) in devices:
                 if after[id].sends[peer] == "vxlan":
                     yield f"fdb replace {mac} dev {tunnel} self dst {peer} permanent"
                 yield f"fdb replace {mac} dev {tunnel} master static sticky"
+
+
+def step_commands(before: Segment, after: Segment, devices: Collection[str]) -> Iterator[str]:
+    """For `bridge`: from one segment's entries to the next's, where the two differ only in their remote MACs."""
+    yield from repoint_commands({"": before}, {"": after}, devices)
+    for mac in changed_keys(before.remote, after.remote):
+        old, new = before.remote.get(mac), after.remote.get(mac)
+        if old and not new:
+            yield f"fdb del {mac} dev {_tunnel(before, old)} master"
+        if old and before.sends[old] == "vxlan" and not (new and after.sends[new] == "vxlan"):
+            yield f"fdb del {mac} dev {_tunnel(before, old)} self dst {old}"
 
 
 def _tunnel(segment: Segment, peer: str) -> str:

@@ -1,7 +1,9 @@
 """The host's own nftables rules: our tunnels' packets come from peers only, and no guest reaches the host or a VLAN."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 from netmuster.agent.linux.devices import OPEN, SEALED, Device, Devices
 from netmuster.agent.linux.frames import CLAIM_TYPE
@@ -33,6 +35,17 @@ class MemberFilter(Step[Rules]):
         self._devices = devices
         self._seen: Mapping[str, Device] | None = None
         self.covered: frozenset[Tunnel] | None = None  # None while it is not loaded.
+        self._loaded: frozenset[Tunnel] = frozenset()
+        self._in_the_making: dict[str, set[Tunnel]] = {}  # By network.
+
+    @contextmanager
+    def keeping(self, id: str, tunnels: set[Tunnel]) -> Iterator[None]:
+        """Around a network's build. What is covered when it begins stays so, even if the network is dropped."""
+        self._in_the_making[id] = tunnels
+        try:
+            yield
+        finally:
+            del self._in_the_making[id]
 
     def plan(self, wanted: WantedState) -> Mapping[str, Rules]:
         segments = wanted.derived(plan_segments).values()
@@ -41,14 +54,18 @@ class MemberFilter(Step[Rules]):
         return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()), tunnels)}
 
     def ensure(self, id: str, spec: Rules) -> None:
-        self._seen, tunnels = self._devices.others, self._to_cover(spec)
+        # In this order, so that a build either is refused, is known of, or has ended and left its devices to be seen.
+        self.covered = self.covered and self.covered & spec.tunnels
+        in_the_making = self._loaded.intersection(chain(*self._in_the_making.values()))
+        self._devices.refresh()
+        self._seen, tunnels = self._devices.others, self._to_cover(spec) | in_the_making
         try:
             self._tables.keep("bridge netmuster", _bridge_table(spec.uplinks))
             self._tables.keep("inet netmuster", _tunnel_table(spec.peers, tunnels))
         except Exception:
             self.covered = None
             raise
-        self.covered = tunnels
+        self.covered = self._loaded = tunnels
 
     def is_intact(self, id: str, spec: Rules) -> bool:
         if self._seen is not self._devices.others:

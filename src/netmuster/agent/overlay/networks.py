@@ -1,6 +1,9 @@
 """Builds each network on this host: a bridge, joined to the other hosts by tunnels or to a physical network."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 
 from netmuster.agent.linux import bridges, drivers
@@ -9,13 +12,14 @@ from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay import gre, vxlan
-from netmuster.agent.overlay.forwarding import Entries, forwarding_commands
+from netmuster.agent.overlay.forwarding import Entries, forwarding_commands, step_commands
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.physical import mapped_device, vlan_device, vlan_name
 from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.overlay.wanted_device import KINDS, WantedDevice
 from netmuster.extensions.agent.role import Builder
+from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import (
@@ -31,6 +35,7 @@ from netmuster.model.wanted import (
 )
 
 _TUNNELS = {"vxlan": vxlan.devices, "gre": gre.devices}
+_READ_EVERY_SECONDS = 30  # A network that keeps changing is never audited.
 
 
 class Networks(Builder[Segment]):
@@ -43,10 +48,18 @@ class Networks(Builder[Segment]):
         self._filter = member_filter
         self._protocols = protocols
         self._entries = Entries()
+        self._planned: Mapping[str, Segment] = {}
+        self._steps: dict[str, tuple[Segment | None, Segment | None]] = {}  # Each network's last change.
+        self._built: dict[str, tuple[Segment, float]] = {}  # With when its entries were last read.
 
     def plan(self, wanted: WantedState) -> Mapping[str, Segment]:
         self._entries.forget()
-        return wanted.derived(plan_segments)
+        earlier, self._planned = self._planned, wanted.derived(plan_segments)
+        for id in changed_keys(earlier, self._planned):
+            self._steps[id] = earlier.get(id), self._planned.get(id)
+            if id not in self._planned:
+                del self._steps[id]
+        return self._planned
 
     def found(self) -> Iterable[str]:
         return self._own_bridges().keys() | self._bridges.faults.keys()
@@ -58,8 +71,29 @@ class Networks(Builder[Segment]):
         for id in ids:
             self._bridges.faults.pop(id, None)
             self._protocols.unbuilt.discard(id)
+            self._built.pop(id, None)
 
     def ensure(self, id: str, spec: Segment) -> None:
+        built, read_at = self._built.pop(id, (None, 0.0))
+        if not (built and time.monotonic() < read_at + _READ_EVERY_SECONDS and self._step(id, built, spec)):
+            with self._filter.keeping(id, spec.tunnels):
+                self._build(id, spec)
+            read_at = time.monotonic()
+        self._built[id] = spec, read_at
+
+    def _step(self, id: str, built: Segment, spec: Segment) -> bool:
+        """Where only remote ports have changed, their entries can be written without reading all the others.
+
+        Not if a plan was passed over, since the switch has written entries for that one too.
+        """
+        is_next = self._steps.get(id) == (built, spec) and replace(built, remote=spec.remote) == spec
+        with suppress(NetmusterError):
+            if is_next and self.is_intact(id, spec):
+                batch("bridge", list(step_commands(built, spec, self._devices.all)))
+                return True
+        return False
+
+    def _build(self, id: str, spec: Segment) -> None:
         if spec.receives:
             self._protocols.unbuilt.add(id)
         try:

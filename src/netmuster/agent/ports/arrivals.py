@@ -5,7 +5,6 @@ Not of IPv6 ones: the guest would hear that too, and give the address up as a du
 
 import math
 import time
-from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -23,10 +22,9 @@ class Arrivals:
         self._addresses: dict[str, tuple[FixedIp, ...]] = {}
         self._again_at: dict[str, float] = {}
 
-    def keep_only(self, ids: Collection[str]) -> None:
-        for by_id in (self._addresses, self._again_at):
-            for id in set(by_id).difference(ids):
-                by_id.pop(id, None)
+    def forget(self, id: str) -> None:
+        self._addresses.pop(id, None)
+        self._again_at.pop(id, None)
 
     def due(self) -> list[str]:
         return [id for id in list(self._again_at) if self.is_due(id)]

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from netmuster.agent.linux import guest_devices
+from netmuster.agent.linux import bridge_entries, guest_devices
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
@@ -23,7 +23,6 @@ from netmuster.model.names import stem
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member, Network, Tunnels
-from netmuster.services.placement.model import offered
 
 
 class L2Role(Role[Attachment]):
@@ -43,6 +42,7 @@ class L2Role(Role[Attachment]):
         self._built: dict[str, int] = {}  # The index of each port's device, when it was last ensured.
         self._specs: Mapping[str, Attachment] = {}
         self._leaving: dict[str, Attachment] = {}  # They keep their rules until they are off their bridges.
+        self._strays: set[str] = set()  # They may have a device or rules, and no spec.
         self._seen: Mapping[str, Device] = {}
         self._surroundings: object = None
         self._security = port_security.PortSecurity()
@@ -59,28 +59,32 @@ class L2Role(Role[Attachment]):
         specs = dict(wanted.derived(attachments.by_stem))
         for port in wanted.service_ports():
             specs.pop(stem(port.id), None)
-        for id in set(self._specs).difference(specs):
+        gone = [id for id in changed_keys(self._specs, specs) if id not in specs]
+        for id in gone:
             if self._built.pop(id, None):
                 self._leaving[id] = self._specs[id]
+            self._arrivals.forget(id)
         self._specs = specs
-        self._arrivals.keep_only(specs)
+        self._strays.update(gone)
         return specs
 
     def found(self) -> Iterable[str]:
-        devices = self._devices()
-        strays = set(devices).difference(self._specs)
-        for id in self._leaving.keys() - strays:
+        """Only those that have no spec, as the agent needs no word of the rest."""
+        devices, guarded = self._devices(), self._security.guarded
+        strays = {id for id in self._strays if id not in self._specs}
+        for id in self._leaving.keys() - {id for id in strays if id in devices}:
             self._leaving.pop(id, None)
-        vanished = set(self._security.guarded).difference(devices)  # Only their rules are left.
-        return [*vanished, *(id for id in strays if devices[id].is_ours)]  # Those that have specs need no word.
+        self._strays = {id for id in strays if id in devices or id in guarded}
+        return [id for id in self._strays if id not in devices or devices[id].is_ours]  # Of some only rules are left.
 
     def suspects(self) -> Collection[str] | None:
         earlier, self._seen = self._seen, self._devices()
+        self._strays.update(changed := changed_keys(earlier, self._seen))
         surroundings = self.machine.devices.others, dict(self.machine.bridges.faults)
         if surroundings != self._surroundings:
             self._surroundings = surroundings
             return None
-        return [*changed_keys(earlier, self._seen), *self._arrivals.due()]
+        return [*changed, *self._arrivals.due()]
 
     def ensure(self, id: str, spec: Attachment) -> None:
         setting = self.machine.bridges.setting_for(spec)
@@ -92,7 +96,7 @@ class L2Role(Role[Attachment]):
             self.machine.interlock.settle(device.name, spec)
             # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
             if spec.network.type == "vxlan":
-                batch("bridge", [f"fdb replace {spec.port.mac} dev {device.name} master static"])
+                bridge_entries.pin(spec.port.mac, device)
             self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), not setting.holds_for(device))
             self._built[id] = device.index
         else:
@@ -143,7 +147,6 @@ class L2Role(Role[Attachment]):
             "bridge_mappings": mappings.bridge_mappings,
             "tunnel_types": list(self._tunnels.in_use) if self._tunnels else [],
             "l2_population": True,
-            **offered(self.settings),
         }
 
     def _guard(self) -> None:

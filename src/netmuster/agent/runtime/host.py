@@ -19,7 +19,7 @@ from netmuster.agent.runtime.stage import Stage
 from netmuster.agent.takeover.handovers import Handovers
 from netmuster.agent.takeover.neighbours import Neighbours
 from netmuster.agent.takeover.releases import Releases
-from netmuster.agent.takeover.switch import Switch
+from netmuster.agent.takeover.switch import FurtherAddresses, Switch
 from netmuster.extensions.agent.role import HostBuilder, Role
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import AgentReport, Delta, Facts, Failure, HostInterface, Key, Revision, Snapshot, Status
@@ -45,9 +45,17 @@ class Report:
 class _Agent:
     role: Role[Any]
     stage: Stage
+    addresses: FurtherAddresses = field(default_factory=lambda: FurtherAddresses({}))
     _specs: Mapping[str, Any] | None = None
     _served: Mapping[str, Any] = field(default_factory=dict)  # Those of them that are not standbys.
     _last_good: dict[str, Any] = field(default_factory=dict)
+
+    def plan_addresses(self, wanted: WantedState) -> None:
+        with self.stage.containing("given its further addresses"):
+            self.addresses = wanted.derived(self._addresses)
+
+    def _addresses(self, wanted: WantedState) -> FurtherAddresses:
+        return FurtherAddresses(dict(self.role.further_addresses(wanted)))
 
     def configurations(self) -> dict[str, Any]:
         with self.stage.containing("reported"):
@@ -93,9 +101,13 @@ class Host:
 
     def plan(self, stages: Sequence[Stage] | None = None) -> None:
         for stage in stages or self.stages:
+            if isinstance(stage.builder, Switch):
+                for agent in self._agents:
+                    agent.plan_addresses(self.wanted)
+                self._offer_contributions()
             stage.plan(self.wanted)
             if isinstance(stage.builder, HostBuilder):
-                self.wanted.take_contributions([each for it in self._builders for each in it.contributions])
+                self._offer_contributions()
             elif isinstance(stage.builder, Role) and stage.builder.kind == L2_AGENT:
                 stage.spared = quarantine.shut_ports(self.wanted)
 
@@ -145,6 +157,10 @@ class Host:
                     reason = f"One of its ports passes nothing. {impaired[status.id]}"
                     by_key[key] = replace(status, state="ERROR", reason=reason)
         return Report(facts, self.wanted.revision, by_key, holds_work=any(stage.specs for stage in self._scheduled))
+
+    def _offer_contributions(self) -> None:
+        of_builders = (each for stage in self._builders for each in stage.contributions)
+        self.wanted.take_contributions([*(agent.addresses for agent in self._agents), *of_builders])
 
     def _status_of(self, key: Key) -> Status | None:
         return next((stage.statuses[key] for stage in self.routine if key in stage.statuses), None)

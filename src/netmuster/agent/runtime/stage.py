@@ -67,7 +67,7 @@ class Stage:
         self.spared: Collection[str] = ()  # They are not removed, though they have no spec.
         # Each as it was last built. One whose latest change has failed is still there, and must stay protected.
         self.subjects: dict[str, Subject] = {}
-        self.statuses: Mapping[Key, Status] = {}  # As of the last `observe`.
+        self.statuses: dict[Key, Status] = {}  # As of the last `observe`.
         self.is_outdated = False  # A job has ended, and what it was for has changed since it began.
         self._plan = _Plan({})
         self._plans = 0
@@ -82,7 +82,7 @@ class Stage:
         self._repairs: dict[str, tuple[int, float]] = {}  # How many in a row, and when the last was.
         self._subject_ids: dict[str, str] = {}
         self._unobserved: set[str] = set()
-        self._observed: dict[str, list[tuple[Key, Status]]] = {}
+        self._observed: dict[str, dict[Key, Status]] = {}
         self._unobservable: dict[str, str] = {}
 
     @property
@@ -215,7 +215,7 @@ class Stage:
             if id in self.specs and self.specs[id] == job.spec:
                 self._untried.pop(id, None)
             else:
-                self.is_outdated = True
+                self.is_outdated = self._may_have_stale = True
 
     def _record(self, id: str, spec: object, error: BaseException | None, now: float) -> None:
         last = self._attempts.pop(id, None)
@@ -257,17 +257,24 @@ class Stage:
 
     def observe(self) -> None:
         """Brings `statuses` up to date."""
-        ids, self._unobserved, is_changed = self._unobserved | self._unobservable.keys(), set(), False
+        ids, self._unobserved = self._unobserved | self._unobservable.keys(), set()
         for id in ids:
             if id not in self.specs or id in self._untried:
                 self._unobservable.pop(id, None)
-                is_changed |= self._observed.pop(id, None) is not None
-            elif id not in self._jobs and (statuses := self._statuses_of(id)) != self._observed.get(id):
-                self._observed[id], is_changed = statuses, True
-        if is_changed:
-            self.statuses = dict(chain.from_iterable(self._observed.values()))
+                self._note(id, {})
+            elif id not in self._jobs:
+                self._note(id, self._statuses_of(id))
 
-    def _statuses_of(self, id: str) -> list[tuple[Key, Status]]:
+    def _note(self, id: str, statuses: dict[Key, Status]) -> None:
+        if statuses != self._observed.get(id, {}):
+            for key, status in self._observed.pop(id, {}).items():
+                if self.statuses.get(key) is status:  # Or another spec has taken it over, as a port may move.
+                    del self.statuses[key]
+            if statuses:
+                self._observed[id] = statuses
+                self.statuses |= statuses
+
+    def _statuses_of(self, id: str) -> dict[Key, Status]:
         spec, failure, earlier = self.specs[id], self._attempts[id].failure, self._unobservable.pop(id, None)
         if failure is None:
             try:
@@ -278,7 +285,7 @@ class Stage:
                     log.exception("%s %s cannot be observed.", self.builder.noun, id)
         with suppress(Exception):  # It is named among the failures all the same.
             return _keyed(replace(status, state="ERROR", reason=failure) for status in self.builder.statuses(spec))
-        return []
+        return {}
 
     def failures(self) -> Iterator[tuple[str | None, str]]:
         """Each problem, after the id of the spec that it is with, if any."""
@@ -290,5 +297,5 @@ class Stage:
         yield from ((id if id in self.specs else None, f"{noun} {id}: {failures[id]}") for id in sorted(failures))
 
 
-def _keyed(statuses: Iterable[Status]) -> list[tuple[Key, Status]]:
-    return [((status.kind, status.id), status) for status in statuses]
+def _keyed(statuses: Iterable[Status]) -> dict[Key, Status]:
+    return {(status.kind, status.id): status for status in statuses}

@@ -11,6 +11,7 @@ from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.extensions.agent.machine import Namespace
 from netmuster.extensions.agent.role import NamespaceRole, Role
 from netmuster.extensions.agent.step import Step
+from netmuster.model.changes import changed_keys
 from netmuster.model.state import WantedState
 
 Holders = Mapping[str, tuple[str, str]]  # By address, the id and the MAC of its port.
@@ -27,37 +28,52 @@ class Neighbours(Step[Sequence[Holders]]):
         self._roles = [role for role in roles if isinstance(role, NamespaceRole) and role.neighbours]
         self.types = {role.neighbours for role in self._roles if role.neighbours}
         self._owners = {owner for role in self._roles for owner in role.ports}
+        self._recorded: dict[str, Sequence[Holders]] = {}  # What each record holds, to spare reading it.
 
     def plan(self, wanted: WantedState) -> Mapping[str, Sequence[Holders]]:
         ports = [port for port in wanted.service_ports() if port.device_owner in self._owners]
-        by_subnet = wanted.derived(self._holders_by_subnet) if ports else {}
+        by_type = [wanted.grouped(type, _holdings) for type in self.types] if ports else []
         by_work = defaultdict[str, list[Holders]](list)
         for port in ports:
-            by_work[port.work_id or ""] += [by_subnet.get(ip.subnet_id, {}) for ip in port.fixed_ips]
+            by_work[port.work_id or ""] += [each.get(ip.subnet_id, {}) for each in by_type for ip in port.fixed_ips]
+        for id in set(self._recorded).difference(by_work):
+            self._recorded.pop(id, None)
         return dict(by_work)
 
-    def _holders_by_subnet(self, wanted: WantedState) -> Mapping[str, Holders]:
-        by_subnet = defaultdict[str, dict[str, tuple[str, str]]](dict)
-        neighbours: list[Any] = [each for type in self.types for each in wanted.all(type).values()]
-        for neighbour in neighbours:
-            for ip in neighbour.fixed_ips:
-                by_subnet[ip.subnet_id][ip.ip_address] = neighbour.id, neighbour.mac
-        return by_subnet
-
     def ensure(self, id: str, spec: Sequence[Holders]) -> None:
-        holders = {address: holder for each in spec for address, holder in each.items()}
+        recorded = self._recorded.pop(id, None)
         for name in filter(netns.exists, (role.prefix + id for role in self._roles)):
-            _follow(self._machine.namespace(name), holders)
+            namespace, holders = self._machine.namespace(name), _joined(spec)
+            if is_new := not (record := namespace.folder / _RECORD).exists():
+                earlier = holders
+            elif recorded is None:
+                earlier = msgspec.json.decode(record.read_bytes(), type=dict[str, tuple[str, str]])
+            else:
+                earlier = _joined(recorded)
+            if _forget(namespace, earlier, holders) or is_new:
+                namespace.write(_RECORD, msgspec.json.encode(holders).decode())
+            self._recorded[id] = spec
 
 
-def _follow(namespace: Namespace, holders: Holders) -> None:
-    record = namespace.folder / _RECORD
-    earlier = msgspec.json.decode(record.read_bytes(), type=dict[str, tuple[str, str]]) if record.exists() else holders
-    if left := {address for address, (id, _) in earlier.items() if address not in holders or holders[address][0] != id}:
+def _holdings(neighbour: Any) -> list[tuple[str, str, tuple[str, str]]]:
+    return [(ip.subnet_id, ip.ip_address, (neighbour.id, neighbour.mac)) for ip in neighbour.fixed_ips]
+
+
+def _joined(parts: Sequence[Holders]) -> Holders:
+    holders: dict[str, tuple[str, str]] = {}
+    for part in parts:
+        holders |= part
+    return holders
+
+
+def _forget(namespace: Namespace, earlier: Holders, holders: Holders) -> bool:
+    """Returns whether any address has changed hands."""
+    changed = set(changed_keys(earlier, holders))
+    if left := {it for it in changed if it in earlier and (it not in holders or holders[it][0] != earlier[it][0])}:
         # Or what is sent to the last holder's connections would reach the next.
         namespace.forget_connections(lambda flow: flow.source in left or flow.new_destination in left)
-    if changed := {address for address, _ in earlier.items() ^ holders.items()}:
+    if changed:
         with netns.inside(namespace.name):
             known = msgspec.json.decode(programs.batch("ip", ["neighbour show"]))
             programs.batch("ip", [f"neighbour flush to {it['dst']}" for it in known if it["dst"] in changed])
-    namespace.write(_RECORD, msgspec.json.encode(holders, order="sorted").decode())
+    return bool(changed)

@@ -1,6 +1,5 @@
 """The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
 
-import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +24,12 @@ from netmuster.model.names import stem
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Generation, Port
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True, slots=True)
+class FurtherAddresses:
+    """A role's, as a contribution: a role that cannot work them out must not stop the switch."""
+
+    by_port: Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +44,7 @@ class Switch(Step[Duties]):
 
     def __init__(self, machine: LinuxMachine, roles: Sequence[Role[Any]]) -> None:
         self._machine = machine
-        self._roles = roles
         self._kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
-        self._further: dict[Role[Any], Mapping[str, Sequence[str]]] = {}
         self._sender = FrameSender()
         self._segments: Mapping[str, Segment] = {}
         self._announced: set[str] = set()
@@ -58,7 +60,8 @@ class Switch(Step[Duties]):
         self._machine.interlock.follow(ports := wanted.derived(attachments.by_stem))
         generation = wanted.revision.generation
         ended = sorted(wanted.all(Generation).keys() - {generation})
-        holdings = Holdings(ports, self._further_addresses(wanted), generation, ended)
+        further = {stem(id): it for each in wanted.contributions(FurtherAddresses) for id, it in each.by_port.items()}
+        holdings = Holdings(ports, further, generation, ended)
         return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments))}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
@@ -90,14 +93,6 @@ class Switch(Step[Duties]):
         self._claim_addresses(ports)
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
-
-    def _further_addresses(self, wanted: WantedState) -> dict[str, Sequence[str]]:
-        for role in self._roles:
-            try:
-                self._further[role] = dict(role.further_addresses(wanted))
-            except Exception:  # Its last answer stands, since every role's ports wait for this plan.
-                log.exception("The further addresses of no %s can be planned.", role.noun)
-        return {stem(id): addresses for each in self._further.values() for id, addresses in each.items()}
 
     def _look(self, holdings: Holdings) -> Mapping[str, Device]:
         """Brings the tokens up to date. Returns the service ports' devices, by port."""

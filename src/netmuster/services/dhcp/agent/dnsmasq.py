@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv4Network, ip_address, ip_network
 from pathlib import Path
 
-from netmuster.extensions import Attachment, Dnsmasq, StaticRoute, Subnet
+from netmuster.extensions import Attachment, Dnsmasq, StaticRoute, Subnet, changed_keys
 from netmuster.services.dhcp.model import DhcpAddition, DhcpOption, Lease, is_address_list, is_host_name, option_number
 from netmuster.services.dhcp.settings import DhcpSettings
 
@@ -23,15 +23,8 @@ _PLAIN_WORD = re.compile(r"[0-9a-fA-F.:/]+|\[[0-9a-fA-F:]+\]|[\w.-]+", re.ASCII)
 class Service:
     attachment: Attachment
     subnets: Sequence[Subnet]  # Those with DHCP on.
-    leases: Sequence[Lease]
+    leases: Mapping[str, Lease]  # By id.
     additions: Sequence[DhcpAddition] = ()
-
-    def addresses(self) -> Iterator[tuple[Lease, Subnet, str]]:
-        subnets = {subnet.id: subnet for subnet in self.subnets}
-        for lease in self.leases:
-            for ip in lease.fixed_ips:
-                if ip.subnet_id in subnets:
-                    yield lease, subnets[ip.subnet_id], ip.ip_address
 
 
 def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str:
@@ -65,29 +58,66 @@ def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str
     return Dnsmasq.file_of(lines)
 
 
-def hosts(service: Service) -> str:
-    lines = []
-    for lease, subnet, address in service.addresses():
+class Roster:
+    """What dnsmasq reads again on a signal. It keeps each lease's lines, so that one more costs only its own."""
+
+    def __init__(self, subnets: Sequence[Subnet], domain: str) -> None:
+        self.subnets = subnets
+        self._by_id = {subnet.id: subnet for subnet in subnets}
+        self._domain = domain
+        self._leases: Mapping[str, Lease] = {}
+        self._hosts: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self._in_options: dict[str, Lease] = {}
+
+    def follow(self, leases: Mapping[str, Lease]) -> dict[str, str]:
+        """Returns `holders` of those that are new or have changed."""
+        changed, self._leases = sorted(changed_keys(self._leases, leases)), leases
+        for id in changed:
+            for by_id in (self._hosts, self._names, self._in_options):
+                by_id.pop(id, None)
+            if lease := leases.get(id):
+                self._hosts[id] = Dnsmasq.file_of(list(self._host_lines(lease)))
+                self._names[id] = Dnsmasq.file_of(list(self._name_lines(lease)))
+                if lease.is_replica or lease.options:
+                    self._in_options[id] = lease
+        return self.holders(leases[id] for id in changed if id in leases)
+
+    def holders(self, leases: Iterable[Lease]) -> dict[str, str]:
+        """By address, the MAC."""
+        return {address: lease.mac for lease in leases for _, address in self._addresses(lease)}
+
+    def files(self, service: Service) -> dict[str, str]:
+        """Sorted, so that they do not depend on the order in which the leases came."""
+        ids, added = sorted(self._hosts), (pair for each in service.additions for pair in each.names)
+        # These go first, since an address's first name is the answer to a reverse query.
+        names = [f"{address} {name}" for name, address in added if is_host_name(name) and _is_address(address)]
+        return {
+            "hosts": "".join(map(self._hosts.__getitem__, ids)),
+            "names": Dnsmasq.file_of(names) + "".join(map(self._names.__getitem__, ids)),
+            "options": options(replace(service, leases=dict(sorted(self._in_options.items())))),
+        }
+
+    def _addresses(self, lease: Lease) -> Iterator[tuple[Subnet, str]]:
+        return ((self._by_id[ip.subnet_id], ip.ip_address) for ip in lease.fixed_ips if ip.subnet_id in self._by_id)
+
+    def _host_lines(self, lease: Lease) -> Iterator[str]:
         tag = f"set:{lease.id}," if lease.options else ""
-        if subnet.version == 4:
-            lines.append(f"{lease.mac},{tag}{_host_name(address)},{address}")
-        elif subnet.address_mode in (None, "dhcpv6-stateful"):
-            lines.append(f"{lease.mac},tag:dhcpv6,{tag}[{address}]")
-    return Dnsmasq.file_of(lines)
+        for subnet, address in self._addresses(lease):
+            if subnet.version == 4:
+                yield f"{lease.mac},{tag}{_host_name(address)},{address}"
+            elif subnet.address_mode in (None, "dhcpv6-stateful"):
+                yield f"{lease.mac},tag:dhcpv6,{tag}[{address}]"
 
-
-def names(service: Service, settings: DhcpSettings) -> str:
-    named = ((address, _host_name(address)) for _, _, address in service.addresses())
-    lines = [f"{address} {name}.{settings.dns_domain} {name}" for address, name in named]
-    added = (pair for each in service.additions for pair in each.names)
-    # First, since an address's first name is the answer to a reverse query.
-    return Dnsmasq.file_of([*(f"{to} {name}" for name, to in added if is_host_name(name) and _is_address(to)), *lines])
+    def _name_lines(self, lease: Lease) -> Iterator[str]:
+        for _, address in self._addresses(lease):
+            yield f"{address} {_host_name(address)}.{self._domain} {_host_name(address)}"
 
 
 def options(service: Service) -> str:
     """Where two lines give a guest the same option, dnsmasq takes the later."""
     replicas = defaultdict[str, list[str]](list)
-    for ip in (ip for lease in service.leases if lease.is_replica for ip in lease.fixed_ips):
+    for ip in (ip for lease in service.leases.values() if lease.is_replica for ip in lease.fixed_ips):
         replicas[ip.subnet_id].append(ip.ip_address)
     shortcuts = _shortcuts(service.subnets)
     routes = [route for each in service.additions for route in each.routes if _is_ipv4_route(route)]
@@ -96,7 +126,9 @@ def options(service: Service) -> str:
     for subnet in service.subnets:
         lines += (f"tag:{subnet.id},{it}" for it in _subnet_options(subnet, replicas[subnet.id], routes, shortcuts))
         extras += (f"tag:{subnet.id},{_extra_option(it)}" for it in added if it.ip_version == subnet.version)
-    extras += (f"tag:{lease.id},{_extra_option(option)}" for lease in service.leases for option in lease.options)
+    extras += (
+        f"tag:{lease.id},{_extra_option(option)}" for lease in service.leases.values() for option in lease.options
+    )
     return Dnsmasq.file_of([*lines, *filter(Dnsmasq.fits, extras)])  # One option must not cost the network its DHCP.
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import signal
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar
 
 import msgspec
@@ -13,16 +13,18 @@ from netmuster.extensions import (
     Dnsmasq,
     Health,
     Interface,
+    Machine,
     Namespace,
     NamespaceRole,
     PortKind,
+    Settings,
     Status,
     Subnet,
     WantedState,
     with_usable_routes,
 )
 from netmuster.services.dhcp.agent import dnsmasq
-from netmuster.services.dhcp.agent.dnsmasq import Service
+from netmuster.services.dhcp.agent.dnsmasq import Roster, Service
 from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, DhcpAddition, Lease
 from netmuster.services.dhcp.settings import DhcpSettings
 
@@ -37,21 +39,24 @@ class DhcpRole(NamespaceRole[Service]):
     prefix = "qdhcp-"
     ports: ClassVar[Mapping[str, PortKind]] = {DHCP_OWNER: _PORT_KIND}
 
+    def __init__(self, machine: Machine, settings: Settings) -> None:
+        super().__init__(machine, settings)
+        # By network, as of the last `ensure` if that succeeded: its roster, and what "holders.json" has.
+        self._known: dict[str, tuple[Roster, dict[str, str]]] = {}
+
     def plan(self, wanted: WantedState) -> Mapping[str, Service]:
         ports = {port.network_id: port for port in wanted.service_ports() if port.device_owner == DHCP_OWNER}
         if not ports:
             return {}
-        subnets, leases = defaultdict[str, list[Subnet]](list), defaultdict[str, list[Lease]](list)
+        subnets, leases = defaultdict[str, list[Subnet]](list), wanted.grouped(Lease, _by_network)
         for subnet in wanted.ordered(Subnet):
             if subnet.dhcp:
                 subnets[subnet.network_id].append(subnet)
-        for lease in wanted.ordered(Lease):
-            leases[lease.network_id].append(lease)
         additions = defaultdict[str, list[DhcpAddition]](list)
         for addition in wanted.contributions(DhcpAddition):
             additions[addition.network_id].append(addition)
         return {
-            id: Service(Attachment.of(port, wanted), subnets[id], leases[id], additions[id])
+            id: Service(Attachment.of(port, wanted), subnets[id], leases.get(id, {}), additions[id])
             for id, port in ports.items()
         }
 
@@ -64,18 +69,20 @@ class DhcpRole(NamespaceRole[Service]):
         daemon = program.daemon
         if program.health() is Health.HUNG:
             daemon.kill()
+        roster, told = self._known.pop(id, None) or (None, _holders(namespace) if daemon.pid else {})
+        if roster is None or roster.subnets != spec.subnets:
+            roster = Roster(spec.subnets, settings.dns_domain)
+        news = roster.follow(spec.leases)
         # An address stays tied to its old MAC while that lease lasts, and only a restart makes dnsmasq forget it.
-        holders = {address: lease.mac for lease, _, address in spec.addresses()}
-        earlier = _holders(namespace) if daemon.pid else {}
-        is_reassigned = any(earlier.get(address, mac) != mac for address, mac in holders.items())
+        is_reassigned = any(told.get(address, mac) != mac for address, mac in news.items())
         configuration = dnsmasq.configuration(spec, settings, namespace.folder)
         if is_reassigned or not namespace.holds("dnsmasq.conf", configuration):
             daemon.stop()
-            earlier = {}
+        told = told | news if daemon.pid else roster.holders(spec.leases.values())
 
         namespace.write("dnsmasq.conf", configuration)
-        namespace.write("holders.json", msgspec.json.encode(earlier | holders).decode())
-        files = {"hosts": dnsmasq.hosts(spec), "names": dnsmasq.names(spec, settings), "options": dnsmasq.options(spec)}
+        namespace.write("holders.json", msgspec.json.encode(told).decode())
+        files = roster.files(spec)
         had_tags = daemon.pid is not None and "set:" in (namespace.folder / "hosts").read_text()
         for name, text in files.items():
             namespace.write(name, text)
@@ -87,6 +94,12 @@ class DhcpRole(NamespaceRole[Service]):
         elif not namespace.holds("loaded", digest):
             daemon.signal(signal.SIGHUP)
         namespace.write("loaded", digest)  # Last, so that a crash before the signal is made good.
+        self._known[id] = roster, told
+
+    def remove(self, ids: Collection[str]) -> None:
+        for id in ids:
+            self._known.pop(id, None)
+        super().remove(ids)
 
     def is_intact(self, id: str, spec: Service) -> bool:
         namespace = self.machine.namespace(self.prefix + id)
@@ -119,6 +132,10 @@ class DhcpRole(NamespaceRole[Service]):
             "subnets": sum(len(spec.subnets) for spec in specs.values()),
             "ports": sum(len(spec.leases) for spec in specs.values()),
         }
+
+
+def _by_network(lease: Lease) -> list[tuple[str, str, Lease]]:
+    return [(lease.network_id, lease.id, lease)]
 
 
 def _holders(namespace: Namespace) -> dict[str, str]:

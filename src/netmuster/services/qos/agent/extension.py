@@ -52,6 +52,8 @@ class QosExtension(L2AgentExtension):
         self._apply(self.driver.damaged(self._with_policies(self._present.values())))
 
     def _with_policies(self, ports: Iterable[PortInfo]) -> list[tuple[PortInfo, QosPolicy]]:
+        if not self._connection.values(QosBinding):
+            return []
         return [(port, policy) for port in ports if (policy := self._policy(port))]
 
     def _apply(self, changed: Iterable[PortInfo]) -> None:

@@ -1,0 +1,70 @@
+"""A role whose own methods raise costs the host nothing else."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.runtime.host import Host
+from netmuster.agent.runtime.reconciler import Reconciler
+from netmuster.extensions import AgentKind, Role, Settings
+from netmuster.model.link import Revision, Snapshot, encode
+
+
+class Odd(Role):
+    noun = "oddity"
+    kind = AgentKind("Odd agent", "odd", None)
+
+    def plan(self, wanted):
+        return {"one": 1}
+
+    def found(self):
+        return ["one", "stale"]
+
+    def ensure(self, id, spec):
+        pass
+
+    def is_intact(self, id, spec):
+        return True
+
+    def remove(self, ids):
+        pass
+
+    def configurations(self, specs):
+        return {"count": len(specs)}
+
+
+def raising(*arguments):
+    raise ValueError("out of order")
+
+
+@pytest.mark.parametrize(
+    ("member", "fault", "words"),
+    [
+        *((name, raising, "out of order") for name in ("configurations", "is_standby", "removable", "describe")),
+        ("further_addresses", raising, "out of order"),
+        ("configurations", lambda specs: {"key": object()}, "unsupported"),
+    ],
+)
+def test_it_is_named_in_the_report_and_tried_again(monkeypatch, member, fault, words):
+    settings = Settings()
+    host = Host("host", settings, [Odd], LinuxMachine(settings))
+    (stage,) = (each for each in host.stages if isinstance(each.builder, Odd))
+    stage.extensions = object()  # Only a role that has some is asked to describe.
+    host.take([Snapshot(Revision("", 1), ())])
+
+    def cycle(now):
+        host.plan()
+        with ThreadPoolExecutor() as pool:
+            Reconciler([[stage]], pool, lambda: None).cycle(now)
+        facts = host.report([], host.observe()).facts
+        assert encode(facts)
+        return facts
+
+    with monkeypatch.context() as broken:
+        broken.setattr(stage.builder, member, fault)
+        facts = cycle(0)
+        assert words in str([facts.problems, facts.failures])
+
+    facts = cycle(1)
+    assert (facts.problems, facts.failures, facts.agents[0].configurations) == ((), (), {"count": 1})
