@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from netmuster.extensions import NftChain, NftMap, NftTable, rules_by_source
-from netmuster.extensions.agent.machine import Interface
+from netmuster.extensions import Interface, NftChain, NftMap, NftTable, rules_by_source
 from netmuster.services.routers.agent.advertisements import DNS_PORT, advertised
 from netmuster.services.routers.agent.plan import RouterPlan
 
