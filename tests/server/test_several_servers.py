@@ -264,3 +264,13 @@ def test_a_connection_that_was_in_use_when_the_database_went_away_is_closed_on_i
         servers.heal(server)
 
     assert driver.closed
+
+
+def test_what_one_server_has_set_aside_shows_in_the_status_of_another(servers):
+    first, second = servers.add(), servers.add()
+
+    first.server.database.set_aside.add("Counting", ValueError("no"))
+    wait_for(lambda: second.status()["faults"] == ["Counting failed, and is set aside: ValueError: no"], "the fault")
+    first.server.database.set_aside.clear("Counting")
+
+    second.await_calm()

@@ -14,11 +14,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ModelWrapValidatorHandler,
     PrivateAttr,
     create_model,
     model_validator,
 )
+from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from netmuster.model.errors import NetmusterError
 from netmuster.model.sections import HIDDEN, CommaSeparated, Line, S, Section, declared_sections, read_section
