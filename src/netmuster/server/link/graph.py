@@ -4,7 +4,7 @@ Links are counted, as are the ways by which a host follows a topic. So a change 
 follow the topics it touches, however large the fleet.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,8 +19,8 @@ Sink = Callable[[str, Key, bytes | None], None]
 @dataclass(slots=True)
 class _Topic:
     items: dict[Key, bytes] = field(default_factory=dict)
-    includes: Counter[str] = field(default_factory=Counter)
-    followers: Counter[str] = field(default_factory=Counter)
+    includes: dict[str, int] = field(default_factory=dict)
+    followers: dict[str, int] = field(default_factory=dict)
 
 
 class Publication(NamedTuple):
@@ -58,7 +58,7 @@ class Graph:
         self._sink = sink
         self._topics: dict[str, _Topic] = {}
         self._rows: dict[Key, Publication] = {}  # By publisher and id.
-        self.row_counts: Counter[str] = Counter()  # By publisher, those that publish anything.
+        self.row_counts = defaultdict[str, int](int)  # By publisher, those that publish anything.
 
     def attach(self, host_id: str) -> None:
         """Start following for a host. The sink gets all that it needs."""
@@ -100,12 +100,12 @@ class Graph:
         earlier = topic.items.get(key)
         if value is None:
             topic.items.pop(key, None)
+            self._tidy(name)
         else:
             topic.items[key] = value  # Even if it is equal, so that the row and the topic share one copy.
         if value != earlier:
             for host_id in topic.followers:
                 self._sink(host_id, key, value)
-        self._tidy(name)
 
     def _add_include(self, include: Include) -> None:
         source = self._topic(include.source)
@@ -138,9 +138,7 @@ class Graph:
             self._tidy(name)
 
     def _topic(self, name: str) -> _Topic:
-        if name not in self._topics:
-            self._topics[name] = _Topic()
-        return self._topics[name]
+        return self._topics.get(name) or self._topics.setdefault(name, _Topic())
 
     def _tidy(self, name: str) -> None:
         topic = self._topics[name]
@@ -148,12 +146,12 @@ class Graph:
             del self._topics[name]
 
 
-def _is_first(counts: Counter[str], key: str) -> bool:
-    counts[key] += 1
-    return counts[key] == 1
+def _is_first(counts: dict[str, int], key: str) -> bool:
+    counts[key] = count = counts.get(key, 0) + 1
+    return count == 1
 
 
-def _was_last(counts: Counter[str], key: str) -> bool:
+def _was_last(counts: dict[str, int], key: str) -> bool:
     counts[key] -= 1
     if counts[key] == 0:
         del counts[key]
