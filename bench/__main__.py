@@ -21,6 +21,7 @@ BENCHMARKS = {
         data_plane.eviction,
         failover.power_off,
         failover.power_off_200,
+        failover.beside_bulks,
         failover.services,
         failover.drain,
         failover.outages,

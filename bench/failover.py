@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from bench.figures import Figure
 from netmuster.client.waiting import wait_for
@@ -12,6 +13,7 @@ from netmuster.lab.guests import guest_namespace, plug_guest
 from tests.support.lab import running_site
 
 ROUTERS = 50
+BULKS = 8
 PING_SECONDS = 0.01
 QUIET_SECONDS = 120
 
@@ -66,12 +68,12 @@ class Estate:
         self.uncordon("host2", "host3")
 
 
-def _power_off_gaps(folder, routers, runs):
+def _power_off_gaps(folder, routers, runs, meanwhile=nullcontext):
     with running_site(folder, hosts=4) as site:
         estate = Estate(site, routers)
         for _ in range(runs):
             time.sleep(2)
-            with estate.watching() as seen:
+            with meanwhile(site), estate.watching() as seen:
                 site.fault("host1", "power-off")
                 time.sleep(4)  # Asking sooner would slow what is being measured.
                 wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", 90)
@@ -96,6 +98,40 @@ def power_off(folder):
 
 def power_off_200(folder):
     yield Figure("Power-off of a host with 200 routers: longest gap", list(_power_off_gaps(folder, 200, 2)), "s")
+
+
+def beside_bulks(folder):
+    alone = Figure(
+        f"Power-off of a host with {ROUTERS} routers: longest gap",
+        list(_power_off_gaps(folder / "alone", ROUTERS, 5)),
+        "s",
+    )
+    yield alone
+    beside = Figure(
+        f"... during {BULKS} bulk creates of 1,000 ports",
+        list(_power_off_gaps(folder / "beside", ROUTERS, 5, _bulks)),
+        "s",
+    )
+    yield beside
+    yield Figure("... which add", [beside.median - alone.median], "s", 0.5)
+
+
+@contextmanager
+def _bulks(site):
+    """Each must succeed, and the last must outlast the failover."""
+    body = {"ports": [{"network_id": site.network(cidr="10.0.0.0/16", enable_dhcp=False)["id"]}] * 1000}
+    clients = [site.lab.api_of("server") for _ in range(BULKS)]
+    for each in clients:
+        each.list("routers", limit=1)  # To log in.
+    with ThreadPoolExecutor(BULKS) as pool:
+        bulks = [pool.submit(_ended_at, each, body) for each in clients]
+        yield
+        moved_at = site.api.list("events", kind="move")[-1]["created_at"]
+        assert max(each.result() for each in bulks) >= moved_at
+
+
+def _ended_at(api, body):
+    return api.call("POST", "/ports", body)["ports"][0]["created_at"]
 
 
 def _keepalived_gap(folder):

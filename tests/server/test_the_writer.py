@@ -13,6 +13,7 @@ from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import Unavailable
 from netmuster.server.metering import limits
 from netmuster.server.networks.networks import Networks
+from netmuster.server.store.holds import WORK_MOVED
 from netmuster.server.store.turns import Turns
 from tests.support.cloud import Cloud
 
@@ -96,7 +97,6 @@ def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypat
     cloud.await_calm()
     ((owner, standby),) = cloud.assignments(router).items()
     lost, tries, has_moved = hosts.pop(owner), [], threading.Event()
-    monkeypatch.setattr(limits, "GIVE_WAY_TIMES", 50)  # However slow this machine is at failing over.
     on_create(monkeypatch, "slow", lambda tx: (tries.append(tx), keep_busy(tx, has_moved.is_set)))
     made = background.submit(cloud.member.create, "networks", name="slow")
     wait_for(lambda: tries, "the request to have the writer")
@@ -114,24 +114,48 @@ def test_a_long_request_gives_way_to_failover_and_then_succeeds(cloud, monkeypat
     assert len(tries) > 1
 
 
-def test_a_request_gives_way_only_a_few_times(shared_cloud, monkeypatch, background):
-    cloud, tries = shared_cloud, []
+def test_bulks_give_way_at_once_to_every_urgent_write_and_then_succeed(cloud, monkeypatch, background):
+    tries, may_end, member = [], threading.Event(), cloud.member
     monkeypatch.setattr(limits, "FAILOVER_SECONDS", 0)
-    monkeypatch.setattr(limits, "GIVE_WAY_SECONDS", 0)
-    monkeypatch.setattr(Turns, "is_wanted_urgently", lambda it: bool(tries) and tries[-1] is not None)
+    monkeypatch.setattr(limits, "GIVE_WAY_SECONDS", 600)
+    on_create(monkeypatch, "slow", lambda tx: (tries.append(tx), keep_busy(tx, may_end.is_set)))
+    body = {"networks": [{"name": "slow"}, *[{}] * (limits.GIVE_WAY_MEMBERS - 1)]}
+    bulks = [background.submit(member.expect, 201, "POST", "/networks", body) for _ in range(8)]
 
-    def note(tx):
-        tries.append(tx)
-        try:
-            tx.find(tx.table("network"))
-        finally:
-            tries.append(None)
+    try:
+        for _ in range(5 * len(bulks)):
+            seen = cloud.call(cloud.server.database.write(lambda tx: len(tries), is_urgent=True))
+            wait_for(lambda seen=seen: len(tries) > seen, "a bulk to have the writer", interval=0.005)
+        assert not any(each.done() for each in bulks)
+    finally:
+        may_end.set()
 
-    on_create(monkeypatch, "patient", note)
+    assert sum(len(each.result()["networks"]) for each in bulks) == len(member.get("/networks")) == 8 * 50
 
-    cloud.member.create("networks", name="patient")
 
-    assert tries.count(None) == limits.GIVE_WAY_TIMES + 1
+def test_no_bulk_starts_while_moves_reach_the_hosts_and_one_that_is_kept_out_is_refused(cloud, monkeypatch):
+    hosts, (router,), member = {name: cloud.join(name) for name in "ab"}, cloud.routers(1), cloud.member
+    cloud.await_calm()
+    (owner,) = cloud.assignments(router)
+    body = {"networks": [{"name": "bulk"}] * limits.GIVE_WAY_MEMBERS}
+    hosts[owner].die()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "FAILOVER_SECONDS", 600)
+        patch.setattr(limits, "GIVE_WAY_SECONDS", 600)
+        patch.setattr(limits, "GIVING_WAY_SECONDS", 0)
+        cloud.admin.update("hosts", hosts.pop(owner).id, fenced=True)
+        wait_for(lambda: cloud.assignments(router).keys() == hosts.keys(), "the router to move")
+        wait_for(cloud.server.database.signals[WORK_MOVED].is_set, "the news")
+
+        assert "Failover" in member.refused(503, "POST", "/networks", body)["message"]
+        member.refused(503, "POST", "/networks", {"networks": [{"unread": 1}] * limits.GIVE_WAY_MEMBERS})
+        member.create("networks", name="small")
+        patch.setattr(limits, "GIVE_WAY_SECONDS", 0)
+        member.refused(503, "POST", "/networks", {"network": {"name": "bulk"}})
+
+    assert member.get("/networks?name=bulk") == []
+    member.expect(201, "POST", "/networks", body)
 
 
 def test_a_lane_that_has_had_its_turn_lets_the_others_go_first():
@@ -165,7 +189,6 @@ def test_a_quota_is_exact_across_servers(tmp_path, migrated_database):
 
 def test_a_request_gives_way_to_another_servers_urgent_write(tmp_path, migrated_database, monkeypatch, background):
     database, tries, is_written = migrated_database(), [], threading.Event()
-    monkeypatch.setattr(limits, "GIVE_WAY_TIMES", 50)
     on_create(monkeypatch, "slow", lambda tx: (tries.append(tx), keep_busy(tx, is_written.is_set)))
     with closing(Cloud(tmp_path / "a", database)) as a, closing(Cloud(tmp_path / "b", database)) as b:
         member, other = a.start().member, b.start().server.database

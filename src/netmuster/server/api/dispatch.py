@@ -122,9 +122,14 @@ class Dispatcher:
         if (route.method == "GET" and not route.writes) or route.read_only:
             return await read(lambda tx: _run(route, self._admit(tx, request, match, content)))
 
+        def check(tx: Transaction) -> Call:
+            if route.access is not Access.ADMIN and content.count(b"{") > limits.GIVE_WAY_MEMBERS:
+                self._database.give_way()
+            return self._admit(tx, request, match, content)
+
         async def admit() -> Call:
             """On a reader, so that the one writer spends no time on requests that will be refused."""
-            call = await read(lambda tx: self._admit(tx, request, match, content))
+            call = await read(check)
             await self._authority.vouch_for_owners(call, token)
             return call
 

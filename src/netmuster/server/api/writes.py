@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Transaction
-from netmuster.model.errors import ApiError
+from netmuster.model.errors import ApiError, Unavailable
 from netmuster.server.api.approvals import write_approved
 from netmuster.server.metering import limits
 from netmuster.server.store import events
@@ -25,22 +25,20 @@ async def write(
     database: Database, route: Route, admit: Callable[[], Awaitable[Call]], run: Callable[[Call], T], request_id: str
 ) -> T:
     """Each try is admitted afresh, since a handler may have used its body up."""
-    is_administrative, gave_way = route.access is Access.ADMIN, 0
-    pause, patient_until = _FIRST_PAUSE, time.monotonic() + limits.PASSING_SECONDS
+    began, pause = time.monotonic(), _FIRST_PAUSE
     while True:
-        call = await admit()
-        gives_way = not is_administrative and gave_way < limits.GIVE_WAY_TIMES
-        terms = Terms(is_administrative, gives_way, mostly_reads=route.method == "GET")
-        on_writer = partial(
-            database.write, caller=call.tx.caller, request_id=request_id, is_urgent=route.urgent, terms=terms
-        )
         try:
+            call = await admit()
+            is_long = isinstance(call.body, list) and len(call.body) >= limits.GIVE_WAY_MEMBERS
+            terms = Terms(route.access is Access.ADMIN, is_long, mostly_reads=route.method == "GET")
+            on_writer = partial(
+                database.write, caller=call.tx.caller, request_id=request_id, is_urgent=route.urgent, terms=terms
+            )
             return await write_approved(on_writer, partial(_change, route, call, run))
         except GaveWay:
-            gave_way += 1
-            await asyncio.sleep(limits.FAILOVER_SECONDS)
+            await _wait_for_failover(began)
         except ApiError as error:
-            if not error.is_passing or time.monotonic() >= patient_until:
+            if not error.is_passing or time.monotonic() >= began + limits.PASSING_SECONDS:
                 raise
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
@@ -48,12 +46,21 @@ async def write(
 
 async def write_for_plugin(database: Database, work: Callable[[Transaction], T]) -> T:
     """On a request's terms, so that a plugin's loop can hold up failover no more than a tenant can."""
-    for _ in range(limits.GIVE_WAY_TIMES):
+    began = time.monotonic()
+    while True:
         try:
-            return await write_approved(partial(database.write, terms=Terms(gives_way=True)), work)
+            return await write_approved(partial(database.write, terms=Terms()), work)
         except GaveWay:
-            await asyncio.sleep(limits.FAILOVER_SECONDS)
-    return await write_approved(partial(database.write, terms=Terms()), work)
+            await _wait_for_failover(began)
+
+
+async def _wait_for_failover(began: float) -> None:
+    """Failover goes first however often it must, so what it keeps out for long has to be refused."""
+    if time.monotonic() >= began + limits.GIVING_WAY_SECONDS:
+        raise Unavailable(
+            "Failover keeps needing the database, so nothing was changed. Try again, or in smaller parts."
+        )
+    await asyncio.sleep(limits.FAILOVER_SECONDS)
 
 
 def _change(route: Route, call: Call, run: Callable[[Call], T], tx: Transaction) -> T:

@@ -29,8 +29,10 @@ SENDING_SECONDS = 600
 # For which a request may hold the writer. PostgreSQL takes about five times as long over the same statements.
 WRITE_SECONDS = {"sqlite": 15.0, "postgresql": 60.0}
 ADMINISTRATIVE_FACTOR = 4
-# A write that has lasted this long is rolled back for failover, and starts again once that has had its time.
-GIVE_WAY_SECONDS, FAILOVER_SECONDS, GIVE_WAY_TIMES = 0.25, 1.0, 3
+# A request that has had the writer this long, or creates this many members, is rolled back for failover.
+GIVE_WAY_SECONDS, GIVE_WAY_MEMBERS = 0.05, 50
+FAILOVER_SECONDS = 1.0  # It then waits this long, which is also the time that moves get to reach the hosts.
+GIVING_WAY_SECONDS = 60  # One that failover has kept out for so long is refused.
 STUCK_SECONDS = 5  # A write that lasts this much longer than a tenant's can makes the server not ready.
 PASSING_SECONDS = 10  # For which a write is tried again, while what refuses it is about to pass.
 LINK_MESSAGE_BYTES = 8 * 2**20

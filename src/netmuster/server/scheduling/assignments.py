@@ -11,6 +11,7 @@ from netmuster.server.networks import port_binding
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.store import events
+from netmuster.server.store.holds import WORK_MOVED
 from netmuster.server.store.tables import bindings, handovers, ports
 
 
@@ -72,6 +73,8 @@ class Assignments:
             return tx.insert(bindings, columns | {"resource_id": self._row["id"]})
         if binding["agent_id"] != owner.id:
             has_failed = binding["agent_id"] in agents and agents[binding["agent_id"]].failure
+            if has_failed:
+                tx.signals.add(WORK_MOVED)
             self._count(owner.id, 1)
             self._count(binding["agent_id"], -1)
             columns["created_at"] = tx.timestamp

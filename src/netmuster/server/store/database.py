@@ -21,7 +21,7 @@ from netmuster.server.metering import limits
 from netmuster.server.store import journal, outside_drivers, siren
 from netmuster.server.store.disk import disk_of
 from netmuster.server.store.engines import is_sqlite, reading, writing
-from netmuster.server.store.holds import Hold, Terms
+from netmuster.server.store.holds import WORK_MOVED, GaveWay, Hold, Terms
 from netmuster.server.store.tables import fleet_state
 from netmuster.server.store.turns import Turns
 
@@ -63,7 +63,7 @@ class Database:
         self.set_aside = registry.set_aside
         self._registry = registry
         self._writer, self._writing_since = Turns(1, "writer"), math.inf
-        self._urgent_writes = 0
+        self._urgent_writes, self._moved_at = 0, -math.inf
         self._siren = siren.Siren(
             partial(self.write_own_row, select(func.pg_notify(CHANNEL, siren.SIGNAL))), self._is_awaited
         )
@@ -120,6 +120,11 @@ class Database:
         with self._urgently() if is_urgent else nullcontext():
             return await self._on(self._writer, caller.project_id if terms else _OWN, run, is_urgent)
 
+    def give_way(self) -> None:
+        """Before long work off the writer, which would take the CPU from a failover on this server."""
+        if self._urgent_writes or self._is_failing_over(since=math.inf):
+            raise GaveWay
+
     def hurry(self) -> None:
         """For urgent news that cannot be written until one of the server's writes that already wait has been."""
         self._writer.hurry(_OWN)
@@ -147,6 +152,8 @@ class Database:
             self.signals[name].set()
             if name == siren.SIGNAL:
                 self._siren.heard_at = time.monotonic()
+            elif name == WORK_MOVED:
+                self._moved_at = time.monotonic()
 
     def close(self) -> None:
         self._siren.stop()
@@ -194,10 +201,11 @@ class Database:
 
     def _hold(self, terms: Terms) -> Hold:
         seconds, began = limits.WRITE_SECONDS[self.engine.dialect.name], time.monotonic()
-        return Hold(
-            seconds * (limits.ADMINISTRATIVE_FACTOR if terms.is_administrative else 1),
-            lambda: terms.gives_way and (self._writer.is_wanted_urgently() or self._siren.heard_at > began),
-        )
+        return Hold(seconds, terms, partial(self._is_failing_over, began))
+
+    def _is_failing_over(self, since: float) -> bool:
+        has_just_moved = time.monotonic() < self._moved_at + limits.FAILOVER_SECONDS
+        return has_just_moved or self._writer.is_wanted_urgently() or self._siren.heard_at > since
 
     async def _on(self, turns: Turns, lane: Hashable, run: Callable[[], T], is_urgent: bool = False) -> T:
         if cause := self.outage():  # At once, since every thread may be waiting for it already.

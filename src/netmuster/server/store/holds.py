@@ -1,5 +1,6 @@
 """The terms on which a request has the writer: for a limited time, and only while failover does not need it."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -15,21 +16,28 @@ from netmuster.server.metering import limits
 
 _STEPS_PER_CHECK = 200_000  # Of SQLite's machine, which takes some milliseconds for them.
 
+# A signal. Long requests stay out for a while after it, or they would take the CPU from the feed that tells the hosts.
+WORK_MOVED = "moved"
+
 
 class GaveWay(Exception):
-    """It was rolled back to let an urgent write go first, and can be run again."""
+    """It has changed nothing, so that failover can go first, and can be run again."""
 
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    is_administrative: bool = False  # It may be what mends the fleet, so it has longer, and the disk's reserve.
-    gives_way: bool = False
+    # It may be what mends the fleet, so it never gives way, has longer, and has the disk's reserve.
+    is_administrative: bool = False
+    is_long: bool = False  # It is known to be, so it gives way at once.
     mostly_reads: bool = False  # A list that first makes what it must show. A full disk does not refuse it.
 
 
 class Hold:
-    def __init__(self, seconds: float, must_give_way: Callable[[], bool]) -> None:
-        self._seconds, self._must_give_way = seconds, must_give_way
+    def __init__(self, seconds: float, terms: Terms, is_failing_over: Callable[[], bool]) -> None:
+        self._seconds, self._is_failing_over = seconds, is_failing_over
+        self._gives_way_after = 0 if terms.is_long else limits.GIVE_WAY_SECONDS
+        if terms.is_administrative:
+            self._seconds, self._gives_way_after = seconds * limits.ADMINISTRATIVE_FACTOR, math.inf
         self._since = time.monotonic()
         self._end: Exception | None = None
 
@@ -61,7 +69,7 @@ class Hold:
                 f"This request kept all other changes waiting for {self._seconds:g} s, which is the limit, and so "
                 "nothing was changed. Send it in smaller parts.",
             )
-        elif self._end is None and held >= limits.GIVE_WAY_SECONDS and self._must_give_way():
+        elif self._end is None and held >= self._gives_way_after and self._is_failing_over():
             self._end = GaveWay()
         return self._end is not None
 
