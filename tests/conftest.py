@@ -7,7 +7,7 @@ import pytest
 
 from netmuster.model.settings import Settings
 from netmuster.server.api import bodies, collections
-from netmuster.server.app.plugins import optional_plugins
+from netmuster.server.app.plugins import enabled_plugins
 from netmuster.server.store import schema
 from netmuster.server.store.engines import file_url, open_engine, parse_url
 from tests.support.cloud import Cloud
@@ -76,7 +76,7 @@ def migrated_folder(tmp_path_factory):
 
 def migrate(url):
     engine = open_engine(url)
-    schema.upgrade(engine, optional_plugins(Settings()))
+    schema.upgrade(engine, enabled_plugins(Settings()))
     engine.dispose()
 
 

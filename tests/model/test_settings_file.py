@@ -3,7 +3,7 @@ import pytest
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import load_settings, warn_of_unread
-from netmuster.server.app.plugins import optional_plugins
+from netmuster.server.app.plugins import enabled_plugins
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ quota_security_group = 10
 
     assert (settings.default.auth_strategy, settings.default.agent_down_time) == ("keystone", 75)
     assert (settings.agent.report_interval, settings.quota("network")) == (30, 100)
-    assert [plugin.name for plugin in optional_plugins(settings)][-2:] == ["qos", "firewall"]
+    assert [plugin.name for plugin in enabled_plugins(settings)] == ["dhcp", "placement", "router", "qos", "firewall"]
 
 
 @pytest.mark.parametrize(

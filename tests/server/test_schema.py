@@ -5,16 +5,17 @@ from alembic.migration import MigrationContext
 from netmuster.extensions.server import new_metadata
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
-from netmuster.server.app.plugins import optional_plugins
+from netmuster.server.app.plugins import enabled_plugins
 from netmuster.server.store import schema, tables
 from netmuster.server.store.engines import file_url, open_engine, parse_url
 from netmuster.services.firewall.server import tables as firewall
 from netmuster.services.lbaas.server import tables as lbaas
 from netmuster.services.placement.server import tables as placement
 from netmuster.services.qos.server import tables as qos
+from netmuster.services.routers.server import tables as routers
 
 DECLARED = new_metadata()  # In one, since a plugin's table may refer to the core's.
-for module in (tables, firewall, lbaas, placement, qos):
+for module in (tables, firewall, lbaas, placement, qos, routers):
     for table in module.metadata.tables.values():
         table.to_metadata(DECLARED)
 
@@ -22,7 +23,7 @@ for module in (tables, firewall, lbaas, placement, qos):
 @pytest.fixture
 def engine(tmp_path, new_database):
     engine = open_engine(parse_url(url) if (url := new_database()) else file_url(tmp_path / "netmuster.db"))
-    schema.upgrade(engine, optional_plugins(Settings()))
+    schema.upgrade(engine, enabled_plugins(Settings()))
     yield engine
     engine.dispose()
 

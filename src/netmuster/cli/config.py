@@ -24,14 +24,14 @@ def check(
     from netmuster.agent.runtime.roles import load_roles
     from netmuster.extensions.server.accounts import open_session
     from netmuster.model.settings_file import load_settings, warnings_of
-    from netmuster.server.app.plugins import optional_plugins
+    from netmuster.server.app.plugins import enabled_plugins
     from netmuster.server.store.engines import database_url
 
     if not (paths := [*(files or ()), *(config_file or ())]):
         raise NetmusterError("Name a settings file to check.")
     settings = load_settings(paths)
     database_url(settings, Path())
-    optional_plugins(settings)
+    enabled_plugins(settings)
     Host("", settings, load_roles(None), LinuxMachine(settings))
     if settings.default.auth_strategy == "keystone":
         open_session(settings.keystone_authtoken, settings.origin("keystone_authtoken", "auth_type"))

@@ -6,13 +6,12 @@ from typing import Any
 
 from netmuster.extensions.agent.manager import L2AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.role import HostBuilder, Role, Variant
-from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed
+from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed, usual_name
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 
 GROUP = "netmuster.agent.roles"
 BUILDERS = "netmuster.agent.builders"
-_ALIASES = {"fwaas_v2": "firewall"}
 
 
 def load_roles(names: str | None) -> Sequence[type[Role[Any]]]:
@@ -71,7 +70,7 @@ def check_extensions(settings: Settings) -> None:
 
 
 def _named(settings: Settings) -> list[str]:
-    return [_ALIASES.get(name, name) for name in settings.agent.extensions or ()]
+    return [usual_name(name) for name in settings.agent.extensions or ()]
 
 
 def _load(name: str) -> type[Role[Any]]:

@@ -28,22 +28,20 @@ from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.services.placement.server.plugin import plugin as placement_plugin
 
 GROUP = "netmuster.service_plugins"
 # A group of its own, so that a plugin that is switched off need not be loaded to learn that it may be.
 PERMANENT_GROUP = "netmuster.permanent_plugins"
-_ALWAYS_ON = {"router"}
 
 
-def optional_plugins(settings: Settings) -> list[ServicePlugin]:
+def enabled_plugins(settings: Settings) -> list[ServicePlugin]:
     """The permanent ones, then those that `service_plugins` names: without that setting, every built-in one."""
     permanent, optional, named = installed(PERMANENT_GROUP), installed(GROUP), settings.default.service_plugins
     entries, origin = optional | permanent, settings.origin("DEFAULT", "service_plugins")
-    names = built_in(optional) if named is None else [usual_name(it) for it in named if it not in _ALWAYS_ON]
+    names = built_in(optional) if named is None else list(map(usual_name, named))
     check_installed(names, entries, origin)
     loaded = _load_each((entries[name] for name in (*permanent, *names)), settings)
-    return _in_order_of_need([placement_plugin(settings), *loaded], origin)
+    return _in_order_of_need(loaded, origin)
 
 
 def installed_plugins(settings: Settings) -> list[ServicePlugin]:

@@ -52,7 +52,6 @@ from netmuster.server.transport import tls
 from netmuster.server.transport.addresses import Addresses
 from netmuster.server.transport.certificates import Certificates
 from netmuster.server.transport.http import listening
-from netmuster.services.routers.server.plugin import router_plugin
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +67,7 @@ class Server:
 async def running(
     settings: Settings, state_dir: Path, addresses: Addresses, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Server]:
-    services = [network_plugin(), router_plugin(), *plugins.optional_plugins(settings)]
+    services = [network_plugin(), *plugins.enabled_plugins(settings)]
     scheduler = Scheduler(services)
     control = ControlPlane(settings, scheduler, addresses.for_hosts, services, addresses.origin)
     keystone = Keystone(settings) if settings.default.auth_strategy == "keystone" else None

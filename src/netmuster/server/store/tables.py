@@ -22,7 +22,7 @@ from sqlalchemy import (
 
 from netmuster.extensions.server.attributes import standard_columns
 from netmuster.extensions.server.notifications import notifications
-from netmuster.extensions.server.tables import id_column, new_metadata, reference, required
+from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 
 metadata = new_metadata()
 
@@ -390,7 +390,7 @@ ports = Table(
     required("vnic_type", String(64), key="binding:vnic_type"),
     required("profile", JSON, key="binding:profile"),
     reference("host_id", "nsdb_hosts", nullable=True),
-    Column("work_id", String(36), index=True),  # Set by the server alone, unlike device_id.
+    Column("work_id", String(36), index=True),  # What a service port serves. See `PortKind`.
     required("port_security_enabled", Boolean, server_default=true()),
     required("allowed_address_pairs", JSON, server_default="[]"),
     Column("failed_over_at", Float),  # Until its new host reports.
@@ -428,40 +428,6 @@ remnants = Table(
     info={"task": "remnant"},
 )
 
-# Routers and floating IPs. A router's interfaces and gateway are the ports whose `work_id` it is.
-
-routers = Table(
-    "routers",
-    metadata,
-    *standard_columns(),
-    required("name", String(255)),
-    required("admin_state_up", Boolean),
-    required("status", String(16), default="ACTIVE"),
-    Column("status_description", Text),
-    required("enable_snat", Boolean, default=True),
-    required("routes", JSON),
-    required("availability_zone_hints", JSON),
-    Column("host_id", String(36)),
-    required("epoch", Integer, default=1),
-    info={"task": "router"},
-)
-floating_ips = Table(
-    "floating_ips",
-    metadata,
-    *standard_columns(),
-    reference("floating_network_id", "networks"),
-    reference("floating_port_id", "ports"),  # Holds the address.
-    required("subnet_id", String(36)),
-    required("floating_ip_address", String(15), index=True),
-    reference("port_id", "ports", nullable=True),
-    Column("fixed_ip_address", String(15)),
-    reference("router_id", "routers", nullable=True),
-    required("status", String(16), default="DOWN"),
-    required("epoch", Integer, default=1),
-    required("is_waiting", Boolean, default=False, server_default=false()),  # For its last router's host to let go.
-    info={"task": "floatingip"},
-)
-
 # Lists
 
 tag_index = Table(
@@ -481,16 +447,7 @@ quota_counts = Table(
 )
 
 
-def _paged(table: Table, *filters: str) -> None:
-    """Each index ends with the id, as a page's order does."""
-    for keys in map(str.split, filters):
-        columns = [table.c[key] for key in keys]
-        Index(f"ix_{table.name}_page_{'_'.join(each.name for each in columns)}", *columns, table.c.id)
-
-
 _NAMED = "project_id", "name", "project_id name"
-_paged(networks, *_NAMED, "shared", "router:external")
-_paged(subnets, *_NAMED, "network_id", "network_id name")
-_paged(ports, *_NAMED, "network_id", "network_id name", "device_id", "binding:host_id")
-_paged(routers, *_NAMED)
-_paged(floating_ips, "project_id")
+index_pages(networks, *_NAMED, "shared", "router:external")
+index_pages(subnets, *_NAMED, "network_id", "network_id name")
+index_pages(ports, *_NAMED, "network_id", "network_id name", "device_id", "binding:host_id")

@@ -19,5 +19,6 @@ def plugin(settings: Settings) -> ServicePlugin:
         routes=policies.routes(),
         watchers=(("ports", enforcement.on_port_change), ("projects", groups.on_project_change)),
         on_start=enforcement.forget_lost_ports,
+        needs=("router",),
         migrations=Path(__file__).with_name("migrations"),
     )

@@ -1,13 +1,13 @@
 """The `router` plugin, which every server has."""
 
-from netmuster.extensions.server import Alias, ServicePlugin
+from netmuster.extensions.server import Alias, ServicePlugin, Settings
 from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces
 from netmuster.services.routers.server.extra_routes import atomic_routes
 from netmuster.services.routers.server.routers import Routers, RouterWork
 from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, GATEWAY, INTERFACE
 
 
-def router_plugin() -> ServicePlugin:
+def plugin(settings: Settings) -> ServicePlugin:
     return ServicePlugin(
         "router",
         aliases=(
