@@ -126,6 +126,7 @@ def test_no_part_of_any_report_can_be_spoilt_so_that_it_hurts_the_server(cloud, 
     )
 
     with raw_link(cloud, host) as raw:
+        raw.receive()
         for n, message in enumerate((odd for each in sound for odd in spoilt(json.loads(link.encode(each)))), start=2):
             with suppress(NetmusterError):
                 vetting.decode(content := json.dumps(message).encode())

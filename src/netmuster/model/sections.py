@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -92,9 +92,7 @@ class Line:
 def declared_sections() -> list[tuple[str, type[Section]]]:
     """Of every installed feature, switched on or not, so that one file reads alike on the server and on the hosts."""
     declared: list[tuple[str, type[Section]]] = []
-    features = sorted(path.parent.name for path in Path(__file__).parents[1].glob("services/*/settings.py"))
-    built_in = [EntryPoint(name, f"netmuster.services.{name}.settings:SECTIONS", GROUP) for name in features]
-    for entry in (*built_in, *sorted(entry_points(group=GROUP), key=lambda entry: entry.name)):
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
         try:
             sections = [(name.lower(), schema) for name, schema in entry.load().items()]
             if not all(issubclass(schema, Section) for _, schema in sections):
