@@ -27,6 +27,9 @@ def test_the_midonet_agent_follows_the_hosts_interfaces(start_site):
         return {each["name"]: each["ip_addresses"] for each in agent["configurations"]["interfaces"]}
 
     assert (list(interfaces()), interfaces()["eth0"][0]) == (["lo", "eth0", "eth1"], "198.19.0.11")
+    site.lab.machine("host1").ip("address add 192.0.2.8/32 dev eth0")
+    wait_for(lambda: "192.0.2.8" in interfaces()["eth0"], "the second address")
+    assert list(interfaces()) == ["lo", "eth0", "eth1"]
     site.lab.machine("host1").ip("link add name storage type bridge", "address add 192.0.2.7/24 dev storage")
     wait_for(lambda: interfaces().get("storage") == ["192.0.2.7"], "the new address")
     site.lab.machine("host1").ip("link del dev storage")

@@ -85,11 +85,8 @@ class Worker:
         host.take(updates)
         if host.wanted.revision is not None:
             self._converge(is_changed=bool(updates))
-        interfaces = (
-            HostInterface(device.name, device.bare_addresses)
-            for device in self._devices.others.values()
-            if not device.is_ours and device.kind != "ifb"
-        )
+        own = (device for device in self._devices.others.values() if not device.is_ours and device.kind != "ifb")
+        interfaces = (HostInterface(it.name, it.bare_addresses) for it in sorted(own, key=lambda it: it.index))
         statuses = host.observe() | {(it.kind, it.id): it for it in extensions.statuses(host.wanted.holds)}
         problems, failures = (
             extensions.problems(host.wanted),
