@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import control_plane, data_plane, failover, limits
+from bench import control_plane, data_plane, failover, growth, limits
 from bench.figures import hardware
 from bench.peer import ours
 
@@ -19,6 +19,8 @@ BENCHMARKS = {
         limits.refusals,
         data_plane.agent_memory,
         data_plane.eviction,
+        growth.one_more_port,
+        growth.busy_neighbour,
         failover.power_off,
         failover.power_off_200,
         failover.beside_bulks,

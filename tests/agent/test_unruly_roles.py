@@ -1,10 +1,12 @@
 """A role whose own methods raise costs the host nothing else."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.runtime import stage as stage_module
 from netmuster.agent.runtime.host import Host
 from netmuster.agent.runtime.reconciler import Reconciler
 from netmuster.extensions import AgentKind, Role, Settings
@@ -68,3 +70,23 @@ def test_it_is_named_in_the_report_and_tried_again(monkeypatch, member, fault, w
 
     facts = cycle(1)
     assert (facts.problems, facts.failures, facts.agents[0].configurations) == ((), (), {"count": 1})
+
+
+@pytest.mark.parametrize(("count", "is_stuck"), [(1, False), (4, True)])
+def test_one_build_that_hangs_does_not_make_the_host_stuck(monkeypatch, count, is_stuck):
+    monkeypatch.setattr(stage_module, "STUCK_AFTER_SECONDS", 0)
+    settings, is_over = Settings(), threading.Event()
+    host = Host("host", settings, [Odd], LinuxMachine(settings))
+    (stage,) = (each for each in host.stages if isinstance(each.builder, Odd))
+    stage.builder.plan = lambda wanted: dict.fromkeys(map(str, range(count)))
+    stage.builder.found = list
+    stage.builder.ensure = lambda id, spec: is_over.wait(60)
+    host.take([Snapshot(Revision("", 1), ())])
+    host.plan()
+
+    with ThreadPoolExecutor(count) as pool:
+        Reconciler([[stage]], pool, lambda: None).cycle(0, must_pause=lambda: True)
+        seen = stage.stuck_jobs, host.is_stuck
+        is_over.set()
+
+    assert seen == (count, is_stuck)

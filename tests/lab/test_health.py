@@ -54,7 +54,8 @@ def test_a_slow_agent_shows_its_progress_and_a_hung_one_is_stuck(start_site):
     first = await_host(site, "host1", "not_in_sync_reason", "left to build")["not_in_sync_reason"]
     wait_for(lambda: site.host("host1")["not_in_sync_reason"] != first, "progress")
     site.run("host1", "touch", "/run/hang")
-    site.network()
+    for _ in range(4):
+        site.network()
 
     assert await_host(site, "host1", "not_in_sync_reason", "stuck")["alive"]
     site.run("host1", "rm", "/run/hang")

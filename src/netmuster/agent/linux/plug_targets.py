@@ -21,8 +21,8 @@ def find_namespace(given: str, port_name: str) -> str | int:
         if theirs.samefile(Path("/proc/self/ns/net")):
             raise NetmusterError(f"Process {given} is in the host's own network namespace, and so is no guest.")
         return process
-    existing = (path.name for path in netns.NAMESPACES.glob("*"))
-    _refuse_near_miss("network namespace", given, port_name, existing, f"ip netns add {given}")
+    names = (path.name for path in netns.NAMESPACES.glob("*"))
+    _refuse_near_miss("network namespace", given, port_name, names, f"ip netns add {given}")
     return given
 
 
@@ -34,9 +34,9 @@ def check_tap(given: str, port_name: str) -> None:
         _refuse_near_miss("tap", given, port_name, free, f"ip tuntap add {given} mode tap")
 
 
-def _refuse_near_miss(noun: str, given: str, port_name: str, existing: Iterable[str], command: str) -> None:
+def _refuse_near_miss(noun: str, given: str, port_name: str, names: Iterable[str], command: str) -> None:
     """The port's own name is no slip, and nor is web2 beside web1."""
-    others = {name.lower(): name for name in existing if _series(name) != _series(given)}
+    others = {name.lower(): name for name in names if _series(name) != _series(given)}
     if given != port_name and (close := get_close_matches(given.lower(), others, 1, 0.75)):
         raise NetmusterError(
             f"There is no {noun} {given}. Did you mean {others[close[0]]}? If not, make it first: `{command}`."

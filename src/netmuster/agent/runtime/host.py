@@ -27,6 +27,7 @@ from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Tunnels, Watch
 
+_STUCK_BUILDS = 4
 _MOST_PROBLEMS = 20
 _MOST_FAILURES = 200  # A host with more answers for the rest, whatever other hosts say of them.
 
@@ -38,7 +39,7 @@ class Report:
     statuses: Mapping[Key, Status]
     backlog: int = 0
     holds_work: bool = False  # As owner or standby.
-    is_stuck: bool = False  # Something that it began to build or remove does not end.
+    is_stuck: bool = False  # Though it still reports.
 
 
 @dataclass(slots=True)
@@ -94,6 +95,14 @@ class Host:
         consumed = (type for stage in self.stages for type in stage.builder.consumes)
         self.wanted = WantedState(id, [Watch, *consumed, *neighbours.types], lasting=self.subscribed)
         self._tunnels: Tunnels | None = None
+        self._statuses: dict[Key, Status] = {}
+        self._of_extensions: Sequence[Status] = ()
+
+    @property
+    def is_stuck(self) -> bool:
+        """The server then takes its standbys away, which is too much for one resource that hangs."""
+        stuck_builds = sum(stage.stuck_jobs for stage in self.routine)
+        return stuck_builds >= _STUCK_BUILDS or any(stage.stuck_jobs for stage in self.urgent)
 
     def take(self, updates: Sequence[Snapshot | Delta]) -> None:
         for update in updates:
@@ -111,13 +120,16 @@ class Host:
             elif isinstance(stage.builder, Role) and stage.builder.kind == L2_AGENT:
                 stage.spared = quarantine.shut_ports(self.wanted)
 
-    def observe(self) -> dict[Key, Status]:
-        """What the stages have to report. The urgent ones go last, as they answer from the others."""
-        statuses: dict[Key, Status] = {}
-        for stage in (*self.routine, *self.urgent):
-            stage.observe()
-            statuses |= stage.statuses
-        return statuses
+    def observe(self, of_extensions: Iterable[Status] = ()) -> Mapping[Key, Status]:
+        """What there is to report, as the same object while that does not change."""
+        stages = (*self.routine, *self.urgent)  # The urgent ones go last, as they answer from the others.
+        changes, further = [stage.observe() for stage in stages], list(of_extensions)
+        if any(changes) or further != self._of_extensions:
+            self._statuses, self._of_extensions = {}, further
+            for stage in stages:
+                self._statuses |= stage.statuses
+            self._statuses |= {(status.kind, status.id): status for status in further}
+        return self._statuses
 
     def report(
         self,
@@ -150,13 +162,20 @@ class Host:
             failing_extensions=tuple(sorted({each.extension for each in own if each.extension})),
             failures=tuple(of_work[:_MOST_FAILURES]),
         )
-        by_key = {**statuses, **{(status.kind, status.id): status for status in quarantine.statuses(self.wanted)}}
+        holds_work = any(stage.specs for stage in self._scheduled)
+        return Report(facts, self.wanted.revision, self._with_shut_ports(statuses), holds_work=holds_work)
+
+    def _with_shut_ports(self, statuses: Mapping[Key, Status]) -> Mapping[Key, Status]:
+        if unusable := {(status.kind, status.id): status for status in quarantine.statuses(self.wanted)}:
+            statuses = {**statuses, **unusable}
         if impaired := quarantine.impaired_work(self.wanted):
-            for key, status in by_key.items():
-                if status.id in impaired and status.state == "ACTIVE":
-                    reason = f"One of its ports passes nothing. {impaired[status.id]}"
-                    by_key[key] = replace(status, state="ERROR", reason=reason)
-        return Report(facts, self.wanted.revision, by_key, holds_work=any(stage.specs for stage in self._scheduled))
+            errors = {
+                key: replace(status, state="ERROR", reason=f"One of its ports passes nothing. {impaired[status.id]}")
+                for key, status in statuses.items()
+                if status.id in impaired and status.state == "ACTIVE"
+            }
+            statuses = {**statuses, **errors}
+        return statuses
 
     def _offer_contributions(self) -> None:
         of_builders = (each for stage in self._builders for each in stage.contributions)

@@ -21,7 +21,7 @@ from netmuster.model.link import Key, Status
 from netmuster.model.state import WantedState
 
 log = logging.getLogger(__name__)
-HUNG_AFTER_SECONDS = 5.0
+HUNG_AFTER_SECONDS, STUCK_AFTER_SECONDS = 5.0, 10.0
 _AT_ONCE = 4
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 10.0
 # `is_intact` sees only what is cheap to see, so everything is also ensured again, about this often.
@@ -112,8 +112,8 @@ class Stage:
         return job.outcome if job and not job.is_hung else None
 
     @property
-    def longest_job_seconds(self) -> float:
-        return max((time.monotonic() - job.started_at for job in self._jobs.values()), default=0)
+    def stuck_jobs(self) -> int:
+        return sum(time.monotonic() > job.started_at + STUCK_AFTER_SECONDS for job in self._jobs.values())
 
     @contextmanager
     def containing(self, verb: str) -> Iterator[None]:
@@ -255,24 +255,27 @@ class Stage:
         self._repairs[id] = count + 1, now
         return True
 
-    def observe(self) -> None:
-        """Brings `statuses` up to date."""
-        ids, self._unobserved = self._unobserved | self._unobservable.keys(), set()
+    def observe(self) -> bool:
+        """Brings `statuses` up to date. Returns whether they have changed."""
+        ids, self._unobserved, is_changed = self._unobserved | self._unobservable.keys(), set(), False
         for id in ids:
             if id not in self.specs or id in self._untried:
                 self._unobservable.pop(id, None)
-                self._note(id, {})
+                is_changed |= self._note(id, {})
             elif id not in self._jobs:
-                self._note(id, self._statuses_of(id))
+                is_changed |= self._note(id, self._statuses_of(id))
+        return is_changed
 
-    def _note(self, id: str, statuses: dict[Key, Status]) -> None:
-        if statuses != self._observed.get(id, {}):
-            for key, status in self._observed.pop(id, {}).items():
-                if self.statuses.get(key) is status:  # Or another spec has taken it over, as a port may move.
-                    del self.statuses[key]
-            if statuses:
-                self._observed[id] = statuses
-                self.statuses |= statuses
+    def _note(self, id: str, statuses: dict[Key, Status]) -> bool:
+        if statuses == self._observed.get(id, {}):
+            return False
+        for key, status in self._observed.pop(id, {}).items():
+            if self.statuses.get(key) is status:  # Or another spec has taken it over, as a port may move.
+                del self.statuses[key]
+        if statuses:
+            self._observed[id] = statuses
+            self.statuses |= statuses
+        return True
 
     def _statuses_of(self, id: str) -> dict[Key, Status]:
         spec, failure, earlier = self.specs[id], self._attempts[id].failure, self._unobservable.pop(id, None)

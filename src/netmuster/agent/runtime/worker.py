@@ -28,7 +28,6 @@ from netmuster.model.wanted import Handover
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _MOST_THREADS = 256  # Each stage uses a few, and one more for each of its jobs that hangs.
-_STUCK_SECONDS = 10
 _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 
@@ -87,7 +86,7 @@ class Worker:
             self._converge(is_changed=bool(updates))
         own = (device for device in self._devices.others.values() if not device.is_ours and device.kind != "ifb")
         interfaces = (HostInterface(it.name, it.bare_addresses) for it in sorted(own, key=lambda it: it.index))
-        statuses = host.observe() | {(it.kind, it.id): it for it in extensions.statuses(host.wanted.holds)}
+        statuses = host.observe(extensions.statuses(host.wanted.holds))
         problems, failures = (
             extensions.problems(host.wanted),
             [*extensions.failures(host.wanted), *self._leftovers.failures()],
@@ -99,8 +98,7 @@ class Worker:
             machine=this_machine(),
         )
         backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
-        is_stuck = any(stage.longest_job_seconds > _STUCK_SECONDS for stage in host.stages)
-        return replace(report, facts=facts, applied=self._applied, backlog=backlog, is_stuck=is_stuck)
+        return replace(report, facts=facts, applied=self._applied, backlog=backlog, is_stuck=host.is_stuck)
 
     def _converge(self, is_changed: bool) -> None:
         host, wanted, extensions, started = self._host, self._host.wanted, self._extensions, time.monotonic()

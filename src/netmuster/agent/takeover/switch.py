@@ -36,6 +36,7 @@ class FurtherAddresses:
 class Duties:
     holdings: Holdings
     segments: Mapping[str, Segment]
+    owned: Sequence[Attachment]  # The service ports that this host does not just stand by for.
 
 
 class Switch(Step[Duties]):
@@ -62,7 +63,8 @@ class Switch(Step[Duties]):
         ended = sorted(wanted.all(Generation).keys() - {generation})
         further = {stem(id): it for each in wanted.contributions(FurtherAddresses) for id, it in each.by_port.items()}
         holdings = Holdings(ports, further, generation, ended)
-        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments))}
+        owned = [ports[stem(port.id)] for port in wanted.service_ports() if not port.standby_for]
+        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments), owned)}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         if self._seen is not self._machine.devices.all:
@@ -89,7 +91,7 @@ class Switch(Step[Duties]):
         forget = [step.format(port.mac, name) for name, port in rising.items() for step in steps]
         batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
-        self._speak([each for each in ports.values() if each.port.is_service and not each.port.standby_for])
+        self._speak(spec.owned)
         self._claim_addresses(ports)
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
