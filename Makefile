@@ -7,7 +7,7 @@ PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils ip
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
 
-.PHONY: help setup demo test conformance soak check lint bench bench-scale bench-peer pins
+.PHONY: help setup demo test conformance soak check lint bench bench-scale bench-peer reference pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -68,6 +68,10 @@ bench-peer: setup ## Run Neutron and netmuster on the same work (as root)
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
+
+reference: setup ## Rewrite docs/reference.md, and put new public names on record
+	$(BIN)/python scripts/reference.py
+	$(BIN)/python -m tests.docs.public
 
 pins: ## Rewrite the pinned versions (needs uv)
 	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 tests/conformance/requirements.in \

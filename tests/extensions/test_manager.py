@@ -8,7 +8,6 @@ from netmuster.agent.runtime.roles import extension_names, load_roles
 from netmuster.client.waiting import wait_for
 from netmuster.extensions import (
     L2AgentExtension,
-    L2AgentExtensionManager,
     L3AgentExtension,
     L3AgentExtensionManager,
     PortInfo,
@@ -20,6 +19,7 @@ from netmuster.extensions import (
     consumes,
 )
 from netmuster.extensions.agent import runner
+from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Entry, Revision, Snapshot, encode
 from netmuster.model.state import WantedState

@@ -10,12 +10,12 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.lab import processes
+from tests.support.history import RELEASE
 from tests.support.lab import running_site
 from tests.upgrade import release
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "08b5ec0829df1d1ec239051a810b725ac82d342e"
 HOSTS = "host1", "host2", "host3"
 OUTSIDE, ECHO = "198.18.0.1", 7300
 RULES, POLICIES, GROUPS = (f"fwaas/firewall_{name}" for name in ("rules", "policies", "groups"))

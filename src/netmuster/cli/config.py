@@ -52,7 +52,7 @@ def check(
 @app.command(epilog=examples("(umask 077; netmuster config sample > /etc/netmuster/netmuster.conf)"))
 def sample() -> None:
     """Print every setting, with its meaning and its default."""
-    from netmuster.extensions import L2AgentExtensionManager, L3AgentExtensionManager
+    from netmuster.extensions.agent.manager import L2AgentExtensionManager, L3AgentExtensionManager
     from netmuster.extensions.loading import built_in, installed
     from netmuster.model import settings_sample
     from netmuster.model.settings import Settings

@@ -13,6 +13,7 @@ from netmuster.extensions.agent.extension import (
 )
 from netmuster.extensions.agent.machine import (
     Attachment,
+    Daemon,
     Flow,
     Health,
     Interface,
@@ -21,11 +22,10 @@ from netmuster.extensions.agent.machine import (
     Question,
     with_usable_routes,
 )
-from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager, L3AgentExtensionManager
+from netmuster.extensions.agent.manager import AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, rules_by_source
 from netmuster.extensions.agent.role import HostBuilder, NamespaceRole, PortKind, Role, Variant
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
-from netmuster.extensions.loading import Loader, installed
 from netmuster.model.agents import L2_AGENT, AgentKind
 from netmuster.model.changes import changed_keys
 from netmuster.model.confinement import Confinement
@@ -46,6 +46,7 @@ __all__ = [
     "Confinement",
     "Connection",
     "Context",
+    "Daemon",
     "Data",
     "Dnsmasq",
     "Driver",
@@ -57,11 +58,9 @@ __all__ = [
     "Interface",
     "L2AgentExtension",
     "L2AgentExtensionAPI",
-    "L2AgentExtensionManager",
     "L3AgentExtension",
     "L3AgentExtensionAPI",
     "L3AgentExtensionManager",
-    "Loader",
     "Machine",
     "Namespace",
     "NamespaceRole",
@@ -89,7 +88,6 @@ __all__ = [
     "WantedState",
     "changed_keys",
     "consumes",
-    "installed",
     "rules_by_source",
     "with_usable_routes",
 ]

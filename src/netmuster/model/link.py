@@ -47,12 +47,12 @@ class AgentReport(Struct, frozen=True):
 class Status(Struct, frozen=True, omit_defaults=True):
     """How far a host got with one resource. The server ignores it unless `epoch` is still current."""
 
-    kind: str
+    kind: str  # The name of the collection or publisher whose `take_status` gets it.
     id: str
     epoch: Annotated[int, Meta(ge=0, lt=2**31)]
     state: Literal["ACTIVE", "DOWN", "ERROR"]
-    reason: str | None = None
-    data: dict[str, Any] | None = None
+    reason: str | None = None  # For a person to read.
+    data: dict[str, Any] | None = None  # Any JSON object, such as counts.
 
 
 class Message(Struct, frozen=True, tag=str.lower):

@@ -10,14 +10,14 @@ class Candidate:
 
     id: str
     host_id: str
-    host: str
+    host: str  # The host's name.
     zone: str
     enabled: bool
     alive: bool
     member: bool
     physical_networks: frozenset[str]
-    load: int
-    extensions: frozenset[str] = frozenset()
+    load: int  # How many replicas it owns.
+    extensions: frozenset[str] = frozenset()  # The names of those that it has loaded.
     failing_extensions: frozenset[str] = frozenset()
     has_faults: bool = False  # It fails to build something, which may or may not be its own fault.
     degradation: str | None = None
@@ -35,5 +35,5 @@ class Needs:
 
     physical_networks: frozenset[str] = frozenset()
     zones: frozenset[str] = frozenset()  # Empty: any zone.
-    extensions: frozenset[str] = frozenset()
+    extensions: frozenset[str] = frozenset()  # The names of those that the agent must have loaded.
     rules: tuple[Callable[[Candidate], str | None], ...] = ()  # The plugins' own. Each gives its reason to refuse.

@@ -12,14 +12,14 @@ VXLAN_OVERHEAD = 50  # GRE's is 42, so a network's MTU suits either.
 class Value(Struct, frozen=True):
     """One piece of wanted state, identified by its kind and id."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # Its name on the link. Each subclass has its own.
     id: str
 
 
 class Tracked(Value, frozen=True):
     """One whose host reports on it, under its kind and id, as soon as the extensions that consume it have."""
 
-    epoch: int
+    epoch: int  # Raise it with each change that hosts are to report on anew.
 
 
 class TunnelZone(Value, frozen=True):
@@ -46,9 +46,9 @@ class Network(Value, frozen=True):
     """A network on which the receiver has a port."""
 
     kind = "network"
-    type: str
+    type: str  # "vxlan", "vlan" or "flat".
     physical_network: str | None
-    segment: int | None
+    segment: int | None  # Its VNI or VLAN.
     mtu: int
     up: bool
 
@@ -78,6 +78,7 @@ class Subnet(Value, frozen=True):
         return 6 if ":" in self.cidr else 4
 
     def with_prefix(self, address: str) -> str:
+        """That address, with this subnet's prefix length."""
         return f"{address}/{self.cidr.partition('/')[2]}"
 
 

@@ -55,7 +55,10 @@ class AgentExtensionAPI:
 
 
 class L3AgentExtensionAPI(AgentExtensionAPI):
+    """An L3 extension's `api`. It may be called from any thread."""
+
     def get_router_info(self, router_id: str) -> RouterInfo | None:
+        """None unless it is built on this host."""
         info = self._view().subjects.get(router_id)
         return info if isinstance(info, RouterInfo) else None
 
@@ -69,6 +72,7 @@ class L3AgentExtensionAPI(AgentExtensionAPI):
         return next((info for info in self.get_routers() if port_id in info.port_ids), None)
 
     def is_router_in_namespace(self, router_id: str) -> bool:
+        """Whether it is built on this host."""
         return self.get_router_info(router_id) is not None
 
     def run(self, router_id: str, *command: str, input: str | None = None) -> str:
@@ -90,7 +94,10 @@ class L3AgentExtensionAPI(AgentExtensionAPI):
 
 
 class L2AgentExtensionAPI(AgentExtensionAPI):
+    """An L2 extension's `api`. It may be called from any thread."""
+
     def get_port_info(self, port_id: str) -> PortInfo | None:
+        """None unless it has a device on this host."""
         info = self._view().subjects.get(port_id)
         return info if isinstance(info, PortInfo) else None
 

@@ -138,7 +138,7 @@ class Question:
 class Flow:
     """A connection that a namespace tracks, as its first packet had it, and as that was translated."""
 
-    protocol: int
+    protocol: int  # Its number, such as 6 for TCP.
     source: str
     destination: str
     new_source: str
@@ -215,7 +215,8 @@ class Namespace(Protocol):
     def write(self, name: str, text: str) -> None:
         """Replace a file in `folder`, in one step."""
 
-    def daemon(self, name: str) -> Daemon: ...
+    def daemon(self, name: str) -> Daemon:
+        """A handle for the program whose process id is kept under that name."""
 
     def health(self, daemon: str, question: Question) -> Health:
         """It never waits, and so must be asked again and again, as from `is_intact`."""

@@ -167,7 +167,7 @@ class Role(Builder[Spec]):
 class Variant:
     """For the entry point of a role: another role, with these extensions unless the settings name some."""
 
-    base: str
+    base: str  # The name of that role.
     extensions: Sequence[str]
 
 

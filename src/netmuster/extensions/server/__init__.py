@@ -17,7 +17,16 @@ from netmuster.extensions.server.attributes import (
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
 from netmuster.extensions.server.loops import Loop, Store
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
-from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.extensions.server.pipeline import Guard
+from netmuster.extensions.server.plugin import (
+    Alias,
+    Approver,
+    Registry,
+    SchedulingRule,
+    ServicePlugin,
+    StatusWatcher,
+    Watcher,
+)
 from netmuster.extensions.server.publisher import Dependency, Publisher
 from netmuster.extensions.server.publishing import Include, Item, host_topic, network_topic, port_topic, work_topic
 from netmuster.extensions.server.routes import Access, Call, Route
@@ -25,7 +34,7 @@ from netmuster.extensions.server.service_ports import NoFreeAddress, PortKind, S
 from netmuster.extensions.server.subnets import is_usable, subnets_of
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
-from netmuster.extensions.server.work import Work
+from netmuster.extensions.server.work import Scheduling, Work
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotAllowed, NotFound, Unavailable
 from netmuster.model.link import Status
 from netmuster.model.placement import Candidate, Needs
@@ -39,6 +48,7 @@ __all__ = [
     "STANDARD",
     "Access",
     "Alias",
+    "Approver",
     "Attribute",
     "Audience",
     "BadRequest",
@@ -50,6 +60,7 @@ __all__ = [
     "Dependency",
     "ExtraFields",
     "Filter",
+    "Guard",
     "Include",
     "InvalidInput",
     "Item",
@@ -63,16 +74,21 @@ __all__ = [
     "Permissions",
     "PortKind",
     "Publisher",
+    "Registry",
     "Resource",
     "Route",
     "Row",
+    "Scheduling",
+    "SchedulingRule",
     "ServicePlugin",
     "ServicePorts",
     "Settings",
     "Status",
+    "StatusWatcher",
     "Store",
     "Transaction",
     "Unavailable",
+    "Watcher",
     "Work",
     "fixed",
     "grouped",

@@ -20,23 +20,29 @@ class Missing(Enum):
     OMITTED = auto()  # Left out of the values, for the collection to work out.
 
 
-NOBODY, ADMIN, OWNER = Who.NOBODY, Who.ADMIN, Who.OWNER
-REQUIRED, OMITTED = Missing.REQUIRED, Missing.OMITTED
+NOBODY = Who.NOBODY
+ADMIN = Who.ADMIN  # Only an administrator may give the attribute.
+OWNER = Who.OWNER  # Whoever may create or change the member may give the attribute.
+REQUIRED = Missing.REQUIRED  # As a default: a creation must give the attribute.
+OMITTED = Missing.OMITTED
 
 
 @dataclass(frozen=True, slots=True)
 class Attribute:
+    """One key of a collection's members. Plain, it is read-only; `writable` and `fixed` make the others."""
+
     name: str
-    type: Any = str
-    default: Any = field(default=OMITTED, hash=False)
-    create: Who = NOBODY
-    update: Who = NOBODY
+    type: Any = str  # Anything that pydantic can validate.
+    default: Any = field(default=OMITTED, hash=False)  # Or `REQUIRED`. With neither, the key is left out of the values.
+    create: Who = NOBODY  # Who may give it at creation: `OWNER`, `ADMIN` or, by default, nobody.
+    update: Who = NOBODY  # Likewise for an update.
     secret: bool = False  # Shown to administrators only.
     sortable: bool = True
-    ignore_case: bool = False
+    ignore_case: bool = False  # In filters.
 
 
 def writable(name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret: bool = False) -> Attribute:
+    """An attribute that is given at creation, and may be changed."""
     return Attribute(name, type, default, create=by, update=by, secret=secret)
 
 
@@ -46,6 +52,7 @@ def fixed(name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret:
 
 
 OWNED = (Attribute("id", Uuid), fixed("project_id", Label), fixed("tenant_id", Label))
+"""The attributes of what belongs to a project: `id`, `project_id` and `tenant_id`."""
 STANDARD = (
     *OWNED,
     writable("description", Text, ""),
@@ -54,6 +61,7 @@ STANDARD = (
     Attribute("updated_at"),
     Attribute("revision_number", int),
 )
+"""`OWNED`, and Neutron's standard attributes: `description`, `tags`, timestamps and `revision_number`."""
 
 
 def owned_columns() -> list[Column[Any]]:

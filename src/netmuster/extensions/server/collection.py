@@ -19,13 +19,14 @@ from netmuster.model.errors import BadRequest, NotFound
 from netmuster.model.link import Status
 
 Filter = Callable[[list[str]], ColumnElement[bool]]
+"""Turns the values of a query key into a condition on the collection's table."""
 _KEYS_PER_QUERY = 256
 
 
 class ExtraFields:
     """Attributes that a plugin adds to a collection that is not its own, and keeps in its own tables."""
 
-    resource: ClassVar[str]
+    resource: ClassVar[str]  # The name of that collection.
     attributes: ClassVar[Sequence[Attribute]]
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
@@ -40,11 +41,12 @@ class ExtraFields:
 
 
 class Collection(ABC):
-    name: ClassVar[str]
+    name: ClassVar[str]  # Of one member, such as "port".
     attributes: Sequence[Attribute]
     extra_fields: Sequence[ExtraFields] = ()
     parent: ClassVar[tuple[str, str] | None] = None  # Its collection, and the key in both the path and the rows.
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete"})
+    """Those that get routes."""
     flags: ClassVar[tuple[str, ...]] = ()  # Query keys that a list accepts, and that change nothing.
     read_access: ClassVar[Access] = Access.READER
     write_access: ClassVar[Access] = Access.MEMBER
@@ -58,6 +60,7 @@ class Collection(ABC):
 
     @property
     def path(self) -> str:
+        """Under /v2.0."""
         return f"/{self.plural}"
 
     @cached_property
@@ -80,6 +83,7 @@ class Collection(ABC):
             each.present(tx, rows)
 
     def not_found(self, id: str) -> NotFound:
+        """The error to raise for an id that is not there, with Neutron's type."""
         words = self.name.split("_")
         title = " ".join(words).capitalize()
         return NotFound(f"{''.join(map(str.capitalize, words))}NotFound", f"{title} {id} could not be found.")
@@ -105,12 +109,15 @@ class Collection(ABC):
         """Add, in place, the attributes that are not in the rows already."""
 
     def create(self, tx: Transaction, values: Row) -> Row:
+        """Store a new member, from values that are checked and have their defaults, and return its row."""
         raise BadRequest("BadRequest", f"{self.plural.capitalize()} cannot be created through the API.")
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        """Apply the attributes that were given, which are checked already, to a stored row."""
         raise BadRequest("BadRequest", f"{self.plural.capitalize()} cannot be changed.")
 
     def delete(self, tx: Transaction, row: Row) -> None:
+        """Delete a stored row, and whatever goes with it."""
         raise BadRequest("BadRequest", f"{self.plural.capitalize()} cannot be deleted.")
 
 
@@ -141,6 +148,7 @@ class Resource(Collection):
     table: ClassVar[Table]
     filters: ClassVar[Mapping[str, Filter]] = {}  # For query keys that are not plain columns.
     permissions: ClassVar[Permissions] = Permissions()
+    """Who may do what, besides a member's own project and administrators."""
     tables: Mapping[str, Table]  # Of all collections, by their names. The server sets it.
 
     def visible(self, caller: Caller) -> ColumnElement[bool]:

@@ -34,10 +34,12 @@ class NotificationDriver(ABC):
     """Called inside the transaction that makes the change, so one that raises refuses the change."""
 
     @abstractmethod
-    def publish(self, tx: Transaction, value: Value, to: str, along_with: Sequence[str]) -> None: ...
+    def publish(self, tx: Transaction, value: Value, to: str, along_with: Sequence[str]) -> None:
+        """A value is new or has changed. `to` is its topic, and `along_with` are topics that go with it."""
 
     @abstractmethod
-    def withdraw(self, tx: Transaction, type: type[Value], id: str) -> None: ...
+    def withdraw(self, tx: Transaction, type: type[Value], id: str) -> None:
+        """A value is gone."""
 
 
 class NotificationDriverManager(Loader[NotificationDriver]):
@@ -55,6 +57,7 @@ class NotificationDriverManager(Loader[NotificationDriver]):
             driver.publish(tx, value, to, along_with)
 
     def withdraw(self, tx: Transaction, type: type[Value], id: str) -> None:
+        """Take back what was given to `publish`."""
         for driver in self.loaded.values():
             driver.withdraw(tx, type, id)
 

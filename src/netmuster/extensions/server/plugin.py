@@ -41,16 +41,18 @@ class Alias:
 
 @dataclass(frozen=True, slots=True)
 class ServicePlugin:
-    name: str
+    """All that one feature adds to the server. An entry of `netmuster.service_plugins` returns one."""
+
+    name: str  # That of its entry point. Its schema's version is kept under it.
     aliases: Sequence[Alias] = ()
     collections: Sequence[Collection] = ()
     routes: Sequence[Route] = ()  # Paths are under /v2.0.
     publishers: Sequence[Publisher] = ()  # Beside those collections that have a `publish`.
-    work: Sequence[Work] = ()
+    work: Sequence[Work] = ()  # Its kinds of work for the scheduler.
     watchers: Sequence[tuple[str, Watcher]] = ()  # By table name.
     fields: Sequence[ExtraFields] = ()  # Attributes that it adds to other plugins' collections.
-    rules: Sequence[SchedulingRule] = ()
-    on_start: Callable[[Transaction], None] | None = None
+    rules: Sequence[SchedulingRule] = ()  # Further reasons for the scheduler to refuse an agent.
+    on_start: Callable[[Transaction], None] | None = None  # Runs as the server, at each start of each server.
     migrations: Path | None = None  # A folder of Alembic revisions for the plugin's own tables.
     status_watchers: Sequence[tuple[str, StatusWatcher]] = ()  # By table name.
     port_kinds: Sequence[PortKind] = ()  # Of its service ports.
@@ -62,7 +64,7 @@ class ServicePlugin:
 
 @dataclass(frozen=True, slots=True)
 class Registry:
-    """What all loaded plugins add up to."""
+    """What all loaded plugins add up to. A plugin has it as `tx.registry`."""
 
     settings: Settings
     scheduler: Scheduling

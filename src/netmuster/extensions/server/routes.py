@@ -27,15 +27,17 @@ class Access(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """One request, as a route's handler gets it."""
+
     tx: Transaction
-    path: Mapping[str, str]
+    path: Mapping[str, str]  # What stood for each `{name}` in the route's path.
     query: Mapping[str, list[str]]
     headers: Mapping[str, str]
-    body: Any
+    body: Any  # An instance of the route's `body`, or what its `check` or `prepare` returned.
     base_url: str
     url: str  # Without the query.
     client: str = ""  # Its IP address.
-    reply_headers: dict[str, str] = field(default_factory=dict)
+    reply_headers: dict[str, str] = field(default_factory=dict)  # For the handler to add to.
 
     def load_to_change(self, resource: str, action: Literal["change", "delete"] = "change") -> Row:
         """The member that the path's `{id}` names, if the caller may change it and `If-Match` holds."""
@@ -56,13 +58,15 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """A path under /v2.0, who may call it, and a function that runs in a transaction and returns the reply's JSON."""
+
     method: str
     path: str
     handler: Callable[[Call], object]
     access: Access
-    summary: str
+    summary: str  # For the OpenAPI document.
     status: int = 200
-    body: type[BaseModel] | None = None
+    body: type[BaseModel] | None = None  # The model that a request's JSON must fit.
     reply: Callable[[], type[BaseModel]] | None = None  # For the OpenAPI document only.
     parameters: tuple[str, ...] = ()  # The query keys that it reads. Any other is refused.
     read_only: bool = False  # For a POST that writes nothing, and so need not queue behind the writers.

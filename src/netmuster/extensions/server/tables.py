@@ -18,14 +18,17 @@ def new_metadata() -> MetaData:
 
 
 def id_column() -> Column[str]:
+    """The primary key `id`, which `tx.insert` fills with a UUID."""
     return Column("id", String(36), primary_key=True)
 
 
 def required(name: str, type: Any, **options: Any) -> Column[Any]:
+    """A column that cannot be null."""
     return Column(name, type, nullable=False, **options)
 
 
 def reference(name: str, table: str, nullable: bool = False, **options: Any) -> Column[str]:
+    """An indexed foreign key to the `id` of a table in the same metadata."""
     return Column(name, String(36), ForeignKey(f"{table}.id", **options), nullable=nullable, index=True)
 
 

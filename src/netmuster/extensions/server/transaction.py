@@ -21,12 +21,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Row = statements.Row
+"""A dictionary by column key."""
 TaskType = Literal["CREATE", "UPDATE", "DELETE", "PUBLISH"]  # The last names a publisher, and a row to derive again.
 Statement = statements.Statement
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Whom a transaction acts for."""
+
     user_id: str
     project_id: str
     roles: frozenset[str]
@@ -37,6 +40,7 @@ class Caller:
         return "admin" in self.roles
 
     def owns(self, row: Row) -> bool:
+        """Whether the row is of the caller's project, or the caller is an administrator."""
         return self.is_admin or row.get("project_id") == self.project_id
 
 
@@ -55,7 +59,10 @@ def timestamp(seconds: float) -> str:
 
 
 class Transaction:
-    """A table is journalled when it names its task type: `Table(..., info={"task": "network"})`."""
+    """One transaction of the database. What is written through it reaches watchers and publishers.
+
+    A table's rows are also copied into the journal if it names a task type: `Table(..., info={"task": "network"})`.
+    """
 
     def __init__(self, connection: Connection, registry: Registry, now: float, caller: Caller = SERVER) -> None:
         self.connection = connection
@@ -73,6 +80,7 @@ class Transaction:
 
     @property
     def timestamp(self) -> str:
+        """`now`, as the API spells a time."""
         return timestamp(self.now)
 
     @contextmanager
@@ -85,10 +93,12 @@ class Transaction:
             self.caller = caller
 
     def execute(self, statement: Executable, **parameters: object) -> Any:
+        """Run any statement. Watchers, publishers and hosts do not learn of what it writes."""
         self.before_statement()
         return self.connection.execute(statement, parameters)
 
     def rows(self, statement: Statement, **parameters: object) -> list[Row]:
+        """The result of a select, with values for its `bindparam`s."""
         return self._run(statement, parameters)
 
     def values(self, statement: Statement, **parameters: object) -> list[Any]:
@@ -96,10 +106,12 @@ class Transaction:
         return [value for row in self.rows(statement, **parameters) for value in row.values()]
 
     def find(self, table: Table, **equal: object) -> list[Row]:
+        """The rows whose columns have these values, whoever the caller is."""
         statement, names = _select(table, tuple(equal))
         return self._run(statement, dict(zip(names, equal.values(), strict=True)))
 
     def first(self, table: Table, **equal: object) -> Row | None:
+        """One of them, or None."""
         return next(iter(self.find(table, **equal)), None)
 
     def get(self, table: Table, id: str) -> Row:
@@ -207,6 +219,7 @@ class Transaction:
             self._tell_of_status(table, before, before | observed)
 
     def delete(self, table: Table, row: Row) -> None:
+        """Watchers see the row first, and may refuse."""
         self._changed(table, "DELETE", row, None)
         self._run(_delete(table), {"_id": row["id"]})
         for action in self._when_gone.pop(row["id"], ()):

@@ -10,6 +10,23 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from netmuster.model.errors import ApiError, InvalidInput
 
+__all__ = [
+    "NOT_BOOLEAN",
+    "NULL_IS_EMPTY",
+    "AddressOrCidr",
+    "Body",
+    "Cidr",
+    "FixedIps",
+    "IpAddress",
+    "IpVersion",
+    "Label",
+    "MacAddress",
+    "RouteBody",
+    "Text",
+    "Uuid",
+    "check_unique",
+]
+
 
 def _without_nul(text: str) -> str:
     if "\0" in text:
@@ -56,15 +73,25 @@ def _uuid(text: str) -> str:
 
 
 Text = Annotated[str, Field(max_length=255), AfterValidator(_without_nul)]
+"""Up to 255 characters."""
 Label = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_without_nul)]
+"""From 1 to 255 characters."""
 Uuid = Annotated[str, AfterValidator(_uuid)]
+"""With dashes, and put into lower case."""
 IpAddress = Annotated[str, AfterValidator(_address)]
+"""Of either version."""
 Cidr = Annotated[str, AfterValidator(_cidr)]
+"""A prefix of either version, with its host bits cleared."""
 AddressOrCidr = Annotated[str, AfterValidator(lambda text: _cidr(text) if "/" in text else _address(text))]
+"""An `IpAddress` or a `Cidr`."""
 MacAddress = Annotated[str, AfterValidator(_mac)]
+"""A unicast one, with colons and in lower case."""
 IpVersion = Annotated[Literal[4, 6], BeforeValidator(lambda value: int(value) if value in ("4", "6") else value)]
+"""4 or 6, as a number or as text."""
 NOT_BOOLEAN = BeforeValidator(_not_boolean)
+"""Annotates a number, which then refuses true and false."""
 NULL_IS_EMPTY = BeforeValidator(lambda value: [] if value is None else value)
+"""Annotates a list, which then takes null for an empty one."""
 
 
 def spelled(type: Any, text: str) -> Any:
@@ -87,6 +114,8 @@ class Body(BaseModel):
 
 
 class RouteBody(Body):
+    """A static route in a request."""
+
     destination: Cidr
     nexthop: IpAddress
 

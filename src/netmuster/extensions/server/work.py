@@ -12,8 +12,10 @@ from netmuster.model.settings import Settings
 
 
 class Work(ABC):
+    """A kind of work that the scheduler places on agents, with standbys, failover and drains."""
+
     resource: ClassVar[str]  # The collection whose members are placed.
-    agent: ClassVar[AgentKind]
+    agent: ClassVar[AgentKind]  # The kind that runs it.
     hosted_path: ClassVar[str]  # /agents/{id}/HOSTED_PATH lists an agent's work.
     hosts_path: ClassVar[str]  # /COLLECTION/{id}/HOSTS_PATH lists a resource's agents; a singular name shows the one.
     due: ClassVar[str] = "when it is created"  # Says in words what `is_due` waits for.
@@ -24,6 +26,7 @@ class Work(ABC):
     errors: ClassVar[tuple[str, str, str] | None] = None
 
     def replicas(self, settings: Settings) -> int:
+        """On how many agents each member runs."""
         return 1
 
     def may_fail_over(self, settings: Settings) -> bool:
@@ -39,7 +42,8 @@ class Work(ABC):
         return nullcontext()
 
     @abstractmethod
-    def needs(self, tx: Transaction, row: Row) -> Needs: ...
+    def needs(self, tx: Transaction, row: Row) -> Needs:
+        """What a host must have to run this member."""
 
     @abstractmethod
     def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
@@ -47,8 +51,11 @@ class Work(ABC):
 
 
 class Scheduling(Protocol):
+    """`tx.registry.scheduler`."""
+
     @property
-    def work(self) -> Mapping[str, Work]: ...
+    def work(self) -> Mapping[str, Work]:
+        """By the name of the collection."""
 
     def heed(self, tx: Transaction, id: str) -> None:
         """A host has begun or ceased to report a failure of this work."""
@@ -59,7 +66,8 @@ class Scheduling(Protocol):
     def review(self, tx: Transaction, ids: Iterable[str], is_urgent: bool = False) -> None:
         """Look again at where these are. They have not changed themselves."""
 
-    def bindings(self, tx: Transaction, id: str) -> list[Row]: ...
+    def bindings(self, tx: Transaction, id: str) -> list[Row]:
+        """Where this work is: a row for each replica, with `host_id` and `standby_host_id`."""
 
     def explain(self, tx: Transaction, resource: str, row: Row) -> Row:
         """Where it is and why, or why each agent was refused. Its `summary` is one sentence."""

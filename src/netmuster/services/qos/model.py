@@ -11,6 +11,8 @@ class Limit(Struct, frozen=True):
 
 
 class QosPolicy(Value, frozen=True):
+    """A policy's rules. Directions are as the guest sees them, and a limit has a `rate` in kbit/s and a `burst`."""
+
     kind = "qos_policy"
     egress_limit: Limit | None = None
     ingress_limit: Limit | None = None
