@@ -105,6 +105,7 @@ def test_ports_stay_guarded_while_the_plugin_is_off_and_may_go_meanwhile(cloud):
 
     cloud.start(default={"service_plugins": []}).settle()
     assert (host.wanted(PortFirewall), host.wanted(Port)[kept["id"]].requires) == ({}, ("firewall",))
+    assert "require firewall, whose plugin is switched off: 2." in " ".join(cloud.admin.get("/status")["faults"])
     cloud.member.expect(
         200, "PUT", f"/routers/{doomed['device_id']}/remove_router_interface", {"port_id": doomed["id"]}
     )

@@ -43,11 +43,6 @@ class Data:
     values: dict[str, int]
 
 
-def addons_plugin(settings: Settings, loaded: Sequence[ServicePlugin]) -> ServicePlugin:
-    alias = Alias("netmuster-addons", "Add-ons", "Service plugins and agent extensions, and their removal.")
-    return ServicePlugin("addons", aliases=[alias], routes=Addons(settings, loaded).routes())
-
-
 class Addons:
     """An add-on goes by one name: that of its service plugin, of its agent extension, or of both."""
 
@@ -55,7 +50,22 @@ class Addons:
         self._settings = settings
         self._loaded = {plugin.name: plugin for plugin in loaded}
 
-    def routes(self) -> list[Route]:
+    def plugin(self) -> ServicePlugin:
+        alias = Alias("netmuster-addons", "Add-ons", "Service plugins and agent extensions, and their removal.")
+        return ServicePlugin("addons", aliases=[alias], routes=self._routes())
+
+    def faults(self, tx: Transaction) -> list[str]:
+        """A list in `service_plugins` that leaves out the firewall, say, takes its rules from the hosts."""
+        if not (off := installed(plugins.GROUP).keys() - self._loaded.keys()):
+            return []
+        required = _requirements(tx)
+        return [
+            f"Ports that require {name}, whose plugin is switched off: {required[name]}. "
+            f"Add it to service_plugins, or run `netmuster addon remove {name}`."
+            for name in sorted(off & required.keys())
+        ]
+
+    def _routes(self) -> list[Route]:
         one, consents = "/addons/{name}", ("open_ports", "drop_data", "also")
         return [
             Route("GET", "/addons", self._list, Access.ADMIN, "List service plugins and agent extensions"),
@@ -71,7 +81,7 @@ class Addons:
         return {"addons": list(self._summaries(call.tx).values())}
 
     def _summaries(self, tx: Transaction) -> dict[str, Row]:
-        required = Counter(name for port in tx.rows(_REQUIRING) for name in port["required_extensions"])
+        required = _requirements(tx)
         hosts: dict[str, set[str]] = {}
         for agent in tx.rows(_AGENTS):
             for name in agent["configurations"].get("extensions") or ():
@@ -179,6 +189,10 @@ class Addons:
         placed = (it for plugin in others for it in plugin.collections if it.name in resources)
         theirs = [it.table.name for it in placed if isinstance(it, Resource)]
         return sorted(set(_ids(tx, tables)).intersection(tx.execute(_WORK).scalars()).difference(_ids(tx, theirs)))
+
+
+def _requirements(tx: Transaction) -> Counter[str]:
+    return Counter(name for port in tx.rows(_REQUIRING) for name in port["required_extensions"])
 
 
 def _requiring(tx: Transaction, name: str) -> list[str]:

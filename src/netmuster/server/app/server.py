@@ -26,14 +26,14 @@ from netmuster.server.api.authority import Authority
 from netmuster.server.api.dispatch import Dispatcher
 from netmuster.server.api.openapi import openapi_route
 from netmuster.server.app import plugins
-from netmuster.server.app.addons import addons_plugin
+from netmuster.server.app.addons import Addons
 from netmuster.server.app.control import ControlPlane
 from netmuster.server.app.metrics import metrics_route
 from netmuster.server.app.status import FleetStatus
 from netmuster.server.fleet.hosts import Hosts
 from netmuster.server.fleet.join_tokens import JoinTokens
 from netmuster.server.fleet.memberships import apply_tunnel_protocol
-from netmuster.server.fleet.plugin import fleet_plugin, network_plugin
+from netmuster.server.fleet.plugin import fleet_plugin
 from netmuster.server.identity.directory import directory_routes
 from netmuster.server.identity.first_start import provide_clouds_file
 from netmuster.server.identity.keystone import Keystone
@@ -41,6 +41,7 @@ from netmuster.server.identity.login import Login
 from netmuster.server.identity.tokens import Tokens
 from netmuster.server.link.links import Links
 from netmuster.server.link.peers import Peers, session_name
+from netmuster.server.networks.plugin import network_plugin
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import journal, outside_drivers, schema, tables
@@ -90,7 +91,8 @@ async def running(
 
         join_tokens = JoinTokens(control.roster.urls, fingerprint(certificates.pinned))
         loaded = [fleet_plugin(Hosts(control.roster.progress, scheduler), join_tokens), control.plugin, *services]
-        loaded.append(addons_plugin(settings, loaded))
+        loaded.append((addons := Addons(settings, loaded)).plugin())
+        control.status.addon_faults = addons.faults
         database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
         stack.callback(database.close)
         peers = Peers(database, control.roster.run_id)

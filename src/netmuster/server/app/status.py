@@ -44,6 +44,7 @@ class FleetStatus:
         self._scheduler = scheduler
         self._loops = loops
         self.servers: Callable[[], Collection[str]] = tuple  # The run ids of those that are present.
+        self.addon_faults: Callable[[Transaction], list[str]] = lambda tx: []
 
     def route(self) -> Route:
         return Route(
@@ -69,6 +70,7 @@ class FleetStatus:
             f"The server's {name} is failing: {it.failure}" for name, it in self._loops.all.items() if it.failure
         ]
         faults += [f"{name} failed, and is set aside: {cause}" for name, cause in self._set_aside(tx).items()]
+        faults += self.addon_faults(tx)
         faults += [fault for host in members for fault in _faults(host)]
         if short["owner"]:
             faults.append(f"Replicas waiting for an agent: {short['owner']}. `netmuster explain` says why.")
