@@ -7,7 +7,7 @@ PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils ip
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
 
-.PHONY: help setup demo test conformance soak check lint bench bench-scale bench-peer reference pins
+.PHONY: help setup demo test conformance versions soak check lint bench bench-scale bench-peer reference pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,9 @@ lint: setup ## Formatting, lint, strict types and import rules
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+versions: ## Test the lowest and the newest dependencies that pyproject.toml allows (needs uv)
+	PYTHON=$(PYTHON) scripts/test-versions $(PARALLEL)
 
 soak: setup ## Ten minutes of random work and faults in the lab, then an audit
 	@scripts/need-packages postgresql
