@@ -46,9 +46,10 @@ def test_only_our_own_segments_are_filtered_and_for_as_long_as_their_devices_exi
     site.api.delete("agent_memberships", site.host("host1")["membership_id"])
     wait_for(lambda: "it is stuck" in str(site.host("host1")["problems"]), "the removal to fail")
     assert f"vxlan-{vni}" in site.links("host1")
+    dropped = dropped_tunnel_packets(site.lab, "host1")
     with forge_tunnel(site.lab, "server", network, host, "10.0.0.99/24"):
         assert not site.reaches("server", alice)
-        assert (vnis(site, "host1"), dropped_tunnel_packets(site.lab, "host1") > 0) == ({vni}, True)
+        assert (vnis(site, "host1"), dropped_tunnel_packets(site.lab, "host1") > dropped) == ({vni}, True)
 
     stuck.unlink()
     wait_for(lambda: vnis(site, "host1") == set(), "the VNI to be free for others")

@@ -30,7 +30,8 @@ done
 rm -rf /run/guest-*; ip neighbour flush all
 """
 _DESCRIBE_MACHINE = """
-ip -oneline -details link; ip -oneline address; ip rule; ip route show table all; ip -6 rule; tc qdisc; nft list ruleset
+ip -oneline -details link; ip -oneline address; ip rule; ip route show table all; ip -6 rule; tc qdisc
+nft --stateless list ruleset  # Packets that are on their way as a network goes are counted as dropped.
 grep -v ' /run/netns ' /proc/mounts; grep -rs . /proc/sys/net/core /proc/sys/net/ipv[46]
 find /run ! -type d ! '(' -name '*.json' -size 2c ')'  # An empty record is as good as none.
 for process in /proc/[0-9]*; do [ $process = /proc/$$ ] || echo $process; done
