@@ -64,7 +64,9 @@ def test_each_monitor_type_takes_out_a_stopped_member(farm, type):
 
     farm.stop("a")
     farm.await_status("a", "INACTIVE")
-    assert "Layer4" in farm.api.show("lb/members", farm.members["a"]["id"])["status_description"]
+    # A check that was under way at the stop fails in other words, and the next one replaces them.
+    stopped = farm.members["a"]["id"]
+    wait_for(lambda: "Layer4" in farm.api.show("lb/members", stopped)["status_description"], "the cause to be given")
     farm.await_status("b", "ACTIVE")
     assert certificate or farm.answers() == "bbbb"
 
