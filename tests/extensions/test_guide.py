@@ -7,9 +7,23 @@ import pytest
 from sqlalchemy import Boolean, String, Table
 
 from netmuster import extensions
+from netmuster.extensions import AgentKind
 from netmuster.extensions import server as server_side
-from netmuster.extensions.server import OWNED, ServicePlugin, fixed, new_metadata, owned_columns, required
-from netmuster.testing import FakeServer
+from netmuster.extensions.server import (
+    OWNED,
+    Loop,
+    Needs,
+    Resource,
+    ServicePlugin,
+    Work,
+    fixed,
+    id_column,
+    new_metadata,
+    owned_columns,
+    required,
+)
+from netmuster.services.dhcp.model import DhcpAddition
+from netmuster.testing import FakeServer, Refusal, wait_for
 from tests.support import packages
 from tests.support.pages import PROJECT, code_blocks, write_files
 
@@ -96,3 +110,65 @@ def test_the_permissions_show_a_member_what_is_shared_or_on_its_port(install):
         *seen, _ = (server.api.create("mirrors", **it)["id"] for it in ({"shared": True}, {"port_id": port["id"]}, {}))
 
         assert {each["id"] for each in server.member.list("mirrors")} == set(seen)
+
+
+def test_the_loop_empties_its_outbox(install):
+    sent, outbox = [], Table("outbox", new_metadata(), id_column())
+
+    def fill(tx):
+        outbox.create(tx.connection)
+        for id in "ab":
+            tx.insert(outbox, {"id": id})
+
+    export, rounds = run_block("def export", outbox=outbox, send=sent.append)["export"], []
+    loop = Loop("export", lambda store: rounds.append(export(store)), interval=0.01)
+    install("netmuster.service_plugins", "export", lambda _: ServicePlugin("export", loops=[loop], on_start=fill))
+    with FakeServer("[DEFAULT]\nservice_plugins = export\n"):
+        wait_for(lambda: len(rounds) > 1, "a second round")
+
+    assert sorted(row["id"] for row in sent) == ["a", "b"]
+
+
+def test_the_service_port_is_made_and_cannot_be_deleted(install):
+    (code,) = (each for each in code_blocks(SERVER, "python") if each.startswith("FRONT"))
+    declaration, making = code.split("\n\n")
+    exec(declaration, names := dict(vars(server_side)))
+
+    class Caches(Resource):
+        name, table = "cache", Table("caches", new_metadata(), *owned_columns(), required("name", String(36)))
+        attributes = (*OWNED, fixed("name", str))
+
+        def create(self, tx, values):
+            cache = tx.insert(self.table, values)
+            exec(making, names | {"tx": tx, "cache": cache, "network_id": values["name"]})
+            return cache
+
+    class Caching(Work):
+        resource, agent, hosted_path, hosts_path = "cache", AgentKind("Cache agent", "cache", None), "caches", "agents"
+
+        def needs(self, tx, row):
+            return Needs()
+
+        def after_placement(self, tx, row, bindings):
+            pass
+
+    parts = {"collections": [Caches()], "work": [Caching()], "port_kinds": [names["FRONT"]]}
+    plugin = ServicePlugin("caches", on_start=lambda tx: Caches.table.create(tx.connection), **parts)
+    install("netmuster.service_plugins", "caches", lambda settings: plugin)
+    with FakeServer("[DEFAULT]\nservice_plugins = caches\n") as server:
+        server.api.create("caches", name=server.api.create("networks")["id"])
+        (port,) = server.api.list("ports", device_owner="network:cache")
+
+        with pytest.raises(Refusal, match="cannot be deleted"):
+            server.api.delete("ports", port["id"])
+
+
+def test_the_builder_adds_to_the_dhcp_of_each_network(install, cloud):
+    (code,) = (each for each in code_blocks(AGENT, "python") if "class TimeServer" in each)
+    exec(code, names := {})
+    install("netmuster.agent.builders", "time", names["TimeServer"])
+    host, (network, _) = cloud.join("a", agent={"extensions": ["time"]}), cloud.admin.network_with_subnet()
+    cloud.settle()
+
+    (addition,) = host.simulated.host.wanted.contributions(DhcpAddition)
+    assert (addition.network_id, addition.names) == (network["id"], [("time.example", "192.0.2.123")])
