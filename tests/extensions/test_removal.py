@@ -162,6 +162,13 @@ def test_what_may_be_another_add_on_s_stays_unless_it_is_named(cloud, addon, out
     assert "other_rows" in table_names(cloud)
 
 
+def test_a_plugin_that_runs_is_refused_under_its_entry_s_name_too(cloud, addon, install):
+    install(GROUP, "entry", lambda settings: ServicePlugin("other"))
+    load(cloud, "entry")
+
+    assert "is loaded" in refusal(addon, "remove entry --drop-data")
+
+
 def test_an_extension_with_no_plugin_is_no_longer_required(cloud, addon):
     port = new_port(cloud)
     cloud.call(cloud.server.database.write(lambda tx: tx.require_extension(port, "lone")))

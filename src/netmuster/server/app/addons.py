@@ -49,6 +49,7 @@ class Addons:
     def __init__(self, settings: Settings, loaded: Sequence[ServicePlugin]) -> None:
         self._settings = settings
         self._loaded = {plugin.name: plugin for plugin in loaded}
+        self._running = {*self._loaded, *(settings.default.service_plugins or ())}  # An entry's name may differ.
 
     def plugin(self) -> ServicePlugin:
         alias = Alias("netmuster-addons", "Add-ons", "Service plugins and agent extensions, and their removal.")
@@ -75,7 +76,7 @@ class Addons:
 
     @cached_property
     def _known(self) -> dict[str, ServicePlugin]:
-        return {plugin.name: plugin for plugin in plugins.loadable(self._settings, but=self._loaded)} | self._loaded
+        return {plugin.name: plugin for plugin in plugins.loadable(self._settings, but=self._running)} | self._loaded
 
     def _list(self, call: Call) -> Row:
         return {"addons": list(self._summaries(call.tx).values())}
@@ -90,7 +91,7 @@ class Addons:
         return {
             name: {
                 "name": name,
-                "plugin": "loaded" if name in self._loaded else "off" if name in entries else "not installed",
+                "plugin": "loaded" if name in self._running else "off" if name in entries else "not installed",
                 "version": versions.get(name),
                 "hosts": sorted(hosts.get(name, ())),
                 "required_by": required[name],
@@ -123,7 +124,7 @@ class Addons:
         also, requiring = call.query.get("also", []), _requiring(tx, name)
         if not (opens or drops) or (also and not drops):
             raise InvalidInput("Give open_ports, drop_data or both. `also` goes with drop_data.")
-        if name in self._loaded:
+        if name in self._running:
             raise Conflict(
                 "AddonInUse", f"The plugin {name} is loaded. Take it out of service_plugins, and restart the servers."
             )
