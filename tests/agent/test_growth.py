@@ -115,8 +115,8 @@ def test_a_roster_that_follows_its_leases_writes_what_a_new_one_would():
         leases = leases | {id: Lease(id, "net", chance.choice("xyz"), (address,), (), chance.random() < 0.5)}
         leases.pop(chance.choice("abcdefgh"), None)
         fresh, service = dnsmasq.Roster([subnet(0)], "domain"), dnsmasq.Service(None, [subnet(0)], leases)
-        roster.follow(leases)
-        fresh.follow(leases)
+        roster.update(leases)
+        fresh.update(leases)
         assert roster.files(service) == fresh.files(service)
 
 

@@ -24,7 +24,7 @@ from netmuster.extensions.agent.machine import (
 )
 from netmuster.extensions.agent.manager import AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, rules_by_source
-from netmuster.extensions.agent.role import HostBuilder, NamespaceRole, PortKind, Role, Variant
+from netmuster.extensions.agent.role import HostBuilder, InterfaceKind, NamespaceRole, Role, Variant
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
 from netmuster.model.agents import L2_AGENT, AgentKind
 from netmuster.model.changes import changed_keys
@@ -56,6 +56,7 @@ __all__ = [
     "Health",
     "HostBuilder",
     "Interface",
+    "InterfaceKind",
     "L2AgentExtension",
     "L2AgentExtensionAPI",
     "L3AgentExtension",
@@ -72,7 +73,6 @@ __all__ = [
     "NftTable",
     "Port",
     "PortInfo",
-    "PortKind",
     "Question",
     "Role",
     "RouterInfo",

@@ -107,7 +107,7 @@ class WantedState:
     def derived(self, plan: Callable[[Self], T]) -> T:
         """`plan(self)`, which is called again only when something that it read here has changed."""
         if plan not in self._derived:
-            with self._noting(inputs := set[object]()):
+            with self._recording_reads(inputs := set[object]()):
                 self._derived[plan] = _Derived(plan(self), inputs)
         self._inputs |= self._derived[plan].inputs
         return cast(T, self._derived[plan].result)
@@ -118,7 +118,7 @@ class WantedState:
         earlier, results = last.result
         if changed := changed_keys(earlier, values):
             results = results.copy()
-            with self._noting(last.inputs):
+            with self._recording_reads(last.inputs):
                 for id in changed:
                     if id in values:
                         results[id] = plan(values[id], self)
@@ -191,7 +191,7 @@ class WantedState:
             self._outdate({_SERVICE_PORTS})
 
     @contextmanager
-    def _noting(self, inputs: set[object]) -> Iterator[None]:
+    def _recording_reads(self, inputs: set[object]) -> Iterator[None]:
         outer, self._inputs = self._inputs, inputs
         try:
             yield

@@ -21,7 +21,7 @@ class Interlock:
         self._latest: Mapping[str, Attachment] = {}
         self._lock = threading.Lock()
 
-    def follow(self, latest: Mapping[str, Attachment]) -> None:
+    def set_latest(self, latest: Mapping[str, Attachment]) -> None:
         """By stem. Once this returns, no builder raises a port that is not up among these, or lowers one that is."""
         with self._lock:
             self._latest = latest

@@ -261,12 +261,12 @@ class Stage:
         for id in ids:
             if id not in self.specs or id in self._untried:
                 self._unobservable.pop(id, None)
-                is_changed |= self._note(id, {})
+                is_changed |= self._store_statuses(id, {})
             elif id not in self._jobs:
-                is_changed |= self._note(id, self._statuses_of(id))
+                is_changed |= self._store_statuses(id, self._statuses_of(id))
         return is_changed
 
-    def _note(self, id: str, statuses: dict[Key, Status]) -> bool:
+    def _store_statuses(self, id: str, statuses: dict[Key, Status]) -> bool:
         if statuses == self._observed.get(id, {}):
             return False
         for key, status in self._observed.pop(id, {}).items():

@@ -58,7 +58,7 @@ class Switch(Step[Duties]):
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
         assert wanted.revision
-        self._machine.interlock.follow(ports := wanted.derived(attachments.by_stem))
+        self._machine.interlock.set_latest(ports := wanted.derived(attachments.by_stem))
         generation = wanted.revision.generation
         ended = sorted(wanted.all(Generation).keys() - {generation})
         further = {stem(id): it for each in wanted.contributions(FurtherAddresses) for id, it in each.by_port.items()}
@@ -100,7 +100,7 @@ class Switch(Step[Duties]):
         """Brings the tokens up to date. Returns the service ports' devices, by port."""
         devices = self._machine.devices
         self._seen, of_services = devices.all, {key: it for it in devices.others.values() if (key := it.port)}
-        self._tokens.follow(holdings, {**devices.by_port, **of_services})
+        self._tokens.update(holdings, {**devices.by_port, **of_services})
         return of_services
 
     def _lower(self, names: Collection[str]) -> None:

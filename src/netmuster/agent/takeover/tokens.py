@@ -32,7 +32,7 @@ class Tokens:
         self._devices: Mapping[str, Device] = {}
         self._names: dict[str, str] = {}
 
-    def follow(self, holdings: Holdings, devices: Mapping[str, Device]) -> None:
+    def update(self, holdings: Holdings, devices: Mapping[str, Device]) -> None:
         """`devices` are by port."""
         changed = {*_changed_ports(self._holdings, holdings), *changed_keys(self._devices, devices)}
         self._holdings, self._devices = holdings, devices

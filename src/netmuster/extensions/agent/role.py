@@ -106,7 +106,7 @@ class HostBuilder(Builder[Spec]):
 
 
 @dataclass(frozen=True, slots=True)
-class PortKind:
+class InterfaceKind:
     """What the agent must know of a role's ports, to fence and announce them when they move."""
 
     prefix: str
@@ -122,7 +122,7 @@ class Role(Builder[Spec]):
     """How the API lists it."""
     programs: ClassVar[tuple[str, ...]] = ()
     """The agent does not start without these."""
-    ports: ClassVar[Mapping[str, PortKind]] = MappingProxyType({})
+    ports: ClassVar[Mapping[str, InterfaceKind]] = MappingProxyType({})
     """The ports that it builds, by their `device_owner`."""
     extension_manager: ClassVar[type[AgentExtensionManager] | None] = None
     """What loads its extensions, if it takes any."""

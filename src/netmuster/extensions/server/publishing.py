@@ -1,7 +1,7 @@
 """How a row says which hosts need what.
 
-A row publishes items into topics, and links between topics. A member host follows its own topic and, through links,
-every topic that can be reached from there; its wanted state is the items in them. Links must not form a cycle, and
+A row publishes items into topics, and has topics include others. A member host follows its own topic and every topic
+that can be reached from there; its wanted state is the items in them. Includes must not form a cycle, and
 each item is published by one row into one topic.
 """
 

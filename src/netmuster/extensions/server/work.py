@@ -57,7 +57,7 @@ class Scheduling(Protocol):
     def work(self) -> Mapping[str, Work]:
         """By the name of the collection."""
 
-    def heed(self, tx: Transaction, id: str) -> None:
+    def review_failures(self, tx: Transaction, id: str) -> None:
         """A host has begun or ceased to report a failure of this work."""
 
     def settle(self, tx: Transaction, resource: str, id: str) -> None:

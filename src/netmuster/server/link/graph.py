@@ -1,6 +1,6 @@
 """Which host needs which item, kept up to date one row at a time.
 
-Links are counted, as are the ways by which a host follows a topic. So a change costs work only for the hosts that
+Includes are counted, as are the ways by which a host follows a topic. So a change costs work only for the hosts that
 follow the topics it touches, however large the fleet.
 """
 

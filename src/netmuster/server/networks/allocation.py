@@ -16,19 +16,19 @@ from netmuster.server.store.tables import subnets
 _cidr = lru_cache(1024)(ip_network)
 
 
-def follows_network(port: Row) -> bool:
+def takes_slaac_addresses(port: Row) -> bool:
     """Whether it has an address on each SLAAC subnet, as a guest would take one. Service ports choose their own."""
     return not is_service_port(port)
 
 
 def assign(tx: Transaction, port: Row, asked: Sequence[Row] | None) -> list[Row]:
     """The port's new `fixed_ips`. With nothing asked, it gets one address of each IP version."""
-    if asked and len(asked) == 1 and asked[0].get("subnet_id") and not follows_network(port):
+    if asked and len(asked) == 1 and asked[0].get("subnet_id") and not takes_slaac_addresses(port):
         available = tx.find(subnets, id=asked[0]["subnet_id"], network_id=port["network_id"])
     else:
         available = subnets_of(tx, port["network_id"])
     chosen = list(_one_of_each_version(tx, port, available)) if asked is None else _as_asked(tx, port, asked, available)
-    if asked is None or (asked and follows_network(port)):
+    if asked is None or (asked and takes_slaac_addresses(port)):
         lacking = (each for each in available if all(ip["subnet_id"] != each["id"] for ip in chosen))
         chosen += [_claim(tx, port, each, _from_mac(port, each)) for each in lacking if is_automatic(each)]
     return chosen
@@ -57,7 +57,7 @@ def _as_asked(tx: Transaction, port: Row, asked: Sequence[Row], available: list[
         elif address is None:
             kept = (ip["ip_address"] for ip in port["fixed_ips"] if ip["subnet_id"] == subnet["id"])
             address = next((each for each in kept if each not in so_far), None)
-        elif is_automatic(subnet) and follows_network(port) and address != _from_mac(port, subnet):
+        elif is_automatic(subnet) and takes_slaac_addresses(port) and address != _from_mac(port, subnet):
             raise InvalidInput(
                 f"On subnet {subnet['id']} addresses follow from the MAC, so {address} cannot be chosen."
             )

@@ -141,7 +141,7 @@ class Ports(Resource):
             failure = (status.reason or "It has failed.") if status.state == "ERROR" else None
             tx.note(ports, status.id, standby_ready=status.state == "ACTIVE", standby_failure=failure)
         if port and is_service_port(port) and ("ERROR" in (port["status"], status.state) or port["standby_failure"]):
-            tx.registry.scheduler.heed(tx, port["work_id"])
+            tx.registry.scheduler.review_failures(tx, port["work_id"])
 
 
 def _in_service(port: Row, consequence: str) -> Conflict:

@@ -18,7 +18,7 @@ from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Cidr, IpAddr
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.wanted import StaticRoute, Subnet
 from netmuster.server.api.query import boolean
-from netmuster.server.networks.allocation import assign, follows_network
+from netmuster.server.networks.allocation import assign, takes_slaac_addresses
 from netmuster.server.networks.ports import IS_SERVICE_PORT, service_ports_of
 from netmuster.server.networks.subnet_rules import check_subnet, with_defaults
 from netmuster.server.store.tables import ip_allocations, networks, ports, subnets
@@ -89,7 +89,7 @@ class Subnets(Resource):
                 )
         subnet = tx.insert(subnets, subnet | {"position": 1 + max((each["position"] for each in siblings), default=0)})
         if is_automatic(subnet):
-            for port in filter(follows_network, tx.find(ports, network_id=network["id"])):
+            for port in filter(takes_slaac_addresses, tx.find(ports, network_id=network["id"])):
                 fixed_ips = assign(tx, port, [*port["fixed_ips"], {"subnet_id": subnet["id"]}])
                 tx.update(ports, port, {"fixed_ips": fixed_ips})
         tx.touch(networks, network["id"])

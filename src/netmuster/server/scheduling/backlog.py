@@ -61,7 +61,7 @@ class Backlog:
         if tx.values(_ZONES)[0] > 1:
             _look_again(tx, _IN_ONE_ZONE)
         self._recount_real_members(tx)
-        self._scheduler.heed_apart(tx, tx.values(_IN_ERROR))
+        self._scheduler.review_failures_apart(tx, tx.values(_IN_ERROR))
 
     async def cycle(self, database: Database) -> None:
         changes, due, troubled = await database.read(self._due)
@@ -71,7 +71,7 @@ class Backlog:
                 await database.write(partial(self._resume, unplaced[start : start + _BATCH]))
         for start in range(0, len(troubled), _BATCH):
             await database.write(
-                partial(self._scheduler.heed_apart, ids=troubled[start : start + _BATCH], may_move=True)
+                partial(self._scheduler.review_failures_apart, ids=troubled[start : start + _BATCH], may_move=True)
             )
         for start in range(0, len(due), _BATCH):
             await database.write(partial(self._scheduler.review_apart, ids=due[start : start + _BATCH]))
@@ -120,7 +120,7 @@ class Backlog:
         if before and after and before["condition"] != after["condition"]:
             if simulation.is_simulated(before) != simulation.is_simulated(after):
                 self._recount_real_members(tx)
-            self._scheduler.heed_apart(tx, sorted(troubles.newly_failing_or_mended(before, after)))
+            self._scheduler.review_failures_apart(tx, sorted(troubles.newly_failing_or_mended(before, after)))
 
     def _on_membership_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         is_real = not simulation.is_simulated(tx.get(nsdb_hosts, (after or before or {})["host_id"]))

@@ -71,14 +71,14 @@ class Scheduler:
         for id in tx.registry.set_aside.run_batch(tx, list(dict.fromkeys(ids)), review, name):
             tx.note(workloads, id, urgent=False, retry_at=tx.now + _RETRY_SECONDS)
 
-    def heed_apart(self, tx: Transaction, ids: Sequence[str], may_move: bool = False) -> None:
-        """What may be moved is due until it has been heeded, and so needs no other retry."""
+    def review_failures_apart(self, tx: Transaction, ids: Sequence[str], may_move: bool = False) -> None:
+        """What may be moved is due until it has been reviewed, and so needs no other retry."""
 
-        def heed(tx: Transaction, ids: Sequence[str]) -> None:
+        def judge(tx: Transaction, ids: Sequence[str]) -> None:
             for id in ids:
-                self.heed(tx, id, may_move)
+                self.review_failures(tx, id, may_move)
 
-        tx.registry.set_aside.run_batch(tx, ids, heed, "Judging the failures of {}".format, retry=not may_move)
+        tx.registry.set_aside.run_batch(tx, ids, judge, "Judging the failures of {}".format, retry=not may_move)
 
     def resume(self, tx: Transaction, ids: Iterable[str]) -> None:
         """For work with no host, which may have lost its last one while its plugin was switched off."""
@@ -86,7 +86,7 @@ class Scheduler:
             if workload["resource"] in self.work:
                 self.settle(tx, workload["resource"], workload["id"])
 
-    def heed(self, tx: Transaction, id: str, may_move: bool = False) -> None:
+    def review_failures(self, tx: Transaction, id: str, may_move: bool = False) -> None:
         """Works out whose fault it is if this fails, and with `may_move`, tries another host if it is time to."""
         workload = tx.first(workloads, id=id)
         if workload is None or workload["resource"] not in self.work:

@@ -70,7 +70,7 @@ class Roster:
         self._names: dict[str, str] = {}
         self._in_options: dict[str, Lease] = {}
 
-    def follow(self, leases: Mapping[str, Lease]) -> dict[str, str]:
+    def update(self, leases: Mapping[str, Lease]) -> dict[str, str]:
         """Returns `holders` of those that are new or have changed."""
         changed, self._leases = sorted(changed_keys(self._leases, leases)), leases
         for id in changed:

@@ -13,10 +13,10 @@ from netmuster.extensions import (
     Dnsmasq,
     Health,
     Interface,
+    InterfaceKind,
     Machine,
     Namespace,
     NamespaceRole,
-    PortKind,
     Settings,
     Status,
     Subnet,
@@ -28,7 +28,7 @@ from netmuster.services.dhcp.agent.dnsmasq import Roster, Service
 from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, DhcpAddition, Lease
 from netmuster.services.dhcp.settings import DhcpSettings
 
-_PORT_KIND = PortKind("ns-")
+_PORT_KIND = InterfaceKind("ns-")
 
 
 class DhcpRole(NamespaceRole[Service]):
@@ -37,7 +37,7 @@ class DhcpRole(NamespaceRole[Service]):
     consumes = (Lease,)
     programs = ("dnsmasq",)
     prefix = "qdhcp-"
-    ports: ClassVar[Mapping[str, PortKind]] = {DHCP_OWNER: _PORT_KIND}
+    ports: ClassVar[Mapping[str, InterfaceKind]] = {DHCP_OWNER: _PORT_KIND}
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)
@@ -72,7 +72,7 @@ class DhcpRole(NamespaceRole[Service]):
         roster, told = self._known.pop(id, None) or (None, _holders(namespace) if daemon.pid else {})
         if roster is None or roster.subnets != spec.subnets:
             roster = Roster(spec.subnets, settings.dns_domain)
-        news = roster.follow(spec.leases)
+        news = roster.update(spec.leases)
         # An address stays tied to its old MAC while that lease lasts, and only a restart makes dnsmasq forget it.
         is_reassigned = any(told.get(address, mac) != mac for address, mac in news.items())
         configuration = dnsmasq.configuration(spec, settings, namespace.folder)

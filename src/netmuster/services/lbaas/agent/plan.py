@@ -5,10 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from netmuster.extensions import Attachment, Interface, Port, PortKind, StaticRoute, WantedState, with_usable_routes
+from netmuster.extensions import (
+    Attachment,
+    Interface,
+    InterfaceKind,
+    Port,
+    StaticRoute,
+    WantedState,
+    with_usable_routes,
+)
 from netmuster.services.lbaas.model import Association, Monitor, Pool, PoolMember, Vip
 
-PORT_KIND = PortKind("lb-")
+PORT_KIND = InterfaceKind("lb-")
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,10 @@ import msgspec
 from netmuster.extensions import (
     Confinement,
     Health,
+    InterfaceKind,
     Machine,
     NamespaceRole,
     NetmusterError,
-    PortKind,
     Settings,
     Status,
     WantedState,
@@ -48,7 +48,7 @@ class LbaasRole(NamespaceRole[Balancer]):
     consumes = (Pool, Vip, PoolMember, Monitor, Association, Confinement)
     programs = ("haproxy",)
     prefix = "qlbaas-"
-    ports: ClassVar[Mapping[str, PortKind]] = {PORT_OWNER: PORT_KIND}
+    ports: ClassVar[Mapping[str, InterfaceKind]] = {PORT_OWNER: PORT_KIND}
     neighbours = Lease
 
     def __init__(self, machine: Machine, settings: Settings) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from netmuster.extensions import Attachment, Interface, Port, PortKind, Subnet, WantedState
+from netmuster.extensions import Attachment, Interface, InterfaceKind, Port, Subnet, WantedState
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
 
-GATEWAY, INTERNAL = PortKind("qg-", is_router=True), PortKind("qr-", is_router=True)
+GATEWAY, INTERNAL = InterfaceKind("qg-", is_router=True), InterfaceKind("qr-", is_router=True)
 
 
 @dataclass(frozen=True, slots=True)

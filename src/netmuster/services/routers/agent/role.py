@@ -9,9 +9,9 @@ from netmuster.extensions import (
     Confinement,
     Dnsmasq,
     Health,
+    InterfaceKind,
     L3AgentExtensionManager,
     NamespaceRole,
-    PortKind,
     RouterInfo,
     Status,
     WantedState,
@@ -39,7 +39,7 @@ class L3Role(NamespaceRole[RouterPlan]):
     consumes = (Router, FloatingIp, Confinement)
     programs = ("conntrack", "dnsmasq")
     prefix = "qrouter-"
-    ports: ClassVar[Mapping[str, PortKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
+    ports: ClassVar[Mapping[str, InterfaceKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
     neighbours = Lease
     extension_manager = L3AgentExtensionManager
 
