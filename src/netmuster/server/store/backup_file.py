@@ -41,6 +41,8 @@ def examine(path: Path) -> None:
             raise Unreadable(verdict.splitlines()[-1])
         if schema.CORE not in (names := _tables(backup)):
             raise Unreadable("it is not a database or a backup of netmuster")
+        if not backup.execute(f"SELECT 1 FROM {schema.CORE}").fetchone():
+            raise Unreadable("it gives no version for the core's tables")
         files = dict(backup.execute(f"SELECT name, content FROM {FILES.name}")) if FILES.name in names else {}
         if not all(isinstance(content, bytes) for content in files.values()):
             raise Unreadable(f"{FILES.name} has a value of the wrong type")
