@@ -30,9 +30,17 @@ def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> None:
 
 
 def lines_of(plugins: Iterable[ServicePlugin]) -> dict[str, Path]:
-    """By the table that holds its version, the folder of each line."""
-    own = {version_table(plugin.name): plugin.migrations for plugin in plugins if plugin.migrations}
-    return {CORE: MIGRATIONS / "versions"} | own
+    """By the table that holds its version, the folder of each line. One comes after those that it may build on."""
+    lines, waiting = {CORE: MIGRATIONS / "versions"}, {plugin.name: plugin for plugin in plugins}
+
+    def add(names: Iterable[str]) -> None:
+        for plugin in filter(None, (waiting.pop(name, None) for name in names)):
+            add(plugin.needs)
+            if plugin.migrations:
+                lines[version_table(plugin.name)] = plugin.migrations
+
+    add(list(waiting))
+    return lines
 
 
 def version_table(plugin: str) -> str:
@@ -66,12 +74,12 @@ def check_is_known(connection: Connection, lines: Mapping[str, Path]) -> None:
 def migrate(connection: Connection, lines: Mapping[str, Path], to: Mapping[str, str] | None = None) -> None:
     """To the latest, or else to the given versions."""
     check_is_known(connection, lines)
-    for name in lines if to is None else sorted(to):
-        if name not in lines:
-            raise NetmusterError(
-                f"The database has tables of the plugin {_plugin(name)}. Install that, or drop them from a database "
-                f"that is in use with `netmuster addon remove {_plugin(name)}`."
-            )
+    if missing := min(set(to or ()).difference(lines), default=None):
+        raise NetmusterError(
+            f"The database has tables of the plugin {_plugin(missing)}. Install that, or drop them from a database "
+            f"that is in use with `netmuster addon remove {_plugin(missing)}`."
+        )
+    for name in (name for name in lines if to is None or name in to):
         with _ALEMBIC:
             command.upgrade(alembic_config(connection, name, lines[name]), "head" if to is None else to[name])
 
@@ -79,7 +87,7 @@ def migrate(connection: Connection, lines: Mapping[str, Path], to: Mapping[str, 
 def tables_by_line(connection: Connection, lines: Mapping[str, Path]) -> Mapping[str, set[str]]:
     """The tables that each line has made here. One that lacks the version which the database has is left out."""
     found = versions(connection)
-    known = (name for name in sorted(lines.keys() & found) if _has(connection, name, lines[name], found[name]))
+    known = (name for name in lines if name in found and _has(connection, name, lines[name], found[name]))
     return _rehearse(tuple((name, lines[name], found[name]) for name in known))
 
 
