@@ -24,6 +24,13 @@ revision, down_revision = {0!r}, {1!r}
 def upgrade():
     op.create_table({2!r}, sa.Column("id", sa.String(36), primary_key=True))
 """
+REFERRING = """
+from alembic import op
+revision, down_revision = "0002", "0001"
+def upgrade():
+    op.execute("CREATE TABLE {0} (id VARCHAR(36) PRIMARY KEY REFERENCES {1} (id) ON DELETE CASCADE)")
+    op.execute("INSERT INTO {0} SELECT id FROM {1}")
+"""
 
 
 @pytest.fixture
@@ -38,7 +45,7 @@ def addon(cloud, monkeypatch):
 def outsider(install, tmp_path):
     """Installs an add-on with one table, which stores a value for each new port and has the port require it."""
 
-    def outsider(name):
+    def outsider(name, needs=()):
         (folder := tmp_path / name).mkdir()
         (folder / "0001.py").write_text(MIGRATION.format("0001", None, f"{name}_rows"))
 
@@ -51,7 +58,7 @@ def outsider(install, tmp_path):
                     NotificationDriverManager(settings, name).publish(tx, Note(after["id"]), port_topic(after["id"]))
                     tx.require_extension(after["id"], name)
 
-            return ServicePlugin(name, watchers=[("ports", on_port_change)], migrations=folder)
+            return ServicePlugin(name, watchers=[("ports", on_port_change)], migrations=folder, needs=needs)
 
         install(GROUP, name, plugin)
         return folder
@@ -144,6 +151,43 @@ def test_an_add_on_that_is_uninstalled_already_is_removed_by_naming_its_tables(c
     with closing(Cloud(tmp_path / "restored")) as restored:
         offline(restored.folder, None, "db", "restore", backup[-1])
         assert restored.start().admin.get(f"/ports/{port}")
+
+
+def test_what_a_removal_left_out_can_be_named_afterwards(cloud, addon, outsider):
+    (outsider("gone") / "0002.py").write_text(MIGRATION.format("0002", "0001", "gone_more"))
+    load(cloud, "gone")
+    del installed(GROUP)["gone"]
+    load(cloud)
+    addon("remove gone --drop-data --also gone_rows")
+
+    assert "gone_more" in refusal(addon, "remove gone --dry-run")
+    addon("remove gone --drop-data --also gone_more")
+
+    assert not [name for name in table_names(cloud) if "gone" in name]
+
+
+def test_a_table_that_another_refers_to_goes_only_after_that(cloud, addon, outsider):
+    outsider("base")
+    (outsider("top", needs=["base"]) / "0002.py").write_text(REFERRING.format("top_links", "base_rows"))
+    load(cloud, "base", "top")
+    load(cloud)
+
+    assert "top_links refers to base_rows" in refusal(addon, "remove base --drop-data")
+    addon("remove top --drop-data")
+    addon("remove base --drop-data")
+
+    assert "base_rows" not in table_names(cloud)
+
+
+def test_an_add_on_whose_migration_builds_on_another_plugin_s_is_backed_up_and_removed(
+    cloud, addon, outsider, tmp_path
+):
+    (outsider("early", needs=["lbaas"]) / "0002.py").write_text(REFERRING.format("early_pools", "lb_pools"))
+    load(cloud, "early", "lbaas")
+
+    offline(cloud.folder, cloud.database, "db", "backup", tmp_path / "backup.db")
+
+    assert preview(addon, "early")["tables"] == {"early_pools": 0, "early_rows": 0}
 
 
 def test_what_may_be_another_add_on_s_stays_unless_it_is_named(cloud, addon, outsider):

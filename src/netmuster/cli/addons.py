@@ -58,7 +58,7 @@ def remove(
 ) -> None:
     """Remove what an add-on has left in the database. Take it out of service_plugins first; its package may be gone."""
     client, path = api(), f"/addons/{quote(name, safe='')}"
-    addon = client.call("GET", path)["addon"]
+    addon = client.call("GET", f"{path}?{urlencode({'also': also or ()}, doseq=True)}")["addon"]
     is_asked = open_ports or drop_data
     if is_asked and not dry_run:
         query = urlencode({"open_ports": open_ports, "drop_data": drop_data, "also": also or ()}, doseq=True)

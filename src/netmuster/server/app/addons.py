@@ -70,7 +70,9 @@ class Addons:
         one, consents = "/addons/{name}", ("open_ports", "drop_data", "also")
         return [
             Route("GET", "/addons", self._list, Access.ADMIN, "List service plugins and agent extensions"),
-            Route("GET", one, self._show, Access.ADMIN, "Show what removing an add-on would change"),
+            Route(
+                "GET", one, self._show, Access.ADMIN, "Show what removing an add-on would change", parameters=("also",)
+            ),
             Route("DELETE", one, self._remove, Access.ADMIN, "Remove an add-on", 204, parameters=consents),
         ]
 
@@ -81,7 +83,7 @@ class Addons:
     def _list(self, call: Call) -> Row:
         return {"addons": list(self._summaries(call.tx).values())}
 
-    def _summaries(self, tx: Transaction) -> dict[str, Row]:
+    def _summaries(self, tx: Transaction, *more: str) -> dict[str, Row]:
         required = _requirements(tx)
         hosts: dict[str, set[str]] = {}
         for agent in tx.rows(_AGENTS):
@@ -96,13 +98,18 @@ class Addons:
                 "hosts": sorted(hosts.get(name, ())),
                 "required_by": required[name],
             }
-            for name in sorted({*required, *hosts, *versions, *entries})
+            for name in sorted({*required, *hosts, *versions, *entries, *more})
         }
 
     def _summary(self, call: Call) -> Row:
-        if summary := self._summaries(call.tx).get(call.path["name"]):
+        """Unclaimed data may be all that is left of one, so any name will do with `also`."""
+        name = call.path["name"]
+        if summary := self._summaries(call.tx, *([name] if "also" in call.query else [])).get(name):
             return summary
-        raise NotFound("AddonNotFound", f"Nothing is known of an add-on named {call.path['name']}.")
+        _, unclaimed = self._data(call.tx, name)
+        strays = ", ".join([*unclaimed.tables, *unclaimed.values])
+        hint = f" Name what it has left with --also, among: {strays}." if strays else ""
+        raise NotFound("AddonNotFound", f"Nothing is known of an add-on named {name}.{hint}")
 
     def _show(self, call: Call) -> Row:
         tx, summary = call.tx, self._summary(call)
@@ -155,6 +162,7 @@ class Addons:
                     f"Name them with --also, among: {', '.join(unclaimed.tables)}.",
                 )
             tables.add(schema.version_table(name))
+        _refuse_if_referred_to(tx, tables)
         for id in self._work(tx, name, tables):
             _forget_work(tx, id)
         for row in (row for kind in kinds for row in tx.find(notifications, kind=kind)):
@@ -209,6 +217,17 @@ def _ids(tx: Transaction, names: Collection[str]) -> Iterator[str]:
     for name in filter(database.has_table, names):
         if any(each["name"] == "id" for each in database.get_columns(name)):
             yield from tx.execute(select(table(name, column("id")))).scalars()
+
+
+def _refuse_if_referred_to(tx: Transaction, tables: Collection[str]) -> None:
+    """SQLite would cascade into the table that stays, or leave it referring to nothing."""
+    for (_, name), keys in inspect(tx.connection).get_multi_foreign_keys().items():
+        for referred in (key["referred_table"] for key in keys):
+            if referred in tables and name not in tables:
+                raise Conflict(
+                    "AddonInUse",
+                    f"The table {name} refers to {referred}. Remove its add-on first, or name it with --also.",
+                )
 
 
 def _forget_work(tx: Transaction, id: str) -> None:
