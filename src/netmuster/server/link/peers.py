@@ -37,7 +37,7 @@ def session_name(run_id: str) -> str:
 
 
 def holds_leaders_lock(connection: Connection) -> bool:
-    """Whether a session of this server does now, which its `Standing` may be late to show."""
+    """Whether a session of this server does now, which its `Leadership` may be late to show."""
     return is_sqlite(connection.engine.url) or bool(connection.exec_driver_sql(_IS_LEADER).scalar())
 
 
