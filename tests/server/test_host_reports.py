@@ -12,7 +12,7 @@ from netmuster.model import link
 from netmuster.model.agents import AgentKind
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
-from netmuster.model.wanted import Port
+from netmuster.model.wanted import Handover, Port
 from netmuster.server.app import offline
 from netmuster.server.app.plugins import installed_plugins
 from netmuster.server.link import vetting
@@ -93,6 +93,15 @@ def test_what_is_too_long_or_too_many_is_cut_down(shared_cloud, stranger):
 def test_a_hello_that_no_agent_would_send_is_refused(shared_cloud, stranger, changes):
     with raw_link(shared_cloud, stranger, **changes) as raw:
         assert "cannot read" in raw.receive().reason
+
+
+@pytest.mark.parametrize(("kind", "state"), [(Port.kind, "ERROR"), (Handover.kind, "ACTIVE")])
+def test_only_a_handover_may_carry_megabytes(kind, state):
+    connections = link.Status(kind, "id", 1, "ACTIVE", data={"state": "a" * 2**22})  # Those of a busy router.
+
+    (status,) = vetting.decode(link.encode(link.Applied(link.Revision("", 1), (connections,)))).statuses
+
+    assert status.state == state
 
 
 def spoilt(value):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from netmuster.model import link
 from netmuster.model.errors import NetmusterError
+from netmuster.model.wanted import Handover
 from netmuster.server.api.bodies import check_storable
 from netmuster.server.metering import limits
 
@@ -46,7 +47,9 @@ def _statuses(statuses: Sequence[link.Status]) -> Iterator[link.Status]:
     for status in statuses:
         if len(status.kind) > _NAME or len(status.id) > _NAME:
             continue  # It is of nothing that the server has.
-        if status.data and (flaw := _flaw(status.data, _DATA_BYTES)):
+        # A handover holds a router's connections, at about 40 bytes each.
+        most_bytes = limits.LINK_MESSAGE_BYTES if status.kind == Handover.kind else _DATA_BYTES
+        if status.data and (flaw := _flaw(status.data, most_bytes)):
             status = replace(status, state="ERROR", reason=f"The data that its host reports {flaw}.", data=None)
         is_long = status.reason and len(status.reason) > _SENTENCE
         yield replace(status, reason=str(status.reason)[:_SENTENCE]) if is_long else status
