@@ -4,6 +4,8 @@ import json
 import random
 import re
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
@@ -341,3 +343,20 @@ def test_ranges_that_overlap_are_merged(given, merged):
 def test_what_could_not_be_kept_is_refused_at_once(make):
     with pytest.raises((TypeError, ValueError)):
         make()
+
+
+@in_own_network
+def test_a_check_does_not_wait_for_a_slow_load():
+    tables, is_loading, may_end = Tables(), threading.Event(), threading.Event()
+
+    def slowly(*_, **__):
+        is_loading.set()
+        may_end.wait()
+
+    with mock.patch("netmuster.agent.linux.nft.run", slowly), ThreadPoolExecutor() as pool:
+        pool.submit(tables.keep, OURS, TABLE)
+        try:
+            assert is_loading.wait(10)
+            assert pool.submit(tables.are_intact).result(10)
+        finally:
+            may_end.set()

@@ -53,9 +53,13 @@ class Tables:
                 self.inherited.remove(name)
 
     def are_intact(self) -> bool:
-        with self._lock:
-            self._notice()
-            return not self._doubted
+        """As far as is known. The thread that directs failover asks, so it does not wait for a load to end."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._notice()
+            finally:
+                self._lock.release()
+        return not self._doubted
 
     def repair(self) -> None:
         """One that no longer loads does not hold up the others."""
