@@ -93,12 +93,12 @@ class L2Role(Role[Attachment]):
         if device:
             disable_ipv6(device.name)
             batch("ip", list(setting.port_commands(device.name, device)))
+            self._built[id] = device.index  # Before it is up, so that it keeps its rules if its port goes meanwhile.
             self.machine.interlock.settle(device.name, spec)
             # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
             if spec.network.type == "vxlan":
                 bridge_entries.pin(spec.port.mac, device)
             self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), not setting.holds_for(device))
-            self._built[id] = device.index
         else:
             self._built.pop(id, None)
 
