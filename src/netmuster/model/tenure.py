@@ -43,6 +43,11 @@ class Tenure(Struct, frozen=True, omit_defaults=True):
         claims = (*self.claims, Stay(EARLIER_MACHINE, self.owner.token))
         return replace(self, owner=Stay(self.owner.host_id, new_token()), claims=claims)
 
+    def restored(self, new_token: Callable[[], str]) -> "Tenure":
+        """From a backup, since which its tokens may have been claimed. The owner's is, until it confirms."""
+        owner, standby = (stay and Stay(stay.host_id, new_token()) for stay in (self.owner, self.standby))
+        return Tenure(owner, standby, (*self.claims, self.owner) if self.owner else self.claims)
+
     def released(self, host_id: str, token: str | None = None) -> "Tenure":
         """With no token, all of that host's: it has been retired."""
         kept = (each for each in self.claims if each.host_id != host_id or token not in (None, each.token))

@@ -27,6 +27,12 @@ def claim_from_earlier_machine(tx: Transaction, host_id: str) -> None:
         set_tenure(tx, port, tenure_of(port).renewed(new_token))
 
 
+def replace_restored_tokens(tx: Transaction) -> None:
+    """A successor that the database has lost may be out of touch, and its claims would close the restored stays."""
+    for port in tx.rows(ports.select().where(IS_SERVICE_PORT)):
+        set_tenure(tx, port, tenure_of(port).restored(new_token))
+
+
 def drop_retired(tx: Transaction) -> None:
     """Not at once: a host that is retired while its agent is down still serves, and must hear the claim first."""
     claimed = ports.select().where(IS_SERVICE_PORT, cast(ports.c.tenure, Text).contains("claims"))

@@ -6,6 +6,7 @@ token for each address that follows from its generation, so whoever has that add
 
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.link import Revision
+from netmuster.server.fleet.claims import replace_restored_tokens
 from netmuster.server.store import journal
 from netmuster.server.store.tables import generations
 
@@ -17,6 +18,8 @@ def review(tx: Transaction) -> None:
     """The present one is recorded too, so that a backup knows the generation that it was taken from."""
     present, ended = journal.head(tx).generation, []
     if not tx.find(generations, id=present):
+        if tx.find(generations):
+            replace_restored_tokens(tx)
         tx.insert(generations, {"id": present})
     for row in tx.find(generations):
         if row["id"] != present:
