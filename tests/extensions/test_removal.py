@@ -102,6 +102,9 @@ def test_a_firewall_opens_only_when_it_is_off_and_that_is_asked_for(cloud, addon
     assert "data is kept" in addon("remove firewall --open-ports")
     assert requires() == ()
 
+    load(cloud, "firewall")
+    assert requires() == ("firewall",)
+
 
 def test_work_and_service_ports_go_with_the_data_and_nothing_else_does(cloud, addon):
     cloud.join("a")

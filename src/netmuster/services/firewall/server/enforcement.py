@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from sqlalchemy import bindparam, exists
+from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server import (
     Item,
@@ -63,11 +63,15 @@ def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> No
             tx.delete(guarded_ports, guarded)
 
 
-def forget_lost_ports(tx: Transaction) -> None:
-    """Those that were deleted while this plugin was switched off."""
-    is_there = exists().where(tx.table("port").c.id == guarded_ports.c.id)
-    for guarded in tx.rows(guarded_ports.select().where(~is_there)):
-        tx.delete(guarded_ports, guarded)
+def catch_up(tx: Transaction) -> None:
+    """While this plugin was switched off, ports may have been deleted, or opened by `netmuster addon remove`."""
+    ports = tx.table("port")
+    joined = guarded_ports.outerjoin(ports, ports.c.id == guarded_ports.c.id)
+    for guarded in tx.rows(select(guarded_ports, ports.c.required_extensions).select_from(joined)):
+        if (required := guarded.pop("required_extensions")) is None:
+            tx.delete(guarded_ports, guarded)
+        elif EXTENSION not in required:
+            _begin_epoch(tx, guarded["id"])
 
 
 def _begin_epoch(tx: Transaction, port_id: str) -> None:

@@ -18,7 +18,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         publishers=(enforcement.publisher(NotificationDriverManager(settings, "fwaas")),),
         routes=policies.routes(),
         watchers=(("ports", enforcement.on_port_change), ("projects", groups.on_project_change)),
-        on_start=enforcement.forget_lost_ports,
+        on_start=enforcement.catch_up,
         needs=("router",),
         migrations=Path(__file__).with_name("migrations"),
     )
