@@ -161,8 +161,8 @@ def test_what_a_removal_left_out_can_be_named_afterwards(cloud, addon, outsider)
     load(cloud, "gone")
     del installed(GROUP)["gone"]
     load(cloud)
-    addon("remove gone --drop-data --also gone_rows")
 
+    assert "names it: gone_more." in addon("remove gone --drop-data --also gone_rows")
     assert "gone_more" in refusal(addon, "remove gone --dry-run")
     addon("remove gone --drop-data --also gone_more")
 

@@ -66,7 +66,7 @@ def remove(
     if format is Format.JSON:
         print_json(addon)
     elif is_asked and not dry_run:
-        print(_outcome(addon, drop_data))
+        print(_outcome(addon, drop_data, also or ()))
     else:
         _preview(addon)
     if not (is_asked or dry_run):
@@ -91,8 +91,11 @@ def _preview(addon: "Json") -> None:
     )
 
 
-def _outcome(addon: "Json", is_dropped: bool) -> str:
+def _outcome(addon: "Json", is_dropped: bool, also: Sequence[str]) -> str:
     data = "Its data is dropped." if is_dropped else "Its data is kept."
+    left = [name for names in addon["unclaimed"].values() for name in names if name not in also]
+    if is_dropped and left:
+        data += f" Unclaimed, and kept until --also names it: {', '.join(left)}."
     hosts = f" Hosts that still load it: {', '.join(_some(addon['hosts']))}." if addon["hosts"] else ""
     return f"Ports that no longer require {addon['name']}: {len(addon['ports'])}. {data}{hosts}"
 
