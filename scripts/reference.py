@@ -15,6 +15,7 @@ MODULES = (
     "netmuster.extensions",
     "netmuster.extensions.server",
     "netmuster.extensions.server.values",
+    "netmuster.services.dhcp.model",
     "netmuster.services.qos.agent.driver",
     "netmuster.testing",
 )

@@ -105,7 +105,8 @@ def test_the_routes_in_the_docs_exist(project, today):
 def test_the_code_in_the_docs_imports_only_exports(project):
     sources = [path.read_text() for path in project.glob("examples/*/**/*.py")]
     sources += re.findall(r"^```python\n(.*?)^```", prose(project), re.DOTALL | re.MULTILINE)
-    found = {each for source in sources for each in imports(source) if not each[0].startswith("netmuster.services")}
+    walk_through = "netmuster.services.blocklist"
+    found = {each for source in sources for each in imports(source) if not each[0].startswith(walk_through)}
 
     assert len(found) > 25
     assert [each for each in found if not is_exported(*each)] == []

@@ -9,11 +9,15 @@ from msgspec import Struct
 
 from netmuster.extensions import AgentKind, FixedIp, StaticRoute, Value
 
+__all__ = ["DhcpAddition", "DhcpOption", "Lease", "is_host_name"]
+
 DHCP_AGENT = AgentKind("DHCP agent", "netmuster-dhcp-agent", "dhcp_agent")
 DHCP_OWNER = "network:dhcp"
 
 
 class DhcpOption(Struct, frozen=True):
+    """As in a port's `extra_dhcp_opts`: a name such as "ntp-server", or a number."""
+
     opt_name: str
     opt_value: str
     ip_version: int
