@@ -104,6 +104,14 @@ def test_only_a_handover_may_carry_megabytes(kind, state):
     assert status.state == state
 
 
+def test_a_nul_in_a_report_is_replaced_and_does_not_stop_the_agent():
+    said = link.Status("port", "id", 1, "ERROR", "a\0b", {"\0": "\\u0000\\\0"})
+
+    (status,) = vetting.decode(link.encode(link.Applied(link.Revision("", 1), (said,)))).statuses
+
+    assert (status.reason, status.data) == ("a\ufffdb", {"\ufffd": "\\u0000\\\ufffd"})
+
+
 def spoilt(value):
     """Each way of replacing one part, at any depth, with something odd."""
     yield from (None, True, -1, 2**31 - 1, 2**70, 0.5, "", '\n"%é', "a" * 300, [], ["a"] * 2, [[]], {}, {"a": None})

@@ -26,7 +26,7 @@ def decode(content: bytes) -> Any:
     if not content.strip():
         raise BadRequest("BadRequest", "Bad body request: this request needs a JSON body.")
     try:
-        check_storable(content)
+        _check_storable(content)
         _check_size(content)
         document = msgspec.json.decode(content)
         _check_depth(document)
@@ -35,7 +35,7 @@ def decode(content: bytes) -> Any:
     return document
 
 
-def check_storable(content: bytes) -> None:
+def _check_storable(content: bytes) -> None:
     if b"\\u0000" in content and b"\\u0000" in content.replace(b"\\\\", b""):
         raise ValueError("text cannot hold a NUL character")
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from netmuster.model import link
 from netmuster.model.errors import NetmusterError
 from netmuster.model.wanted import Handover
-from netmuster.server.api.bodies import check_storable
 from netmuster.server.metering import limits
 
 T = TypeVar("T")
@@ -26,8 +25,7 @@ _Extensions = Annotated[list[link.Label], msgspec.Meta(max_length=100)]
 
 def decode(content: bytes) -> link.ToServer:
     try:
-        check_storable(content)
-        message = link.to_server.decode(content)
+        message = link.to_server.decode(_without_nuls(content))
     except (ValueError, RecursionError) as error:
         raise NetmusterError(f"The host sent a message that the server cannot read: {error}.") from None
     match message:
@@ -41,6 +39,13 @@ def decode(content: bytes) -> link.ToServer:
             return _facts(message)
         case link.Hello():
             return replace(message, facts=_facts(message.facts))
+
+
+def _without_nuls(content: bytes) -> bytes:
+    """PostgreSQL cannot store one, and any program's output may hold one."""
+    if rb"\u0000" not in content:
+        return content
+    return rb"\\".join(part.replace(rb"\u0000", rb"\ufffd") for part in content.split(rb"\\"))
 
 
 def _statuses(statuses: Sequence[link.Status]) -> Iterator[link.Status]:
