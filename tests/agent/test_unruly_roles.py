@@ -9,7 +9,7 @@ from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.runtime import stage as stage_module
 from netmuster.agent.runtime.host import Host
 from netmuster.agent.runtime.reconciler import Reconciler
-from netmuster.extensions import AgentKind, Role, Settings
+from netmuster.extensions import AgentKind, Role, Settings, Status
 from netmuster.model.link import Revision, Snapshot, encode
 
 
@@ -46,6 +46,8 @@ def raising(*arguments):
         *((name, raising, "out of order") for name in ("configurations", "is_standby", "removable", "describe")),
         ("further_addresses", raising, "out of order"),
         ("configurations", lambda specs: {"key": object()}, "unsupported"),
+        ("statuses", lambda spec: [Status("odd", "one", 0, "ACTIVE", data={"key": object()})], "unsupported"),
+        ("statuses", lambda spec: [Status("odd", "one", 0, "BUILD")], "BUILD"),
     ],
 )
 def test_it_is_named_in_the_report_and_tried_again(monkeypatch, member, fault, words):

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
 from netmuster.extensions.agent.role import Builder, HostBuilder, Role
@@ -301,4 +302,6 @@ class Stage:
 
 
 def _keyed(statuses: Iterable[Status]) -> dict[Key, Status]:
-    return {(status.kind, status.id): status for status in statuses}
+    """One that cannot be sent or read fails here, for its builder. On the link it would stop all reports."""
+    sendable = json.decode(json.encode(list(statuses)), type=list[Status])
+    return {(status.kind, status.id): status for status in sendable}
