@@ -14,7 +14,7 @@ def fleet(cloud, names="abc"):
     return [cloud.join(name) for name in names]
 
 
-def await_seats(cloud, resource, assignments):
+def await_assignments(cloud, resource, assignments):
     """The clock is hurried along, past each wait for a host to mend itself."""
 
     def are_reached():
@@ -89,7 +89,7 @@ def test_a_sound_standby_takes_over_and_gives_way_in_turn(cloud):
     (router,) = cloud.routers(1)
 
     fail(cloud, a, router)
-    await_seats(cloud, router, {"b": "a"})
+    await_assignments(cloud, router, {"b": "a"})
     wait_for(lambda: health(cloud) == [False, True], "the first host to be blamed")
     assert "as it was the standby, and a had failed to run it" in cloud.events("move")[0]
     fail(cloud, a)
@@ -97,7 +97,7 @@ def test_a_sound_standby_takes_over_and_gives_way_in_turn(cloud):
     assert cloud.assignments(router) == {"b": "a"}
 
     fail(cloud, b, router)
-    await_seats(cloud, router, {"a": "b"})
+    await_assignments(cloud, router, {"a": "b"})
 
 
 def test_a_third_host_takes_what_fails_on_both_owner_and_standby(cloud):
@@ -106,7 +106,7 @@ def test_a_third_host_takes_what_fails_on_both_owner_and_standby(cloud):
 
     fail(cloud, b, network), fail(cloud, a, network)
 
-    await_seats(cloud, network, {"c": "a"})
+    await_assignments(cloud, network, {"c": "a"})
     wait_for(lambda: health(cloud) == [False, True, True] and not cloud.status()["broken"], "a host to be blamed")
 
 
@@ -116,7 +116,7 @@ def test_work_that_fails_on_whichever_host_owns_it_comes_to_rest(cloud):
     for host in hosts:
         fail(cloud, host, router, as_standby=False)
 
-    await_seats(cloud, router, {"c": "b"})
+    await_assignments(cloud, router, {"c": "b"})
     let_time_pass(cloud, looks=4)
 
     assert (len(cloud.events("move")), cloud.status()["broken"], health(cloud)) == (2, 1, [True] * 4)

@@ -21,7 +21,7 @@ def three(cloud):
     return [cloud.join(name, zone=zone) for name, zone in (("a", "x"), ("b", "x"), ("c", "y"))]
 
 
-def await_seats(cloud, resource, assignments):
+def await_assignments(cloud, resource, assignments):
     wait_for(lambda: cloud.assignments(resource) == assignments, f"the assignments to be {assignments}")
 
 
@@ -60,7 +60,7 @@ def test_two_witnesses_move_work_and_nothing_moves_back(cloud):
     await_a_ruling(cloud)
     assert cloud.assignments(router) == {"a": "c"}
     b.loses(a, hears=[c])
-    await_seats(cloud, router, {"c": "b"})
+    await_assignments(cloud, router, {"c": "b"})
 
     cloud.settle()
     assert [port.claims for port in c.wanted(Port).values()] == [(old.token,)]
@@ -82,7 +82,7 @@ def test_a_dead_agent_keeps_its_work_until_the_slow_path_and_a_claim_ends_with_r
     assert cloud.events("death") == ["a is not alive: its agent closed the link."]
 
     cloud.start(default=IMPATIENT)
-    await_seats(cloud, router, {"c": "b"})
+    await_assignments(cloud, router, {"c": "b"})
     cloud.admin.delete("hosts", a.id)
     for seconds, count in ((0, 1), (61, 0)):
         cloud.advance(seconds)
@@ -97,7 +97,7 @@ def test_failover_can_be_switched_off_and_a_fence_still_moves(cloud):
     network, _ = cloud.admin.network_with_subnet()
     a.die()
 
-    await_seats(cloud, network, {"c": "b"})
+    await_assignments(cloud, network, {"c": "b"})
     assert cloud.assignments(router) == {"a": None}
     cloud.admin.update("hosts", a.id, fenced=True)
     assert list(cloud.assignments(router)) == ["b"]
@@ -155,7 +155,7 @@ def test_a_database_error_does_not_end_failover(cloud, monkeypatch):
         health = wait_for(lambda: (it := cloud.status()["loops"]["failover"])["failure"] and it, "the failure")
         assert health["last_good_run"]
 
-    await_seats(cloud, router, {"c": "b"})
+    await_assignments(cloud, router, {"c": "b"})
     wait_for(lambda: not cloud.status()["loops"]["failover"]["failure"], "the recovery")
 
 
