@@ -50,6 +50,7 @@ def test_work_that_fails_everywhere_is_blamed_and_its_hosts_are_not(cloud, exten
 
     status = wait_for(lambda: (it := cloud.status())["broken"] and it["ok"] and it, "the blame")
     assert status["warnings"] == [f"Router {bad['id']} fails on every host that has tried it: out of order"]
+    let_time_pass(cloud, looks=2)  # Now, or the loads of that moment would decide which host is the third.
     for n in range(7):
         guarded = [cloud.member.router_port(f"10.{n}.0.0/24")["id"]]
         cloud.member.create("fwaas/firewall_groups", admin_state_up=False, ports=guarded)

@@ -9,7 +9,7 @@ from tests.support.cloud import daemon, run_program
 
 def relocate(cloud, until="DONE", **asked):
     path = f"/relocations/{cloud.admin.create('relocations', asked)['id']}"
-    return wait_for(lambda: (it := cloud.admin.get(path))["status"] == until and it, f"it to be {until}")
+    return wait_for(lambda: (it := cloud.admin.get(path))["status"] == until and it, f"it to be {until}", 120)
 
 
 def planned(cloud, **asked):

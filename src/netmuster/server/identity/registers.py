@@ -17,6 +17,7 @@ from netmuster.server.identity.queries import PAGING, TAG_FILTERS, flag, listing
 from netmuster.server.store.tables import projects, role_assignments, users
 
 DOMAIN = {"id": "default", "name": "Default"}
+_CONSTANTS = {"domain_id", "parent_id", "is_domain"}  # Each has one valid value, and so no column.
 _PROPERTY_BYTES = 64 * 2**10
 
 
@@ -87,7 +88,7 @@ class Register(ABC):
     def _given(self, call: Call, row: Row) -> Row:
         """The columns that the body sets. Options and properties are added to the row's own."""
         body: Fields = getattr(call.body, self.name)
-        values = body.model_dump(exclude_unset=True, include=set(self.fields.model_fields))
+        values = body.model_dump(exclude_unset=True, include=self.fields.model_fields.keys() - _CONSTANTS)
         if values.pop("id", None) not in (None, row["id"]):
             raise BadRequest("HTTPBadRequest", f"The id of a {self.name} cannot be set.")
         namesake = call.tx.first(self.table, name=values.get("name"))
