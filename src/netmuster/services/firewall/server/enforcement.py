@@ -20,6 +20,7 @@ from netmuster.services.firewall.server.tables import entries, groups, guarded_p
 
 POLICY_KEYS = ("ingress_firewall_policy_id", "egress_firewall_policy_id")
 
+_EVERYTHING = {Rule("allow", ip_version=4), Rule("allow", ip_version=6)}
 _ENABLED = (
     rules.select()
     .join(entries)
@@ -70,8 +71,13 @@ def catch_up(tx: Transaction) -> None:
     for guarded in tx.rows(select(guarded_ports, ports.c.required_extensions).select_from(joined)):
         if (required := guarded.pop("required_extensions")) is None:
             tx.delete(guarded_ports, guarded)
-        elif EXTENSION not in required:
+        elif EXTENSION not in required and not _allows_everything(tx, guarded):
             _begin_epoch(tx, guarded["id"])
+
+
+def _allows_everything(tx: Transaction, guarded: Row) -> bool:
+    """Such a port has nothing to fail closed on, and a new requirement would shut it for a moment during an upgrade."""
+    return all(set(each) == _EVERYTHING for each in _rules_each_way(tx, guarded))
 
 
 def _begin_epoch(tx: Transaction, port_id: str) -> None:
@@ -82,8 +88,7 @@ def _begin_epoch(tx: Transaction, port_id: str) -> None:
 
 
 def _publish(tx: Transaction, guarded: Row) -> Iterator[Item]:
-    group, rules_of = tx.get(groups, guarded["group_id"]), tx.memo(_rules_by_policy)
-    ingress, egress = (rules_of(group[key]) if group["admin_state_up"] else () for key in POLICY_KEYS)
+    ingress, egress = _rules_each_way(tx, guarded)
     yield Item(port_topic(guarded["id"]), PortFirewall(guarded["id"], guarded["epoch"], ingress, egress))
 
 
@@ -91,6 +96,11 @@ def _take_status(tx: Transaction, host_id: str, status: Status) -> None:
     is_theirs = tx.find(tx.table("port"), id=status.id, host_id=host_id)
     if is_theirs and tx.find(guarded_ports, id=status.id, epoch=status.epoch):
         tx.note(guarded_ports, status.id, status=status.state, status_description=status.reason)
+
+
+def _rules_each_way(tx: Transaction, guarded: Row) -> list[tuple[Rule, ...]]:
+    group, rules_of = tx.get(groups, guarded["group_id"]), tx.memo(_rules_by_policy)
+    return [rules_of(group[key]) if group["admin_state_up"] else () for key in POLICY_KEYS]
 
 
 def _rules_by_policy(tx: Transaction) -> Callable[[str | None], tuple[Rule, ...]]:
