@@ -17,6 +17,8 @@ from tests.support.cloud import Cloud
 from tests.support.commands import netmuster, offline, refusal
 from tests.support.inhabited import inhabit
 
+pytestmark = pytest.mark.slow
+
 MIGRATION = """
 import sqlalchemy as sa
 from alembic import op
