@@ -1,6 +1,7 @@
 """Servers that share a real PostgreSQL, each by a way of its own that can be cut."""
 
 import asyncio
+import ctypes
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -100,6 +101,32 @@ def test_a_server_that_was_cut_from_the_database_gets_its_hosts_back(servers, fa
     wait_for(lambda: is_active(first, port), "the new port")
     first.await_calm()
     assert [each["alive"] for each in first.admin.get("/agents?host=b")] == [True]
+
+
+def test_a_pause_that_all_servers_share_costs_none_its_database(servers, caplog):
+    """As when the machine under them is stopped, to be moved or copied."""
+    first, second = servers.add(), servers.add()
+    (before,) = first.rows(tables.fleet_state)
+
+    async def pause_and_read():
+        ctypes.PyDLL(None).sleep(3)  # It keeps the interpreter's lock, so every thread stands still.
+        await first.server.database.read(lambda tx: tx.find(tables.networks))
+
+    first.call(pause_and_read())
+
+    for server in first, second:
+        woke_at = server.server.database.clock()
+        wait_for(lambda at=woke_at: all(row["seen_at"] > at for row in first.rows(tables.servers)), "both to go on")
+    assert "The database is away" not in caplog.text
+    assert first.rows(tables.fleet_state)[0]["leader_epoch"] == before["leader_epoch"]
+
+
+def test_a_server_that_stands_still_alone_loses_the_lead(servers):
+    first, second = servers.add(), servers.add()
+
+    first.relay.stall()
+
+    wait_for(lambda: roster(second) == sorted([(first.url, False, False), (second.url, True, True)]), "a new leader")
 
 
 def test_a_promoted_replica_leaves_nothing_on_the_history_that_it_lacks(replicated):

@@ -2,13 +2,17 @@
 
 All of it rests on one session to PostgreSQL. While that holds a shared lock the server is present, and while it holds
 the exclusive one the server leads. A frozen server would keep its locks for ever, so the others end its sessions.
+
+Silence is counted in this server's own rounds, never by a clock. After a pause of its own machine or of PostgreSQL's,
+a clock would show everyone as silent, and the first server to wake would end the sessions of the rest.
 """
 
 import asyncio
 import logging
 import threading
-import time
+from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
@@ -19,17 +23,19 @@ from netmuster.server.store.engines import LEADER, LOCKS, PRESENT, drop_connecti
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.2
-_FROZEN_SECONDS = 1.8
-_AWAY_SECONDS = 2.5
+_FROZEN_ROUNDS = 9
+_AWAY_ROUNDS = 12
 _OURS = f"""
     FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND classid = {LOCKS} AND granted AND datname = current_database()"""
 _PRESENT = f"SELECT application_name {_OURS} AND objid = {PRESENT}"
 _IS_LEADER = f"SELECT 1 {_OURS} AND objid = {LEADER} AND application_name = current_setting('application_name')"
-_END_FROZEN = f"""
-    SELECT pg_terminate_backend(pid) {_OURS} AND application_name LIKE 'netmuster/%%'
-    AND application_name <> current_setting('application_name') AND wait_event_type = 'Client'
-    AND state_change < clock_timestamp() - interval '{_FROZEN_SECONDS} seconds'"""
+_SILENT = f"""
+    SELECT DISTINCT pid, state_change {_OURS} AND application_name LIKE 'netmuster/%%'
+    AND application_name <> current_setting('application_name') AND wait_event_type = 'Client'"""
+_END = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = %s AND state_change = %s"
+
+_Silences = Counter[tuple[int, datetime]]  # The rounds that each has lasted, by its session and its beginning.
 
 
 def session_name(run_id: str) -> str:
@@ -53,7 +59,7 @@ class Peers:
         self.are_possible = not is_sqlite(database.engine.url)
         self.leadership = Leadership() if self.are_possible else Leadership(frozenset([run_id]), 1)
         self._terms = 0
-        self._heard_at = time.monotonic()
+        self._unanswered_rounds = 0
         self._failure: str | None = None
         self._is_settled = threading.Event()
         self._stopping = threading.Event()
@@ -61,15 +67,22 @@ class Peers:
     async def start(self) -> None:
         if self.are_possible:
             self._database.outage = self._outage
-            threading.Thread(target=self._run, args=[asyncio.get_running_loop()], name="peers", daemon=True).start()
+            loop = asyncio.get_running_loop()
+            self._count_round(loop)
+            threading.Thread(target=self._run, args=[loop], name="peers", daemon=True).start()
             await asyncio.to_thread(self._is_settled.wait, 10)
 
     def stop(self) -> None:
         self._stopping.set()
 
     def _outage(self) -> str | None:
-        is_silent = time.monotonic() > self._heard_at + _AWAY_SECONDS
-        return self._failure or ("it has stopped answering" if is_silent else None)
+        return self._failure or ("it has stopped answering" if self._unanswered_rounds > _AWAY_ROUNDS else None)
+
+    def _count_round(self, loop: asyncio.AbstractEventLoop) -> None:
+        """On the event loop, since the session's thread may be waiting for an answer."""
+        if not self._stopping.is_set():
+            self._unanswered_rounds += 1
+            loop.call_later(_ROUND_SECONDS, self._count_round, loop)
 
     def _run(self, loop: asyncio.AbstractEventLoop) -> None:
         while not self._stopping.is_set():
@@ -90,15 +103,15 @@ class Peers:
 
     def _hold(self, connection: Connection, loop: asyncio.AbstractEventLoop) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_lock_shared({LOCKS}, {PRESENT}); LISTEN {CHANNEL}")
-        term, news = None, {JOURNAL_GREW}
+        term, news, silences = None, {JOURNAL_GREW}, _Silences()
         while not self._stopping.is_set():
-            connection.exec_driver_sql(_END_FROZEN)
+            silences = _end_frozen(connection, silences)
             if term is None and connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({LOCKS}, {LEADER})").scalar():
                 term = self._terms = self._terms + 1
             present = frozenset(name.partition("/")[2] for name in connection.exec_driver_sql(_PRESENT).scalars())
             if self._failure:
                 log.info("The database is back.")
-            self.leadership, self._heard_at, self._failure = Leadership(present, term), time.monotonic(), None
+            self.leadership, self._unanswered_rounds, self._failure = Leadership(present, term), 0, None
             self._is_settled.set()
             loop.call_soon_threadsafe(self._database.signal, news)
             news = set()
@@ -106,3 +119,12 @@ class Peers:
                 if self._stopping.is_set():
                     return
                 loop.call_soon_threadsafe(self._database.signal, notice.payload.split())
+
+
+def _end_frozen(connection: Connection, before: _Silences) -> _Silences:
+    """Of the other servers' sessions that hold a lock. Returns what the next round needs."""
+    silences = Counter({(pid, since): before[pid, since] + 1 for pid, since in connection.exec_driver_sql(_SILENT)})
+    for silence, rounds in silences.items():
+        if rounds > _FROZEN_ROUNDS:
+            connection.exec_driver_sql(_END, silence)
+    return silences
