@@ -1,9 +1,11 @@
+import threading
+
 import pytest
 from sqlalchemy import text
 
 from netmuster.client.waiting import wait_for
 from netmuster.extensions import L2AgentExtension, Value, consumes
-from netmuster.extensions.server import Dependency, Item, Publisher, ServicePlugin, port_topic
+from netmuster.extensions.server import Dependency, Include, Item, Publisher, ServicePlugin, port_topic
 from netmuster.model.errors import NetmusterError
 from netmuster.model.wanted import Network, Port, Subnet
 from netmuster.server.app.plugins import GROUP
@@ -193,6 +195,80 @@ def test_status_names_only_the_first_of_many_rows_that_raise(cloud, labels, netw
 
     assert len(named := set_aside(cloud)) == 11
     assert any(each.startswith("Publishing further rows") for each in named)
+
+
+class Delay:
+    """Faults that take their time, until `end` is called."""
+
+    def __init__(self):
+        self._ended = threading.Event()
+        self.end = self._ended.set
+
+    def of(self, seconds):
+        def fault(tx):
+            self._ended.wait(seconds)
+            return Include("nowhere", "nothing")
+
+        return fault
+
+
+@pytest.fixture
+def delay(cloud):
+    """It ends before the server does, which waits for its threads."""
+    yield (delay := Delay())
+    delay.end()
+
+
+def test_a_publisher_that_hangs_holds_up_no_other_and_catches_up(cloud, labels, host, network, delay):
+    bad, doomed = plug(cloud, network, "bad"), plug(cloud, network, "doomed")
+    cloud.settle()
+    labels.faults[bad] = delay.of(600)
+
+    cloud.admin.update("ports", bad, name="renamed")
+    new = plug(cloud, network, "new")
+    cloud.admin.delete("ports", doomed)
+
+    assert texts(cloud, host) == ["red/bad"]
+    assert host.wanted(Port).keys() == {bad, new}
+    (named,) = set_aside(cloud)
+    assert named.startswith("Publishing label ")
+    assert "too slow" in named
+    assert labels.derived.count(bad) == 2  # Once when it was made. No call is made beside the one that hangs.
+    cloud.admin.update("ports", bad, name="latest")
+    delay.end()
+    wait_for(lambda: texts(cloud, host) == ["red/latest", "red/new"], "it to catch up")
+    cloud.await_calm()
+
+
+def test_a_publisher_that_hangs_stops_no_start_and_its_values_stay(cloud, labels, host, network, delay):
+    port = plug(cloud, network, "one")
+    cloud.settle()
+    labels.faults[port] = delay.of(600)
+
+    cloud.start(default=LABELS)
+    new = plug(cloud, network, "new")
+
+    assert texts(cloud, host) == ["red/one"]
+    assert host.wanted(Port).keys() == {port, new}
+    delay.end()
+    wait_for(lambda: texts(cloud, host) == ["red/new", "red/one"], "it to catch up")
+    cloud.await_calm()
+
+
+def test_a_publisher_that_is_slow_for_every_row_falls_behind_alone(cloud, labels, host, network, delay):
+    body = {"ports": [{"network_id": network, "binding:host_id": "a"}] * 200}
+    ports = cloud.admin.expect(201, "POST", "/ports", body)["ports"]
+    wait_for(lambda: texts(cloud, host) == ["red/"] * 200, "the labels")
+    labels.faults = {port["id"]: delay.of(0.1) for port in ports}
+
+    cloud.admin.update("networks", network, name="blue", mtu=1400)
+
+    assert "red/" in texts(cloud, host)
+    assert host.wanted(Network)[network].mtu == 1400
+    wait_for(lambda: {*texts(cloud, host)} == {"blue/", "red/"}, "the first rows, ahead of the rest")
+    delay.end()
+    wait_for(lambda: texts(cloud, host) == ["blue/"] * 200, "it to catch up")
+    cloud.await_calm()
 
 
 @pytest.mark.parametrize(("name", "table", "words"), [("port", "ports", "taken: port"), ("x", "prots", "no table")])

@@ -59,6 +59,7 @@ class Source:
 
     publisher: Publisher
     table: Table
+    is_addon: bool  # The feed waits for those that come with netmuster, however long they take.
     # By row, the values that drivers were last told of, where they have yet to be told of a change.
     untold: dict[str, set[tuple[type[Value], str]]] = field(default_factory=dict)
 

@@ -99,7 +99,7 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
 def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> Registry:
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
-    sources = publishers.sources(plugins)
+    sources = publishers.sources(plugins, addons=installed(GROUP).keys() - built_in(installed(GROUP)))
     declared: list[tuple[str, Watcher]] = [
         *(each for source in sources.values() for each in source.watchers()),  # First, while all references stand.
         ("bindings", tallies.on_binding_change),

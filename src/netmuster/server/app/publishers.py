@@ -1,6 +1,6 @@
 """Adds up the plugins' publishers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.plugin import ServicePlugin
@@ -9,7 +9,7 @@ from netmuster.model.errors import NetmusterError
 from netmuster.server.store.tables import metadata
 
 
-def sources(plugins: Sequence[ServicePlugin]) -> dict[str, Source]:
+def sources(plugins: Sequence[ServicePlugin], addons: Container[str]) -> dict[str, Source]:
     """By the publisher's name."""
     resources = [each for plugin in plugins for each in plugin.collections if isinstance(each, Resource)]
     tables, found = {**metadata.tables, **{each.table.name: each.table for each in resources}}, dict[str, Source]()
@@ -20,7 +20,7 @@ def sources(plugins: Sequence[ServicePlugin]) -> dict[str, Source]:
                 raise NetmusterError(f"The plugin {plugin.name} publishes from {publisher.table}, which is no table.")
             if publisher.name in found:
                 raise NetmusterError(f"The plugin {plugin.name} has a publisher whose name is taken: {publisher.name}.")
-            found[publisher.name] = Source(publisher, table)
+            found[publisher.name] = Source(publisher, table, plugin.name in addons)
     return found
 
 

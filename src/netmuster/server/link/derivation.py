@@ -1,7 +1,8 @@
 """Runs the publishers, in a transaction that reads. One that raises for a row costs only that row."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from sqlalchemy import Table, text
 from sqlalchemy.exc import DBAPIError
@@ -17,14 +18,29 @@ MOST_NAMED = 10  # Of the rows that fail, in `status` and the log.
 _SAVE, _ROLL_BACK = text("SAVEPOINT derivation"), text("ROLLBACK TO derivation")
 
 
-class Derivation:
-    """Both results are by publisher and id."""
+@dataclass(slots=True)
+class Oversight:
+    """Shared with the thread of a derivation, to learn whether an add-on's publisher holds it up."""
 
-    def __init__(self, tx: Transaction) -> None:
+    left_out: frozenset[str] = frozenset()
+    running: str | None = None
+    rows: Counter[str] = field(default_factory=Counter)  # That each has finished.
+    is_given_up: bool = False
+
+
+class GivenUp(Exception):
+    pass
+
+
+class Derivation:
+    """Its results are by publisher and id."""
+
+    def __init__(self, tx: Transaction, oversight: Oversight | None = None) -> None:
         self.published: dict[Key, Publication] = {}
         self.failed: dict[Key, Exception] = {}
+        self.postponed: list[Key] = []  # Of the publishers that were left out.
         self.set_aside = tx.registry.set_aside
-        self._tx = tx
+        self._tx, self._oversight = tx, oversight or Oversight()
         self._sources = {name: each for name, each in tx.registry.sources.items() if each.publisher.reaches_hosts}
         self._by_table = defaultdict[Table, list[Source]](list)
         for source in self._sources.values():
@@ -35,7 +51,7 @@ class Derivation:
         for table, sources in self._by_table.items():
             for row in self._tx.find(table):
                 for source in sources:
-                    self._derive(source, row)
+                    self._derive(source, row["id"], row)
 
     def of_tasks(self, tasks: Iterable[Row], retried: Iterable[Key]) -> None:
         """Each row once, however many tasks name it."""
@@ -49,10 +65,7 @@ class Derivation:
                 latest[task["data_type"], task["resource_id"]] = task
         for (name, id), task in latest.items():
             source = self._sources[name]
-            if row := self._row(source.table, id, task):
-                self._derive(source, row)
-            else:
-                self.published[name, id] = NOTHING
+            self._derive(source, id, self._row(source.table, id, task))
 
     def _row(self, table: Table, id: str, task: Row) -> Row | None:
         # A server that was started before a migration leaves the new columns out of its tasks. The table has them.
@@ -61,8 +74,23 @@ class Derivation:
             return row
         return self._tx.first(table, id=id)
 
-    def _derive(self, source: Source, row: Row) -> None:
-        key = source.publisher.name, row["id"]
+    def _derive(self, source: Source, id: str, row: Row | None) -> None:
+        oversight, key = self._oversight, (name := source.publisher.name, id)
+        if oversight.is_given_up:
+            raise GivenUp
+        if name in oversight.left_out:
+            self.postponed.append(key)
+        elif row is None:
+            self.published[key] = NOTHING
+        elif source.is_addon:
+            oversight.running = name
+            self._publish(source, key, row)
+            oversight.running = None
+            oversight.rows[name] += 1
+        else:
+            self._publish(source, key, row)
+
+    def _publish(self, source: Source, key: Key, row: Row) -> None:
         try:
             self.published[key] = Publication.of(source.publisher.publish(self._tx, row))
         except Exception as error:

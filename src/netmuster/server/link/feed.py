@@ -11,9 +11,10 @@ from netmuster.server.fleet import generations, topics
 from netmuster.server.fleet.enrolment import CONTEST_TASK, RETIREMENT_TASK
 from netmuster.server.fleet.health import Progress
 from netmuster.server.fleet.outages import FENCE_TASK, RELINK_TASK
-from netmuster.server.link.derivation import Derivation
+from netmuster.server.link.derivation import Derivation, Oversight
 from netmuster.server.link.failed_rows import FailedRows
 from netmuster.server.link.graph import Graph
+from netmuster.server.link.laggards import TOO_SLOW, Laggards
 from netmuster.server.link.presence import LINKING_SECONDS, Presence
 from netmuster.server.link.session import Session
 from netmuster.server.store import events, journal
@@ -31,7 +32,7 @@ class Feed:
         self._newcomers: list[Session] = []
         self._sessions: dict[str, Session] = {}
         self._graph = Graph(self._deliver)
-        self._failed = FailedRows()
+        self._failed, self._laggards = FailedRows(), Laggards()
         self.behind: set[Session] = set()
         self._greeting: dict[object, str] = {}
         self.servers: tuple[str, ...] = ()
@@ -110,16 +111,16 @@ class Feed:
     async def _advance(self, database: Database) -> None:
         known, retried = self.revision, self._failed.due()
 
-        def read(tx: Transaction) -> tuple[Revision, str | None, list[Row], Derivation | None]:
+        def read(oversight: Oversight, tx: Transaction) -> tuple[Revision, str | None, list[Row], Derivation | None]:
             head, author = journal.head(tx), journal.author_of(tx, known.task_id)
             if (head.generation, author) != (known.generation, self.author):
                 return head, author, [], None
             if len(tasks := journal.tasks_after(tx, known.task_id)) != head.task_id - known.task_id:
                 return head, author, [], None
-            (derived := Derivation(tx)).of_tasks(tasks, retried)
+            (derived := Derivation(tx, oversight)).of_tasks(tasks, retried)
             return head, author, tasks, derived
 
-        head, author, tasks, derived = await database.read(read)
+        head, author, tasks, derived = await self._laggards.read(database, read)
         if derived is None:
             self._is_loading = True
             if head.generation == known.generation and (
@@ -128,7 +129,13 @@ class Feed:
                 await database.write(partial(_leave_lost_history, known.generation))
             await self._reload(database)
             return
-        self._graph.set_rows(derived.published | self._failed.after_tasks(derived))
+        self._laggards.postpone(derived.postponed)
+        for each in (derived, *self._laggards.collect(database)):
+            self._graph.set_rows(each.published | self._failed.after_tasks(each))
+        self._tell_sessions(tasks)
+        self._reach(head, tasks[-1]["transaction_id"] if tasks else author)
+
+    def _tell_sessions(self, tasks: Iterable[Row]) -> None:
         for task in tasks:
             if session := self._sessions.get(task["resource_id"]):
                 session.is_contested |= task["data_type"] == CONTEST_TASK
@@ -137,19 +144,20 @@ class Feed:
                     self.relink([session])
                 elif task["data_type"] == RETIREMENT_TASK:
                     self.detach(session, Refused("This host has been retired.", retired=True))
-        self._reach(head, tasks[-1]["transaction_id"] if tasks else author)
 
     async def _reload(self, database: Database) -> None:
         """At start-up, and when the journal does not go on from where the feed is. Hosts link again for a snapshot."""
-        graph = Graph(self._deliver)
 
-        def load(tx: Transaction) -> tuple[Revision, str | None, Derivation]:
+        def load(oversight: Oversight, tx: Transaction) -> tuple[Revision, str | None, Derivation, Graph]:
             author = journal.author_of(tx, (head := journal.head(tx)).task_id)
-            (derived := Derivation(tx)).of_everything()
-            graph.set_rows(derived.published)
-            return head, author, derived
+            (derived := Derivation(tx, oversight)).of_everything()
+            (graph := Graph(self._deliver)).set_rows(derived.published)
+            return head, author, derived, graph
 
-        revision, author, derived = await database.read(load)
+        revision, author, derived, graph = await self._laggards.read(database, load)
+        self._laggards.start_over()
+        self._laggards.postpone(derived.postponed)
+        derived.failed |= dict.fromkeys(derived.postponed, TOO_SLOW)  # Hosts must keep what they have of these.
         graph.set_rows(self._failed.after_load(derived, self._graph))
         self.relink(self.sessions())
         self._graph = graph

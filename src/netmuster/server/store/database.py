@@ -68,10 +68,15 @@ class Database:
             partial(self.write_own_row, select(func.pg_notify(CHANNEL, siren.SIGNAL))), self._is_awaited
         )
         self._own_readers = Turns(3, "reader")
+        self._publishing = Turns(1 + len(registry.sources), "publisher")
         self._readers = {cost: Turns(count, f"{cost.name.lower()} reader") for cost, count in _THREADS.items()}
 
     async def read(self, work: Callable[[Transaction], T], caller: Caller = SERVER) -> T:
         return await self._on(self._own_readers, _OWN, partial(self._read, work, caller))
+
+    async def read_to_publish(self, work: Callable[[Transaction], T]) -> T:
+        """There is a thread for the feed, and one that each publisher may keep for as long as it hangs."""
+        return await self._on(self._publishing, _OWN, partial(self._read, work, SERVER))
 
     async def read_for(
         self, client: Hashable, cost: Cost, work: Callable[[Transaction], T], caller: Caller = SERVER
@@ -157,7 +162,7 @@ class Database:
 
     def close(self) -> None:
         self._siren.stop()
-        for turns in (self._writer, self._own_readers, *self._readers.values()):
+        for turns in (self._writer, self._own_readers, self._publishing, *self._readers.values()):
             turns.shutdown()
         self.disk.close()
 
