@@ -2,7 +2,7 @@ from importlib.metadata import EntryPoint
 
 import pytest
 
-from netmuster.extensions.loading import installed
+from netmuster.model.entries import installed
 
 
 class _Loaded(EntryPoint):

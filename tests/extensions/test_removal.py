@@ -7,9 +7,9 @@ import pytest
 from sqlalchemy import inspect
 
 from netmuster.extensions import Value
-from netmuster.extensions.loading import installed
 from netmuster.extensions.server import NotificationDriverManager, ServicePlugin, port_topic
 from netmuster.extensions.server.notifications import notifications
+from netmuster.model.entries import installed
 from netmuster.model.wanted import Port
 from netmuster.server.app.plugins import GROUP
 from netmuster.server.store import tables

@@ -53,8 +53,9 @@ def check(
 def sample() -> None:
     """Print every setting, with its meaning and its default."""
     from netmuster.extensions.agent.manager import L2AgentExtensionManager, L3AgentExtensionManager
-    from netmuster.extensions.loading import built_in, installed
+    from netmuster.extensions.loading import built_in
     from netmuster.model import settings_sample
+    from netmuster.model.entries import installed
     from netmuster.model.settings import Settings
     from netmuster.server.app import plugins
 

@@ -1,5 +1,6 @@
 """Sets this process up to run for a long time. Like all of the CLI, it imports late, so that --help stays quick."""
 
+import gc
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,9 @@ _M_MMAP_THRESHOLD = -3
 
 
 def daemon_settings(files: Sequence[Path] | None) -> "Settings":
-    """Also starts the log."""
+    """Also starts the log, and makes garbage collections rare."""
+    # A full collection stops everything, for longer the larger the fleet. Set so early, this shortens the imports too.
+    gc.set_threshold(10_000, 10, 100)
     from netmuster.model.logs import start_log
     from netmuster.model.settings_file import load_settings
 
@@ -24,7 +27,6 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     """SIGTERM and Ctrl-C cancel `work`, and are no error."""
     import asyncio
     import ctypes
-    import gc
     import resource
     import signal
     from contextlib import suppress
@@ -41,7 +43,6 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # Each link is one, and the usual limit is 1,024.
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     gc.freeze()  # The modules live for ever; scanning them at each collection would only delay heartbeats.
-    gc.set_threshold(10_000, 10, 100)  # A full collection stops everything, for longer the larger the fleet.
     # Fixed, or glibc would raise it after one password's hash, and keep every large block that is freed from then on.
     # It must stay under the 256 KiB that TLS takes for each link, which would tear the heap to pieces.
     ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 2**10)

@@ -1,20 +1,15 @@
 """Loads named entry points through stevedore, and says what is wrong when one cannot be loaded."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from typing import Any, TypeVar
 
 from stevedore.named import NamedExtensionManager
 
+from netmuster.model.entries import installed
 from netmuster.model.errors import NetmusterError
 
 T = TypeVar("T")
-
-
-@cache
-def installed(group: str) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=group)}
 
 
 def usual_name(name: str) -> str:

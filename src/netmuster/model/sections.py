@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
+from netmuster.model.entries import installed
 from netmuster.model.errors import NetmusterError
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Line:
 def declared_sections() -> list[tuple[str, type[Section]]]:
     """Of every installed feature, switched on or not, so that one file reads alike on the server and on the hosts."""
     declared: list[tuple[str, type[Section]]] = []
-    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+    for _, entry in sorted(installed(GROUP).items()):
         try:
             sections = [(name.lower(), schema) for name, schema in entry.load().items()]
             if not all(issubclass(schema, Section) for _, schema in sections):

@@ -8,7 +8,7 @@ from netmuster.agent.linux.machine import RUN_DIR, LinuxMachine, require_privile
 from netmuster.agent.linux.nft import listed_tables
 from netmuster.agent.runtime.roles import BUILDERS, load_builder
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
-from netmuster.extensions.loading import installed
+from netmuster.model.entries import installed
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import exclusive
 from netmuster.model.settings import Settings

@@ -23,7 +23,7 @@ from netmuster.extensions.agent.manager import L2AgentExtensionManager, L3AgentE
 from netmuster.extensions.agent.role import HostBuilder, Role
 from netmuster.extensions.agent.runner import Runner
 from netmuster.extensions.agent.subjects import Subject
-from netmuster.extensions.loading import installed
+from netmuster.model.entries import installed
 from netmuster.model.files import replace_whole
 from netmuster.model.link import Failure
 from netmuster.model.names import stem

@@ -6,7 +6,8 @@ from typing import Any
 
 from netmuster.extensions.agent.manager import L2AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.role import HostBuilder, Role, Variant
-from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed, usual_name
+from netmuster.extensions.loading import built_in, cannot_load, check_installed, usual_name
+from netmuster.model.entries import installed
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 

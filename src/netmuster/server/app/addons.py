@@ -7,12 +7,13 @@ from functools import cached_property
 
 from sqlalchemy import MetaData, Text, cast, column, func, inspect, select, table
 
-from netmuster.extensions.loading import built_in, installed
+from netmuster.extensions.loading import built_in
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.entries import installed
 from netmuster.model.errors import Conflict, InvalidInput, NotFound
 from netmuster.model.settings import Settings
 from netmuster.server.api.query import boolean

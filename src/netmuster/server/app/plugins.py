@@ -8,12 +8,13 @@ from importlib.metadata import EntryPoint
 
 from sqlalchemy import Table
 
-from netmuster.extensions.loading import built_in, cannot_load, check_installed, installed, usual_name
+from netmuster.extensions.loading import built_in, cannot_load, check_installed, usual_name
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.pipeline import Guard, Pipeline
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, StatusWatcher, Watcher
 from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.entries import installed
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.server.api import quota, tag_index
