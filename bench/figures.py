@@ -5,7 +5,10 @@ import platform
 import statistics
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,12 @@ def cpu_seconds(processes):
 
 
 def mebibytes(processes):
-    """By PSS, which counts a shared page once."""
-    return sum(each.memory_full_info().pss for each in processes) / 2**20
+    """Of the daemons among them, by PSS, which counts a shared page once."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # A command that a daemon ran.
+            total += 0 if process.name() == "sleep" else process.memory_full_info().pss
+    return total / 2**20
 
 
 def hardware():

@@ -41,11 +41,7 @@ def control_plane(product):
         yield "keep_alive", [cpu / WINDOW_SECONDS for cpu, _ in windows]
     with product.fleet(1000, 5):
         yield "list_5000", _lists(product, 5000)
-        yield "server_memory", [mebibytes(each for each in product.server_processes() if _is_daemon(each))]
-
-
-def _is_daemon(process):
-    return process.name() != "sleep"
+        yield "server_memory", [mebibytes(product.server_processes())]
 
 
 def _lists(product, count):
@@ -106,7 +102,7 @@ def data_plane(product):
         wire.call("DELETE", f"/routers/{router['id']}")
     time.sleep(10)
     yield "many_routers", [milliseconds(partial(_build, wire, pairs[PINGS:])) / 1000]
-    yield "host_memory", [mebibytes(filter(_is_daemon, psutil.Process(product.machines["host2"].pid).children(True)))]
+    yield "host_memory", [mebibytes(psutil.Process(product.machines["host2"].pid).children(True))]
 
 
 def _subnet(wire, n):
