@@ -10,19 +10,31 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from tests.support.cloud import daemon, run_program
 from tests.support.http import log_in
+from tests.support.packages import register
 
 pytestmark = pytest.mark.slow
 
+HANGING_ADD_ON = """
+import threading
+from netmuster.extensions.server import Publisher, ServicePlugin
+
+def never_return(tx, row):
+    threading.Event().wait()
+
+def plugin(settings):
+    return ServicePlugin("hanging", publishers=[Publisher("hanging", "networks", never_return)])
+"""
+
 
 @contextmanager
-def serving(folder):
+def serving(folder, *arguments):
     address = f"127.0.0.1:{free_port()}"
 
     def is_healthy():
         with suppress(requests.ConnectionError):
             return requests.get(f"http://{address}/healthz", timeout=30).ok
 
-    with daemon("serve", "--state-dir", folder, "--bind", address) as process:
+    with daemon("serve", "--state-dir", folder, "--bind", address, *arguments) as process:
         wait_for(is_healthy, "the server")
         auth = yaml.safe_load((folder / "clouds.yaml").read_text())["clouds"]["netmuster"]["auth"]
         yield process, log_in(auth["auth_url"].removesuffix("/v3"), **auth)
@@ -33,6 +45,25 @@ def complaint(folder, *arguments, bind="127.0.0.1:0"):
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1, result.stderr
     return result.stderr
+
+
+def test_a_server_stops_though_an_add_on_hangs_and_says_where(tmp_path, monkeypatch, capfd):
+    (tmp_path / "hanging.py").write_text(HANGING_ADD_ON)
+    register('[project.entry-points."netmuster.service_plugins"]\nhanging = "hanging:plugin"', tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (settings := tmp_path / "a.conf").write_text("[DEFAULT]\nservice_plugins = hanging")
+    with serving(tmp_path / "state", "--config-file", settings) as (process, admin):
+        network = admin.create("networks")
+        wait_for(lambda: "Publishing hanging" in admin.request("GET", "/status").text, "it to be named")
+
+        process.terminate()
+
+        assert process.wait(120) == 1
+    assert "in never_return" in capfd.readouterr().err
+    with serving(tmp_path / "state") as (process, admin):
+        assert admin.request("GET", f"/networks/{network['id']}").ok
+        process.terminate()
+        assert process.wait(120) == 0
 
 
 def test_a_killed_server_has_every_write_that_it_acknowledged(tmp_path):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from netmuster.model.settings import Settings
 
 _M_MMAP_THRESHOLD = -3
+_STOPPING_SECONDS = 20
 
 
 def daemon_settings(files: Sequence[Path] | None) -> "Settings":
@@ -27,16 +28,22 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     """SIGTERM and Ctrl-C cancel `work`, and are no error."""
     import asyncio
     import ctypes
+    import faulthandler
     import resource
     import signal
     from contextlib import suppress
 
     import uvloop
 
+    def stop(task: asyncio.Future[None]) -> None:
+        # A thread that hangs in an add-on cannot be ended, and would keep the process for ever.
+        faulthandler.dump_traceback_later(_STOPPING_SECONDS, exit=True)
+        task.cancel()
+
     async def stoppable() -> None:
         task = asyncio.ensure_future(work)
         for request in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(request, task.cancel)
+            asyncio.get_running_loop().add_signal_handler(request, stop, task)
         with suppress(asyncio.CancelledError):
             await task
 
