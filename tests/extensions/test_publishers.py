@@ -219,6 +219,7 @@ def delay(cloud):
     delay.end()
 
 
+@pytest.mark.slow
 def test_a_publisher_that_hangs_holds_up_no_other_and_catches_up(cloud, labels, host, network, delay):
     bad, doomed = plug(cloud, network, "bad"), plug(cloud, network, "doomed")
     cloud.settle()
@@ -240,6 +241,7 @@ def test_a_publisher_that_hangs_holds_up_no_other_and_catches_up(cloud, labels, 
     cloud.await_calm()
 
 
+@pytest.mark.slow
 def test_a_publisher_that_hangs_stops_no_start_and_its_values_stay(cloud, labels, host, network, delay):
     port = plug(cloud, network, "one")
     cloud.settle()
@@ -250,11 +252,13 @@ def test_a_publisher_that_hangs_stops_no_start_and_its_values_stay(cloud, labels
 
     assert texts(cloud, host) == ["red/one"]
     assert host.wanted(Port).keys() == {port, new}
+    assert len(set_aside(cloud)) == 1
     delay.end()
     wait_for(lambda: texts(cloud, host) == ["red/new", "red/one"], "it to catch up")
     cloud.await_calm()
 
 
+@pytest.mark.slow
 def test_a_publisher_that_is_slow_for_every_row_falls_behind_alone(cloud, labels, host, network, delay):
     body = {"ports": [{"network_id": network, "binding:host_id": "a"}] * 200}
     ports = cloud.admin.expect(201, "POST", "/ports", body)["ports"]
@@ -268,6 +272,69 @@ def test_a_publisher_that_is_slow_for_every_row_falls_behind_alone(cloud, labels
     wait_for(lambda: {*texts(cloud, host)} == {"blue/", "red/"}, "the first rows, ahead of the rest")
     delay.end()
     wait_for(lambda: texts(cloud, host) == ["blue/"] * 200, "it to catch up")
+    cloud.await_calm()
+
+
+@pytest.mark.slow
+def test_many_rows_that_each_take_a_moment_hold_up_no_other(cloud, labels, host, network, delay):
+    wide = cloud.admin.network_with_subnet("10.1.0.0/16", {"name": "red"}, enable_dhcp=False)[0]["id"]
+    body = {"ports": [{"network_id": wide, "binding:host_id": "a"}] * 1000}
+    ports = [port["id"] for port in cloud.admin.expect(201, "POST", "/ports", body)["ports"]]
+    wait_for(lambda: texts(cloud, host) == ["red/"] * 1000, "the labels")
+    mtus = []  # That the host had, at each row.
+
+    def take_a_moment(tx):
+        mtus.append(host.simulated.host.wanted.all(Network)[wide].mtu)
+        return delay.of(0.003)(tx)
+
+    labels.faults = dict.fromkeys(ports, take_a_moment)
+
+    cloud.admin.update("networks", wide, name="blue", mtu=1400)
+
+    wait_for(lambda: texts(cloud, host) == ["blue/"] * 1000, "it to catch up", 120)
+    assert mtus[-1] == 1400
+
+
+@pytest.mark.slow
+def test_a_publisher_that_hangs_keeps_no_snapshot_of_the_database(cloud, labels, host, network, delay):
+    port = plug(cloud, network, "one")
+    cloud.settle()
+    labels.faults[port] = delay.of(600)
+    cloud.admin.update("ports", port, name="two")
+    assert texts(cloud, host) == ["red/one"]
+    plug(cloud, network, "later")
+
+    def can_reuse_space():
+        with cloud.server.database.engine.connect() as connection:
+            if connection.dialect.name == "sqlite":
+                _, written, copied = connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
+                return written == copied
+            others = "datname = current_database() AND pid <> pg_backend_pid() AND backend_xmin IS NOT NULL"
+            return not connection.exec_driver_sql(f"SELECT count(*) FROM pg_stat_activity WHERE {others}").scalar()
+
+    wait_for(can_reuse_space, "its transaction to end")
+    delay.end()
+    wait_for(lambda: texts(cloud, host) == ["red/later", "red/two"], "it to catch up")
+
+
+@pytest.mark.slow
+def test_a_row_that_fails_slowly_is_named_once_and_holds_up_no_other(cloud, labels, host, network, delay, caplog):
+    def time_out(tx):
+        delay.of(1.3)(tx)
+        tx.execute(text("SELECT * FROM nowhere"))
+
+    bad = plug(cloud, network, "bad")
+    cloud.settle()
+    labels.faults[bad] = time_out
+    cloud.admin.update("ports", bad, name="renamed")
+    plug(cloud, network, "good")
+
+    wait_for(lambda: labels.derived.count(bad) >= 5, "some retries", 60)
+
+    assert texts(cloud, host) == ["red/bad", "red/good"]
+    assert caplog.text.count("failed, and is set aside") == 2  # The row, and its publisher for being slow.
+    labels.faults.clear()
+    wait_for(lambda: texts(cloud, host) == ["red/good", "red/renamed"], "the retry")
     cloud.await_calm()
 
 

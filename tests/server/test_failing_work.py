@@ -1,11 +1,13 @@
 """Work that fails on some of its hosts, or on all."""
 
+from dataclasses import replace
+
 import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.server.scheduling.troubles import due
 from netmuster.server.store.tables import troubles
-from tests.support.pretending import fail
+from tests.support.pretending import alter_reports, fail
 
 pytestmark = pytest.mark.slow
 
@@ -162,3 +164,22 @@ def test_a_drain_moves_the_rest_while_it_waits_for_what_its_target_cannot_build(
     wait_for(lambda: "out of order" in str(cloud.admin.get(f"/relocations/{id}")) or cloud.advance(1), "the reason")
     fail(cloud, b)
     wait_for(lambda: cloud.loads() == [0, 3], "the last to move")
+
+
+def test_work_that_an_agent_is_stuck_on_goes_to_its_standby_and_what_runs_there_stays(cloud):
+    failing, stuck = fleet(cloud, "ab")
+    moving, running = sorted(cloud.routers(2), key=lambda router: list(cloud.assignments(router)))
+    spare = cloud.join("c")
+    assert (cloud.assignments(moving), cloud.assignments(running)) == ({"a": "b"}, {"b": "a"})
+    built = stuck.simulated.report().statuses
+    alter_reports(cloud, stuck, lambda report: replace(report, statuses=built))
+    failing.die()
+    stuck.loses(failing, hears=[spare])
+    spare.loses(failing, hears=[stuck])
+    wait_for(lambda: cloud.assignments(moving) == {"b": "c"}, "the failover")
+
+    alter_reports(cloud, stuck, lambda report: replace(report, statuses=built, is_stuck=True))
+
+    wait_for(lambda: "c" in cloud.assignments(moving) or cloud.advance(1), "it to move on")
+    wait_for(lambda: cloud.admin.get(f"/routers/{moving['id']}")["status"] == "ACTIVE", "it to run")
+    assert (list(cloud.assignments(running)), cloud.events("breakage")) == (["b"], [])

@@ -301,3 +301,27 @@ def test_what_one_server_has_set_aside_shows_in_the_status_of_another(servers):
     first.server.database.set_aside.clear("Counting")
 
     second.await_calm()
+
+
+def test_a_server_does_not_show_what_its_earlier_run_had_set_aside(servers):
+    """That run counts as present until its session has been seen to end."""
+    server, other = servers.add(), servers.add()
+    other.server.database.set_aside.add("Counting", ValueError("no"))
+    wait_for(lambda: server.status()["faults"], "the fault")
+    (origin,) = (row["origin"] for row in server.rows(tables.servers) if not row["set_aside"])
+
+    server.call(server.server.database.write(lambda tx: tx.execute(tables.servers.update().values(origin=origin))))
+
+    assert server.status()["faults"] == []
+
+
+def test_an_add_on_is_not_removed_while_another_server_has_it_loaded(servers):
+    late, early = servers.add(), servers.add(service_plugins=["lbaas"])
+    policy, removal = late.admin.create("qos/policies"), "/addons/qos?open_ports=true&drop_data=true"
+
+    refusal = early.admin.request("DELETE", removal)
+
+    assert (refusal.status_code, late.url in refusal.text) == (409, True)
+    assert late.admin.get("/qos/policies") == [policy]
+    late.start(default=BRISK | {"service_plugins": ["lbaas"]})
+    wait_for(lambda: early.admin.request("DELETE", removal).status_code == 204, "the removal")

@@ -38,12 +38,12 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     def stop(task: asyncio.Future[None]) -> None:
         # A thread that hangs in an add-on cannot be ended, and would keep the process for ever.
         faulthandler.dump_traceback_later(_STOPPING_SECONDS, exit=True)
-        task.cancel()
+        task.get_loop().call_soon_threadsafe(task.cancel)
 
     async def stoppable() -> None:
         task = asyncio.ensure_future(work)
         for request in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(request, stop, task)
+            signal.signal(request, lambda *_: stop(task))  # The loop's own handlers wait while the loop is held up.
         with suppress(asyncio.CancelledError):
             await task
 

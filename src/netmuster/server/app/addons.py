@@ -1,7 +1,7 @@
 """What an add-on has left in the database, and its removal. Neither needs its package."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +25,7 @@ from netmuster.server.store.tables import (
     handovers,
     ports,
     quota_counts,
+    servers,
     tag_index,
     troubles,
     workloads,
@@ -47,8 +48,11 @@ class Data:
 class Addons:
     """An add-on goes by one name: that of its service plugin, of its agent extension, or of both."""
 
-    def __init__(self, settings: Settings, loaded: Sequence[ServicePlugin]) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, loaded: Sequence[ServicePlugin], present: Callable[[], Collection[str]]
+    ) -> None:
+        """`present` gives the run ids of the servers that are."""
+        self._settings, self._present = settings, present
         self._loaded = {plugin.name: plugin for plugin in loaded}
         self._running = {*self._loaded, *(settings.default.service_plugins or ())}  # An entry's name may differ.
 
@@ -132,10 +136,7 @@ class Addons:
         also, requiring = call.query.get("also", []), _requiring(tx, name)
         if not (opens or drops) or (also and not drops):
             raise InvalidInput("Give open_ports, drop_data or both. `also` goes with drop_data.")
-        if name in self._running:
-            raise Conflict(
-                "AddonInUse", f"The plugin {name} is loaded. Take it out of service_plugins, and restart the servers."
-            )
+        self._refuse_if_loaded(tx, name)
         if requiring and not opens:
             raise Conflict(
                 "AddonInUse",
@@ -148,6 +149,16 @@ class Addons:
             events.record(tx, "action", f"The extension {name} is no longer required. Ports opened: {len(requiring)}.")
         if drops:
             self._drop(tx, name, also)
+
+    def _refuse_if_loaded(self, tx: Transaction, name: str) -> None:
+        present = self._present()
+        where = [it["origin"] for it in tx.find(servers) if it["run_id"] in present and name in it["plugins"]]
+        if where or name in self._running:
+            raise Conflict(
+                "AddonInUse",
+                f"The plugin {name} is loaded by the server at {' and '.join(where) or 'this address'}. "
+                "Take it out of service_plugins, and restart the servers.",
+            )
 
     def _drop(self, tx: Transaction, name: str, also: Collection[str]) -> None:
         own, unclaimed = self._data(tx, name)

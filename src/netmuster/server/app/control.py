@@ -37,7 +37,7 @@ class ControlPlane:
     ) -> None:
         self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
         self._feed, self.loops = Feed(self._presence), Loops()
-        self.roster = Roster(urls, origin, self._feed)
+        self.roster = Roster(urls, origin, self._feed, [plugin.name for plugin in plugins])
         self.status = FleetStatus(scheduler, self.loops, self.roster.set_aside)
         relocations = Relocations(scheduler, Handovers(scheduler))
         self.plugin = failover_plugin(relocations, self.status.route())

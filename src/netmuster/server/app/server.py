@@ -91,7 +91,7 @@ async def running(
 
         join_tokens = JoinTokens(control.roster.urls, fingerprint(certificates.pinned))
         loaded = [fleet_plugin(Hosts(control.roster.progress, scheduler), join_tokens), control.plugin, *services]
-        loaded.append((addons := Addons(settings, loaded)).plugin())
+        loaded.append((addons := Addons(settings, loaded, lambda: peers.leadership.present)).plugin())
         control.status.addon_faults = addons.faults
         database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
         stack.callback(database.close)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sqlalchemy import Table, text
@@ -97,7 +98,8 @@ class Derivation:
             if is_the_databases(error):
                 raise
             if isinstance(error, DBAPIError):
-                self._tx.execute(_ROLL_BACK)
+                with suppress(DBAPIError):  # A read that was left running has no transaction any more.
+                    self._tx.execute(_ROLL_BACK)
             # A traceback holds its frames, and a publisher may fail for every row.
             self.failed[key] = error if len(self.failed) < MOST_NAMED else error.with_traceback(None)
 

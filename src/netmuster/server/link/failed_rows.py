@@ -23,6 +23,9 @@ class FailedRows:
         self._named: set[str] = set()
         self._retry_at = 0.0
 
+    def __contains__(self, publisher: object) -> bool:
+        return any(name == publisher for name, _ in self._errors)
+
     def due(self) -> list[Key]:
         if not self._errors or time.monotonic() < self._retry_at:
             return []
@@ -30,11 +33,11 @@ class FailedRows:
         return list(self._errors)
 
     def after_load(self, derived: Derivation, earlier: Graph) -> dict[Key, Publication]:
-        """What to publish in place of the rows that have failed."""
+        """What to publish in place of the rows that have failed, or were postponed."""
         self._errors = derived.failed
         self._name(derived)
         last_good, lacking = (
-            {key: earlier.publication(key) for key in derived.failed},
+            {key: earlier.publication(key) for key in (*derived.failed, *derived.postponed)},
             defaultdict[str, list[str]](list),
         )
         for name, id in (key for key, publication in last_good.items() if publication is NOTHING):
@@ -49,10 +52,11 @@ class FailedRows:
             self._errors |= derived.failed
             self._name(derived)
         changed = []
-        for name in {name for name, _ in mended} & self._withheld.keys():
-            left = tuple(id for id in self._withheld[name].row_ids if (name, id) not in mended)
-            self._withheld[name] = replace(self._withheld[name], row_ids=left)
-            changed.append(self._withheld[name])
+        for name in {name for name, _ in derived.published if name in self._withheld}:
+            left = tuple(id for id in self._withheld[name].row_ids if (name, id) not in derived.published)
+            if left != self._withheld[name].row_ids:
+                self._withheld[name] = replace(self._withheld[name], row_ids=left)
+                changed.append(self._withheld[name])
         return dict(map(_publication, changed))
 
     def _name(self, derived: Derivation) -> None:

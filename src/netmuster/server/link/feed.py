@@ -14,7 +14,7 @@ from netmuster.server.fleet.outages import FENCE_TASK, RELINK_TASK
 from netmuster.server.link.derivation import Derivation, Oversight
 from netmuster.server.link.failed_rows import FailedRows
 from netmuster.server.link.graph import Graph
-from netmuster.server.link.laggards import TOO_SLOW, Laggards
+from netmuster.server.link.laggards import Laggards
 from netmuster.server.link.presence import LINKING_SECONDS, Presence
 from netmuster.server.link.session import Session
 from netmuster.server.store import events, journal
@@ -93,7 +93,7 @@ class Feed:
 
     def progress(self, host_id: str, newest_task: int) -> Progress:
         # First: the sessions are only current once this is.
-        caught_up = self.revision.task_id >= newest_task and not self._is_loading
+        caught_up = self.revision.task_id >= newest_task and not (self._is_loading or self._laggards.are_awaited)
         session = self._sessions.get(host_id)
         if session is None or session.applied is None:
             return Progress()
@@ -130,8 +130,9 @@ class Feed:
             await self._reload(database)
             return
         self._laggards.postpone(derived.postponed)
-        for each in (derived, *self._laggards.collect(database)):
+        for each in (derived, *self._laggards.collect()):
             self._graph.set_rows(each.published | self._failed.after_tasks(each))
+        self._laggards.go_on(database, self._failed)
         self._tell_sessions(tasks)
         self._reach(head, tasks[-1]["transaction_id"] if tasks else author)
 
@@ -154,10 +155,9 @@ class Feed:
             (graph := Graph(self._deliver)).set_rows(derived.published)
             return head, author, derived, graph
 
-        revision, author, derived, graph = await self._laggards.read(database, load)
+        revision, author, derived, graph = await self._laggards.read(database, load, is_load=True)
         self._laggards.start_over()
         self._laggards.postpone(derived.postponed)
-        derived.failed |= dict.fromkeys(derived.postponed, TOO_SLOW)  # Hosts must keep what they have of these.
         graph.set_rows(self._failed.after_load(derived, self._graph))
         self.relink(self.sessions())
         self._graph = graph

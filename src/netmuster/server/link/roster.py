@@ -22,12 +22,12 @@ _REFRESH_SECONDS, _STALE_SECONDS = 1, 30
 
 
 class Roster:
-    def __init__(self, urls: Sequence[str], origin: str, feed: Feed) -> None:
+    def __init__(self, urls: Sequence[str], origin: str, feed: Feed, plugins: Sequence[str]) -> None:
         self.run_id = str(uuid.uuid4())
         self.origin = origin
         self._own_urls = list(urls)
         self._addresses = machine_addresses.of_this_server([*urls, origin.partition(" ")[0]])
-        self._feed = feed
+        self._feed, self._plugins = feed, list(plugins)
         self._written: Row = {}
         self._refresh_at = 0.0
 
@@ -49,7 +49,8 @@ class Roster:
             tx.delete(servers, row)
         if not tx.find(servers, id=self.run_id):
             row = {"id": self.run_id, "run_id": self.run_id, "urls": self._own_urls, "origin": self.origin}
-            tx.insert(servers, row | {"addresses": self._addresses, "seen_at": tx.now, "tailed": 0, "behind": {}})
+            row |= {"addresses": self._addresses, "plugins": self._plugins}
+            tx.insert(servers, row | {"seen_at": tx.now, "tailed": 0, "behind": {}})
 
     def _of_earlier_runs(self, rows: list[Row], present: Collection[str]) -> list[Row]:
         """One that lost its power still counts as present for a moment, which may last until after the next start."""
@@ -82,7 +83,7 @@ class Roster:
 
     def set_aside(self, tx: Transaction) -> dict[str, str]:
         """The causes by name, on any server, since the one that is asked may not be the leader."""
-        others = (row for row in tx.find(servers) if row["run_id"] != self.run_id)
+        others = (row for row in tx.find(servers) if row["origin"] != self.origin)  # Nor its own earlier run.
         lately = (row["set_aside"] for row in others if tx.now - row["seen_at"] < _STALE_SECONDS)
         return dict(ChainMap(tx.registry.set_aside.summary(), *lately))
 

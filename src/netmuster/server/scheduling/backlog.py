@@ -121,6 +121,8 @@ class Backlog:
             if simulation.is_simulated(before) != simulation.is_simulated(after):
                 self._recount_real_members(tx)
             self._scheduler.review_failures_apart(tx, sorted(troubles.newly_failing_or_mended(before, after)))
+        if before and after and troubles.is_stuck(before) != troubles.is_stuck(after):
+            self._scheduler.review_failures_apart(tx, tx.values(_ON_HOST, host=after["id"]))
 
     def _on_membership_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
         is_real = not simulation.is_simulated(tx.get(nsdb_hosts, (after or before or {})["host_id"]))

@@ -24,6 +24,10 @@ def due(tx: Transaction) -> list[str]:
     return tx.values(_DUE, now=tx.now, latest=tx.now + _RESTING_SECONDS)
 
 
+def is_stuck(host: Row) -> bool:
+    return bool(host["pulse"].get("is_stuck"))
+
+
 def newly_failing_or_mended(before: Row | None, after: Row | None) -> set[str]:
     """The work of which a host's row has news."""
     old, new = (
@@ -63,15 +67,20 @@ class Trouble:
         owner, standby = self._agents[assignment.owner], self._agents.get(assignment.standby or "")
         own = [port for port in self._ports if port["host_id"] == owner.host_id]
         errors = [port["status_description"] or "" for port in own if port["status"] == "ERROR"]
+        is_active = any(port["status"] == "ACTIVE" for port in own)
+        # An agent that is stuck reports no failure, and what it has not built by now it will not.
+        is_stalled = bool(own) and not is_active and is_stuck(self._tx.get(nsdb_hosts, owner.host_id))
+        errors += ["Its host's agent is stuck."] * is_stalled
         failures = self._failures(owner.host_id)
         self._reasons += filter(None, [*errors, failures.get(self._id)])
         self._reasons += ["Its host gives no reason."] * bool(errors)
         return Sighting(
             assignment,
-            is_active=not errors and any(port["status"] == "ACTIVE" for port in own),
+            is_active=is_active and not errors,
             is_down=bool(errors),
             owner_fails=bool(errors) or self._id in failures,
-            owner_builds_others=not standby and any(id not in failures for id in self._other_work(assignment.owner)),
+            owner_builds_others=not (standby or is_stalled)
+            and any(id not in failures for id in self._other_work(assignment.owner)),
             standby_is_built=bool(standby and own) and all(port["standby_ready"] for port in own),
             standby_fails=standby is not None
             and (any(port["standby_failure"] for port in own) or self._id in self._failures(standby.host_id)),

@@ -273,6 +273,7 @@ servers = Table(
     required("reports", BigInteger, default=0, server_default="0"),  # Counts its writes of what hosts said.
     required("addresses", JSON, default=[], server_default="[]"),  # Its machine's, which no port may be given.
     required("set_aside", JSON, default={}, server_default="{}"),  # The cause of each, by name.
+    required("plugins", JSON, default=[], server_default="[]"),  # The names of those that it has loaded.
 )
 
 watches = Table(

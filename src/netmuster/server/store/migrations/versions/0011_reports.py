@@ -1,4 +1,4 @@
-"""What each server has set aside. And agents' configurations that the link now keeps out are emptied."""
+"""What each server has loaded, and set aside. And agents' configurations that the link now keeps out are emptied."""
 
 import json
 
@@ -13,6 +13,7 @@ _agents = sa.table("agents", sa.column("id"), sa.column("configurations", sa.JSO
 
 def upgrade() -> None:
     op.add_column("servers", sa.Column("set_aside", sa.JSON(), server_default="{}", nullable=False))
+    op.add_column("servers", sa.Column("plugins", sa.JSON(), server_default="[]", nullable=False))
     stored = op.get_bind().execute(sa.select(_agents.c.id, sa.cast(_agents.c.configurations, sa.Text))).all()
     for id in (id for id, text in stored if not _is_sound(text)):
         op.get_bind().execute(_agents.update().where(_agents.c.id == id).values(configurations={}))
