@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Coroutine, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
 
     import uvloop
 
+    @cache  # Or each further signal would put the end off.
     def stop(task: asyncio.Future[None]) -> None:
         # A thread that hangs in an add-on cannot be ended, and would keep the process for ever.
         faulthandler.dump_traceback_later(_STOPPING_SECONDS, exit=True)
