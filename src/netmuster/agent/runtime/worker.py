@@ -19,6 +19,7 @@ from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.reconciler import Reconciler
+from netmuster.agent.runtime.stage import Stage
 from netmuster.agent.takeover.prober import Prober
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
@@ -119,7 +120,8 @@ class Worker:
             self._prober.aim(wanted)
         if self._is_built:
             extensions.feed(wanted)
-        if not self._is_built or extensions.holds(wanted) != holds:
+        # In this order, so that an extension that finishes in between still counts as busy.
+        if not self._is_built or extensions.holds(wanted) != holds or any(map(Stage.has_more_to_remove, host.routine)):
             self.wake()
         else:
             self._leftovers.sweep()
