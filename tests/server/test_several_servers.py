@@ -225,6 +225,19 @@ def test_tasks_are_kept_for_a_server_that_is_behind_but_not_without_end(servers,
     assert (first.rows(tables.nsdb_hosts)[0]["connection"] > before["connection"]) == is_too_far
 
 
+def test_tasks_that_were_kept_for_a_server_go_once_it_has_read_them(servers, monkeypatch):
+    first, second = servers.add(journal_length=1), servers.add()
+    may_read = hold_back(second, monkeypatch)
+    for _ in range(5):
+        first.admin.create("networks")
+    wait_for(lambda: (it := first.rows(tables.journal)[0])["last_consumed_id"] == it["last_task_id"], "pruning")
+    assert len(first.rows(tables.tasks)) >= 5
+
+    may_read()
+
+    wait_for(lambda: len(first.rows(tables.tasks)) == 1, "the rest to be pruned")
+
+
 def hold_back(server, monkeypatch):
     """Stops its feed, until what this returns is called."""
     advance, may_read, is_waiting = feed.Feed._advance, asyncio.Event(), []

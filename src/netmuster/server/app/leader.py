@@ -86,8 +86,7 @@ class Leader:
         async def consume(database: Database) -> None:
             nonlocal pruned_at
             if (tailed := self._feed.revision.task_id) != pruned_at or await database.read(nsdb.is_behind):
-                await database.write(partial(nsdb.consume_and_prune, tailed))
-                pruned_at = tailed
+                pruned_at = await database.write(partial(nsdb.consume_and_prune, tailed))
 
         await watch_servers(database)
         await supervise(database)  # Before anything can act on the last leader's verdicts.

@@ -25,8 +25,8 @@ def consume(tx: Transaction) -> None:
     tx.note(journal_row, position["id"], last_consumed_id=position["last_task_id"])
 
 
-def consume_and_prune(tailed: int, tx: Transaction) -> None:
-    """Keeps `journal_length` tasks from before the last that every feed has read. `tailed` is the leader's own."""
+def consume_and_prune(tailed: int, tx: Transaction) -> int:
+    """Returns the last task that every feed has read, and keeps `journal_length` up to it. `tailed` is the leader's."""
     consume(tx)
     head, (state,) = journal.head(tx).task_id, tx.find(fleet_state)
     others = (
@@ -34,7 +34,9 @@ def consume_and_prune(tailed: int, tx: Transaction) -> None:
         for server in tx.find(servers)
         if server["run_id"] != state["leader"] and server["seen_at"] > tx.now - _SILENT_SECONDS
     )
-    journal.prune(tx, through=min(tailed, head, *others) - tx.settings.default.journal_length)
+    read_by_all: int = min(tailed, head, *others)
+    journal.prune(tx, through=read_by_all - tx.settings.default.journal_length)
+    return read_by_all
 
 
 def _apply(tx: Transaction, task: Row) -> None:
