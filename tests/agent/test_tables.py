@@ -6,8 +6,9 @@ import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from ipaddress import ip_address, ip_network
 from unittest import mock
 
 import pytest
@@ -15,7 +16,7 @@ import pytest
 from netmuster.agent.linux import netns, programs
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import ProgramFailed, run
-from netmuster.extensions import NftChain, NftMap, NftSet, NftTable
+from netmuster.extensions import NftChain, NftMap, NftSet, NftTable, rules_by_source
 from netmuster.services.firewall.agent.ruleset import render
 from netmuster.services.firewall.model import PortFirewall, Rule
 from tests.support.own_network import in_own_network
@@ -302,7 +303,7 @@ def random_table(rng):
 @in_own_network
 def test_random_tables_applied_by_difference_equal_a_fresh_load(steps):
     rng, tables = random.Random(steps), Tables()
-    tables.keep(OURS, NftTable())
+    tables.keep(OURS, earlier := NftTable())
     before = handle(OURS)
 
     for step in range(steps):
@@ -311,9 +312,40 @@ def test_random_tables_applied_by_difference_equal_a_fresh_load(steps):
         with processes() as scripts:
             tables.keep(OURS, table)
         assert contents(OURS) == fresh(table), step
-        assert is_restart or len(scripts) == 1, step
+        has_new_ranges = bool(table.sets.keys() - earlier.sets.keys() - {"hosts"})
+        assert is_restart or len(scripts) == 1 + has_new_ranges, step
+        earlier = table
 
     assert handle(OURS) == before
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        [],
+        ["0.0.0.0/0"],
+        ["::/0", "10.0.0.1"],
+        ["10.0.0.9/24", "10.0.0.0/25", "10.0.2.0/24", "fd00::1"],
+        ["10.0.0.0/23", "10.0.2.128/31", "10.0.2.128", "fd00::/15", "fd02::/127", "fd02::2/127"],
+        ["10.0.0.0/8", "11.0.0.0/8", "fd00::/16", "fd02::/16", "fd00::1", "fd02::4"],
+    ],
+)
+@in_own_network
+def test_rules_by_source_match_those_sources_and_no_others(sources):
+    senders = ["10.0.0.1", "10.0.1.1", "10.0.2.129", "12.0.0.1", "fd00::1", "fd01::1", "fd02::3", "fd02::4"]
+    programs.batch("ip", ["link set lo up", *(f"address add {each} dev lo nodad" for each in senders)])
+    table = NftTable(chains={"out": NftChain(list(rules_by_source(sources, "drop")), OUTPUT)})
+    Tables().keep(OURS, table)
+
+    def is_dropped(source):
+        with socket.socket(socket.AF_INET6 if ":" in source else socket.AF_INET, socket.SOCK_DGRAM) as sender:
+            sender.bind((source, 0))
+            with suppress(PermissionError):
+                return not sender.sendto(b"x", (source, 9))
+        return True
+
+    listed = [each for each in senders if any(ip_address(each) in ip_network(it, strict=False) for it in sources)]
+    assert list(filter(is_dropped, senders)) == listed
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 
@@ -38,7 +39,7 @@ class Tables:
             return msgspec.json.encode([self.kept, None if self._doubted else self._generation], order="deterministic")
 
     def keep(self, name: str, rules: Rules | None) -> None:
-        """In one transaction. None removes the table."""
+        """It takes effect at once. None removes the table."""
         with self._lock:
             self._notice()
             self._load(name, rules)
@@ -95,7 +96,7 @@ class Tables:
         self._doubted.discard(name)  # First, so that what another program writes meanwhile still counts.
         try:
             if was_doubted or not self._change_as_kept(name, old, new):
-                self._write(name, _change_as_listed(name, old, new))
+                self._write(name, *_change_as_listed(name, old, new))
         except Exception:
             self._doubted = (self._doubted | {name} if was_doubted else self._doubted) & self.kept.keys()
             raise
@@ -108,14 +109,14 @@ class Tables:
     def _change_as_kept(self, name: str, old: Rules | None, new: Rules | None) -> bool:
         if isinstance(old, NftTable) and isinstance(new, NftTable) and nft_script.can_become(old, new):
             with suppress(ProgramFailed):  # Perhaps one element was spelt in two ways, which a listing settles.
-                self._write(name, nft_script.difference(name, old, new))
+                self._write(name, *nft_script.transactions(name, old, new))
                 return True
         return False
 
-    def _write(self, name: str, pieces: Sequence[str]) -> None:
+    def _write(self, name: str, *scripts: Sequence[str]) -> None:
         transactions = 0
         try:
-            for _ in _commits(pieces):
+            for _ in chain.from_iterable(map(_commits, scripts)):
                 transactions += 1
         except Exception:
             if transactions:
@@ -149,27 +150,27 @@ def _all(kind: str) -> list[dict[str, str]]:
     return [it[kind] for it in json.loads(run("nft", "--json", "list", f"{kind}s"))["nftables"] if kind in it]
 
 
-def _change_as_listed(name: str, old: Rules | None, new: Rules | None) -> list[str]:
+def _change_as_listed(name: str, old: Rules | None, new: Rules | None) -> list[list[str]]:
     """From whatever is loaded, as after a restart or another program's edit."""
     if not nft_kernel.exists(name):
-        return [] if new is None else nft_script.replacement(name, new)
+        return [] if new is None else [nft_script.replacement(name, new)]
     if new is None or (isinstance(new, str) and new != old):
-        return nft_script.replacement(name, new)
+        return [nft_script.replacement(name, new)]
     try:
         found, model = _listing(name), _model(name, new)
         return [] if found == model else _mending(name, nft_listing.parse(found), nft_listing.parse(model), new)
     except (ProgramFailed, ValueError):  # It is faulty, and must then leave what is loaded, or it needs a device here.
-        return ["".join(nft_script.replacement(name, new))]
+        return [["".join(nft_script.replacement(name, new))]]
 
 
-def _mending(name: str, found: Listing, model: Listing, new: Rules) -> list[str]:
+def _mending(name: str, found: Listing, model: Listing, new: Rules) -> list[list[str]]:
     if found == model:
         return []
     if isinstance(new, NftTable) and found.rest == model.rest:
         loaded, wanted = found.in_words_of(new, model), model.in_words_of(new, model)
         if nft_script.can_become(loaded, wanted):
-            return nft_script.difference(name, loaded, wanted)
-    return nft_script.replacement(name, new)
+            return nft_script.transactions(name, loaded, wanted)
+    return [nft_script.replacement(name, new)]
 
 
 def _model(name: str, rules: Rules) -> str:

@@ -6,7 +6,7 @@ They come in pieces, meant for one transaction. Their order is also safe where t
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
-from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable
+from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, holds_ranges
 
 MARK = "made-by-netmuster"  # An empty chain, since `nft --json` does not show a table's comment.
 _ELEMENTS_IN_A_PIECE = 500
@@ -27,6 +27,17 @@ def can_become(old: NftTable, new: NftTable) -> bool:
     return all(before[name].declaration == after[name].declaration for name in before.keys() & after.keys()) and all(
         bool(old.chains[name].hook) == bool(new.chains[name].hook) for name in old.chains.keys() & new.chains.keys()
     )
+
+
+def transactions(table: str, old: NftTable, new: NftTable) -> list[list[str]]:
+    """A new set of ranges is empty for an instant after its commit, so it comes ahead of what leads to it."""
+    if not any(holds_ranges(it.declaration) for _, it in _only_in(_sets_and_maps(new), _sets_and_maps(old))):
+        return [difference(table, old, new)]
+    inner = {name: chain for name, chain in new.chains.items() if not chain.hook}
+    prepared = NftTable(
+        {**new.sets, **old.sets}, {**new.maps, **old.maps}, {**inner, **old.chains}, {*old.counters, *new.counters}
+    )
+    return [difference(table, old, prepared), difference(table, prepared, new)]
 
 
 def difference(table: str, old: NftTable, new: NftTable) -> list[str]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from itertools import groupby
 
 _NAME = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 _FLAGS = re.compile(r"\bflags\s+([a-z]+(?:\s*,\s*[a-z]+)*)")
@@ -28,7 +29,7 @@ class NftSet:
 
     def __post_init__(self) -> None:
         _check_elements(self.declaration, self.elements)
-        is_mergeable = "interval" in _flags(self.declaration) and " . " not in self.declaration
+        is_mergeable = holds_ranges(self.declaration) and " . " not in self.declaration
         object.__setattr__(self, "elements", frozenset(_merged(self.elements) if is_mergeable else self.elements))
 
 
@@ -62,7 +63,7 @@ class NftChain:
 
 @dataclass(frozen=True, slots=True)
 class NftTable:
-    """All of a table. The agent sends the kernel only the elements and chains that differ, in one transaction.
+    """All of a table. The agent sends the kernel only the elements and chains that differ, to take effect at once.
 
     So put what changes often in sets and maps, and give chains names that last. The table is replaced whole only if a
     set or a map gets another declaration, or a chain gains or loses its hook.
@@ -91,10 +92,15 @@ class NftTable:
 
 def rules_by_source(sources: Iterable[str], verdict: str) -> Iterator[str]:
     """Rules that give `verdict` to packets from any of these addresses and prefixes, of either IP version."""
-    merged = list(_merged(sources))
-    for header, is_ipv6 in (("ip", False), ("ip6", True)):
-        if listed := ", ".join(each for each in merged if (":" in each) == is_ipv6):
-            yield f"{header} saddr {{ {listed} }} {verdict}"
+    # One for each length, since a rule's own set of ranges is empty for an instant after the rule takes effect.
+    networks = sorted(set(map(_network, sources)), key=lambda it: (it.version, it.prefixlen, it))
+    for mask, alike in groupby(networks, lambda it: it.netmask):
+        listed = ", ".join(str(each.network_address) for each in alike)
+        yield f"{'ip6' if mask.version == 6 else 'ip'} saddr & {mask} == {{ {listed} }} {verdict}"
+
+
+def holds_ranges(declaration: str) -> bool:
+    return "interval" in _flags(declaration)
 
 
 def is_filled_by_rules(declaration: str) -> bool:
@@ -133,6 +139,11 @@ def _merged(elements: Iterable[str]) -> Iterator[str]:
         else:
             merged.append((version, first, last))
     yield from (_spelling(*span) for span in merged)
+
+
+@lru_cache(maxsize=2**12)
+def _network(prefix: str) -> IPv4Network | IPv6Network:
+    return ip_network(prefix, strict=False)
 
 
 @lru_cache(maxsize=2**16)

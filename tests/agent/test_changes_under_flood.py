@@ -1,4 +1,4 @@
-"""No new connection misses its translation while a router's floating IPs change, on the real kernel."""
+"""No packet meets rules that are half changed, on the real kernel."""
 
 import multiprocessing
 import re
@@ -11,7 +11,17 @@ from netmuster.agent.linux.frames import checksum
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import batch, run
 from netmuster.client.waiting import wait_for
-from netmuster.extensions import Attachment, FixedIp, Interface, Network, Port
+from netmuster.extensions import (
+    Attachment,
+    FixedIp,
+    Interface,
+    Network,
+    NftChain,
+    NftSet,
+    NftTable,
+    Port,
+    rules_by_source,
+)
 from netmuster.services.routers.agent import nat
 from netmuster.services.routers.agent.plan import RouterPlan
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
@@ -20,18 +30,32 @@ from tests.support.own_network import in_own_network
 pytestmark = pytest.mark.slow
 
 MAC, CALLED, GUEST = "02:00:00:00:00:01", "198.18.0.99", "10.0.0.99"
-CHANGES, MOST_PACKETS = 600, 10**8
+MOST_PACKETS = 10**8
 # A packet that is dropped leaves no connection behind, so each is the first of its own.
-WATCH = f"""table ip watch {{ chain c {{
-    type filter hook prerouting priority 0; ip daddr {GUEST} counter drop; counter drop
-}}; }}"""
+WATCH = """table ip watch {{ chain c {{ type filter hook prerouting priority 0; {} counter drop; counter drop; }}; }}"""
+EARLY = "type filter hook prerouting priority -10"
 
 
-def rules(numbers):
+def translating(change):
     port = Port("gateway", "public", "", MAC, (FixedIp("", "198.18.0.2"),), True, GATEWAY_OWNER, "router", 1)
     gateway = Interface("qg-", Attachment(port, Network("public", "flat", "public", None, 1500, True), {}))
-    floating = [FloatingIp(str(n), "router", f"198.18.0.{n}", f"10.0.0.{n}", "", 1) for n in numbers]
+    floating = [
+        FloatingIp(str(n), "router", f"198.18.0.{n}", f"10.0.0.{n}", "", 1) for n in range(10 + change % 7, 100)
+    ]
     return nat.rules(RouterPlan(Router("router", "", "", True, True, (), 1), gateway, [], floating))
+
+
+def prefixes(change):
+    return ["198.18.0.0/24", f"172.17.{change % 7}.0/24", "10.0.0.0/8"]
+
+
+def marking_by_source(change):
+    return NftTable(chains={"c": NftChain(list(rules_by_source(prefixes(change), "meta mark set 1")), EARLY)})
+
+
+def marking_by_a_new_set(change):
+    sets = {f"s{change}": NftSet("type ipv4_addr; flags interval", prefixes(change))}
+    return NftTable(sets, chains={"c": NftChain([f"ip saddr @s{change} meta mark set 1"], EARLY)})
 
 
 def flood():
@@ -42,27 +66,35 @@ def flood():
             wire.sendto(packet, ("outside", 0x0800, 0, 0, bytes.fromhex(MAC.replace(":", ""))))
 
 
-def translated_and_missed():
+def treated_and_missed():
     return [int(count) for count in re.findall(r"packets (\d+)", run("nft", "list", "table", "ip", "watch"))]
 
 
+@pytest.mark.parametrize(
+    ("rules", "treated", "changes"),
+    [
+        (translating, f"ip daddr {GUEST}", 600),
+        (marking_by_source, "meta mark 1", 100),
+        (marking_by_a_new_set, "meta mark 1", 100),
+    ],
+)
 @in_own_network
-def test_no_connection_misses_its_translation():
+def test_no_packet_is_missed(rules, treated, changes):
     batch("ip", [f"link add name qg-gateway address {MAC} up type veth peer name outside", "link set outside up"])
-    run("nft", "--file", "-", input=WATCH)
+    run("nft", "--file", "-", input=WATCH.format(treated))
     tables = Tables()
-    tables.keep("inet netmuster", rules(range(10, 100)))
+    tables.keep("inet netmuster", rules(0))
     flooding = multiprocessing.get_context("fork").Process(target=flood)
     flooding.start()
     try:
-        before = wait_for(lambda: translated_and_missed()[0], "the flood")
-        for change in range(CHANGES):
-            tables.keep("inet netmuster", rules(range(10 + change % 7, 100)))
-        translated, missed = translated_and_missed()
+        before = wait_for(lambda: treated_and_missed()[0], "the flood")
+        for change in range(1, changes + 1):
+            tables.keep("inet netmuster", rules(change))
+        after, missed = treated_and_missed()
         assert flooding.is_alive()
     finally:
         flooding.kill()
         flooding.join()
 
-    print(f"{translated - before} new connections during {CHANGES} changes.")
-    assert (translated - before > CHANGES, missed) == (True, 0)
+    print(f"{after - before} packets during {changes} changes.")
+    assert (after - before > changes, missed) == (True, 0)
