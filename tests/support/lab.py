@@ -196,7 +196,7 @@ class Site:
 
     def pids(self, host, program):
         running = psutil.Process(self.lab.machine(host).pid).children()
-        return sorted(each.pid for each in running if each.name() == program and each.status() != psutil.STATUS_ZOMBIE)
+        return sorted(each.pid for each in running if _name_while_alive(each) == program)
 
     @contextmanager
     def traffic(self, name, *arguments):
@@ -232,6 +232,11 @@ class Site:
             ping.send_signal(signal.SIGINT)
             numbers = answered()
             lost.extend(sorted(set(range(1, max(numbers))) - numbers))
+
+
+def _name_while_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.name()
 
 
 def reply_numbers(output):

@@ -4,8 +4,9 @@ import os
 import re
 import shutil
 import sqlite3
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
+import psutil
 import requests
 
 from netmuster.client.api import Refusal
@@ -180,7 +181,7 @@ class _Fleet(ExitStack):
 
     def _daemons(self):
         found = {name: processes.process_of(self.lab.layout, name) for name in self.lab.layout.config_files}
-        return {f"{name} {it.pid}" for name, it in found.items() if it and it.status() != "stopped"}
+        return {f"{name} {it.pid}" for name, it in found.items() if it and _is_running(it)}
 
     def _rows(self):
         with self._database() as database:
@@ -198,6 +199,12 @@ class _Fleet(ExitStack):
     def _database(self):
         with closing(sqlite3.connect(self._folder / SERVER / "netmuster.db", isolation_level=None)) as database:
             yield database
+
+
+def _is_running(process):
+    with suppress(psutil.NoSuchProcess):  # A test may end while its agent is exiting.
+        return process.status() != psutil.STATUS_STOPPED
+    return False
 
 
 def _environment():
