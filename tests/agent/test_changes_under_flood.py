@@ -58,6 +58,14 @@ def marking_by_a_new_set(change):
     return NftTable(sets, chains={"c": NftChain([f"ip saddr @s{change} meta mark set 1"], EARLY)})
 
 
+def marking_by_address_or_prefix(change):
+    sets = {
+        "addresses": NftSet("type ipv4_addr", ["198.18.0.1"] if change % 2 else []),
+        "ranges": NftSet("type ipv4_addr; flags interval", [] if change % 2 else ["198.18.0.0/24"]),
+    }
+    return NftTable(sets, chains={"c": NftChain([f"ip saddr @{name} meta mark set 1" for name in sets], EARLY)})
+
+
 def flood():
     header = struct.pack("!BxH4xBB2x4s4s", 0x45, 28, 64, 17, *map(socket.inet_aton, ("198.18.0.1", CALLED)))
     packet = header[:10] + checksum(header) + header[12:] + struct.pack("!HHH2x", 7000, 7000, 8)
@@ -76,6 +84,7 @@ def treated_and_missed():
         (translating, f"ip daddr {GUEST}", 600),
         (marking_by_source, "meta mark 1", 100),
         (marking_by_a_new_set, "meta mark 1", 100),
+        (marking_by_address_or_prefix, "meta mark 1", 100),
     ],
 )
 @in_own_network

@@ -299,6 +299,15 @@ def random_table(rng):
     return NftTable({name: each for name, (_, each) in sets.items()}, maps, chains, counters)
 
 
+def transactions_between(old, new):
+    """One, but for the two ways in which a new range goes ahead."""
+    both = old.sets.keys() & new.sets.keys()
+    has_new_set_of_ranges = bool(new.sets.keys() - both - {"hosts"})
+    gains_a_range = any(new.sets[name].elements - old.sets[name].elements for name in both - {"hosts"})
+    loses_a_host = "hosts" in both and bool(old.sets["hosts"].elements - new.sets["hosts"].elements)
+    return 1 + has_new_set_of_ranges + (gains_a_range and loses_a_host)
+
+
 @pytest.mark.parametrize("steps", [8, pytest.param(100, marks=pytest.mark.slow)])
 @in_own_network
 def test_random_tables_applied_by_difference_equal_a_fresh_load(steps):
@@ -312,8 +321,7 @@ def test_random_tables_applied_by_difference_equal_a_fresh_load(steps):
         with processes() as scripts:
             tables.keep(OURS, table)
         assert contents(OURS) == fresh(table), step
-        has_new_ranges = bool(table.sets.keys() - earlier.sets.keys() - {"hosts"})
-        assert is_restart or len(scripts) == 1 + has_new_ranges, step
+        assert is_restart or len(scripts) == transactions_between(earlier, table), step
         earlier = table
 
     assert handle(OURS) == before

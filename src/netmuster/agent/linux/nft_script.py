@@ -4,7 +4,8 @@ They come in pieces, meant for one transaction. Their order is also safe where t
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, pairwise
 
 from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, holds_ranges
 
@@ -30,14 +31,31 @@ def can_become(old: NftTable, new: NftTable) -> bool:
 
 
 def transactions(table: str, old: NftTable, new: NftTable) -> list[list[str]]:
-    """A new set of ranges is empty for an instant after its commit, so it comes ahead of what leads to it."""
+    """The kernel shows new ranges only an instant after their commit, so nothing relies on them until the next."""
+    steps = old, _with_new_parts(old, new), _with_leaving_elements(old, new), new
+    return [difference(table, before, after) for before, after in pairwise(steps) if before is not after]
+
+
+def _with_new_parts(old: NftTable, new: NftTable) -> NftTable:
+    """If a set of ranges is among them. Nothing leads to them yet."""
     if not any(holds_ranges(it.declaration) for _, it in _only_in(_sets_and_maps(new), _sets_and_maps(old))):
-        return [difference(table, old, new)]
+        return old
     inner = {name: chain for name, chain in new.chains.items() if not chain.hook}
-    prepared = NftTable(
-        {**new.sets, **old.sets}, {**new.maps, **old.maps}, {**inner, **old.chains}, {*old.counters, *new.counters}
-    )
-    return [difference(table, old, prepared), difference(table, prepared, new)]
+    counters = {*old.counters, *new.counters}
+    return NftTable({**new.sets, **old.sets}, {**new.maps, **old.maps}, {**inner, **old.chains}, counters)
+
+
+def _with_leaving_elements(old: NftTable, new: NftTable) -> NftTable:
+    """Those of plain sets, if a set gains a range, since that may be what takes their place."""
+    both = [(name, old.sets[name], it) for name, it in new.sets.items() if name in old.sets]
+    if not any(holds_ranges(now.declaration) and {*now.elements}.difference(was.elements) for _, was, now in both):
+        return new
+    lingering = {
+        name: NftSet(now.declaration, {*was.elements, *now.elements})
+        for name, was, now in both
+        if not holds_ranges(now.declaration) and was.elements != now.elements
+    }
+    return replace(new, sets={**new.sets, **lingering})
 
 
 def difference(table: str, old: NftTable, new: NftTable) -> list[str]:
