@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from netmuster.lab.layout import Layout
+from tests.support.lab import check_logs
 from tests.support.pages import commands_by_heading, readers_environment
 
 pytestmark = pytest.mark.slow
@@ -31,6 +32,7 @@ def test_the_commands_to_try_by_hand_work(tmp_path):
         assert done.returncode == 0, done.stdout
         assert " 0% packet loss" in done.stdout, done.stdout
         assert not Layout.load(lab).switch.is_on
+        check_logs(lab)
     finally:
         if (lab / "lab.json").exists():
             Layout.load(lab).switch.power_off()

@@ -12,6 +12,7 @@ import netmuster
 from netmuster.client.api import Client
 from netmuster.lab.processes import free_port
 from tests.support.cloud import run_program
+from tests.support.lab import check_logs
 
 pytestmark = pytest.mark.slow
 NOBODY = 65534
@@ -27,6 +28,7 @@ def lab(tmp_path):
 
     yield run
     run("down")
+    check_logs(tmp_path / "lab")
 
 
 def machine_state(mark):
