@@ -76,6 +76,9 @@ class Bench:
         data = {"id": "r", "name": "", "ha_state": "primary"} | router
         self.manager.update(wanted, {"r": RouterInfo(data)} if router else {})
 
+    def may_remove(self):
+        return self.manager.release([RouterInfo({"id": "r"})]) == {"r"}
+
     def finish(self, *names):
         wait_for(lambda: not any(self.manager.progress()[it].unfinished for it in names or "ab"), "the extensions")
 
@@ -142,10 +145,11 @@ def test_a_withdrawal_that_fails_is_tried_for_as_long_as_its_router_is_here(benc
 
     bench.give(name="x")
     wait_for(lambda: bench.a.calls.count("note None") > 3, "a fourth try")
+    bench.may_remove()
     bench.give()
 
     bench.finish()
-    assert bench.manager.in_use({"r"}) == set()
+    assert bench.may_remove()
 
 
 def test_a_hung_call_shows_and_is_not_made_again(bench, monkeypatch):
@@ -156,7 +160,56 @@ def test_a_hung_call_shows_and_is_not_made_again(bench, monkeypatch):
     assert "has not returned" in wait_for(lambda: bench.manager.progress()["a"].stall, "the stall")
     assert bench.a.calls.count("add r") == 1
     bench.give()
-    wait_for(lambda: not bench.manager.in_use({"r"}), "the router to be free to go")
+    wait_for(bench.may_remove, "the router to be free to go")
+
+
+def test_each_departure_is_announced_once_however_quick_the_extension(bench):
+    for _ in range(2):
+        bench.give(name="x")
+        bench.finish()
+        bench.may_remove()
+        bench.finish()
+        bench.give()
+        assert bench.may_remove()
+
+    assert bench.a.calls[2:] == ["add r", "delete qrouter-r"] * 2
+
+
+def test_a_resource_that_keeps_changing_lets_the_others_have_their_turn(bench):
+    bench.a.go.clear()
+    bench.give(Note("busy", 1))
+    wait_for(lambda: "note 1" in bench.a.calls, "the first call")
+    bench.give(Note("busy", 1), name="x")
+    bench.give(Note("busy", 2), name="x")
+
+    bench.a.go.set()
+    bench.finish()
+
+    assert bench.a.calls[2:] == ["note 1", "add r", "note 2"]
+
+
+def test_no_repair_is_queued_behind_one_that_is_running(install, monkeypatch):
+    class Repairing(Recorder):
+        def repair(self, context):
+            self._record("repair")
+
+    monkeypatch.setattr("netmuster.extensions.agent.manager._REPAIR_SECONDS", 0)
+    for name in "ab":
+        install(L3AgentExtensionManager.group, name, Repairing)
+    bench = Bench(L3AgentExtensionManager(["a", "b"], Settings(), None))
+    bench.a.go.clear()
+    bench.manager.start(lambda: None)
+    bench.give()
+    wait_for(lambda: "repair" in bench.a.calls, "the first repair")
+    bench.give(name="x")
+
+    bench.a.go.set()
+    bench.finish()
+    assert bench.a.calls[2:] == ["repair", "add r"]
+    bench.give(name="x")
+    bench.finish()
+    bench.manager.stop()
+    assert bench.a.calls[4:] == ["repair"]
 
 
 def test_an_l2_extension_may_leave_hooks_out(install):

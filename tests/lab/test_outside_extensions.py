@@ -122,5 +122,5 @@ def test_unruly_extensions_stop_nothing_else(start_site, tmp_path, monkeypatch):
     site.run("host1", "touch", "/run/behave")
     wait_for(lambda: not site.host("host1")["problems"], "the problems to clear")
     site.evict("host1")
-    wait_for(lambda: not site.namespaces("host1"), "the router to go")
+    assert site.namespaces("host1") == []
     assert "10.0.0.1/24" in site.out("host1", "cat", "/run/last-words")

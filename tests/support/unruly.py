@@ -18,6 +18,8 @@ class Raising(L3AgentExtension):
             raise OSError("out of order")
 
     def delete_router(self, context, data):
+        if context.attempt == 1:
+            raise OSError("not yet")
         Path("/run/last-words").write_text(self.api.run(data["id"], "ip", "-brief", "address"))
 
 

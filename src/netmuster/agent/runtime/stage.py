@@ -70,6 +70,7 @@ class Stage:
         self.subjects: dict[str, Subject] = {}
         self.statuses: dict[Key, Status] = {}  # As of the last `observe`.
         self.is_outdated = False  # A job has ended, and what it was for has changed since it began.
+        self.awaits_extensions = False  # Something is to be removed once they have finished with it.
         self._plan = _Plan({})
         self._plans = 0
         self._faults: dict[str, str] = {}  # By what could not be done, why.
@@ -80,7 +81,6 @@ class Stage:
         self._jobs: dict[str, _Job] = {}
         self._suspects: set[str] = set()
         self._may_have_stale = True
-        self._withheld: set[str] = set()  # Stale, but extensions had yet to finish with them.
         self._repairs: dict[str, tuple[int, float]] = {}  # How many in a row, and when the last was.
         self._subject_ids: dict[str, str] = {}
         self._unobserved: set[str] = set()
@@ -161,14 +161,8 @@ class Stage:
         self._suspects.update(self.specs if suspects is None else suspects)
         self._unobserved |= self._suspects
 
-    def has_more_to_remove(self) -> bool:
-        """Whether extensions have finished with something since this cycle's removal."""
-        with suppress(Exception):  # The next removal will meet the same fault, and report it.
-            return bool(self._withheld and isinstance(self.builder, Role) and self.builder.removable(self._withheld))
-        return False
-
     def start_removal(self, now: float, pool: Executor) -> None:
-        self._withheld = set()
+        self.awaits_extensions = False
         if not self._may_have_stale or "planned" in self._faults or _REMOVAL in self._jobs:
             return
         with self.containing("removed"):
@@ -177,7 +171,7 @@ class Stage:
             stale.difference_update(self._jobs)
             if stale and isinstance(self.builder, Role):
                 removable = self.builder.removable(stale)
-                stale, self._withheld = removable, stale - removable
+                stale, self.awaits_extensions = removable, removable != stale
             last = self._attempts.get(_REMOVAL)
             if not stale:
                 self._attempts.pop(_REMOVAL, None)

@@ -19,7 +19,6 @@ from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.reconciler import Reconciler
-from netmuster.agent.runtime.stage import Stage
 from netmuster.agent.takeover.prober import Prober
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
@@ -120,12 +119,11 @@ class Worker:
             self._prober.aim(wanted)
         if self._is_built:
             extensions.feed(wanted)
-        # In this order, so that an extension that finishes in between still counts as busy.
-        if not self._is_built or extensions.holds(wanted) != holds or any(map(Stage.has_more_to_remove, host.routine)):
+        if not self._is_built or extensions.holds(wanted) != holds:
             self.wake()
         else:
             self._leftovers.sweep()
-            if not extensions.are_busy:
+            if not (extensions.are_busy or any(stage.awaits_extensions for stage in host.routine)):
                 self._applied = wanted.revision
         # Until then statuses still go up, under a revision that does not count as being in sync.
         self._applied = self._applied or Revision("", 0)

@@ -1,6 +1,7 @@
 """Loads a role's extensions, and keeps each one up to date on its own thread."""
 
 import logging
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -52,8 +53,10 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         self._accepted: dict[str, dict[str, Subject]] = {name: {} for name in self.loaded}
         self.consumed = {name: {type for type, _ in declared_handlers(each)} for name, each in self.loaded.items()}
         self._leaving: set[str] = set()
+        self._released: set[str] = set()  # What the role last asked to remove.
         self._earlier_subjects: Mapping[str, Subject] = {}
-        self._repair_at = 0.0
+        repairing = (name for name, each in self.loaded.items() if type(each).repair is not AgentExtension.repair)
+        self._repair_at = dict.fromkeys(repairing, 0.0)
         self._reported: dict[Key, Status] = {}
         self.driver_names: dict[str, str] = {}  # By extension.
         # By extension and id, the ids that a withdrawn value was about, until its handler is done.
@@ -65,8 +68,8 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
                 own = settings.section(drivers.section, extension.sections[drivers.section])
                 self.driver_names[name] = driver_name or dict(own)["driver"]
                 extension.driver = drivers.load(self.driver_names[name], settings.origin(drivers.section, "driver"))
-            for type, handler in declared_handlers(extension):
-                self.registry.subscribe(type, partial(self._queue_value, name, handler))
+            for consumed, handler in declared_handlers(extension):
+                self.registry.subscribe(consumed, partial(self._queue_value, name, handler))
 
     def start(self, on_progress: Callable[[], None], names: Collection[str] | None = None) -> None:
         """Those that are named, or all. What is queued for the others waits."""
@@ -94,31 +97,34 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         """Queue whatever has changed. `subjects` are those that are built, and are to stay."""
         before, self._earlier_subjects = self.view, self.view.subjects
         changed = changed_keys(before.subjects, subjects)
-        self.release([before.subjects[id] for id in changed if id not in subjects])
-        in_use = self.in_use(self._leaving)
+        self._released = {id for id in self._released if id not in subjects}
+        self._announce_leaving(before.subjects[id] for id in changed if id not in subjects)
+        in_use = self._in_use(self._leaving)
         self.view = View(self.registry.pick(wanted), {id: before.subjects[id] for id in in_use} | dict(subjects))
         self.registry.push(before.values, self.view.values)
         for id in dict.fromkeys([*changed, *self._leaving]):
             for name, runner in self._runners.items() if id in subjects else ():
                 runner.put((self.noun, id), partial(self._offer, name, subjects[id]))
         self._leaving = in_use.difference(subjects)
-        if time.monotonic() > self._repair_at:
-            self._repair_at = time.monotonic() + _REPAIR_SECONDS
-            for name, extension in self.loaded.items():
-                if type(extension).repair is not AgentExtension.repair:
-                    self._runners[name].put(("repair", ""), partial(self._repair, extension))
+        for name in [name for name, due_at in self._repair_at.items() if due_at < time.monotonic()]:
+            self._repair_at[name] = math.inf
+            self._runners[name].put(("repair", ""), partial(self._repair, name))
 
-    def release(self, subjects: Collection[Subject]) -> None:
-        """Have each extension let go of these. One that an earlier run built is announced too."""
-        for subject in (each for each in subjects if each.id not in self._leaving):
+    def release(self, subjects: Collection[Subject]) -> set[str]:
+        """Tells each extension once that these leave. Returns the ids that all but the hung have finished with."""
+        self._announce_leaving(subjects)
+        self._released = {each.id for each in subjects}
+        return self._released - self._in_use(self._released)
+
+    def _announce_leaving(self, subjects: Iterable[Subject]) -> None:
+        for subject in [each for each in subjects if each.id not in self._leaving and each.id not in self._released]:
             self._leaving.add(subject.id)
             self.view = View(self.view.values, {subject.id: subject, **self.view.subjects})
             for name, runner in self._runners.items():
                 delete = partial(self._take_back, name, self.view.subjects[subject.id])
                 runner.put((self.noun, subject.id), delete, _DELETE_ATTEMPTS)
 
-    def in_use(self, ids: Collection[str]) -> set[str]:
-        """Those that an extension has yet to finish with. A hung one is not waited for."""
+    def _in_use(self, ids: Collection[str]) -> set[str]:
         moving = (each for each in self.progress().values() if not each.stall) if ids else ()
         return {id for each in moving for _, id in each.unfinished if id in ids}
 
@@ -197,8 +203,11 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         self._accepted[name].pop(subject.id, None)
         getattr(self.loaded[name], f"delete_{self.noun}")(self._context(attempt), subject.data)
 
-    def _repair(self, extension: AgentExtension, attempt: int) -> None:
-        extension.repair(self._context(attempt))
+    def _repair(self, name: str, attempt: int) -> None:
+        try:
+            self.loaded[name].repair(self._context(attempt))
+        finally:  # From its end, or a slow one would keep its extension busy for ever.
+            self._repair_at[name] = time.monotonic() + _REPAIR_SECONDS
 
     def _context(self, attempt: int) -> Context:
         return Context(self._settings.default.host, attempt)

@@ -21,8 +21,8 @@ START: JobKey = ("initialize", "")
 class _Job:
     action: Action
     most_attempts: int | None
+    due_at: float  # The earliest goes first, so that no job can keep the others waiting.
     attempts: int = 0
-    due_at: float = 0
     failure: str | None = None  # The latest for this resource, which stands until a job for it succeeds.
 
 
@@ -41,7 +41,7 @@ class Runner:
     def __init__(self, name: str, start: Callable[[], None], on_progress: Callable[[], None]) -> None:
         self._name = name
         self._on_progress = on_progress
-        self._jobs: dict[JobKey, _Job] = {START: _Job(lambda _: start(), None)}
+        self._jobs: dict[JobKey, _Job] = {START: _Job(lambda _: start(), None, 0)}
         self._running: tuple[JobKey, float] | None = None
         self._changed = threading.Condition()
         self._is_stopped = False
@@ -57,8 +57,12 @@ class Runner:
 
     def put(self, key: JobKey, action: Action, most_attempts: int | None = None) -> None:
         with self._changed:
-            earlier = self._jobs.get(key)
-            self._jobs[key] = _Job(action, most_attempts, failure=earlier.failure if earlier else None)
+            job, earlier = _Job(action, most_attempts, time.monotonic()), self._jobs.get(key)
+            if earlier:
+                job.failure = earlier.failure
+                if not (self._running and self._running[0] == key):  # It keeps its place.
+                    job.due_at = min(job.due_at, earlier.due_at)
+            self._jobs[key] = job
             self._changed.notify()
 
     def progress(self) -> Progress:

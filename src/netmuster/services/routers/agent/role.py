@@ -100,8 +100,8 @@ class L3Role(NamespaceRole[RouterPlan]):
     def removable(self, ids: set[str]) -> set[str]:
         if self.extensions is None:
             return ids
-        self.extensions.release([RouterInfo({"id": id}, None, self.machine.namespace(self.prefix + id)) for id in ids])
-        return ids - self.extensions.in_use(ids)
+        leaving = [RouterInfo({"id": id}, None, self.machine.namespace(self.prefix + id)) for id in ids]
+        return self.extensions.release(leaving)
 
     def statuses(self, spec: RouterPlan) -> Iterator[Status]:
         router = spec.router
