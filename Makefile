@@ -49,7 +49,7 @@ lint: setup ## Formatting, lint, strict types and import rules
 	$(BIN)/lint-imports
 
 versions: ## Test the lowest and the newest dependencies that pyproject.toml allows (needs uv)
-	PYTHON=$(PYTHON) scripts/test-versions $(PARALLEL)
+	PYTHON=$(PYTHON) PYTEST_ADDOPTS="$(PARALLEL)" scripts/test-versions
 
 soak: setup ## Ten minutes of random work and faults in the lab, then an audit
 	@scripts/need-packages postgresql
