@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from netmuster.agent.runtime import stage
-from netmuster.agent.runtime.reconciler import Reconciler
+from netmuster.agent.runtime.reconciler import Reconciler, ThreadPerJob
 from netmuster.agent.runtime.stage import Stage
 from netmuster.client.waiting import wait_for
 from netmuster.extensions.agent.role import Builder
@@ -265,3 +265,16 @@ def test_only_the_suspects_are_looked_at(bench):
     assert bench.cycle(2) == []
     bench.things.suspects = lambda: ["b"]
     assert bench.cycle(3) == ["b"]
+
+
+def test_jobs_run_side_by_side_and_leave_no_thread_behind():
+    pool, all_at_once = ThreadPerJob(), threading.Barrier(20, timeout=60)
+
+    def job():
+        all_at_once.wait()
+        return threading.current_thread()
+
+    threads = {each.result() for each in [pool.submit(job) for _ in range(20)]}
+
+    assert len(threads) == 20
+    wait_for(lambda: not any(each.is_alive() for each in threads), "the threads to end")

@@ -1,11 +1,23 @@
 """Makes the machine match the wanted state. Start-up, update and repair are all this one cycle."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 from netmuster.agent.runtime.stage import Stage
 
+T = TypeVar("T")
 _POLL_SECONDS = 0.05
+
+
+class ThreadPerJob(Executor):
+    """So a busy spell leaves no threads behind, and no number of hung jobs keeps a move from getting one."""
+
+    def submit(self, job: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        thread = ThreadPoolExecutor(1, "kernel")
+        outcome = thread.submit(job, *arguments, **keywords)
+        thread.shutdown(wait=False)
+        return outcome
 
 
 class Reconciler:

@@ -7,7 +7,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,7 +17,7 @@ from netmuster.agent.overlay.physical import dead_uplinks
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
-from netmuster.agent.runtime.reconciler import Reconciler
+from netmuster.agent.runtime.reconciler import Reconciler, ThreadPerJob
 from netmuster.agent.takeover.prober import Prober
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
@@ -27,7 +26,6 @@ from netmuster.model.wanted import Handover
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
-_MOST_THREADS = 256  # Each stage uses a few, and one more for each of its jobs that hangs.
 _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 
@@ -42,7 +40,7 @@ class Worker:
         self._applied: Revision | None = None
         self._host = host
         self._devices = devices
-        pool = ThreadPoolExecutor(_MOST_THREADS, "kernel")
+        pool = ThreadPerJob()
         self._urgent = Reconciler([[stage] for stage in host.urgent], pool, devices.refresh)
         self._routine = Reconciler(host.tiers, pool, devices.refresh)
         self._updates: deque[Snapshot | Delta] = deque()
