@@ -40,7 +40,8 @@ def test_a_large_fleet_is_told_its_round_and_a_restarted_server_awaits_it_for_tw
     started = time.monotonic()
     cloud.start(default=QUICK)
 
-    assert "yet to reconnect" in cloud.status()["brake"]
+    # PostgreSQL may show the earlier run as present for a moment, and its hosts are not awaited until it is gone.
+    wait_for(lambda: "yet to reconnect" in cloud.status()["brake"], "the hosts to be awaited")
     wait_for(lambda: cloud.events("death") != deaths, "the server to give up")
     assert time.monotonic() - started > 2 * told == 8
 
