@@ -1,0 +1,1 @@
+"""A network and a router for a project that has none, in one request."""

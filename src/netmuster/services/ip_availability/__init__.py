@@ -1,0 +1,1 @@
+"""How many of each network's addresses are in use."""

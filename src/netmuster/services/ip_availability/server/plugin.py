@@ -1,0 +1,7 @@
+"""The `network_ip_availability` plugin, which every server has."""
+
+from netmuster.extensions.server import ServicePlugin, Settings
+
+
+def plugin(settings: Settings) -> ServicePlugin:
+    return ServicePlugin("network_ip_availability")

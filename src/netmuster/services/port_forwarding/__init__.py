@@ -1,0 +1,1 @@
+"""Ports of a floating IP that lead to ports of guests."""

@@ -1,0 +1,1 @@
+"""How many of each kind a project may have."""

@@ -1,0 +1,1 @@
+"""Security groups: what may reach a guest's port, and leave it."""

@@ -1,0 +1,7 @@
+"""The `security_group` plugin, which every server has."""
+
+from netmuster.extensions.server import ServicePlugin, Settings
+
+
+def plugin(settings: Settings) -> ServicePlugin:
+    return ServicePlugin("security_group")

@@ -1,0 +1,1 @@
+"""RBAC policies, with which a project lets others use what it owns."""
