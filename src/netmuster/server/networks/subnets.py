@@ -9,7 +9,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, bindparam, select
 
 from netmuster.extensions.server.access import Audience, Permissions
-from netmuster.extensions.server.attributes import REQUIRED, STANDARD, Attribute, fixed, writable
+from netmuster.extensions.server.attributes import REQUIRED, STANDARD, fixed, writable
 from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Item, network_topic
 from netmuster.extensions.server.subnets import is_automatic
@@ -54,7 +54,7 @@ class Subnets(Resource):
         writable("name", Text, ""),
         fixed("network_id", Uuid, REQUIRED),
         fixed("ip_version", IpVersion, REQUIRED),
-        fixed("cidr", Cidr, REQUIRED),
+        fixed("cidr", Cidr),  # Where a request has none, the first guard chooses one or refuses.
         writable("gateway_ip", IpAddress | None),
         writable("allocation_pools", Annotated[list[AllocationPool], Field(max_length=256)]),
         writable("enable_dhcp", bool, True),
@@ -62,14 +62,9 @@ class Subnets(Resource):
         writable("host_routes", Annotated[list[RouteBody], Field(max_length=20), NULL_IS_EMPTY], []),
         fixed("ipv6_ra_mode", Ipv6Mode, None),
         fixed("ipv6_address_mode", Ipv6Mode, None),
-        Attribute("subnetpool_id", str | None),
     )
     filters: ClassVar[dict[str, Filter]] = {"shared": _shared}
     permissions = Permissions(see=[Audience.SHARED.of("network"), Audience.OWNER.of("network")])
-
-    def present(self, tx: Transaction, rows: list[Row]) -> None:
-        for row in rows:
-            row["subnetpool_id"] = None
 
     def create(self, tx: Transaction, values: Row) -> Row:
         network = tx.load("network", values["network_id"])

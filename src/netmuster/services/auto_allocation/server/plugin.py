@@ -1,7 +1,7 @@
-"""The `auto_allocate` plugin, which every server has."""
+"""The `auto_allocate` service plugin."""
 
 from netmuster.extensions.server import ServicePlugin, Settings
 
 
 def plugin(settings: Settings) -> ServicePlugin:
-    return ServicePlugin("auto_allocate")
+    return ServicePlugin("auto_allocate", needs=("subnet_pool", "router"))
