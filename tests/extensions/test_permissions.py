@@ -3,10 +3,8 @@
 import ast
 from pathlib import Path
 
-from sqlalchemy import or_
-
 import netmuster
-from netmuster.extensions.server import Audience, Caller, access
+from netmuster.extensions.server import Caller, access
 
 SOURCE = Path(netmuster.__file__).parent
 
@@ -28,7 +26,12 @@ def reads_of_shared(path):
 def test_nothing_else_tests_whether_a_row_is_shared():
     servers = (path for path in SOURCE.rglob("*.py") if "server" in path.parts[len(SOURCE.parts) :])
     found = {each for path in servers if path != Path(access.__file__) for each in reads_of_shared(path)}
-    assert found == {"server/networks/subnets.py: _shared"}  # A list's filter, which gives nobody access.
+    assert found - {"server/networks/subnets.py: _shared"} == {  # These show it, or keep it in step with the grants.
+        "extensions/server/collection.py: Resource",
+        "server/store/migrations/versions/0012_grants.py: upgrade",
+        "services/sharing/server/policies.py: _revise_object",
+        "services/sharing/server/policies.py: match_objects",
+    }
 
 
 def test_who_may_do_what(shared_cloud):
@@ -58,24 +61,19 @@ def test_who_may_do_what(shared_cloud):
     }
 
 
-def test_changing_one_rule_shares_with_one_project_everywhere(cloud, monkeypatch):
+def test_a_grant_shares_with_one_project_everywhere(cloud):
     admin, friend, stranger = cloud.admin, cloud.member, cloud.account("member", "strangers")
-
-    def shared(table, project_id):
-        return or_(table.c.shared, table.c.name == f"for {project_id}")
-
-    monkeypatch.setitem(access._RULES, Audience.SHARED, shared)
-    name = f"for {friend.project_id}"
-    network, subnet = admin.network_with_subnet(network={"name": name})
-    qos, rule = admin.create("qos/policies", name=name), admin.create("fwaas/firewall_rules", name=name)
+    (network, subnet), qos = admin.network_with_subnet(), admin.create("qos/policies")
+    for type, row in (("network", network), ("qos_policy", qos)):
+        grant = {"object_type": type, "object_id": row["id"], "action": "access_as_shared"}
+        admin.expect(201, "POST", "/rbac-policies", {"rbac_policy": grant | {"target_tenant": friend.project_id}})
     uses = {
         "/ports": {"port": {"network_id": network["id"]}},
         "/networks": {"network": {"qos_policy_id": qos["id"]}},
         "/lb/pools": {"pool": {"subnet_id": subnet["id"], "protocol": "TCP", "lb_method": "SOURCE_IP"}},
-        "/fwaas/firewall_policies": {"firewall_policy": {"firewall_rules": [rule["id"]]}},
     }
 
-    for path in ("/networks", "/subnets", "/qos/policies", "/fwaas/firewall_rules"):
+    for path in ("/networks", "/subnets", "/qos/policies"):
         assert (len(friend.get(path)), len(stranger.get(path))) == (1, 0), path
     for path, body in uses.items():
         friend.expect(201, "POST", path, body)

@@ -15,6 +15,7 @@ from netmuster.extensions.server.attributes import (
     writable,
 )
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
+from netmuster.extensions.server.grant_table import grants
 from netmuster.extensions.server.loops import Loop, Store
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
 from netmuster.extensions.server.pipeline import Guard
@@ -31,6 +32,7 @@ from netmuster.extensions.server.publisher import Dependency, Publisher
 from netmuster.extensions.server.publishing import Include, Item, host_topic, network_topic, port_topic, work_topic
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.service_ports import NoFreeAddress, PortKind, ServicePorts, is_service_port, ports_of
+from netmuster.extensions.server.sharing import Sharing, shareable, used_by
 from netmuster.extensions.server.subnets import is_usable, subnets_of
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
@@ -83,6 +85,7 @@ __all__ = [
     "ServicePlugin",
     "ServicePorts",
     "Settings",
+    "Sharing",
     "Status",
     "StatusWatcher",
     "Store",
@@ -91,6 +94,7 @@ __all__ = [
     "Watcher",
     "Work",
     "fixed",
+    "grants",
     "grouped",
     "host_topic",
     "id_column",
@@ -106,8 +110,10 @@ __all__ = [
     "ports_of",
     "reference",
     "required",
+    "shareable",
     "standard_columns",
     "subnets_of",
+    "used_by",
     "work_topic",
     "writable",
 ]

@@ -4,16 +4,26 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import cycle
 from typing import Any, ClassVar
 
-from sqlalchemy import ColumnElement, Table, bindparam, select
+from sqlalchemy import ColumnElement, Table, bindparam, literal, select
 
-from netmuster.extensions.server.access import Action, Permissions, permitted
+from netmuster.extensions.server.access import (
+    Action,
+    Audience,
+    AudienceOf,
+    Permissions,
+    among,
+    permitted,
+    usable_as_external,
+)
 from netmuster.extensions.server.attributes import Attribute, Missing
+from netmuster.extensions.server.grant_table import AS_SHARED, EVERYONE, grants
 from netmuster.extensions.server.publishing import Include, Item
 from netmuster.extensions.server.routes import Access
+from netmuster.extensions.server.sharing import Sharing, on_object_change
 from netmuster.extensions.server.transaction import Caller, Row, Statement, Transaction
 from netmuster.model.errors import BadRequest, NotFound
 from netmuster.model.link import Status
@@ -21,6 +31,9 @@ from netmuster.model.link import Status
 Filter = Callable[[list[str]], ColumnElement[bool]]
 """Turns the values of a query key into a condition on the collection's table."""
 _KEYS_PER_QUERY = 256
+_GRANTED = select(grants.c.object_id).where(
+    grants.c.action == AS_SHARED, grants.c.target_tenant.in_([bindparam("project"), literal(EVERYONE)])
+)
 
 
 class ExtraFields:
@@ -149,13 +162,41 @@ class Resource(Collection):
     filters: ClassVar[Mapping[str, Filter]] = {}  # For query keys that are not plain columns.
     permissions: ClassVar[Permissions] = Permissions()
     """Who may do what, besides a member's own project and administrators."""
+    sharing: ClassVar[Sharing | None] = None
+    """Lets RBAC policies share its members with chosen projects."""
     tables: Mapping[str, Table]  # Of all collections, by their names. The server sets it.
+
+    def __init_subclass__(cls) -> None:
+        """The table is told, since rules and writes that come by way of other collections have only that."""
+        if cls.sharing and hasattr(cls, "table"):
+            cls.table.info.update(object_type=cls.sharing.object_type, watcher=partial(on_object_change, cls.sharing))
+
+    @cached_property
+    def shared_by(self) -> list[Audience | AudienceOf]:
+        """What makes a member count as `shared` for a project, where that depends on the project."""
+        if self.sharing:
+            return [Audience.SHARED]
+        return [it for it in self.permissions.see if isinstance(it, AudienceOf) and it.audience is Audience.SHARED]
+
+    def shared_with(self, caller: Caller) -> ColumnElement[bool]:
+        """What the filter `shared` tests."""
+        return among(self.shared_by, self.table, caller.project_id, self.tables)
+
+    def complete(self, tx: Transaction, rows: list[Row]) -> None:
+        super().complete(tx, rows)
+        if self.sharing and "shared" in self.known_keys:
+            unsure = [row["id"] for row in rows if not row.get("shared")]
+            granted = grouped(tx, _GRANTED, unsure, project=tx.caller.project_id)
+            for row in rows:
+                row["shared"] = row.get("shared") or row["id"] in granted
 
     def visible(self, caller: Caller) -> ColumnElement[bool]:
         """Which rows a caller who is no administrator sees. Override it only for what `permissions` cannot say."""
         return permitted(self.permissions, "see", self.table, caller.project_id, self.tables)
 
     def allows(self, tx: Transaction, caller: Caller, action: Action, row: Row) -> bool:
+        if action == "use_as_external":
+            return bool(tx.rows(_if_external(self, None if caller.owns(row) else caller.project_id), id=row["id"]))
         if caller.owns(row) or self.is_for_admins(action):
             return super().allows(tx, caller, action, row)
         return bool(tx.rows(_if_allowed(self, caller, action), id=row["id"]))
@@ -196,7 +237,14 @@ def _if_allowed(it: Resource, caller: Caller, action: Action) -> Statement:
     return select(it.table.c.id).where(it.table.c.id == bindparam("id"), rule)
 
 
-def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defaultdict[str, list[Any]]:
+@lru_cache(1024)
+def _if_external(it: Resource, project_id: str | None) -> Statement:
+    return select(it.table.c.id).where(it.table.c.id == bindparam("id"), usable_as_external(it.table, project_id))
+
+
+def grouped(
+    tx: Transaction, statement: Statement, keys: Iterable[str], **parameters: object
+) -> defaultdict[str, list[Any]]:
     """For `present`: the rest of each row of `statement` by its first column, where that is one of `keys`."""
     groups = defaultdict[str, list[Any]](list)
     keys = sorted(set(keys))
@@ -204,7 +252,7 @@ def grouped(tx: Transaction, statement: Statement, keys: Iterable[str]) -> defau
         chunk = keys[start : start + _KEYS_PER_QUERY]
         # Padded to a power of two, so that a few prepared statements serve every count.
         keyed, names = _keyed(statement, 2 ** (len(chunk) - 1).bit_length())
-        for key, *rest in map(dict.values, tx.rows(keyed, **dict(zip(names, cycle(chunk))))):
+        for key, *rest in map(dict.values, tx.rows(keyed, **parameters, **dict(zip(names, cycle(chunk))))):
             groups[key].append(rest[0] if len(rest) == 1 else rest)
     return groups
 

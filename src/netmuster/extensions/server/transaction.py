@@ -129,7 +129,10 @@ class Transaction:
         return self.registry.collections[resource].load(self, id)
 
     def may(self, action: Action, resource: str, row: Row, project_id: str | None = None) -> bool:
-        """Whether the caller may see, use, change or delete a stored row. Or that project; "*" is every project."""
+        """Whether the caller may see, use, change or delete a stored row. Or that project; "*" is every project.
+
+        To "use_as_external" a network is to have a gateway or a floating IP on it.
+        """
         caller = self.caller if project_id is None else Caller("", project_id, frozenset())
         return self.registry.collections[resource].allows(self, caller, action, row)
 
@@ -263,6 +266,8 @@ class Transaction:
             self.tasks.append(Task(type, table.info["task"], after))
         for watcher in self.registry.watchers.get(table.name, ()):
             watcher(self, before, after)
+        if own := table.info.get("watcher"):
+            own(self, before, after)
         if before is not None and after is None and "task" in table.info:
             self.tasks.append(Task(type, table.info["task"], before))
 

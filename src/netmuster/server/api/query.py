@@ -68,7 +68,7 @@ def unknown_keys(keys: Iterable[str]) -> BadRequest:
 
 def filter_keys(collection: Collection) -> tuple[str, ...]:
     scalars = (each.name for each in scalar_attributes(collection))
-    return (*scalars, *special_keys(collection), *tag_keys(collection), *collection.flags)
+    return tuple(dict.fromkeys((*scalars, *special_keys(collection), *tag_keys(collection), *collection.flags)))
 
 
 @cache
@@ -78,7 +78,9 @@ def scalar_attributes(collection: Collection) -> list[Attribute]:
 
 
 def special_keys(collection: Collection) -> Sequence[str]:
-    return tuple(collection.filters) if isinstance(collection, Resource) else ()
+    if not isinstance(collection, Resource):
+        return ()
+    return (*collection.filters, *["shared"] * bool(collection.shared_by))
 
 
 def tag_keys(collection: Collection) -> Sequence[str]:

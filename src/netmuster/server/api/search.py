@@ -32,7 +32,7 @@ from netmuster.extensions.server.transaction import Caller, Row, Statement, Tran
 from netmuster.server.api import positions, tag_index
 from netmuster.server.api.pages import start_of
 from netmuster.server.api.positions import Position
-from netmuster.server.api.query import Query
+from netmuster.server.api.query import Query, boolean
 
 _Condition = ColumnElement[bool]
 _Order = tuple[tuple[str, bool], ...]  # Keys, and whether each descends. The last is the id.
@@ -57,13 +57,18 @@ class Search:
         single = {key: values[0] for key, values in self._equal.items() if len(values) == 1 and None not in values}
         self._parameters = {f"_{n}": value for n, value in enumerate(single.values())}
         few = tag_index.few_members(tx, table, query.tags)
-        narrowing = [*scope, *(resource.filters[key](values) for key, values in query.special.items())]
+        special = dict(query.special)
+        shared = set(map(boolean, special.pop("shared", ()) if resource.shared_by else ()))
+        narrowing = [*scope, *(resource.filters[key](values) for key, values in special.items())]
         narrowing += [] if few is None else [few]
         self._conditions = [
             *narrowing,
             *(_among(stored[key], values) for key, values in self._equal.items() if key not in single),
             *tag_index.conditions(table, query.tags),
         ]
+        if len(shared) == 1:
+            is_shared = resource.shared_with(tx.caller)
+            self._conditions.append(is_shared if True in shared else ~is_shared)
         self._shape = _Shape(
             resource,
             None if tx.caller.is_admin else tx.caller,

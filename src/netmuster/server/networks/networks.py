@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, select
 
-from netmuster.extensions.server.access import Audience, Permissions, narrows_sharing
+from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import ADMIN, STANDARD, Attribute, fixed, writable
 from netmuster.extensions.server.collection import Resource, grouped
 from netmuster.extensions.server.publishing import Item, network_topic
+from netmuster.extensions.server.sharing import Sharing
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Text
 from netmuster.model.errors import Conflict, InvalidInput
@@ -21,6 +22,7 @@ from netmuster.server.networks.subnets import IPV6_MIN_MTU
 from netmuster.server.store.tables import networks, ports, subnets
 
 _SUBNETS = select(subnets.c.network_id, subnets.c.id).order_by(subnets.c.position)
+_USERS = select(ports.c.project_id).where(ports.c.network_id == bindparam("network")).distinct()
 
 
 class Networks(Resource):
@@ -41,6 +43,7 @@ class Networks(Resource):
         Attribute("subnets", list[str]),
     )
     permissions = Permissions(see=[Audience.SHARED, Audience.EXTERNAL], use=[Audience.SHARED])
+    sharing = Sharing("network", lambda tx, row: tx.values(_USERS, network=row["id"]), in_use="InvalidSharedSetting")
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         subnet_ids = grouped(tx, _SUBNETS, [row["id"] for row in rows])
@@ -58,10 +61,7 @@ class Networks(Resource):
             checked_mtu(tx.settings, row[TYPE], changes["mtu"])
             if changes["mtu"] < IPV6_MIN_MTU and tx.find(subnets, network_id=row["id"], ip_version=6):
                 raise InvalidInput(f"A network with an IPv6 subnet needs an MTU of at least {IPV6_MIN_MTU}.")
-        if narrows_sharing(row, tx.update(networks, row, changes)):
-            users = select(ports.c.project_id).where(ports.c.network_id == row["id"]).distinct()
-            if not all(tx.may("use", self.name, row, project_id) for project_id in tx.values(users) if project_id):
-                raise Conflict("InvalidSharedSetting", f"Other projects still have ports on network {row['id']}.")
+        tx.update(networks, row, changes)
 
     def delete(self, tx: Transaction, row: Row) -> None:
         gives_way = service_ports_of(kind for kind in tx.registry.service_ports.kinds if kind.goes_with_network)

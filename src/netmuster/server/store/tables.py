@@ -21,6 +21,7 @@ from sqlalchemy import (
 )
 
 from netmuster.extensions.server.attributes import standard_columns
+from netmuster.extensions.server.grant_table import grants
 from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 
@@ -428,6 +429,8 @@ remnants = Table(
     required("created_at", String(20)),
     info={"task": "remnant"},
 )
+
+grants.to_metadata(metadata)
 
 # Lists
 

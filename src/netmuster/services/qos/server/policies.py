@@ -13,13 +13,17 @@ from netmuster.extensions.server import (
     Permissions,
     Resource,
     Row,
+    Sharing,
     Transaction,
     grouped,
-    narrows_sharing,
     writable,
 )
 from netmuster.extensions.server.values import Text
 from netmuster.services.qos.server.tables import RULE_TABLES, bindings, policies
+
+
+def _users(tx: Transaction, policy: Row) -> list[str]:
+    return tx.values(select(bindings.c.project_id).where(bindings.c.policy_id == policy["id"]).distinct())
 
 
 class Policies(Resource):
@@ -29,6 +33,7 @@ class Policies(Resource):
     table = policies
     only_admins_write = True
     permissions = Permissions(see=[Audience.SHARED], use=[Audience.SHARED])
+    sharing = Sharing("qos_policy", _users, in_use="QosPolicyInUse")
     attributes = (
         *STANDARD,
         writable("name", Text, ""),
@@ -54,13 +59,11 @@ class Policies(Resource):
         return policy
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
-        _check_default(tx, policy := tx.update(policies, row, changes))
-        if narrows_sharing(row, policy):
-            users = tx.find(bindings, policy_id=row["id"])
-            _refuse_if_used(row, [each for each in users if not tx.may("use", self.name, policy, each["project_id"])])
+        _check_default(tx, tx.update(policies, row, changes))
 
     def delete(self, tx: Transaction, row: Row) -> None:
-        _refuse_if_used(row, tx.find(bindings, policy_id=row["id"]))
+        if user := tx.first(bindings, policy_id=row["id"]):
+            raise Conflict("QosPolicyInUse", f"QoS policy {row['id']} is used by {user['resource']} {user['id']}.")
         for table in RULE_TABLES.values():
             tx.execute(table.delete().where(table.c.qos_policy_id == row["id"]))
         tx.delete(policies, row)
@@ -69,8 +72,3 @@ class Policies(Resource):
 def _check_default(tx: Transaction, policy: Row) -> None:
     if policy["is_default"] and len(tx.find(policies, project_id=policy["project_id"], is_default=True)) > 1:
         raise Conflict("QoSPolicyDefaultAlreadyExists", f"Project {policy['project_id']} already has a default policy.")
-
-
-def _refuse_if_used(policy: Row, users: list[Row]) -> None:
-    for user in users:
-        raise Conflict("QosPolicyInUse", f"QoS policy {policy['id']} is used by {user['resource']} {user['id']}.")

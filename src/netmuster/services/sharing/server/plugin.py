@@ -1,7 +1,13 @@
 """The `sharing` plugin, which every server has."""
 
-from netmuster.extensions.server import ServicePlugin, Settings
+from netmuster.extensions.server import Alias, ServicePlugin, Settings
+from netmuster.services.sharing.server.policies import Policies, match_objects
 
 
 def plugin(settings: Settings) -> ServicePlugin:
-    return ServicePlugin("sharing")
+    return ServicePlugin(
+        "sharing",
+        aliases=(Alias("rbac-policies", "RBAC Policies", "A project lets chosen others use what it owns."),),
+        collections=(Policies(),),
+        on_start=match_objects,
+    )
