@@ -105,3 +105,50 @@ def test_a_network_s_hosts_follow_its_subnets_scopes(cloud):
     for scope_id in (second, None, first):
         member.update("subnetpools", pool["id"], address_scope_id=scope_id)
         assert told() == ({kept: scope_id} if scope_id else {})
+
+
+def sharing(object_type, id, project):
+    return {
+        "object_type": object_type,
+        "object_id": id,
+        "action": "access_as_shared",
+        "target_tenant": project.project_id,
+    }
+
+
+def share(caller, *what):
+    """Returns the policy's path."""
+    policy = caller.expect(201, "POST", "/rbac-policies", {"rbac_policy": sharing(*what)})["rbac_policy"]
+    return f"/rbac-policies/{policy['id']}"
+
+
+@pytest.mark.parametrize("is_public", [False, True])
+def test_a_project_that_a_policy_names_may_add_addresses(shared_cloud, is_public):
+    admin, member = shared_cloud.admin, shared_cloud.member
+    scope_id = new_scope(admin, shared=is_public)
+    share(admin, "address_scope", scope_id, member)
+
+    pool = new_pool(member, scope_id)
+
+    assert member.update("subnetpools", pool["id"], prefixes=["10.8.0.0/15"])["address_scope_id"] == scope_id
+
+
+def test_a_guest_of_a_scope_cannot_let_a_third_project_in(shared_cloud):
+    admin, guest, third = shared_cloud.admin, shared_cloud.member, shared_cloud.account("member", "third")
+    scope_id = new_scope(admin)
+    invitation = share(admin, "address_scope", scope_id, guest)
+    inside, outside = new_pool(guest, scope_id), new_pool(guest, None, "10.9.0.0/16")
+    share(guest, "subnetpool", outside["id"], third)
+
+    guest.refused(400, "POST", "/rbac-policies", {"rbac_policy": sharing("subnetpool", inside["id"], third)})
+    assert refused_change(400, guest, outside, address_scope_id=scope_id) == "InvalidInput"
+
+    second_invitation = share(admin, "address_scope", scope_id, third)
+    loan = share(guest, "subnetpool", inside["id"], third)
+    subnet = take(third, inside, third.create("networks")["id"])
+    for path in (invitation, second_invitation, loan):
+        assert admin.refused(409, "DELETE", path)["type"] == "RbacPolicyInUse"
+    third.delete("subnets", subnet["id"])
+    for path in (loan, second_invitation):
+        admin.expect(204, "DELETE", path)
+    third.refused(404, "GET", f"/subnetpools/{inside['id']}")

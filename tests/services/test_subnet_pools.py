@@ -6,6 +6,8 @@ from ipaddress import ip_network
 
 import pytest
 
+from netmuster.extensions.server import statements
+
 V4 = {"prefixes": ["10.8.0.0/16"], "min_prefixlen": 20, "default_prefixlen": 24, "max_prefixlen": 28}
 V6 = {"prefixes": ["2001:db8::/32"], "min_prefixlen": 48, "default_prefixlen": 64}
 
@@ -250,3 +252,29 @@ def test_a_network_s_subnets_of_one_version_come_from_one_pool_or_from_none(shar
     assert {each["type"] for each in errors} == {"NetworkSubnetPoolAffinityError"}
     assert take(member, pool, network_id=pooled)
     assert take(member, member.create("subnetpools", V6), network_id=plain)
+
+
+@pytest.mark.parametrize("pool", [V4, V6])
+def test_a_subnet_reads_no_more_rows_in_a_pool_that_has_many(cloud, monkeypatch, pool):
+    member, run, counts = cloud.member, statements.run, []
+    pool = member.create("subnetpools", pool, default_quota=2**40)
+
+    def counting(*arguments):
+        counts.append(len(rows := run(*arguments)))
+        return rows
+
+    def cost():
+        values = asking(member, pool)
+        counts.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(statements, "run", counting)
+            member.delete("subnets", member.create("subnets", values)["id"])
+        return sum(counts)
+
+    take(member, pool)
+    alone = cost()
+    many = member.expect(201, "POST", "/subnets", {"subnets": [asking(member, pool)] * 80})["subnets"]
+    for subnet in many[::2]:
+        member.delete("subnets", subnet["id"])
+
+    assert 0 < cost() < alone + 20

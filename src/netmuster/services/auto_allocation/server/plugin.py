@@ -22,6 +22,6 @@ def plugin(settings: Settings) -> ServicePlugin:
             ("networks", partial(on_part_change, "network_id")),
             ("routers", partial(on_part_change, "router_id")),
         ),
-        needs=("subnet_pool", "router"),
+        needs=("subnet_pool", "router"),  # This also loads the pools before any other guard of subnets.
         migrations=Path(__file__).with_name("migrations"),
     )

@@ -19,6 +19,8 @@ def plugin(settings: Settings) -> ServicePlugin:
             Alias("default-subnetpools", "Default Subnetpools", "Each IP version may have a default pool."),
             Alias("subnetpool-prefix-ops", "Subnet Pool Prefix Operations", "Adds and removes a pool's prefixes."),
             Alias("address-scope", "Address scope", "Pools whose addresses are unique, and routed without NAT."),
+            Alias("rbac-subnetpool", "Add subnetpool type to RBAC", "A pool can be shared with chosen projects."),
+            Alias("rbac-address-scope", "Add address_scope type to RBAC", "So can an address scope."),
         ),
         collections=(Pools(), Scopes()),
         routes=prefix_routes(),

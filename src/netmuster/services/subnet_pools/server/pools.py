@@ -17,6 +17,7 @@ from netmuster.extensions.server import (
     Permissions,
     Resource,
     Row,
+    Sharing,
     Transaction,
     fixed,
     writable,
@@ -30,6 +31,11 @@ from netmuster.services.subnet_pools.server.tables import allocations, pools
 _LENGTHS = ("min_prefixlen", "default_prefixlen", "max_prefixlen")
 _USUAL_MINIMUM = {4: 8, 6: 64}
 _A_SUBNET = select(allocations.c.id).where(allocations.c.pool_id == bindparam("pool")).limit(1)
+_USERS = select(allocations.c.project_id).where(allocations.c.pool_id == bindparam("pool")).distinct()
+
+
+def _projects_using(tx: Transaction, pool: Row) -> list[str]:
+    return tx.values(_USERS, pool=pool["id"])
 
 
 def _length(given: int | str) -> int:
@@ -47,6 +53,7 @@ class Pools(Resource):
     name = "subnetpool"
     table = pools
     permissions = Permissions(see=[Audience.SHARED], use=[Audience.SHARED])
+    sharing = Sharing(name, users=_projects_using, check=membership.check_guest)
     attributes = (
         *STANDARD,
         writable("name", Text, ""),

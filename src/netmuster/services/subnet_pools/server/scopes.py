@@ -20,6 +20,7 @@ from netmuster.extensions.server import (
     Publisher,
     Resource,
     Row,
+    Sharing,
     Transaction,
     fixed,
     grouped,
@@ -28,6 +29,7 @@ from netmuster.extensions.server import (
 )
 from netmuster.extensions.server.values import IpVersion, Text
 from netmuster.services.subnet_pools.model import SubnetScope
+from netmuster.services.subnet_pools.server.membership import projects_in
 from netmuster.services.subnet_pools.server.tables import allocations, pools, scopes
 
 _OF_NETWORKS = (
@@ -44,6 +46,7 @@ class Scopes(Resource):
     path = "/address-scopes"
     table = scopes
     permissions = Permissions(see=[Audience.SHARED], use=[Audience.SHARED])
+    sharing = Sharing(name, users=projects_in)
     attributes = (
         *OWNED,
         writable("name", Text, ""),
