@@ -157,3 +157,54 @@ def test_a_host_route_leads_to_a_machine(shared_cloud, nexthop):
 
     body = {"subnet": {"host_routes": [{"destination": "10.9.0.0/24", "nexthop": nexthop}]}}
     assert nexthop in shared_cloud.member.refused(400, "PUT", f"/subnets/{subnet['id']}", body)["message"]
+
+
+def test_a_floating_ip_describes_its_port_to_those_who_may_see_that(edge, shared_cloud):
+    floating = edge.floating_ip(port_id=edge.port["id"])
+    keys = ("name", "network_id", "mac_address", "admin_state_up", "status", "device_id", "device_owner")
+    assert floating["port_details"] == {key: edge.port[key] for key in keys}
+    assert edge.member.update("floatingips", floating["id"], port_id=None)["port_details"] is None
+
+    stranger = shared_cloud.account("member", "strangers")
+    theirs = stranger.create("floatingips", floating_network_id=edge.public["id"])
+    assert edge.admin.update("floatingips", theirs["id"], port_id=edge.port["id"])["port_details"]
+    assert stranger.get(f"/floatingips/{theirs['id']}")["port_details"] is None
+
+
+@pytest.mark.parametrize("fails_over", [True, False])
+def test_ha_and_distributed_say_what_is_so(cloud, fails_over):
+    admin = cloud.start(default={"allow_automatic_l3agent_failover": fails_over}).admin
+
+    router = admin.create("routers", ha=fails_over, distributed=False)
+
+    assert (router["ha"], router["distributed"], admin.create("routers")["ha"]) == (fails_over, False, fails_over)
+    assert ("l3-ha" in [each["alias"] for each in admin.get("/extensions")]) == fails_over
+    assert "ha" not in cloud.member.create("routers", distributed=False)
+    cloud.member.refused(403, "POST", "/routers", {"router": {"ha": fails_over}})
+    for request in (("POST", "/routers"), ("PUT", f"/routers/{router['id']}")):
+        assert "ha can only be" in admin.refused(400, *request, {"router": {"ha": not fails_over}})["message"]
+        assert "cannot be distributed" in admin.refused(400, *request, {"router": {"distributed": True}})["message"]
+
+
+def test_a_member_gets_one_public_address_for_a_router_and_one_for_a_floating_ip(edge):
+    public, member = edge.public["id"], edge.member
+    second = edge.admin.create("subnets", network_id=public, cidr="198.51.100.0/24", ip_version=4, enable_dhcp=False)
+    own = edge.router["external_gateway_info"]["external_fixed_ips"]
+    holder = edge.admin.get(f"/ports?device_id={edge.floating_ip()['id']}")[0]
+    (gateway,) = edge.admin.get(f"/ports?device_id={edge.router['id']}&network_id={public}")
+    more = [*own, {"subnet_id": second["id"]}]
+
+    for status, method, path, body in [
+        (403, "PUT", edge.path, {"router": {"external_gateway_info": {"network_id": public, "external_fixed_ips": more}}}),
+        (403, "POST", "/routers", {"router": {"external_gateway_info": {"network_id": public, "external_fixed_ips": more}}}),
+        (404, "PUT", f"/ports/{gateway['id']}", {"port": {"fixed_ips": more}}),
+        (404, "PUT", f"/ports/{holder['id']}", {"port": {"fixed_ips": more}}),
+        (404, "PUT", f"{edge.path}/add_router_interface", {"port_id": holder["id"]}),
+        (404, "PUT", f"{edge.path}/remove_router_interface", {"port_id": gateway["id"]}),
+    ]:
+        member.refused(status, method, path, body)
+    assert member.request("PUT", f"{edge.path}/add_router_interface", {"subnet_id": second["id"]}).status_code in (400, 404)
+    for info in ({"network_id": public, "external_fixed_ips": []}, None, {"network_id": public}, {"network_id": public}):
+        member.update("routers", edge.router["id"], external_gateway_info=info)
+
+    assert [len(port["fixed_ips"]) for port in edge.admin.get(f"/ports?network_id={public}")] == [1, 1]

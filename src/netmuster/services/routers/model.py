@@ -1,4 +1,6 @@
-"""What a router's host is told."""
+"""What a router's host is told, and what other features may ask of routers."""
+
+from typing import Any, Protocol, TypeVar
 
 from netmuster.extensions import AgentKind, StaticRoute, Value
 
@@ -27,3 +29,16 @@ class FloatingIp(Value, frozen=True):
     fixed_address: str
     port_id: str
     epoch: int
+
+
+Tx = TypeVar("Tx", contravariant=True)  # The server's transaction, which a model cannot import.
+
+
+class FloatingIpRouting(Protocol[Tx]):
+    """The collection of floating IPs, for a feature that leads one to guests while it has no port of its own."""
+
+    def find_target(self, tx: Tx, floating: dict[str, Any], port_id: str, address: str | None) -> tuple[str, str]:
+        """The port's address and the id of the router that leads there, if the caller may point it at that."""
+
+    def put_on_router(self, tx: Tx, id: str, router_id: str | None) -> None:
+        """Or on none. It is DOWN until the router's host has reported on its new epoch."""

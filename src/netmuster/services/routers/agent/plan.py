@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 from typing import Any
 
 from netmuster.extensions import Attachment, Interface, InterfaceKind, Port, Subnet, WantedState
+from netmuster.services.port_forwarding.model import ForwardedAddress
+from netmuster.services.routers.agent.scopes import Scopes
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
+from netmuster.services.subnet_pools.model import SubnetScope
 
 GATEWAY, INTERNAL = InterfaceKind("qg-", is_router=True), InterfaceKind("qr-", is_router=True)
 
@@ -19,6 +22,8 @@ class RouterPlan:
     internal: Sequence[Interface]
     floating_ips: Sequence[FloatingIp]
     external_cidrs: Sequence[str] = ()  # Of all the subnets on the gateway's network.
+    forwarded: Sequence[ForwardedAddress] = ()
+    scope_ids: Mapping[str, str] = field(default_factory=dict)  # By id, for those of its subnets that are in one.
 
     @property
     def interfaces(self) -> list[Interface]:
@@ -33,6 +38,9 @@ class RouterPlan:
     @property
     def is_standby(self) -> bool:
         return any(each.attachment.port.standby_for for each in self.interfaces)
+
+    def scopes(self, version: int) -> Scopes:
+        return Scopes(version, self.gateway, self.internal, self.scope_ids)
 
     def reaches(self, address: str) -> bool:
         """For packets from anywhere."""
@@ -71,10 +79,16 @@ def plan_routers(wanted: WantedState) -> dict[str, RouterPlan]:
         ports[port.work_id].append(port)
     for floating in wanted.ordered(FloatingIp):
         floating_ips[floating.router_id].append(floating)
+    forwarded = defaultdict[str, list[ForwardedAddress]](list)
+    for address in wanted.ordered(ForwardedAddress):
+        forwarded[address.router_id].append(address)
     cidrs = defaultdict[str, list[str]](list)
     for subnet in wanted.ordered(Subnet):
         cidrs[subnet.network_id].append(subnet.cidr)
-    return {id: _plan(router, ports[id], floating_ips[id], cidrs, wanted) for id, router in wanted.all(Router).items()}
+    return {
+        id: _plan(router, ports[id], floating_ips[id], forwarded[id], cidrs, wanted)
+        for id, router in wanted.all(Router).items()
+    }
 
 
 def floating_addresses(wanted: WantedState) -> dict[str, list[str]]:
@@ -82,6 +96,8 @@ def floating_addresses(wanted: WantedState) -> dict[str, list[str]]:
     by_router = defaultdict[str | None, list[str]](list)
     for floating in wanted.all(FloatingIp).values():
         by_router[floating.router_id].append(floating.address)
+    for forwarded in wanted.all(ForwardedAddress).values():
+        by_router[forwarded.router_id].append(forwarded.address)
     return {port.id: by_router[port.work_id] for port in wanted.service_ports() if port.device_owner == GATEWAY_OWNER}
 
 
@@ -89,6 +105,7 @@ def _plan(
     router: Router,
     ports: list[Port],
     floating_ips: list[FloatingIp],
+    forwarded: list[ForwardedAddress],
     cidrs: Mapping[str, list[str]],
     wanted: WantedState,
 ) -> RouterPlan:
@@ -99,12 +116,14 @@ def _plan(
         if port.device_owner == GATEWAY_OWNER:
             overridden = {route.destination for route in router.routes}
             routes += [route for route in attachment.default_routes() if route.destination not in overridden]
-            gateway = Interface(
-                GATEWAY.prefix, attachment, tuple(routes), tuple(f"{each.address}/32" for each in floating_ips)
-            )
+            addresses = [each.address for each in floating_ips] + [each.address for each in forwarded]
+            gateway = Interface(GATEWAY.prefix, attachment, tuple(routes), tuple(f"{it}/32" for it in addresses))
         else:
             internal.append(Interface(INTERNAL.prefix, attachment, tuple(routes)))
-    return RouterPlan(router, gateway, internal, floating_ips, cidrs[gateway.attachment.network.id] if gateway else ())
+    external_cidrs = cidrs[gateway.attachment.network.id] if gateway else ()
+    scoped = (wanted.all(SubnetScope).get(ip.subnet_id) for port in ports for ip in port.fixed_ips)
+    scope_ids = {each.id: each.scope_id for each in scoped if each}
+    return RouterPlan(router, gateway, internal, floating_ips, external_cidrs, forwarded, scope_ids)
 
 
 def _may_forward(attachment: Attachment) -> bool:

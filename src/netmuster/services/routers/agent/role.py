@@ -17,10 +17,12 @@ from netmuster.extensions import (
     WantedState,
 )
 from netmuster.services.dhcp.model import Lease
+from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.routers.agent import advertisements, connections, nat
 from netmuster.services.routers.agent.plan import GATEWAY, INTERNAL, RouterPlan, floating_addresses, plan_routers
 from netmuster.services.routers.agent.translation import Translation
 from netmuster.services.routers.model import GATEWAY_OWNER, INTERFACE_OWNER, L3_AGENT, FloatingIp, Router
+from netmuster.services.subnet_pools.model import SubnetScope
 
 _SYSCTLS = {
     "ipv4/ip_forward": "1",
@@ -36,7 +38,7 @@ _SILENT = {"ipv4/conf/all/arp_ignore": "8"}
 class L3Role(NamespaceRole[RouterPlan]):
     noun = "router"
     kind = L3_AGENT
-    consumes = (Router, FloatingIp, Confinement)
+    consumes = (Router, FloatingIp, ForwardedAddress, SubnetScope, Confinement)
     programs = ("conntrack", "dnsmasq")
     prefix = "qrouter-"
     ports: ClassVar[Mapping[str, InterfaceKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
@@ -117,6 +119,9 @@ class L3Role(NamespaceRole[RouterPlan]):
         for each in spec.floating_ips:
             is_active = is_reachable and spec.reaches(each.fixed_address)
             yield Status("floatingip", each.id, each.epoch, "ACTIVE" if is_active else "DOWN")
+        for forwarded in spec.forwarded:
+            is_active = is_reachable and all(map(spec.reaches, {it.fixed_address for it in forwarded.forwardings}))
+            yield Status("floatingip", forwarded.id, forwarded.epoch, "ACTIVE" if is_active else "DOWN")
 
     def configurations(self, specs: Mapping[str, RouterPlan]) -> dict[str, Any]:
         return {
@@ -129,5 +134,5 @@ class L3Role(NamespaceRole[RouterPlan]):
             "routers": len(specs),
             "interfaces": sum(len(spec.internal) for spec in specs.values()),
             "ex_gw_ports": sum(spec.gateway is not None for spec in specs.values()),
-            "floating_ips": sum(len(spec.floating_ips) for spec in specs.values()),
+            "floating_ips": sum(len(spec.floating_ips) + len(spec.forwarded) for spec in specs.values()),
         }

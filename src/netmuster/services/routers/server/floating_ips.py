@@ -2,6 +2,10 @@
 
 import uuid
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Select, Table, select
 
 from netmuster.extensions.server import (
     ADMIN,
@@ -18,6 +22,7 @@ from netmuster.extensions.server import (
     Status,
     Transaction,
     fixed,
+    grouped,
     is_service_port,
     subnets_of,
     work_topic,
@@ -29,6 +34,12 @@ from netmuster.services.routers.server.tables import floating_ips, routers
 from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, INTERFACE, gateway_of
 
 _UNASSOCIATED = dict.fromkeys(("port_id", "fixed_ip_address", "router_id"))
+_PORT_DETAILS = ("name", "network_id", "mac_address", "admin_state_up", "status", "device_id", "device_owner")
+
+
+@cache
+def _port_details(ports: Table) -> Select[*tuple[Any, ...]]:
+    return select(*ports.c["id", "project_id", *_PORT_DETAILS])
 
 
 class FloatingIps(Resource):
@@ -43,10 +54,20 @@ class FloatingIps(Resource):
         writable("fixed_ip_address", IpAddress | None, None),
         Attribute("router_id", str | None),
         Attribute("status"),
+        Attribute("port_details", dict[str, Any] | None),
     )
 
     def not_found(self, id: str) -> NotFound:
         return NotFound("FloatingIPNotFound", f"Floating IP {id} could not be found.")
+
+    def present(self, tx: Transaction, rows: list[Row]) -> None:
+        ports = grouped(tx, _port_details(tx.table("port")), [row["port_id"] for row in rows if row["port_id"]])
+        for row in rows:
+            row["port_details"] = None
+            for project_id, *details in ports[row["port_id"]]:
+                # An administrator may have pointed it at another project's port.
+                if tx.may("see", "port", {"id": row["port_id"], "project_id": project_id}):
+                    row["port_details"] = dict(zip(_PORT_DETAILS, details, strict=True))
 
     def create(self, tx: Transaction, values: Row) -> Row:
         network = tx.load("network", values["floating_network_id"])
@@ -70,15 +91,24 @@ class FloatingIps(Resource):
         }:  # An empty update disassociates, in Neutron.
             port_id = changes.get("port_id", row["port_id"] if changes else None)
             address = changes.get("fixed_ip_address", row["fixed_ip_address"] if port_id == row["port_id"] else None)
-            changes = changes | _association(tx, row, port_id, address)
+            if port_id or address or row["port_id"]:  # With no port, it may be on a router for another feature.
+                changes = changes | _association(tx, row, port_id, address)
         _revise(tx, row, changes)
 
     def delete(self, tx: Transaction, row: Row) -> None:
         tx.delete(floating_ips, row)
         tx.delete(tx.table("port"), tx.get(tx.table("port"), row["floating_port_id"]))
 
+    def find_target(self, tx: Transaction, floating: Row, port_id: str, address: str | None) -> tuple[str, str]:
+        ip = _fixed_ip(tx, floating, port_id, address)
+        return ip["ip_address"], _router_between(tx, floating, tx.get(tx.table("subnet"), ip["subnet_id"]))
+
+    def put_on_router(self, tx: Transaction, id: str, router_id: str | None) -> None:
+        floating = tx.get(floating_ips, id)
+        tx.update(floating_ips, floating, {"router_id": router_id, "status": "DOWN", "epoch": floating["epoch"] + 1})
+
     def publish(self, row: Row) -> Iterator[Item]:
-        if (router_id := row["router_id"]) and not row.get("is_waiting"):
+        if (router_id := row["router_id"]) and row["port_id"] and not row.get("is_waiting"):
             addresses = row["floating_ip_address"], row["fixed_ip_address"]
             yield Item(
                 work_topic(router_id), FloatingIp(row["id"], router_id, *addresses, row["port_id"], row["epoch"])
@@ -138,6 +168,18 @@ def _association(tx: Transaction, floating: Row, port_id: str | None, address: s
         if address:
             raise _bad_request("fixed_ip_address needs a port_id")
         return _UNASSOCIATED
+    ip = _fixed_ip(tx, floating, port_id, address)
+    same = {"port_id": port_id, "fixed_ip_address": ip["ip_address"]}
+    for other in tx.find(floating_ips, floating_network_id=floating["floating_network_id"], **same):
+        if other["id"] != floating["id"]:
+            message = (
+                f"{ip['ip_address']} on port {port_id} already has the floating IP {other['floating_ip_address']}."
+            )
+            raise Conflict("FloatingIPPortAlreadyAssociated", message)
+    return same | {"router_id": _router_between(tx, floating, tx.get(tx.table("subnet"), ip["subnet_id"]))}
+
+
+def _fixed_ip(tx: Transaction, floating: Row, port_id: str, address: str | None) -> Row:
     port = tx.load("port", port_id)
     if port["project_id"] != floating["project_id"] and not tx.caller.is_admin:
         raise _bad_request(f"Port {port_id} belongs to another project")
@@ -149,16 +191,8 @@ def _association(tx: Transaction, floating: Row, port_id: str | None, address: s
             f"Port {port_id} does not have {f'the IPv4 address {address}' if address else 'an IPv4 address'}"
         )
     if len(candidates) > 1:
-        raise _bad_request(f"Port {port_id} has several IPv4 addresses, so give fixed_ip_address")
-    (ip,) = candidates
-    same = {"port_id": port_id, "fixed_ip_address": ip["ip_address"]}
-    for other in tx.find(floating_ips, floating_network_id=floating["floating_network_id"], **same):
-        if other["id"] != floating["id"]:
-            message = (
-                f"{ip['ip_address']} on port {port_id} already has the floating IP {other['floating_ip_address']}."
-            )
-            raise Conflict("FloatingIPPortAlreadyAssociated", message)
-    return same | {"router_id": _router_between(tx, floating, tx.get(tx.table("subnet"), ip["subnet_id"]))}
+        raise _bad_request(f"Port {port_id} has several IPv4 addresses, so give the one that is meant")
+    return dict(candidates[0])
 
 
 def _router_between(tx: Transaction, floating: Row, subnet: Row) -> str:

@@ -100,7 +100,7 @@ def _remove(call: Call) -> Row:
     port, leaving = _find(tx, router, call.body.port_id, call.body.subnet_id)
     cidrs = [ip_network(tx.get(tx.table("subnet"), id)["cidr"]) for id in leaving]
     for floating in tx.find(floating_ips, router_id=router["id"]):
-        if any(ip_address(floating["fixed_ip_address"]) in cidr for cidr in cidrs):
+        if floating["port_id"] and any(ip_address(floating["fixed_ip_address"]) in cidr for cidr in cidrs):
             message = (
                 f"The floating IP {floating['floating_ip_address']} needs this interface of router {router['id']}."
             )

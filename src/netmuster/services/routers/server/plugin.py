@@ -3,8 +3,10 @@
 from netmuster.extensions.server import Alias, ServicePlugin, Settings
 from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces
 from netmuster.services.routers.server.extra_routes import atomic_routes
-from netmuster.services.routers.server.routers import Routers, RouterWork
+from netmuster.services.routers.server.routers import Routers, RouterWork, fails_over
 from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, GATEWAY, INTERFACE
+
+_HA = Alias("l3-ha", "HA Router", "A router has a standby on another host, which takes over if its own fails.")
 
 
 def plugin(settings: Settings) -> ServicePlugin:
@@ -21,6 +23,8 @@ def plugin(settings: Settings) -> ServicePlugin:
             ),
             Alias("l3_agent_scheduler", "L3 Agent Scheduler", "Schedules routers to L3 agents."),
             Alias("router_availability_zone", "Router Availability Zone", "Routers take zone hints."),
+            Alias("fip-port-details", "Floating IP Port Details", "A floating IP describes the port that it leads to."),
+            *([_HA] if fails_over(settings) else []),
         ),
         collections=(Routers(), floating_ips.FloatingIps()),
         routes=(*interfaces.interface_routes(), *atomic_routes()),

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import AfterValidator
 from sqlalchemy import Select, Table, select
 
 from netmuster.extensions import StaticRoute
 from netmuster.extensions.server import (
+    ADMIN,
     OWNER,
     STANDARD,
     Attribute,
@@ -30,7 +32,7 @@ from netmuster.services.routers.model import GATEWAY_OWNER, L3_AGENT, Router
 from netmuster.services.routers.server.extra_routes import Routes, check_routes
 from netmuster.services.routers.server.gateway import GatewayInfo, check_routes_survive, set_gateway
 from netmuster.services.routers.server.tables import floating_ips, routers
-from netmuster.services.routers.server.wiring import INTERFACE
+from netmuster.services.routers.server.wiring import INTERFACE, bad_router_request
 from netmuster.services.routers.settings import RouterSettings
 
 GATEWAY_INFO = "external_gateway_info"
@@ -39,6 +41,22 @@ GATEWAY_INFO = "external_gateway_info"
 @cache
 def _gateways(ports: Table) -> Select[*tuple[Any, ...]]:
     return select(*ports.c["work_id", "network_id", "fixed_ips"]).where(ports.c.device_owner == GATEWAY_OWNER)
+
+
+def fails_over(settings: Settings) -> bool:
+    return settings.section("DEFAULT", RouterSettings).allow_automatic_l3agent_failover
+
+
+def _centralized(distributed: bool | None) -> bool | None:
+    if distributed:
+        raise ValueError("a router runs on one host at a time, so it cannot be distributed")
+    return distributed
+
+
+def _check_ha(tx: Transaction, given: Row) -> None:
+    if given.get("ha") not in (None, ha := fails_over(tx.settings)):
+        state = "on, so every router gets a standby" if ha else "off, so no router gets a standby"
+        raise bad_router_request(f"ha can only be {str(ha).lower()}: allow_automatic_l3agent_failover is {state}")
 
 
 class Routers(Resource):
@@ -50,14 +68,17 @@ class Routers(Resource):
         writable("admin_state_up", bool, True),
         writable(GATEWAY_INFO, GatewayInfo | None),
         Attribute("routes", Routes, [], update=OWNER),
+        writable("ha", bool | None, by=ADMIN, secret=True),
+        writable("distributed", Annotated[bool | None, AfterValidator(_centralized)]),
         Attribute("status"),
         Attribute("status_description", str | None, secret=True),
     )
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         gateways = grouped(tx, _gateways(tx.table("port")), [row["id"] for row in rows])
+        ha = fails_over(tx.settings)
         for row in rows:
-            row[GATEWAY_INFO] = None
+            row |= {GATEWAY_INFO: None, "ha": ha, "distributed": False}
             for network_id, fixed_ips in gateways[row["id"]]:
                 row[GATEWAY_INFO] = {
                     "network_id": network_id,
@@ -66,6 +87,7 @@ class Routers(Resource):
                 }
 
     def create(self, tx: Transaction, values: Row) -> Row:
+        _check_ha(tx, values)
         router = tx.insert(routers, values)
         if values.get(GATEWAY_INFO):
             set_gateway(tx, router, values[GATEWAY_INFO])
@@ -73,13 +95,14 @@ class Routers(Resource):
         return router
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
+        _check_ha(tx, changes)
         if GATEWAY_INFO in changes:
             set_gateway(tx, row, changes[GATEWAY_INFO])
         if "routes" in changes:
             check_routes(tx, row, changes["routes"])
         tx.update(routers, row, changes)
         check_routes_survive(tx, row["id"])
-        if changes.keys() - {"name", "description"}:
+        if changes.keys() - {"name", "description", "ha", "distributed"}:
             tx.registry.scheduler.settle(tx, self.name, row["id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
@@ -113,7 +136,7 @@ class RouterWork(Work):
         return bool(ports_of(tx, row["id"]))
 
     def may_fail_over(self, settings: Settings) -> bool:
-        return settings.section("DEFAULT", RouterSettings).allow_automatic_l3agent_failover
+        return fails_over(settings)
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         physical = (
