@@ -195,16 +195,34 @@ def test_a_member_gets_one_public_address_for_a_router_and_one_for_a_floating_ip
     more = [*own, {"subnet_id": second["id"]}]
 
     for status, method, path, body in [
-        (403, "PUT", edge.path, {"router": {"external_gateway_info": {"network_id": public, "external_fixed_ips": more}}}),
-        (403, "POST", "/routers", {"router": {"external_gateway_info": {"network_id": public, "external_fixed_ips": more}}}),
+        (
+            403,
+            "PUT",
+            edge.path,
+            {"router": {"external_gateway_info": {"network_id": public, "external_fixed_ips": more}}},
+        ),
+        (
+            403,
+            "POST",
+            "/routers",
+            {"router": {"external_gateway_info": {"network_id": public, "external_fixed_ips": more}}},
+        ),
         (404, "PUT", f"/ports/{gateway['id']}", {"port": {"fixed_ips": more}}),
         (404, "PUT", f"/ports/{holder['id']}", {"port": {"fixed_ips": more}}),
         (404, "PUT", f"{edge.path}/add_router_interface", {"port_id": holder["id"]}),
         (404, "PUT", f"{edge.path}/remove_router_interface", {"port_id": gateway["id"]}),
     ]:
         member.refused(status, method, path, body)
-    assert member.request("PUT", f"{edge.path}/add_router_interface", {"subnet_id": second["id"]}).status_code in (400, 404)
-    for info in ({"network_id": public, "external_fixed_ips": []}, None, {"network_id": public}, {"network_id": public}):
+    assert member.request("PUT", f"{edge.path}/add_router_interface", {"subnet_id": second["id"]}).status_code in (
+        400,
+        404,
+    )
+    for info in (
+        {"network_id": public, "external_fixed_ips": []},
+        None,
+        {"network_id": public},
+        {"network_id": public},
+    ):
         member.update("routers", edge.router["id"], external_gateway_info=info)
 
     assert [len(port["fixed_ips"]) for port in edge.admin.get(f"/ports?network_id={public}")] == [1, 1]

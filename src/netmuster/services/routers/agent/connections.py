@@ -11,7 +11,7 @@ from netmuster.services.routers.agent.translation import Translation
 _RECORD = "translation.json"
 _ADDITION = re.compile(r"-A -t \d+ (?P<flow>[\w ,.:-]+)", re.ASCII)
 _FORWARDED = re.compile(
-    r" -d (?P<address>\S+) -r (?P<fixed_address>\S+) .*-p (?P<protocol>tcp|udp|sctp) .*"
+    r" -d (?P<address>\S+) -g (?P<fixed_address>\S+) .*-p (?P<protocol>tcp|udp|sctp) .*"
     r"--dport (?P<port>\d+) --reply-port-src (?P<fixed_port>\d+) "
 )
 
