@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager, suppress
 
 _IDLE_SECONDS, _MOST_ROUNDS = 120, 10_000
-_INIT, _INIT_ACK, _TAG = 1, 2, 7
+_INIT, _INIT_ACK, _COOKIE_ECHO, _COOKIE_ACK, _TAG = 1, 2, 10, 11, 7
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def asking(site, guest):
 
 
 def _sctp(source, destination, chunk, words=b""):
-    """The kernel may have no SCTP sockets, so these are the first two packets of an association, made by hand."""
+    """The kernel may have no SCTP sockets, so the packets that open an association are made by hand."""
     head = struct.pack("!HHI", source, destination, 0 if chunk == _INIT else _TAG)
     body = struct.pack("!BBHIIHHI", chunk, 0, 20 + len(words), _TAG, 1500, 1, 1, 1) + words + bytes(-len(words) % 4)
     crc = 0xFFFFFFFF
@@ -71,7 +71,8 @@ def answer(name, *ports):
         elif each is sctp:
             packet, caller = sctp.recvfrom(99)
             source, port = struct.unpack_from("!HH", packet, 20)
-            sctp.sendto(_sctp(port, source, _INIT_ACK, words(port, caller)), caller)
+            reply = _INIT_ACK if packet[32] == _INIT else _COOKIE_ACK
+            sctp.sendto(_sctp(port, source, reply, words(port, caller)), caller)
         else:
             with suppress(OSError):
                 if each.recv(9):
@@ -89,7 +90,10 @@ def _exchange(lines, address, port, protocol, line, patience):
     wire.settimeout(float(patience))
     if is_new:
         wire.connect((address, int(port)))
-    wire.send(_sctp(5000, int(port), _INIT) if is_sctp else b"?")
+    if is_new and is_sctp:
+        wire.send(_sctp(5000, int(port), _INIT))
+        wire.recv(200)
+    wire.send(_sctp(5000, int(port), _COOKIE_ECHO) if is_sctp else b"?")
     return wire.recv(200)[52 if is_sctp else 0 :].rstrip(b"\0").decode()
 
 

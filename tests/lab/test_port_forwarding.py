@@ -139,9 +139,11 @@ def test_a_change_cuts_the_connections_of_that_forwarding_and_no_others(start_ed
 def test_connections_outlast_a_drain_and_new_ones_work_after_a_failover(start_edge):
     edge = start_edge(hosts=3)
     site = edge.site
-    edge.forward((7200, "alice", 7200), (2222, "alice", 22), ("8080:8082", "bob", "80:82", "udp"))
+    edge.forward(
+        (7200, "alice", 7200), (2222, "alice", 22), (2222, "bob", 22, "sctp"), ("8080:8082", "bob", "80:82", "udp")
+    )
     site.await_calm()
-    assert edge.ask(2222, line="held") == "alice:22"
+    assert [edge.ask(2222, it, line=it) for it in ("tcp", "sctp")] == ["alice:22", "bob:22"]
 
     # The guest speaks first on these, which only a copied translation lets through.
     with site.traffic("alice", "accept") as idle, ExitStack() as client:
@@ -151,8 +153,8 @@ def test_connections_outlast_a_drain_and_new_ones_work_after_a_failover(start_ed
     with later:
         assert (site.where(edge.router), idle) == ("host2", {"held": 5, "answered": 5})
     listed = site.out("host2", "ip", "netns", "exec", f"qrouter-{edge.router['id']}", "conntrack", "-L")
-    assert "dport=2222 " in listed
-    assert edge.ask(2222, line="held") == "alice:22"
+    assert listed.count("dport=2222 ") == 2
+    assert [edge.ask(2222, it, line=it) for it in ("tcp", "sctp")] == ["alice:22", "bob:22"]
 
     site.await_calm()
     site.fault("host2", "power-off")

@@ -226,3 +226,30 @@ def test_a_member_gets_one_public_address_for_a_router_and_one_for_a_floating_ip
         member.update("routers", edge.router["id"], external_gateway_info=info)
 
     assert [len(port["fixed_ips"]) for port in edge.admin.get(f"/ports?network_id={public}")] == [1, 1]
+
+
+@pytest.mark.parametrize("collection", ["routers", "floatingips"])
+def test_a_network_is_external_only_for_those_it_is_granted_to_and_stays_so_while_used(shared_cloud, collection):
+    admin, member, stranger = shared_cloud.admin, shared_cloud.member, shared_cloud.account("member", "strangers")
+    id = admin.network_with_subnet("192.0.2.0/24", {"shared": True}, enable_dhcp=False)[0]["id"]
+    policy = {"object_type": "network", "object_id": id, "action": "access_as_external"}
+    own, spare = (
+        "/rbac-policies/"
+        + admin.expect(201, "POST", "/rbac-policies", {"rbac_policy": policy | {"target_tenant": project}})[
+            "rbac_policy"
+        ]["id"]
+        for project in (member.project_id, admin.project_id)
+    )
+    values = {"external_gateway_info": {"network_id": id}} if collection == "routers" else {"floating_network_id": id}
+
+    made = member.create(collection, values)
+
+    refusal = stranger.refused(400, "POST", f"/{collection}", {collection[:-1]: values})
+    assert "not an external network for this project" in refusal["message"]
+    for request in (("DELETE", own), ("PUT", own, {"rbac_policy": {"target_tenant": stranger.project_id}})):
+        assert admin.refused(409, *request)["type"] == "RbacPolicyInUse"
+    switch_off = {"network": {"router:external": False}}
+    assert admin.refused(409, "PUT", f"/networks/{id}", switch_off)["type"] == "ExternalNetworkInUse"
+    admin.expect(204, "DELETE", spare)
+    member.delete(collection, made["id"])
+    admin.expect(204, "DELETE", own)

@@ -10,6 +10,7 @@ from netmuster.services.routers.agent.translation import Translation
 
 _RECORD = "translation.json"
 _ADDITION = re.compile(r"-A -t \d+ (?P<flow>[\w ,.:-]+)", re.ASCII)
+_COPIED = re.compile(r" -p (tcp|udp|icmp|icmpv6|sctp .*--state ESTABLISHED) ")
 _FORWARDED = re.compile(
     r" -d (?P<address>\S+) -g (?P<fixed_address>\S+) .*-p (?P<protocol>tcp|udp|sctp) .*"
     r"--dport (?P<port>\d+) --reply-port-src (?P<fixed_port>\d+) "
@@ -28,7 +29,7 @@ def dump(namespace: Namespace, is_last: bool) -> dict[str, str]:
 
 def load(namespace: Namespace, lines: Sequence[str]) -> None:
     # Other protocols have no ports to keep, and conntrack cannot read back all that it writes of them.
-    known = (line for line in lines if _ADDITION.fullmatch(line) and re.search(r" -p (tcp|udp|icmp|icmpv6) ", line))
+    known = (line for line in lines if _ADDITION.fullmatch(line) and _COPIED.search(line))
     if script := "".join(f"{line}\n" for line in known):
         namespace.run("conntrack", "--load-file", "-", input=script)
 

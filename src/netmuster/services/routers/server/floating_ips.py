@@ -71,8 +71,8 @@ class FloatingIps(Resource):
 
     def create(self, tx: Transaction, values: Row) -> Row:
         network = tx.load("network", values["floating_network_id"])
-        if not network["router:external"]:
-            raise _bad_request(f"Network {network['id']} is not an external network")
+        if not tx.may("use_as_external", "network", network):
+            raise _bad_request(f"Network {network['id']} is not an external network for this project")
         floating = values | {"id": str(uuid.uuid4())}
         association = _association(tx, floating, values["port_id"], values["fixed_ip_address"])
         holder = _hold_address(tx, floating)

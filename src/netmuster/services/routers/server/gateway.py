@@ -2,8 +2,11 @@
 
 from contextlib import suppress
 
+from sqlalchemy import select
+
 from netmuster.extensions.server import BadRequest, Conflict, NoFreeAddress, NotAllowed, Row, Transaction
 from netmuster.extensions.server.values import Body, FixedIps, Uuid
+from netmuster.services.routers.model import GATEWAY_OWNER
 from netmuster.services.routers.server.tables import floating_ips, routers
 from netmuster.services.routers.server.wiring import (
     GATEWAY,
@@ -26,8 +29,9 @@ def set_gateway(tx: Transaction, router: Row, info: Row | None) -> None:
     if info and "network_id" not in info:
         raise bad_router_request("external_gateway_info needs a network_id")
     port = gateway_of(tx, router["id"])
-    if info and not tx.load("network", info["network_id"])["router:external"]:
-        raise bad_router_request(f"Network {info['network_id']} is not an external network")
+    is_new = info and (port is None or port["network_id"] != info["network_id"])
+    if is_new and not tx.may("use_as_external", "network", tx.load("network", info["network_id"])):
+        raise bad_router_request(f"Network {info['network_id']} is not an external network for this project")
     if port and port["network_id"] != info.get("network_id"):
         _remove(tx, router, port)
         port = None
@@ -67,11 +71,13 @@ def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> 
                 tx.update(tx.table("port"), port, {"fixed_ips": fixed_ips})
 
 
-def on_network_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    if not (before and after and before["router:external"]) or after["router:external"]:
-        return
-    if GATEWAY.on(tx, after["id"]) or tx.find(floating_ips, floating_network_id=after["id"]):
-        raise Conflict("ExternalNetworkInUse", f"Network {after['id']} still has router gateways or floating IPs.")
+def projects_on(tx: Transaction, network: Row) -> set[str]:
+    """Those with a gateway or a floating IP on it. The ports of these belong to no project."""
+    ports = tx.table("port")
+    gateways = select(ports.c.work_id).where(ports.c.network_id == network["id"], ports.c.device_owner == GATEWAY_OWNER)
+    by_gateway = select(routers.c.project_id).where(routers.c.id.in_(gateways))
+    by_floating_ip = select(floating_ips.c.project_id).where(floating_ips.c.floating_network_id == network["id"])
+    return {*tx.values(by_gateway.distinct()), *tx.values(by_floating_ip.distinct())}
 
 
 def _provide(tx: Transaction, router: Row, port: Row | None, network_id: str, asked: list[Row] | None) -> Row:

@@ -1,6 +1,6 @@
 """The `router` plugin, which every server has."""
 
-from netmuster.extensions.server import Alias, ServicePlugin, Settings
+from netmuster.extensions.server import Alias, ServicePlugin, Settings, used_by
 from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces
 from netmuster.services.routers.server.extra_routes import atomic_routes
 from netmuster.services.routers.server.routers import Routers, RouterWork, fails_over
@@ -31,7 +31,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         work=(RouterWork(),),
         port_kinds=(INTERFACE, GATEWAY, FLOATING_ADDRESS),
         watchers=(
-            ("networks", gateway.on_network_change),
+            used_by("network", gateway.projects_on, "use_as_external"),
             ("subnets", gateway.on_subnet_change),
             ("subnets", interfaces.on_subnet_change),
             ("ports", floating_ips.on_port_change),
