@@ -21,9 +21,25 @@ print(json.dumps(outcomes))
 NAMES = "-f value -c Name"
 
 
+def tell(story, clouds_file):
+    """Each command has all that it prints; or after a "?" one line of that, or after a "!" a part of its refusal."""
+    environment = {"OS_CLIENT_CONFIG_FILE": str(clouds_file), "OS_CLOUD": "netmuster"}
+    commands = [command.lstrip("!?") for command, _ in story]
+
+    done = subprocess.run([sys.executable, "-c", _DRIVER, *commands], env=environment, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    for (command, expected), (status, said) in zip(story, json.loads(done.stdout), strict=True):
+        if command.startswith("!"):
+            assert (status, expected in said) == (1, True), f"{command}: {said}"
+        elif command.startswith("?"):
+            assert (status, expected in said.splitlines()) == (0, True), f"{command}: {said}"
+        else:
+            assert (status, said.split()) == (0, expected.split()), f"{command}: {said}"
+
+
 def test_projects_users_roles_and_tokens(cloud):
     member = cloud.member
-    # Each command with all that it prints, or after a "!" with a part of its refusal.
     story = [
         ("project create --domain default --tag scratch --immutable --property team=red p -f value -c team", "red"),
         (f"project list --tags scratch {NAMES}", "p"),
@@ -48,15 +64,7 @@ def test_projects_users_roles_and_tokens(cloud):
         ("project delete p", ""),
         (f"token revoke {member.token}", ""),
     ]
-    environment = {"OS_CLIENT_CONFIG_FILE": str(cloud.clouds_file), "OS_CLOUD": "netmuster"}
-    commands = [command.removeprefix("!") for command, _ in story]
 
-    done = subprocess.run([sys.executable, "-c", _DRIVER, *commands], env=environment, capture_output=True, text=True)
+    tell(story, cloud.clouds_file)
 
-    assert done.returncode == 0, done.stderr
-    for (command, expected), (status, said) in zip(story, json.loads(done.stdout), strict=True):
-        if command.startswith("!"):
-            assert (status, expected in said) == (1, True), f"{command}: {said}"
-        else:
-            assert (status, said.split()) == (0, expected.split()), f"{command}: {said}"
     member.refused(401, "GET", "/networks")

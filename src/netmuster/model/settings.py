@@ -214,7 +214,7 @@ class Ssl(Section):
 
 class Quotas(Section):
     default_quota: int = 100_000
-    """Server: how many a project may have of anything that is not named below. -1 is no limit."""
+    """Server: how many a project may have of anything that has no value below or in its own quotas. -1 is no limit."""
     quota_network: int | None = None
     """Networks."""
     quota_subnet: int | None = None
@@ -307,9 +307,9 @@ class Settings(Section):
         return section
 
     def quota(self, resource: str) -> int:
-        """How many of a collection's members a project may have. Less than 0 is no limit."""
+        """How many of a collection's members a project may have, unless it has its own limit. -1 is no limit."""
         own: int | None = getattr(self.section("quotas", _quota_schema(resource)), f"quota_{resource}")
-        return self.quotas.default_quota if own is None else own
+        return max(self.quotas.default_quota if own is None else own, -1)
 
     def schemas_read(self) -> list[tuple[str, type[Section]]]:
         """Each section that has been asked for so far."""

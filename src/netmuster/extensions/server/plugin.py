@@ -1,9 +1,11 @@
 """A service plugin: everything that one feature adds to the server."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+from sqlalchemy import Table
 
 from netmuster.extensions.server.collection import Collection, ExtraFields
 from netmuster.extensions.server.loops import Loop
@@ -28,6 +30,8 @@ SchedulingRule = Callable[[Transaction, str, Row, Candidate], str | None]
 # Gets the values of one type that a transaction has given to `tx.propose`, and has an outside service agree to them.
 # It runs on a thread, with no transaction open. It raises to refuse, or returns what takes the agreement back.
 Approver = Callable[[Sequence[Any]], Callable[[], object]]
+# Gets the name of a quota and a project's id. Returns that project's own limit, or None to leave it to the settings.
+QuotaSource = Callable[[Transaction, str, str], int | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,21 @@ class ServicePlugin:
     needs: Sequence[str] = ()  # The names of plugins without which it cannot run. Their watchers run before its own.
     loops: Sequence[Loop] = ()  # They run on the leading server alone.
     approvers: Mapping[type, Approver] = field(default_factory=dict)  # By the type of value that each decides on.
+    quota_source: QuotaSource | None = None  # Of several, the first that has a limit decides.
+
+
+class Quotas(Protocol):
+    """The limits that the server enforces, and what counts towards them. It is `tx.registry.quotas`."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Those of the collections whose members belong to a project. Each has a quota."""
+
+    def limit(self, tx: Transaction, name: str, project_id: str) -> int:
+        """The project's own, or else that of the settings. -1 is no limit. `name` need not be a collection's."""
+
+    def used(self, tx: Transaction, name: str, project_id: str) -> int:
+        """How many of that collection's members the project has, whoever made them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,3 +96,7 @@ class Registry:
     # By table name, each with its plugin's name.
     status_watchers: Mapping[str, Sequence[tuple[str, StatusWatcher]]] = field(default_factory=dict)
     approvers: Mapping[type, Approver] = field(default_factory=dict)
+    _: KW_ONLY
+    quotas: Quotas
+    allocations: Table  # To read only: each of the ports' `fixed_ips` as `subnet_id`, `ip_address` and `port_id`.
+    check_project: Callable[[Transaction, str], None]  # Raises for an id that the built-in identity does not know.

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, MetaData
 
-from netmuster.extensions.server.plugin import Registry, ServicePlugin
+from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import exclusive, keep_copy, write_private
 from netmuster.model.settings import Settings
-from netmuster.server.networks.service_ports import CoreServicePorts
-from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.app.plugins import bare_registry
 from netmuster.server.store import backup_file, schema, state_folder
 from netmuster.server.store.copying import Unreadable, blaming_the_original, copy_rows
 from netmuster.server.store.engines import (
@@ -62,7 +61,7 @@ def transaction(settings: Settings, state_dir: Path) -> Iterator[Transaction]:
     with own(database_url(settings, state_dir), state_dir) as engine:
         schema.upgrade(engine, [])
         with writing(engine) as connection:
-            yield Transaction(connection, Registry(settings, Scheduler([]), CoreServicePorts([])), time.time())
+            yield Transaction(connection, bare_registry(settings), time.time())
 
 
 def back_up(url: URL, state_dir: Path, path: Path, plugins: Sequence[ServicePlugin]) -> None:

@@ -29,6 +29,7 @@ from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store.tables import ip_allocations
 
 GROUP = "netmuster.service_plugins"
 # A group of its own, so that a plugin that is switched off need not be loaded to learn that it may be.
@@ -91,9 +92,8 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
         raise cannot_load(entry, error) from error
     if not isinstance(plugin, ServicePlugin):
         raise NetmusterError(f"Cannot load {entry.name}: an entry of {entry.group} must return a ServicePlugin.")
-    for each in plugin.collections:
-        if isinstance(each, Resource) and "create" in each.operations and "project_id" in each.table.c:
-            settings.quota(each.name)  # So that a bad one stops the start, and a good one counts as read.
+    for each in filter(quota.has_quota, plugin.collections):
+        settings.quota(each.name)  # So that a bad one stops the start, and a good one counts as read.
     return plugin
 
 
@@ -107,6 +107,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         *((it.name, partial(quota.on_change, it)) for it in _tables_with("project_id", collections)),
         *((it.name, partial(tag_index.on_change, it)) for it in _tables_with("tags", collections)),
         *(each for plugin in plugins for each in plugin.watchers),
+        ("projects", quota.on_project_change),
         *Backlog(scheduler).watchers(collections),
     ]
     for table, watcher in declared:
@@ -129,6 +130,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     for name, guard in (each for plugin in plugins for each in plugin.guards):
         guards.setdefault(name, []).append(guard)
     service_ports = CoreServicePorts(kind for plugin in plugins for kind in plugin.port_kinds)
+    quotas = quota.CoreQuotas(collections, [plugin.quota_source for plugin in plugins if plugin.quota_source])
     return Registry(
         settings,
         scheduler,
@@ -139,13 +141,28 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         pipeline=Pipeline(_admit, guards),
         status_watchers=status_watchers,
         approvers={kind: approver for plugin in plugins for kind, approver in plugin.approvers.items()},
+        quotas=quotas,
+        allocations=ip_allocations,
+        check_project=check_owner,
+    )
+
+
+def bare_registry(settings: Settings) -> Registry:
+    """With no plugin and no watcher, for work on a database that no server is running on."""
+    return Registry(
+        settings,
+        Scheduler([]),
+        CoreServicePorts([]),
+        quotas=quota.CoreQuotas([], []),
+        allocations=ip_allocations,
+        check_project=check_owner,
     )
 
 
 def _admit(tx: Transaction, collection: Collection, values: Row) -> None:
     if values["project_id"] != tx.caller.project_id:
         check_owner(tx, values["project_id"])
-    if isinstance(collection, Resource) and collection.needs_quota(values):
+    if quota.has_quota(collection) and collection.needs_quota(values):
         quota.claim(tx, collection, values["project_id"])
 
 

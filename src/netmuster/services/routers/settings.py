@@ -9,10 +9,14 @@ class RouterSettings(Section):
 
 
 class RouterQuotas(Section):
-    quota_router: int | None = None
-    """Routers."""
-    quota_floatingip: int | None = None
+    quota_router: int = 20
+    """Routers. Each may take a public address for its gateway."""
+    quota_router_route: int | None = None
+    """Static routes, on all of a project's routers together."""
+    quota_floatingip: int = 50
     """Floating IPs."""
+    quota_external_address: int = 50
+    """IPv4 addresses that a project's own ports have on external networks which are shared with it."""
 
 
 SECTIONS = {"DEFAULT": RouterSettings, "quotas": RouterQuotas}

@@ -1,0 +1,44 @@
+"""The limits that an administrator has set for single projects."""
+
+from collections.abc import Mapping
+
+from netmuster.extensions.server import Row, Transaction
+from netmuster.services.quotas.server.tables import project_quotas
+
+
+def own_limit(tx: Transaction, name: str, project_id: str) -> int | None:
+    known = tx.memo(_by_project)
+    if project_id not in known:
+        row = tx.first(project_quotas, project_id=project_id)
+        known[project_id] = row["limits"] if row else {}
+    return known[project_id].get(name)
+
+
+def projects_with_limits(tx: Transaction) -> list[str]:
+    rows = tx.find(project_quotas)
+    tx.memo(_by_project).update((row["project_id"], row["limits"]) for row in rows)
+    return sorted(row["project_id"] for row in rows)
+
+
+def set_limits(tx: Transaction, project_id: str, limits: Mapping[str, int]) -> None:
+    """Those that are not named stay as they are."""
+    if row := tx.first(project_quotas, project_id=project_id):
+        tx.update(project_quotas, row, {"limits": row["limits"] | limits})
+    elif limits:
+        tx.insert(project_quotas, {"project_id": project_id, "limits": limits})
+    tx.forget(_by_project)
+
+
+def reset_limits(tx: Transaction, project_id: str) -> None:
+    for row in tx.find(project_quotas, project_id=project_id):
+        tx.delete(project_quotas, row)
+    tx.forget(_by_project)
+
+
+def on_project_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    if before and after is None:
+        reset_limits(tx, before["id"])
+
+
+def _by_project(tx: Transaction) -> dict[str, Mapping[str, int]]:
+    return {}
