@@ -1,9 +1,10 @@
 import pytest
 
+from netmuster.model.entries import installed
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import load_settings, warn_of_unread
-from netmuster.server.app.plugins import enabled_plugins
+from netmuster.server.app.plugins import PERMANENT_GROUP, enabled_plugins
 
 
 @pytest.fixture
@@ -130,7 +131,8 @@ quota_security_group = 10
 
     assert (settings.default.auth_strategy, settings.default.agent_down_time) == ("keystone", 75)
     assert (settings.agent.report_interval, settings.quota("network")) == (30, 100)
-    assert [plugin.name for plugin in enabled_plugins(settings)] == ["dhcp", "placement", "router", "qos", "firewall"]
+    loaded = [plugin.name for plugin in enabled_plugins(settings)]
+    assert (set(loaded[:-2]), loaded[-2:]) == (set(installed(PERMANENT_GROUP)), ["qos", "firewall"])
 
 
 @pytest.mark.parametrize(

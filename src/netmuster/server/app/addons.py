@@ -94,7 +94,7 @@ class Addons:
         for agent in tx.rows(_AGENTS):
             for name in agent["configurations"].get("extensions") or ():
                 hosts.setdefault(name, set()).add(agent["host"])
-        versions, entries = schema.plugin_versions(tx.connection), installed(plugins.GROUP)
+        versions, entries = _versions(tx), installed(plugins.GROUP)
         return {
             name: {
                 "name": name,
@@ -196,7 +196,7 @@ class Addons:
         stored = {row["kind"]: row["count"] for row in tx.rows(_KINDS)}
         owners = {each.name: plugin.name for plugin in self._known.values() for each in plugin.collections}
         entries = installed(plugins.GROUP)
-        outsiders = {*entries, *schema.plugin_versions(tx.connection)}.difference(built_in(entries))
+        outsiders = {*entries, *_versions(tx)}.difference(built_in(entries))
         # A value does not say who stored it, but only an add-on does that.
         sole = name if outsiders == {name} else None
         own = {kind: count for kind, count in stored.items() if owners.get(kind, sole) == name}
@@ -210,6 +210,12 @@ class Addons:
         placed = (it for plugin in others for it in plugin.collections if it.name in resources)
         theirs = [it.table.name for it in placed if isinstance(it, Resource)]
         return sorted(set(_ids(tx, tables)).intersection(tx.execute(_WORK).scalars()).difference(_ids(tx, theirs)))
+
+
+def _versions(tx: Transaction) -> dict[str, str]:
+    """A feature that every server has is no add-on, although it may have migrations of its own."""
+    permanent = built_in(installed(plugins.PERMANENT_GROUP))
+    return {name: it for name, it in schema.plugin_versions(tx.connection).items() if name not in permanent}
 
 
 def _requirements(tx: Transaction) -> Counter[str]:
