@@ -2,6 +2,8 @@
 
 import pytest
 
+from netmuster.server.networks.networks import Networks
+
 TAGS = {"a": ["red"], "b": ["blue", "red"], "c": ["blue"], "d": [], "": []}
 
 
@@ -87,3 +89,37 @@ def test_a_bulk_create_is_all_or_nothing(shared_cloud):
     assert member.get("/ports") == []
     made = member.expect(201, "POST", "/ports", {"ports": [port] * 5})["ports"]
     assert [each["fixed_ips"][0]["ip_address"] for each in made] == [f"10.0.0.{n}" for n in range(2, 7)]
+
+
+def test_tags_may_come_with_a_creation(shared_cloud):
+    admin, tags = shared_cloud.admin, {"tags": ["born", "a", "born"]}
+    network, subnet = admin.network_with_subnet(network=tags | {"router:external": True}, **tags)
+    bulk = [{"network_id": network["id"]} | each for each in (tags, {})]
+    port, untagged = admin.expect(201, "POST", "/ports", {"ports": bulk})["ports"]
+    made = {"networks": network, "subnets": subnet, "ports": port}
+    made |= {collection: admin.create(collection, tags) for collection in ("routers", "qos/policies")}
+    made["floatingips"] = admin.create("floatingips", tags, floating_network_id=network["id"])
+
+    for collection, row in made.items():
+        assert (row["tags"], [it["id"] for it in admin.get(f"/{collection}?tags=born")]) == (["a", "born"], [row["id"]])
+    assert untagged["tags"] == []
+    assert admin.get(f"/policies/{made['qos/policies']['id']}/tags") == ["a", "born"]
+    for wrong in ([""], "a", [str(n) for n in range(51)]):
+        admin.refused(400, "POST", "/networks", {"network": {"tags": wrong}})
+    admin.refused(400, "PUT", f"/networks/{network['id']}", {"network": tags})
+
+
+def test_a_member_cannot_tell_a_project_that_exists_from_one_that_does_not(shared_cloud):
+    bodies = ({"network": {"project_id": id}} for id in (shared_cloud.admin.project_id, "unknown"))
+    first, second = (shared_cloud.member.refused(400, "POST", "/networks", each) for each in bodies)
+
+    assert first == second
+
+
+def test_service_providers_are_those_that_collections_declare(shared_cloud, monkeypatch):
+    monkeypatch.setattr(Networks, "providers", {"WIRE": ["copper", "glass"]})
+
+    assert shared_cloud.member.get("/service-providers?service_type=WIRE") == [
+        {"service_type": "WIRE", "name": "copper", "default": True},
+        {"service_type": "WIRE", "name": "glass", "default": False},
+    ]

@@ -13,6 +13,8 @@ from netmuster.client.waiting import wait_for
 from netmuster.server.api import search, selection
 from netmuster.server.metering import limits
 from netmuster.server.store.database import Database
+from netmuster.server.store.engines import writing
+from netmuster.server.store.tables import grants, networks, subnets
 from tests.support.crowd import copy_port
 
 pytestmark = pytest.mark.slow
@@ -159,3 +161,29 @@ def test_unread_pages_of_large_rows_take_a_bounded_room(cloud, monkeypatch):
 
         assert [each.status for each in unread] == [200, 200, 429]
         assert len(cloud.admin.get("/ports")) == len(json.load(unread[0])["ports"]) == 301
+
+
+def test_a_page_costs_a_page_among_others_grants(cloud, rows_read):
+    cloud.start()
+    owner, friend = cloud.member, cloud.account("member", "friends")
+    network, _ = owner.network_with_subnet(network={"name": "lent"})
+    grant = {"object_type": "network", "object_id": network["id"], "action": "access_as_shared"}
+    owner.expect(201, "POST", "/rbac-policies", {"rbac_policy": grant | {"target_tenant": friend.project_id}})
+    with writing(cloud.server.database.engine) as connection:
+        for table, vary in (
+            (networks, lambda id: {"segment": id, "name": id}),
+            (subnets, lambda id: {"network_id": id}),
+            (grants, lambda id: {"object_id": id, "target_tenant": id}),
+        ):
+            row = dict(zip(table.c.keys(), connection.execute(table.select()).one(), strict=True))
+            connection.execute(table.insert(), [row | {"id": id} | vary(id) for id in map(str, range(5000))])
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("ANALYZE")
+
+    costs = {}
+    for path in ("/networks?", "/networks?shared=true", "/networks?name=lent", "/subnets?", "/subnets?shared=true"):
+        rows_read.clear()
+        assert len(friend.get(f"{path}&limit=10")) == 1
+        costs[path] = sum(rows_read)
+
+    assert {key: cost for key, cost in costs.items() if cost > 1000} == {}

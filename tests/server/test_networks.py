@@ -104,7 +104,7 @@ def test_ipv6_needs_its_minimum_mtu(shared_cloud):
     network, _ = member.network_with_subnet("fd00::/64")
     subnet = {"network_id": member.create("networks", mtu=1279)["id"], "ip_version": 6, "cidr": "fd00::/64"}
 
-    assert "1280" in member.refused(400, "PUT", f"/networks/{network['id']}", {"network": {"mtu": 1279}})["message"]
+    assert "1280" in member.refused(409, "PUT", f"/networks/{network['id']}", {"network": {"mtu": 1279}})["message"]
     assert "1280" in member.refused(400, "POST", "/subnets", {"subnet": subnet})["message"]
 
 

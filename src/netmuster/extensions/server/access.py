@@ -77,6 +77,17 @@ def among(
     return or_(false(), *sides)
 
 
+def seen_without_invitation(
+    permissions: Permissions, table: Table, project_id: str, tables: Mapping[str, Table]
+) -> ColumnElement[bool]:
+    """Of the rows that a project sees, those that no other project's member can have put before it."""
+    sides: list[ColumnElement[bool]] = [table.c["router:external"]] if "router:external" in table.c else []
+    for each in [Audience.OWNER] * ("project_id" in table.c) + list(permissions.see):
+        is_by_owning = (each.audience if isinstance(each, AudienceOf) else each) is Audience.OWNER
+        sides.append(among([each], table, project_id if is_by_owning else EVERYONE, tables))
+    return or_(*sides)
+
+
 def usable_as_external(table: Table, project_id: str | None) -> ColumnElement[bool]:
     """With no project, for the owner and administrators, whom any project's grant will do."""
     if project_id is None:

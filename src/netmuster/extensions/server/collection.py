@@ -66,6 +66,8 @@ class Collection(ABC):
     delete_access: ClassVar[Access | None] = None  # Where it differs from `write_access`.
     updates_are_urgent: ClassVar[bool] = False
     only_admins_write: ClassVar[bool] = False  # Unlike `write_access`, what a caller cannot see is still 404.
+    # For GET /v2.0/service-providers: a type of service, and the names of what can provide it, the default first.
+    providers: ClassVar[Mapping[str, Sequence[str]]] = {}
 
     @property
     def plural(self) -> str:
@@ -160,6 +162,7 @@ class Resource(Collection):
 
     table: ClassVar[Table]
     filters: ClassVar[Mapping[str, Filter]] = {}  # For query keys that are not plain columns.
+    further_tag_paths: ClassVar[tuple[str, ...]] = ()  # Where clients look for its tags, besides under `path`.
     permissions: ClassVar[Permissions] = Permissions()
     """Who may do what, besides a member's own project and administrators."""
     sharing: ClassVar[Sharing | None] = None

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from netmuster.extensions.server.attributes import ADMIN
-from netmuster.extensions.server.collection import Collection, ExtraFields
+from netmuster.extensions.server.collection import Collection, ExtraFields, Resource
 from netmuster.extensions.server.transaction import SERVER, Caller, Row, Transaction
 from netmuster.model.errors import BadRequest, NotAllowed
 
@@ -37,9 +37,11 @@ class Pipeline:
             self.admit(tx, it, values)
             if it.parent:
                 tx.load(it.parent[0], values[it.parent[1]])
-        extras = _take_extras(tx, it, None, values, given)
+        extras, tags = _take_extras(tx, it, None, values, given), given.get("tags")
         with self._guarded(tx, it, None, values):
             created = it.create(tx, values)
+        if isinstance(it, Resource) and tags and created.get("tags", tags) != tags:  # It stores only what it knows.
+            created |= tx.update(it.table, created, {"tags": tags})
         for fields, chosen in extras:
             fields.save(tx, created, chosen, is_new=True)
         return created
@@ -92,7 +94,8 @@ def _owner(caller: Caller, given: Row) -> str:
     if len(named) > 1:
         raise BadRequest("HTTPBadRequest", "'project_id' and 'tenant_id' do not match")
     if named != {caller.project_id} and not caller.is_admin:
-        raise NotAllowed("Creating for another project needs the admin role.")
+        # Whether or not it exists, which is not a member's to learn.
+        raise BadRequest("HTTPBadRequest", "Creating for another project needs the admin role.")
     return named.pop()
 
 

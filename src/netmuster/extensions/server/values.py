@@ -92,6 +92,7 @@ NOT_BOOLEAN = BeforeValidator(_not_boolean)
 """Annotates a number, which then refuses true and false."""
 NULL_IS_EMPTY = BeforeValidator(lambda value: [] if value is None else value)
 """Annotates a list, which then takes null for an empty one."""
+Tags = Annotated[list[Label], Field(max_length=50), AfterValidator(lambda tags: sorted(set(tags)))]
 
 
 def spelled(type: Any, text: str) -> Any:

@@ -9,10 +9,10 @@ import msgspec
 from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from netmuster.extensions.server.attributes import NOBODY, REQUIRED, Attribute
-from netmuster.extensions.server.collection import Collection
+from netmuster.extensions.server.attributes import NOBODY, REQUIRED, Attribute, fixed
+from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.transaction import Row
-from netmuster.extensions.server.values import Body
+from netmuster.extensions.server.values import Body, Tags
 from netmuster.model.errors import BadRequest, InvalidInput
 from netmuster.server.metering import limits
 
@@ -118,7 +118,11 @@ class Bodies:
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
         self.title = collection.name.title().replace("_", "")
-        creatable = [each for each in collection.attributes if each.create is not NOBODY]
+        has_tags = isinstance(collection, Resource) and "tags" in collection.table.c
+        self._attributes = [
+            fixed("tags", Tags) if has_tags and it.name == "tags" else it for it in collection.attributes
+        ]
+        creatable = [each for each in self._attributes if each.create is not NOBODY]
         updatable = [each for each in collection.attributes if each.update is not NOBODY]
         self.create_model = object_model(f"{self.title}Create", creatable, creating=True)
         self.update_model = object_model(f"{self.title}Update", updatable)
@@ -142,7 +146,7 @@ class Bodies:
 
     def _new(self, member: Any) -> Row:
         given = self._object(member)
-        for each in self._collection.attributes:
+        for each in self._attributes:
             if each.name in given and each.create is NOBODY:
                 raise BadRequest("HTTPBadRequest", f"Attribute '{each.name}' not allowed in POST")
         values = validate(self.create_model, given).model_dump(by_alias=True, exclude_unset=True)

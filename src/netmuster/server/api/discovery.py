@@ -23,6 +23,9 @@ ENGINE_ALIASES = (
     Alias("standard-attr-description", "standard-attr-description", "Resources have a description."),
     Alias("standard-attr-tag", "Resource tags", "Resources have tags, and lists filter by them."),
     Alias("tag", "Tag support", "The same as standard-attr-tag."),  # Tempest skips its test of tags without it.
+    Alias("tag-creation", "Tag creation", "Tags can be added several at a time, and given with a new resource."),
+    Alias("tag-ports-during-bulk-creation", "Tags in bulk creation", "Each port of a bulk request can have tags."),
+    Alias("service-type", "Service providers", "Lists the providers that a resource can choose among."),
     Alias("standard-attr-timestamp", "Resource timestamps", "Resources carry created_at and updated_at."),
     Alias("standard-attr-revisions", "Resource revision numbers", "Resources count their changes."),
     Alias("revision-if-match", "If-Match constraints", "A change can be made conditional on revision_number."),
@@ -43,6 +46,22 @@ class _Extensions(Computed):
         raise self.not_found(id)
 
 
+class _Providers(Computed):
+    name = "service_provider"
+    attributes = (Attribute("service_type"), Attribute("name"), Attribute("default", bool))
+
+    def everything(self, tx: Transaction) -> list[Row]:
+        return [
+            {"service_type": service_type, "name": name, "default": name == names[0]}
+            for collection in tx.registry.collections.values()
+            for service_type, names in collection.providers.items()
+            for name in names
+        ]
+
+    def load(self, tx: Transaction, id: str) -> Row:
+        raise self.not_found(id)
+
+
 def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
     extensions = {
         each.alias: {
@@ -55,13 +74,6 @@ def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
         for each in (*ENGINE_ALIASES, *aliases)
     }
 
-    it = _Extensions(list(extensions.values()))
-    keys = (*query.filter_keys(it), *query.CONTROL_KEYS)
-
-    def list_extensions(call: Call) -> object:
-        asked = query.parse(call.query, it, call.tx.caller)
-        return page(call, it, asked, selection.from_rows(it.everything(call.tx), it, asked))
-
     def show_extension(call: Call) -> Row:
         if call.path["alias"] not in extensions:
             raise NotFound("ExtensionNotFound", f"Extension with alias {call.path['alias']} does not exist.")
@@ -71,9 +83,19 @@ def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
         Route("GET", "/", _versions, Access.PUBLIC, "List the API versions"),
         Route("GET", "/healthz", lambda call: {"status": "ok"}, Access.PUBLIC, "Answer 200 once the server serves"),
         Route("GET", PREFIX, _resources, Access.READER, "List the collections"),
-        Route("GET", f"{PREFIX}/extensions", list_extensions, Access.READER, "List the extensions", parameters=keys),
+        _listing("/extensions", _Extensions(list(extensions.values())), "List the extensions"),
         Route("GET", f"{PREFIX}/extensions/{{alias}}", show_extension, Access.READER, "Show one extension"),
+        _listing("/service-providers", _Providers(), "List the service providers"),
     ]
+
+
+def _listing(path: str, it: Computed, summary: str) -> Route:
+    def answer(call: Call) -> object:
+        asked = query.parse(call.query, it, call.tx.caller)
+        return page(call, it, asked, selection.from_rows(it.everything(call.tx), it, asked))
+
+    keys = (*query.filter_keys(it), *query.CONTROL_KEYS)
+    return Route("GET", PREFIX + path, answer, Access.READER, summary, parameters=keys)
 
 
 def _versions(call: Call) -> Row:

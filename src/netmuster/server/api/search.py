@@ -27,7 +27,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.sql import operators
 
+from netmuster.extensions.server.access import seen_without_invitation
 from netmuster.extensions.server.collection import Resource
+from netmuster.extensions.server.grant_table import grants
 from netmuster.extensions.server.transaction import Caller, Row, Statement, Transaction
 from netmuster.server.api import positions, tag_index
 from netmuster.server.api.pages import start_of
@@ -36,6 +38,7 @@ from netmuster.server.api.query import Query, boolean
 
 _Condition = ColumnElement[bool]
 _Order = tuple[tuple[str, bool], ...]  # Keys, and whether each descends. The last is the id.
+_A_GRANT = select(grants.c.id).where(grants.c.target_tenant == bindparam("project")).limit(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,8 @@ class Search:
             is_narrow=bool(narrowing) or not _indexed(resource).isdisjoint(self._equal),
             is_sqlite=tx.connection.dialect.name == "sqlite",
         )
+        if "name" in single and resource.shared_by and self._shape.viewer:
+            self._keep_name_from_strangers(tx)
         self.start = self._start(tx) if query.marker or query.position else None
         if self.start and self.start.moved:
             self._conditions.append(table.c.id.not_in([self._id(id) for id in self.start.moved]))
@@ -101,6 +106,14 @@ class Search:
     def position_of(self, row: Row) -> Position:
         stored = _stored(self.resource)
         return Position(str(row["id"]), tuple(row[stored[key].key] for key, _ in self._shape.order))
+
+    def _keep_name_from_strangers(self, tx: Transaction) -> None:
+        """Clients find things by name, and fail on two. So sharing a second "public" or "default" must not add one."""
+        it, project_id = self.resource, tx.caller.project_id
+        if tx.rows(_A_GRANT, project=project_id):
+            familiar = _unindexed(seen_without_invitation(it.permissions, it.table, project_id, it.tables))
+            if tx.rows(_statement(self._shape, 1, [*self._conditions, familiar]), **self._parameters):
+                self._conditions.append(familiar)
 
     def _conditions_after(self, position: Position | None) -> list[_Condition]:
         return [*self._conditions, _after(self._shape, position.values)] if position else self._conditions

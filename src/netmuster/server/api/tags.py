@@ -1,19 +1,15 @@
 """The tag routes of a collection that has tags."""
 
-from typing import Annotated
-
-from pydantic import Field
-
+from netmuster.extensions.server import values
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.routes import Call, Route
 from netmuster.extensions.server.transaction import Row
-from netmuster.extensions.server.values import Body, Label
 from netmuster.model.errors import NotFound
 from netmuster.server.api.bodies import validate
 
 
-class TagList(Body):
-    tags: Annotated[list[Label], Field(max_length=50)]
+class TagList(values.Body):
+    tags: values.Tags
 
 
 class Tags:
@@ -21,7 +17,11 @@ class Tags:
         self._resource = resource
 
     def routes(self) -> list[Route]:
-        tags = f"{self._resource.path}/{{id}}/tags"
+        paths = (self._resource.path, *self._resource.further_tag_paths)
+        return [route for path in paths for route in self._routes_under(path)]
+
+    def _routes_under(self, path: str) -> list[Route]:
+        tags = f"{path}/{{id}}/tags"
         tag = f"{tags}/{{tag}}"
         read, write = self._resource.read_access, self._resource.write_access
         return [

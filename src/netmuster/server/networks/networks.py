@@ -14,10 +14,10 @@ from netmuster.extensions.server.publishing import Item, network_topic
 from netmuster.extensions.server.sharing import Sharing
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Text
-from netmuster.model.errors import Conflict, InvalidInput
+from netmuster.model.errors import Conflict
 from netmuster.model.wanted import Network
 from netmuster.server.networks.ports import service_ports_of
-from netmuster.server.networks.segments import PHYSICAL_NETWORK, SEGMENT_ID, TYPE, checked_mtu, claim_segment
+from netmuster.server.networks.segments import MIN_MTU, PHYSICAL_NETWORK, SEGMENT_ID, TYPE, checked_mtu, claim_segment
 from netmuster.server.networks.subnets import IPV6_MIN_MTU
 from netmuster.server.store.tables import networks, ports, subnets
 
@@ -35,7 +35,7 @@ class Networks(Resource):
         writable("port_security_enabled", bool, True),
         writable("shared", bool, False, by=ADMIN),
         writable("router:external", bool, False, by=ADMIN),
-        writable("mtu", Annotated[int, Field(ge=68, le=65535), NOT_BOOLEAN]),
+        writable("mtu", Annotated[int, Field(ge=1, le=65535), NOT_BOOLEAN]),
         fixed(TYPE, Literal["vxlan", "vlan", "flat", "local"] | None, by=ADMIN, secret=True),
         fixed(PHYSICAL_NETWORK, Annotated[Label, Field(max_length=64)] | None, by=ADMIN, secret=True),
         fixed(SEGMENT_ID, Annotated[int, Field(ge=1, lt=2**24), NOT_BOOLEAN] | None, by=ADMIN, secret=True),
@@ -58,9 +58,11 @@ class Networks(Resource):
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
         if "mtu" in changes:
+            for version, least in ((6, IPV6_MIN_MTU), (4, MIN_MTU)):
+                if changes["mtu"] < least and tx.find(subnets, network_id=row["id"], ip_version=version):
+                    message = f"A network with an IPv{version} subnet needs an MTU of at least {least}."
+                    raise Conflict("NetworkMTUSubnetConflict", message)
             checked_mtu(tx.settings, row[TYPE], changes["mtu"])
-            if changes["mtu"] < IPV6_MIN_MTU and tx.find(subnets, network_id=row["id"], ip_version=6):
-                raise InvalidInput(f"A network with an IPv6 subnet needs an MTU of at least {IPV6_MIN_MTU}.")
         tx.update(networks, row, changes)
 
     def delete(self, tx: Transaction, row: Row) -> None:

@@ -14,6 +14,7 @@ from netmuster.server.networks import remnants
 from netmuster.server.store.tables import networks
 
 TYPE, PHYSICAL_NETWORK, SEGMENT_ID = "provider:network_type", "provider:physical_network", "provider:segmentation_id"
+MIN_MTU = 68  # Of IPv4, and of any Ethernet device in Linux.
 
 
 def claim_segment(tx: Transaction, network_id: str, asked: Row) -> Row:
@@ -47,6 +48,8 @@ def checked_mtu(settings: Settings, type: str, asked: int | None) -> int:
     most = physical - VXLAN_OVERHEAD if type == "vxlan" else physical
     if asked and asked > most:
         raise InvalidInput(f"Requested MTU is too big, maximum is {most}, since global_physnet_mtu is {physical}.")
+    if asked and asked < MIN_MTU:
+        raise InvalidInput(f"Requested MTU is too small, minimum is {MIN_MTU}.")
     return asked or most
 
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from netmuster.extensions.server import Access, Alias, NotificationDriverManager, Route, ServicePlugin, Settings
+from netmuster.extensions.server import Access, Alias, NotificationDriverManager, Route, ServicePlugin, Settings, grants
 from netmuster.services.qos.server.bookings import keep_consumer
 from netmuster.services.qos.server.fields import HostWarnings, NetworkFields, PortFields, forget_lost_users, on_deletion
-from netmuster.services.qos.server.policies import Policies
+from netmuster.services.qos.server.policies import Policies, on_grant_change
 from netmuster.services.qos.server.publisher import publishers
 from netmuster.services.qos.server.rules import Limits, Marks, Minimums, RuleTypes, show_rule_type
 
@@ -27,7 +27,12 @@ def plugin(settings: Settings) -> ServicePlugin:
         publishers=publishers(NotificationDriverManager(settings, "qos")),
         routes=(Route("GET", "/qos/rule-types/{type}", show_rule_type, Access.ADMIN, "Show what a rule takes"),),
         fields=(NetworkFields(), PortFields(), HostWarnings()),
-        watchers=(("ports", on_deletion), ("networks", on_deletion), ("ports", keep_consumer)),
+        watchers=(
+            ("ports", on_deletion),
+            ("networks", on_deletion),
+            ("ports", keep_consumer),
+            (grants.name, on_grant_change),
+        ),
         on_start=forget_lost_users,
         needs=("placement",),
         migrations=Path(__file__).with_name("migrations"),

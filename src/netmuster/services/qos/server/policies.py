@@ -15,6 +15,7 @@ from netmuster.extensions.server import (
     Row,
     Sharing,
     Transaction,
+    grants,
     grouped,
     writable,
 )
@@ -30,6 +31,7 @@ class Policies(Resource):
     name = "policy"
     plural = "policies"
     path = "/qos/policies"
+    further_tag_paths = ("/policies",)
     table = policies
     only_admins_write = True
     permissions = Permissions(see=[Audience.SHARED], use=[Audience.SHARED])
@@ -72,3 +74,12 @@ class Policies(Resource):
 def _check_default(tx: Transaction, policy: Row) -> None:
     if policy["is_default"] and len(tx.find(policies, project_id=policy["project_id"], is_default=True)) > 1:
         raise Conflict("QoSPolicyDefaultAlreadyExists", f"Project {policy['project_id']} already has a default policy.")
+
+
+def on_grant_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """As in Neutron, a policy stays shared with all until each user has a grant by name, its own project included."""
+    if before and before["target_tenant"] == "*" and (policy := tx.first(policies, id=before["object_id"])):
+        named = {it["target_tenant"] for it in tx.find(grants, object_id=policy["id"]) if it["id"] != before["id"]}
+        for project_id in sorted(set(_users(tx, policy)) - named):
+            message = f"QoS policy {policy['id']} is used by project {project_id}. Share it with that by name first."
+            raise Conflict("RbacPolicyInUse", message)
