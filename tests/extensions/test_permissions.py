@@ -31,6 +31,7 @@ def test_nothing_else_tests_whether_a_row_is_shared():
         "server/store/migrations/versions/0012_grants.py: upgrade",
         "services/sharing/server/policies.py: _revise_object",
         "services/sharing/server/policies.py: match_objects",
+        "services/subnet_pools/server/scopes.py: Scopes",  # It refuses to clear it.
     }
 
 

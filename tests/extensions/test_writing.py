@@ -52,7 +52,7 @@ def test_a_plugin_may_do_only_what_its_caller_may_until_it_is_elevated(write, ad
     shared, hidden = (admin.create("networks", shared=shared)["id"] for shared in (True, False))
     refusals = [
         (NotAllowed, lambda tx: tx.create("network", {"shared": True})),
-        (NotAllowed, lambda tx: tx.create("network", {"project_id": admin.project_id})),
+        (BadRequest, lambda tx: tx.create("network", {"project_id": admin.project_id})),
         (NotAllowed, lambda tx: tx.create("policy", {})),
         (NotAllowed, lambda tx: tx.change("network", shared, {"name": "mine"})),
         (NotAllowed, lambda tx: tx.remove("network", shared)),

@@ -134,7 +134,8 @@ def test_projects_do_not_see_each_other(shared_cloud):
             other.refused(404, *call)
     other.refused(404, "POST", "/ports", {"port": {"network_id": network["id"]}})
     assert not {TYPE, "binding:host_id"} & {*network, *port}
-    for asked in ({"tenant_id": owner.project_id}, {"shared": True}, {"router:external": True}, {TYPE: "local"}):
+    other.refused(400, "POST", "/networks", {"network": {"tenant_id": owner.project_id}})
+    for asked in ({"shared": True}, {"router:external": True}, {TYPE: "local"}):
         other.refused(403, "POST", "/networks", {"network": asked})
     owner.refused(403, "PUT", f"/ports/{port['id']}", {"port": {"binding:host_id": "a"}})
 

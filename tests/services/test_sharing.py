@@ -1,11 +1,16 @@
 """RBAC policies: who may share what, what the target gets, and what cannot be taken back."""
 
+import sqlite3
+from contextlib import closing
 from itertools import count
 from types import SimpleNamespace
 
 import pytest
 
 from netmuster.extensions.server import Caller, grants
+from tests.released.record import ACCOUNT, HERE
+from tests.support.cloud import Cloud
+from tests.support.http import log_in
 
 SHARED, EXTERNAL, IS_EXTERNAL = "access_as_shared", "access_as_external", "router:external"
 _numbers = count()
@@ -223,3 +228,15 @@ def test_a_shared_qos_policy_does_not_keep_its_project_from_being_deleted(people
     people.admin.create("qos/policies", project_id=project["id"], shared=True)
 
     people.admin.delete("v3/projects", project["id"])
+
+
+def test_networks_of_an_earlier_release_get_their_policies(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "netmuster.db")) as connection:
+        connection.executescript(
+            max(HERE.glob("0011-*.sql")).read_text() + "UPDATE networks SET shared = NOT external;"
+        )
+    with closing(Cloud(tmp_path)) as cloud:
+        admin = log_in(cloud.start().url, *ACCOUNT)
+        found = {it[IS_EXTERNAL]: targets(admin, it) for it in admin.get("/networks")}
+
+    assert found == {True: [(EXTERNAL, "*")], False: [(SHARED, "*")]}
