@@ -94,7 +94,7 @@ def test_a_bulk_create_is_all_or_nothing(shared_cloud):
 def test_tags_may_come_with_a_creation(shared_cloud):
     admin, tags = shared_cloud.admin, {"tags": ["born", "a", "born"]}
     network, subnet = admin.network_with_subnet(network=tags | {"router:external": True}, **tags)
-    bulk = [{"network_id": network["id"]} | each for each in (tags, {})]
+    bulk = [{"port": {"network_id": network["id"]} | tags}, {"network_id": network["id"]}]
     port, untagged = admin.expect(201, "POST", "/ports", {"ports": bulk})["ports"]
     made = {"networks": network, "subnets": subnet, "ports": port}
     made |= {collection: admin.create(collection, tags) for collection in ("routers", "qos/policies")}

@@ -135,7 +135,7 @@ class Bodies:
         members = self._unwrap(document, plural)
         if not isinstance(members, list) or not 0 < len(members) <= limits.BULK:
             raise BadRequest("HTTPBadRequest", f"'{plural}' must be a list of 1 to {limits.BULK} objects")
-        return [self._new(member) for member in members]
+        return [self._new(self._bare(member)) for member in members]
 
     def for_update(self, document: Any) -> Row:
         given = self._object(self._unwrap(document, self._collection.name))
@@ -151,6 +151,12 @@ class Bodies:
                 raise BadRequest("HTTPBadRequest", f"Attribute '{each.name}' not allowed in POST")
         values = validate(self.create_model, given).model_dump(by_alias=True, exclude_unset=True)
         return copy.deepcopy(self._collection.defaults) | values
+
+    def _bare(self, member: Any) -> Any:
+        """In a bulk request, Neutron also takes each member wrapped as it would be alone."""
+        name = self._collection.name
+        is_wrapped = isinstance(member, dict) and member.keys() == {name} and name not in self._collection.known_keys
+        return member[name] if is_wrapped else member
 
     def _object(self, member: Any) -> Row:
         if not isinstance(member, dict):
