@@ -16,6 +16,7 @@ def test_a_guest_on_an_auto_allocated_topology_reaches_outside(start_site):
     site.public_network()
     openstack("network set public --default")
     openstack("subnet pool create guests --share --default --pool-prefix 10.8.0.0/16 --default-prefix-length 24")
+    assert openstack("network auto allocated topology create --check-resources -f value", "netmuster-demo") == "pass"
 
     network_id = openstack("network auto allocated topology create -f value -c id", "netmuster-demo")
 

@@ -32,11 +32,14 @@ def _show(call: Call) -> Row:
     project_id, fields = call.body["project_id"], set(call.query.get("fields", ())) - {""}
     if unknown := fields - _FIELDS - {"dry-run"}:
         raise InvalidInput(f"A topology has no field named {min(unknown)}.")
+    reply = {"project_id": project_id, "tenant_id": project_id}
     if "dry-run" in fields:
         topology.check_requirements(call.tx, project_id)
-    id = "dry-run=pass" if "dry-run" in fields else topology.provide(call.tx, project_id)
-    reply = {"id": id, "project_id": project_id, "tenant_id": project_id}
-    return {"auto_allocated_topology": {key: reply[key] for key in reply if key in (fields & _FIELDS or _FIELDS)}}
+        reply |= {"id": "dry-run=pass", "dry_run": "pass"}  # `openstack` shows the second.
+    else:
+        reply["id"] = topology.provide(call.tx, project_id)
+        reply = {key: reply[key] for key in sorted(fields or _FIELDS)}
+    return {"auto_allocated_topology": reply}
 
 
 def _delete(call: Call) -> None:
