@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 import pytest
+import yaml
+
+from tests.support.cloud import run_program
 
 pytestmark = pytest.mark.slow
 
@@ -68,3 +71,24 @@ def test_projects_users_roles_and_tokens(cloud):
     tell(story, cloud.clouds_file)
 
     member.refused(401, "GET", "/networks")
+
+
+def test_application_credentials(cloud, tmp_path):
+    create, clouds = "application credential create", tmp_path / "ci.yaml"
+    rules = '[{"service":"network","method":"GET","path":"/**"}]'
+    story = [
+        (f"{create} ci --secret s --description d -f value -c Secret", "s"),
+        (f"{create} spare --role reader --expiration 2999-01-01T00:00:00 --unrestricted -f value -c Name", "spare"),
+        (f"!{create} ruled --access-rules {rules}", "access rules are not supported"),
+        ("application credential show spare -f value -c Unrestricted", "True"),
+        ("application credential delete spare", ""),
+        (f"application credential list --user admin {NAMES}", "ci"),
+    ]
+    tell(story, cloud.clouds_file)
+    auth = {"auth_url": f"{cloud.url}/v3", "application_credential_name": "ci", "application_credential_secret": "s"}
+    auth |= {"username": "admin", "user_domain_name": "Default"}
+    clouds.write_text(yaml.safe_dump({"clouds": {"netmuster": {"auth_type": "v3applicationcredential", "auth": auth}}}))
+    cloud.join("only")
+
+    tell([("network create made -f value -c name", "made"), (f"!{create} more", "restricted")], clouds)
+    assert "only" in run_program("netmuster", "host", "list", clouds=clouds).stdout

@@ -113,6 +113,11 @@ class Token(Section):
     """Server: seconds for which a login lasts."""
 
 
+class ApplicationCredentials(Section):
+    user_limit: Annotated[int, Field(ge=-1)] = 100
+    """Server: how many application credentials a user may have. -1 is no limit."""
+
+
 class VxlanSegments(Section):
     vni_ranges: Annotated[
         tuple[Annotated[str, AfterValidator(_segment_range)], ...], CommaSeparated, Field(min_length=1)
@@ -245,6 +250,7 @@ class Settings(Section):
     ssl: Ssl = Field(default_factory=Ssl)
     quotas: Quotas = Field(default_factory=Quotas)
     token: Token = Field(default_factory=Token)
+    application_credential: ApplicationCredentials = Field(default_factory=ApplicationCredentials)
     ml2_type_vxlan: VxlanSegments = Field(default_factory=VxlanSegments)
     ml2_type_vlan: VlanSegments = Field(default_factory=VlanSegments)
     agent: Agent = Field(default_factory=Agent)

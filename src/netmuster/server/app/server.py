@@ -34,6 +34,7 @@ from netmuster.server.fleet.hosts import Hosts
 from netmuster.server.fleet.join_tokens import JoinTokens
 from netmuster.server.fleet.memberships import apply_tunnel_protocol
 from netmuster.server.fleet.plugin import fleet_plugin
+from netmuster.server.identity.credentials import Credentials
 from netmuster.server.identity.directory import directory_routes
 from netmuster.server.identity.first_start import provide_clouds_file
 from netmuster.server.identity.keystone import Keystone
@@ -157,12 +158,16 @@ def _routes(
 ) -> list[Route]:
     routes = [
         *plugins.network_routes(loaded, scheduler),
-        *([*Login(identity).routes(), *directory_routes()] if isinstance(identity, Tokens) else ()),
+        *(_identity_routes(identity) if isinstance(identity, Tokens) else ()),
         metrics_route(identity, status),
         Route("GET", "/readyz", status.readiness, Access.PUBLIC, "Answer 200 while the server can do its work"),
         Route("GET", link.CA_PATH, lambda call: ca, Access.PUBLIC, "The certificate that join tokens pin"),
     ]
     return [*routes, openapi_route(routes)]
+
+
+def _identity_routes(tokens: Tokens) -> list[Route]:
+    return [*Login(tokens).routes(), *directory_routes(), *Credentials(tokens).routes()]
 
 
 def _application(api: Dispatcher, console: Console, links: Links) -> ASGIApp:

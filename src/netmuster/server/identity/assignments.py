@@ -3,11 +3,12 @@
 import uuid
 
 from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.transaction import Row
+from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.server.identity import revocation
 from netmuster.server.identity.queries import PAGING, flag, listing, matching, one
 from netmuster.server.identity.registers import PROJECTS, USERS, keep_an_admin, named
-from netmuster.server.identity.tokens import ROLES
+from netmuster.server.identity.tokens import ROLES, implied_by
+from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, role_assignments, users
 
 # Those after the first three ask for kinds of assignment that do not exist here, and so match none.
@@ -60,7 +61,7 @@ def _index(call: Call) -> Row:
     held = dict.fromkeys(
         (row["user_id"], row["project_id"], role)
         for row in call.tx.find(role_assignments)
-        for role in (ROLES[ROLES.index(row["role"]) :] if is_effective else [row["role"]])
+        for role in (implied_by(row["role"]) if is_effective else [row["role"]])
     )
     flat = (
         {"user.id": user, "scope.project.id": project, "role.id": role_of(role)["id"], "role": role}
@@ -89,5 +90,14 @@ def _give(call: Call) -> None:
 
 
 def _take(call: Call) -> None:
-    revocation.take_role(call.tx, _held(call))
+    revocation.take_role(call.tx, assignment := _held(call))
+    _drop_credentials_without_a_role(call.tx, {key: assignment[key] for key in ("user_id", "project_id")})
     keep_an_admin(call.tx)
+
+
+def _drop_credentials_without_a_role(tx: Transaction, whose: Row) -> None:
+    """Or they would work again on the day that the user got the role back."""
+    kept = {role for row in tx.find(role_assignments, **whose) for role in implied_by(row["role"])}
+    for credential in tx.find(application_credentials, **whose):
+        if credential["role"] not in kept:
+            tx.delete(application_credentials, credential)

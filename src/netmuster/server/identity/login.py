@@ -1,4 +1,4 @@
-"""Keystone's version document, and the routes that take a password or a token."""
+"""Keystone's version document, and the routes that take a password, a token or an application credential."""
 
 import secrets
 from collections.abc import Iterator
@@ -13,17 +13,19 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Body, Text
 from netmuster.model.errors import BadRequest, NotAllowed, NotFound, Unauthorized
-from netmuster.server.identity import passwords, revocation
+from netmuster.server.identity import credentials, passwords, revocation
 from netmuster.server.identity.assignments import role_of
 from netmuster.server.identity.fields import NewPassword
 from netmuster.server.identity.queries import strict
 from netmuster.server.identity.registers import DOMAIN, named
-from netmuster.server.identity.tokens import ROLES, Grant, Tokens, caller_for
+from netmuster.server.identity.tokens import ROLES, Grant, Tokens, caller_for, refuse_if_restricted
 from netmuster.server.metering.limits import Allowance
+from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, users
 
 REGION = "RegionOne"
 _LONGEST_LINEAGE = 16
+_METHODS = ("password", "token", "application_credential")
 
 
 class _Choice(BaseModel):
@@ -53,10 +55,16 @@ class ExistingToken(Body):
     id: str
 
 
+class CredentialWithSecret(Reference):
+    user: InDomain | None = None  # Needed with a name.
+    secret: credentials.Secret
+
+
 class Identity(_Choice):
     methods: list[Text] = Field(default_factory=list, max_length=16)
     password: Password | None = None
     token: ExistingToken | None = None
+    application_credential: CredentialWithSecret | None = None
 
 
 class Scope(_Choice):
@@ -115,20 +123,10 @@ class Login:
         return [strict(route) for route in routes]
 
     def issue(self, call: Call) -> Row:
-        tx, auth, audit_id = call.tx, call.body.auth, secrets.token_hex(8)
-        user, earlier = self._identify(call, auth.identity)
-        expires_at, serial, forebears = (
-            (earlier.expires_at, earlier.serial, earlier.audit_ids)  # A new scope, but no longer life.
-            if earlier
-            else (tx.now + tx.settings.token.expiration, user["token_serial"], ())
-        )
-        if len(forebears) >= _LONGEST_LINEAGE:
-            raise Unauthorized(
-                "HTTPUnauthorized", f"A chain of tokens, each made from the last, ends at {_LONGEST_LINEAGE}. Log in."
-            )
-        caller = caller_for(tx, user, _project_id(tx, auth.scope, user), serial)
-        grant = Grant(caller, tx.now, expires_at, (audit_id, *forebears), serial)
-        call.reply_headers["X-Subject-Token"] = self._tokens.issue(user, grant)
+        auth, audit_id = call.body.auth, secrets.token_hex(8)
+        _check_methods(auth.identity)
+        grant = (self._by_credential if auth.identity.application_credential else self._by_user)(call, auth, audit_id)
+        call.reply_headers["X-Subject-Token"] = self._tokens.issue(call.tx.get(users, grant.caller.user_id), grant)
         return _describe(call, grant)
 
     def validate(self, call: Call) -> Row:
@@ -163,12 +161,44 @@ class Login:
             raise NotAllowed("Validating or revoking another user's token needs the admin role.")
         return grant
 
+    def _by_user(self, call: Call, auth: Auth, audit_id: str) -> Grant:
+        tx = call.tx
+        user, earlier = self._identify(call, auth.identity)
+        expires_at, serial, forebears = (
+            (earlier.expires_at, earlier.serial, earlier.audit_ids)  # A new scope, but no longer life.
+            if earlier
+            else (tx.now + tx.settings.token.expiration, user["token_serial"], ())
+        )
+        if len(forebears) >= _LONGEST_LINEAGE:
+            raise Unauthorized(
+                "HTTPUnauthorized", f"A chain of tokens, each made from the last, ends at {_LONGEST_LINEAGE}. Log in."
+            )
+        caller = caller_for(tx, user, _project_id(tx, auth.scope, user), serial)
+        return Grant(caller, tx.now, expires_at, (audit_id, *forebears), serial)
+
+    def _by_credential(self, call: Call, auth: Auth, audit_id: str) -> Grant:
+        tx, given = call.tx, auth.identity.application_credential
+        assert given
+        if auth.scope is not None:
+            raise Unauthorized("An application credential has its own project, so give no scope or project with it.")
+        credential = _find_credential(tx, given)
+        with self._counting_failures(call, credential["id"] if credential else given.id or given.name):
+            correct = passwords.matches(given.secret, credential["secret_hash"] if credential else None)
+            if not (correct and credential and (user := tx.get(users, credential["user_id"]))["enabled"]):
+                raise Unauthorized("The application credential does not exist, or its secret is wrong.")
+        if (expiry := credentials.expiry_of(credential)) <= tx.now:
+            raise Unauthorized(f"The application credential expired at {credential['expires_at']}.")
+        serial, expires_at = user["token_serial"], min(expiry, tx.now + tx.settings.token.expiration)
+        caller = caller_for(tx, user, credential["project_id"], serial, credential)
+        return Grant(caller, tx.now, expires_at, (audit_id,), serial, credential)
+
     def _identify(self, call: Call, identity: Identity) -> tuple[Row, Grant | None]:
         """The user, and the token that stood in for the password."""
-        _check_methods(identity)
         if identity.token:
             with self._counting_failures(call, None):
                 grant = self._tokens.verify(call.tx, identity.token.id)
+            if grant.credential:
+                raise NotAllowed("Forbidden", "An application credential's token cannot be traded for another.")
             return call.tx.get(users, grant.caller.user_id), grant
         assert identity.password
         user = _find(call.tx, users, given := identity.password.user)
@@ -195,17 +225,18 @@ def _changeable_user(call: Call) -> Row:
     user = call.tx.first(users, id=call.tx.caller.user_id)
     if user is None or call.path["id"] != user["id"]:
         raise NotAllowed("Only one's own password can be changed here.")
+    refuse_if_restricted(call, "change its user's password")
     if user["options"].get("lock_password"):
         raise BadRequest("HTTPBadRequest", "Only an administrator can change this password: it has lock_password.")
     return user
 
 
 def _check_methods(identity: Identity) -> None:
-    given = {method for method in ("password", "token") if getattr(identity, method)}
+    given = {method for method in _METHODS if getattr(identity, method)}
     asked = given.union(identity.methods, identity.model_extra or ())
     if len(given) != 1 or asked != given:
         other = f", not with {' and '.join(sorted(asked))[:200]}" if asked != given or given else ""
-        raise Unauthorized("HTTPUnauthorized", f"Log in with a password or with a token{other}.")
+        raise Unauthorized("HTTPUnauthorized", f"Log in with a password, a token or an application credential{other}.")
 
 
 def _find(tx: Transaction, table: Table, reference: InDomain) -> Row | None:
@@ -215,6 +246,15 @@ def _find(tx: Transaction, table: Table, reference: InDomain) -> Row | None:
     if domain and (domain.id or domain.name or "").lower() != DOMAIN["id"]:
         return None
     return tx.first(table, name=reference.name)
+
+
+def _find_credential(tx: Transaction, given: CredentialWithSecret) -> Row | None:
+    if given.id:
+        return tx.first(application_credentials, id=given.id)
+    if not (given.name and given.user):
+        raise BadRequest("HTTPBadRequest", "Name an application credential by its id, or by its name and its user.")
+    user = _find(tx, users, given.user)
+    return tx.first(application_credentials, user_id=user["id"], name=given.name) if user else None
 
 
 def _project_id(tx: Transaction, scope: Scope | str | None, user: Row) -> str:
@@ -242,6 +282,9 @@ def _describe(call: Call, grant: Grant) -> Row:
         "issued_at": moment(grant.issued_at),
         "expires_at": moment(grant.expires_at),
     }
+    if credential := grant.credential:
+        shown = {"id": credential["id"], "name": credential["name"], "restricted": not credential["unrestricted"]}
+        token |= {"methods": ["application_credential"], "application_credential": shown}
     if grant.caller.project_id:
         token |= {
             "project": named(call.tx, projects, grant.caller.project_id),

@@ -14,6 +14,8 @@ from netmuster.server.api.bodies import envelope
 from netmuster.server.identity import ownership, revocation
 from netmuster.server.identity.fields import Fields, ProjectFields, UserFields
 from netmuster.server.identity.queries import PAGING, TAG_FILTERS, flag, listing, matching, one
+from netmuster.server.identity.tokens import refuse_if_restricted
+from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, role_assignments, users
 
 DOMAIN = {"id": "default", "name": "Default"}
@@ -140,12 +142,16 @@ class Users(Register):
 
     def _end_tokens(self, tx: Transaction, id: str) -> None:
         revocation.end_tokens_of_user(tx, id)
+        # Whoever stole the account may have made one.
+        tx.execute(application_credentials.delete().where(application_credentials.c.user_id == id))
 
     def _given(self, call: Call, row: Row) -> Row:
         values = super()._given(call, row)
         if (project_id := values.get("default_project_id")) and project_id != row.get("default_project_id"):
             ownership.check_owner(call.tx, project_id)
         if "password" in values:
+            if row["id"] == call.tx.caller.user_id:
+                refuse_if_restricted(call, "change its user's password")
             values["password_hash"] = values.pop("password")
         return values
 

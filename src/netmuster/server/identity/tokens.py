@@ -7,8 +7,10 @@ from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.routes import Call
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
-from netmuster.model.errors import Unauthorized
+from netmuster.model.errors import NotAllowed, Unauthorized
+from netmuster.server.api.dispatch import token_of
 from netmuster.server.identity.revocation import is_revoked
+from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, role_assignments, users
 
 # Each role implies those after it.
@@ -29,6 +31,7 @@ class Grant:
     expires_at: float
     audit_ids: tuple[str, ...]  # Its own, and then those of the tokens that it was made from.
     serial: int  # Its user's, when the password was given.
+    credential: Row | None = None  # The application credential that stood in for the password.
 
 
 class Tokens:
@@ -38,7 +41,8 @@ class Tokens:
     def issue(self, user: Row, grant: Grant) -> str:
         times = (str(round(moment * 1000)) for moment in (grant.issued_at, grant.expires_at))
         lineage = ".".join(grant.audit_ids) + (f"-{grant.serial}" if grant.serial else "")
-        claims = "_".join([user["id"], grant.caller.project_id, *times, lineage])
+        credential = [grant.credential["id"]] if grant.credential else []
+        claims = "_".join([user["id"], grant.caller.project_id, *times, lineage, *credential])
         return f"{claims}_{self._sign(claims, user)}"
 
     async def prepare(self, token: str) -> None:
@@ -61,7 +65,7 @@ class Tokens:
             user and user["enabled"] and hmac.compare_digest(signature.encode(), self._sign(claims, user).encode())
         ):
             raise Unauthorized("HTTPUnauthorized", "The token is not valid. Log in again.")
-        _, project_id, issued_at, expires_at, lineage = claims.split("_")
+        _, project_id, issued_at, expires_at, lineage, *_ = claims.split("_")
         if int(expires_at) / 1000 <= tx.now:
             raise Unauthorized("HTTPUnauthorized", "The token has expired. Log in again.")
         ids, _, number = lineage.partition("-")
@@ -69,15 +73,16 @@ class Tokens:
         # A serial above the user's is from a history that the database has lost.
         if not user["oldest_serial"] <= serial <= user["token_serial"] or is_revoked(tx, audit_ids):
             raise Unauthorized("HTTPUnauthorized", "The token has been revoked. Log in again.")
-        caller = caller_for(tx, user, project_id, serial)
-        return Grant(caller, int(issued_at) / 1000, int(expires_at) / 1000, audit_ids, serial)
+        credential = _credential_behind(tx, token)
+        caller = caller_for(tx, user, project_id, serial, credential)
+        return Grant(caller, int(issued_at) / 1000, int(expires_at) / 1000, audit_ids, serial, credential)
 
     def _sign(self, claims: str, user: Row) -> str:
         # With the password's hash in the signature, a new password ends all earlier tokens.
         return hmac.new(self._key, f"{claims}\0{user['password_hash']}".encode(), "sha256").hexdigest()
 
 
-def caller_for(tx: Transaction, user: Row, project_id: str, serial: int) -> Caller:
+def caller_for(tx: Transaction, user: Row, project_id: str, serial: int, credential: Row | None = None) -> Caller:
     """An empty `project_id` gives an unscoped caller, who has no role."""
     held = tx.values(_ROLES_HELD, user=user["id"], project=project_id, serial=serial)
     if project_id and not held:
@@ -86,4 +91,31 @@ def caller_for(tx: Transaction, user: Row, project_id: str, serial: int) -> Call
             f"User {user['name']} has no role in that project, or lost it since logging in, or it is disabled.",
         )
     strongest = min(map(ROLES.index, held), default=len(ROLES))
-    return Caller(user["id"], project_id, frozenset(ROLES[strongest:]), user["name"])
+    roles = frozenset(ROLES[strongest:])
+    if credential:
+        if credential["role"] not in roles:
+            raise Unauthorized(f"User {user['name']} has lost the role {credential['role']} since logging in.")
+        roles = frozenset(implied_by(credential["role"]))
+    return Caller(user["id"], project_id, roles, user["name"])
+
+
+def implied_by(role: str) -> tuple[str, ...]:
+    return ROLES[ROLES.index(role) :]
+
+
+def refuse_if_restricted(call: Call, deed: str) -> None:
+    """For a request that has been let in, so that its token is known to be ours."""
+    credential = _credential_behind(call.tx, token_of(call.headers))
+    if credential and not credential["unrestricted"]:
+        raise NotAllowed(
+            "Forbidden", f"The application credential {credential['name']} is restricted, and cannot {deed}."
+        )
+
+
+def _credential_behind(tx: Transaction, token: str) -> Row | None:
+    """Its id is a sixth claim, before the signature."""
+    for id in token.split("_")[5:-1]:
+        if credential := tx.first(application_credentials, id=id):
+            return credential
+        raise Unauthorized("The token's application credential has been deleted.")
+    return None

@@ -1,0 +1,21 @@
+"""The table of application credentials. Change it only together with a migration; a test compares the two."""
+
+from sqlalchemy import Boolean, Column, String, Table, Text, UniqueConstraint
+
+from netmuster.extensions.server.tables import id_column, reference, required
+from netmuster.server.store.tables import metadata
+
+application_credentials = Table(
+    "application_credentials",
+    metadata,
+    id_column(),
+    reference("user_id", "users", ondelete="CASCADE"),
+    reference("project_id", "projects", ondelete="CASCADE"),
+    required("name", String(255)),
+    Column("description", Text),
+    required("role", String(36)),  # The strongest, which implies the rest.
+    required("secret_hash", String(255)),
+    Column("expires_at", String(26)),  # In UTC, as the API spells it.
+    required("unrestricted", Boolean),
+    UniqueConstraint("user_id", "name"),
+)
