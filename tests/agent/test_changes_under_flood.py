@@ -22,6 +22,7 @@ from netmuster.extensions import (
     Port,
     rules_by_source,
 )
+from netmuster.services.port_forwarding.model import ForwardedAddress, Forwarding
 from netmuster.services.routers.agent import nat
 from netmuster.services.routers.agent.plan import RouterPlan
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
@@ -36,13 +37,27 @@ WATCH = """table ip watch {{ chain c {{ type filter hook prerouting priority 0; 
 EARLY = "type filter hook prerouting priority -10"
 
 
-def translating(change):
+def rules_of_a_router(floating=(), forwarded=()):
     port = Port("gateway", "public", "", MAC, (FixedIp("", "198.18.0.2"),), True, GATEWAY_OWNER, "router", 1)
     gateway = Interface("qg-", Attachment(port, Network("public", "flat", "public", None, 1500, True), {}))
-    floating = [
-        FloatingIp(str(n), "router", f"198.18.0.{n}", f"10.0.0.{n}", "", 1) for n in range(10 + change % 7, 100)
-    ]
-    return nat.rules(RouterPlan(Router("router", "", "", True, True, (), 1), gateway, [], floating))
+    return nat.rules(RouterPlan(Router("router", "", "", True, True, (), 1), gateway, [], floating, (), forwarded))
+
+
+def translating(change):
+    return rules_of_a_router(
+        [FloatingIp(str(n), "router", f"198.18.0.{n}", f"10.0.0.{n}", "", 1) for n in range(10 + change % 7, 100)]
+    )
+
+
+def forwarding_a_range(change, offset=0):
+    """The flood's is the last. Others, of its own kind, come and go."""
+    firsts = range(6800 + change % 7 * 10, 7001, 10)
+    own = tuple(Forwarding("udp", n, n + 9, GUEST, n + offset, n + 9 + offset) for n in firsts)
+    return rules_of_a_router(forwarded=[ForwardedAddress("address", "router", CALLED, own, 1)])
+
+
+def forwarding_to_other_ports(change):
+    return forwarding_a_range(change, offset=1)
 
 
 def prefixes(change):
@@ -82,6 +97,8 @@ def treated_and_missed():
     ("rules", "treated", "changes"),
     [
         (translating, f"ip daddr {GUEST}", 600),
+        (forwarding_a_range, f"ip daddr {GUEST} udp dport 7000", 100),
+        (forwarding_to_other_ports, f"ip daddr {GUEST} udp dport 7001", 100),
         (marking_by_source, "meta mark 1", 100),
         (marking_by_a_new_set, "meta mark 1", 100),
         (marking_by_address_or_prefix, "meta mark 1", 100),

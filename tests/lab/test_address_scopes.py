@@ -151,7 +151,8 @@ def test_a_change_of_scope_reaches_the_connections_that_it_bears_on_and_no_other
     assert (held("outside", "ann", "tcp"), held("dan", "outside", "tcp")) == ("outside", "gateway")
 
     with campus.site.pinging("ann", OUTSIDE[4]) as routed, campus.site.pinging("dan", OUTSIDE[4]) as translated:
-        campus.put("ben", None)
+        campus.put("dan", "other")
+        campus.put("ben", "other")
         campus.put("cat", "routed")
 
     assert (routed, translated) == ([], [])
