@@ -137,6 +137,8 @@ def test_each_kind_stops_where_its_usage_meets_its_limit(admin, tenant, public):
         ("firewall_rule", "fwaas/firewall_rules", {}),
         ("pool", "lb/pools", pool),
         ("policy", "qos/policies", {}),
+        ("address_scope", "address-scopes", {"ip_version": 4}),
+        ("subnetpool", "subnetpools", {"name": "pool", "prefixes": ["10.8.0.0/16"]}),
     ]:
         body = {name: values | {"project_id": tenant.project_id}}
         most = limit(admin, tenant, **{name: used(tenant, name) + 1})[name]
@@ -205,6 +207,25 @@ def test_routes_are_counted_over_all_routers(admin, tenant):
     assert is_over(tenant, "router_route", "PUT", f"{second}/add_extraroutes", routes(2))
     tenant.expect(200, "PUT", second, routes(1))
     assert used(tenant, "router_route") == 3
+
+
+def test_a_member_with_no_project_counts_for_that_of_its_parent(shared_cloud, admin, tenant, public):
+    interface = tenant.router_port(router=tenant.create("routers", external_gateway_info={"network_id": public}))
+    port = tenant.create("ports", network_id=interface["network_id"])
+    first, second = (
+        f"/floatingips/{tenant.create('floatingips', floating_network_id=public)['id']}/port_forwardings" for _ in "ab"
+    )
+
+    def forward(number):
+        return {"port_forwarding": {"internal_port_id": port["id"], "internal_port": number, "external_port": number}}
+
+    limit(admin, tenant, port_forwarding=2)
+    tenant.expect(201, "POST", first, forward(1))
+    admin.expect(201, "POST", second, forward(2))
+
+    assert all(is_over(caller, "port_forwarding", "POST", first, forward(3)) for caller in (tenant, admin))
+    shared_cloud.member.refused(404, "POST", first, forward(3))
+    assert (used(tenant, "port_forwarding"), used(admin, "port_forwarding")) == (2, 0)
 
 
 def race(callers, most):

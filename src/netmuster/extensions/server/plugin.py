@@ -72,7 +72,7 @@ class Quotas(Protocol):
 
     @property
     def names(self) -> Sequence[str]:
-        """Those of the collections whose members belong to a project. Each has a quota."""
+        """Those of the collections whose members have a project, or take that of their `parent`."""
 
     def limit(self, tx: Transaction, name: str, project_id: str) -> int:
         """The project's own, or else that of the settings. -1 is no limit. `name` need not be a collection's."""

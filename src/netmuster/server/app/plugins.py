@@ -92,7 +92,7 @@ def _load(entry: EntryPoint, settings: Settings) -> ServicePlugin:
         raise cannot_load(entry, error) from error
     if not isinstance(plugin, ServicePlugin):
         raise NetmusterError(f"Cannot load {entry.name}: an entry of {entry.group} must return a ServicePlugin.")
-    for each in filter(quota.has_quota, plugin.collections):
+    for each in filter(quota.may_have_quota, plugin.collections):
         settings.quota(each.name)  # So that a bad one stops the start, and a good one counts as read.
     return plugin
 
@@ -101,10 +101,11 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
     sources = publishers.sources(plugins, addons=installed(GROUP).keys() - built_in(installed(GROUP)))
+    quotas = quota.CoreQuotas(collections, [plugin.quota_source for plugin in plugins if plugin.quota_source])
     declared: list[tuple[str, Watcher]] = [
         *(each for source in sources.values() for each in source.watchers()),  # First, while all references stand.
         ("bindings", tallies.on_binding_change),
-        *((it.name, partial(quota.on_change, it)) for it in _tables_with("project_id", collections)),
+        *quotas.watchers(),
         *((it.name, partial(tag_index.on_change, it)) for it in _tables_with("tags", collections)),
         *(each for plugin in plugins for each in plugin.watchers),
         ("projects", quota.on_project_change),
@@ -130,7 +131,6 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     for name, guard in (each for plugin in plugins for each in plugin.guards):
         guards.setdefault(name, []).append(guard)
     service_ports = CoreServicePorts(kind for plugin in plugins for kind in plugin.port_kinds)
-    quotas = quota.CoreQuotas(collections, [plugin.quota_source for plugin in plugins if plugin.quota_source])
     return Registry(
         settings,
         scheduler,
@@ -138,7 +138,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         by_name,
         watchers,
         sources,
-        pipeline=Pipeline(_admit, guards),
+        pipeline=Pipeline(partial(_admit, quotas), guards),
         status_watchers=status_watchers,
         approvers={kind: approver for plugin in plugins for kind, approver in plugin.approvers.items()},
         quotas=quotas,
@@ -159,11 +159,10 @@ def bare_registry(settings: Settings) -> Registry:
     )
 
 
-def _admit(tx: Transaction, collection: Collection, values: Row) -> None:
+def _admit(quotas: quota.CoreQuotas, tx: Transaction, collection: Collection, values: Row) -> None:
     if values["project_id"] != tx.caller.project_id:
         check_owner(tx, values["project_id"])
-    if quota.has_quota(collection) and collection.needs_quota(values):
-        quota.claim(tx, collection, values["project_id"])
+    quotas.claim(tx, collection, values)
 
 
 def refresh_indexes(tx: Transaction) -> None:

@@ -57,10 +57,13 @@ def _networks(tx: Transaction) -> dict[str, Row]:
 
 
 def _external_addresses_of_project(tx: Transaction, project_id: str) -> int:
-    networks, ports, addresses = tx.table("network"), tx.table("port"), tx.registry.allocations
+    """From the networks' addresses, which are few, and not from the project's ports, which may be a million."""
+    networks, subnets, ports = map(tx.table, ("network", "subnet", "port"))
     of_others = select(networks.c.id).where(networks.c["router:external"], networks.c.project_id != project_id)
-    held = select(func.count()).select_from(ports.join(addresses)).where(ports.c.project_id == project_id)
-    count: int = tx.values(held.where(ports.c.network_id.in_(of_others), ~addresses.c.ip_address.contains(":")))[0]
+    scarce = select(subnets.c.id).where(subnets.c.network_id.in_(of_others), subnets.c.ip_version == 4)
+    addresses = tx.registry.allocations
+    holder = select(ports.c.project_id).where(ports.c.id == addresses.c.port_id).scalar_subquery()
+    count: int = tx.values(select(func.count()).where(addresses.c.subnet_id.in_(scarce), holder == project_id))[0]
     return count
 
 
