@@ -200,6 +200,7 @@ def test_a_router_serves_hundreds_of_floating_ips_with_rules_that_load_without_r
     network = site.network("10.0.0.0/23")
     router = site.router(network, gateway=public, on="host3")
     site.guest("alice", "host1", network), site.guest("bob", "host2", network)
+    site.api.call("PUT", f"/quotas/{network['project_id']}", {"quota": {"floatingip": 300}})
     ports = site.api.call("POST", "/ports", {"ports": [{"network_id": network["id"]}] * 300})["ports"]
     wanted = [{"floating_network_id": public["id"], "port_id": port["id"]} for port in ports]
     made = site.api.call("POST", "/floatingips", {"floatingips": wanted})["floatingips"]
