@@ -73,8 +73,6 @@ def test_every_key_with_a_letter_lost_doubled_or_swapped_is_refused(tmp_path):
         ("oslo_policy", "policy_file", "policy.yaml", ""),
         ("DEFAULT", "policy_dirs", "policy.d", ""),
         ("oslo_policy", "policy_default_rule", "admin_only", "default"),
-        ("SECURITYGROUP", "enable_security_group", "True", "False"),
-        ("securitygroup", "firewall_driver", "iptables", "neutron.agent.firewall.NoopFirewallDriver"),
         ("keystone_authtoken", "enforce_token_bind", "strict", "permissive"),
         ("healthcheck", "allowed_source_ranges", "192.0.2.0/24", ""),
     ],
@@ -82,6 +80,20 @@ def test_every_key_with_a_letter_lost_doubled_or_swapped_is_refused(tmp_path):
 def test_a_restriction_that_would_be_ignored_is_refused(check, section, key, strict, harmless):
     assert f"a.conf: [{section}] {key} restricts access" in refusal(check, f"[{section}]\n{key} = {strict}")
     assert "are valid" in check(f"[{section}]\n{key} = {harmless}")
+
+
+@pytest.mark.parametrize(
+    ("key", "off", "on"),
+    [
+        ("enable_security_group", "False", "True"),
+        ("firewall_driver", "neutron.agent.firewall.NoopFirewallDriver", "iptables"),
+    ],
+)
+def test_security_groups_cannot_be_switched_off(check, key, off, on):
+    message = refusal(check, f"[SECURITYGROUP]\n{key} = {off}")
+    assert f"a.conf: [SECURITYGROUP] {key} cannot be honoured" in message
+    assert "turn port security off" in message
+    assert "are valid" in check(f"[SECURITYGROUP]\n{key} = {on}")
 
 
 def test_neutrons_keys_that_look_like_ours_are_only_ignored(check):

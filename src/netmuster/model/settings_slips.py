@@ -8,7 +8,6 @@ from netmuster.model.sections import Line
 
 _OFF = "false|no|off|0"
 _POLICY = "Roles have fixed rights here, so users could do what a policy forbids"
-_GROUPS = "There are no security groups here, so guests would be open to their networks"
 # By section and key: the values that restrict nothing, and what ignoring any other would come to.
 _RESTRICTIONS = {
     ("oslo_policy", "policy_file"): ("", _POLICY),
@@ -17,19 +16,25 @@ _RESTRICTIONS = {
     ("default", "policy_file"): ("", _POLICY),
     ("default", "policy_dirs"): ("", _POLICY),
     ("default", "policy_default_rule"): ("default", _POLICY),
-    ("securitygroup", "enable_security_group"): (_OFF, _GROUPS),
-    ("securitygroup", "firewall_driver"): (".*noop.*", _GROUPS),
     ("keystone_authtoken", "enforce_token_bind"): ("disabled|permissive", "A token would work for whoever holds it"),
     ("healthcheck", "allowed_source_ranges"): ("", "Health checks are answered from any address"),
     ("healthcheck", "ignore_proxied_requests"): (_OFF, "Health checks are answered through any proxy"),
     ("ssl", "ciphers"): ("", "Clients could use other ciphers"),
 }
+# The values that ask for guests' ports not to be filtered.
+_UNFILTERED = {("securitygroup", "enable_security_group"): _OFF, ("securitygroup", "firewall_driver"): ".*noop.*"}
 # Neutron's own, which only look like ours.
 _LOOKALIKES = {"auth_uri", "auth_host", "auth_port"}
 
 
 def restriction(line: Line) -> str | None:
-    harmless, outcome = _RESTRICTIONS.get((line.section.lower(), line.key), (".*", ""))
+    place = line.section.lower(), line.key
+    if place in _UNFILTERED and re.fullmatch(_UNFILTERED[place], line.value, re.IGNORECASE):
+        return (
+            f"{line} cannot be honoured, since security groups are always on. Remove the line. To leave guests open, "
+            "put them in a group that allows everything, or turn port security off on their ports or networks."
+        )
+    harmless, outcome = _RESTRICTIONS.get(place, (".*", ""))
     if line.value and not re.fullmatch(harmless, line.value, re.IGNORECASE):
         return f"{line} restricts access in a way that netmuster does not. {outcome}. Remove the line to accept that."
     return None

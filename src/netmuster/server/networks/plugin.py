@@ -1,7 +1,6 @@
 """What networks, subnets and ports add to the server."""
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.extensions.server.routes import Access, Route
 from netmuster.server.networks import machine_addresses, occupancy, port_binding, remnants
 from netmuster.server.networks.networks import Networks
 from netmuster.server.networks.ports import Ports
@@ -24,17 +23,6 @@ def network_plugin() -> ServicePlugin:
         collections=(Networks(), Subnets(), Ports()),
         publishers=(remnants.PUBLISHER,),
         fields=(machine_addresses.Clashes(), remnants.Withheld()),
-        # Tools that clear out a project ask for these without looking at the extensions first.
-        routes=(
-            Route(
-                "GET",
-                "/security-groups",
-                lambda call: {"security_groups": []},
-                Access.READER,
-                "There are none",
-                lists=True,
-            ),
-        ),
         watchers=(
             ("ports", occupancy.record_allocations),
             ("ports", remnants.on_port_change),

@@ -6,7 +6,7 @@ A router's or a pool's port is held to the same if it is `untrusted`: put there 
 from collections.abc import Iterator
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from netmuster.extensions.server.attributes import writable
 from netmuster.extensions.server.publishing import Item, port_topic
@@ -24,17 +24,9 @@ class AddressPair(Body):
     mac_address: MacAddress | None = None
 
 
-def _no_groups(given: object) -> list[str]:
-    if given:
-        raise ValueError("there are no security groups")
-    return []
-
-
 ATTRIBUTES = (
     writable(ENABLED, bool),
     writable(PAIRS, Annotated[list[AddressPair], Field(max_length=64), NULL_IS_EMPTY], []),
-    # Clients send an empty list when they turn port security off.
-    writable("security_groups", Annotated[list[str], BeforeValidator(_no_groups)]),
 )
 
 
