@@ -12,6 +12,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Value
 from netmuster.model.withheld import Withheld
 from netmuster.server.store.tables import generations, tunnel_zones, workloads
+from tests.support.groups import make, new_group, new_rule
 from tests.support.http import singular
 from tests.support.inhabited import RULES, inhabit
 from tests.support.oracle import Oracle
@@ -69,6 +70,13 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
         oracle.look(cloud)
         admin.delete(f"qos/policies/{ids['qos/policies']}/{name}", ids[name])
 
+    group, listed = new_group(admin), make(admin, "address-groups")["id"]
+    change("ports", security_groups=[group])
+    oracle.look(cloud)
+    new_rule(admin, group, remote_address_group_id=listed)
+    oracle.look(cloud)
+    admin.expect(200, "PUT", f"/address-groups/{listed}/add_addresses", {"addresses": ["192.0.2.0/24"]})
+
     _, shared = admin.network_with_subnet("10.5.0.0/24", {"shared": True})
     visitor = {"port_id": cloud.member.create("ports", network_id=shared["network_id"])["id"]}
     for verb in ("add", "remove"):
@@ -96,6 +104,7 @@ class RandomCalls:
     def __init__(self, api, hosts, rng):
         self._api, self._hosts, self._rng = api, hosts, rng
         self.features = {self._core: 3, self._routers: 1, self._pools: 1, self._firewalls: 1, self._qos: 1}
+        self.features[self._security_groups] = 2
 
     def next(self):
         rng = self._rng
@@ -107,11 +116,13 @@ class RandomCalls:
     def _some(self, collection, query=""):
         # By name, since ids are random and a seed should give the same history each time.
         found = self._api.get(f"/{collection}?{query}")
-        found.sort(key=lambda each: str([each.get(key) for key in ("name", "host", "ip_address", "fixed_ips")]))
+        found.sort(
+            key=lambda each: str([each.get(key) for key in ("name", "host", "ip_address", "fixed_ips", "description")])
+        )
         return self._rng.choice(found)["id"] if found else "none"
 
     def _new(self, collection, **values):
-        return "POST", f"/{collection}", {singular(collection): values}
+        return "POST", f"/{collection}", {singular(collection).replace("-", "_"): values}
 
     def _named(self, collection, **values):
         return self._new(collection, name=f"{self._rng.random():f}", **values)
@@ -231,6 +242,30 @@ class RandomCalls:
             (1, lambda: self._delete("qos/policies")),
         ]
 
+    def _security_groups(self):
+        some, groups, rules, listed = self._some, "security-groups", "security-group-rules", "address-groups"
+
+        def rule(**remote):
+            way = {"direction": "ingress", "ethertype": "IPv4" if self._coin else "IPv6"}
+            return self._new(
+                rules, security_group_id=some(groups), description=f"{self._rng.random():f}", **way, **remote
+            )
+
+        def addresses(verb):
+            return "PUT", f"/{listed}/{some(listed)}/{verb}_addresses", {"addresses": [f"192.0.2.{self._n % 2}"]}
+
+        return [
+            (2, lambda: self._named(groups)),
+            (1, lambda: self._named(listed)),
+            (2, rule),
+            (2, lambda: rule(remote_group_id=some(groups))),
+            (1, lambda: rule(remote_address_group_id=some(listed))),
+            (2, lambda: addresses("add" if self._coin else "remove")),
+            (4, lambda: self._change("ports", security_groups=[some(groups)])),
+            (1, lambda: self._change("ports", security_groups=[], port_security_enabled=self._coin)),
+            (2, lambda: self._delete(self._rng.choice([groups, rules, listed]))),
+        ]
+
 
 def state_of(host):
     kinds = host.simulated.host.wanted.kinds
@@ -250,7 +285,7 @@ def test_deltas_add_up_to_a_fresh_snapshot(oracle, cloud, seed):
     hosts = [cloud.join(name) for name in "abcd"]
     inhabit(cloud)
     calls, accepted = RandomCalls(cloud.admin, hosts, random.Random(seed)), Counter()
-    for _ in range(150):
+    for _ in range(180):
         feature, call = calls.next()
         status = cloud.admin.request(*call).status_code
         assert status < 500, call

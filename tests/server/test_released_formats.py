@@ -37,6 +37,10 @@ def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump):
         assert cloud.rows(notifications) == []  # Or they would outlive the rows that they were made from.
         admin.create("ports", network_id=next(iter(stored["networks"])))
 
+    if "security_group" not in dump.stem:  # The one thing that an upgrade is meant to change.
+        for id, port in stored["ports"].items():
+            assert len(now["ports"][id]["security_groups"]) == (0 if port["device_owner"] else 2)
+            assert port.pop("security_groups") == []
     for name, members in stored.items():
         assert {id: {key: now[name][id][key] for key in old} for id, old in members.items()} == members
 
