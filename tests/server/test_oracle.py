@@ -77,6 +77,21 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
     oracle.look(cloud)
     admin.expect(200, "PUT", f"/address-groups/{listed}/add_addresses", {"addresses": ["192.0.2.0/24"]})
 
+    forwardings = f"floatingips/{ids['floatingips']}/port_forwardings"
+    ends = {"internal_port_id": ids["ports"], "internal_port": 22, "external_port": 2222}
+    address = admin.get(f"/ports/{ids['ports']}")["fixed_ips"][0]["ip_address"]
+    forwarding = admin.create(forwardings, ends, protocol="tcp", internal_ip_address=address)
+    oracle.look(cloud)
+    admin.update(forwardings, forwarding["id"], internal_port=2022)
+    oracle.look(cloud)
+    admin.delete(forwardings, forwarding["id"])
+
+    scope = make(admin, "address-scopes", ip_version=4)["id"]
+    pool = admin.create("subnetpools", prefixes=["10.64.0.0/16"], default_prefixlen=24, address_scope_id=scope)["id"]
+    admin.create("subnets", network_id=admin.create("networks")["id"], ip_version=4, subnetpool_id=pool)
+    oracle.look(cloud)
+    admin.update("subnetpools", pool, address_scope_id=None)
+
     _, shared = admin.network_with_subnet("10.5.0.0/24", {"shared": True})
     visitor = {"port_id": cloud.member.create("ports", network_id=shared["network_id"])["id"]}
     for verb in ("add", "remove"):
