@@ -13,8 +13,10 @@ from netmuster.extensions.agent.extension import (
 )
 from netmuster.extensions.agent.machine import (
     Attachment,
+    Bridge,
     Daemon,
     Flow,
+    GuestDevice,
     Health,
     Interface,
     Machine,
@@ -24,13 +26,14 @@ from netmuster.extensions.agent.machine import (
 )
 from netmuster.extensions.agent.manager import AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, rules_by_source
-from netmuster.extensions.agent.role import HostBuilder, InterfaceKind, NamespaceRole, Role, Variant
+from netmuster.extensions.agent.role import HostBuilder, InterfaceKind, NamespaceRole, PortGuard, Role, Variant
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
 from netmuster.model.agents import L2_AGENT, AgentKind
 from netmuster.model.changes import changed_keys
 from netmuster.model.confinement import Confinement
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Status
+from netmuster.model.names import OPEN, SEALED, VXLAN_PORT, stem
 from netmuster.model.sections import CommaSeparated, Section
 from netmuster.model.settings import ServiceAccount, Settings
 from netmuster.model.state import WantedState
@@ -38,10 +41,14 @@ from netmuster.model.wanted import FixedIp, Network, Port, StaticRoute, Subnet, 
 
 __all__ = [
     "L2_AGENT",
+    "OPEN",
+    "SEALED",
+    "VXLAN_PORT",
     "AgentExtension",
     "AgentExtensionManager",
     "AgentKind",
     "Attachment",
+    "Bridge",
     "CommaSeparated",
     "Confinement",
     "Connection",
@@ -53,6 +60,7 @@ __all__ = [
     "Drivers",
     "FixedIp",
     "Flow",
+    "GuestDevice",
     "Health",
     "HostBuilder",
     "Interface",
@@ -72,6 +80,7 @@ __all__ = [
     "NftSet",
     "NftTable",
     "Port",
+    "PortGuard",
     "PortInfo",
     "Question",
     "Role",
@@ -89,5 +98,6 @@ __all__ = [
     "changed_keys",
     "consumes",
     "rules_by_source",
+    "stem",
     "with_usable_routes",
 ]

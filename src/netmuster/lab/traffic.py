@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice, pairwise
 
-from netmuster.agent.overlay.vxlan import UDP_PORT
 from netmuster.client.api import Json
 from netmuster.lab.lab import Lab
+from netmuster.model.names import VXLAN_PORT
 
 
 def answered_pings(lab: Lab, name: str, address: str, *options: str, count: int = 3, wait: float = 2) -> int:
@@ -40,7 +40,7 @@ def forge_tunnel(
 ) -> Iterator[None]:
     """Join a network by hand, as a host that was never admitted might try to."""
     machine, segment = lab.machine(host), network["provider:segmentation_id"]
-    type = f"gretap key {segment}" if protocol == "gre" else f"vxlan id {segment} dstport {UDP_PORT}"
+    type = f"gretap key {segment}" if protocol == "gre" else f"vxlan id {segment} dstport {VXLAN_PORT}"
     machine.ip(f"link add name forged up type {type} remote {peer}", f"address add {address} dev forged")
     try:
         yield

@@ -1,4 +1,12 @@
-"""How ids appear in the names of devices."""
+"""How netmuster's devices and packets are known on a host."""
+
+# Devices are marked as ours by their group, which nftables can match on too.
+SEALED = 0x6E6D01
+"""The device group of our bridges and their ports. Nothing that comes in there reaches the host itself."""
+OPEN = 0x6E6D02
+"""The device group of our ports on the operator's own bridge, where the host is a neighbour like any other."""
+VXLAN_PORT = 4789
+"""The tunnels' UDP port. The kernel's default is another."""
 
 
 def stem(id: str) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from netmuster.agent.linux.devices import OPEN, SEALED, Device, Devices, Setting
+from netmuster.agent.linux.devices import Device, Devices, Setting
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.errors import NetmusterError
-from netmuster.model.names import stem
+from netmuster.model.names import OPEN, SEALED, stem
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.wanted import Network
 

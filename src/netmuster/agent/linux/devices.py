@@ -14,11 +14,8 @@ from typing import Any
 import msgspec
 
 from netmuster.agent.linux.programs import ProgramFailed, batch
-from netmuster.model.names import stem
+from netmuster.model.names import OPEN, SEALED, stem
 
-# Devices are marked as ours by their group, which nftables can match on too.
-SEALED = 0x6E6D01  # Nothing that comes in here reaches the host itself.
-OPEN = 0x6E6D02  # On the operator's own bridge, where the host is a neighbour like any other.
 _DOOMED = 0x6E6D03
 _OUR_GROUPS = frozenset(map(str, (SEALED, OPEN, _DOOMED)))
 

@@ -1,18 +1,23 @@
 """The machine that the agent runs on. Making this object touches nothing."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from netmuster.agent.linux import daemons, netns, programs
+from netmuster.agent.linux import conntrack, daemons, netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.devices import Device, Devices
 from netmuster.agent.linux.interlock import Interlock
+from netmuster.agent.linux.locked_tables import LockedTables
 from netmuster.agent.linux.namespace import LinuxNamespace
 from netmuster.agent.linux.nft import Tables
+from netmuster.extensions.agent.machine import Bridge, Flow
 from netmuster.extensions.agent.nft import NftTable
 from netmuster.model.errors import NetmusterError
+from netmuster.model.files import replace_whole
 from netmuster.model.settings import Settings
+from netmuster.model.wanted import Network
 
 RUN_DIR = Path("/run/netmuster")  # Like namespaces and processes, it does not outlive a reboot.
 FOLDERS = RUN_DIR / "namespaces"
@@ -29,6 +34,7 @@ class LinuxMachine:
     def __init__(self, settings: Settings) -> None:
         self.devices = Devices()
         self.tables = Tables(is_shared=True)
+        self._locked = LockedTables(RUN_DIR)
         self.bridges = Bridges(settings.linux_bridge, self.devices)
         self.interlock = Interlock()
         self._namespaces: dict[str, LinuxNamespace] = {}
@@ -51,6 +57,33 @@ class LinuxMachine:
     def keep_table(self, name: str, body: NftTable | str | None) -> None:
         self.tables.keep(name, body)
 
+    def lock_table(self, name: str, body: str | None) -> None:
+        self._locked.keep(name, body)
+
+    def is_locked(self, name: str) -> bool:
+        return self._locked.is_held(name)
+
+    def forget_connections(self, zone: int, is_stale: Callable[[Flow], bool]) -> None:
+        conntrack.forget(is_stale, zone)
+
+    def bridge_of(self, network: Network) -> Bridge:
+        return Bridge(self.bridges.name(network), self.bridges.borrowed(network) is not None)
+
+    @property
+    def guest_devices(self) -> Mapping[str, Device]:
+        return self.devices.by_port
+
+    def remember(self, name: str, content: bytes | None) -> None:
+        if content is None:
+            _note(name).unlink(missing_ok=True)
+        else:
+            replace_whole(_note(name), content)
+
+    def recall(self, name: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return _note(name).read_bytes()
+        return None
+
     def destroy(self, names: Iterable[str]) -> None:
         names = set(names)
         # Left to the kernel, these would go some time after their namespace, and go on answering until then.
@@ -65,3 +98,7 @@ class LinuxMachine:
 
     def _host_sides(self, names: set[str]) -> list[Device]:
         return [device for device in self.devices.others.values() if device.is_ours and device.alias in names]
+
+
+def _note(name: str) -> Path:
+    return RUN_DIR / f"{name}.note"

@@ -13,7 +13,7 @@ from netmuster.agent.linux import conntrack, netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.confinement import with_confinement
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
-from netmuster.agent.linux.devices import SEALED, Device, Devices, parse_devices
+from netmuster.agent.linux.devices import Device, Devices, parse_devices
 from netmuster.agent.linux.interlock import Interlock
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.pulse import Pulse
@@ -21,7 +21,7 @@ from netmuster.extensions.agent.machine import Flow, Health, Interface, Question
 from netmuster.extensions.agent.nft import NftTable
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import replace_whole
-from netmuster.model.names import stem
+from netmuster.model.names import SEALED, stem
 
 _ROUTE_OWNER = "proto static"
 _METRIC = "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, not in its place.
@@ -128,7 +128,8 @@ class LinuxNamespace:
             return programs.run(*command, input=input)
 
     def forget_connections(self, is_stale: Callable[[Flow], bool]) -> None:
-        conntrack.forget(self.name, is_stale)
+        with netns.inside(self.name):
+            conntrack.forget(is_stale)
 
     def holds(self, name: str, text: str) -> bool:
         path = self.folder / name

@@ -53,6 +53,11 @@ class Tables:
                 self._load(name, None)
                 self.inherited.remove(name)
 
+    @property
+    def news(self) -> int | None:
+        """A descriptor that is readable when the ruleset has changed, if that is being listened for."""
+        return self._events.fileno() if self._events else None
+
     def are_intact(self) -> bool:
         """As far as is known. The thread that directs failover asks, so it does not wait for a load to end."""
         if self._lock.acquire(blocking=False):

@@ -65,6 +65,9 @@ class Events:
                     raise
                 is_whole = False
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def close(self) -> None:
         self._socket.close()
 

@@ -18,15 +18,19 @@ def replacement(table: str, new: NftTable | str | None) -> list[str]:
     removal = f"table {table}\ndelete table {table}\n"  # Declared first, so that the deletion cannot fail.
     if new is None:
         return [removal]
-    body, rest = (new, []) if isinstance(new, str) else ("", difference(table, NftTable(), new))
+    body, rest = (new, []) if isinstance(new, str) else (new.objects, difference(table, NftTable(), new))
     return [f"{removal}table {table} {{\n{body}\n}}\nadd chain {table} {MARK}\n", *rest]
 
 
 def can_become(old: NftTable, new: NftTable) -> bool:
     """In place. The kernel changes no set's type, and lets no rule jump to a chain that has a hook."""
     before, after = _sets_and_maps(old), _sets_and_maps(new)
-    return all(before[name].declaration == after[name].declaration for name in before.keys() & after.keys()) and all(
-        bool(old.chains[name].hook) == bool(new.chains[name].hook) for name in old.chains.keys() & new.chains.keys()
+    return (
+        old.objects == new.objects
+        and all(before[name].declaration == after[name].declaration for name in before.keys() & after.keys())
+        and all(
+            bool(old.chains[name].hook) == bool(new.chains[name].hook) for name in old.chains.keys() & new.chains.keys()
+        )
     )
 
 
@@ -37,12 +41,20 @@ def transactions(table: str, old: NftTable, new: NftTable) -> list[list[str]]:
 
 
 def _with_new_parts(old: NftTable, new: NftTable) -> NftTable:
-    """If a set of ranges is among them. Nothing leads to them yet."""
-    if not any(holds_ranges(it.declaration) for _, it in _only_in(_sets_and_maps(new), _sets_and_maps(old))):
+    """If they have a set of ranges, or a chain that a map is about to lead to. Nothing leads to them yet."""
+    has_ranges = any(holds_ranges(it.declaration) for _, it in _only_in(_sets_and_maps(new), _sets_and_maps(old)))
+    if not (has_ranges or _maps_lead_to_new_chains(old, new)):
         return old
     inner = {name: chain for name, chain in new.chains.items() if not chain.hook}
     counters = {*old.counters, *new.counters}
     return NftTable({**new.sets, **old.sets}, {**new.maps, **old.maps}, {**inner, **old.chains}, counters)
+
+
+def _maps_lead_to_new_chains(old: NftTable, new: NftTable) -> bool:
+    """A packet that is under way at the commit would see the new element, and find its chain empty."""
+    verdicts = {f"{verb} {name}" for name in new.chains.keys() - old.chains.keys() for verb in ("jump", "goto")}
+    maps = (new.maps[name] for name in new.maps.keys() & old.maps.keys())
+    return bool(verdicts) and not all(verdicts.isdisjoint(each.elements.values()) for each in maps)
 
 
 def _with_leaving_elements(old: NftTable, new: NftTable) -> NftTable:

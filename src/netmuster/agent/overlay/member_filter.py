@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
-from netmuster.agent.linux.devices import OPEN, SEALED, Device, Devices
+from netmuster.agent.linux.devices import Device, Devices
 from netmuster.agent.linux.frames import CLAIM_TYPE
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.overlay import gre
 from netmuster.agent.overlay.plan import Tunnel, plan_segments
-from netmuster.agent.overlay.vxlan import UDP_PORT, VNI
+from netmuster.agent.overlay.vxlan import VNI
 from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
+from netmuster.model.names import OPEN, SEALED, VXLAN_PORT
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
 
@@ -77,7 +78,7 @@ class MemberFilter(Step[Rules]):
     def _to_cover(self, spec: Rules) -> frozenset[Tunnel]:
         built, foreign = set[Tunnel](), set[Tunnel]()
         for device in self._devices.others.values():
-            if device.vxlan and device.vxlan[0] == UDP_PORT:
+            if device.vxlan and device.vxlan[0] == VXLAN_PORT:
                 (built if device.is_ours else foreign).add(("vxlan", device.vxlan[1]))
             elif device.kind == "gretap" and device.is_ours:
                 built.add(("gre", gre.key_of(device)))
@@ -93,7 +94,7 @@ def _tunnel_table(peers: frozenset[str], tunnels: frozenset[Tunnel]) -> NftTable
     }
     rules = [
         # A successor may have come to the network after this host last heard from the server.
-        f"udp dport {UDP_PORT} @th,224,16 {CLAIM_TYPE} accept",
+        f"udp dport {VXLAN_PORT} @th,224,16 {CLAIM_TYPE} accept",
         "ip saddr @peers accept",
         f"meta nfproto ipv4 {VNI} @vnis counter drop",
         *(f"{key} @keys counter drop" for key in gre.KEYS),
@@ -104,7 +105,14 @@ def _tunnel_table(peers: frozenset[str], tunnels: frozenset[Tunnel]) -> NftTable
 def _bridge_table(uplinks: frozenset[str]) -> NftTable:
     rules = {
         "input": [f"iifgroup {SEALED} drop", "iifname @uplinks drop"],
-        "forward": [f"ether type {CLAIM_TYPE} iifgroup {SEALED} drop"],
+        "forward": [
+            f"ether type {CLAIM_TYPE} iifgroup {SEALED} drop",
+            # A hypervisor may put a tap on our bridge. It gets its group only once its rules are in.
+            f"iifgroup {SEALED} oifgroup != {SEALED} oifname != @uplinks drop",
+            f"iifgroup != {SEALED} iifname != @uplinks oifgroup {SEALED} drop",
+            f"iifgroup != {SEALED} iifname @uplinks oifgroup != {SEALED} drop",
+            f"iifgroup != {SEALED} oifname @uplinks drop",
+        ],
         # A flat network shares its wire with VLANs, so its ports may neither send nor see tagged frames.
         "prerouting": [f"iifgroup {OPEN} ether type {{ 8021q, 8021ad }} drop", "iifname @uplinks vlan id != 0 drop"],
         "postrouting": ["oifname @uplinks ether type { 8021q, 8021ad } drop", f"oifgroup {OPEN} vlan id != 0 drop"],

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 from netmuster.agent.linux import bridges, drivers
-from netmuster.agent.linux.devices import SEALED, Device, Setting
+from netmuster.agent.linux.devices import Device, Setting
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import ProgramFailed, batch
@@ -21,6 +21,7 @@ from netmuster.agent.overlay.wanted_device import KINDS, WantedDevice
 from netmuster.extensions.agent.role import Builder
 from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
+from netmuster.model.names import SEALED, VXLAN_PORT
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import (
     VXLAN_OVERHEAD,
@@ -116,7 +117,7 @@ class Networks(Builder[Segment]):
         if self._filter.covered is not None and segment.tunnels <= self._filter.covered:
             return
         for device in self._devices.others.values():
-            if device.vxlan == (vxlan.UDP_PORT, segment.network.segment) and not device.is_ours:
+            if device.vxlan == (VXLAN_PORT, segment.network.segment) and not device.is_ours:
                 raise NetmusterError(f"{device.name}, which netmuster did not make, has the VNI {device.vxlan[1]}.")
         raise NetmusterError("The member filter is not in place.")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from netmuster.agent.overlay.plan import Segment
 from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, WantedDevice
+from netmuster.model.names import VXLAN_PORT
 
-UDP_PORT = 4789  # The kernel's default is another.
-VNI = f"udp dport {UDP_PORT} @th,96,24"  # For nftables.
+VNI = f"udp dport {VXLAN_PORT} @th,96,24"  # For nftables.
 _FLOOD = "00:00:00:00:00:00"
 
 Route = tuple[str, str]  # A MAC, and a peer.
@@ -18,7 +18,7 @@ def device_name(segment: Segment) -> str:
 
 def devices(segment: Segment, source: str | None) -> Iterator[WantedDevice]:
     local = f" local {source}" if source else ""
-    type = f"type vxlan id {segment.network.segment}{local} dstport {UDP_PORT} ttl 64 tos inherit nolearning"
+    type = f"type vxlan id {segment.network.segment}{local} dstport {VXLAN_PORT} ttl 64 tos inherit nolearning"
     yield WantedDevice(device_name(segment), type, TUNNEL_FLAGS)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from netmuster.agent.linux.devices import SEALED, Device, Setting
+from netmuster.agent.linux.devices import Device, Setting
+from netmuster.model.names import SEALED
 
 KINDS = ("vxlan", "gretap", "vlan")
 # A tunnel learns nothing. It passes nothing to another tunnel either, or each broadcast would circle the mesh.

@@ -1,7 +1,7 @@
 """The l2 role: puts the devices of guests' ports on their networks' bridges."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from netmuster.agent.linux import bridge_entries, guest_devices
@@ -14,7 +14,7 @@ from netmuster.agent.ports.arrivals import Arrivals
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.extensions.agent.nft import NftTable
-from netmuster.extensions.agent.role import Role
+from netmuster.extensions.agent.role import PortGuard, Role
 from netmuster.extensions.agent.subjects import PortInfo
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.changes import changed_keys
@@ -32,6 +32,7 @@ class L2Role(Role[Attachment]):
     kind = L2_AGENT
     extension_manager = L2AgentExtensionManager
     machine: LinuxMachine
+    guards: Sequence[PortGuard[Any]] = ()
 
     _is_member = False
     _tunnel_address = ""
@@ -91,6 +92,8 @@ class L2Role(Role[Attachment]):
         device = self._devices().get(id)
         self._guard()  # Before it is on the bridge, and after it has gone.
         if device:
+            for guard in self.guards if spec.is_up else ():
+                guard.admit(spec.port)
             disable_ipv6(device.name)
             batch("ip", list(setting.port_commands(device.name, device)))
             self._built[id] = device.index  # Before it is up, so that it keeps its rules if its port goes meanwhile.

@@ -66,7 +66,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
         prober = Prober()
         leftovers = Leftovers(host, machine, extensions, RUN_DIR / "addons.json")
-        worker = Worker(host, machine.devices, extensions, leftovers, prober)
+        worker = Worker(host, machine, extensions, leftovers, prober)
         leftovers.start_extensions(worker.wake)
         interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)

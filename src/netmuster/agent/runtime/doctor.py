@@ -17,9 +17,9 @@ from netmuster.agent.linux.devices import Device, read_devices
 from netmuster.agent.linux.foreign_rules import Ruleset, packet
 from netmuster.agent.linux.machine import require_privileges
 from netmuster.agent.overlay.physical import check_mappings
-from netmuster.agent.overlay.vxlan import UDP_PORT
 from netmuster.agent.runtime.identity import Contact, tls_context
 from netmuster.model.errors import NetmusterError
+from netmuster.model.names import VXLAN_PORT
 from netmuster.model.settings import Settings
 
 _MOST_SKEW_SECONDS = 30
@@ -138,7 +138,9 @@ def _firewall(settings: Settings) -> Iterator[Finding]:
     if shutil.which("iptables-legacy-save", path=programs.SEARCH_PATH) and Path("/proc/net/ip_tables_names").exists():
         legacy = programs.run("iptables-legacy-save")
     is_gre, ping = settings.midonet.tunnel_protocol == "gre", packet("icmp", 1)
-    tunnels = {"IP protocol 47": packet("gre", 47)} if is_gre else {f"UDP port {UDP_PORT}": packet("udp", 17, UDP_PORT)}
+    tunnels = (
+        {"IP protocol 47": packet("gre", 47)} if is_gre else {f"UDP port {VXLAN_PORT}": packet("udp", 17, VXLAN_PORT)}
+    )
     findings = [
         Finding("firewall", "fault", f"{table} drops what hosts need. Allow {name} from the other hosts.")
         for name, needed in (tunnels | {"pings": ping}).items()

@@ -9,6 +9,7 @@ import msgspec
 from netmuster.agent.runtime import gate
 from netmuster.agent.runtime.stage import Stage
 from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager
+from netmuster.extensions.agent.role import PortGuard
 from netmuster.extensions.agent.runner import Progress
 from netmuster.model.files import replace_whole
 from netmuster.model.link import Failure, Key, Status
@@ -22,6 +23,9 @@ class Extensions:
         """`record` lasts until a reboot, so that restarting the agent shuts no port."""
         self._stages = [(stage, stage.extensions) for stage in stages if stage.extensions]
         self.managers = [manager for _, manager in self._stages]
+        self._guards = [(stage, stage.builder) for stage in stages if isinstance(stage.builder, PortGuard)]
+        self._guarded = frozenset(guard.requirement for _, guard in self._guards)
+        self._barred: dict[Stage, Mapping[str, str]] = {}
         self._record = record
         self._cleared: set[gate.Clearance] = set()
         self._progress: dict[AgentExtensionManager, Mapping[str, Progress]] = {}
@@ -43,12 +47,15 @@ class Extensions:
         if cleared != self._cleared:
             replace_whole(self._record, msgspec.json.encode(cleared))
             self._cleared = cleared
-        return holds
+        for stage, guard in self._guards:
+            with stage.containing("judged"):
+                self._barred[stage] = guard.barred(wanted)
+        return holds | {id: Hold(why, is_failure=True) for each in self._barred.values() for id, why in each.items()}
 
     def _review(self, wanted: WantedState, of_guests: bool) -> tuple[dict[str, Hold], set[gate.Clearance]]:
         """An add-on may give its L2 and its L3 extension one name, so each kind of port is judged by its own."""
         states: dict[str, gate.ExtensionState] = {}
-        ports = [port for port in wanted.derived(_requiring) if (port.work_id is None) == of_guests]
+        ports = [port for port in wanted.derived(self._requiring) if (port.work_id is None) == of_guests]
         managers = (it for it in self.managers if ports and isinstance(it, L2AgentExtensionManager) == of_guests)
         for manager in managers:
             # A guest's port is a subject itself, and a service port is part of its work's.
@@ -59,7 +66,7 @@ class Extensions:
         return gate.review(ports, states, self._cleared)
 
     def requiring(self, name: str, wanted: WantedState) -> Iterator[Port]:
-        return (port for port in wanted.derived(_requiring) if name in port.requires)
+        return (port for port in wanted.derived(self._requiring) if name in port.requires)
 
     def shut_again(self, name: str) -> None:
         """The ports that require it are then shut until it has succeeded for them in this run."""
@@ -91,7 +98,7 @@ class Extensions:
 
     def problems(self, wanted: WantedState) -> Iterator[str]:
         loaded = {name for manager in self.managers for name in manager.loaded}
-        for name in sorted({name for port in wanted.derived(_requiring) for name in port.requires} - loaded):
+        for name in sorted({name for port in wanted.derived(self._requiring) for name in port.requires} - loaded):
             yield f"extension {name}: it is not loaded, so the ports that need it are shut."
 
     def failures(self, wanted: WantedState) -> Iterator[Failure]:
@@ -101,6 +108,15 @@ class Extensions:
                 for (_, id), reason in each.failures.items():
                     reasons.setdefault(reason, _work_of(id, wanted, manager, name))
                 yield from (Failure(id, f"extension {name}: {reason}", name) for reason, id in reasons.items())
+
+    def _requiring(self, wanted: WantedState) -> list[Port]:
+        """The ports that require extensions, without what they require of guards."""
+        guarded, ports = self._guarded, wanted.all(Port).values()
+        return [
+            msgspec.structs.replace(port, requires=tuple(name for name in port.requires if name not in guarded))
+            for port in ports
+            if not guarded.issuperset(port.requires)
+        ]
 
     def _unread_by_port(self, wanted: WantedState, types: Collection[type[Value]]) -> dict[str, str]:
         """One that is understood again counts until it has been fed, or its ports would open ahead of its handler."""
@@ -122,7 +138,3 @@ def _work_of(id: str, wanted: WantedState, manager: AgentExtensionManager, exten
 
 def _work_ids(wanted: WantedState) -> set[str]:
     return {port.work_id for port in wanted.service_ports() if port.work_id}
-
-
-def _requiring(wanted: WantedState) -> list[Port]:
-    return [port for port in wanted.all(Port).values() if port.requires]

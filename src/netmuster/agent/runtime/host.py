@@ -13,6 +13,7 @@ from netmuster.agent.overlay.networks import Networks
 from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.ports import quarantine
 from netmuster.agent.ports.quarantine import Quarantine
+from netmuster.agent.ports.role import L2Role
 from netmuster.agent.runtime.roles import check_extensions, extension_names, load_builders
 from netmuster.agent.runtime.rule_repair import RuleRepair
 from netmuster.agent.runtime.stage import Stage
@@ -20,7 +21,7 @@ from netmuster.agent.takeover.handovers import Handovers
 from netmuster.agent.takeover.neighbours import Neighbours
 from netmuster.agent.takeover.releases import Releases
 from netmuster.agent.takeover.switch import FurtherAddresses, Switch
-from netmuster.extensions.agent.role import HostBuilder, Role
+from netmuster.extensions.agent.role import HostBuilder, PortGuard, Role
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import AgentReport, Delta, Facts, Failure, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.settings import Settings
@@ -77,6 +78,8 @@ class Host:
         built = [_role(each, machine, settings) for each in roles]
         neighbours = Neighbours(machine, built)
         self._builders = [Stage(each(machine, settings)) for each in load_builders(settings)]
+        for role in (each for each in built if isinstance(each, L2Role)):
+            role.guards = [it.builder for it in self._builders if isinstance(it.builder, PortGuard)]
         self._agents = [_Agent(role, Stage(role)) for role in built]
         self.tiers = [
             [Stage(self._protocols)],

@@ -222,6 +222,26 @@ class Namespace(Protocol):
         """It never waits, and so must be asked again and again, as from `is_intact`."""
 
 
+@dataclass(frozen=True, slots=True)
+class Bridge:
+    """The bridge that carries a network on this host."""
+
+    name: str
+    is_operators: bool
+    """Whether it is one of `bridge_mappings`, which carries the host's own traffic too."""
+
+
+class GuestDevice(Protocol):
+    """The host's end of a guest's port."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the agent has put it on a bridge, and has yet to take it off."""
+
+
 class Machine(Protocol):
     """The host that a builder runs on."""
 
@@ -236,6 +256,28 @@ class Machine(Protocol):
 
     def keep_table(self, name: str, body: NftTable | str | None) -> None:
         """As `Namespace.keep_table`, on the host itself."""
+
+    def lock_table(self, name: str, body: str | None) -> None:
+        """Load a table that no program can change, delete or flush. It outlives the agent. None removes it."""
+
+    def is_locked(self, name: str) -> bool:
+        """Whether such a table is loaded."""
+
+    def forget_connections(self, zone: int, is_stale: Callable[[Flow], bool]) -> None:
+        """As `Namespace.forget_connections`, in one zone of the host's own table."""
+
+    def bridge_of(self, network: Network) -> Bridge:
+        """It follows from the settings alone, so a `plan` may ask."""
+
+    @property
+    def guest_devices(self) -> Mapping[str, GuestDevice]:
+        """By the `stem` of each one's port's id. The mapping never changes, and is replaced when a device does."""
+
+    def remember(self, name: str, content: bytes | None) -> None:
+        """Keep a note for later runs of the agent, until a reboot. None forgets it."""
+
+    def recall(self, name: str) -> bytes | None:
+        """That note, if there is one."""
 
     def destroy(self, names: Iterable[str]) -> None:
         """Remove namespaces, with their daemons, interfaces and files."""

@@ -66,7 +66,7 @@ class NftTable:
     """All of a table. The agent sends the kernel only the elements and chains that differ, to take effect at once.
 
     So put what changes often in sets and maps, and give chains names that last. The table is replaced whole only if a
-    set or a map gets another declaration, or a chain gains or loses its hook.
+    set or a map gets another declaration, a chain gains or loses its hook, or its `objects` change.
     """
 
     sets: Mapping[str, NftSet] = field(default_factory=dict)
@@ -77,6 +77,8 @@ class NftTable:
     """By name."""
     counters: Collection[str] = ()
     """The names of counters that outlast every change to the rules. A rule says `counter name NAME`."""
+    objects: str = ""
+    """The declarations of any others that its rules name, such as `ct timeout NAME { ... }`."""
 
     def __post_init__(self) -> None:
         _check_is_several(self.counters)

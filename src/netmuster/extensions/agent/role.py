@@ -13,7 +13,7 @@ from netmuster.model.agents import AgentKind
 from netmuster.model.link import Status
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Value
+from netmuster.model.wanted import Port, Value
 
 Spec = TypeVar("Spec")
 
@@ -103,6 +103,24 @@ class HostBuilder(Builder[Spec]):
     def configurations(self, agent: AgentKind) -> Mapping[str, Any]:
         """Further keys for the `configurations` of one of the host's agents."""
         return {}
+
+
+class PortGuard(HostBuilder[Spec]):
+    """A builder whose rules must be in before a guest's port passes a packet.
+
+    Unlike an extension it is asked before the port is plugged, so a port that begins to require it is never shut.
+    """
+
+    requirement: ClassVar[str]
+    """The name by which ports require it. A host that lacks it shuts them."""
+
+    @abstractmethod
+    def admit(self, port: Port) -> None:
+        """Load its rules for the device that it has now, or raise to keep that off its bridge. It may be slow."""
+
+    @abstractmethod
+    def barred(self, wanted: WantedState) -> Mapping[str, str]:
+        """By port, why it must be shut for now. It is asked in each cycle, so it must be quick."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Enforces security groups in the kernel, at each guest's port."""

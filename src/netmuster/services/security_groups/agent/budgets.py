@@ -1,0 +1,70 @@
+"""The rules that hold each project to its share of the host's table of connections. No I/O."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from hashlib import sha256
+
+from netmuster.extensions import NftChain, NftMap, NftSet, NftTable
+from netmuster.services.security_groups.agent.plan import LocalPort
+
+SPENT = "spent"  # The set of the MACs of open ports that are no longer tracked.
+
+_PAYERS = (("from", "saddr"), ("to", "daddr"), ("open", "saddr"), ("open", "daddr"))  # The first that fits pays.
+_IN_A_LIST = 64  # The kernel walks a list for each new connection, so a budget is dealt over many short ones.
+# It does not count the entries of TCP connections that have closed. So those go soon, and a rate bounds them.
+_CLOSED_SECONDS = 5
+_POLICY = f"time_wait: {_CLOSED_SECONDS}, close: {_CLOSED_SECONDS}"
+_TIMEOUTS = f"ct timeout brief {{ protocol tcp; l3proto ip; policy = {{ {_POLICY} }}; }}"  # It serves IPv6 too.
+
+
+def table(key: str, ports: Mapping[str, LocalPort], limit: int) -> NftTable:
+    """`ports` are by bridge and MAC, which `key` reads from a packet once "saddr" or "daddr" is added.
+
+    What others open to a project has a budget of its own, so that a flood from outside leaves it its way out.
+    """
+    payers: dict[str, dict[str, str]] = {"from": {}, "to": {}, "open": {}}
+    for element, port in ports.items():
+        for way in ("open",) if port.is_open else ("from", "to"):
+            payers[way][element] = _goto(way, port.project_id)
+    names = {verdict.removeprefix("goto ") for own in payers.values() for verdict in own.values()}
+    lists = -(-limit // _IN_A_LIST)
+    charging = [f"{key} {end} vmap @{way}-ports" for way, end in _PAYERS]
+    return NftTable(
+        sets={
+            **{f"{name}-{limit}": NftSet(f"typeof numgen inc mod 2; flags dynamic; size {lists}") for name in names},
+            SPENT: NftSet("type ether_addr; flags dynamic, timeout; timeout 10m; size 65535"),
+            "open-macs": NftSet("type ifname . ether_addr", payers["open"]),
+        },
+        maps={f"{way}-ports": NftMap("type ifname . ether_addr : verdict", own) for way, own in payers.items()},
+        chains={
+            **{name: NftChain(list(_budget(name, limit, lists))) for name in names},
+            **{
+                f"budgets-{hook}": NftChain(
+                    ["ct status ! confirmed goto charge"], f"type filter hook {hook} priority 50"
+                )
+                for hook in ("forward", "input")
+            },
+            "charge": NftChain(charging),
+            # A port that allows everything needs no tracking, so it loses that and no packet.
+            "give-up": NftChain(
+                [f"{key} {end} @open-macs update @{SPENT} {{ ether {end} }}" for end in ("saddr", "daddr")]
+            ),
+        },
+        counters=[f"{name}-over" for name in names],
+        objects=_TIMEOUTS,
+    )
+
+
+def _budget(name: str, limit: int, lists: int) -> Iterator[str]:
+    over = f"counter name {name}-over {'goto give-up' if name.startswith('open') else 'drop'}"
+    rate = max(limit // _CLOSED_SECONDS, _IN_A_LIST)
+    yield f"meta l4proto tcp limit rate over {rate}/second burst {rate} packets {over}"
+    yield f"add @{name}-{limit} {{ numgen inc mod {lists} ct count over {limit // lists} }} {over}"
+    yield 'meta l4proto tcp ct timeout set "brief"'
+
+
+@lru_cache(4096)
+def _goto(way: str, project_id: str) -> str:
+    is_plain = re.fullmatch(r"[0-9a-f-]{1,64}", project_id)
+    return f"goto {way}-project-{project_id if is_plain else f'x{sha256(project_id.encode()).hexdigest()[:32]}'}"

@@ -1,0 +1,105 @@
+"""From wanted state to what the host's ports may pass. No I/O."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from netmuster.extensions import Bridge, Network, Port, Subnet, WantedState, stem
+from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Group, PortGroups
+
+
+@dataclass(frozen=True, slots=True)
+class LocalPort:
+    id: str
+    project_id: str
+    network_id: str
+    bridge: Bridge
+    macs: tuple[str, ...]
+    addresses: tuple[str, ...]
+    is_open: bool  # It has no port security, or its groups allow everything.
+
+    @property
+    def usual_device(self) -> str:
+        return f"tap{stem(self.id)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    ports: Mapping[str, LocalPort]  # All of the host's, with groups or not.
+    memberships: Mapping[str, PortGroups]
+    groups: Mapping[str, Group]
+    addresses: Mapping[str, Mapping[str, str]]  # By `address_key`. An address may be there under several keys.
+    cidrs: Mapping[str, Mapping[str, str]]  # By network and subnet, for IPv4.
+
+    def filtered(self) -> Iterator[tuple[LocalPort, tuple[str, ...]]]:
+        """Each with the ids of its groups."""
+        return ((port, it.group_ids) for id, it in self.memberships.items() if (port := self.ports.get(id)))
+
+    def is_stateful(self, group_ids: tuple[str, ...]) -> bool:
+        return any(id in self.groups and self.groups[id].stateful for id in group_ids)
+
+
+NO_PLAN = Plan({}, {}, {}, {}, {})
+
+
+class Planner:
+    def __init__(self, bridge_of: Callable[[Network], Bridge]) -> None:
+        self._bridge_of = bridge_of
+
+    def plan(self, wanted: WantedState) -> Plan:
+        return Plan(
+            wanted.each(Port, self._local),
+            wanted.all(PortGroups),
+            wanted.all(Group),
+            wanted.grouped(Addresses, _by_kind),
+            wanted.grouped(Subnet, _by_network),
+        )
+
+    def _local(self, port: Port, wanted: WantedState) -> LocalPort:
+        return LocalPort(
+            port.id,
+            port.project_id,
+            port.network_id,
+            self._bridge_of(wanted.all(Network)[port.network_id]),
+            tuple(port.sources or [port.mac]),
+            tuple(ip.ip_address for ip in port.fixed_ips),
+            REQUIREMENT not in port.requires,
+        )
+
+
+def address_key(remote_id: str, version: int, are_ranges: bool) -> str:
+    return f"{remote_id}-{'ranges' if are_ranges else 'addresses'}{version}"
+
+
+def with_unknown_groups(wanted: WantedState) -> list[str]:
+    """The ports that must be filtered, though the server has not said how, or not so that this host understands it."""
+    memberships, groups = wanted.all(PortGroups), wanted.all(Group)
+    unknown = {ids for ids in {it.group_ids for it in memberships.values()} if not all(id in groups for id in ids)}
+    requiring = (id for id, port in wanted.all(Port).items() if REQUIREMENT in port.requires)
+    return [id for id in requiring if id not in memberships or memberships[id].group_ids in unknown]
+
+
+def unguarded(loaded: Plan, wanted: Plan) -> Iterator[str]:
+    """The ports for which the loaded rules allow something that the wanted ones do not."""
+    shrunk = {key for key, held in loaded.addresses.items() if not held.keys() <= wanted.addresses.get(key, {}).keys()}
+
+    def is_narrower(group: Group) -> bool:
+        named = (
+            address_key(it.remote_id, it.version, kind) for it in group.rules if it.remote_id for kind in (False, True)
+        )
+        now = wanted.groups.get(group.id)
+        return now is None or not set(group.rules) <= set(now.rules) or not shrunk.isdisjoint(named)
+
+    narrowed = {id for id, group in loaded.groups.items() if is_narrower(group)}
+    for port, group_ids in wanted.filtered():
+        earlier = loaded.memberships.get(port.id)
+        if not port.is_open and not (earlier and set(earlier.group_ids) <= set(group_ids) - narrowed):
+            yield port.id
+
+
+def _by_kind(value: Addresses) -> Iterator[tuple[str, str, str]]:
+    for address in set(value.addresses):
+        yield address_key(value.remote_id, 6 if ":" in address else 4, "/" in address), f"{value.id} {address}", address
+
+
+def _by_network(subnet: Subnet) -> list[tuple[str, str, str]]:
+    return [(subnet.network_id, subnet.id, subnet.cidr)] if subnet.version == 4 else []

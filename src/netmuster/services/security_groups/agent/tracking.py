@@ -1,0 +1,123 @@
+"""The tables that have the kernel track stateful ports' connections, and mark the replies. No I/O."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from netmuster.extensions import VXLAN_PORT, NftChain, NftMap, NftSet, NftTable
+from netmuster.services.security_groups.agent import budgets, marks
+from netmuster.services.security_groups.agent.plan import LocalPort
+
+_UNICAST = "ether daddr & 01:00:00:00:00:00 == 00:00:00:00:00:00"
+_ENDS = ("saddr", "daddr")
+
+
+@dataclass(frozen=True, slots=True)
+class Tracker:
+    """One of the kernel's two ways to track what a bridge carries."""
+
+    family: str
+    bridge: str  # How a rule asks which one a packet came by.
+    before: int  # A priority that is after port security, and before fragments are put together.
+    after: int  # One that is after other programs have set their marks.
+    from_host: tuple[str, int, str]  # For what the host sends: the hook, its priority, and how to ask for the bridge.
+
+    @property
+    def table(self) -> str:
+        return f"{self.family} netmuster-connections"
+
+
+IN_THE_BRIDGE = Tracker("bridge", "meta ibrname", -205, 5, ("output", -20, "meta obrname"))
+# This one also shows guests' packets to the host's own firewall, so it is only for a kernel that lacks the other.
+BY_BR_NETFILTER = Tracker("inet", "iifname", -450, 300, ("postrouting", 300, "oifname"))
+
+# Tracking takes in the host's own packets too, and a tunnel makes a flow of each of the guests'. None is ever answered.
+_TUNNELS = NftTable(
+    chains={
+        hook: NftChain([f'udp dport {VXLAN_PORT} ct timeout set "brief"'], f"type filter hook {hook} priority -190")
+        for hook in ("prerouting", "output")
+    },
+    objects="ct timeout brief { protocol udp; l3proto ip; policy = { unreplied: 1 }; }",
+)
+_TUNNELS_TABLE, _BYPASS_TABLE = "inet netmuster-tunnel-flows", "bridge netmuster-untracked"
+TABLES = _TUNNELS_TABLE, _BYPASS_TABLE, IN_THE_BRIDGE.table, BY_BR_NETFILTER.table
+
+
+class Tracked(NamedTuple):
+    """A stateful port. Each network has a zone, so that tenants with equal addresses do not meet."""
+
+    port: LocalPort
+    zone: int
+
+
+def tables(
+    tracker: Tracker, ports: Mapping[str, LocalPort], tracked: Collection[Tracked], limit: int
+) -> dict[str, NftTable | None]:
+    return {
+        _TUNNELS_TABLE: _TUNNELS,
+        _BYPASS_TABLE: _bypass(ports, tracked),
+        tracker.table: _connections(tracker, tracked, limit),
+    }
+
+
+def _connections(tracker: Tracker, ports: Iterable[Tracked], limit: int) -> NftTable:
+    by_key = {f'"{it.port.bridge.name}" . {mac}': it for it in ports for mac in it.port.macs}
+    key, declaration = f"{tracker.bridge} . ether", f"typeof {tracker.bridge} . ether saddr : ct zone"
+    zones = {
+        name: NftMap(declaration, {key: str(it.zone) for key, it in by_key.items() if it.port.is_open == is_open})
+        for name, is_open in (("zones", False), ("open-zones", True))
+    }
+    operators = {f'"{it.port.bridge.name}"' for it in by_key.values() if it.port.bridge.is_operators}
+    hook, priority, way_out = tracker.from_host
+    chains = {
+        "zone": _hooked("prerouting", tracker.before, _choosing_zones(tracker, key)),
+        "arriving": _hooked(
+            "prerouting",
+            tracker.after,
+            [f'{tracker.bridge} "brq*" goto marking', *(f"{key} {end} @on-operators goto marking" for end in _ENDS)],
+        ),
+        "from-host": _hooked(hook, priority, [f"{way_out} @operators goto marking"]),
+        "marking": NftChain(
+            [
+                marks.CLEAR,
+                f"ct state related {marks.setting(marks.RELATED)} accept",
+                f"ct direction reply {marks.setting(marks.REPLY)}",
+            ]
+        ),
+    }
+    sets = {
+        "operators": NftSet("type ifname", operators),
+        "on-operators": NftSet(
+            "type ifname . ether_addr", [k for k, it in by_key.items() if it.port.bridge.is_operators]
+        ),
+    }
+    limits = budgets.table(key, {key: it.port for key, it in by_key.items()}, limit)
+    return NftTable(
+        {**sets, **limits.sets}, {**zones, **limits.maps}, {**chains, **limits.chains}, limits.counters, limits.objects
+    )
+
+
+def _bypass(ports: Mapping[str, LocalPort], tracked: Iterable[Tracked]) -> NftTable | None:
+    """On the operator's bridge all is tracked unless it is exempt, and no budget covers a router's port."""
+    watched = {mac for it in tracked if it.port.bridge.is_operators for mac in it.port.macs}
+    passing = {mac for port in ports.values() if port.bridge.is_operators for mac in port.macs} - watched
+    lines = [
+        "ether saddr @passing meta pkttype other ether daddr != @watched notrack",  # The host tracks what it gets.
+        "ether daddr @passing ether saddr != @watched notrack",
+    ]
+    sets = {"passing": NftSet("type ether_addr", passing), "watched": NftSet("type ether_addr", watched)}
+    return NftTable(sets, chains={"bypass": _hooked("prerouting", -208, lines)}) if passing else None
+
+
+def _choosing_zones(tracker: Tracker, key: str) -> Iterator[str]:
+    yield f"ct zone set {key} daddr map @zones accept"
+    yield f"{_UNICAST} ct zone set {key} saddr map @zones accept"
+    for end in _ENDS:
+        yield f"{_UNICAST} ether {end} != @{budgets.SPENT} ct zone set {key} {end} map @open-zones accept"
+    yield f'{tracker.bridge} "brq*" notrack'
+    # What it sends may be for the host, which must track that. With no answers, the kernel drops such entries first.
+    yield f"{key} daddr @on-operators notrack"
+
+
+def _hooked(hook: str, priority: int, lines: Iterable[str]) -> NftChain:
+    return NftChain(list(lines), f"type filter hook {hook} priority {priority}")
