@@ -1,0 +1,172 @@
+"""Whatever goes wrong on a host, a guest gets nothing that its groups forbid."""
+
+import os
+import shutil
+import socket
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from netmuster.client.waiting import wait_for
+from netmuster.lab import machines
+from tests.support.sockets import SILENCE, Calls, received, socket_in
+from tests.support.tenants import Tenant, tcp, udp
+
+pytestmark = pytest.mark.slow
+
+
+@contextmanager
+def nothing_gets_in(site, sender, receiver, address):
+    """Floods a closed port around the block."""
+    with (
+        socket_in(site, sender, type=socket.SOCK_DGRAM) as out,
+        socket_in(site, receiver, type=socket.SOCK_DGRAM) as into,
+    ):
+        into.bind(("", 9))
+        done = threading.Event()
+
+        def flood():
+            for _ in range(10**7):
+                if done.wait(0.0002):
+                    return
+                out.sendto(b"?", (address, 9))
+
+        (flooding := threading.Thread(target=flood)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            flooding.join()
+        assert received(into, 0) == b""
+
+
+def test_a_flush_opens_nothing_with_the_agent_alive_or_dead(start_site):
+    site = start_site(hosts=1)
+    tenant = Tenant(site)
+    network = tenant.network()
+    tenant.guest("client", "host1", network)
+    web = tenant.guest("web", "host1", network, [tenant.group(tcp(80), egress=False)])
+    site.settle()
+
+    with Calls(site) as calls:
+        call = calls.open("client", "web", web, 80)
+        with nothing_gets_in(site, "client", "web", web):
+            for damage in ("flush ruleset", "flush table bridge netmuster-security-groups"):
+                site.run("host1", "nft", damage)
+                assert call.works()
+            site.fault("host1", "kill")
+            assert calls.open("client", "web", web, 80).works()
+            site.run("host1", "nft", "flush", "ruleset")
+            assert not calls.attempt("client", "web", web, 80)
+            site.heal("host1")
+            assert call.works()
+
+    for port in tenant.ports.values():
+        site.api.delete("ports", port["id"])
+    site.settle()
+    assert "netmuster-latch" not in site.out("host1", "nft", "list", "tables")
+    assert site.pids("host1", "nft") == []
+
+
+def test_a_tap_that_a_hypervisor_puts_on_the_bridge_waits_for_its_rules(start_site):
+    site = start_site(hosts=1)
+    tenant = Tenant(site)
+    network = tenant.network()
+    target = tenant.guest("target", "host1", network, [tenant.group({"protocol": "icmp"})])
+    site.settle()
+    site.fault("host1", "kill")
+
+    tenant.guest("early", "host1", network)
+    site.lab.machine("host1").ip(f"link set dev {tenant.tap('early')} master brq{network['id'][:11]} up")
+
+    assert (site.reaches("early", target), tenant.status("early")) == (False, "DOWN")
+    site.heal("host1")
+    site.await_reach("early", target)
+    assert tenant.status("early") == "ACTIVE"
+
+
+def test_rules_that_cannot_be_loaded_shut_only_the_ports_that_would_be_too_open(start_site, tmp_path, monkeypatch):
+    broken, nft = tmp_path / "broken", tmp_path / "bin/nft"
+    nft.parent.mkdir()
+    real = shutil.which("nft", path=machines.SEARCH_PATH)
+    nft.write_text(
+        f'#!/bin/sh\n[ -e {broken} ] && [ "$1" = --file ] || exec {real} "$@"\n'
+        f'script=$(cat); case "$script" in *security-groups*) echo No memory >&2; exit 1;; esac\n'
+        f'echo "$script" | {real} "$@"\n'
+    )
+    nft.chmod(0o755)
+    monkeypatch.setattr(machines, "SEARCH_PATH", f"{nft.parent}{os.pathsep}{machines.SEARCH_PATH}")
+    site = start_site(hosts=1)
+    tenant = Tenant(site)
+    network, narrowing, steady = (
+        tenant.network(),
+        tenant.group({"protocol": "icmp"}),
+        tenant.group({"protocol": "icmp"}),
+    )
+    rule = tenant.rule(narrowing, **tcp(22))
+    addresses = {
+        name: tenant.guest(name, "host1", network, [group])
+        for name, group in {"a": steady, "b": steady, "narrowed": narrowing}.items()
+    }
+    site.settle()
+    site.await_reach("a", addresses["narrowed"])
+
+    broken.touch()
+    site.api.delete("security-group-rules", rule)
+    addresses["new"] = tenant.guest("new", "host1", network, [steady])
+    expected = {"a": "ACTIVE", "b": "ACTIVE", "narrowed": "ERROR", "new": "ERROR"}
+    wait_for(lambda: {name: tenant.status(name) for name in expected} == expected, "two ports to be shut")
+    assert [name for name in ("b", "narrowed", "new") if site.reaches("a", addresses[name])] == ["b"]
+    assert "No memory" in site.api.show("ports", tenant.ports["new"]["id"])["status_description"]
+    assert "No memory" in " ".join(site.host("host1")["problems"])
+
+    broken.unlink()
+    for name in ("narrowed", "new"):
+        site.await_reach("a", addresses[name])
+    wait_for(lambda: {tenant.status(name) for name in expected} == {"ACTIVE"}, "all to be open again")
+
+
+def test_one_project_cannot_fill_the_table_of_connections(start_site):
+    site = start_site("[securitygroup]\nconnections_per_project = 200", hosts=2)
+    greedy, careless, other = (Tenant(site, name) for name in ("greedy", "careless", "other"))
+    everything = {"ethertype": "IPv4"}, {"ethertype": "IPv6"}
+    for name, tenant, rules in (
+        ("greedy", greedy, [udp(9)]),
+        ("open", careless, everything),
+        ("other", other, [tcp(80)]),
+    ):
+        network, group = tenant.network(), tenant.group(*rules)
+        tenant.guest(name, "host1", network, [group], "10.0.0.11")
+        tenant.guest(f"{name}-peer", "host2", network, [group], "10.0.0.12")
+    site.settle()
+
+    def flood(sender, receiver, address):
+        """Returns how many of 1,000 connections came about."""
+        with socket_in(site, receiver, type=socket.SOCK_DGRAM) as into:
+            into.bind(("", 9))
+            count = 0
+            for n in range(1000):
+                with socket_in(site, sender, type=socket.SOCK_DGRAM) as out:
+                    out.bind(("", 10_000 + n))
+                    out.sendto(b"?", (address, 9))
+                count += len(received(into, 20 if n == 0 else 0))
+            while received(into, SILENCE):
+                count += 1
+        return count
+
+    def entries():
+        return sum("zone=" in line for line in site.out("host1", "conntrack", "-L", "-p", "udp").splitlines())
+
+    assert 180 <= flood("greedy", "greedy-peer", "10.0.0.12") <= 200
+    assert 180 <= flood("greedy-peer", "greedy", "10.0.0.11") <= 200  # What is opened to it has a budget of its own.
+    assert flood("open", "open-peer", "10.0.0.12") == 1000  # It needs no tracking, and loses only that.
+    assert entries() <= 3 * 200 + 1
+    with Calls(site) as calls:
+        assert calls.open("other", "other-peer", "10.0.0.12", 80).works()
+
+    for tenant in (greedy, careless):
+        for port in tenant.ports.values():
+            site.api.delete("ports", port["id"])
+    site.settle()
+    assert entries() == 0
