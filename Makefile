@@ -56,7 +56,7 @@ soak: setup ## Ten minutes of random work and faults in the lab, then an audit
 	$(BIN)/pytest tests/soak/run_soak.py --capture=no
 
 bench: setup ## Measure against the targets in docs/performance.md
-	@scripts/need-packages keepalived
+	@scripts/need-packages keepalived iperf3
 	$(BIN)/python -m bench
 
 bench-scale: setup ## Hold 500 and then 5,000 simulated hosts under load

@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import control_plane, data_plane, failover, growth, limits
+from bench import control_plane, data_plane, failover, growth, limits, security_groups
 from bench.figures import hardware
 from bench.peer import ours
 
@@ -21,6 +21,9 @@ BENCHMARKS = {
         data_plane.eviction,
         growth.one_more_port,
         growth.busy_neighbour,
+        security_groups.group_throughput,
+        security_groups.group_packet_cost,
+        security_groups.group_fan_out,
         failover.power_off,
         failover.power_off_200,
         failover.beside_bulks,

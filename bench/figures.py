@@ -17,15 +17,19 @@ class Figure:
     samples: list[float]
     unit: str
     target: float | None = None
+    is_floor: bool = False  # The target is the least that will do.
 
     @property
     def median(self):
         return statistics.median(self.samples)
 
+    def _is_met(self):
+        return self.median >= self.target if self.is_floor else self.median <= self.target
+
     def row(self):
         low, high = min(self.samples), max(self.samples)
         spread = f"{number(low)} to {number(high)}, n={len(self.samples)}" if self.samples[1:] else ""
-        judged = "" if self.target is None else verdict(f"{self.target:g} {self.unit}", self.median <= self.target)
+        judged = "" if self.target is None else verdict(f"{self.target:g} {self.unit}", self._is_met())
         return f"{self.what:58} {f'{number(self.median)} {self.unit}':>10}   {spread:26} {judged}"
 
 

@@ -25,6 +25,12 @@ from netmuster.model.settings import Settings
 _MOST_SKEW_SECONDS = 30
 _NAT = "table inet t { chain c { type nat hook postrouting priority 100; ct state new snat ip to 192.0.2.1; }; }"
 _FILTER = "table bridge t { set s { type ifname . ipv4_addr; flags interval; }; }"
+_TRACKING = 'table bridge t { chain c { ct direction reply meta ibrname "t"; }; }'
+_BR_NETFILTER = Path("/proc/sys/net/bridge/bridge-nf-call-iptables")
+_BUDGETS = (
+    "table inet t { ct timeout o { protocol tcp; l3proto ip; policy = { close: 5 }; }; "
+    "chain c { numgen inc mod 2 0 ct count over 9 limit rate 9/second; }; }"
+)
 _QUEUES = "ip link add name t type ifb && tc qdisc add dev t root htb && tc qdisc add dev t ingress"
 # Each is tried in a namespace of its own: the modules that it takes, whether it is vital, and a script.
 _FEATURES = {
@@ -32,6 +38,9 @@ _FEATURES = {
     "VXLAN": ("vxlan", True, "ip link add name t type vxlan id 1 dstport 4789"),
     "NAT": ("nft_nat and nft_ct", True, f"nft '{_NAT}'"),
     "bridge filters": ("nf_tables_bridge", True, f"nft '{_FILTER}'"),
+    "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{_TRACKING}' || test -e {_BR_NETFILTER}"),
+    "limits on connections": ("nft_connlimit, nft_limit and nft_numgen", True, f"nft '{_BUDGETS}'"),
+    "locked tables": ("Linux 5.12 or later", True, "nft 'add table bridge t { flags owner; }'"),
     "QoS": ("ifb, sch_htb and sch_ingress", False, _QUEUES),
     "VLANs": ("8021q", False, "ip link add name u type veth && ip link add name t link u type vlan id 1"),
 }
@@ -149,14 +158,19 @@ def _firewall(settings: Settings) -> Iterator[Finding]:
     if ":INPUT DROP" in legacy:
         remedy = f"See that it allows {min(tunnels)} and pings from the other hosts."
         findings.append(Finding("firewall", "warning", f"iptables-legacy drops what it has no rule for. {remedy}"))
-    bridged = Path("/proc/sys/net/bridge/bridge-nf-call-iptables")
     table = "iptables-legacy" if ":FORWARD DROP" in legacy and "brq" not in legacy else ruleset.dropper("forward", ping)
-    if table and bridged.exists() and bridged.read_text().strip() == "1":
-        fault = (
-            f"{table} drops what is forwarded, as Docker has it do, and sees bridged traffic too. Run "
-            "`sysctl net.bridge.bridge-nf-call-iptables=0`, or `iptables -I DOCKER-USER -i brq+ -j ACCEPT`."
-        )
+    if table and _BR_NETFILTER.exists() and (remedy := _remedy_for_bridged_traffic()):
+        fault = f"{table} drops what is forwarded, as Docker has it do, and sees bridged traffic too. Run {remedy}."
         findings.append(Finding("firewall", "fault", fault))
     yield from findings or [
         Finding("firewall", "ok", "No rule was found that drops tunnels, pings or bridged traffic.")
     ]
+
+
+def _remedy_for_bridged_traffic() -> str | None:
+    exception = "`iptables -I DOCKER-USER -i brq+ -j ACCEPT`"
+    try:
+        programs.run("nft", "--check", _TRACKING)
+    except programs.ProgramFailed:  # Tracking guests' connections then takes br_netfilter, whatever the sysctl says.
+        return exception
+    return f"`sysctl net.bridge.bridge-nf-call-iptables=0`, or {exception}" if int(_BR_NETFILTER.read_text()) else None
