@@ -125,5 +125,5 @@ def _path(collection: str, id: str) -> str:
 
 
 def _singular(collection: str) -> str:
-    name = collection.rpartition("/")[2]
+    name = collection.rpartition("/")[2].replace("-", "_")
     return f"{name[:-3]}y" if name.endswith("ies") else name[:-1]
