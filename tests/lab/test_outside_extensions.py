@@ -48,7 +48,7 @@ def test_the_example_package_counts_a_router_s_traffic(start_site, tmp_path, mon
 
     expected = {"status": "ACTIVE", "bytes_to": 7000, "bytes_from": 7000}
     wait_for(lambda: expected.items() <= site.api.show("traffic_counters", counter["id"]).items(), "the counts")
-    assert site.agent("host2", "L3 agent")["configurations"]["extensions"] == ["traffic_counters"]
+    assert site.agent("host2", "L3 agent")["configurations"]["extensions"] == ["traffic_counters", "address_scopes"]
 
 
 def install_first_extension(project, folder):

@@ -159,6 +159,9 @@ def test_a_guarded_router_goes_where_the_extension_is(cloud):
     wait_for(lambda: cloud.hosts_of(agents) == ["able"], "the router to move")
 
     assert status_of(cloud, group) == "ACTIVE"
-    assert [host.agent("L3 agent")["configurations"]["extensions"] for host in (bare, able)] == [[], ["firewall"]]
+    assert [host.agent("L3 agent")["configurations"]["extensions"] for host in (bare, able)] == [
+        ["address_scopes"],
+        ["firewall", "address_scopes"],
+    ]
     (explanation,) = cloud.admin.get(f"/explanations?resource={port['device_id']}")
     assert explanation["other_agents"][0]["refusals"] == ["it has not loaded the extension firewall"]

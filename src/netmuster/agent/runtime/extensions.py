@@ -9,7 +9,7 @@ import msgspec
 from netmuster.agent.runtime import gate
 from netmuster.agent.runtime.stage import Stage
 from netmuster.extensions.agent.manager import AgentExtensionManager, L2AgentExtensionManager
-from netmuster.extensions.agent.role import PortGuard
+from netmuster.extensions.agent.role import PortGuard, Role
 from netmuster.extensions.agent.runner import Progress
 from netmuster.model.files import replace_whole
 from netmuster.model.link import Failure, Key, Status
@@ -24,7 +24,9 @@ class Extensions:
         self._stages = [(stage, stage.extensions) for stage in stages if stage.extensions]
         self.managers = [manager for _, manager in self._stages]
         self._guards = [(stage, stage.builder) for stage in stages if isinstance(stage.builder, PortGuard)]
-        self._guarded = frozenset(guard.requirement for _, guard in self._guards)
+        roles = (stage.builder for stage in stages if isinstance(stage.builder, Role))
+        self._ungated = {name for role in roles for name in role.built_in_extensions}
+        self._ungated.update(guard.requirement for _, guard in self._guards)
         self._barred: dict[Stage, Mapping[str, str]] = {}
         self._record = record
         self._cleared: set[gate.Clearance] = set()
@@ -110,12 +112,12 @@ class Extensions:
                 yield from (Failure(id, f"extension {name}: {reason}", name) for reason, id in reasons.items())
 
     def _requiring(self, wanted: WantedState) -> list[Port]:
-        """The ports that require extensions, without what they require of guards."""
-        guarded, ports = self._guarded, wanted.all(Port).values()
+        """The ports that require extensions, without what guards and roles see to before a port is raised."""
+        ungated, ports = self._ungated, wanted.all(Port).values()
         return [
-            msgspec.structs.replace(port, requires=tuple(name for name in port.requires if name not in guarded))
+            msgspec.structs.replace(port, requires=tuple(name for name in port.requires if name not in ungated))
             for port in ports
-            if not guarded.issuperset(port.requires)
+            if not ungated.issuperset(port.requires)
         ]
 
     def _unread_by_port(self, wanted: WantedState, types: Collection[type[Value]]) -> dict[str, str]:

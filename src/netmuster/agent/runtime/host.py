@@ -194,7 +194,8 @@ class Host:
             with stage.containing(f"reported for the {role.kind.agent_type}"):
                 configurations = _sendable(stage.builder.configurations(role.kind)) | configurations
         if role.extension_manager:
-            return configurations | {"extensions": list(role.extensions.loaded if role.extensions else ())}
+            loaded = role.extensions.loaded if role.extensions else ()
+            return configurations | {"extensions": [*loaded, *role.built_in_extensions]}
         return configurations
 
     def _failures(self) -> Iterator[Failure]:

@@ -146,6 +146,8 @@ class Role(Builder[Spec]):
     """What loads its extensions, if it takes any."""
     default_extensions: ClassVar[tuple[str, ...] | None] = None
     """Those to load where the settings name none. None: every built-in one."""
+    built_in_extensions: ClassVar[tuple[str, ...]] = ()
+    """Names for what `ensure` itself does, which a port may require so that hosts of an earlier release shut it."""
     extensions: AgentExtensionManager | None = None
     """The manager, once it has loaded some."""
 

@@ -11,6 +11,8 @@ INTERFACE_OWNER = "network:router_interface"
 GATEWAY_OWNER = "network:router_gateway"
 FLOATING_IP_OWNER = "network:floatingip"
 
+ADDRESS_SCOPES = "address_scopes"  # What a router's port in a scope requires of its host.
+
 
 class Router(Value, frozen=True):
     kind = "router"

@@ -21,7 +21,14 @@ from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.routers.agent import advertisements, connections, nat
 from netmuster.services.routers.agent.plan import GATEWAY, INTERNAL, RouterPlan, floating_addresses, plan_routers
 from netmuster.services.routers.agent.translation import Translation
-from netmuster.services.routers.model import GATEWAY_OWNER, INTERFACE_OWNER, L3_AGENT, FloatingIp, Router
+from netmuster.services.routers.model import (
+    ADDRESS_SCOPES,
+    GATEWAY_OWNER,
+    INTERFACE_OWNER,
+    L3_AGENT,
+    FloatingIp,
+    Router,
+)
 from netmuster.services.subnet_pools.model import SubnetScope
 
 _SYSCTLS = {
@@ -44,6 +51,7 @@ class L3Role(NamespaceRole[RouterPlan]):
     ports: ClassVar[Mapping[str, InterfaceKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
     neighbours = Lease
     extension_manager = L3AgentExtensionManager
+    built_in_extensions = (ADDRESS_SCOPES,)
 
     def plan(self, wanted: WantedState) -> Mapping[str, RouterPlan]:
         return plan_routers(wanted)

@@ -1,7 +1,7 @@
 """The `router` plugin, which every server has."""
 
 from netmuster.extensions.server import Alias, ServicePlugin, Settings, used_by
-from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces
+from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces, scopes
 from netmuster.services.routers.server.extra_routes import atomic_routes
 from netmuster.services.routers.server.routers import Routers, RouterWork, fails_over
 from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, GATEWAY, INTERFACE
@@ -35,6 +35,8 @@ def plugin(settings: Settings) -> ServicePlugin:
             ("subnets", gateway.on_subnet_change),
             ("subnets", interfaces.on_subnet_change),
             ("ports", floating_ips.on_port_change),
+            ("ports", scopes.on_port_change),
+            ("networks", scopes.on_network_change),
             ("floating_ips", floating_remnants.on_floating_ip_change),
             ("remnants", floating_remnants.on_remnant_change),
         ),
