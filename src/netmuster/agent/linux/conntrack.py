@@ -13,6 +13,7 @@ from netmuster.extensions.agent.machine import Flow
 _GET, _DELETE = 0x101, 0x102
 _ORIGINAL, _REPLY, _ZONE = 1, 2, 18
 _ENDS, _PROTOCOL = 1, 2
+_SOURCE_PORT, _DESTINATION_PORT = 2, 3
 _COUNT = Path("/proc/sys/net/netfilter/nf_conntrack_count")
 
 
@@ -28,19 +29,19 @@ def forget(is_stale: Callable[[Flow], bool], zone: int = 0) -> None:
 def _entries(kernel: socket.socket, zone: int) -> Iterator[tuple[int, bytes, Flow]]:
     # Only newer kernels filter by zone, and a look for its bytes is far quicker than parsing.
     named = _naming(zone)
-    for message in (
-        each for each in netfilter.ask(kernel, _GET, netfilter.DUMP, socket.AF_UNSPEC, named) if named in each
-    ):
-        family, entry = message[0], _attributes(message[4:])
-        if int.from_bytes(entry.get(_ZONE, b"")) != zone:
-            continue
-        original, reply = _attributes(entry[_ORIGINAL]), _attributes(entry[_REPLY])
-        source, destination, new_destination, new_source = (
-            socket.inet_ntop(family, address)
-            for side in (original, reply)
-            for address in _attributes(side[_ENDS]).values()
-        )
-        yield family, entry[_ORIGINAL], Flow(original[_PROTOCOL][4], source, destination, new_source, new_destination)
+    for message in netfilter.ask(kernel, _GET, netfilter.DUMP, socket.AF_UNSPEC, named):
+        if named in message and int.from_bytes((entry := _attributes(message[4:])).get(_ZONE, b"")) == zone:
+            yield message[0], entry[_ORIGINAL], _flow(message[0], entry)
+
+
+def _flow(family: int, entry: dict[int, bytes]) -> Flow:
+    original, reply = _attributes(entry[_ORIGINAL]), _attributes(entry[_REPLY])
+    source, destination, new_destination, new_source = (
+        socket.inet_ntop(family, address) for side in (original, reply) for address in _attributes(side[_ENDS]).values()
+    )
+    port = int.from_bytes(_attributes(original[_PROTOCOL]).get(_DESTINATION_PORT, b""))
+    new_port = int.from_bytes(_attributes(reply[_PROTOCOL]).get(_SOURCE_PORT, b""))
+    return Flow(original[_PROTOCOL][4], source, destination, new_source, new_destination, port, new_port)
 
 
 def _naming(zone: int) -> bytes:

@@ -143,6 +143,8 @@ class Flow:
     destination: str
     new_source: str
     new_destination: str
+    port: int = 0  # The destination's. 0 for a protocol with no ports.
+    new_port: int = 0
 
 
 class Health(Enum):

@@ -11,10 +11,6 @@ from netmuster.services.routers.agent.translation import Translation
 _RECORD = "translation.json"
 _ADDITION = re.compile(r"-A -t \d+ (?P<flow>[\w ,.:-]+)", re.ASCII)
 _COPIED = re.compile(r" -p (tcp|udp|icmp|icmpv6|sctp .*--state ESTABLISHED) ")
-_FORWARDED = re.compile(
-    r" -d (?P<address>\S+) -g (?P<fixed_address>\S+) .*-p (?P<protocol>tcp|udp|sctp) .*"
-    r"--dport (?P<port>\d+) --reply-port-src (?P<fixed_port>\d+) "
-)
 
 
 def dump(namespace: Namespace, is_last: bool) -> dict[str, str]:
@@ -40,19 +36,4 @@ def forget_stale(namespace: Namespace, translation: Translation) -> None:
     earlier = msgspec.json.decode(record.read_bytes(), type=Translation) if record.exists() else None
     if translation != earlier:
         namespace.forget_connections(translation.judge_after(earlier or translation))
-        if translation.forwarded and earlier and translation.forwarded != earlier.forwarded:
-            _forget_stale_ports(namespace, translation)
         namespace.write(_RECORD, msgspec.json.encode(translation).decode())
-
-
-def _forget_stale_ports(namespace: Namespace, translation: Translation) -> None:
-    """A `Flow` has no ports, so it cannot tell apart two forwardings to one guest."""
-    deletions = {
-        "-D -p {protocol} -d {address} --dport {port} -r {fixed_address} --reply-port-src {fixed_port}\n".format_map(it)
-        for it in map(re.Match.groupdict, _FORWARDED.finditer(namespace.run("conntrack", "-L", "-o", "save")))
-        if it["address"] in translation.forwarded
-        and translation.leads_to(it["protocol"], it["address"], int(it["port"]))
-        != (it["fixed_address"], int(it["fixed_port"]))
-    }
-    if deletions:
-        namespace.run("conntrack", "--load-file", "-", input="".join(deletions))

@@ -13,7 +13,7 @@ from netmuster.extensions import Flow
 from netmuster.services.port_forwarding.model import Forwarding
 from netmuster.services.routers.agent.plan import RouterPlan
 
-PROTOCOLS = {"tcp": IPPROTO_TCP, "udp": IPPROTO_UDP, "sctp": IPPROTO_SCTP}
+_PROTOCOLS = {"tcp": IPPROTO_TCP, "udp": IPPROTO_UDP, "sctp": IPPROTO_SCTP}
 
 
 class Translation(Struct, frozen=True):
@@ -45,21 +45,18 @@ class Translation(Struct, frozen=True):
         )
 
     def judge_after(self, earlier: "Translation") -> Callable[[Flow], bool]:
-        """Tells whether a connection has other addresses than it would get now."""
+        """Tells whether a connection has another translation than it would get now."""
         floating_of = {fixed: floating for floating, fixed in self.floating.items()}
         newly_floating = floating_of.keys() - earlier.floating.values()
         is_inside = _finder(self.leads_inside)
         is_apart = _finder({to: to in self.apart for to in self.leads_inside})
         is_routed = _finder(dict.fromkeys(self.routed, True))
-        forwarded_to = {
-            (PROTOCOLS[it.protocol], address, it.fixed_address) for address, own in self.forwarded.items() for it in own
-        }
 
         def is_stale(flow: Flow) -> bool:
             if ":" in flow.source or flow.source in self.own:
                 return False
             target = self.floating.get(flow.destination, flow.destination)
-            if (flow.protocol, flow.destination, flow.new_destination) in forwarded_to:
+            if self._is_forwarded(flow):
                 target = flow.new_destination
             if flow.new_destination != target:
                 return True
@@ -78,17 +75,17 @@ class Translation(Struct, frozen=True):
 
         return is_stale
 
-    def leads_to(self, protocol: str, address: str, port: int) -> tuple[str, int] | None:
-        """The guest's address and port, for a port of a floating IP that has forwardings."""
-        own = self.forwarded[address]
-        n = bisect_right(own, (protocol, port), key=_order)
-        if n and (it := own[n - 1]).protocol == protocol and port <= it.last:
-            return it.fixed_address, it.fixed_port(port)
-        return None
+    def _is_forwarded(self, flow: Flow) -> bool:
+        """Whether a port forwarding leads to where it goes."""
+        own = self.forwarded.get(flow.destination, [])
+        n = bisect_right(own, (flow.protocol, flow.port), key=_order)
+        if n and _PROTOCOLS[(it := own[n - 1]).protocol] == flow.protocol and flow.port <= it.last:
+            return (it.fixed_address, it.fixed_port(flow.port)) == (flow.new_destination, flow.new_port)
+        return False
 
 
-def _order(forwarding: Forwarding) -> tuple[str, int]:
-    return forwarding.protocol, forwarding.first
+def _order(forwarding: Forwarding) -> tuple[int, int]:
+    return _PROTOCOLS[forwarding.protocol], forwarding.first
 
 
 def _finder(by_prefix: Mapping[str, bool]) -> Callable[[str], bool]:
