@@ -165,6 +165,7 @@ class Cloud:
         return [event["message"] for event in self.admin.get(f"/events?kind={kind}")]
 
     def routers(self, count):
+        self.admin.update("quotas", self.admin.project_id, router=-1)
         _, subnet = self.admin.network_with_subnet("172.16.0.0/16", {"router:external": True}, enable_dhcp=False)
         body = {"routers": [{"external_gateway_info": {"network_id": subnet["network_id"]}}] * count}
         return self.admin.expect(201, "POST", "/routers", body)["routers"]

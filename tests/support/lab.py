@@ -133,9 +133,22 @@ class Site:
             return wait_for(lambda: self.call(client, address, 7000), f"{client} to connect to {address}")
 
     def guest(self, name, host, network):
+        """It is filtered, but lets anybody ping it and call it. `Tenant` is for tests of the filter."""
         address = guests.add_guest(self.lab, name, host, network["id"])
+        self.open_default_group(network["project_id"])
         self.settle()
         return address
+
+    def open_default_group(self, project_id):
+        for group in self.api.list("security-groups", project_id=project_id, name="default"):
+            if not any(rule["protocol"] for rule in group["security_group_rules"]):
+                common = {"security_group_id": group["id"], "project_id": project_id, "direction": "ingress"}
+                rules = [
+                    common | {"ethertype": version, "protocol": protocol}
+                    for version in ("IPv4", "IPv6")
+                    for protocol in ("icmp", "tcp", "udp")
+                ]
+                self.api.call("POST", "/security-group-rules", {"security_group_rules": rules})
 
     def allow(self, guest, address):
         self.api.update("ports", self.api.find("ports", guest)["id"], allowed_address_pairs=[{"ip_address": address}])

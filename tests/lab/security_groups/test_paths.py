@@ -99,7 +99,7 @@ def test_on_a_flat_network(start_site, mapping):
         "host1", "sh", "-c", "for it in /proc/sys/net/bridge/bridge-nf-call-*; do [ ! -e $it ] || echo 0 > $it; done"
     )
     tenant = Tenant(site)
-    group = tenant.group(tcp(80), tcp(443, direction="egress"), egress=False)
+    group = tenant.group(tcp(80, port_range_max=81), tcp(443, port_range_max=444, direction="egress"), egress=False)
     guest = tenant.guest("guest", "host1", tenant.network("198.18.0.0/16", **FLAT), [group], "198.18.0.9")
     site.settle()
 
@@ -107,8 +107,8 @@ def test_on_a_flat_network(start_site, mapping):
         for neighbour, address in [("outside", OUTSIDE), *[("host1", "198.18.0.2")] * (mapping == "bridge")]:
             assert calls.open(neighbour, "guest", guest, 80).works()
             assert calls.open("guest", neighbour, address, 443).works()
-            assert not calls.attempt(neighbour, "guest", guest, 22, source_port=443)
-            assert not calls.attempt("guest", neighbour, address, 22, source_port=80)
+            assert not calls.attempt(neighbour, "guest", guest, 22, source_port=444)  # As a reply would come.
+            assert not calls.attempt("guest", neighbour, address, 22, source_port=81)
 
 
 def test_tenants_with_equal_addresses_do_not_meet(start_site):
