@@ -1,6 +1,7 @@
 """What security groups cost a packet, a change and the server."""
 
 import json
+import select
 import socket
 import statistics
 import threading
@@ -56,7 +57,9 @@ def group_packet_cost(folder):
         yield Figure("... at 1,000, over 10", [each[1000] / each[10] for each in rounds], "", 1.1)
         for count, site in sites.items():
             yield Figure(f"A rule added, until a packet passes, at {count:,} ports", _rule_times(site), "ms", 100)
-            yield Figure("... and the silence after `nft flush ruleset`", _flush_gaps(site), "ms")
+            openings, silences = zip(*(_flush(site) for _ in range(9)), strict=True)
+            yield Figure("... after `nft flush ruleset`, forbidden packets pass for", openings, "ms")
+            yield Figure("... and then allowed ones do not for", silences, "ms")
 
 
 @contextmanager
@@ -133,18 +136,17 @@ def _rule_times(site):
     return times
 
 
-def _flush_gaps(site):
-    gaps = []
-    for _ in range(5):
-        with _knocking(site, 1000) as into:
-            assert received(into, 10)
-            arrivals = [time.perf_counter()]
-            with site.background("host1", "sh", "-c", "sleep 0.2; nft flush ruleset; sleep 9"):
-                while arrivals[-1] < arrivals[0] + 2:
-                    assert received(into, 30)
-                    arrivals.append(time.perf_counter())
-        gaps.append(max(b - a for a, b in pairwise(arrivals)) * 1000)
-    return gaps
+def _flush(site):
+    site.settle()
+    with _knocking(site, 1000) as allowed, _knocking(site, 2000) as forbidden:
+        arrivals = {allowed: [], forbidden: []}
+        with site.background("host1", "sh", "-c", "sleep 0.2; nft flush ruleset; sleep 60"):
+            while len(arrivals[allowed]) < 2000:
+                for each in select.select(list(arrivals), [], [], 30)[0]:
+                    each.recv(1)
+                    arrivals[each].append(time.perf_counter() * 1000)
+    leaked = arrivals[forbidden] or [0]
+    return leaked[-1] - leaked[0], max(b - a for a, b in pairwise(arrivals[allowed]))
 
 
 def group_fan_out(folder):

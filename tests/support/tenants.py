@@ -38,11 +38,11 @@ class Tenant:
         port = self.ports[name] = self.api.create("ports", name=name, network_id=network["id"], **values)
         plug_guest(self.site.lab, name, host, port, network["mtu"])
         subnets = [self.api.show("subnets", ip["subnet_id"]) for ip in port["fixed_ips"]]
-        commands = [
-            f"address add {ip['ip_address']}/{subnet['cidr'].partition('/')[2]} dev eth0{' nodad' * (subnet['ip_version'] == 6)}"
-            for ip, subnet in zip(port["fixed_ips"], subnets, strict=True)
-        ]
-        commands += [f"route add default via {subnet['gateway_ip']}" for subnet in subnets]
+        commands = []
+        for ip, subnet in zip(port["fixed_ips"], subnets, strict=True):
+            length, options = subnet["cidr"].partition("/")[2], "nodad" * (subnet["ip_version"] == 6)
+            commands.append(f"address add {ip['ip_address']}/{length} dev eth0 {options}")
+            commands.append(f"route add default via {subnet['gateway_ip']}")
         self.site.run(name, "ip", "-batch", "-", input="\n".join(commands))
         return port["fixed_ips"][0]["ip_address"]
 

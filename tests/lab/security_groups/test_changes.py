@@ -42,7 +42,7 @@ def test_removing_a_rule_or_a_member_cuts_its_connections_and_no_others(start_si
         for port, remove in removals.items():
             remove()
             site.settle()
-            # The guest speaks first, and may open anything. That must not bring the connection back the other way round.
+            # The guest speaks first, and may open anything. That must not revive a connection the other way round.
             assert all(call.is_cut() for call in live.pop(port)), port
             assert all(call.works() for own in live.values() for call in own), port
 

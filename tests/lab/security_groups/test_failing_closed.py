@@ -1,10 +1,9 @@
 """Whatever goes wrong on a host, a guest gets nothing that its groups forbid."""
 
 import os
+import re
 import shutil
 import socket
-import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -16,32 +15,7 @@ from tests.support.tenants import Tenant, tcp, udp
 pytestmark = pytest.mark.slow
 
 
-@contextmanager
-def nothing_gets_in(site, sender, receiver, address):
-    """Floods a closed port around the block."""
-    with (
-        socket_in(site, sender, type=socket.SOCK_DGRAM) as out,
-        socket_in(site, receiver, type=socket.SOCK_DGRAM) as into,
-    ):
-        into.bind(("", 9))
-        done = threading.Event()
-
-        def flood():
-            for _ in range(10**7):
-                if done.wait(0.0002):
-                    return
-                out.sendto(b"?", (address, 9))
-
-        (flooding := threading.Thread(target=flood)).start()
-        try:
-            yield
-        finally:
-            done.set()
-            flooding.join()
-        assert received(into, 0) == b""
-
-
-def test_a_flush_opens_nothing_with_the_agent_alive_or_dead(start_site):
+def test_a_dead_agent_leaves_the_rules_in_force_and_a_live_one_restores_them(start_site):
     site = start_site(hosts=1)
     tenant = Tenant(site)
     network = tenant.network()
@@ -49,24 +23,23 @@ def test_a_flush_opens_nothing_with_the_agent_alive_or_dead(start_site):
     web = tenant.guest("web", "host1", network, [tenant.group(tcp(80), egress=False)])
     site.settle()
 
+    def ruleset():
+        return sorted(site.out("host1", "nft", "--terse", "--stateless", "list", "ruleset").splitlines())
+
     with Calls(site) as calls:
-        call = calls.open("client", "web", web, 80)
-        with nothing_gets_in(site, "client", "web", web):
-            for damage in ("flush ruleset", "flush table bridge netmuster-security-groups"):
-                site.run("host1", "nft", damage)
-                assert call.works()
-            site.fault("host1", "kill")
-            assert calls.open("client", "web", web, 80).works()
-            site.run("host1", "nft", "flush", "ruleset")
-            assert not calls.attempt("client", "web", web, 80)
-            site.heal("host1")
-            assert call.works()
+        call, loaded = calls.open("client", "web", web, 80), ruleset()
+        for damage in ("flush ruleset", "flush table bridge netmuster-security-groups"):
+            site.run("host1", "nft", damage)
+            wait_for(lambda: ruleset() == loaded, "the repair")
+            assert (call.works(), calls.attempt("client", "web", web, 22)) == (True, None)
+        site.fault("host1", "kill")
+        assert (calls.open("client", "web", web, 80).works(), calls.attempt("client", "web", web, 22)) == (True, None)
+        site.heal("host1")
 
     for port in tenant.ports.values():
         site.api.delete("ports", port["id"])
     site.settle()
-    assert "netmuster-latch" not in site.out("host1", "nft", "list", "tables")
-    assert site.pids("host1", "nft") == []
+    assert re.findall("groups|connections|flows", site.out("host1", "nft", "list", "tables")) == []
 
 
 def test_a_tap_that_a_hypervisor_puts_on_the_bridge_waits_for_its_rules(start_site):
@@ -86,17 +59,48 @@ def test_a_tap_that_a_hypervisor_puts_on_the_bridge_waits_for_its_rules(start_si
     assert tenant.status("early") == "ACTIVE"
 
 
-def test_rules_that_cannot_be_loaded_shut_only_the_ports_that_would_be_too_open(start_site, tmp_path, monkeypatch):
-    broken, nft = tmp_path / "broken", tmp_path / "bin/nft"
+@pytest.fixture
+def broken(tmp_path, monkeypatch):
+    """While this file exists, the hosts' nft loads nothing into the table of groups."""
+    flag, nft = tmp_path / "broken", tmp_path / "bin/nft"
     nft.parent.mkdir()
     real = shutil.which("nft", path=machines.SEARCH_PATH)
     nft.write_text(
-        f'#!/bin/sh\n[ -e {broken} ] && [ "$1" = --file ] || exec {real} "$@"\n'
-        f'script=$(cat); case "$script" in *security-groups*) echo No memory >&2; exit 1;; esac\n'
+        f'#!/bin/sh\n[ -e {flag} ] && [ "$1" = --file ] || exec {real} "$@"\n'
+        f'script=$(cat); case "$script" in *"security-groups "*) echo No memory >&2; exit 1;; esac\n'
         f'echo "$script" | {real} "$@"\n'
     )
     nft.chmod(0o755)
     monkeypatch.setattr(machines, "SEARCH_PATH", f"{nft.parent}{os.pathsep}{machines.SEARCH_PATH}")
+    return flag
+
+
+def test_after_a_flush_guests_pass_nothing_until_their_rules_are_back(broken, start_site):
+    site = start_site(hosts=1)
+    tenant = Tenant(site)
+    network = tenant.network()
+    tenant.guest("client", "host1", network)
+    web = tenant.guest("web", "host1", network, [tenant.group(tcp(80))])
+    site.settle()
+
+    with Calls(site) as calls:
+        for is_restarted in (False, True):
+            broken.touch()
+            site.run("host1", "nft", "flush", "ruleset")
+            wait_for(lambda: "No memory" in " ".join(site.host("host1")["problems"]), "the repair to fail")
+            assert [port for port in (22, 80) if calls.attempt("client", "web", web, port)] == []
+            if is_restarted:
+                site.fault("host1", "kill")
+            broken.unlink()
+            site.heal("host1")
+            assert (calls.open("client", "web", web, 80).works(), calls.attempt("client", "web", web, 22)) == (
+                True,
+                None,
+            )
+            wait_for(lambda: not site.host("host1")["problems"], "the problem to end")
+
+
+def test_rules_that_cannot_be_loaded_shut_only_the_ports_that_would_be_too_open(broken, start_site):
     site = start_site(hosts=1)
     tenant = Tenant(site)
     network, narrowing, steady = (

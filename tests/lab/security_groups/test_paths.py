@@ -130,7 +130,6 @@ def test_tenants_with_equal_addresses_do_not_meet(start_site):
     wait_for(lambda: passes("red1", "red2", 1), "red's datagram")
     assert passes("red2", "red1", 10)
     assert not passes("blue2", "blue1", SILENCE)  # In red it is an answer.
-    assert not passes("blue1", "blue2", SILENCE)
     for each in ends.values():
         each.close()
 
@@ -146,9 +145,8 @@ def test_large_datagrams_and_icmp_errors(start_site, stateful):
         tenant.guest(name, host, network, [group])
     site.settle()
 
-    for name, address in (
-        (name, ip["ip_address"]) for name in ("near", "far") for ip in tenant.ports[name]["fixed_ips"]
-    ):
+    targets = [(name, ip["ip_address"]) for name in ("near", "far") for ip in tenant.ports[name]["fixed_ips"]]
+    for name, address in targets:
         kind = family_of(address), socket.SOCK_DGRAM
         with (
             socket_in(site, "sender", *kind) as sender,

@@ -9,9 +9,9 @@ from netmuster.agent.linux import conntrack, daemons, netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.devices import Device, Devices
 from netmuster.agent.linux.interlock import Interlock
-from netmuster.agent.linux.locked_tables import LockedTables
 from netmuster.agent.linux.namespace import LinuxNamespace
 from netmuster.agent.linux.nft import Tables
+from netmuster.agent.linux.sentry import Sentry
 from netmuster.extensions.agent.machine import Bridge, Flow
 from netmuster.extensions.agent.nft import NftTable
 from netmuster.model.errors import NetmusterError
@@ -34,7 +34,7 @@ class LinuxMachine:
     def __init__(self, settings: Settings) -> None:
         self.devices = Devices()
         self.tables = Tables(is_shared=True)
-        self._locked = LockedTables(RUN_DIR)
+        self.sentry = Sentry(self.tables)
         self.bridges = Bridges(settings.linux_bridge, self.devices)
         self.interlock = Interlock()
         self._namespaces: dict[str, LinuxNamespace] = {}
@@ -57,11 +57,8 @@ class LinuxMachine:
     def keep_table(self, name: str, body: NftTable | str | None) -> None:
         self.tables.keep(name, body)
 
-    def lock_table(self, name: str, body: str | None) -> None:
-        self._locked.keep(name, body)
-
-    def is_locked(self, name: str) -> bool:
-        return self._locked.is_held(name)
+    def keep_stopgap(self, table: str, body: str | None) -> None:
+        self.sentry.keep_stopgap(table, body)
 
     def forget_connections(self, zone: int, is_stale: Callable[[Flow], bool]) -> None:
         conntrack.forget(is_stale, zone)

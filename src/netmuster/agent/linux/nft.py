@@ -53,10 +53,11 @@ class Tables:
                 self._load(name, None)
                 self.inherited.remove(name)
 
-    @property
-    def news(self) -> int | None:
-        """A descriptor that is readable when the ruleset has changed, if that is being listened for."""
-        return self._events.fileno() if self._events else None
+    def is_loaded(self, name: str) -> bool:
+        """As it is kept, once any load that is under way has ended."""
+        with self._lock:
+            self._notice()
+            return name in self.kept and name not in self._doubted
 
     def are_intact(self) -> bool:
         """As far as is known. The thread that directs failover asks, so it does not wait for a load to end."""

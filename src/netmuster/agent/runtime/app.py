@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -66,8 +67,9 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
         prober = Prober()
         leftovers = Leftovers(host, machine, extensions, RUN_DIR / "addons.json")
-        worker = Worker(host, machine, extensions, leftovers, prober)
+        worker = Worker(host, machine.devices, extensions, leftovers, prober)
         leftovers.start_extensions(worker.wake)
+        threading.Thread(target=machine.sentry.watch, args=[worker.wake], name="sentry", daemon=True).start()
         interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
         await _serve(link, worker, prober, machine)
@@ -97,6 +99,7 @@ async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxM
         await asyncio.gather(working, probing)
         if is_retired:
             for name in list(machine.tables.kept):
+                machine.keep_stopgap(name, None)
                 machine.keep_table(name, None)
 
 

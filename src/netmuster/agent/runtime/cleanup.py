@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 
-from netmuster.agent.linux import daemons, guest_devices, programs
+from netmuster.agent.linux import guest_devices, programs
 from netmuster.agent.linux.machine import RUN_DIR, LinuxMachine, require_privileges
 from netmuster.agent.linux.nft import listed_tables
 from netmuster.agent.runtime.roles import BUILDERS, load_builder
@@ -42,7 +42,6 @@ def clean_up(settings: Settings) -> str:
             guest_devices.unmark(device)
         machine.devices.delete(doomed)
 
-        daemons.stop_all(RUN_DIR)  # They hold the locked tables.
         unmarked = {*_UNMARKED, *(f"bridge ext-{name}" for name in extensions)}
         tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]
         for name in tables:

@@ -40,7 +40,6 @@ _FEATURES = {
     "bridge filters": ("nf_tables_bridge", True, f"nft '{_FILTER}'"),
     "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{_TRACKING}' || test -e {_BR_NETFILTER}"),
     "limits on connections": ("nft_connlimit, nft_limit and nft_numgen", True, f"nft '{_BUDGETS}'"),
-    "locked tables": ("Linux 5.12 or later", True, "nft 'add table bridge t { flags owner; }'"),
     "QoS": ("ifb, sch_htb and sch_ingress", False, _QUEUES),
     "VLANs": ("8021q", False, "ip link add name u type veth && ip link add name t link u type vlan id 1"),
 }
@@ -159,8 +158,8 @@ def _firewall(settings: Settings) -> Iterator[Finding]:
         remedy = f"See that it allows {min(tunnels)} and pings from the other hosts."
         findings.append(Finding("firewall", "warning", f"iptables-legacy drops what it has no rule for. {remedy}"))
     table = "iptables-legacy" if ":FORWARD DROP" in legacy and "brq" not in legacy else ruleset.dropper("forward", ping)
-    if table and _BR_NETFILTER.exists() and (remedy := _remedy_for_bridged_traffic()):
-        fault = f"{table} drops what is forwarded, as Docker has it do, and sees bridged traffic too. Run {remedy}."
+    if table and _BR_NETFILTER.exists() and (commands := _remedy_for_bridged_traffic()):
+        fault = f"{table} drops what is forwarded, as Docker has it do, and sees bridged traffic too. Run {commands}."
         findings.append(Finding("firewall", "fault", fault))
     yield from findings or [
         Finding("firewall", "ok", "No rule was found that drops tunnels, pings or bridged traffic.")

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import msgspec
 
-from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.linux.devices import Devices
 from netmuster.agent.overlay.physical import dead_uplinks
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
@@ -31,7 +31,7 @@ _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 class Worker:
     def __init__(
-        self, host: Host, machine: LinuxMachine, extensions: Extensions, leftovers: Leftovers, prober: Prober
+        self, host: Host, devices: Devices, extensions: Extensions, leftovers: Leftovers, prober: Prober
     ) -> None:
         self._prober = prober
         self._is_built = True
@@ -39,14 +39,12 @@ class Worker:
         self._leftovers = leftovers
         self._applied: Revision | None = None
         self._host = host
-        self._devices = devices = machine.devices
-        self._tables = machine.tables
+        self._devices = devices
         pool = ThreadPerJob()
         self._urgent = Reconciler([[stage] for stage in host.urgent], pool, devices.refresh)
         self._routine = Reconciler(host.tiers, pool, devices.refresh)
         self._updates: deque[Snapshot | Delta] = deque()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self._rule_changes, self._hears_rules = select.epoll(), False
         self._stopping = threading.Event()
 
     def submit(self, update: Snapshot | Delta) -> None:
@@ -68,20 +66,12 @@ class Worker:
             is_last = self._stopping.is_set()
             try:
                 deliver(self.cycle())
-                self._sleep(0 if is_last else _TICK_SECONDS)
+                select.select([self._wake, self._devices.fileno()], [], [], 0 if is_last else _TICK_SECONDS)
             except (NetmusterError, OSError) as error:
                 log.warning("Cannot read the machine's state: %s", error)
                 self._stopping.wait(_TICK_SECONDS)
             if is_last:
                 return
-
-    def _sleep(self, seconds: float) -> None:
-        if (news := self._tables.news) is not None and not self._hears_rules:
-            # By edge, since the events stay unread while another thread loads a table.
-            self._rule_changes.register(news, select.EPOLLIN | select.EPOLLET)
-            self._hears_rules = True
-        select.select([self._wake, self._devices.fileno(), self._rule_changes.fileno()], [], [], seconds)
-        self._rule_changes.poll(0)
 
     def cycle(self) -> Report:
         with suppress(BlockingIOError):

@@ -259,11 +259,11 @@ class Machine(Protocol):
     def keep_table(self, name: str, body: NftTable | str | None) -> None:
         """As `Namespace.keep_table`, on the host itself."""
 
-    def lock_table(self, name: str, body: str | None) -> None:
-        """Load a table that no program can change, delete or flush. It outlives the agent. None removes it."""
+    def keep_stopgap(self, table: str, body: str | None) -> None:
+        """A few rules to load at once if that table vanishes, as in a flush. They stay until it is restored.
 
-    def is_locked(self, name: str) -> bool:
-        """Whether such a table is loaded."""
+        Give them after the table, and None before it goes.
+        """
 
     def forget_connections(self, zone: int, is_stale: Callable[[Flow], bool]) -> None:
         """As `Namespace.forget_connections`, in one zone of the host's own table."""

@@ -18,7 +18,7 @@ from netmuster.extensions import (
     WantedState,
     stem,
 )
-from netmuster.services.security_groups.agent import judging, latch, tracking, zones
+from netmuster.services.security_groups.agent import judging, tracking, zones
 from netmuster.services.security_groups.agent.kernel import Kernel
 from netmuster.services.security_groups.agent.plan import NO_PLAN, Plan, Planner, unguarded, with_unknown_groups
 from netmuster.services.security_groups.agent.tracking import Tracked
@@ -92,10 +92,9 @@ class SecurityGroups(PortGuard[Plan]):
 
     def ensure(self, id: str, spec: Plan) -> None:
         self._catch_up(is_audit=spec is self._loaded.plan)
-        self.machine.lock_table(latch.TABLE, latch.BODY)
 
     def is_intact(self, id: str, spec: Plan) -> bool:
-        return self._is_current() and self.machine.is_locked(latch.TABLE)
+        return self._is_current()
 
     def remove(self, ids: Collection[str]) -> None:
         self._catch_up(is_audit=True)
@@ -154,8 +153,9 @@ class SecurityGroups(PortGuard[Plan]):
         self._kernel.flag(unflagged)
         if devices or closed:
             self.machine.keep_table(judging.TABLE, self._judging.table(plan, devices, closed.values()))
+            self.machine.keep_stopgap(judging.TABLE, judging.STOPGAP)
         else:
-            self.machine.lock_table(latch.TABLE, None)
+            self.machine.keep_stopgap(judging.TABLE, None)
             self.machine.keep_table(judging.TABLE, None)
         self._loaded, self._checked = _Loaded(plan, devices, closed, tracked, bridges), None
         if len(still_needed) > len(tracked):

@@ -1,6 +1,6 @@
 """The table that judges each frame: by its sender's groups, and then by its receiver's. No I/O."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -12,7 +12,13 @@ from netmuster.services.security_groups.agent.rules import GroupChains, Remote
 from netmuster.services.security_groups.model import Direction, Group
 
 TABLE = "bridge netmuster-security-groups"
-SIDES = {"forward": ("iif", "oif"), "input": ("iif",), "output": ("oif",)}  # By hook, where a guest may be.
+# It stops all guests. Their devices are named after their ports, unless they are a hypervisor's own taps.
+STOPGAP = "\n".join(
+    f"chain {hook} {{ type filter hook {hook} priority 0; "
+    f'{side}group {{ {SEALED}, {OPEN} }} {side}name "tap*" drop; '
+    f'{side}group {{ {SEALED}, {OPEN} }} meta {side}kind "tun" drop; }}'
+    for hook, side in (("prerouting", "iif"), ("postrouting", "oif"))
+)
 
 _DIRECTIONS: tuple[Direction, ...] = ("ingress", "egress")
 # What a guest needs to get an address and find its neighbours. None of it can have come through a router.
@@ -43,15 +49,16 @@ def _dispatch(side: str, direction: Direction) -> list[str]:
     return [f"{side}name vmap @{direction}", f"{side}name @filtered drop"]
 
 
-def _stamp(sides: Sequence[str]) -> Iterator[str]:
-    return (f"{side}group {group} {marks.setting(marks.JUDGED)} accept" for group in (SEALED, OPEN) for side in sides)
+def _unmarking(side: str) -> list[str]:
+    return [f"{marks.has(marks.REPLY | marks.RELATED)} {side}group {{ {SEALED}, {OPEN} }} {marks.CLEAR}"]
 
 
 _FIXED_CHAINS = {
     "sender": _hooked("prerouting", 10, _dispatch("iif", "egress")),  # After the tracking, which may be at 0.
     "receiver": _hooked("forward", -10, _dispatch("oif", "ingress")),
     "receiver-from-host": _hooked("output", -10, _dispatch("oif", "ingress")),
-    **{f"judged-{hook}": _hooked(hook, 90, _stamp(sides)) for hook, sides in SIDES.items()},
+    "unmark-leaving": _hooked("postrouting", 0, _unmarking("oif")),  # Or a tunnel's outer packet would inherit it.
+    "unmark-for-host": _hooked("input", 0, _unmarking("iif")),
     **{f"link-{direction}": NftChain(lines) for direction, lines in _ON_THE_LINK.items()},
 }
 
