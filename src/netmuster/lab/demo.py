@@ -129,14 +129,32 @@ class _Story:
         self.check(
             floating["router_id"] == router["id"], f"alice has the floating IP {floating['floating_ip_address']}"
         )
-        self._ping(lab, OUTSIDE, floating["floating_ip_address"])
+        self._groups(lab, floating["floating_ip_address"])
+
+    def _groups(self, lab: Lab, floating: str) -> None:
+        self.step("alice's security group keeps her ports closed to outside, until a rule opens one.")
+        serve_name(lab, "alice")
+        (group_id,) = lab.api.find("ports", "alice")["security_groups"]
+        web = {"direction": "ingress", "protocol": "tcp", "port_range_min": 80, "port_range_max": 80}
+
+        def ask() -> str:
+            lab.wait_until_in_sync()
+            return fetch(lab, OUTSIDE, f"http://{floating}/", seconds=1)
+
+        self.check(not ask(), f"outside asks {floating} on port 80: no answer")
+        rule = lab.api.create("security-group-rules", security_group_id=group_id, **web)
+        self.check(ask() == "alice", "a rule opens port 80 to anywhere: alice answers")
+        lab.api.delete("security-group-rules", rule["id"])
+        self.check(not ask(), "the rule is removed: no answer")
+        lab.api.create("security-group-rules", security_group_id=group_id, remote_ip_prefix="10.1.0.0/24", **web)
+        self.check(not ask(), "another opens port 80 to blue alone: still no answer")
 
     def _pool(self, lab: Lab) -> None:
         self.step("A pool balances HTTP over alice and bob, behind a floating IP of its own.")
         web = {"subnet_id": lab.api.find("subnets", "blue")["id"], "protocol": "HTTP"}
         pool = lab.api.create("lb/pools", name="web", lb_method="ROUND_ROBIN", **web)
+        serve_name(lab, "bob")
         for name in ("alice", "bob"):
-            serve_name(lab, name)
             address = lab.api.find("ports", name)["fixed_ips"][0]["ip_address"]
             lab.api.create("lb/members", pool_id=pool["id"], address=address, protocol_port=80)
         vip = lab.api.create("lb/vips", pool_id=pool["id"], protocol_port=80, **web)

@@ -60,7 +60,7 @@ def serve_name(lab: Lab, name: str) -> None:
     subprocess.run(lab.command(name, "sh", "-c", script, name), env=lab.environment, check=True)
 
 
-def fetch(lab: Lab, name: str, url: str) -> str:
+def fetch(lab: Lab, name: str, url: str, seconds: int = 5) -> str:
     """The page, or "" if there was none."""
-    command = lab.command(name, "timeout", "5", "busybox", "wget", "-Y", "off", "-qO-", url)
+    command = lab.command(name, "timeout", str(seconds), "busybox", "wget", "-Y", "off", "-qO-", url)
     return subprocess.run(command, env=lab.environment, capture_output=True, text=True).stdout
