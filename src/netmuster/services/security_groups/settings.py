@@ -15,4 +15,13 @@ class SecurityGroupSettings(Section):
     """
 
 
-SECTIONS = {"securitygroup": SecurityGroupSettings}
+class SecurityGroupQuotas(Section):
+    quota_security_group: int | None = None
+    """Security groups."""
+    quota_security_group_rule: int = 10_000
+    """Rules, in all of a project's security groups together."""
+    quota_address_group: int = 100
+    """Address groups."""
+
+
+SECTIONS = {"securitygroup": SecurityGroupSettings, "quotas": SecurityGroupQuotas}

@@ -6,7 +6,6 @@ from functools import lru_cache
 from hashlib import sha256
 
 from netmuster.extensions import NftChain, NftMap, NftSet, NftTable
-from netmuster.services.security_groups.agent.plan import LocalPort
 
 SPENT = "spent"  # The set of the MACs of open ports that are no longer tracked.
 
@@ -18,15 +17,15 @@ _POLICY = f"time_wait: {_CLOSED_SECONDS}, close: {_CLOSED_SECONDS}"
 _TIMEOUTS = f"ct timeout brief {{ protocol tcp; l3proto ip; policy = {{ {_POLICY} }}; }}"  # It serves IPv6 too.
 
 
-def table(key: str, ports: Mapping[str, LocalPort], limit: int) -> NftTable:
-    """`ports` are by bridge and MAC, which `key` reads from a packet once "saddr" or "daddr" is added.
+def table(key: str, ports: Mapping[str, tuple[str, bool]], limit: int) -> NftTable:
+    """`ports` has each one's project, and whether it is open, by bridge and MAC. `key` reads those from a packet.
 
     What others open to a project has a budget of its own, so that a flood from outside leaves it its way out.
     """
     payers: dict[str, dict[str, str]] = {"from": {}, "to": {}, "open": {}}
-    for element, port in ports.items():
-        for way in ("open",) if port.is_open else ("from", "to"):
-            payers[way][element] = _goto(way, port.project_id)
+    for element, (project_id, is_open) in ports.items():
+        for way in ("open",) if is_open else ("from", "to"):
+            payers[way][element] = _goto(way, project_id)
     names = {verdict.removeprefix("goto ") for own in payers.values() for verdict in own.values()}
     lists = -(-limit // _IN_A_LIST)
     charging = [f"{key} {end} vmap @{way}-ports" for way, end in _PAYERS]

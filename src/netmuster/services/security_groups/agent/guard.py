@@ -2,47 +2,28 @@
 
 import threading
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import nullcontext
+from dataclasses import dataclass
 
-from msgspec import Struct, json
-
-from netmuster.extensions import (
-    GuestDevice,
-    Machine,
-    NetmusterError,
-    NftTable,
-    Port,
-    PortGuard,
-    Settings,
-    WantedState,
-    stem,
-)
-from netmuster.services.security_groups.agent import judging, tracking, zones
-from netmuster.services.security_groups.agent.kernel import Kernel
+from netmuster.extensions import GuestDevice, Machine, NetmusterError, Port, PortGuard, Settings, WantedState, stem
+from netmuster.services.security_groups.agent import judging
+from netmuster.services.security_groups.agent.connections import Connections
 from netmuster.services.security_groups.agent.plan import NO_PLAN, Plan, Planner, unguarded, with_unknown_groups
-from netmuster.services.security_groups.agent.tracking import Tracked
+from netmuster.services.security_groups.agent.roster import Filtered, Roster
 from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Group, PortGroups
 from netmuster.services.security_groups.settings import SecurityGroupSettings
 
 _ID = "of this host"
-_NOTE = "security-groups"
-
-
-class _Note(Struct, frozen=True):
-    """What a later run must know. There is one for as long as anything may be loaded."""
-
-    zones: zones.Zones
-    flagged: frozenset[str]  # The bridges that were shown to br_netfilter.
+_UNKNOWN = "It is shut, as this host does not know its security groups."
 
 
 @dataclass(frozen=True, slots=True)
-class _Loaded:
-    plan: Plan = NO_PLAN
-    devices: Mapping[str, str] = field(default_factory=dict)  # By port, the name.
-    closed: Mapping[str, str] = field(default_factory=dict)  # The same, for ports that are leaving.
-    tracked: Mapping[str, Tracked] = field(default_factory=dict)
-    bridges: frozenset[str] = frozenset()  # On which something depends on tracking.
+class _State:
+    """All that the tables follow from."""
+
+    plan: Plan
+    ports: Mapping[str, Filtered]
+    closed: Mapping[str, str]  # By port, the devices that have lost their groups and are still on their bridges.
 
 
 class SecurityGroups(PortGuard[Plan]):
@@ -54,33 +35,27 @@ class SecurityGroups(PortGuard[Plan]):
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)
-        self._budget = settings.section("securitygroup", SecurityGroupSettings).connections_per_project
-        self._planner, self._judging, self._kernel = Planner(machine.bridge_of), judging.Judging(), Kernel(machine)
-        self._plan, self._loaded = NO_PLAN, _Loaded()
-        self._checked: tuple[Plan, Mapping[str, GuestDevice]] | None = None  # What `_loaded` is known to suit.
+        budget = settings.section("securitygroup", SecurityGroupSettings).connections_per_project
+        self._planner, self._roster, self._judging = Planner(machine.bridge_of), Roster(), judging.Judging()
+        self._connections = Connections(machine, budget)
+        self._plan, self._ensured, self._loaded = NO_PLAN, NO_PLAN, _State(NO_PLAN, {}, {})
+        self._seen: Mapping[str, GuestDevice] = {}  # The devices that `_loaded` is known to suit.
         self._stranded: Mapping[str, str] = {}
+        self._has_failed = False
         self._lock = threading.Lock()
-
-    @cached_property
-    def _note(self) -> _Note | None:
-        content = self.machine.recall(_NOTE)
-        return json.decode(content, type=_Note) if content else None
 
     def plan(self, wanted: WantedState) -> Mapping[str, Plan]:
         self._plan = self._planner.plan(wanted)
         return {_ID: self._plan} if self._plan.memberships else {}
 
     def barred(self, wanted: WantedState) -> Mapping[str, str]:
-        unknown = wanted.derived(with_unknown_groups)
-        return {
-            **self._stranded,
-            **dict.fromkeys(unknown, "It is shut, as this host does not know its security groups."),
-        }
+        return {**self._stranded, **dict.fromkeys(wanted.derived(with_unknown_groups), _UNKNOWN)}
 
     def admit(self, port: Port) -> None:
         reason = "They have not come yet."
         try:
-            if port.id in self._plan.memberships or port.id in self._loaded.devices:
+            is_due = not (self._has_failed and self._covers(port))  # Or each port would try what has just failed.
+            if is_due and (port.id in self._plan.memberships or port.id in self._loaded.ports):
                 self._catch_up()
         except (NetmusterError, OSError) as error:  # It may be another port's rules that fail. `ensure` reports it.
             reason = str(error)
@@ -88,91 +63,67 @@ class SecurityGroups(PortGuard[Plan]):
             raise NetmusterError(f"Its security groups are not loaded. {reason}")
 
     def found(self) -> Iterable[str]:
-        return [_ID] if self._note else []
+        return [_ID] if self._connections.has_begun else []
 
     def ensure(self, id: str, spec: Plan) -> None:
-        self._catch_up(is_audit=spec is self._loaded.plan)
+        self._catch_up(is_audit=spec is self._ensured)
+        self._ensured = spec
 
     def is_intact(self, id: str, spec: Plan) -> bool:
-        return self._is_current()
+        if not self._lock.acquire(blocking=False):
+            return True
+        try:
+            return self._due() is None
+        finally:
+            self._lock.release()
 
     def remove(self, ids: Collection[str]) -> None:
         self._catch_up(is_audit=True)
 
     def _covers(self, port: Port) -> bool:
-        device = self.machine.guest_devices.get(stem(port.id))
-        name = self._loaded.devices.get(port.id)
-        return name is not None and (device is None or device.name == name)
+        loaded, device = self._loaded.ports.get(port.id), self.machine.guest_devices.get(stem(port.id))
+        return loaded is not None and (device is None or device.name == loaded.device)
 
-    def _is_current(self) -> bool:
+    def _due(self) -> _State | None:
+        """What is to be loaded, if that is not loaded already."""
         plan, devices, loaded = self._plan, self.machine.guest_devices, self._loaded
-        if plan is not loaded.plan or self._kernel.unflagged(loaded.bridges):
-            return False
-        if not (self._checked and self._checked[0] is plan and self._checked[1] is devices):
-            if self._names(plan, devices) != (loaded.devices, loaded.closed):
-                return False
-            self._checked = plan, devices
-        return True
-
-    def _names(self, plan: Plan, devices: Mapping[str, GuestDevice]) -> tuple[dict[str, str], dict[str, str]]:
-        """A port with no device has its rules already, under the name that a hypervisor would give its tap."""
-        names = {
-            port.id: device.name if (device := devices.get(stem(port.id))) else port.usual_device
-            for port, _ in plan.filtered()
-        }
-        earlier = {**self._loaded.closed, **self._loaded.devices}
-        leaving = (id for id in earlier.keys() - names.keys() if not (id in plan.ports and plan.ports[id].is_open))
-        return names, {id: it.name for id in leaving if (it := devices.get(stem(id))) and it.is_ours}
+        is_sound = not self._has_failed and self._connections.is_intact()
+        if is_sound and plan is loaded.plan and devices is self._seen:
+            return None
+        self._roster.follow(plan, devices)
+        ports = self._roster.ports
+        left = {*loaded.closed, *(() if ports is loaded.ports else loaded.ports.keys() - ports.keys())} - ports.keys()
+        leaving = (id for id in left if id not in plan.ports or plan.ports[id].is_guarded)
+        closed = {id: device.name for id in leaving if (device := devices.get(stem(id))) and device.is_ours}
+        if is_sound and (plan, ports, closed) == (loaded.plan, loaded.ports, loaded.closed):
+            self._loaded, self._seen = _State(plan, ports, closed), devices
+            return None
+        return _State(plan, ports, closed)
 
     def _catch_up(self, is_audit: bool = False) -> None:
         with self._lock:
-            if self._is_current() and not (is_audit or self._stranded):
+            if (state := self._due() or (self._loaded if is_audit else None)) is None:
                 return
-            plan = self._plan
             try:
-                self._load(plan, *self._names(plan, self.machine.guest_devices))
+                self._load(state, is_audit)
             except Exception as error:
                 reason = f"It is shut, as its security groups cannot be loaded. {error}"
-                self._stranded = dict.fromkeys(unguarded(self._loaded.plan, plan), reason)
+                self._stranded = dict.fromkeys(unguarded(self._loaded.plan, state.plan), reason)
+                self._has_failed = True
                 raise
-            self._stranded = {}
+            self._stranded, self._has_failed, self._seen = {}, False, {}
 
-    def _load(self, plan: Plan, devices: Mapping[str, str], closed: Mapping[str, str]) -> None:
-        note = self._note or _Note(zones.Zones({}, {}), frozenset())
-        new_zones = note.zones.following(port for port, _ in plan.filtered())
-        stateful = [port for port, group_ids in plan.filtered() if plan.is_stateful(group_ids)]
-        tracked = {port.id: Tracked(port, new_zones.by_network[port.network_id]) for port in stateful}
-        bridges = frozenset(port.bridge.name for port in stateful if not port.is_open)
-
-        # Tracking begins before the rules that need it, and ends after them.
-        zones.clear_for_arrivals(self.machine, note.zones, new_zones)
-        unflagged = self._kernel.unflagged(bridges)
-        self._keep_note(_Note(new_zones, flagged := note.flagged | {name for name, _ in unflagged}))
-        still_needed = {id: it for id, it in self._loaded.tracked.items() if id in plan.ports} | tracked
-        self._track(plan, still_needed)
-        self._kernel.flag(unflagged)
-        if devices or closed:
-            self.machine.keep_table(judging.TABLE, self._judging.table(plan, devices, closed.values()))
-            self.machine.keep_stopgap(judging.TABLE, judging.STOPGAP)
-        else:
-            self.machine.keep_stopgap(judging.TABLE, None)
-            self.machine.keep_table(judging.TABLE, None)
-        self._loaded, self._checked = _Loaded(plan, devices, closed, tracked, bridges), None
-        if len(still_needed) > len(tracked):
-            self._track(plan, tracked)
-        self._kernel.unflag(flagged - bridges)
-        zones.clear_after_departures(self.machine, note.zones, new_zones)
-        self._keep_note(_Note(new_zones, flagged & bridges) if devices or closed else None)
-
-    def _track(self, plan: Plan, tracked: Mapping[str, Tracked]) -> None:
-        tables: dict[str, NftTable | None] = dict.fromkeys(tracking.TABLES)
-        if tracked:
-            tracker, budget = self._kernel.tracker, self._budget or self._kernel.usual_budget()
-            tables |= tracking.tables(tracker, plan.ports, tracked.values(), budget)
-        for name, table in tables.items():
-            self.machine.keep_table(name, table)
-
-    def _keep_note(self, note: _Note | None) -> None:
-        if note != self._note:
-            self.machine.remember(_NOTE, json.encode(note) if note else None)
-            self._note = note
+    def _load(self, state: _State, is_audit: bool) -> None:
+        plan, loaded, machine = state.plan, self._loaded, self.machine
+        have_ports_changed = state.ports is not loaded.ports or plan.ports != loaded.plan.ports
+        is_tracking_due = have_ports_changed or is_audit or self._has_failed or not self._connections.is_intact()
+        with self._connections.changing(plan.ports, state.ports) if is_tracking_due else nullcontext():
+            if state.ports or state.closed:
+                machine.keep_table(judging.TABLE, self._judging.table(plan, state.ports, state.closed.values()))
+                machine.keep_stopgap(judging.TABLE, judging.STOPGAP)
+            else:
+                machine.keep_stopgap(judging.TABLE, None)
+                machine.keep_table(judging.TABLE, None)
+            self._loaded = state
+        if not (state.ports or state.closed):
+            self._connections.end()

@@ -1,13 +1,15 @@
 """The table that judges each frame: by its sender's groups, and then by its receiver's. No I/O."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from hashlib import sha256
-from typing import NamedTuple
+from itertools import product
 
-from netmuster.extensions import OPEN, SEALED, NftChain, NftMap, NftSet, NftTable
+from netmuster.extensions import OPEN, SEALED, NftChain, NftMap, NftSet, NftTable, changed_keys
 from netmuster.services.security_groups.agent import marks, rules
 from netmuster.services.security_groups.agent.plan import Plan
 from netmuster.services.security_groups.agent.remotes import RemoteSets
+from netmuster.services.security_groups.agent.roster import Filtered, Kind
 from netmuster.services.security_groups.agent.rules import GroupChains, Remote
 from netmuster.services.security_groups.model import Direction, Group
 
@@ -63,42 +65,53 @@ _FIXED_CHAINS = {
 }
 
 
-class _Kind(NamedTuple):
-    """Ports that are alike in these share their chains."""
-
-    network_id: str
-    group_ids: tuple[str, ...]
-    is_open: bool
-
-
 class Judging:
-    """It remembers each group's chains, so that a change costs only the groups that it touches."""
+    """It remembers what it has written, so that a change costs only the groups and kinds of port that it touches."""
 
     def __init__(self) -> None:
         self._sets = RemoteSets()
         self._groups: dict[str, tuple[Group, dict[Remote, list[str]], GroupChains]] = {}
+        self._kinds: dict[Kind, tuple[list[GroupChains], dict[str, NftChain]]] = {}
+        self._ports: Mapping[str, Filtered] = {}
+        self._leads: dict[str, dict[str, str]] = {direction: {} for direction in _DIRECTIONS}
+        self._counts = Counter[Kind]()
 
-    def table(self, plan: Plan, devices: Mapping[str, str], closed: Collection[str]) -> NftTable:
-        """`devices` has the name of each filtered port's. Those that are `closed` pass nothing."""
-        by_kind: dict[_Kind, list[str]] = {}
-        for port, group_ids in plan.filtered():
-            by_kind.setdefault(_Kind(port.network_id, group_ids, port.is_open), []).append(f'"{devices[port.id]}"')
-        sets = self._render_groups(plan)
-        chains, maps = dict(_FIXED_CHAINS), dict[str, NftMap]()
-        for direction in _DIRECTIONS:
-            leads: dict[str, str] = {}
-            for kind, alike in by_kind.items():
-                name = f"ports-{sha256(repr(kind).encode()).hexdigest()[:16]}-{direction}"
-                chains[name] = NftChain(list(self._rules_for(kind, direction, plan)))
-                leads |= dict.fromkeys(alike, f"jump {name}")
-            maps[direction] = NftMap("type ifname : verdict", leads)
-            for network_id in {kind.network_id for kind in by_kind}:
-                chains[f"dhcp-{network_id}-{direction}"] = _dhcp(direction, plan.cidrs.get(network_id, {}).values())
-            for _, _, own in self._groups.values():
-                chains |= {**own.openings[direction], **own.replies[direction]}
-        sets["filtered"] = NftSet("type ifname", [*leads, *(f'"{name}"' for name in closed)])
+    def table(self, plan: Plan, ports: Mapping[str, Filtered], closed: Collection[str]) -> NftTable:
+        """The devices that are `closed` pass nothing."""
+        self._follow(ports)
+        sets, chains = self._render_groups(plan), dict(_FIXED_CHAINS)
+        for _, _, own in self._groups.values():
+            chains |= own.all
+        for _, shared in self._render_kinds().values():
+            chains |= shared
+        for id, direction in product({kind.network_id for kind in self._counts}, _DIRECTIONS):
+            chains[f"dhcp-{id}-{direction}"] = _dhcp(direction, plan.cidrs.get(id, {}).values())
+        maps = {direction: NftMap("type ifname : verdict", leads) for direction, leads in self._leads.items()}
+        sets["filtered"] = NftSet("type ifname", [*self._leads["ingress"], *(f'"{name}"' for name in closed)])
         counters = [name for _, _, own in self._groups.values() for name in own.counters]
         return NftTable(sets, maps, chains, counters)
+
+    def _follow(self, ports: Mapping[str, Filtered]) -> None:
+        changed = changed_keys(self._ports, ports)
+        old, new = ([each[id] for id in changed if id in each] for each in (self._ports, ports))
+        for direction, leads in self._leads.items():
+            for each in old:
+                leads.pop(f'"{each.device}"', None)
+            leads |= {f'"{each.device}"': f"jump {_chain_of(each.kind, direction)}" for each in new}
+        self._counts.update(each.kind for each in new)
+        self._counts -= Counter(each.kind for each in old)
+        self._ports = ports
+
+    def _render_kinds(self) -> Mapping[Kind, tuple[list[GroupChains], dict[str, NftChain]]]:
+        earlier, self._kinds = self._kinds, {}
+        for kind in self._counts:
+            groups = [self._groups[id][2] for id in kind.group_ids if id in self._groups]
+            if kind in earlier and earlier[kind][0] == groups:
+                self._kinds[kind] = earlier[kind]
+            else:
+                chains = {_chain_of(kind, way): NftChain(list(_rules_for(kind, way, groups))) for way in _DIRECTIONS}
+                self._kinds[kind] = groups, chains
+        return self._kinds
 
     def _render_groups(self, plan: Plan) -> dict[str, NftSet]:
         """Returns the sets that they name."""
@@ -112,16 +125,20 @@ class Judging:
             self._groups[id] = known[id] if is_current else (group, names, rules.chains_of(group, names))
         return {name: each for own in sets.values() for name, each in own.items()}
 
-    def _rules_for(self, kind: _Kind, direction: Direction, plan: Plan) -> Iterator[str]:
-        groups = [self._groups[id][2] for id in kind.group_ids if id in self._groups]
-        # Replies first, so that they count for the rule that let their connection begin.
-        yield from (f"{marks.has(marks.REPLY)} jump {name}" for each in groups for name in each.replies[direction])
-        yield from (f"jump {name}" for each in groups for name in each.openings[direction])
-        if plan.is_stateful(kind.group_ids):
-            yield f"{marks.has(marks.RELATED)} accept"
-        yield f"jump link-{direction}"
-        yield f"{_DHCP[direction][0]} jump dhcp-{kind.network_id}-{direction}"
-        yield "accept" if kind.is_open else "counter drop"
+
+def _chain_of(kind: Kind, direction: str) -> str:
+    return f"ports-{sha256(repr(tuple(kind)).encode()).hexdigest()[:16]}-{direction}"
+
+
+def _rules_for(kind: Kind, direction: Direction, groups: list[GroupChains]) -> Iterator[str]:
+    # Replies first, so that they count for the rule that let their connection begin.
+    yield from (f"{marks.has(marks.REPLY)} jump {name}" for each in groups for name in each.replies[direction])
+    yield from (f"jump {name}" for each in groups for name in each.openings[direction])
+    if kind.is_stateful:
+        yield f"{marks.has(marks.RELATED)} accept"
+    yield f"jump link-{direction}"
+    yield f"{_DHCP[direction][0]} jump dhcp-{kind.network_id}-{direction}"
+    yield "accept" if kind.is_open else "counter drop"
 
 
 def _dhcp(direction: Direction, cidrs: Iterable[str]) -> NftChain:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from netmuster.extensions import Bridge, Network, Port, Subnet, WantedState, stem
-from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Group, PortGroups
+from netmuster.extensions import Bridge, Network, Port, Subnet, WantedState
+from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Direction, Group, PortGroups
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,11 +16,14 @@ class LocalPort:
     bridge: Bridge
     macs: tuple[str, ...]
     addresses: tuple[str, ...]
-    is_open: bool  # It has no port security, or its groups allow everything.
+    is_guarded: bool  # It must pass nothing until its rules are in.
 
-    @property
-    def usual_device(self) -> str:
-        return f"tap{stem(self.id)}"
+
+class Nature(NamedTuple):
+    """What matters of a group beside its rules. It seldom changes when they do."""
+
+    is_stateful: bool
+    open_ways: frozenset[tuple[Direction, int]]  # The directions and IP versions in which it allows everything.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +31,12 @@ class Plan:
     ports: Mapping[str, LocalPort]  # All of the host's, with groups or not.
     memberships: Mapping[str, PortGroups]
     groups: Mapping[str, Group]
+    natures: Mapping[str, Nature]  # By group.
     addresses: Mapping[str, Mapping[str, str]]  # By `address_key`. An address may be there under several keys.
     cidrs: Mapping[str, Mapping[str, str]]  # By network and subnet, for IPv4.
 
-    def filtered(self) -> Iterator[tuple[LocalPort, tuple[str, ...]]]:
-        """Each with the ids of its groups."""
-        return ((port, it.group_ids) for id, it in self.memberships.items() if (port := self.ports.get(id)))
 
-    def is_stateful(self, group_ids: tuple[str, ...]) -> bool:
-        return any(id in self.groups and self.groups[id].stateful for id in group_ids)
-
-
-NO_PLAN = Plan({}, {}, {}, {}, {})
+NO_PLAN = Plan({}, {}, {}, {}, {}, {})
 
 
 class Planner:
@@ -50,6 +48,7 @@ class Planner:
             wanted.each(Port, self._local),
             wanted.all(PortGroups),
             wanted.all(Group),
+            wanted.each(Group, _nature),
             wanted.grouped(Addresses, _by_kind),
             wanted.grouped(Subnet, _by_network),
         )
@@ -62,7 +61,7 @@ class Planner:
             self._bridge_of(wanted.all(Network)[port.network_id]),
             tuple(port.sources or [port.mac]),
             tuple(ip.ip_address for ip in port.fixed_ips),
-            REQUIREMENT not in port.requires,
+            REQUIREMENT in port.requires,
         )
 
 
@@ -90,10 +89,15 @@ def unguarded(loaded: Plan, wanted: Plan) -> Iterator[str]:
         return now is None or not set(group.rules) <= set(now.rules) or not shrunk.isdisjoint(named)
 
     narrowed = {id for id, group in loaded.groups.items() if is_narrower(group)}
-    for port, group_ids in wanted.filtered():
-        earlier = loaded.memberships.get(port.id)
-        if not port.is_open and not (earlier and set(earlier.group_ids) <= set(group_ids) - narrowed):
-            yield port.id
+    for id in (id for id, port in wanted.ports.items() if port.is_guarded and id in wanted.memberships):
+        earlier = loaded.memberships.get(id)
+        if not (earlier and set(earlier.group_ids) <= set(wanted.memberships[id].group_ids) - narrowed):
+            yield id
+
+
+def _nature(group: Group, wanted: WantedState) -> Nature:
+    wide = (it for it in group.rules if it.protocol is None and it.prefix is None and it.remote_id is None)
+    return Nature(group.stateful, frozenset((it.direction, it.version) for it in wide))
 
 
 def _by_kind(value: Addresses) -> Iterator[tuple[str, str, str]]:

@@ -20,12 +20,11 @@ _ICMP_ANSWERS = {4: {8: 0, 13: 14, 15: 16, 17: 18}, 6: {128: 129, 139: 140}}  # 
 _LATER_FRAGMENT = {4: "ip frag-off & 0x1fff != 0", 6: "frag frag-off != 0"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class GroupChains:
-    """Each by its name. The directions are those of the packets that they judge."""
-
-    openings: Mapping[Direction, Mapping[str, NftChain]]
-    replies: Mapping[Direction, Mapping[str, NftChain]]
+    all: Mapping[str, NftChain]  # By name.
+    openings: Mapping[Direction, Sequence[str]]  # Their names, by the direction of the packets that they judge.
+    replies: Mapping[Direction, Sequence[str]]
     counters: Sequence[str]
 
 
@@ -35,8 +34,7 @@ def remotes_of(group: Group) -> set[Remote]:
 
 def chains_of(group: Group, sets: Mapping[Remote, Sequence[str]]) -> GroupChains:
     """`sets` has the names of those that hold each remote's addresses."""
-    openings: dict[Direction, Mapping[str, NftChain]] = {}
-    replies: dict[Direction, Mapping[str, NftChain]] = {}
+    chains, openings, replies = dict[str, NftChain](), dict[Direction, list[str]](), dict[Direction, list[str]]()
     ways: list[tuple[Direction, Direction, str, str]] = [
         ("ingress", "egress", "saddr", "daddr"),
         ("egress", "ingress", "daddr", "saddr"),
@@ -46,8 +44,10 @@ def chains_of(group: Group, sets: Mapping[Remote, Sequence[str]]) -> GroupChains
         lines = [line for it in rules for line in _lines(it, _opening(it), far_end, sets)]
         lines += (line for it in rules for line in _lines(it, _later_fragment(it, group.stateful), far_end, sets))
         mirrors = [line for it in rules if group.stateful for line in _lines(it, _reply(it), far_end_in_replies, sets)]
-        openings[direction], replies[opposite] = _chains(name, lines), _chains(f"{name}-replies", mirrors)
-    return GroupChains(openings, replies, [_counter(rule) for rule in group.rules])
+        straight, mirrored = _chains(name, lines), _chains(f"{name}-replies", mirrors)
+        chains |= straight | mirrored
+        openings[direction], replies[opposite] = list(straight), list(mirrored)
+    return GroupChains(chains, openings, replies, [_counter(rule) for rule in group.rules])
 
 
 def _opening(rule: Rule) -> str:

@@ -48,6 +48,7 @@ class Tracked(NamedTuple):
 
     port: LocalPort
     zone: int
+    is_open: bool
 
 
 def tables(
@@ -64,7 +65,7 @@ def _connections(tracker: Tracker, ports: Iterable[Tracked], limit: int) -> NftT
     by_key = {f'"{it.port.bridge.name}" . {mac}': it for it in ports for mac in it.port.macs}
     key, declaration = f"{tracker.bridge} . ether", f"typeof {tracker.bridge} . ether saddr : ct zone"
     zones = {
-        name: NftMap(declaration, {key: str(it.zone) for key, it in by_key.items() if it.port.is_open == is_open})
+        name: NftMap(declaration, {key: str(it.zone) for key, it in by_key.items() if it.is_open == is_open})
         for name, is_open in (("zones", False), ("open-zones", True))
     }
     operators = {f'"{it.port.bridge.name}"' for it in by_key.values() if it.port.bridge.is_operators}
@@ -91,7 +92,7 @@ def _connections(tracker: Tracker, ports: Iterable[Tracked], limit: int) -> NftT
             "type ifname . ether_addr", [k for k, it in by_key.items() if it.port.bridge.is_operators]
         ),
     }
-    limits = budgets.table(key, {key: it.port for key, it in by_key.items()}, limit)
+    limits = budgets.table(key, {key: (it.port.project_id, it.is_open) for key, it in by_key.items()}, limit)
     return NftTable(
         {**sets, **limits.sets}, {**zones, **limits.maps}, {**chains, **limits.chains}, limits.counters, limits.objects
     )
