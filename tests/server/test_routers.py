@@ -182,7 +182,7 @@ def test_ha_and_distributed_say_what_is_so(cloud, fails_over):
     assert "ha" not in cloud.member.create("routers", distributed=False)
     cloud.member.refused(403, "POST", "/routers", {"router": {"ha": fails_over}})
     for request in (("POST", "/routers"), ("PUT", f"/routers/{router['id']}")):
-        assert "ha can only be" in admin.refused(400, *request, {"router": {"ha": not fails_over}})["message"]
+        assert admin.request(*request, {"router": {"ha": True}}).ok == fails_over
         assert "cannot be distributed" in admin.refused(400, *request, {"router": {"distributed": True}})["message"]
 
 
@@ -253,3 +253,15 @@ def test_a_network_is_external_only_for_those_it_is_granted_to_and_stays_so_whil
     admin.expect(204, "DELETE", spare)
     member.delete(collection, made["id"])
     admin.expect(204, "DELETE", own)
+
+
+def test_a_router_has_a_standby_only_while_it_is_ha(cloud):
+    cloud.join("a"), cloud.join("b")
+    router = cloud.admin.create("routers", ha=False)
+    cloud.admin.router_port(router=router)
+    cloud.await_calm()
+    assert list(cloud.assignments(router).values()) == [None]
+
+    for ha in (True, False):
+        assert cloud.admin.update("routers", router["id"], ha=ha)["ha"] == ha
+        assert all(cloud.assignments(router).values()) == ha

@@ -33,6 +33,10 @@ class Work(ABC):
         """Whether it has standbys, and leaves a failed host by itself."""
         return True
 
+    def fails_over(self, settings: Settings, row: Row) -> bool:
+        """The same for one member, which may have chosen not to."""
+        return self.may_fail_over(settings)
+
     def is_due(self, tx: Transaction, row: Row) -> bool:
         """Whether there is anything to run yet."""
         return True

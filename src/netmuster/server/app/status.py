@@ -137,7 +137,7 @@ class FleetStatus:
         row, bound = tx.load(work.resource, workload["id"]), self._scheduler.bindings(tx, workload["id"])
         yield from ["owner"] * (work.replicas(tx.settings) - len(bound) if work.is_due(tx, row) else 0)
         bare = sum(not binding["standby_agent_id"] for binding in bound)
-        if bare and work.may_fail_over(tx.settings) and tx.find(ports, work_id=row["id"]):
+        if bare and work.fails_over(tx.settings, row) and tx.find(ports, work_id=row["id"]):
             taken = {binding[key] for binding in bound for key in ("agent_id", "standby_agent_id")}
             taken.add(workload["retry_at"] and workload["shunned_agent_id"])
             free = [agent for agent in fleet.of(work.agent).values() if agent.id not in taken]

@@ -35,7 +35,7 @@ def explain(tx: Transaction, work: Work, row: Row, needs: Needs) -> Row:
     elif not placed:
         sentences.append(f"It has nothing to run yet, and will be placed {work.due}.")
     for agent in placed:
-        if reason := reason_to_leave(agent, needs, work.may_fail_over(tx.settings)):
+        if reason := reason_to_leave(agent, needs, work.fails_over(tx.settings, row)):
             sentences.append(f"It will leave when another agent is eligible, since {reason}.")
         if standby := names.get(bound[agent.id]["standby_agent_id"]):
             sentences.append(f"{standby} stands by for {agent.host}.")

@@ -101,7 +101,7 @@ class Scheduler:
         ]
         trouble = Trouble(tx, id, assignments, agents, needs)
         changed, history = assignments, trouble.finding.history
-        if may_move and work.may_fail_over(tx.settings) and not tx.find(fleet_state)[0]["brake"]:
+        if may_move and work.fails_over(tx.settings, row) and not tx.find(fleet_state)[0]["brake"]:
             changed, history = remedy(trouble.finding, assignments, needs, agents, tx.now)
         trouble.record(history, f"{work.resource.capitalize()} {row['name'] or id}")
         if changed != assignments:
@@ -137,7 +137,7 @@ class Scheduler:
             row = tx.load(work.resource, workload["id"])
             stored, needs = Assignments(tx, work, row, fleet), self.needs(tx, work.resource, row)
             replicas = work.replicas(tx.settings) if work.is_due(tx, row) and not held_until else 0
-            agents, may_fail_over = fleet.of(work.agent), work.may_fail_over(tx.settings)
+            agents, may_fail_over = fleet.of(work.agent), work.fails_over(tx.settings, row)
             demand = Demand(replicas, needs, shunned=shunned)
             outcome = assign_owners(edit(stored.read()), demand, agents, may_fail_over)
 

@@ -1,9 +1,11 @@
 """The `router` plugin, which every server has."""
 
+from pathlib import Path
+
 from netmuster.extensions.server import Alias, ServicePlugin, Settings, used_by
 from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces, scopes
 from netmuster.services.routers.server.extra_routes import atomic_routes
-from netmuster.services.routers.server.routers import Routers, RouterWork, fails_over
+from netmuster.services.routers.server.routers import Routers, RouterWork, has_failover
 from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, GATEWAY, INTERFACE
 
 _HA = Alias("l3-ha", "HA Router", "A router has a standby on another host, which takes over if its own fails.")
@@ -24,12 +26,13 @@ def plugin(settings: Settings) -> ServicePlugin:
             Alias("l3_agent_scheduler", "L3 Agent Scheduler", "Schedules routers to L3 agents."),
             Alias("router_availability_zone", "Router Availability Zone", "Routers take zone hints."),
             Alias("fip-port-details", "Floating IP Port Details", "A floating IP describes the port that it leads to."),
-            *([_HA] if fails_over(settings) else []),
+            *([_HA] if has_failover(settings) else []),
         ),
         collections=(Routers(), floating_ips.FloatingIps()),
         routes=(*interfaces.interface_routes(), *atomic_routes()),
         work=(RouterWork(),),
         port_kinds=(INTERFACE, GATEWAY, FLOATING_ADDRESS),
+        migrations=Path(__file__).with_name("migrations"),
         watchers=(
             used_by("network", gateway.projects_on, "use_as_external"),
             ("subnets", gateway.on_subnet_change),

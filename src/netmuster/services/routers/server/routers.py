@@ -43,7 +43,7 @@ def _gateways(ports: Table) -> Select[*tuple[Any, ...]]:
     return select(*ports.c["work_id", "network_id", "fixed_ips"]).where(ports.c.device_owner == GATEWAY_OWNER)
 
 
-def fails_over(settings: Settings) -> bool:
+def has_failover(settings: Settings) -> bool:
     return settings.section("DEFAULT", RouterSettings).allow_automatic_l3agent_failover
 
 
@@ -53,10 +53,10 @@ def _centralized(distributed: bool | None) -> bool | None:
     return distributed
 
 
-def _check_ha(tx: Transaction, given: Row) -> None:
-    if given.get("ha") not in (None, ha := fails_over(tx.settings)):
-        state = "on, so every router gets a standby" if ha else "off, so no router gets a standby"
-        raise bad_router_request(f"ha can only be {str(ha).lower()}: allow_automatic_l3agent_failover is {state}")
+def _ha_column(tx: Transaction, given: Row) -> Row:
+    if given.get("ha") and not has_failover(tx.settings):
+        raise bad_router_request("ha cannot be true, as allow_automatic_l3agent_failover is off")
+    return {} if given.get("ha") is None else {"wants_standby": given["ha"]}
 
 
 class Routers(Resource):
@@ -76,9 +76,9 @@ class Routers(Resource):
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         gateways = grouped(tx, _gateways(tx.table("port")), [row["id"] for row in rows])
-        ha = fails_over(tx.settings)
+        ha = has_failover(tx.settings)
         for row in rows:
-            row |= {GATEWAY_INFO: None, "ha": ha, "distributed": False}
+            row |= {GATEWAY_INFO: None, "ha": ha and row["wants_standby"], "distributed": False}
             for network_id, fixed_ips in gateways[row["id"]]:
                 row[GATEWAY_INFO] = {
                     "network_id": network_id,
@@ -87,22 +87,20 @@ class Routers(Resource):
                 }
 
     def create(self, tx: Transaction, values: Row) -> Row:
-        _check_ha(tx, values)
-        router = tx.insert(routers, values)
+        router = tx.insert(routers, values | _ha_column(tx, values))
         if values.get(GATEWAY_INFO):
             set_gateway(tx, router, values[GATEWAY_INFO])
             tx.registry.scheduler.settle(tx, self.name, router["id"])
         return router
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
-        _check_ha(tx, changes)
         if GATEWAY_INFO in changes:
             set_gateway(tx, row, changes[GATEWAY_INFO])
         if "routes" in changes:
             check_routes(tx, row, changes["routes"])
-        tx.update(routers, row, changes)
+        tx.update(routers, row, changes | _ha_column(tx, changes))
         check_routes_survive(tx, row["id"])
-        if changes.keys() - {"name", "description", "ha", "distributed"}:
+        if changes.keys() - {"name", "description", "distributed"}:
             tx.registry.scheduler.settle(tx, self.name, row["id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
@@ -136,7 +134,10 @@ class RouterWork(Work):
         return bool(ports_of(tx, row["id"]))
 
     def may_fail_over(self, settings: Settings) -> bool:
-        return fails_over(settings)
+        return has_failover(settings)
+
+    def fails_over(self, settings: Settings, row: Row) -> bool:
+        return row["wants_standby"] and has_failover(settings)
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         physical = (

@@ -1,6 +1,6 @@
-"""The routers' tables. The core's line of migrations made them; a change to them begins a line of the plugin's own."""
+"""The routers' tables. The core's line of migrations made them, and the plugin's own line changes them."""
 
-from sqlalchemy import JSON, Boolean, Column, Integer, String, Table, Text, false
+from sqlalchemy import JSON, Boolean, Column, Integer, String, Table, Text, false, true
 
 from netmuster.extensions.server import index_pages, new_metadata, reference, required, standard_columns
 
@@ -15,6 +15,7 @@ routers = Table(
     required("status", String(16), default="ACTIVE"),
     Column("status_description", Text),
     required("enable_snat", Boolean, default=True),
+    required("wants_standby", Boolean, default=True, server_default=true()),
     required("routes", JSON),
     required("availability_zone_hints", JSON),
     Column("host_id", String(36)),
