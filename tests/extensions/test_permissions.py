@@ -26,7 +26,7 @@ def reads_of_shared(path):
 def test_nothing_else_tests_whether_a_row_is_shared():
     servers = (path for path in SOURCE.rglob("*.py") if "server" in path.parts[len(SOURCE.parts) :])
     found = {each for path in servers if path != Path(access.__file__) for each in reads_of_shared(path)}
-    assert found - {"server/networks/subnets.py: _shared"} == {  # These show it, or keep it in step with the grants.
+    assert found == {  # These show it, or keep it in step with the grants.
         "extensions/server/collection.py: Resource",
         "server/store/migrations/versions/0012_grants.py: upgrade",
         "services/sharing/server/policies.py: _revise_object",

@@ -105,7 +105,7 @@ def test_ipv6_needs_its_minimum_mtu(shared_cloud):
     subnet = {"network_id": member.create("networks", mtu=1279)["id"], "ip_version": 6, "cidr": "fd00::/64"}
 
     assert "1280" in member.refused(409, "PUT", f"/networks/{network['id']}", {"network": {"mtu": 1279}})["message"]
-    assert "1280" in member.refused(400, "POST", "/subnets", {"subnet": subnet})["message"]
+    assert "1280" in member.refused(409, "POST", "/subnets", {"subnet": subnet})["message"]
 
 
 def test_only_a_guests_port_keeps_a_network_from_being_deleted(shared_cloud):

@@ -66,6 +66,18 @@ def test_only_an_administrator_makes_one_external_network_the_default(cloud):
     assert [default_network(admin)["id"]] == defaults()
 
 
+def test_the_default_network_stays_external_for_every_project(cloud):
+    admin = cloud.admin
+    network = default_network(admin)
+    (policy,) = admin.get(f"/rbac-policies?object_id={network['id']}")
+    path = f"/rbac-policies/{policy['id']}"
+
+    assert admin.refused(409, "DELETE", path)["type"] == "RbacPolicyInUse"
+    admin.refused(409, "PUT", path, {"rbac_policy": {"target_tenant": cloud.member.project_id}})
+    admin.update("networks", network["id"], is_default=False)
+    admin.expect(204, "DELETE", path)
+
+
 def test_racing_requests_make_one_topology(tenant, public):
     assert tenant.get(f"{OWN}?fields=dry-run")["id"] == "dry-run=pass"
     assert parts(tenant) == NOTHING

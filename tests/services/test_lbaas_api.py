@@ -235,3 +235,9 @@ def test_a_vip_with_a_disabled_port_is_inactive(cloud):
     cloud.settle()
 
     assert cloud.member.get(f"/lb/vips/{vip['id']}")["status"] == "INACTIVE"
+
+
+def test_the_listed_provider_is_the_one_that_pools_get(cloud):
+    (listed,) = cloud.member.get("/service-providers?service_type=LOADBALANCER")
+
+    assert (listed["name"], listed["default"]) == (Shop(cloud).pool["provider"], True)

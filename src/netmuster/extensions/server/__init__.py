@@ -22,6 +22,8 @@ from netmuster.extensions.server.pipeline import Guard
 from netmuster.extensions.server.plugin import (
     Alias,
     Approver,
+    Quotas,
+    QuotaSource,
     Registry,
     SchedulingRule,
     ServicePlugin,
@@ -33,7 +35,7 @@ from netmuster.extensions.server.publishing import Include, Item, host_topic, ne
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.service_ports import NoFreeAddress, PortKind, ServicePorts, is_service_port, ports_of
 from netmuster.extensions.server.sharing import Sharing, shareable, used_by
-from netmuster.extensions.server.subnets import is_usable, subnets_of
+from netmuster.extensions.server.subnets import check_for_ports, is_usable, subnets_of
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
@@ -76,6 +78,8 @@ __all__ = [
     "Permissions",
     "PortKind",
     "Publisher",
+    "QuotaSource",
+    "Quotas",
     "Registry",
     "Resource",
     "Route",
@@ -93,6 +97,7 @@ __all__ = [
     "Unavailable",
     "Watcher",
     "Work",
+    "check_for_ports",
     "fixed",
     "grants",
     "grouped",

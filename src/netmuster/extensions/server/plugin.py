@@ -61,7 +61,7 @@ class ServicePlugin:
     status_watchers: Sequence[tuple[str, StatusWatcher]] = ()  # By table name.
     port_kinds: Sequence[PortKind] = ()  # Of its service ports.
     guards: Sequence[tuple[str, Guard]] = ()  # By the name of a collection.
-    needs: Sequence[str] = ()  # The names of plugins without which it cannot run. Their watchers run before its own.
+    needs: Sequence[str] = ()  # The plugins without which it cannot run. Their watchers and guards run before its own.
     loops: Sequence[Loop] = ()  # They run on the leading server alone.
     approvers: Mapping[type, Approver] = field(default_factory=dict)  # By the type of value that each decides on.
     quota_source: QuotaSource | None = None  # Of several, the first that has a limit decides.

@@ -1,8 +1,20 @@
 """What plugins, and the core, ask of subnets' rows."""
 
-from ipaddress import IPv4Network, IPv6Network, ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.model.errors import InvalidInput
+
+_NOT_FOR_PORTS = {
+    ip_network("0.0.0.0/8"): "reserved",
+    ip_network("127.0.0.0/8"): "loopback",
+    ip_network("224.0.0.0/4"): "multicast",
+    ip_network("240.0.0.0/4"): "reserved",
+    ip_network("::/96"): "loopback and reserved",
+    ip_network("::ffff:0:0/96"): "IPv4-mapped",
+    ip_network("fe80::/10"): "link-local",
+    ip_network("ff00::/8"): "multicast",
+}
 
 
 def subnets_of(tx: Transaction, network_id: str) -> list[Row]:
@@ -27,3 +39,10 @@ def is_usable(cidr: IPv4Network | IPv6Network, address: str) -> bool:
     """Whether a port on a subnet with this CIDR could have the address: it is inside, and is no broadcast address."""
     parsed = ip_address(address)
     return parsed.version == cidr.version and int(parsed) in usable(cidr)
+
+
+def check_for_ports(name: str, version: int, numbers: range) -> None:
+    """Refuses a run of addresses, called `name` in the error, if it has any of a kind that no port can have."""
+    for special, kind in _NOT_FOR_PORTS.items():
+        if special.version == version and numbers.start <= int(special[-1]) and int(special[0]) < numbers.stop:
+            raise InvalidInput(f"{name} overlaps {special}, the {kind} addresses, which ports cannot have.")

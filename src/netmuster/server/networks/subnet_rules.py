@@ -3,22 +3,12 @@
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from itertools import pairwise
 
-from netmuster.extensions.server.subnets import is_automatic, is_usable, usable
+from netmuster.extensions.server.subnets import check_for_ports, is_automatic, is_usable, usable
 from netmuster.extensions.server.transaction import Row
 from netmuster.extensions.server.values import check_unique
 from netmuster.model.errors import BadRequest, Conflict, InvalidInput
 
 Cidr = IPv4Network | IPv6Network
-_NOT_FOR_PORTS = {
-    ip_network("0.0.0.0/8"): "reserved",
-    ip_network("127.0.0.0/8"): "loopback",
-    ip_network("224.0.0.0/4"): "multicast",
-    ip_network("240.0.0.0/4"): "reserved",
-    ip_network("::/96"): "loopback and reserved",
-    ip_network("::ffff:0:0/96"): "IPv4-mapped",
-    ip_network("fe80::/10"): "link-local",
-    ip_network("ff00::/8"): "multicast",
-}
 
 
 def spell(cidr: Cidr, number: int) -> str:
@@ -51,14 +41,14 @@ def check_subnet(subnet: Row, before: Row | None = None) -> None:
     if cidr.version != subnet["ip_version"]:
         raise InvalidInput(f"cidr {cidr} is not IPv{subnet['ip_version']}, as ip_version says.")
     if before is None:
-        _check_range(str(cidr), cidr.version, range(int(cidr[0]), int(cidr[-1]) + 1))
+        check_for_ports(str(cidr), cidr.version, range(int(cidr[0]), int(cidr[-1]) + 1))
     if subnet["enable_dhcp"] and cidr.num_addresses < 4:
         raise InvalidInput(f"{cidr} is too small for DHCP. Set enable_dhcp to false.")
     _check_ipv6_modes(subnet, cidr)
     _check_pools(subnet, cidr)
     if before and subnet["allocation_pools"] != before["allocation_pools"]:
         for pool in pool_ranges(subnet):
-            _check_range(f"The allocation pool from {spell(cidr, pool.start)}", cidr.version, pool)
+            check_for_ports(f"The allocation pool from {spell(cidr, pool.start)}", cidr.version, pool)
     _check_gateway(subnet, cidr)
     check_unique("dns_nameservers", subnet["dns_nameservers"])
     check_unique("host_routes", subnet["host_routes"])
@@ -73,12 +63,6 @@ def _is_a_machine(cidr: Cidr, text: str) -> bool:
     address = ip_address(text)
     is_broadcast = address.version == 4 and (address.is_reserved or (address in cidr and not is_usable(cidr, text)))
     return not (is_broadcast or address.is_multicast or address.is_unspecified or address.is_loopback)
-
-
-def _check_range(name: str, version: int, numbers: range) -> None:
-    for special, kind in _NOT_FOR_PORTS.items():
-        if special.version == version and numbers.start <= int(special[-1]) and int(special[0]) < numbers.stop:
-            raise InvalidInput(f"{name} overlaps {special}, the {kind} addresses, which ports cannot have.")
 
 
 def _check_ipv6_modes(subnet: Row, cidr: Cidr) -> None:

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from ipaddress import ip_network
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, bindparam, select
+from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import REQUIRED, STANDARD, fixed, writable
-from netmuster.extensions.server.collection import Filter, Resource
+from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.publishing import Item, network_topic
 from netmuster.extensions.server.subnets import is_automatic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Cidr, IpAddress, IpVersion, RouteBody, Text, Uuid
 from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.wanted import StaticRoute, Subnet
-from netmuster.server.api.query import boolean
 from netmuster.server.networks.allocation import assign, takes_slaac_addresses
 from netmuster.server.networks.ports import IS_SERVICE_PORT, service_ports_of
 from netmuster.server.networks.subnet_rules import check_subnet, with_defaults
@@ -42,10 +41,6 @@ def _span(cidr: str) -> tuple[int, int, int]:
     return parsed.version, int(parsed[0]), int(parsed[-1])
 
 
-def _shared(values: list[str]) -> ColumnElement[bool]:
-    return subnets.c.network_id.in_(select(networks.c.id).where(networks.c.shared.in_(map(boolean, values))))
-
-
 class Subnets(Resource):
     name = "subnet"
     table = subnets
@@ -63,7 +58,6 @@ class Subnets(Resource):
         fixed("ipv6_ra_mode", Ipv6Mode, None),
         fixed("ipv6_address_mode", Ipv6Mode, None),
     )
-    filters: ClassVar[dict[str, Filter]] = {"shared": _shared}
     permissions = Permissions(see=[Audience.SHARED.of("network"), Audience.OWNER.of("network")])
 
     def create(self, tx: Transaction, values: Row) -> Row:
@@ -73,7 +67,8 @@ class Subnets(Resource):
         subnet = with_defaults(values)
         check_subnet(subnet)
         if subnet["ip_version"] == 6 and network["mtu"] < IPV6_MIN_MTU:
-            raise InvalidInput(f"IPv6 needs an MTU of at least {IPV6_MIN_MTU}, and the network has {network['mtu']}.")
+            message = f"IPv6 needs an MTU of at least {IPV6_MIN_MTU}, and the network has {network['mtu']}."
+            raise Conflict("NetworkMTUSubnetConflict", message)
         siblings, (version, first, last) = tx.rows(_SIBLINGS, network=network["id"]), _span(subnet["cidr"])
         for sibling in siblings:
             its_version, its_first, its_last = _span(sibling["cidr"])

@@ -34,6 +34,11 @@ class DefaultField(ExtraFields):
             tx.touch(tx.table("network"), row["id"])
 
 
+def projects_relying_on(tx: Transaction, network: Row) -> list[str]:
+    """Any project may yet ask for a topology. An update that clears `router:external` ends the default instead."""
+    return ["*"] if network["router:external"] and tx.find(default_networks, id=network["id"]) else []
+
+
 def on_network_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     """One that is deleted, or ceases to be external, is the default no more."""
     if before and before["router:external"] and not (after and after["router:external"]):

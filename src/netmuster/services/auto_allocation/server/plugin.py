@@ -3,8 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-from netmuster.extensions.server import Alias, ServicePlugin, Settings
-from netmuster.services.auto_allocation.server.default_network import DefaultField, on_network_change
+from netmuster.extensions.server import Alias, ServicePlugin, Settings, used_by
+from netmuster.services.auto_allocation.server.default_network import (
+    DefaultField,
+    on_network_change,
+    projects_relying_on,
+)
 from netmuster.services.auto_allocation.server.routes import topology_routes
 from netmuster.services.auto_allocation.server.topology import on_part_change
 
@@ -18,10 +22,11 @@ def plugin(settings: Settings) -> ServicePlugin:
         routes=topology_routes(),
         fields=(DefaultField(),),
         watchers=(
+            used_by("network", projects_relying_on, "use_as_external"),
             ("networks", on_network_change),
             ("networks", partial(on_part_change, "network_id")),
             ("routers", partial(on_part_change, "router_id")),
         ),
-        needs=("subnet_pool", "router"),  # This also loads the pools before any other guard of subnets.
+        needs=("subnet_pool", "router"),
         migrations=Path(__file__).with_name("migrations"),
     )

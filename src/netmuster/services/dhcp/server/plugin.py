@@ -22,4 +22,5 @@ def plugin(settings: Settings) -> ServicePlugin:
         guards=(("subnet", changes.around_subnet), ("port", changes.around_port)),
         watchers=(("remnants", changes.on_remnant_change),),
         publishers=(Publisher("lease", "ports", publish_lease),),
+        needs=("subnet_pool",),  # Whose guard fills in the `cidr` that ours reads.
     )

@@ -1,7 +1,7 @@
 """Pools, as a collection and as scheduled work."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from pydantic import Field
@@ -40,6 +40,7 @@ _MONITORS = select(*associations.c["pool_id", "monitor_id", "status", "status_de
 class Pools(Part):
     name = "pool"
     table = pools
+    providers: ClassVar = {"LOADBALANCER": [PROVIDER]}
     attributes = (
         *COMMON,
         writable("name", Text, ""),

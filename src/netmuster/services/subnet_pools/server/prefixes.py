@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from netmuster.extensions.server import Access, BadRequest, Call, InvalidInput, Route, Row, Transaction
+from netmuster.extensions.server import Access, BadRequest, Call, InvalidInput, Route, Row, Transaction, check_for_ports
 from netmuster.extensions.server.values import Body, Cidr
 from netmuster.services.subnet_pools.server import free_space, membership
 from netmuster.services.subnet_pools.server.spans import blocks, cidr_of, merged, span_of, without
@@ -13,11 +13,6 @@ from netmuster.services.subnet_pools.server.tables import pools
 
 MOST = 256
 Prefixes = Annotated[list[Cidr], Field(min_length=1, max_length=MOST)]
-# No subnet may overlap these, so a pool that held them would keep offering what is then refused.
-_NOT_FOR_SUBNETS = {
-    4: ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3"),
-    6: ("::/96", "::ffff:0:0/96", "fe80::/10", "ff00::/8"),
-}
 
 
 class PrefixesRequest(Body):
@@ -40,10 +35,8 @@ def compact(version: int, spans: Iterable[range]) -> list[str]:
     found = [block for span in merged(spans) for block in blocks(span)]
     if len(found) > MOST:
         raise InvalidInput(f"A subnet pool may have at most {MOST} prefixes, and this one would have {len(found)}.")
-    for special in _NOT_FOR_SUBNETS[version]:
-        barred = span_of(special)
-        for block in (each for each in found if each.start < barred.stop and barred.start < each.stop):
-            raise InvalidInput(f"{cidr_of(version, block)} overlaps {special}, whose addresses ports cannot have.")
+    for block in found:  # Or the pool would keep offering what no subnet may have.
+        check_for_ports(cidr_of(version, block), version, block)
     return [cidr_of(version, block) for block in found]
 
 
