@@ -7,7 +7,7 @@ PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils ip
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
 
-.PHONY: help setup demo test conformance versions soak check lint bench bench-scale bench-peer reference pins
+.PHONY: help setup demo test conformance opentofu versions soak check lint bench bench-scale bench-peer reference pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -37,6 +37,17 @@ conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmod
 .venv-tempest/installed: tests/conformance/requirements.txt
 	test -x .venv-tempest/bin/pip || $(PYTHON) -m venv .venv-tempest
 	.venv-tempest/bin/pip install --quiet --no-deps --requirement $<
+	touch $@
+
+opentofu: .venv-opentofu/installed setup ## Apply examples/three-tier to the lab with OpenTofu, and check it by packets (needs micromamba)
+	$(BIN)/pytest tests/opentofu/run_three_tier.py
+
+.venv-opentofu/installed: tests/opentofu/conda-packages.txt
+	@command -v micromamba >/dev/null || { \
+		echo "Install micromamba and put it on PATH. It fetches OpenTofu and its OpenStack provider from conda-forge." >&2; \
+		exit 1; }
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge --file $<
 	touch $@
 
 check: lint ## Lint, types and the fast tests
