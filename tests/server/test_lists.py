@@ -234,7 +234,7 @@ def test_no_route_ignores_a_query_key(shared_cloud):
     admin, host = shared_cloud.admin, shared_cloud.join("keys")
     real = {"{agent_id}": host.agent("DHCP agent")["id"], "{id}": admin.create("networks")["id"]}
     for route in shared_cloud.server.routes:
-        if route.path.startswith("/v2.0") and not route.path.endswith("/security-groups"):  # Always empty.
+        if route.path.startswith("/v2.0"):
             path = "/".join(real.get(part, "x" if part.startswith("{") else part) for part in route.path.split("/"))
             error = admin.refused(400, route.method, f"^{path}?colour=red")
             assert "colour" in error["message"], (route.method, route.path)
