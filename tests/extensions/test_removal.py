@@ -207,7 +207,7 @@ def test_what_may_be_another_add_on_s_stays_unless_it_is_named(cloud, addon, out
     addon("remove one --open-ports --drop-data --also one_note")
 
     assert [row["kind"] for row in cloud.rows(notifications)] == ["other_note"]
-    assert [row["required_extensions"] for row in cloud.rows(tables.ports)] == [["other"]]
+    assert [row["required_extensions"] for row in cloud.rows(tables.ports)] == [["other", "security_groups"]]
     assert "other_rows" in table_names(cloud)
 
 
@@ -225,7 +225,7 @@ def test_an_extension_with_no_plugin_is_no_longer_required(cloud, addon):
     assert preview(addon, "lone")["ports"] == [port]
     addon("remove lone --open-ports")
 
-    assert [row["required_extensions"] for row in cloud.rows(tables.ports)] == [[]]
+    assert [row["required_extensions"] for row in cloud.rows(tables.ports)] == [["security_groups"]]
     assert any("lone is no longer required" in message for message in cloud.events("action"))
 
 
