@@ -41,6 +41,7 @@ class ExtraFields:
 
     resource: ClassVar[str]  # The name of that collection.
     attributes: ClassVar[Sequence[Attribute]]
+    filters: ClassVar[Mapping[str, Filter]] = {}  # Further query keys for that collection's lists.
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         """Add the attributes to each row, in place."""
@@ -181,6 +182,10 @@ class Resource(Collection):
             return [Audience.SHARED]
         return [it for it in self.permissions.see if isinstance(it, AudienceOf) and it.audience is Audience.SHARED]
 
+    def extend(self, fields: ExtraFields) -> None:
+        super().extend(fields)
+        vars(self)["filters"] = {**self.filters, **fields.filters}
+
     def shared_with(self, caller: Caller) -> ColumnElement[bool]:
         """What the filter `shared` tests."""
         return among(self.shared_by, self.table, caller.project_id, self.tables)
@@ -221,6 +226,13 @@ class Resource(Collection):
 
     def before_list(self, tx: Transaction) -> None:
         """A collection that overrides this, to make what must always be listed, is listed by the writer."""
+
+    def lacks_defaults(self, tx: Transaction, project_id: str) -> bool:
+        """Whether a list of that project's members needs `make_defaults` first. Only such a list takes the writer."""
+        return False
+
+    def make_defaults(self, tx: Transaction, project_id: str) -> None:
+        """Make the members that every project has."""
 
     def publish(self, row: Row) -> Iterable[Item | Include]:
         """What hosts need of this row. It may depend on nothing but the row."""

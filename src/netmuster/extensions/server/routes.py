@@ -76,6 +76,7 @@ class Route:
     urgent: bool = False  # It is a way to fail over, so other long requests give way to it.
     # Slow work that only reads, done before the request takes the writer. What it returns becomes `Call.body`.
     prepare: Callable[[Call], object] | None = None
+    writes_if: Callable[[Call], bool] | None = None  # For a GET that seldom does. It is asked on a reader.
 
 
 def parent_in_path(call: Call, collection: "Collection") -> Row:

@@ -1,6 +1,7 @@
 """The one engine that serves every collection."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from pydantic import BaseModel
@@ -8,6 +9,7 @@ from pydantic import BaseModel
 from netmuster.extensions.server.collection import Collection, Computed, Resource
 from netmuster.extensions.server.routes import Call, Route, named_by_path, parent_in_path, views
 from netmuster.extensions.server.transaction import Row
+from netmuster.model.errors import BadRequest
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import Bodies, envelope, object_model
 from netmuster.server.api.pages import Page
@@ -45,6 +47,7 @@ class Engine:
                 parameters=(*filters, *query.CONTROL_KEYS),
                 writes=prepares,
                 lists=True,
+                writes_if=lambda call: bool(self._lacking_defaults(call)),
             ),
             "show": Route("GET", member, self.show, read, f"Show one {words}", reply=one, parameters=(*filters, *view)),
             "create": Route(
@@ -89,6 +92,8 @@ class Engine:
         asked = query.parse(call.query, it, call.tx.caller)
         if isinstance(it, Resource):
             it.before_list(call.tx)
+            if project_id := self._lacking_defaults(call):
+                it.make_defaults(call.tx, project_id)
             scope = (it.table.c[key] == id for key, id in parent_in_path(call, it).items())
             return page(call, it, asked, selection.from_table(call.tx, it, asked, *scope))
         assert isinstance(it, Computed)
@@ -115,6 +120,17 @@ class Engine:
     def delete(self, call: Call) -> None:
         it = self._collection
         call.tx.registry.pipeline.delete(call.tx, it, call.load_to_change(it.name, "delete"))
+
+    def _lacking_defaults(self, call: Call) -> str | None:
+        """The project that a list is of, if it does: the caller's, or the one that an administrator filters by."""
+        it, tx = self._collection, call.tx
+        named = call.query.get("project_id") or call.query.get("tenant_id")
+        project_id = named[0] if named and tx.caller.is_admin else tx.caller.project_id
+        if isinstance(it, Resource) and it.lacks_defaults(tx, project_id):
+            with suppress(BadRequest):
+                tx.registry.check_project(tx, project_id)
+                return project_id
+        return None
 
     def _passes_filters(self, call: Call) -> bool:
         """openstacksdk finds a member by trying its name as an id, with the filters of the list that comes next."""

@@ -119,8 +119,14 @@ class Dispatcher:
         content = await self._content(request, route, held)
         cost = Cost.GREAT if len(content) > limits.SMALL_BODY_BYTES else Cost.PAGE if route.lists else Cost.SLIGHT
         read = partial(self._database.read_for, _client_of(request), cost)
-        if (route.method == "GET" and not route.writes) or route.read_only:
-            return await read(lambda tx: _run(route, self._admit(tx, request, match, content)))
+
+        def unless_it_writes(tx: Transaction) -> _Reply | None:
+            call = self._admit(tx, request, match, content)
+            return None if route.writes_if and route.writes_if(call) else _run(route, call)
+
+        may_only_read = (route.method == "GET" and not route.writes) or route.read_only
+        if may_only_read and (reply := await read(unless_it_writes)):
+            return reply
 
         def check(tx: Transaction) -> Call:
             if route.access is not Access.ADMIN and content.count(b"{") > limits.GIVE_WAY_MEMBERS:

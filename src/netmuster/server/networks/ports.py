@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, or_, select
 
 from netmuster.extensions.server.access import Audience, Permissions
 from netmuster.extensions.server.attributes import ADMIN, OWNER, REQUIRED, STANDARD, Attribute, fixed, writable
-from netmuster.extensions.server.collection import ExtraFields, Filter, Resource
+from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.publishing import Include, Item
 from netmuster.extensions.server.service_ports import PortKind, is_service_port
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -83,10 +83,6 @@ class Ports(Resource):
     )
     filters: ClassVar[dict[str, Filter]] = {"fixed_ips": _by_fixed_ips}
     permissions = Permissions(see=[Audience.OWNER.of("network")], delete=[Audience.OWNER.of("network")])
-
-    def extend(self, fields: ExtraFields) -> None:
-        super().extend(fields)
-        vars(self)["filters"] = self.filters | getattr(fields, "filters", {})
 
     def needs_quota(self, values: Row) -> bool:
         """A router's or a VIP's port is a part of something that has a quota of its own."""

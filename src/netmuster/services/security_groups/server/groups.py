@@ -11,7 +11,6 @@ from netmuster.extensions.server import (
     Audience,
     Conflict,
     Permissions,
-    Resource,
     Row,
     Sharing,
     Transaction,
@@ -45,7 +44,7 @@ def _users(tx: Transaction, group: Row) -> Iterator[str]:
     yield from projects_naming(tx, "remote_group_id", group)
 
 
-class Groups(Resource):
+class Groups(new_groups.ListedWithDefault):
     name = "security_group"
     path = "/security-groups"
     table = groups
@@ -63,9 +62,6 @@ class Groups(Resource):
         held = grouped(tx, _RULES, [row["id"] for row in rows])
         for row in rows:
             row["security_group_rules"] = [dict(zip(_RULE_KEYS, rule, strict=True)) for rule in held[row["id"]]]
-
-    def before_list(self, tx: Transaction) -> None:
-        new_groups.default_of(tx, tx.caller.project_id)
 
     def create(self, tx: Transaction, values: Row) -> Row:
         _check_name(values["name"])

@@ -3,13 +3,21 @@
 from functools import reduce
 from operator import or_
 
-from netmuster.extensions.server import Conflict, Row, Transaction
+from netmuster.extensions.server import Conflict, Resource, Row, Transaction
 from netmuster.services.security_groups.server import matching
 from netmuster.services.security_groups.server.tables import groups, rules, templates
 
 DEFAULT = "default"
 
 _COPIED = ("description", *(each.name for each in matching.ATTRIBUTES))
+
+
+class ListedWithDefault(Resource):
+    def lacks_defaults(self, tx: Transaction, project_id: str) -> bool:
+        return not tx.find(groups, project_id=project_id, name=DEFAULT)
+
+    def make_defaults(self, tx: Transaction, project_id: str) -> None:
+        default_of(tx, project_id)
 
 
 def default_of(tx: Transaction, project_id: str) -> Row:

@@ -10,7 +10,6 @@ from netmuster.extensions.server import (
     Conflict,
     NotAllowed,
     Permissions,
-    Resource,
     Row,
     Transaction,
     fixed,
@@ -27,7 +26,7 @@ _EXTENT = select(func.count().label("count"), func.max(rules.c.position).label("
 )
 
 
-class Rules(Resource):
+class Rules(new_groups.ListedWithDefault):
     name = "security_group_rule"
     path = "/security-group-rules"
     table = rules
@@ -42,9 +41,6 @@ class Rules(Resource):
     permissions = Permissions(
         see=[_OF_ITS_GROUP, Audience.SHARED.of("security_group")], change=[_OF_ITS_GROUP], delete=[_OF_ITS_GROUP]
     )
-
-    def before_list(self, tx: Transaction) -> None:
-        new_groups.default_of(tx, tx.caller.project_id)
 
     def create(self, tx: Transaction, values: Row) -> Row:
         values, group = matching.checked(values), tx.load("security_group", values["security_group_id"])
