@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 from sqlalchemy import inspect
 
+from netmuster.agent.runtime.extensions import Extensions
+from netmuster.client.waiting import wait_for
 from netmuster.extensions import Value
 from netmuster.extensions.server import NotificationDriverManager, ServicePlugin, port_topic
 from netmuster.extensions.server.notifications import notifications
@@ -243,3 +245,34 @@ def test_an_add_on_that_was_rolled_back_is_named_with_a_way_out_that_works(cloud
     load(cloud, "twice")
 
     assert preview(addon, "twice")["tables"] == {"twice_rows": 0}
+
+
+def test_what_is_built_in_is_no_addon_and_a_host_that_lacks_it_is_to_be_upgraded(cloud, addon, tmp_path):
+    host, ids = cloud.join("a"), inhabit(cloud)
+    (scoped,) = cloud.member.get(f"/subnets?subnetpool_id={ids['subnetpools']}")
+    cloud.member.expect(200, "PUT", f"/routers/{ids['routers']}/add_router_interface", {"subnet_id": scoped["id"]})
+    cloud.admin.update("ports", ids["ports"], {"binding:host_id": "a"})
+    cloud.await_calm()
+
+    def required():
+        return {name for port in cloud.rows(tables.ports) for name in port["required_extensions"]}
+
+    for name in (built_in := ("address_scopes", "security_groups")):
+        assert name not in addon("list") + json.dumps(cloud.status())
+        for options in ("--dry-run", "--open-ports", "--open-ports --drop-data --also x"):
+            assert "no add-on" in refusal(addon, f"remove {name} {options}")
+        cloud.admin.refused(404, "DELETE", f"/addons/{name}?open_ports=true&also=x")
+    assert required() >= set(built_in)
+
+    # With no stages it knows of no role's or guard's requirement, as in a release that had neither.
+    simulated, earlier = host.simulated.host, Extensions([], tmp_path / "cleared")
+    report = simulated.report
+    simulated.report = lambda *found: report(*found, problems=earlier.problems(simulated.wanted))
+    cloud.admin.update("ports", ids["ports"], admin_state_up=False)
+    wait_for(lambda: not cloud.admin.get(f"/hosts/{host.id}")["healthy"], "its report")
+    advice = (
+        "Its ports that require address_scopes or security_groups are shut, as its agent is of an earlier release. "
+        "Upgrade it."
+    )
+    assert cloud.admin.get(f"/hosts/{host.id}")["problems"] == [advice]
+    assert f"a is not healthy: {advice}" in cloud.status()["faults"]

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support.http import singular
 from tests.support.inhabited import RULES, contents, inhabit
 
 IN = "let in"
@@ -14,31 +15,44 @@ OWN_MEMBERS = 401, 403, IN, 404, IN
 ADMINS = 401, 403, 403, 403, IN
 OWN_ADMINS = 401, 403, 403, 404, IN
 HIDDEN = 401, 404, 404, 404, IN
+# Where the path names a project or a user, there is nothing to hide. The member is that user.
+ITS_READERS = 401, IN, IN, 403, IN
+ITS_MEMBERS = 401, 403, IN, 403, IN
+THAT_USER = 401, 403, IN, 403, 403
+THAT_USER_OR_ADMINS = ITS_MEMBERS
 
-TAGGED = ["networks", "subnets", "ports", "routers", "floatingips", "qos/policies"]
+TAGGED = [
+    *("networks", "subnets", "ports", "routers", "floatingips", "qos/policies", "subnetpools"),
+    *("security-groups", "security-group-rules", "address-groups"),
+]
 OWNED = [
     *TAGGED,
+    *("address-scopes", "rbac-policies"),
     *(f"lb/{name}" for name in ("pools", "vips", "members", "health_monitors")),
     *(f"fwaas/firewall_{name}" for name in ("rules", "policies", "groups")),
 ]
 QOS_RULES = [f"qos/policies/*/{name}" for name in RULES]
 WRITABLE = [name for name in OWNED if name != "qos/policies"]
+TAG_OWNERS = [*TAGGED, "policies"]  # Clients tag a QoS policy without the prefix.
+FORWARDINGS, CREDENTIALS = "floatingips/*/port_forwardings", "/v3/users/*/application_credentials"
 HOSTED = ["dhcp-networks", "l3-routers"]
 
 # Paths are under /v2.0 unless they start with a slash.
 TABLE = [
     (ANYONE, "GET", ["/", "/healthz", "/readyz", "/v3", "/ca.pem", "/openapi"]),
     (ANYONE, "POST", ["/v3/auth/tokens"]),
-    (USERS, "GET", ["/v2.0", "extensions", "extensions/*", "availability_zones", "security-groups", "agents"]),
+    (USERS, "GET", ["/v2.0", "extensions", "extensions/*", "availability_zones", "service-providers", "agents"]),
     (USERS, "GET", ["qos/rule-types", "/v3/auth/tokens", "/v3/domains", "/v3/domains/*", "/v3/roles", "/v3/roles/*"]),
     (USERS, "GET", OWNED),
     (USERS, "POST", ["/v3/users/*/password"]),
     (USERS, "HEAD DELETE", ["/v3/auth/tokens"]),
     (MEMBERS, "POST", WRITABLE),
     (OWN_READERS, "GET", [f"{name}/*" for name in OWNED + QOS_RULES] + QOS_RULES + ["lb/pools/*/stats"]),
-    (OWN_READERS, "GET", [f"{name}/*/{end}" for name in TAGGED for end in ("tags", "tags/*")]),
-    (OWN_MEMBERS, "PUT DELETE", [f"{name}/*" for name in WRITABLE] + [f"{it}/*/tags/*" for it in TAGGED]),
-    (OWN_MEMBERS, "PUT POST DELETE", [f"{name}/*/tags" for name in TAGGED]),
+    (OWN_READERS, "GET", [f"{name}/*/{end}" for name in TAG_OWNERS for end in ("tags", "tags/*")]),
+    (OWN_MEMBERS, "PUT", [f"{name}/*" for name in WRITABLE if name != "security-group-rules"]),
+    (OWN_MEMBERS, "DELETE", [f"{name}/*" for name in WRITABLE]),
+    (OWN_MEMBERS, "PUT DELETE", [f"{name}/*/tags/*" for name in TAG_OWNERS]),
+    (OWN_MEMBERS, "PUT POST DELETE", [f"{name}/*/tags" for name in TAG_OWNERS]),
     (
         OWN_MEMBERS,
         "PUT",
@@ -47,6 +61,21 @@ TABLE = [
     (OWN_MEMBERS, "PUT", [f"fwaas/firewall_policies/*/{verb}_rule" for verb in ("insert", "remove")]),
     (OWN_MEMBERS, "POST", ["lb/pools/*/health_monitors"]),
     (OWN_MEMBERS, "DELETE", ["lb/pools/*/health_monitors/*"]),
+    (OWN_MEMBERS, "PUT", [f"subnetpools/*/{verb}_prefixes" for verb in ("add", "remove")]),
+    (OWN_MEMBERS, "PUT", [f"address-groups/*/{verb}_addresses" for verb in ("add", "remove")]),
+    (OWN_READERS, "GET", [FORWARDINGS, f"{FORWARDINGS}/*"]),
+    (OWN_MEMBERS, "POST", [FORWARDINGS]),
+    (OWN_MEMBERS, "PUT DELETE", [f"{FORWARDINGS}/*"]),
+    (USERS, "GET", ["default-security-group-rules", "default-security-group-rules/*", "quotas/project", "quotas/tenant"]),
+    (ADMINS, "POST", ["default-security-group-rules"]),
+    (ADMINS, "DELETE", ["default-security-group-rules/*"]),
+    (ITS_READERS, "GET", ["quotas/*", "quotas/*/default", "quotas/*/details"]),
+    (ADMINS, "PUT DELETE", ["quotas/*"]),
+    (ADMINS, "GET", ["quotas", "network-ip-availabilities", "network-ip-availabilities/*"]),
+    (ITS_MEMBERS, "GET DELETE", ["auto-allocated-topology/*"]),
+    (THAT_USER, "POST", [CREDENTIALS]),
+    (THAT_USER_OR_ADMINS, "GET", [CREDENTIALS]),
+    (THAT_USER_OR_ADMINS, "GET DELETE", [f"{CREDENTIALS}/*"]),
     (HIDDEN, "GET DELETE", ["agents/*"]),
     (ADMINS, "GET", ["tunnels", "tasks", "placements", "hosts", "status", "events", "events/*", "explanations"]),
     (ADMINS, "GET", ["networks/*/dhcp-agents", "routers/*/l3-agents", "lb/pools/*/loadbalancer-agent"]),
@@ -84,17 +113,23 @@ def body_for(method, path, ids):
         ".*_router_interface": {"subnet_id": ids["subnets"]},
         ".*_extraroutes": {"router": {"routes": []}},
         "(insert|remove)_rule": {"firewall_rule_id": ids["fwaas/firewall_rules"]},
+        ".*_prefixes": {"prefixes": ["10.33.0.0/16"]},
+        ".*_addresses": {"addresses": ["192.0.2.0/24"]},
+        "application_credentials": {"application_credential": {"name": "another"}},
     }.items():
         if re.fullmatch(pattern, name):
             return body
     values = {"id": ids["lb/health_monitors"]} if path.endswith("*/health_monitors") else RULES.get(name, {})
-    return {name.replace("policies", "policys")[:-1]: values}
+    if last == "port_forwardings":
+        values = {"internal_port_id": ids["ports"], "internal_port": 22, "external_port": 22}
+    return {singular(name): values}
 
 
 def filled(path, ids):
     def id_at(star):
-        before = path[: star.start() - 1]
-        return next((id for name, id in ids.items() if before.endswith(f"/{name}")), "nothing")
+        before, child = path[: star.start() - 1], path[star.end() + 1 :].partition("/")[0]
+        own = next((id for name, id in ids.items() if before.endswith(f"/{name}")), "nothing")
+        return ids.get(f"parent of {child}", own)
 
     return "^" + re.sub(r"\*", id_at, path)
 
@@ -108,7 +143,11 @@ def test_the_table_has_every_route(shared_cloud):
 def test_each_caller_gets_what_the_table_says(cloud):
     host = cloud.join("a")
     ids = inhabit(cloud) | {"tags": "red", "agents": host.agent("L3 agent")["id"], "hosts": host.id}
-    ids["health_monitors"] = ids["lb/health_monitors"]
+    ids |= {"health_monitors": ids["lb/health_monitors"], "policies": ids["qos/policies"]}
+    ids |= {"network-ip-availabilities": ids["networks"], "quotas": cloud.member.project_id}
+    user = "parent of application_credentials"
+    whose = {"auto-allocated-topology": cloud.member.project_id, user: ids[user]}
+    ids |= whose
     callers = cloud.anonymous, cloud.account("reader"), cloud.member, cloud.account("member", "other"), cloud.admin
     calls = [(*route, *pair) for route, outcomes in EXPECTED.items() for pair in zip(callers, outcomes, strict=True)]
     before, wrong = contents(cloud.admin), []
@@ -119,9 +158,9 @@ def test_each_caller_gets_what_the_table_says(cloud):
     assert contents(cloud.admin) == before
 
     for method, path, caller, _ in (call for call in calls if call[-1] == IN):
-        # Writes get ids and bodies that change nothing, so that every call meets the same cloud.
-        status = caller.request(method, filled(path, ids if method == "GET" else {})).status_code
-        must_find = method == "GET" and EXPECTED[method, path] in (OWN_READERS, HIDDEN)
+        # Writes get ids and bodies that change nothing which another call needs.
+        status = caller.request(method, filled(path, ids if method == "GET" else whose)).status_code
+        must_find = method == "GET" and EXPECTED[method, path] in (OWN_READERS, HIDDEN, ITS_READERS, ITS_MEMBERS)
         is_wrong = status in (401, 403) or status >= 500 or (must_find and status >= 400)
         wrong += [(method, path, callers.index(caller), status)] * is_wrong
     assert wrong == []

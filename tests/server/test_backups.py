@@ -6,9 +6,13 @@ import pytest
 
 from netmuster.model.wanted import Network
 from tests.support.cloud import Cloud, run_program
+from tests.support.declared import features_tables
 from tests.support.inhabited import contents, inhabit
 
 pytestmark = pytest.mark.slow
+
+PATIENT = {"default": {"agent_down_time": 600}}
+EMPTY_AT_REST = set()
 
 
 def db(cloud, *arguments, fails=False):
@@ -92,6 +96,28 @@ def test_a_copy_into_postgresql_serves_the_same(cloud, postgres):
     cloud.join("b")
     cloud.admin.network_with_subnet()
     cloud.await_calm()
+
+
+def test_every_row_of_every_feature_comes_through_a_backup_and_a_copy(cloud, tmp_path, new_database):
+    def stored(cloud):
+        def read(tx):
+            return {it.name: tx.rows(it.select().order_by(*it.primary_key)) for it in features_tables()}
+
+        return cloud.call(cloud.server.database.read(read))
+
+    host, ids = cloud.start(**PATIENT).join("a"), inhabit(cloud)
+    cloud.settle()
+    host.die()
+    cloud.member.delete("floatingips", ids["floatingips"])  # Its address is now held back.
+    before = stored(cloud.start(**PATIENT))
+    db(cloud, "backup", backup := tmp_path / "backup.db")
+
+    with closing(Cloud(tmp_path / "new", new_database())) as new:
+        db(new, "restore", backup)
+        db(new, "copy", url := new_database() or f"sqlite:///{tmp_path / 'copy.db'}")
+        new.database = url
+        assert stored(new.start(**PATIENT)) == before
+    assert {name for name, rows in before.items() if not rows} == EMPTY_AT_REST, "Add one to `inhabit`."
 
 
 def test_what_is_not_a_backup_or_is_from_a_newer_release_changes_nothing(cloud, tmp_path):

@@ -2,22 +2,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from netmuster.extensions.server import new_metadata
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.server.app.plugins import enabled_plugins
-from netmuster.server.store import schema, tables
+from netmuster.server.store import schema
 from netmuster.server.store.engines import file_url, open_engine, parse_url
-from netmuster.services.firewall.server import tables as firewall
-from netmuster.services.lbaas.server import tables as lbaas
-from netmuster.services.placement.server import tables as placement
-from netmuster.services.qos.server import tables as qos
-from netmuster.services.routers.server import tables as routers
-
-DECLARED = new_metadata()  # In one, since a plugin's table may refer to the core's.
-for module in (tables, firewall, lbaas, placement, qos, routers):
-    for table in module.metadata.tables.values():
-        table.to_metadata(DECLARED)
+from tests.support.declared import declared_tables
 
 
 @pytest.fixture
@@ -31,7 +21,7 @@ def engine(tmp_path, new_database):
 def test_the_migrations_build_the_declared_tables(engine):
     with engine.connect() as connection:
         options = {"include_name": lambda name, *_: not (name or "").startswith("alembic_version")}
-        assert compare_metadata(MigrationContext.configure(connection, opts=options), DECLARED) == []
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), declared_tables()) == []
 
 
 def test_a_database_of_a_newer_release_is_refused(engine):

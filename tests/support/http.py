@@ -87,4 +87,4 @@ def log_in(url, username, password, project_name, **_):
 
 
 def singular(collection):
-    return collection.rpartition("/")[2].replace("policies", "policys")[:-1]
+    return collection.rpartition("/")[2].replace("policies", "policys").replace("-", "_")[:-1]

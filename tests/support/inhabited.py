@@ -9,6 +9,8 @@ LISTS = [
     *("networks", "subnets", "ports", "routers", "floatingips", "qos/policies", "agent_memberships"),
     *(f"lb/{name}" for name in ("pools", "vips", "members", "health_monitors")),
     *(f"fwaas/firewall_{name}" for name in ("groups", "policies", "rules")),  # The first makes the defaults.
+    *("security-groups", "security-group-rules", "default-security-group-rules", "address-groups"),
+    *("subnetpools", "address-scopes", "rbac-policies"),
     *("v3/projects", "v3/users", "join_tokens", "agents", "hosts"),
 ]
 _CHANGE_BY_THEMSELVES = {"status", "status_description", "updated_at", "revision_number", "state"}
@@ -16,14 +18,15 @@ _OF_HOSTS = {"id", "host", "name", "agent_type", "description", "admin_state_up"
 
 
 def inhabit(cloud):
-    """All but the external network belongs to the project `demo`. Returns the ids, by collection."""
+    """The project `demo` has one of each. Returns their ids by collection, and as "parent of NAME" a nested one's."""
     api, ids = cloud.member, {}
 
     def new(collection, **values):
         ids[collection] = api.create(collection, values)["id"]
         return ids[collection]
 
-    public, _ = cloud.admin.network_with_subnet("172.16.0.0/16", {"router:external": True}, enable_dhcp=False)
+    external = {"router:external": True, "is_default": True}
+    public, _ = cloud.admin.network_with_subnet("172.16.0.0/16", external, enable_dhcp=False)
     policy = ids["qos/policies"] = cloud.admin.create("qos/policies", name="slow", project_id=api.project_id)["id"]
     for name, values in RULES.items():
         ids[name] = cloud.admin.create(f"qos/policies/{policy}/{name}", values)["id"]
@@ -33,7 +36,12 @@ def inhabit(cloud):
     interface = api.expect(200, "PUT", f"/routers/{router}/add_router_interface", {"subnet_id": subnet})["port_id"]
     port = new("ports", network_id=network, qos_policy_id=policy, allowed_address_pairs=[{"ip_address": "10.0.0.99"}])
     new("floatingips", floating_network_id=public["id"], port_id=port)
-    for name in list(ids.keys() - RULES.keys()):
+    group, listed = new("security-groups", name="web"), new("address-groups", addresses=["192.0.2.0/24", "fd00::/8"])
+    ssh = {"direction": "ingress", "protocol": "tcp", "port_range_min": 22, "port_range_max": 22}
+    new("security-group-rules", security_group_id=group, remote_address_group_id=listed, **ssh)
+    scope = new("address-scopes", name="campus", ip_version=4)
+    blocks = new("subnetpools", name="blocks", prefixes=["10.32.0.0/16"], address_scope_id=scope)
+    for name in list(ids.keys() - RULES.keys() - {"address-scopes"}):
         cloud.admin.expect(201, "PUT", f"/{name}/{ids[name]}/tags/red")
 
     http = {"subnet_id": subnet, "protocol": "HTTP"}
@@ -45,7 +53,31 @@ def inhabit(cloud):
     rule = new("fwaas/firewall_rules", action="allow", protocol="tcp", destination_port="80:90")
     firewall = new("fwaas/firewall_policies", firewall_rules=[rule])
     new("fwaas/firewall_groups", ingress_firewall_policy_id=firewall, ports=[interface])
+
+    server = api.create("ports", name="server", network_id=network, security_groups=[group])["id"]
+    floating = ids["parent of port_forwardings"] = api.create("floatingips", floating_network_id=public["id"])["id"]
+    ends = {"internal_port_id": server, "internal_port_range": "80:89", "external_port_range": "8080:8089"}
+    ids["port_forwardings"] = api.create(f"floatingips/{floating}/port_forwardings", ends)["id"]
+
+    scoped = api.create("networks", name="scoped")["id"]
+    api.create("subnets", network_id=scoped, ip_version=4, subnetpool_id=blocks, prefixlen=24, enable_dhcp=False)
+    new("rbac-policies", object_type="network", object_id=scoped, action="access_as_shared", target_tenant="friend")
+    default = {"is_default": True, "shared": True, "default_prefixlen": 26}
+    cloud.admin.create("subnetpools", default, name="default", prefixes=["10.48.0.0/16"])
+    api.get(f"/auto-allocated-topology/{api.project_id}")
+
+    # Templates are the one thing that a new database has already, so these differ from those both ways.
+    cloud.admin.delete("default-security-group-rules", _ipv6_from_own_group(cloud.admin)["id"])
+    ping = cloud.admin.create("default-security-group-rules", direction="ingress", protocol="icmp")
+    ids["default-security-group-rules"] = ping["id"]
+    cloud.admin.update("quotas", api.project_id, floatingip=60)
+    user = ids["parent of application_credentials"] = cloud.admin.get("/v3/users?name=demo")[0]["id"]
+    ids["application_credentials"] = api.create(f"v3/users/{user}/application_credentials", name="ci")["id"]
     return ids
+
+
+def _ipv6_from_own_group(admin):
+    return admin.get("/default-security-group-rules?ethertype=IPv6&direction=ingress")[0]
 
 
 def contents(admin):
@@ -54,9 +86,12 @@ def contents(admin):
     def kept(collection, key):
         return key in _OF_HOSTS if collection in ("agents", "hosts") else key not in _CHANGE_BY_THEMSELVES | {"links"}
 
+    found = {name: admin.get(f"/{name}") for name in LISTS}
+    found["quotas"] = [each | {"id": each["project_id"]} for each in admin.get("/quotas")]
+    found["application_credentials"] = [
+        each for user in found["v3/users"] for each in admin.get(f"/v3/users/{user['id']}/application_credentials")
+    ]
     return {
-        name: {
-            each["id"]: {key: value for key, value in each.items() if kept(name, key)} for each in admin.get(f"/{name}")
-        }
-        for name in LISTS
+        name: {each["id"]: {key: value for key, value in each.items() if kept(name, key)} for each in members}
+        for name, members in found.items()
     }

@@ -18,6 +18,7 @@ from netmuster.model.errors import Conflict, InvalidInput, NotFound
 from netmuster.model.settings import Settings
 from netmuster.server.api.query import boolean
 from netmuster.server.app import plugins
+from netmuster.server.app.requirements import EarlierRelease, built_in_requirements
 from netmuster.server.store import events, schema
 from netmuster.server.store.tables import (
     agents,
@@ -58,7 +59,7 @@ class Addons:
 
     def plugin(self) -> ServicePlugin:
         alias = Alias("netmuster-addons", "Add-ons", "Service plugins and agent extensions, and their removal.")
-        return ServicePlugin("addons", aliases=[alias], routes=self._routes())
+        return ServicePlugin("addons", aliases=[alias], routes=self._routes(), fields=[EarlierRelease()])
 
     def faults(self, tx: Transaction) -> list[str]:
         """A list in `service_plugins` that leaves out the firewall, say, takes its rules from the hosts."""
@@ -103,12 +104,16 @@ class Addons:
                 "hosts": sorted(hosts.get(name, ())),
                 "required_by": required[name],
             }
-            for name in sorted({*required, *hosts, *versions, *entries, *more})
+            for name in sorted({*required, *hosts, *versions, *entries, *more} - built_in_requirements())
         }
 
     def _summary(self, call: Call) -> Row:
         """Unclaimed data may be all that is left of one, so any name will do with `also`."""
-        name = call.path["name"]
+        if (name := call.path["name"]) in built_in_requirements():
+            raise NotFound(
+                "AddonNotFound",
+                f"{name} is no add-on, but a part of netmuster. If a host shuts ports for lack of it, upgrade that host.",
+            )
         if summary := self._summaries(call.tx, *([name] if "also" in call.query else [])).get(name):
             return summary
         _, unclaimed = self._data(call.tx, name)

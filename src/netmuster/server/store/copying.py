@@ -36,7 +36,10 @@ def copy_rows(old: Connection, new: Connection, lines: Mapping[str, Path]) -> se
         originals.reflect(old)
     schema.migrate(new, lines, to=versions)
     copies.reflect(new)
-    for table in (each for each in copies.sorted_tables if not each.name.startswith(schema.CORE)):
+    tables = [each for each in copies.sorted_tables if not each.name.startswith(schema.CORE)]
+    for table in reversed(tables):  # A migration may have given it first rows, which the original has or has deleted.
+        new.execute(table.delete())
+    for table in tables:
         original = originals.tables.get(table.name)
         if original is None or set(table.c.keys()) - set(original.c.keys()):
             raise Unreadable(f"the table {table.name} is missing, or lacks a column")

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import func, select
 
-from netmuster.extensions.server import Conflict, Row, Transaction
+from netmuster.extensions.server import Row, Transaction
+from netmuster.services.quotas.server.held_back import held_back
+from netmuster.services.quotas.server.tally import refuse_excess
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +15,7 @@ class Part:
     name: str
     table: str
     column: str  # The list that holds them.
-    in_row: Callable[[Transaction, Row], int]
+    in_row: Callable[[Transaction, Row], list[str]]
     in_project: Callable[[Transaction, str], int]
 
     def on_change(self, tx: Transaction, before: Row | None, after: Row | None) -> None:
@@ -23,19 +25,14 @@ class Part:
             return
         if before and before[self.column] == after[self.column]:
             return
-        added, project_id = self.in_row(tx, after) - (self.in_row(tx, before) if before else 0), after["project_id"]
-        if added <= 0 or (most := tx.registry.quotas.limit(tx, self.name, project_id)) < 0:
-            return
-        # A bulk is counted once, and again only if it seems to have reached the limit.
-        at_most, key = tx.memo(_upper_bounds), (self.name, project_id)
-        is_within = key in at_most and at_most[key] + added <= most
-        at_most[key] = at_most[key] + added if is_within else self.in_project(tx, project_id)
-        if at_most[key] > most:
-            raise Conflict("OverQuota", f"Quota exceeded for resources: ['{self.name}']. The project may have {most}.")
+        project_id, has, had = after["project_id"], self.in_row(tx, after), self.in_row(tx, before) if before else ()
+        # To swap an address for another is growth too, while the first is held back.
+        if (new := set(has).difference(had)) and (len(has) > len(had) or held_back(tx, self.name, project_id).count):
+            refuse_excess(tx, self.name, project_id, len(new), lambda: self.in_project(tx, project_id))
 
 
-def _upper_bounds(tx: Transaction) -> dict[tuple[str, str], int]:
-    return {}
+def _routes_of_router(tx: Transaction, router: Row) -> list[str]:
+    return [f"{route['destination']} {route['nexthop']}" for route in router["routes"]]
 
 
 def _routes_of_project(tx: Transaction, project_id: str) -> int:
@@ -43,13 +40,13 @@ def _routes_of_project(tx: Transaction, project_id: str) -> int:
     return sum(map(len, tx.values(select(routers.c.routes).where(routers.c.project_id == project_id))))
 
 
-def _external_addresses_of_port(tx: Transaction, port: Row) -> int:
+def _external_addresses_of_port(tx: Transaction, port: Row) -> list[str]:
     known, network_id = tx.memo(_networks), port["network_id"]
     if network_id not in known:
         known[network_id] = tx.get(tx.table("network"), network_id)
     if not known[network_id]["router:external"] or known[network_id]["project_id"] == port["project_id"]:
-        return 0
-    return sum(":" not in ip["ip_address"] for ip in port["fixed_ips"])
+        return []
+    return [f"{ip['subnet_id']} {ip['ip_address']}" for ip in port["fixed_ips"] if ":" not in ip["ip_address"]]
 
 
 def _networks(tx: Transaction) -> dict[str, Row]:
@@ -68,7 +65,7 @@ def _external_addresses_of_project(tx: Transaction, project_id: str) -> int:
 
 
 PARTS = (
-    Part("router_route", "routers", "routes", lambda tx, router: len(router["routes"]), _routes_of_project),
+    Part("router_route", "routers", "routes", _routes_of_router, _routes_of_project),
     # A port may have 256 addresses, so on a shared external network no quota of ports would leave any for others.
     Part("external_address", "ports", "fixed_ips", _external_addresses_of_port, _external_addresses_of_project),
 )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from netmuster.extensions.server import Alias, ServicePlugin, Settings
-from netmuster.services.quotas.server import own_limits
+from netmuster.services.quotas.server import held_back, own_limits, router_addresses
 from netmuster.services.quotas.server.parts import PARTS
 from netmuster.services.quotas.server.routes import quota_routes
 
@@ -18,7 +18,13 @@ def plugin(settings: Settings) -> ServicePlugin:
             Alias("quota-check-limit-default", "Quotas checked by default", "It is checked unless force is given."),
         ),
         routes=quota_routes(),
-        watchers=(("projects", own_limits.on_project_change), *((part.table, part.on_change) for part in PARTS)),
+        watchers=(
+            ("projects", own_limits.on_project_change),
+            ("remnants", held_back.on_remnant_change),
+            ("floating_ips", router_addresses.on_floating_ip_change),
+            ("ports", router_addresses.on_port_change),
+            *((part.table, part.on_change) for part in PARTS),
+        ),
         quota_source=own_limits.own_limit,
         needs=("router",),
         migrations=Path(__file__).with_name("migrations"),

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from netmuster.extensions.server import Access, BadRequest, Call, InvalidInput, NotAllowed, Route, Row, Transaction
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Label
 from netmuster.services.quotas.server import own_limits
+from netmuster.services.quotas.server.held_back import held_back
 from netmuster.services.quotas.server.parts import PARTS
 
 _OWNER_KEYS = ("project_id", "tenant_id")
@@ -75,9 +76,8 @@ def _defaults(call: Call) -> Row:
 
 def _details(call: Call) -> Row:
     tx, project_id = call.tx, _project_id(call)
-    # Nothing is ever reserved: a quota is checked in the transaction that creates.
     details = {
-        name: {"limit": limit, "used": _used(tx, name, project_id), "reserved": 0}
+        name: {"limit": limit, "used": _used(tx, name, project_id), "reserved": held_back(tx, name, project_id).count}
         for name, limit in _limits(tx, project_id).items()
     }
     return {"quota": details}

@@ -1,4 +1,4 @@
-"""The quotas' table. Change it only together with a migration; a test compares the two."""
+"""The quotas' tables. Change them only together with a migration; a test compares the two."""
 
 from sqlalchemy import JSON, String, Table
 
@@ -12,4 +12,16 @@ project_quotas = Table(
     id_column(),
     required("project_id", String(255), unique=True),
     required("limits", JSON),  # By the quota's name, and only those that were set.
+)
+
+held_addresses = Table(
+    "held_addresses",
+    metadata,
+    id_column(),
+    required("remnant_id", String(36), index=True),
+    required("host_id", String(36)),
+    required("network_id", String(36)),
+    required("address", String(15)),
+    required("project_id", String(255), index=True),
+    required("quota", String(32)),
 )
