@@ -274,5 +274,6 @@ def test_what_is_built_in_is_no_addon_and_a_host_that_lacks_it_is_to_be_upgraded
         "Its ports that require address_scopes or security_groups are shut, as its agent is of an earlier release. "
         "Upgrade it."
     )
-    assert cloud.admin.get(f"/hosts/{host.id}")["problems"] == [advice]
+    of_an_addon = "extension firewall: it is not loaded, so the ports that need it are shut."
+    assert cloud.admin.get(f"/hosts/{host.id}")["problems"] == [advice, of_an_addon]
     assert f"a is not healthy: {advice}" in cloud.status()["faults"]

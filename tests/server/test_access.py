@@ -3,7 +3,7 @@
 import re
 
 from tests.support.http import singular
-from tests.support.inhabited import RULES, contents, inhabit
+from tests.support.inhabited import RULES, contents, filled, inhabit
 
 IN = "let in"
 # For no token, a reader and a member of the owner's project, a member of another project, and an administrator.
@@ -66,7 +66,11 @@ TABLE = [
     (OWN_READERS, "GET", [FORWARDINGS, f"{FORWARDINGS}/*"]),
     (OWN_MEMBERS, "POST", [FORWARDINGS]),
     (OWN_MEMBERS, "PUT DELETE", [f"{FORWARDINGS}/*"]),
-    (USERS, "GET", ["default-security-group-rules", "default-security-group-rules/*", "quotas/project", "quotas/tenant"]),
+    (
+        USERS,
+        "GET",
+        ["default-security-group-rules", "default-security-group-rules/*", "quotas/project", "quotas/tenant"],
+    ),
     (ADMINS, "POST", ["default-security-group-rules"]),
     (ADMINS, "DELETE", ["default-security-group-rules/*"]),
     (ITS_READERS, "GET", ["quotas/*", "quotas/*/default", "quotas/*/details"]),
@@ -123,15 +127,6 @@ def body_for(method, path, ids):
     if last == "port_forwardings":
         values = {"internal_port_id": ids["ports"], "internal_port": 22, "external_port": 22}
     return {singular(name): values}
-
-
-def filled(path, ids):
-    def id_at(star):
-        before, child = path[: star.start() - 1], path[star.end() + 1 :].partition("/")[0]
-        own = next((id for name, id in ids.items() if before.endswith(f"/{name}")), "nothing")
-        return ids.get(f"parent of {child}", own)
-
-    return "^" + re.sub(r"\*", id_at, path)
 
 
 def test_the_table_has_every_route(shared_cloud):

@@ -12,7 +12,7 @@ from tests.support.inhabited import contents, inhabit
 pytestmark = pytest.mark.slow
 
 PATIENT = {"default": {"agent_down_time": 600}}
-EMPTY_AT_REST = set()
+EMPTY_AT_REST = {"placement_syncs", "security_group_reviews"}
 
 
 def db(cloud, *arguments, fails=False):

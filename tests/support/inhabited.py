@@ -1,5 +1,7 @@
 """A cloud with one of everything in it, and a reading of all that it holds."""
 
+import re
+
 RULES = {
     "bandwidth_limit_rules": {"max_kbps": 900},
     "minimum_bandwidth_rules": {"min_kbps": 100},
@@ -78,6 +80,17 @@ def inhabit(cloud):
 
 def _ipv6_from_own_group(admin):
     return admin.get("/default-security-group-rules?ethertype=IPv6&direction=ingress")[0]
+
+
+def filled(path, ids):
+    """The route, with an id in place of each `*`."""
+
+    def id_at(star):
+        before, child = path[: star.start() - 1], path[star.end() + 1 :].partition("/")[0]
+        own = next((id for name, id in ids.items() if before.endswith(f"/{name}")), "nothing")
+        return ids.get(f"parent of {child}", own)
+
+    return "^" + re.sub(r"\*", id_at, path)
 
 
 def contents(admin):
