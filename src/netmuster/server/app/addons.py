@@ -112,7 +112,7 @@ class Addons:
         if (name := call.path["name"]) in built_in_requirements():
             raise NotFound(
                 "AddonNotFound",
-                f"{name} is no add-on, but a part of netmuster. If a host shuts ports for lack of it, upgrade that host.",
+                f"{name} is no add-on, but a part of netmuster. Upgrade any host that shuts ports for lack of it.",
             )
         if summary := self._summaries(call.tx, *([name] if "also" in call.query else [])).get(name):
             return summary
