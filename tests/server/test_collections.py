@@ -123,3 +123,14 @@ def test_service_providers_are_those_that_collections_declare(shared_cloud, monk
         {"service_type": "WIRE", "name": "copper", "default": True},
         {"service_type": "WIRE", "name": "glass", "default": False},
     ]
+
+
+@pytest.mark.parametrize("path", ["/security-groups", "/fwaas/firewall_groups"])
+def test_an_administrator_finds_the_default_group_of_a_project_that_has_not_looked_yet(cloud, path):
+    admin, project_id = cloud.admin, cloud.admin.create("v3/projects", name="new")["id"]
+
+    assert cloud.member.get(f"{path}?project_id={project_id}") == []
+    assert admin.get(f"{path}?project_id=invented") == []
+    assert {each["project_id"] for each in admin.get(path)} == {admin.project_id, cloud.member.project_id}
+    assert [each["name"] for each in admin.get(f"{path}?tenant_id={project_id}")] == ["default"]
+    admin.expect(204, "DELETE", f"/v3/projects/{project_id}")

@@ -47,7 +47,8 @@ class Engine:
                 parameters=(*filters, *query.CONTROL_KEYS),
                 writes=prepares,
                 lists=True,
-                writes_if=lambda call: bool(self._lacking_defaults(call)),
+                prepare=self._lacking_defaults,
+                writes_if=lambda call: bool(call.body),
             ),
             "show": Route("GET", member, self.show, read, f"Show one {words}", reply=one, parameters=(*filters, *view)),
             "create": Route(
@@ -92,8 +93,8 @@ class Engine:
         asked = query.parse(call.query, it, call.tx.caller)
         if isinstance(it, Resource):
             it.before_list(call.tx)
-            if project_id := self._lacking_defaults(call):
-                it.make_defaults(call.tx, project_id)
+            if call.body and self._lacking_defaults(call):  # Again, now that it has the writer.
+                it.make_defaults(call.tx, call.body["project_id"])
             scope = (it.table.c[key] == id for key, id in parent_in_path(call, it).items())
             return page(call, it, asked, selection.from_table(call.tx, it, asked, *scope))
         assert isinstance(it, Computed)
@@ -121,15 +122,18 @@ class Engine:
         it = self._collection
         call.tx.registry.pipeline.delete(call.tx, it, call.load_to_change(it.name, "delete"))
 
-    def _lacking_defaults(self, call: Call) -> str | None:
-        """The project that a list is of, if it does: the caller's, or the one that an administrator filters by."""
+    def _lacking_defaults(self, call: Call) -> Row | None:
+        """The project that a list is of, if it does: the caller's, or the one that an administrator filters by.
+
+        As a body that names it, since Keystone is asked whether such a one exists.
+        """
         it, tx = self._collection, call.tx
         named = call.query.get("project_id") or call.query.get("tenant_id")
         project_id = named[0] if named and tx.caller.is_admin else tx.caller.project_id
         if isinstance(it, Resource) and it.lacks_defaults(tx, project_id):
             with suppress(BadRequest):
                 tx.registry.check_project(tx, project_id)
-                return project_id
+                return {"project_id": project_id}
         return None
 
     def _passes_filters(self, call: Call) -> bool:

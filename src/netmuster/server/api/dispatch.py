@@ -135,11 +135,18 @@ class Dispatcher:
 
         async def admit() -> Call:
             """On a reader, so that the one writer spends no time on requests that will be refused."""
-            call = await read(check)
-            await self._authority.vouch_for_owners(call, token)
-            return call
+            return await self._vouched_for(route, await read(check), token)
 
         return await writes.write(self._database, route, admit, partial(_run, route), request_id)
+
+    async def _vouched_for(self, route: Route, call: Call, token: str) -> Call:
+        try:
+            await self._authority.vouch_for_owners(call, token)
+        except BadRequest:
+            if not route.lists:
+                raise
+            return replace(call, body=None)  # What a deleted project has left can still be listed.
+        return call
 
     def _match(self, request: Request) -> _Match:
         # Split before unquoting, so that a tag can hold a slash.

@@ -43,11 +43,12 @@ class Groups(Part):
             row["status"] = next((status for status in _WORST_FIRST if status in reasons), applied)
             row["status_description"] = reasons.get(row["status"])
 
-    def before_list(self, tx: Transaction) -> None:
+    def lacks_defaults(self, tx: Transaction, project_id: str) -> bool:
+        return not tx.find(groups, name=_DEFAULT, project_id=project_id)
+
+    def make_defaults(self, tx: Transaction, project_id: str) -> None:
         """Each project has a default group, which lets connections out and none in, and starts with no ports."""
-        owner = {"project_id": tx.caller.project_id}
-        if tx.find(groups, name=_DEFAULT, **owner):
-            return
+        owner = {"project_id": project_id}
         chosen = {}
         for key, direction, action in zip(POLICY_KEYS, ("ingress", "egress"), ("deny", "allow"), strict=True):
             name = f"{_DEFAULT} {direction}"
