@@ -8,7 +8,8 @@ import pytest
 from netmuster.client.waiting import wait_for
 from netmuster.lab.processes import free_port
 from tests.conformance.keystone import ADMIN, Keystone
-from tests.conformance.tempest_run import run_group, settings
+from tests.conformance.selection import WITH_KEYSTONE
+from tests.conformance.tempest_run import simulated_settings
 from tests.console.test_protections import Visitor
 from tests.support.cloud import Cloud
 from tests.support.http import log_in
@@ -32,16 +33,20 @@ def cloud(tmp_path, keystone):
         yield cloud
 
 
-def test_tempest_s_agent_tests(cloud, keystone, tmp_path):
-    identity = log_in(keystone.url, **ADMIN)
-    service = identity.create("v3/services", type="network", name="netmuster")
-    identity.create("v3/endpoints", service_id=service["id"], interface="public", url=cloud.url, region_id="RegionOne")
-    for name in "ab":
-        cloud.join(name)
-    public, _ = cloud.admin.network_with_subnet("172.16.0.0/16", {"router:external": True}, enable_dhcp=False)
-    aliases = [each["alias"] for each in cloud.admin.get("/extensions")]
+@pytest.fixture(scope="module")
+def service(keystone):
+    return log_in(keystone.url, **ADMIN).create("v3/services", type="network", name="netmuster")
 
-    run_group("agents", tmp_path, settings(tmp_path, ADMIN | {"auth_url": f"{keystone.url}/v3"}, public["id"], aliases))
+
+@pytest.mark.parametrize("group", WITH_KEYSTONE)
+def test_tempest(cloud, keystone, service, run_group, group):
+    identity = log_in(keystone.url, **ADMIN)
+    where = {"service_id": service["id"], "interface": "public", "url": cloud.url, "region_id": "RegionOne"}
+    endpoint = identity.create("v3/endpoints", **where)
+    try:
+        run_group(group, simulated_settings(cloud, ADMIN | {"auth_url": f"{keystone.url}/v3"}))
+    finally:
+        identity.expect(204, "DELETE", f"/v3/endpoints/{endpoint['id']}")
 
 
 def test_roles_are_keystone_s_and_a_revoked_token_soon_ends(cloud, keystone):
@@ -79,6 +84,8 @@ def test_keystone_is_asked_whether_a_project_exists(cloud, keystone):
     for invented in "shop", "..", "a/b", f"{project['id']}?":
         body = {"networks": [{}, {"tenant_id": invented}]}
         assert cloud.admin.refused(400, "POST", "/networks", body)["type"] == "ProjectNotFound"
+        assert cloud.admin.get(f"/security-groups?project_id={invented}") == []
+    assert [each["name"] for each in cloud.admin.get(f"/security-groups?project_id={project['id']}")] == ["default"]
 
 
 def test_an_outage_is_503_and_mends_itself(cloud, keystone):

@@ -1,13 +1,10 @@
 """Tempest and its Neutron plugin against lab hosts. Not named test_*, since `make conformance` is what runs it."""
 
-import json
-import re
-
 import pytest
 import yaml
 
-from tests.conformance.selection import EXCLUDED, GROUPS
-from tests.conformance.tempest_run import run_group, settings
+from tests.conformance.selection import IN_THE_LAB
+from tests.conformance.tempest_run import QUOTAS, settings, write_ini
 from tests.support.http import log_in
 from tests.support.lab import running_site
 
@@ -24,13 +21,14 @@ pytestmark = pytest.mark.timeout(900)
 
 @pytest.fixture(scope="module")
 def sections(workdir):
-    with running_site(workdir / "lab", hosts=2) as site:
+    quotas = write_ini(workdir / "quotas.conf", {"quotas": QUOTAS})
+    with running_site(workdir / "lab", hosts=2, config_files=[quotas]) as site:
         auth = yaml.safe_load(site.lab.clouds_file.read_text())["clouds"]["netmuster"]["auth"]
         admin = log_in(site.api.url, **auth)
         public = site.public_network()
         (workdir / "accounts.yaml").write_text(yaml.safe_dump(create_accounts(admin)))
         aliases = [each["alias"] for each in admin.get("/extensions")]
-        yield settings(workdir, auth, public["id"], aliases)
+        yield settings(auth, public["id"], aliases)
         site.settle()
         assert [host["problems"] for host in site.api.list("hosts")] == [[], []]
 
@@ -59,15 +57,9 @@ def workdir(tmp_path_factory):
     return tmp_path_factory.mktemp("tempest")
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_tempest(workdir, sections, group):
+@pytest.mark.parametrize("group", IN_THE_LAB)
+def test_tempest(workdir, sections, run_group, group):
     # One group uses accounts that exist. The others make theirs, as Tempest may take a reader for a member.
     existing = {"use_dynamic_credentials": False, "test_accounts_file": workdir / "accounts.yaml"}
 
-    run_group(group, workdir, sections | {"auth": sections["auth"] | (existing if group == "agents" else {})})
-
-
-def test_every_exclusion_still_excludes_something(workdir):
-    excluded = [name for group in GROUPS for name in json.loads((workdir / f"{group}.json").read_text())["excluded"]]
-
-    assert [pattern for pattern in EXCLUDED if not any(re.search(pattern, name) for name in excluded)] == []
+    run_group(group, sections | {"auth": sections["auth"] | (existing if group == "agents" else {})})

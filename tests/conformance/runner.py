@@ -1,13 +1,13 @@
-"""Runs under Tempest's own Python: `runner.py RESULTS EXCLUDED NAME...`.
+"""Runs under Tempest's own Python, and writes JSON to the file OUT.
 
-It loads the named modules or classes, runs every test whose id does not match the pattern EXCLUDED, and writes the
-outcomes to RESULTS as JSON.
+`runner.py find OUT PACKAGE...` names every test in those packages. `runner.py run OUT TEST...` gives their outcomes.
 """
 
 import json
-import re
+import pkgutil
 import sys
 import unittest
+from importlib import import_module
 from pathlib import Path
 
 
@@ -29,15 +29,20 @@ class Result(unittest.TestResult):
         self.passed.append(name_of(test))
 
 
-results, excluded, *names = sys.argv[1:]
-tests = list(flatten(unittest.defaultTestLoader.loadTestsFromNames(names)))
-chosen = [test for test in tests if not re.search(excluded, name_of(test))]
-outcome = {"excluded": [name_of(test) for test in tests if re.search(excluded, name_of(test))], "chosen": len(chosen)}
-result = Result()
-unittest.TestSuite(chosen).run(result)
-outcome |= {
-    "passed": result.passed,
-    "skipped": {name_of(test): reason for test, reason in result.skipped},
-    "failed": {name_of(test): trace for test, trace in result.failures + result.errors},
-}
-Path(results).write_text(json.dumps(outcome))
+def find(packages):
+    found = (each.name for name in packages for each in pkgutil.walk_packages(import_module(name).__path__, f"{name}."))
+    modules = (import_module(name) for name in found if name.rpartition(".")[2].startswith("test_"))
+    return [name_of(test) for test in flatten(map(unittest.defaultTestLoader.loadTestsFromModule, modules))]
+
+
+def run(names):
+    result = unittest.defaultTestLoader.loadTestsFromNames(names).run(Result())
+    return {
+        "passed": result.passed,
+        "skipped": {name_of(test): reason for test, reason in result.skipped},
+        "failed": {name_of(test): trace for test, trace in result.failures + result.errors},
+    }
+
+
+verb, out, *names = sys.argv[1:]
+Path(out).write_text(json.dumps({"find": find, "run": run}[verb](names)))

@@ -1,4 +1,4 @@
-"""Runs one group of Tempest's tests, and holds it to its counts."""
+"""Tempest's settings, and how its own Python is called."""
 
 import configparser
 import json
@@ -6,16 +6,15 @@ import os
 import subprocess
 from pathlib import Path
 
-from tests.conformance.selection import EXCLUDED, GROUPS
-
 HERE = Path(__file__).parent
 PYTHON = HERE.parents[1] / ".venv-tempest/bin/python"
 
+# Some tests make members until a project's default quota is used up.
+QUOTAS = {"quota_rbac_policy": 10, "quota_security_group": 30, "quota_security_group_rule": 200}
 
-def settings(folder, auth, public_id, aliases):
+
+def settings(auth, public_id, aliases):
     return {
-        "DEFAULT": {"log_dir": folder, "log_file": "tempest.log", "use_stderr": False},
-        "oslo_concurrency": {"lock_path": folder / "locks"},
         "auth": {
             "admin_username": auth["username"],
             "admin_password": auth["password"],
@@ -24,31 +23,46 @@ def settings(folder, auth, public_id, aliases):
         },
         "identity": {"uri_v3": auth["auth_url"], "region": "RegionOne"},
         "service_available": {"neutron": True} | dict.fromkeys(["nova", "glance", "cinder", "swift", "horizon"], False),
-        "network": {"public_network_id": public_id, "floating_network_name": "public", "build_timeout": 20},
+        "network": {
+            "public_network_id": public_id,
+            "floating_network_name": "public",
+            "build_timeout": 20,
+            "default_network": "1.0.0.0/16,2.0.0.0/16",  # Only ever a subnet pool's prefixes.
+        },
         "network-feature-enabled": {"ipv6_subnet_attributes": True, "api_extensions": ",".join(aliases)},
-        "neutron_plugin_options": {"agent_availability_zone": "nova", "create_shared_resources": True},
+        "neutron_plugin_options": {
+            "agent_availability_zone": "nova",
+            "create_shared_resources": True,
+            "available_type_drivers": "flat,local,vlan,vxlan",
+            "provider_vlans": "public",
+        },
     }
 
 
-def run_group(group, workdir, sections):
+def simulated_settings(cloud, auth):
+    """Gives the cloud two simulated hosts and a public network first."""
+    for name in "ab":
+        cloud.join(name)
+    external = {"name": "public", "router:external": True}
+    public, _ = cloud.admin.network_with_subnet("172.16.0.0/16", external, enable_dhcp=False)
+    return settings(auth, public["id"], [each["alias"] for each in cloud.admin.get("/extensions")])
+
+
+def write_ini(path, sections):
     config = configparser.ConfigParser()
     config.read_dict(sections)
-    with (workdir / f"{group}.conf").open("w") as file:
+    with path.open("w") as file:
         config.write(file)
-    (expected, excluded), names = GROUPS[group]
-    environment = os.environ | {"TEMPEST_CONFIG_DIR": str(workdir), "TEMPEST_CONFIG": f"{group}.conf"}
-    results = workdir / f"{group}.json"
+    return path
 
-    subprocess.run(
-        [PYTHON, "-P", "-Wignore", HERE / "runner.py", results, "|".join(EXCLUDED), *names],
-        env=environment,
-        cwd=workdir,
-        check=True,
-    )
 
-    outcome = json.loads(results.read_text())
-    print(f"\n{group}: {len(outcome['passed'])} of {outcome['chosen']} pass; {len(outcome['excluded'])} excluded")
-    assert not outcome["failed"], "\n".join(f"{name}\n{trace}" for name, trace in outcome["failed"].items())
-    assert outcome["skipped"] == {}
-    assert len(outcome["passed"]) == outcome["chosen"] == expected
-    assert len(outcome["excluded"]) == excluded
+def call_runner(folder, sections, verb, names):
+    files = {
+        "DEFAULT": {"log_dir": folder, "log_file": "tempest.log", "use_stderr": False},
+        "oslo_concurrency": {"lock_path": folder / "locks"},
+    }
+    config, out = write_ini(folder / "tempest.conf", files | sections), folder / "out.json"
+    environment = os.environ | {"TEMPEST_CONFIG_DIR": str(folder), "TEMPEST_CONFIG": config.name}
+    command = [PYTHON, "-P", "-Wignore", HERE / "runner.py", verb, out, *names]
+    subprocess.run(command, env=environment, cwd=folder, check=True)
+    return json.loads(out.read_text())
