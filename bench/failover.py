@@ -23,6 +23,8 @@ class Estate:
 
     def __init__(self, site, routers=ROUTERS):
         self.site, api, self.public = site, site.api, site.public_network()
+        api.update("quotas", self.public["project_id"], router=-1, floatingip=-1)
+        site.open_default_group(self.public["project_id"])
         self.cordon("host2", "host3", "host4")
         self.addresses, self.guests = [], [f"g{n}" for n in range(routers)]
         for name in self.guests:

@@ -21,6 +21,7 @@ class Netmuster:
     def __init__(self, folder, clouds_file, process=None, site=None):
         self._folder, self._process, self._site = folder, process, site
         self.wire, self.machines = Wire.logged_in(clouds_file), site and site.lab.layout.machines
+        self.wire.call("PUT", f"/quotas/{self.wire.project_id}", {"quota": {"router": -1}})
 
     @classmethod
     @contextmanager

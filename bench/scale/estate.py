@@ -61,6 +61,7 @@ class Estate:
                 yield float(at), host, kind, ids
 
     def populate(self):
+        self.wire.call("PUT", f"/quotas/{self.wire.project_id}", {"quota": {"router": -1}})
         networks = self._create("network", [{}] * len(self.hosts))
         cidrs = [
             {"network_id": network["id"], "ip_version": 4, "cidr": f"10.{n // 256}.{n % 256}.0/24"}

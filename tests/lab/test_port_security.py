@@ -37,7 +37,7 @@ def test_a_guest_sends_only_from_what_its_port_allows(start_site):
     assert sources() == ["own", "own6", "other", "other6"]
     site.run("a", "ip", "link", "set", "dev", "eth0", "address", "02:00:00:00:00:99")
     assert sources() == []
-    change(site, "a", allowed_address_pairs=[], port_security_enabled=False)
+    change(site, "a", allowed_address_pairs=[], port_security_enabled=False, security_groups=[])
     assert sources() == ["own", "own6", "other", "other6"]
 
 
@@ -73,5 +73,5 @@ def test_a_guest_cannot_answer_dhcp(start_site):
     with site.background("rogue", *rogue):
         wait_for(lambda: ":67 " in site.out("rogue", "ss", "-Hlun"), "the rogue server")
         assert not is_answered()
-        change(site, "rogue", port_security_enabled=False)
+        change(site, "rogue", port_security_enabled=False, security_groups=[])
         assert is_answered()

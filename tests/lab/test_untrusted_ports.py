@@ -22,7 +22,7 @@ udp.sendto(b"offer", (sys.argv[1], 68))
 def free_guest(site, name, network):
     """With port security off, as a project may have it on its own network."""
     address = site.guest(name, "host1", network)
-    site.api.update("ports", site.api.find("ports", name)["id"], port_security_enabled=False)
+    site.api.update("ports", site.api.find("ports", name)["id"], port_security_enabled=False, security_groups=[])
     site.settle()
     return address
 

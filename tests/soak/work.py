@@ -9,6 +9,7 @@ MOST = {
     "routers": 8,
     "ports": 60,
     "networks": 9,
+    "security-groups": 6,
 }
 
 
@@ -43,6 +44,20 @@ class Work:
             host = api.find("hosts", rng.choice(self._hosts))
             api.create("relocations", kind="move", resource_id=some("routers"), host_id=host["id"])
 
+        def rule():
+            port, ends = (
+                rng.randrange(1, 9),
+                {key: some("security-groups") for key in ("security_group_id", "remote_group_id")},
+            )
+            api.create(
+                "security-group-rules",
+                direction="ingress",
+                protocol="tcp",
+                port_range_min=port,
+                port_range_max=port,
+                **ends,
+            )
+
         binding = {"binding:host_id": rng.choice(self._hosts)}
         calls = [
             network,
@@ -55,10 +70,13 @@ class Work:
             lambda: new("ports", network_id=some("networks"), **binding),
             lambda: api.update("ports", some("ports", device_owner=""), **binding),
             lambda: new("floatingips", floating_network_id=public, port_id=some("ports", device_owner="")),
+            lambda: new("security-groups"),
+            rule,
+            lambda: api.update("ports", some("ports", device_owner=""), security_groups=[some("security-groups")]),
             lambda: api.create("relocations", kind="rebalance"),
             lambda: self._remove(api, (collection := rng.choice(list(MOST))), some(collection)),
         ]
-        rng.choices(calls, [3, 2, 1, 1, 3, 8, 1, 6, 3, 5, 0.2, 4])[0]()
+        rng.choices(calls, [3, 2, 1, 1, 3, 8, 1, 6, 3, 5, 1, 2, 3, 0.2, 4])[0]()
 
     def clear(self, api):
         for collection in MOST:

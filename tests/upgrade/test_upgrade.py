@@ -10,6 +10,7 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.lab import processes
+from netmuster.lab.guests import add_guest, plug_guest
 from tests.support.history import RELEASE
 from tests.support.lab import running_site
 from tests.upgrade import release
@@ -100,7 +101,7 @@ class Estate:
         site, name, port, kbps = self.site, f"late{step}", 81 + step, 88_000 + 8_000 * step
         self.api.update(RULES, self.rule["id"], destination_port=str(port))
         self.api.update(self.limits, self.limit["id"], max_kbps=kbps)
-        site.guest(name, HOSTS[(step + 1) % 3], self.blue)
+        add_guest(site.lab, name, HOSTS[(step + 1) % 3], self.blue["id"], groups=["open-at-upgrade"])
         site.await_reach(name, self.alice)
         site.await_reach("outside", site.floating_ip(self.public, name)["floating_ip_address"])
 
@@ -111,6 +112,31 @@ class Estate:
         assert [each["options"]["rate"] * 8 // 1000 for each in shown] == [kbps]
         site.move_router(self.roaming_router, "host1" if site.where(self.roaming_router) == "host3" else "host3")
         site.await_reach("dave", OUTSIDE)
+
+    def check_a_filtered_port(self, host, is_upgraded):
+        """A host that could not filter it keeps it shut."""
+        site, name = self.site, f"filtered{len(self.site.lab.layout.guests)}"
+        port = self.api.create("ports", network_id=self.blue["id"])
+        plug_guest(site.lab, name, host, port, self.blue["mtu"])
+        site.run(name, "ip", "address", "add", f"{port['fixed_ips'][0]['ip_address']}/24", "dev", "eth0")
+        status = "ACTIVE" if is_upgraded else "ERROR"
+        wait_for(lambda: self.api.show("ports", port["id"])["status"] == status, f"the port to be {status}")
+        if is_upgraded:
+            site.await_reach(name, self.alice)
+        else:
+            assert not site.reaches(name, self.alice)
+        self.api.delete("ports", port["id"])
+
+    def narrow(self):
+        """As her owner is meant to. All that alice has open, she began herself."""
+        port, default = self.api.find("ports", "alice"), self.api.find("security-groups", "default")["id"]
+        assert set(port["security_groups"]) == {default, self.api.find("security-groups", "open-at-upgrade")["id"]}
+        floating = self.site.floating_ip(self.public, "dave")["floating_ip_address"]
+        self.site.await_reach("outside", floating)
+        for name in ("alice", "dave"):
+            self.api.update("ports", self.api.find("ports", name)["id"], security_groups=[default])
+        self.site.settle()
+        assert not self.site.reaches("outside", floating)
 
 
 @contextmanager
@@ -190,8 +216,10 @@ def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
 
                 estate.renew_leases()
                 estate.change(step)
+                estate.check_a_filtered_port("host2", is_upgraded=step >= 2)
                 site.await_calm()
                 assert estate.placements() == placements, f"after {name}"
+            estate.narrow()
 
         group = site.api.show(GROUPS, estate.open_group["id"])
         names = {site.api.show(POLICIES, group[f"{way}_firewall_policy_id"])["name"] for way in ("ingress", "egress")}

@@ -52,12 +52,15 @@ def guest(
     name: Annotated[str, typer.Argument(help="A name for the guest and its port.")],
     host: Annotated[str, typer.Option(help="The host to run it on.")],
     network: Annotated[str, typer.Option(help="A network's name or id.")],
+    groups: Annotated[
+        list[str] | None, typer.Option("--security-group", help="A group's name or id, in place of the default one.")
+    ] = None,
 ) -> None:
     """Start a guest with a real DHCP client, and print its address."""
     from netmuster.lab.guests import add_guest
     from netmuster.lab.lab import Lab
 
-    print(add_guest(Lab.open(folder), name, host, network))
+    print(add_guest(Lab.open(folder), name, host, network, groups=groups or ()))
 
 
 @app.command("exec")

@@ -1,6 +1,7 @@
 """Lab guests: a port, plugged into a new namespace, and a real DHCP client."""
 
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +16,10 @@ LEASE_SECONDS = 20
 _SCRIPT = Path(__file__).with_name("udhcpc.sh")
 
 
-def add_guest(lab: Lab, name: str, host: str, network: str, patience: float = LEASE_SECONDS) -> str:
-    """Returns the leased address. Without a lease nothing is left behind."""
+def add_guest(
+    lab: Lab, name: str, host: str, network: str, patience: float = LEASE_SECONDS, groups: Sequence[str] = ()
+) -> str:
+    """Returns the leased address. Without a lease nothing is left behind. With no `groups` it is in the default one."""
     check_name(name, 64)
     if name in lab.layout.guests or name in lab.layout.machines:
         raise NetmusterError(f"The name {name} is taken in this lab.")
@@ -25,8 +28,9 @@ def add_guest(lab: Lab, name: str, host: str, network: str, patience: float = LE
     found = lab.api.find("networks", network)
     for lost in lab.api.list("ports", name=name, device_owner="compute:lab", status="DOWN"):  # To a power cut.
         lab.api.delete("ports", lost["id"])
+    chosen = {"security_groups": [_group_id(lab, it, found["project_id"]) for it in groups]} if groups else {}
     port = lab.api.create(
-        "ports", name=name, network_id=found["id"], project_id=found["project_id"], device_owner="compute:lab"
+        "ports", name=name, network_id=found["id"], project_id=found["project_id"], device_owner="compute:lab", **chosen
     )
     try:
         plug_guest(lab, name, host, port, found["mtu"])
@@ -79,6 +83,12 @@ def start_dhcp_client(lab: Lab, name: str, patience: float = LEASE_SECONDS) -> s
         return wait_for(lambda: lease_of(lab, name).get("ip"), "a lease", patience)
     except TimedOut:
         raise NetmusterError(f"{name} got no lease in {patience:g} s. {_suspect(lab, name)}") from None
+
+
+def _group_id(lab: Lab, name_or_id: str, project_id: str) -> str:
+    """Every project has a "default", and the lab's administrator sees them all."""
+    own = lab.api.list("security-groups", name=name_or_id, project_id=project_id)
+    return str((own[0] if len(own) == 1 else lab.api.find("security-groups", name_or_id))["id"])
 
 
 def _await_slaac(lab: Lab, name: str, address: str, patience: float) -> str:
