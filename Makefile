@@ -7,7 +7,7 @@ PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils ip
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
 
-.PHONY: help setup demo test conformance opentofu versions soak check lint bench bench-scale bench-peer reference pins
+.PHONY: help setup demo test conformance opentofu versions vm soak check lint bench bench-scale bench-peer reference pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +61,11 @@ lint: setup ## Formatting, lint, strict types and import rules
 
 versions: ## Test the lowest and the newest dependencies that pyproject.toml allows (needs uv)
 	PYTHON=$(PYTHON) PYTEST_ADDOPTS="$(PARALLEL)" scripts/test-versions
+
+vm: PARALLEL = --numprocesses=2
+vm: setup ## Run all of the security groups' packet tests on Debian's kernel, in a VM
+	@scripts/need-packages qemu-system-x86 cpio
+	$(BIN)/pytest $(PARALLEL) -rP tests/vm/run_security_groups.py
 
 soak: setup ## Ten minutes of random work and faults in the lab, then an audit
 	@scripts/need-packages postgresql

@@ -20,7 +20,7 @@ def test_a_guest_on_an_auto_allocated_topology_reaches_outside(start_site):
 
     network_id = openstack("network auto allocated topology create -f value -c id", "netmuster-demo")
 
-    assert site.guest("alice", "host1", {"id": network_id}).startswith("10.8.0.")
+    assert site.guest("alice", "host1", site.api.show("networks", network_id)).startswith("10.8.0.")
     (router,) = site.api.list("routers")
     (gateway,) = router["external_gateway_info"]["external_fixed_ips"]
     assert site.seen_as("alice", "outside", "198.18.0.1") == gateway["ip_address"]

@@ -1,5 +1,7 @@
 """Agents as they are changed, deleted, die and come back."""
 
+import pytest
+
 from netmuster.client.waiting import wait_for
 from netmuster.model.link import HostInterface, Welcome
 from netmuster.model.wanted import Port
@@ -135,3 +137,21 @@ def test_a_renamed_host_keeps_its_agents_work_and_ports(cloud):
     assert [(each["binding:host_id"], each["status"]) for each in cloud.admin.get("/ports")] == [("new", "ACTIVE")] * 2
     assert port["id"] in new.wanted(Port)
     assert [port for port in cloud.join("old").wanted(Port).values() if not port.standby_for] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"agent": {"extensions": "qos"}}, {"linux_bridge": {"physical_interface_mappings": {"public": "a", "more": "b"}}}],
+)
+def test_a_host_that_restarts_with_other_settings_keeps_the_work_that_it_can_still_do(cloud, change):
+    host = cloud.join("a")
+    network, subnet = cloud.admin.network_with_subnet()
+    pool = cloud.admin.create("lb/pools", subnet_id=subnet["id"], protocol="TCP", lb_method="ROUND_ROBIN")
+    cloud.admin.create("lb/vips", pool_id=pool["id"], subnet_id=subnet["id"], protocol="TCP", protocol_port=80)
+    cloud.join("b")
+    cloud.await_calm()
+    host.die()
+
+    cloud.new_host("a", identity=host.identity, vxlan={"local_ip": host.address}, **change).start()
+
+    assert [cloud.assignments(each) for each in (network, pool)] == [{"a": "b"}] * 2

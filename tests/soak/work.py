@@ -44,20 +44,6 @@ class Work:
             host = api.find("hosts", rng.choice(self._hosts))
             api.create("relocations", kind="move", resource_id=some("routers"), host_id=host["id"])
 
-        def rule():
-            port, ends = (
-                rng.randrange(1, 9),
-                {key: some("security-groups") for key in ("security_group_id", "remote_group_id")},
-            )
-            api.create(
-                "security-group-rules",
-                direction="ingress",
-                protocol="tcp",
-                port_range_min=port,
-                port_range_max=port,
-                **ends,
-            )
-
         binding = {"binding:host_id": rng.choice(self._hosts)}
         calls = [
             network,
@@ -71,12 +57,17 @@ class Work:
             lambda: api.update("ports", some("ports", device_owner=""), **binding),
             lambda: new("floatingips", floating_network_id=public, port_id=some("ports", device_owner="")),
             lambda: new("security-groups"),
-            rule,
+            lambda: self._add_rule(api, some("security-groups"), some("security-groups")),
             lambda: api.update("ports", some("ports", device_owner=""), security_groups=[some("security-groups")]),
             lambda: api.create("relocations", kind="rebalance"),
             lambda: self._remove(api, (collection := rng.choice(list(MOST))), some(collection)),
         ]
         rng.choices(calls, [3, 2, 1, 1, 3, 8, 1, 6, 3, 5, 1, 2, 3, 0.2, 4])[0]()
+
+    def _add_rule(self, api, group_id, remote_id):
+        ports = dict.fromkeys(("port_range_min", "port_range_max"), self._rng.randrange(1, 9))
+        ends = {"security_group_id": group_id, "remote_group_id": remote_id}
+        api.create("security-group-rules", direction="ingress", protocol="tcp", **ports, **ends)
 
     def clear(self, api):
         for collection in MOST:

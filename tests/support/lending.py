@@ -20,7 +20,7 @@ from tests.support.lab import Site, check_logs, running_site
 # What moves on in a fleet that is well. All else must come back, so a new table is compared without being named here.
 _HISTORY = {"events", "journal", "tasks", "quota_counts", "sqlite_sequence", "secrets"}
 _COUNTERS = {"heartbeat_timestamp", "beats", "changes", "reports", "seen_at", "tailed", "behind", "pulse", "hearing"}
-_FLEETS_OWN = {"agents", "agent_memberships", "hosts", "join_tokens"}
+_FLEETS_OWN = {"agents", "agent_memberships", "hosts", "join_tokens", "default-security-group-rules"}
 _MOST_DELETED = 60
 _HARMLESS_EVENTS = {"action", "move"}  # Of any other, the server may remember more than it has stored.
 
@@ -54,20 +54,17 @@ class Lender:
         """Afterwards `folder` holds the logs of the boot and of this loan, and they have no traceback."""
         if self._idle and (len(self._idle.lab.layout.hosts) != hosts or self._idle.news()):
             self.close()
-        fleet, self._idle = self._idle or _Fleet(self._new_folder(), hosts, self._deletable), None
+        fleet, self._idle = self._idle or _Fleet(self._new_folder(), hosts), None
         with ExitStack() as ending:
             ending.enter_context(fleet)
+            self._collections = self._collections or _collections(fleet.lab.api)
             yield (site := Site(Lab(fleet.lab.layout)))
-            self.why_not_kept = "it was given a fault" if site.has_had_a_fault else fleet.reset()
+            self.why_not_kept = "it was given a fault" if site.has_had_a_fault else fleet.reset(self._collections)
             fleet.take_logs(folder)
             check_logs(folder)
             if not self.why_not_kept:
                 self._idle = fleet
                 ending.pop_all()
-
-    def _deletable(self, url):
-        self._collections = self._collections or _collections(url)
-        return self._collections
 
     def close(self):
         if fleet := self._idle:
@@ -76,28 +73,25 @@ class Lender:
 
 
 class _Fleet(ExitStack):
-    def __init__(self, folder, hosts, collections):
+    def __init__(self, folder, hosts):
         super().__init__()
         self._folder = folder
         with ExitStack() as booting:
             self._site = booting.enter_context(running_site(folder, hosts=hosts))
             self.lab, self._api = self._site.lab, self._site.api
             wait_for(self._has_consumed_its_tasks, "the admissions to be stored")
-            self._collections = collections(self._api.url)
-            self._own = set(self._resources())
-            self._site.settle()
             self._as_booted, self._booted_daemons = self._describe(), self._daemons()
             self._last_event = self._api.list("events")[-1]["id"]
             self._log_sizes = {log: log.stat().st_size for log in folder.glob("*.log")}
             self.push(booting.pop_all())
 
-    def reset(self):
+    def reset(self, collections):
         """Takes away what the test made. Returns why the fleet is not as it booted even so, or None."""
         self.lab.layout = Lab.open(self._folder).layout
         try:
             if news := self.news():
                 return news
-            self._delete_resources()
+            self._delete_resources(collections)
             self._site.settle()
             self._remove_guests()
         except NetmusterError as error:
@@ -140,16 +134,14 @@ class _Fleet(ExitStack):
             layout.machines[OUTSIDE].power_off()
             self.lab.power_on(OUTSIDE)
 
-    def _resources(self):
-        return [(name, each["id"]) for name in self._collections for each in self._api.list(name, fields="id")]
-
-    def _delete_resources(self):
+    def _delete_resources(self, collections):
         """In rounds, since what is in use can go only after its user."""
-        left = [each for each in self._resources() if each not in self._own]
+        api = self._api
+        left = [(name, each) for name in collections for each in api.list(name, fields="id")]
         if len(left) > _MOST_DELETED:
             raise NetmusterError(f"it is quicker to boot than to delete {len(left)} things")
         while left:
-            refused = [each for each in left if not self._delete(*each)]
+            refused = [(name, each) for name, each in left if not self._delete(name, each["id"])]
             if len(refused) == len(left):
                 raise NetmusterError(f"the server keeps {refused}")
             left = refused
@@ -219,8 +211,8 @@ def _environment():
     return {name: value for name, value in machines.environment().items() if not name.startswith("PYTEST_")}
 
 
-def _collections(url):
+def _collections(api):
     """All whose members can be deleted, whichever plugin brings them. Most come before those that they use."""
-    paths = requests.get(f"{url}/openapi.json", timeout=30).json()["paths"]
+    paths = requests.get(f"{api.url}/openapi.json", timeout=30).json()["paths"]
     found = (re.fullmatch(r"/v2\.0/([\w/-]+)/\{id\}", path) for path, methods in paths.items() if "delete" in methods)
     return [each[1] for each in found if each and each[1] not in _FLEETS_OWN][::-1]

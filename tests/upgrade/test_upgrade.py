@@ -219,6 +219,7 @@ def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
                 estate.check_a_filtered_port("host2", is_upgraded=step >= 2)
                 site.await_calm()
                 assert estate.placements() == placements, f"after {name}"
+        with under_traffic(site, estate):
             estate.narrow()
 
         group = site.api.show(GROUPS, estate.open_group["id"])

@@ -63,6 +63,7 @@ def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
     else:
         if host["condition"].get("machine") != facts.machine:
             claims.claim_from_earlier_machine(tx, host["id"])
+        _revive_agents(tx, host, facts)
         host = tx.update(nsdb_hosts, host, columns | {"connection": host["connection"] + 1})
     _register_agents(tx, host, facts)
     _record_tunnels(tx, host["id"], facts)
@@ -197,6 +198,14 @@ def _record_tunnels(tx: Transaction, host_id: str, facts: Facts) -> None:
         tx.insert(nsdb_host_tunnels, row)
     elif stored != row:
         tx.update(nsdb_host_tunnels, row, row)
+
+
+def _revive_agents(tx: Transaction, host: Row, facts: Facts) -> None:
+    """Before their host. A live host's dead agent is a role that it has dropped, and loses its work at any review."""
+    running = {each.kind.agent_type for each in facts.agents}
+    for agent in () if host["alive"] else tx.find(agents, host_id=host["id"], alive=False, deleted=False):
+        if agent["agent_type"] in running:
+            tx.update(agents, agent, {"alive": True})
 
 
 def _register_agents(tx: Transaction, host: Row, facts: Facts) -> None:
