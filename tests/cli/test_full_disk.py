@@ -17,7 +17,7 @@ from tests.support.http import log_in
 
 pytestmark = pytest.mark.slow
 
-ON_A_SMALL_DISK = 'mount -t tmpfs -o size=8m disk "$0" && head -c 5m /dev/zero > "$0/ballast" && exec "$@"'
+ON_A_SMALL_DISK = 'mount -t tmpfs -o size=8m disk "$0" && head -c 4m /dev/zero > "$0/ballast" && exec "$@"'
 
 
 def test_a_full_disk_is_an_error_and_loses_nothing(tmp_path):

@@ -102,7 +102,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(admin, kind, values, word):
     [
         ("identity", {"methods": ["password", "totp"]}, "totp"),
         ("identity", {"methods": ["token"]}, "token"),
-        ("identity", {"application_credential": {"id": "x"}}, "application_credential"),
+        ("identity", {"application_credential": {"id": "x", "secret": "y"}}, "application_credential"),
         ("scope", {"system": {"all": True}}, "system"),
     ],
 )
