@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice, pairwise
 
 from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, holds_ranges
+from netmuster.model.changes import changed_keys
 
 MARK = "made-by-netmuster"  # An empty chain, since `nft --json` does not show a table's comment.
 _ELEMENTS_IN_A_PIECE = 500
@@ -25,12 +26,11 @@ def replacement(table: str, new: NftTable | str | None) -> list[str]:
 def can_become(old: NftTable, new: NftTable) -> bool:
     """In place. The kernel changes no set's type, and lets no rule jump to a chain that has a hook."""
     before, after = _sets_and_maps(old), _sets_and_maps(new)
+    rewritten = (name for name in changed_keys(old.chains, new.chains) if name in old.chains and name in new.chains)
     return (
         old.objects == new.objects
         and all(before[name].declaration == after[name].declaration for name in before.keys() & after.keys())
-        and all(
-            bool(old.chains[name].hook) == bool(new.chains[name].hook) for name in old.chains.keys() & new.chains.keys()
-        )
+        and all(bool(old.chains[name].hook) == bool(new.chains[name].hook) for name in rewritten)
     )
 
 
@@ -73,7 +73,7 @@ def _with_leaving_elements(old: NftTable, new: NftTable) -> NftTable:
 def difference(table: str, old: NftTable, new: NftTable) -> list[str]:
     """A part is whole before anything leads to it, and nothing leads to it when it goes."""
     before, after = _sets_and_maps(old), _sets_and_maps(new)
-    changed = {name: chain for name, chain in new.chains.items() if chain != old.chains.get(name)}
+    changed = {name: new.chains[name] for name in changed_keys(old.chains, new.chains) if name in new.chains}
     inner = {name: chain for name, chain in changed.items() if name not in old.chains and not chain.hook}
     gone = old.chains.keys() - new.chains.keys()
     hooked = {name for name in gone if old.chains[name].hook}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 _NAME = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 _FLAGS = re.compile(r"\bflags\s+([a-z]+(?:\s*,\s*[a-z]+)*)")
@@ -82,9 +82,8 @@ class NftTable:
 
     def __post_init__(self) -> None:
         _check_is_several(self.counters)
-        for name in (*self.sets, *self.maps, *self.chains, *self.counters):
-            if not _NAME.fullmatch(name):
-                raise ValueError(f"{name!r} is no name for nft: begin with a letter, and use letters, digits and _./-")
+        for name in filterfalse(_NAME.fullmatch, (*self.sets, *self.maps, *self.chains, *self.counters)):
+            raise ValueError(f"{name!r} is no name for nft: begin with a letter, and use letters, digits and _./-")
         if shared := self.sets.keys() & self.maps.keys():
             raise ValueError(f"A set and a map cannot both be called {min(shared)}.")
         for part in ("sets", "maps", "chains"):  # Copies, since a difference is taken long after.

@@ -72,9 +72,10 @@ def address_key(remote_id: str, version: int, are_ranges: bool) -> str:
 def with_unknown_groups(wanted: WantedState) -> list[str]:
     """The ports that must be filtered, though the server has not said how, or not so that this host understands it."""
     memberships, groups = wanted.all(PortGroups), wanted.all(Group)
-    unknown = {ids for ids in {it.group_ids for it in memberships.values()} if not all(id in groups for id in ids)}
-    requiring = (id for id, port in wanted.all(Port).items() if REQUIREMENT in port.requires)
-    return [id for id in requiring if id not in memberships or memberships[id].group_ids in unknown]
+    ports, unknown = wanted.all(Port), {id for it in memberships.values() for id in it.group_ids} - groups.keys()
+    doubtful = ports.keys() - memberships.keys()
+    doubtful.update(id for id in (memberships if unknown else ()) if unknown.intersection(memberships[id].group_ids))
+    return [id for id in doubtful if id in ports and REQUIREMENT in ports[id].requires]
 
 
 def unguarded(loaded: Plan, wanted: Plan) -> Iterator[str]:
