@@ -65,6 +65,7 @@ class ServicePlugin:
     loops: Sequence[Loop] = ()  # They run on the leading server alone.
     approvers: Mapping[type, Approver] = field(default_factory=dict)  # By the type of value that each decides on.
     quota_source: QuotaSource | None = None  # Of several, the first that has a limit decides.
+    built_in_requirements: Sequence[str] = ()  # What its ports require that every agent meets, and so is no add-on.
 
 
 class Quotas(Protocol):

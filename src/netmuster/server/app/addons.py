@@ -1,5 +1,6 @@
 """What an add-on has left in the database, and its removal. Neither needs its package."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from netmuster.model.errors import Conflict, InvalidInput, NotFound
 from netmuster.model.settings import Settings
 from netmuster.server.api.query import boolean
 from netmuster.server.app import plugins
-from netmuster.server.app.requirements import EarlierRelease, built_in_requirements
+from netmuster.server.app.requirements import EarlierRelease
 from netmuster.server.store import events, schema
 from netmuster.server.store.tables import (
     agents,
@@ -32,7 +33,9 @@ from netmuster.server.store.tables import (
     workloads,
 )
 
-_REQUIRING = select(ports.c.id, ports.c.required_extensions).where(cast(ports.c.required_extensions, Text) != "[]")
+_REQUIRED = cast(ports.c.required_extensions, Text)
+_REQUIRING = select(ports.c.id, ports.c.required_extensions).where(_REQUIRED != "[]")
+_REQUIREMENTS = select(_REQUIRED.label("names"), func.count().label("count")).group_by(_REQUIRED)
 _AGENTS = select(agents.c.host, agents.c.configurations).where(~agents.c.deleted)
 _KINDS = select(notifications.c.kind, func.count().label("count")).group_by(notifications.c.kind)
 _WORK = select(workloads.c.id).union(select(ports.c.work_id).where(ports.c.work_id.is_not(None)))
@@ -55,11 +58,12 @@ class Addons:
         """`present` gives the run ids of the servers that are."""
         self._settings, self._present = settings, present
         self._loaded = {plugin.name: plugin for plugin in loaded}
+        self._built_in = {name for plugin in loaded for name in plugin.built_in_requirements}
         self._running = {*self._loaded, *(settings.default.service_plugins or ())}  # An entry's name may differ.
 
     def plugin(self) -> ServicePlugin:
         alias = Alias("netmuster-addons", "Add-ons", "Service plugins and agent extensions, and their removal.")
-        return ServicePlugin("addons", aliases=[alias], routes=self._routes(), fields=[EarlierRelease()])
+        return ServicePlugin("addons", aliases=[alias], routes=self._routes(), fields=[EarlierRelease(self._built_in)])
 
     def faults(self, tx: Transaction) -> list[str]:
         """A list in `service_plugins` that leaves out the firewall, say, takes its rules from the hosts."""
@@ -104,12 +108,12 @@ class Addons:
                 "hosts": sorted(hosts.get(name, ())),
                 "required_by": required[name],
             }
-            for name in sorted({*required, *hosts, *versions, *entries, *more} - built_in_requirements())
+            for name in sorted({*required, *hosts, *versions, *entries, *more} - self._built_in)
         }
 
     def _summary(self, call: Call) -> Row:
         """Unclaimed data may be all that is left of one, so any name will do with `also`."""
-        if (name := call.path["name"]) in built_in_requirements():
+        if (name := call.path["name"]) in self._built_in:
             raise NotFound(
                 "AddonNotFound",
                 f"{name} is no add-on, but a part of netmuster. Upgrade any host that shuts ports for lack of it.",
@@ -224,7 +228,10 @@ def _versions(tx: Transaction) -> dict[str, str]:
 
 
 def _requirements(tx: Transaction) -> Counter[str]:
-    return Counter(name for port in tx.rows(_REQUIRING) for name in port["required_extensions"])
+    counts = Counter[str]()
+    for alike in tx.rows(_REQUIREMENTS):
+        counts.update(dict.fromkeys(json.loads(alike["names"]), alike["count"]))
+    return counts
 
 
 def _requiring(tx: Transaction, name: str) -> list[str]:

@@ -1,23 +1,12 @@
-"""What ports may require that every host of this release has by itself. These are no add-ons."""
+"""Says of a host that it needs an upgrade, where it lacks what every host of this release has by itself."""
 
 import re
-from functools import cache
+from collections.abc import Set
 
-from netmuster.extensions.loading import built_in
 from netmuster.extensions.server.collection import ExtraFields
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.model.entries import installed
 
 _NOT_LOADED = re.compile(r"extension (\w+): it is not loaded, so the ports that need it are shut\.")
-
-
-@cache
-def built_in_requirements() -> frozenset[str]:
-    """As the agent's own roles and guards declare them. A server has no other use for those, so it loads them late."""
-    groups = map(installed, ("netmuster.agent.roles", "netmuster.agent.builders"))
-    builders = [entries[name].load() for entries in groups for name in built_in(entries)]
-    of_roles = [name for each in builders for name in getattr(each, "built_in_extensions", ())]
-    return frozenset([*of_roles, *(each.requirement for each in builders if hasattr(each, "requirement"))])
 
 
 class EarlierRelease(ExtraFields):
@@ -26,10 +15,13 @@ class EarlierRelease(ExtraFields):
     resource = "host"
     attributes = ()
 
+    def __init__(self, built_in: Set[str]) -> None:
+        self._built_in = built_in
+
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:
             missing = {found[1]: found[0] for found in filter(None, map(_NOT_LOADED.fullmatch, row["problems"]))}
-            if lacking := {name: problem for name, problem in missing.items() if name in built_in_requirements()}:
+            if lacking := {name: problem for name, problem in missing.items() if name in self._built_in}:
                 row["problems"] = [
                     f"Its ports that require {' or '.join(lacking)} are shut, as its agent is of an earlier release. "
                     "Upgrade it.",

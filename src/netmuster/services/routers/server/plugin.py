@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from netmuster.extensions.server import Alias, ServicePlugin, Settings, used_by
+from netmuster.services.routers.model import ADDRESS_SCOPES
 from netmuster.services.routers.server import floating_ips, floating_remnants, gateway, interfaces, scopes
 from netmuster.services.routers.server.extra_routes import atomic_routes
 from netmuster.services.routers.server.routers import Routers, RouterWork, has_failover
@@ -31,6 +32,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         collections=(Routers(), floating_ips.FloatingIps()),
         routes=(*interfaces.interface_routes(), *atomic_routes()),
         work=(RouterWork(),),
+        built_in_requirements=(ADDRESS_SCOPES,),
         port_kinds=(INTERFACE, GATEWAY, FLOATING_ADDRESS),
         migrations=Path(__file__).with_name("migrations"),
         watchers=(

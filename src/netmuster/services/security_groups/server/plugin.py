@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from netmuster.extensions.server import Alias, ServicePlugin, Settings
+from netmuster.services.security_groups.model import REQUIREMENT
 from netmuster.services.security_groups.server import address_groups, groups, ports, requirement
 from netmuster.services.security_groups.server.publishers import PUBLISHERS
 from netmuster.services.security_groups.server.rules import Rules
@@ -34,5 +35,6 @@ def plugin(settings: Settings) -> ServicePlugin:
         guards=(("port", ports.choose_groups),),
         watchers=(("ports", ports.on_port_change), ("projects", groups.on_project_change)),
         loops=(requirement.LOOP,),
+        built_in_requirements=(REQUIREMENT,),
         migrations=Path(__file__).with_name("migrations"),
     )
