@@ -76,6 +76,8 @@ def test_a_change_of_groups_is_one_revision_and_lists_follow(api, network):
     assert changed(name="x") == ([a, b], 3)
     assert changed(name="y", security_groups=[b]) == ([b], 4)
     assert [it["id"] for it in api.get(f"/ports?security_groups={b.upper()}")] == [id]
+    api.update("security-groups", b, name="found by name")
+    assert [it["id"] for it in api.get("/ports?security_groups=found by name")] == [id]
     assert [it["id"] for it in api.pages(f"/ports?security_groups={a}&security_groups={b}&limit=1")] == sorted(
         [id, other]
     )

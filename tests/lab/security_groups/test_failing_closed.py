@@ -84,9 +84,10 @@ def test_after_a_flush_guests_pass_nothing_until_their_rules_are_back(broken, st
     site.settle()
 
     with Calls(site) as calls:
-        for is_restarted in (False, True):
+        table = "bridge netmuster-security-groups"
+        for damage, is_restarted in (("flush ruleset", True), (f"flush table {table}", False)):
             broken.touch()
-            site.run("host1", "nft", "flush", "ruleset")
+            site.run("host1", "nft", damage)
             wait_for(lambda: "No memory" in " ".join(site.host("host1")["problems"]), "the repair to fail")
             assert [port for port in (22, 80) if calls.attempt("client", "web", web, port)] == []
             if is_restarted:
@@ -98,6 +99,17 @@ def test_after_a_flush_guests_pass_nothing_until_their_rules_are_back(broken, st
                 None,
             )
             wait_for(lambda: not site.host("host1")["problems"], "the problem to end")
+
+        # A new run has no rules to load until a server answers, and a restart of nftables.service flushes twice.
+        for name in ("server", "host1"):
+            site.fault(name, "kill")
+        site.restart("host1")
+        for _ in range(2):
+            site.run("host1", "nft", "flush", "ruleset")
+            wait_for(lambda: "stopgap" in site.out("host1", "nft", "list", "tables"), "the stopgap")
+            assert not calls.attempt("client", "web", web, 22)
+        site.heal("server")
+        assert calls.open("client", "web", web, 80).works()
 
 
 def test_rules_that_cannot_be_loaded_shut_only_the_ports_that_would_be_too_open(broken, start_site):
@@ -131,6 +143,21 @@ def test_rules_that_cannot_be_loaded_shut_only_the_ports_that_would_be_too_open(
     wait_for(lambda: {tenant.status(name) for name in expected} == {"ACTIVE"}, "all to be open again")
 
 
+def flood(site, sender, receiver, address):
+    """Returns how many of 1,000 connections came about."""
+    with socket_in(site, receiver, type=socket.SOCK_DGRAM) as into:
+        into.bind(("", 9))
+        count = 0
+        for n in range(1000):
+            with socket_in(site, sender, type=socket.SOCK_DGRAM) as out:
+                out.bind(("", 10_000 + n))
+                out.sendto(b"?", (address, 9))
+            count += len(received(into, 20 if n == 0 else 0))
+        while received(into, SILENCE):
+            count += 1
+    return count
+
+
 def test_one_project_cannot_fill_the_table_of_connections(start_site):
     site = start_site("[securitygroup]\nconnections_per_project = 200", hosts=2)
     greedy, careless, other = (Tenant(site, name) for name in ("greedy", "careless", "other"))
@@ -145,26 +172,24 @@ def test_one_project_cannot_fill_the_table_of_connections(start_site):
         tenant.guest(f"{name}-peer", "host2", network, [group], "10.0.0.12")
     site.settle()
 
-    def flood(sender, receiver, address):
-        """Returns how many of 1,000 connections came about."""
-        with socket_in(site, receiver, type=socket.SOCK_DGRAM) as into:
-            into.bind(("", 9))
-            count = 0
-            for n in range(1000):
-                with socket_in(site, sender, type=socket.SOCK_DGRAM) as out:
-                    out.bind(("", 10_000 + n))
-                    out.sendto(b"?", (address, 9))
-                count += len(received(into, 20 if n == 0 else 0))
-            while received(into, SILENCE):
-                count += 1
-        return count
-
     def entries():
         return sum("zone=" in line for line in site.out("host1", "conntrack", "-L", "-p", "udp").splitlines())
 
-    assert 180 <= flood("greedy", "greedy-peer", "10.0.0.12") <= 200
-    assert 180 <= flood("greedy-peer", "greedy", "10.0.0.11") <= 200  # What is opened to it has a budget of its own.
-    assert flood("open", "open-peer", "10.0.0.12") == 1000  # It needs no tracking, and loses only that.
+    assert 180 <= flood(site, "greedy", "greedy-peer", "10.0.0.12") <= 200
+    assert (
+        180 <= flood(site, "greedy-peer", "greedy", "10.0.0.11") <= 200
+    )  # What is opened to it has a budget of its own.
+    assert flood(site, "open", "open-peer", "10.0.0.12") == 1000  # It needs no tracking, and loses only that.
+    assert entries() <= 3 * 200 + 1
+
+    # To be tracked otherwise for a moment, or not at all, gives no new budget.
+    usual = greedy.ports["greedy"]["security_groups"]
+    for groups in ([greedy.group(*everything)], [greedy.group(stateful=False)], usual):
+        for name in greedy.ports:
+            greedy.change(name, security_groups=groups)
+    with socket_in(site, "greedy", type=socket.SOCK_DGRAM) as out:
+        for port in range(100, 400):
+            out.sendto(b"?", ("10.0.0.12", port))
     assert entries() <= 3 * 200 + 1
     with Calls(site) as calls:
         assert calls.open("other", "other-peer", "10.0.0.12", 80).works()

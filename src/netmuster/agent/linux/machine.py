@@ -34,7 +34,7 @@ class LinuxMachine:
     def __init__(self, settings: Settings) -> None:
         self.devices = Devices()
         self.tables = Tables(is_shared=True)
-        self.sentry = Sentry(self.tables)
+        self.sentry = Sentry(self, self.tables)
         self.bridges = Bridges(settings.linux_bridge, self.devices)
         self.interlock = Interlock()
         self._namespaces: dict[str, LinuxNamespace] = {}
@@ -55,6 +55,8 @@ class LinuxMachine:
         return programs.run(*command, input=input)
 
     def keep_table(self, name: str, body: NftTable | str | None) -> None:
+        if body is None:
+            self.sentry.keep_stopgap(name, None)
         self.tables.keep(name, body)
 
     def keep_stopgap(self, table: str, body: str | None) -> None:

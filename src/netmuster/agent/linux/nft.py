@@ -30,6 +30,7 @@ class Tables:
         self.kept, self._generation = msgspec.json.decode(record, type=tuple[dict[str, Rules], int | None])
         self.inherited = set(self.kept)  # An earlier run loaded these, and this one has yet to ask for them.
         self._doubted: set[str] = set()  # They may not be loaded as they are kept.
+        self.edited: set[str] = set()  # Another program is known to have written to these since they were loaded.
         self._is_shared = is_shared
         self._events: nft_kernel.Events | None = None
         self._lock = threading.Lock()
@@ -53,11 +54,15 @@ class Tables:
                 self._load(name, None)
                 self.inherited.remove(name)
 
-    def is_loaded(self, name: str) -> bool:
-        """As it is kept, once any load that is under way has ended."""
-        with self._lock:
+    def is_loaded(self, name: str) -> bool | None:
+        """As it is kept. None while a load is under way, which this does not wait for."""
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
             self._notice()
             return name in self.kept and name not in self._doubted
+        finally:
+            self._lock.release()
 
     def are_intact(self) -> bool:
         """As far as is known. The thread that directs failover asks, so it does not wait for a load to end."""
@@ -111,6 +116,8 @@ class Tables:
             self._doubted.discard(name)
         else:
             self.kept[name] = new
+        if name not in self._doubted:
+            self.edited.discard(name)
 
     def _change_as_kept(self, name: str, old: Rules | None, new: Rules | None) -> bool:
         if isinstance(old, NftTable) and isinstance(new, NftTable) and nft_script.can_become(old, new):
@@ -139,7 +146,8 @@ class Tables:
         earlier, self._generation = self._generation, nft_kernel.generation()
         were_all_ours = earlier is not None and self._generation == earlier + own.total()
         if events is not None:
-            self._doubted.update(nft_kernel.writers(events, tables) - own)
+            self.edited.update(foreign := nft_kernel.writers(events, tables) - own)
+            self._doubted.update(foreign)
         elif not were_all_ours or (self._events and not own):
             self._doubted.update(tables)
         if self._events is None and (self._is_shared or (earlier is not None and not were_all_ours)):

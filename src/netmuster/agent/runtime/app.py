@@ -99,7 +99,6 @@ async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxM
         await asyncio.gather(working, probing)
         if is_retired:
             for name in list(machine.tables.kept):
-                machine.keep_stopgap(name, None)
                 machine.keep_table(name, None)
 
 

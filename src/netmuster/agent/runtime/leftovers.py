@@ -83,7 +83,7 @@ class Leftovers:
         for table in [it for it in self._tables if self._may_drop(it)]:
             self._tables.remove(table)
             if table.name in table.holder.inherited:
-                self._runner("").put((f"deleting {table.name}", table.work_id), partial(_drop, table))
+                self._runner("").put((f"deleting {table.name}", table.work_id), partial(self._drop, table))
 
     def failures(self) -> Iterator[Failure]:
         for name, runner in self._runners.items():
@@ -150,6 +150,11 @@ class Leftovers:
             self._runners[name].start()
         return self._runners[name]
 
+    def _drop(self, table: _Table, attempt: int) -> None:
+        if not table.work_id and table.name in table.holder.inherited:
+            self._machine.keep_stopgap(table.name, None)
+        table.holder.drop_inherited(table.name)
+
     def _retire(self, addon: _Addon, subjects: dict[str, Subject], attempt: int) -> None:
         successor = self._managers.get(addon[:2])
         if not _is_installed(addon):
@@ -167,10 +172,6 @@ class Leftovers:
             replace_whole(self._record, msgspec.json.encode(self._on_record))
             if successor and not any(each[:2] == addon[:2] for each in self._former):
                 successor.start(self._on_progress, [addon.name])
-
-
-def _drop(table: _Table, attempt: int) -> None:
-    table.holder.drop_inherited(table.name)
 
 
 def _is_installed(addon: _Addon) -> bool:

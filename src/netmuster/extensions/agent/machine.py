@@ -260,9 +260,9 @@ class Machine(Protocol):
         """As `Namespace.keep_table`, on the host itself."""
 
     def keep_stopgap(self, table: str, body: str | None) -> None:
-        """A few rules to load at once if that table vanishes, as in a flush. They stay until it is restored.
+        """A few rules to load the moment that another program deletes or edits that table, until it is restored.
 
-        Give them after the table, and None before it goes.
+        Give them once the table is loaded. They go with it.
         """
 
     def forget_connections(self, zone: int, is_stale: Callable[[Flow], bool]) -> None:

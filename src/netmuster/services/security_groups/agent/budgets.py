@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import sha256
+from zlib import crc32
 
 from netmuster.extensions import NftChain, NftMap, NftSet, NftTable
 
@@ -31,7 +32,8 @@ def table(key: str, ports: Mapping[str, tuple[str, bool]], limit: int) -> NftTab
     charging = [f"{key} {end} vmap @{way}-ports" for way, end in _PAYERS]
     return NftTable(
         sets={
-            **{f"{name}-{limit}": NftSet(f"typeof numgen inc mod 2; flags dynamic; size {lists}") for name in names},
+            # One for all, so that a project's count outlasts its chains for as long as its connections do.
+            f"counts-{limit}": NftSet("typeof numgen inc mod 2 . numgen inc mod 2; flags dynamic; size 16777216"),
             SPENT: NftSet("type ether_addr; flags dynamic, timeout; timeout 10m; size 65535"),
             "open-macs": NftSet("type ifname . ether_addr", payers["open"]),
         },
@@ -59,7 +61,8 @@ def _budget(name: str, limit: int, lists: int) -> Iterator[str]:
     over = f"counter name {name}-over {'goto give-up' if name.startswith('open') else 'drop'}"
     rate = max(limit // _CLOSED_SECONDS, _IN_A_LIST)
     yield f"meta l4proto tcp limit rate over {rate}/second burst {rate} packets {over}"
-    yield f"add @{name}-{limit} {{ numgen inc mod {lists} ct count over {limit // lists} }} {over}"
+    own = f"numgen inc mod 1 offset {crc32(name.encode())}"  # nft takes no constant in a key.
+    yield f"add @counts-{limit} {{ {own} . numgen inc mod {lists} ct count over {limit // lists} }} {over}"
     yield 'meta l4proto tcp ct timeout set "brief"'
 
 

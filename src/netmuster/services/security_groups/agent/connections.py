@@ -60,19 +60,20 @@ class Connections:
         unflagged = self._kernel.unflagged(bridges)
         self._keep_note(_Note(new_zones, flagged := note.flagged | {name for name, _ in unflagged}))
         ending = {id: self._tracked[id] for id in self._tracked.keys() - tracked.keys() if id in ports}
-        self._track(ports, ending | tracked)
+        self._track(ports, ending | tracked if filtered or ending else None)
         self._kernel.flag(unflagged)
         yield
         self._tracked, self._bridges = tracked, bridges
         if ending:
-            self._track(ports, tracked)
+            self._track(ports, tracked if filtered else None)
         self._kernel.unflag(flagged - bridges)
         zones.clear_after_departures(self._machine, note.zones, new_zones)
         self._keep_note(_Note(new_zones, flagged & bridges))
 
-    def _track(self, ports: Mapping[str, LocalPort], tracked: Mapping[str, Tracked]) -> None:
+    def _track(self, ports: Mapping[str, LocalPort], tracked: Mapping[str, Tracked] | None) -> None:
+        """The tables stay while there are only stateless ports, since they hold the count of what is still open."""
         tables: dict[str, NftTable | None] = dict.fromkeys(tracking.TABLES)
-        if tracked:
+        if tracked is not None:
             tracker, budget = self._kernel.tracker, self._budget or self._kernel.usual_budget()
             tables |= tracking.tables(tracker, ports, tracked.values(), budget)
         for name, table in tables.items():

@@ -122,7 +122,6 @@ class SecurityGroups(PortGuard[Plan]):
                 machine.keep_table(judging.TABLE, self._judging.table(plan, state.ports, state.closed.values()))
                 machine.keep_stopgap(judging.TABLE, judging.STOPGAP)
             else:
-                machine.keep_stopgap(judging.TABLE, None)
                 machine.keep_table(judging.TABLE, None)
             self._loaded = state
         if not (state.ports or state.closed):

@@ -39,8 +39,9 @@ def _few_and_distinct(ids: list[str]) -> list[str]:
 
 
 def _in_any_of(ids: list[str]) -> ColumnElement[bool]:
-    its = select(members.c.port_id).where(members.c.security_group_id.in_([id.lower() for id in ids]))
-    return literal_column("ports.id").in_(its)
+    """Or names, which is what `openstack port list --security-group` sends if it is given one."""
+    named = select(groups.c.id).where(groups.c.id.in_([id.lower() for id in ids]) | groups.c.name.in_(ids))
+    return literal_column("ports.id").in_(select(members.c.port_id).where(members.c.security_group_id.in_(named)))
 
 
 class PortFields(ExtraFields):
