@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from netmuster.client.waiting import wait_for
-from netmuster.services.port_forwarding.server.conflicts import MOST_ENTRIES
+from netmuster.services.port_forwarding.server.conflicts import MOST_ENTRIES, MOST_OF_A_GUEST, MOST_OF_ALL_GUESTS
 from tests.lab.talk import answering, asking
 
 pytestmark = pytest.mark.slow
@@ -167,6 +167,14 @@ def test_a_host_builds_as_much_as_the_api_accepts(start_edge):
     edge = start_edge(hosts=1)
     ranges = [(f"{n}:{n + 8}", "bob", f"{n}:{n + 8}") for n in range(10_000, 15_000, 10)]
     last = 20_000 + MOST_ENTRIES - len(ranges) - 2
+
+    for n in range(MOST_OF_ALL_GUESTS // MOST_OF_A_GUEST):
+        on_public = {
+            "floating_network_id": edge.floating["floating_network_id"],
+            "project_id": edge.site.project(f"guests{n}"),
+        }
+        path = f"/floatingips/{edge.site.api.create('floatingips', **on_public)['id']}/port_forwardings"
+        edge.site.api.call("POST", path, {"port_forwarding": edge.body(f"1:{MOST_OF_A_GUEST}", "alice", 100 + n)})
 
     edge.forward(*ranges, ("1:65535", "bob", "1:65535", "udp"), (f"20000:{last}", "alice", 80))
 

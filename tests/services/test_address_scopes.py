@@ -152,3 +152,17 @@ def test_a_guest_of_a_scope_cannot_let_a_third_project_in(shared_cloud):
     for path in (loan, second_invitation):
         admin.expect(204, "DELETE", path)
     third.refused(404, "GET", f"/subnetpools/{inside['id']}")
+
+
+def test_a_scope_is_unshared_only_through_its_policy_and_while_nobody_needs_that(shared_cloud):
+    admin, member = shared_cloud.admin, shared_cloud.member
+    path = f"/address-scopes/{(scope_id := new_scope(admin, shared=True))}"
+    policy = f"/rbac-policies/{admin.get(f'/rbac-policies?object_id={scope_id}')[0]['id']}"
+    pool = new_pool(admin, scope_id, project_id=member.project_id)
+
+    assert "delete its RBAC policy" in admin.refused(400, "PUT", path, {"address_scope": {"shared": False}})["message"]
+    assert admin.refused(409, "DELETE", policy)["type"] == "RbacPolicyInUse"
+    member.delete("subnetpools", pool["id"])
+    admin.expect(204, "DELETE", policy)
+    assert admin.get(path)["shared"] is False
+    member.refused(404, "GET", path)

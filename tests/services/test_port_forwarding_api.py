@@ -163,6 +163,24 @@ def test_the_limit_is_the_routers_and_counts_what_its_maps_hold(edge):
     edge.change(200, large, external_port_range=f"2:{MOST_ENTRIES}")
 
 
+def test_other_projects_have_a_budget_apart_from_the_routers_own(edge, shared_cloud):
+    network_id = edge.interface["network_id"]
+    edge.admin.update("networks", network_id, shared=True)
+
+    def forward(guest, status, count):
+        floating = guest.create("floatingips", floating_network_id=edge.public["id"])
+        body = edge.body(f"1:{count}", "22", to=guest.create("ports", network_id=network_id))
+        return str(guest.expect(status, "POST", f"/floatingips/{floating['id']}/port_forwardings", body))
+
+    *guests, late = (shared_cloud.account("member", f"guests{n}") for n in range(5))
+    for guest in guests:
+        forward(guest, 201, 256)
+        assert "at most 256 ports for each other project" in forward(guest, 409, 1)
+
+    assert "at most 1024 ports for all other projects" in forward(late, 409, 1)
+    edge.forward(f"1:{MOST_ENTRIES}", "22")
+
+
 def test_it_is_its_floating_ips_projects_alone(edge, shared_cloud):
     stranger = shared_cloud.account("member", "strangers")
     made = edge.admin.expect(201, "POST", f"/{edge.path}", edge.body("80", "80"))["port_forwarding"]

@@ -195,6 +195,48 @@ def test_ports_and_vips_cannot_take_all_of_a_shared_external_network(admin, tena
     assert used(tenant, name) == 42
 
 
+@pytest.mark.parametrize(
+    ("kind", "name", "default"),
+    [("flat", "external_address", 50), ("vlan", "external_address", 50), ("vxlan", "shared_address", 100_000)],
+)
+def test_addresses_on_any_network_of_another_project_have_a_quota(cloud, kind, name, default):
+    admin, tenant = cloud.admin, cloud.member
+    provider = {"provider:network_type": kind} | ({} if kind == "vxlan" else {"provider:physical_network": "physnet1"})
+    provider |= {"provider:segmentation_id": 77} if kind == "vlan" else {}
+    network, v4 = admin.network_with_subnet(network=provider | {"shared": True}, enable_dhcp=False)
+    admin.create("subnets", network_id=network["id"], cidr="2001:db8::/64", ip_version=6, enable_dhcp=False)
+    on_it = {"network_id": network["id"]}
+    first = tenant.create("ports", on_it)
+    tenant.create("ports", network_id=tenant.network_with_subnet()[0]["id"])
+    assert tenant.get(f"/quotas/{tenant.project_id}")[name] == default
+    assert admin.get(f"/quotas?project_id={tenant.project_id}") == []
+
+    limit(admin, tenant, **{name: -1})
+    tenant.create("ports", on_it, fixed_ips=[{"subnet_id": v4["id"]}] * 2)
+    limit(admin, tenant, **{name: 3})
+
+    assert is_over(tenant, name, "POST", "/ports", {"port": on_it})
+    assert used(tenant, name) == used(tenant, "external_address") + used(tenant, "shared_address") == 3
+    tenant.delete("ports", first["id"])
+    tenant.create("ports", on_it)
+    assert is_over(tenant, name, "POST", "/ports", {"port": on_it})
+
+
+def test_addresses_pass_to_the_other_quota_with_their_network(cloud):
+    admin, tenant = cloud.admin, cloud.member
+    first, second = (
+        {"network_id": admin.network_with_subnet(network={"shared": True, "router:external": it})[0]["id"]}
+        for it in (False, True)
+    )
+    limit(admin, tenant, shared_address=4)
+    for on_it in (first, first, second, second):
+        tenant.create("ports", on_it)
+
+    admin.update("networks", second["network_id"], {"router:external": False})
+
+    assert is_over(tenant, "shared_address", "POST", "/ports", {"port": first})
+
+
 def test_routes_are_counted_over_all_routers(admin, tenant):
     def routes(count):
         return {"router": {"routes": [{"destination": f"10.9.{n}.0/24", "nexthop": "10.0.0.9"} for n in range(count)]}}

@@ -230,6 +230,24 @@ def test_a_shared_qos_policy_does_not_keep_its_project_from_being_deleted(people
     people.admin.delete("v3/projects", project["id"])
 
 
+def test_policies_go_with_their_target_and_an_external_network_stays_so(people):
+    admin, owner, doomed = people.admin, people.owner, people.admin.create("v3/projects", name="target")["id"]
+    network, public = owner.create("networks"), admin.create("networks")
+    scope = admin.expect(201, "POST", "/address-scopes", {"address_scope": {"ip_version": 4}})["address_scope"]
+    for target in (doomed, people.friend, owner):
+        share(admin, scope, target, type="address_scope")
+    pool = owner.create("subnetpools", prefixes=["10.8.0.0/16"], address_scope_id=scope["id"])
+    share(owner, pool, doomed, type="subnetpool")
+    share(owner, network, doomed), share(owner, network, people.friend), share(admin, public, doomed, EXTERNAL)
+
+    admin.delete("v3/projects", doomed)
+
+    assert admin.get(f"/rbac-policies?target_tenant={doomed}") == []
+    assert targets(admin, network) == [(SHARED, people.friend.project_id)]
+    assert targets(admin, public) == [(EXTERNAL, admin.project_id)]
+    assert admin.get(f"/networks/{public['id']}")[IS_EXTERNAL]
+
+
 def test_networks_of_an_earlier_release_get_their_policies(tmp_path):
     with closing(sqlite3.connect(tmp_path / "netmuster.db")) as connection:
         connection.executescript(

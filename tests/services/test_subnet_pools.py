@@ -278,3 +278,11 @@ def test_a_subnet_reads_no_more_rows_in_a_pool_that_has_many(cloud, monkeypatch,
         member.delete("subnets", subnet["id"])
 
     assert 0 < cost() < alone + 20
+
+
+def test_a_pool_that_is_smaller_than_its_default_size_says_what_to_do(shared_cloud):
+    member = shared_cloud.member
+    pool = member.create("subnetpools", prefixes=["10.64.0.0/12"])
+
+    assert "no free /8. That is its default size. Ask for a smaller" in refusal(409, member, pool)["message"]
+    assert refusal(409, member, pool, prefixlen=9)["message"].endswith("no free /9.")

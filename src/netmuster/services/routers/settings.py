@@ -16,7 +16,9 @@ class RouterQuotas(Section):
     quota_floatingip: int = 50
     """Floating IPs."""
     quota_external_address: int = 50
-    """IPv4 addresses that a project's own ports have on external networks which are shared with it."""
+    """IPv4 addresses that a project's own ports have on other projects' external, flat and VLAN networks."""
+    quota_shared_address: int | None = None
+    """IPv4 addresses that a project's own ports have on all other networks of other projects."""
 
 
 SECTIONS = {"DEFAULT": RouterSettings, "quotas": RouterQuotas}

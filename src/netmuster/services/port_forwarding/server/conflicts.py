@@ -9,7 +9,9 @@ from netmuster.extensions.server import Conflict, Row, Transaction
 from netmuster.services.port_forwarding.server.port_ranges import bad_request
 from netmuster.services.port_forwarding.server.tables import forwardings
 
-MOST_ENTRIES = 4096  # On one router. Each is an element of an nftables map, on its host and on its standby's.
+# On one router. Each is an element of an nftables map, on its host and on its standby's.
+MOST_ENTRIES = 4096  # For the router's own project, whatever others have.
+MOST_OF_A_GUEST, MOST_OF_ALL_GUESTS = 256, 1024  # For other projects, which reach it through a shared network.
 _IS_ANOTHER = forwardings.c.id != bindparam("id")
 # By side, the columns that say whose ports they are.
 _HOLDERS = {"external": ("floatingip_id",), "internal": ("internal_port_id", "internal_ip_address")}
@@ -24,13 +26,25 @@ def check_ports_are_free(tx: Transaction, row: Row) -> None:
 
 
 def check_room(tx: Transaction, row: Row, router_id: str) -> None:
-    (used,) = tx.values(_entries_on_router(tx.table("floatingip")), id=row["id"], router_id=router_id)
-    if (used or 0) + row["entries"] > MOST_ENTRIES:
-        raise Conflict(
-            "PortForwardingsExhausted",
-            f"A router forwards at most {MOST_ENTRIES} ports, where a range that keeps its numbers counts as one. "
-            f"Router {router_id} has {used or 0}, and this forwarding needs {row['entries']}.",
-        )
+    floating_ips = tx.table("floatingip")
+    found = tx.rows(_entries_on_router(floating_ips), id=row["id"], router_id=router_id)
+    used = {each["project_id"]: each["entries"] for each in found}
+    project_id = tx.get(floating_ips, row["floatingip_id"])["project_id"]
+    owner = tx.get(tx.table("router"), router_id)["project_id"]
+    if project_id == owner:
+        budgets = [("its own project", MOST_ENTRIES, used.get(owner, 0))]
+    else:
+        budgets = [
+            ("each other project than its own", MOST_OF_A_GUEST, used.get(project_id, 0)),
+            ("all other projects together", MOST_OF_ALL_GUESTS, sum(used.values()) - used.get(owner, 0)),
+        ]
+    for whom, most, has in budgets:
+        if has + row["entries"] > most:
+            raise Conflict(
+                "PortForwardingsExhausted",
+                f"A router forwards at most {most} ports for {whom}, where a range that keeps its numbers counts as "
+                f"one. Router {router_id} has {has}, and this forwarding needs {row['entries']}.",
+            )
 
 
 @cache
@@ -43,5 +57,9 @@ def _first_overlap(side: str) -> Select[*tuple[Any, ...]]:
 
 @cache
 def _entries_on_router(floating_ips: Table) -> Select[*tuple[Any, ...]]:
-    on_router = select(floating_ips.c.id).where(floating_ips.c.router_id == bindparam("router_id"))
-    return select(func.sum(forwardings.c.entries)).where(forwardings.c.floatingip_id.in_(on_router), _IS_ANOTHER)
+    return (
+        select(floating_ips.c.project_id, func.sum(forwardings.c.entries).label("entries"))
+        .join_from(floating_ips, forwardings, forwardings.c.floatingip_id == floating_ips.c.id)
+        .where(floating_ips.c.router_id == bindparam("router_id"), _IS_ANOTHER)
+        .group_by(floating_ips.c.project_id)
+    )

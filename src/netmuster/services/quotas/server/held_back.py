@@ -1,4 +1,4 @@
-"""A public address that a project has given up goes on counting for it, until its host has let go of it too."""
+"""An address that a project has given up goes on counting for it, until its host has let go of it too."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import exists, select
 
 from netmuster.extensions.server import NotFound, Row, Transaction
+from netmuster.services.quotas.server.addresses import quota_on
 from netmuster.services.quotas.server.tables import held_addresses
 from netmuster.services.routers.model import GATEWAY_OWNER
 
@@ -58,8 +59,8 @@ def _counted_as(tx: Transaction, network: Row, port: Row, address: str) -> tuple
         floating = tx.first(tx.table("floatingip"), floating_network_id=network["id"], floating_ip_address=address)
         owner = floating or tx.get(tx.table("router"), port["work_id"])
         return "floatingip" if floating else "router", owner["project_id"]
-    if network["router:external"] and port["project_id"] not in ("", network["project_id"]):
-        return "external_address", port["project_id"]
+    if port["project_id"] not in ("", network["project_id"]):
+        return quota_on(network), port["project_id"]
     return None
 
 

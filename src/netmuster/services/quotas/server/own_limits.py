@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from netmuster.extensions.server import Row, Transaction
-from netmuster.services.quotas.server.tables import project_quotas
+from netmuster.services.quotas.server.tables import BOUNDS, project_quotas
 
 
 def own_limit(tx: Transaction, name: str, project_id: str) -> int | None:
@@ -17,7 +17,7 @@ def own_limit(tx: Transaction, name: str, project_id: str) -> int | None:
 def projects_with_limits(tx: Transaction) -> list[str]:
     rows = tx.find(project_quotas)
     tx.memo(_by_project).update((row["project_id"], row["limits"]) for row in rows)
-    return sorted(row["project_id"] for row in rows)
+    return sorted(row["project_id"] for row in rows if row["limits"].keys() - {BOUNDS})
 
 
 def set_limits(tx: Transaction, project_id: str, limits: Mapping[str, int]) -> None:

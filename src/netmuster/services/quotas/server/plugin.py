@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from netmuster.extensions.server import Alias, ServicePlugin, Settings
-from netmuster.services.quotas.server import held_back, own_limits, router_addresses
+from netmuster.services.quotas.server import bounds, held_back, own_limits, router_addresses
 from netmuster.services.quotas.server.parts import PARTS
 from netmuster.services.quotas.server.routes import quota_routes
 
@@ -20,6 +20,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         routes=quota_routes(),
         watchers=(
             ("projects", own_limits.on_project_change),
+            ("networks", bounds.on_network_change),
             ("remnants", held_back.on_remnant_change),
             ("floating_ips", router_addresses.on_floating_ip_change),
             ("ports", router_addresses.on_port_change),

@@ -10,14 +10,14 @@ from netmuster.services.routers.model import GATEWAY_OWNER
 
 def on_floating_ip_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if after and before is None and held_back(tx, "floatingip", project_id := after["project_id"]).count:
-        refuse_excess(tx, "floatingip", project_id, 1, lambda: tx.registry.quotas.used(tx, "floatingip", project_id))
+        refuse_excess(tx, "floatingip", project_id, lambda: tx.registry.quotas.used(tx, "floatingip", project_id))
 
 
 def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
     if after and before is None and after["work_id"] and after["device_owner"] == GATEWAY_OWNER:
         project_id = tx.get(tx.table("router"), after["work_id"])["project_id"]
         if held_back(tx, "router", project_id).count:
-            refuse_excess(tx, "router", project_id, 1, lambda: _gateways(tx, project_id))
+            refuse_excess(tx, "router", project_id, lambda: _gateways(tx, project_id))
 
 
 def _gateways(tx: Transaction, project_id: str) -> int:

@@ -5,6 +5,7 @@ from sqlalchemy import JSON, String, Table
 from netmuster.extensions.server import id_column, new_metadata, required
 
 metadata = new_metadata()
+BOUNDS = "at most"  # The one key of `limits` that names no quota. See bounds.py.
 
 project_quotas = Table(
     "project_quotas",

@@ -113,6 +113,26 @@ def _revise_object(tx: Transaction, resource: Resource, row: Row, withdrawn: Row
             watcher(tx, row | {"shared": True}, row)
 
 
+def on_project_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    if before and after is None:
+        tx.when_gone(before, lambda: _forget_target(tx, before["id"]))
+
+
+def _forget_target(tx: Transaction, project_id: str) -> None:
+    for grant in tx.find(grants, target_tenant=project_id):
+        resource, _ = tx.memo(shareable).get(grant["object_type"], (None, None))
+        shared = tx.touch(resource.table, grant["object_id"]) if resource else {}
+        alike = {"object_id": grant["object_id"], "action": grant["action"]}
+        is_last_external = (
+            grant["action"] == _AS_EXTERNAL and shared.get(_EXTERNAL) and len(tx.find(grants, **alike)) == 1
+        )
+        # These pass no watcher: a project that is gone can lose nothing, and no policy may keep it from going.
+        if is_last_external:  # The network stays external, for its own project.
+            tx.execute(grants.update().where(grants.c.id == grant["id"]).values(target_tenant=shared["project_id"]))
+        else:
+            tx.execute(grants.delete().where(grants.c.id == grant["id"]))
+
+
 def match_objects(tx: Transaction) -> None:
     """At each start, for rows that were shared before their collection took grants, or were dropped with an add-on."""
     for object_type, (resource, _) in shareable(tx).items():

@@ -10,6 +10,10 @@ from netmuster.services.subnet_pools.server.spans import BITS, cidr_of, span_of,
 from netmuster.services.subnet_pools.server.tables import allocations
 
 _QUOTA_UNITS = {4: (1, "addresses"), 6: (2**64, "/64 networks")}
+_SIZE_ADVICE = (
+    " That is its default size. Ask for a smaller subnet with prefixlen (--prefix-length),"
+    " or raise the pool's default_prefixlen."
+)
 _USAGE = (
     select(allocations.c.prefixlen, func.count().label("subnets"))
     .where(allocations.c.pool_id == bindparam("pool"), allocations.c.project_id == bindparam("project"))
@@ -22,6 +26,7 @@ def allocate(tx: Transaction, pool: Row, subnet: Row, length: int | None) -> Row
     version, named = pool["ip_version"], subnet.get("cidr") or subnet.get("gateway_ip")
     if named and ip_network(named).version != version:
         raise InvalidInput(f"{named} is not IPv{version}, as the subnet pool is.")
+    is_sized = bool(length or subnet.get("cidr"))
     length = _checked_length(pool, subnet.get("cidr"), length)
     _check_quota(tx, pool, subnet["project_id"], length)
     bits = BITS[version] - length
@@ -29,7 +34,8 @@ def allocate(tx: Transaction, pool: Row, subnet: Row, length: int | None) -> Row
     start = span_of(named).start >> bits << bits if named else 0
     block = range(start, start + 2**bits) if start else free_space.find(tx, pool["id"], bits)
     if block is None:
-        raise Conflict("SubnetAllocationError", f"Subnet pool {pool['id']} has no free /{length}.")
+        advice = "" if is_sized else _SIZE_ADVICE
+        raise Conflict("SubnetAllocationError", f"Subnet pool {pool['id']} has no free /{length}.{advice}")
     cidr = cidr_of(version, block)
     if not free_space.take(tx, pool["id"], block):
         if any(without([block], map(span_of, pool["prefixes"]))):

@@ -58,7 +58,8 @@ class Scopes(Resource):
         if "shared" in changes and not tx.caller.is_admin:  # Even to what it is, as in Neutron.
             raise NotAllowed("Setting shared needs the admin role.")
         if row["shared"] and changes.get("shared") is False:
-            raise BadRequest("AddressScopeUpdateError", f"Address scope {row['id']} is shared, and must stay so.")
+            message = f"To unshare address scope {row['id']}, delete its RBAC policy for every project."
+            raise BadRequest("AddressScopeUpdateError", message)
         tx.update(scopes, row, changes)
 
     def delete(self, tx: Transaction, row: Row) -> None:
