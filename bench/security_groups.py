@@ -7,13 +7,17 @@ import statistics
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
-from bench.figures import Figure, cpu_seconds
+from bench.figures import Figure
 from bench.scale.estate import HOST, Estate
 from bench.wire import Wire
 from netmuster.agent.linux.guest_devices import veth_commands
+from netmuster.agent.ports import port_security
 from netmuster.client.waiting import wait_for
+from netmuster.services.security_groups.agent import judging, tracking
 from tests.support.lab import running_site
 from tests.support.packets import UDP, Packet
 from tests.support.sockets import received, socket_in
@@ -23,7 +27,7 @@ FRAMES, HOSTS, JOINS = 10_000, 500, 20
 
 
 def group_throughput(folder):
-    """Without groups the ports have no port security either, so their hosts have no table of either."""
+    """No setting takes groups away and leaves port security, so the agents are ended and their tables deleted."""
     with running_site(folder, hosts=2) as site:
         tenant = Tenant(site)
         network, clients = tenant.network(), tenant.group()
@@ -31,19 +35,25 @@ def group_throughput(folder):
         tenant.guest("client", "host1", network, [clients])
         ends = {"on one bridge": ("near", "host1"), "across a tunnel": ("far", "host2")}
         addresses = {way: tenant.guest(name, host, network, [servers]) for way, (name, host) in ends.items()}
+        site.settle()
+        for host in site.lab.layout.hosts:
+            site.fault(host, "kill")
+        rulesets = {host: site.out(host, "nft", "list", "ruleset") for host in site.lab.layout.hosts}
 
-        def rates(is_filtered):
-            for name in tenant.ports:
-                own = [clients if name == "client" else servers] * is_filtered
-                tenant.change(name, port_security_enabled=is_filtered, security_groups=own)
-            runs = {way: site.out("client", "iperf3", "--json", "-t2", "-c", it) for way, it in addresses.items()}
-            return {way: json.loads(it)["end"]["sum_received"]["bits_per_second"] for way, it in runs.items()}
+        def rate(address, without):
+            for host, ruleset in rulesets.items():
+                deletions = "".join(f"table {name}\ndelete table {name}\n" for name in without)
+                site.run(host, "nft", "-f", "-", input=f"flush ruleset\n{ruleset}\n{deletions}")
+            run = site.out("client", "iperf3", "--json", "--time=1", "--affinity=0,1", "--client", address)
+            return json.loads(run)["end"]["sum_received"]["bits_per_second"]
 
+        groups = judging.TABLE, *tracking.TABLES
         with site.background("near", "iperf3", "-s"), site.background("far", "iperf3", "-s"):
-            pairs = [(rates(True), rates(False)) for _ in range(9)]
-    for way in ends:
-        ratios = [filtered[way] / bare[way] for filtered, bare in pairs]
-        yield Figure(f"TCP throughput with groups, over without, {way}", ratios, "", 0.75, is_floor=True)
+            for way, address in addresses.items():
+                rounds = [[rate(address, it) for it in ((), groups, (*groups, port_security.TABLE))] for _ in range(21)]
+                title = f"TCP throughput with groups, over without, {way}"
+                yield Figure(title, [it[0] / it[1] for it in rounds], "", 0.75, is_floor=True)
+                yield Figure("... over that with no port security either", [it[0] / it[2] for it in rounds], "")
 
 
 def group_packet_cost(folder):
@@ -150,24 +160,25 @@ def _flush(site):
 
 
 def group_fan_out(folder):
-    """Each host has ports in a group whose rule names a remote group. The port that joins that one is on no host."""
+    """Each host has a port in a group whose rule names a remote group. The port that joins that one is on no host."""
     costs = {}
     for members in (50, 5000):
         with running_site(folder / str(members), hosts=0) as site:
             estate = Estate(site, HOSTS)
             remote, network = _populate(estate, members)
+            join = partial(estate.wire.create, "port", network_id=network["id"], security_groups=[remote])
             estate.pin_server()
-            with estate.simulating(f"--hosts={HOSTS}", "--roles=l2"):
+            with estate.simulating(f"--hosts={HOSTS}", "--roles=l2") as simulator:
                 estate.await_calm()
-                joins = [_join(estate, network, remote) for _ in range(JOINS)]
+                joins = [(_when_idle(estate), join()["id"]) for _ in range(JOINS)]
+                costs[members] = [_server_cpu(estate, simulator, join) for _ in range(JOINS)]
             updates = [(at, host, " ".join(ids)) for at, host, kind, ids in estate.updates() if kind == "Delta"]
-        reaches = [{host: at - began for at, host, ids in updates if id in ids} for id, began, _ in joins]
+        reaches = [{host: at - began for at, host, ids in updates if id in ids} for began, id in joins]
         assert {len(each) for each in reaches} == {HOSTS}
         title = f"A port joins {members:,}, until the last of {HOSTS} hosts has it"
         yield Figure(title, [max(each.values()) * 1000 for each in reaches], "ms", 200)
-        costs[members] = [cost for _, _, cost in joins]
-        yield Figure("... the server's CPU, less a second's idle", costs[members], "ms")
-    yield Figure("... at 5,000, over 50", [statistics.mean(costs[5000]) / statistics.mean(costs[50])], "")
+        yield Figure("... the server's CPU, until it has told them all", costs[members], "ms")
+    yield Figure("... at 5,000, over 50", [statistics.median(costs[5000]) / statistics.median(costs[50])], "")
 
 
 def _populate(estate, members):
@@ -185,16 +196,26 @@ def _populate(estate, members):
     return remote, tenant.network()  # An empty one, so that finding an address costs the same at either size.
 
 
-def _join(estate, network, group_id):
-    def cpu_in_a_second(action):
-        before, started = cpu_seconds([estate.server]), time.time()
-        result = action()
-        time.sleep(max(started + 1 - time.time(), 0))
-        return (cpu_seconds([estate.server]) - before) * 1000, started, result
+def _when_idle(estate):
+    time.sleep(0.5)
+    wait_for(lambda: not estate.wire.list("hosts", "in_sync=false&fields=id"), "the hosts", 120, 0.5)
+    return time.time()
 
-    wait_for(lambda: not estate.wire.list("hosts", "in_sync=false&fields=id"), "the hosts", 120, 1)
-    idle, _, _ = cpu_in_a_second(lambda: None)
-    busy, began, port = cpu_in_a_second(
-        lambda: estate.wire.create("port", network_id=network["id"], security_groups=[group_id])
-    )
-    return port["id"], began, busy - idle
+
+def _server_cpu(estate, simulator, action):
+    """The hosts are paused, or their beats and answers would count, which cost more the more they are spread out."""
+
+    def spent():
+        threads = Path(f"/proc/{estate.server.pid}/task").glob("*/schedstat")
+        return sum(int(each.read_text().split()[0]) for each in threads) / 1e6
+
+    _when_idle(estate)
+    simulator.suspend()
+    try:
+        time.sleep(0.1)
+        before = spent()
+        action()
+        time.sleep(0.3)
+        return spent() - before
+    finally:
+        simulator.resume()

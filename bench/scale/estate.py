@@ -38,7 +38,7 @@ class Estate:
 
     @contextmanager
     def simulating(self, *options):
-        """On the server's machine, by its underlay address, which is served over TLS."""
+        """On the server's machine, by its underlay address, which is served over TLS. Yields the process."""
         lab = self.site.lab
         self._traces.append(trace := lab.layout.path(f"trace{len(self._traces)}"))
         others = "taskset", "--cpu-list", ",".join(map(str, _CORES[1:] or _CORES))
@@ -49,7 +49,7 @@ class Estate:
         ):
             try:
                 assert b"linked" in entry.stdout.readline(), lab.layout.path("simulate.log").read_text()
-                yield
+                yield psutil.Process(entry.pid).children()[0]
             finally:
                 for simulator in psutil.Process(entry.pid).children():
                     simulator.terminate()

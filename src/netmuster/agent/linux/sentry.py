@@ -3,7 +3,7 @@
 import logging
 import select
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import cached_property
 
@@ -51,28 +51,34 @@ class Sentry:
         """For as long as the process lives."""
         with closing(nft_kernel.Events()) as events:
             while True:
-                pause = _CALM_SECONDS
                 try:
-                    with self._lock:
-                        for table, body in self._stopgaps.items():
-                            pause = pause if self._tend(table, body) else _UNSURE_SECONDS
+                    pause = _CALM_SECONDS if self._look(events, on_damage) else _UNSURE_SECONDS
                 except (NetmusterError, OSError) as error:
                     log.warning("Cannot stand in for a table that is damaged: %s", error)
-                if select.select([events], [], [], pause)[0]:
                     events.take()
-                    if not self._tables.are_intact():
-                        on_damage()
+                    pause = _CALM_SECONDS
+                select.select([events], [], [], pause)
 
-    def _tend(self, table: str, body: str) -> bool:
-        """Returns whether that can be left until the next event. It cannot while a load is under way."""
-        is_loaded, has_stopgap = self._tables.is_loaded(table), nft_kernel.exists(_stopgap(table))
-        is_damaged = table in self._tables.edited or not nft_kernel.exists(table)
-        if is_damaged and not has_stopgap:
-            _write(table, body)
+    def _look(self, events: nft_kernel.Events, on_damage: Callable[[], None]) -> bool:
+        """Returns whether the next event can be waited for. It cannot while a load is under way."""
+        with self._lock:
+            # First, since a flush is thousands of events to read.
+            self._stand_in(table for table in self._stopgaps if not nft_kernel.exists(table))
+            has_news = events.take() != []
+            is_sure = None not in [self._tables.is_loaded(it) for it in self._stopgaps]  # This also finds edits.
+            self._stand_in(it for it in self._stopgaps if it in self._tables.edited or not nft_kernel.exists(it))
+            for table in (
+                it for it in self._stopgaps if nft_kernel.exists(_stopgap(it)) and self._tables.is_loaded(it)
+            ):
+                _write(table, None)
+        if has_news and not self._tables.are_intact():
+            on_damage()
+        return is_sure
+
+    def _stand_in(self, tables: Iterable[str]) -> None:
+        for table in (each for each in tables if not nft_kernel.exists(_stopgap(each))):
+            _write(table, self._stopgaps[table])
             threading.Thread(target=self._repair, name="repair").start()  # Not here: another flush may follow.
-        elif has_stopgap and is_loaded and not is_damaged:
-            _write(table, None)
-        return is_loaded is not None
 
     def _repair(self) -> None:
         with suppress(ProgramFailed):  # The agent's own repair reports it, and tries again.

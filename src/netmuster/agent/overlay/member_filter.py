@@ -108,7 +108,8 @@ def _bridge_table(uplinks: frozenset[str]) -> NftTable:
         "forward": [
             f"ether type {CLAIM_TYPE} iifgroup {SEALED} drop",
             # A hypervisor may put a tap on our bridge. It gets its group only once its rules are in.
-            f"iifgroup {SEALED} oifgroup != {SEALED} oifname != @uplinks drop",
+            f"iifgroup {SEALED} oifgroup {SEALED} accept",
+            f"iifgroup {SEALED} oifname != @uplinks drop",
             f"iifgroup != {SEALED} iifname != @uplinks oifgroup {SEALED} drop",
             f"iifgroup != {SEALED} iifname @uplinks oifgroup != {SEALED} drop",
             f"iifgroup != {SEALED} oifname @uplinks drop",

@@ -8,6 +8,7 @@ from zlib import crc32
 
 from netmuster.extensions import NftChain, NftMap, NftSet, NftTable
 
+CHARGE = "ct status ! confirmed goto charge"  # For the chains that packets enter by.
 SPENT = "spent"  # The set of the MACs of open ports that are no longer tracked.
 
 _PAYERS = (("from", "saddr"), ("to", "daddr"), ("open", "saddr"), ("open", "daddr"))  # The first that fits pays.
@@ -40,12 +41,6 @@ def table(key: str, ports: Mapping[str, tuple[str, bool]], limit: int) -> NftTab
         maps={f"{way}-ports": NftMap("type ifname . ether_addr : verdict", own) for way, own in payers.items()},
         chains={
             **{name: NftChain(list(_budget(name, limit, lists))) for name in names},
-            **{
-                f"budgets-{hook}": NftChain(
-                    ["ct status ! confirmed goto charge"], f"type filter hook {hook} priority 50"
-                )
-                for hook in ("forward", "input")
-            },
             "charge": NftChain(charging),
             # A port that allows everything needs no tracking, so it loses that and no packet.
             "give-up": NftChain(

@@ -51,16 +51,12 @@ def _dispatch(side: str, direction: Direction) -> list[str]:
     return [f"{side}name vmap @{direction}", f"{side}name @filtered drop"]
 
 
-def _unmarking(side: str) -> list[str]:
-    return [f"{marks.has(marks.REPLY | marks.RELATED)} {side}group {{ {SEALED}, {OPEN} }} {marks.CLEAR}"]
-
-
 _FIXED_CHAINS = {
     "sender": _hooked("prerouting", 10, _dispatch("iif", "egress")),  # After the tracking, which may be at 0.
-    "receiver": _hooked("forward", -10, _dispatch("oif", "ingress")),
+    # A tunnel's outer packet would inherit the marks, and so would one that the host routes.
+    "receiver": _hooked("forward", -10, [*_dispatch("oif", "ingress"), f"oifgroup {SEALED} {marks.CLEAR}"]),
     "receiver-from-host": _hooked("output", -10, _dispatch("oif", "ingress")),
-    "unmark-leaving": _hooked("postrouting", 0, _unmarking("oif")),  # Or a tunnel's outer packet would inherit it.
-    "unmark-for-host": _hooked("input", 0, _unmarking("iif")),
+    "for-host": _hooked("input", 0, [f"iifgroup {OPEN} {marks.CLEAR}"]),
     **{f"link-{direction}": NftChain(lines) for direction, lines in _ON_THE_LINK.items()},
 }
 

@@ -4,12 +4,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from netmuster.extensions import VXLAN_PORT, NftChain, NftMap, NftSet, NftTable
+from netmuster.extensions import SEALED, VXLAN_PORT, NftChain, NftMap, NftSet, NftTable
 from netmuster.services.security_groups.agent import budgets, marks
 from netmuster.services.security_groups.agent.plan import LocalPort
 
 _UNICAST = "ether daddr & 01:00:00:00:00:00 == 00:00:00:00:00:00"
 _ENDS = ("saddr", "daddr")
+_MARKING = [
+    marks.CLEAR,
+    f"ct state related {marks.setting(marks.RELATED)} accept",
+    f"ct direction reply {marks.setting(marks.REPLY)}",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +23,7 @@ class Tracker:
 
     family: str
     bridge: str  # How a rule asks which one a packet came by.
+    is_ours: str  # And whether that is one of netmuster's own.
     before: int  # A priority that is after port security, and before fragments are put together.
     after: int  # One that is after other programs have set their marks.
     from_host: tuple[str, int, str]  # For what the host sends: the hook, its priority, and how to ask for the bridge.
@@ -27,15 +33,15 @@ class Tracker:
         return f"{self.family} netmuster-connections"
 
 
-IN_THE_BRIDGE = Tracker("bridge", "meta ibrname", -205, 5, ("output", -20, "meta obrname"))
+IN_THE_BRIDGE = Tracker("bridge", "meta ibrname", 'meta ibrname "brq*"', -205, 5, ("output", -20, "meta obrname"))
 # This one also shows guests' packets to the host's own firewall, so it is only for a kernel that lacks the other.
-BY_BR_NETFILTER = Tracker("inet", "iifname", -450, 300, ("postrouting", 300, "oifname"))
+BY_BR_NETFILTER = Tracker("inet", "iifname", f"iifgroup {SEALED}", -450, 300, ("postrouting", 300, "oifname"))
 
 # Tracking takes in the host's own packets too, and a tunnel makes a flow of each of the guests'. None is ever answered.
 _TUNNELS = NftTable(
     chains={
         hook: NftChain([f'udp dport {VXLAN_PORT} ct timeout set "brief"'], f"type filter hook {hook} priority -190")
-        for hook in ("prerouting", "output")
+        for hook in ("input", "output")
     },
     objects="ct timeout brief { protocol udp; l3proto ip; policy = { unreplied: 1 }; }",
 )
@@ -62,35 +68,32 @@ def tables(
 
 
 def _connections(tracker: Tracker, ports: Iterable[Tracked], limit: int) -> NftTable:
+    """Each chain and rule costs every packet of the host, so those for the operator's bridges come only with need."""
     by_key = {f'"{it.port.bridge.name}" . {mac}': it for it in ports for mac in it.port.macs}
     key, declaration = f"{tracker.bridge} . ether", f"typeof {tracker.bridge} . ether saddr : ct zone"
     zones = {
         name: NftMap(declaration, {key: str(it.zone) for key, it in by_key.items() if it.is_open == is_open})
         for name, is_open in (("zones", False), ("open-zones", True))
     }
-    operators = {f'"{it.port.bridge.name}"' for it in by_key.values() if it.port.bridge.is_operators}
-    hook, priority, way_out = tracker.from_host
+    borrowing = {key: f'"{it.port.bridge.name}"' for key, it in by_key.items() if it.port.bridge.is_operators}
+    zoning, arriving = [f"{tracker.is_ours} goto zoning"], [f"{tracker.is_ours} goto marking"]
+    if borrowing:
+        zoning.append(f"{tracker.bridge} @operators goto zoning")
+        arriving += (f"{key} {end} @on-operators goto marking" for end in _ENDS)
     chains = {
-        "zone": _hooked("prerouting", tracker.before, _choosing_zones(tracker, key)),
-        "arriving": _hooked(
-            "prerouting",
-            tracker.after,
-            [f'{tracker.bridge} "brq*" goto marking', *(f"{key} {end} @on-operators goto marking" for end in _ENDS)],
-        ),
-        "from-host": _hooked(hook, priority, [f"{way_out} @operators goto marking"]),
-        "marking": NftChain(
-            [
-                marks.CLEAR,
-                f"ct state related {marks.setting(marks.RELATED)} accept",
-                f"ct direction reply {marks.setting(marks.REPLY)}",
-            ]
-        ),
+        "before": _hooked("prerouting", tracker.before, zoning),
+        "after": _hooked("prerouting", tracker.after, arriving),
+        "zoning": NftChain(list(_choosing_zones(tracker, key))),
+        "marking": NftChain(_MARKING),
+        "forward": _hooked("forward", 50, [budgets.CHARGE]),  # After the groups, so that only what they allow counts.
     }
+    if borrowing:
+        hook, priority, way_out = tracker.from_host
+        chains["from-host"] = _hooked(hook, priority, [f"{way_out} @operators goto marking"])
+        chains["to-host"] = _hooked("input", 50, [budgets.CHARGE])
     sets = {
-        "operators": NftSet("type ifname", operators),
-        "on-operators": NftSet(
-            "type ifname . ether_addr", [k for k, it in by_key.items() if it.port.bridge.is_operators]
-        ),
+        "operators": NftSet("type ifname", borrowing.values()),
+        "on-operators": NftSet("type ifname . ether_addr", borrowing.keys()),
     }
     limits = budgets.table(key, {key: (it.port.project_id, it.is_open) for key, it in by_key.items()}, limit)
     return NftTable(
@@ -115,7 +118,7 @@ def _choosing_zones(tracker: Tracker, key: str) -> Iterator[str]:
     yield f"{_UNICAST} ct zone set {key} saddr map @zones accept"
     for end in _ENDS:
         yield f"{_UNICAST} ether {end} != @{budgets.SPENT} ct zone set {key} {end} map @open-zones accept"
-    yield f'{tracker.bridge} "brq*" notrack'
+    yield f"{tracker.is_ours} notrack"
     # What it sends may be for the host, which must track that. With no answers, the kernel drops such entries first.
     yield f"{key} daddr @on-operators notrack"
 
