@@ -218,4 +218,5 @@ def _server_cpu(estate, simulator, action):
         time.sleep(0.3)
         return spent() - before
     finally:
-        simulator.resume()
+        for each in (simulator, simulator.parent()):  # nsenter stops when its child does.
+            each.resume()
