@@ -300,14 +300,17 @@ def random_table(rng):
 
 
 def transactions_between(old, new):
-    """One, but for the two ways in which a new range goes ahead, and for a new chain that a map leads to."""
+    """One, but for what goes ahead, and for ranges and hosts that may be taking each other's place."""
     both = old.sets.keys() & new.sets.keys()
     has_new_set_of_ranges = bool(new.sets.keys() - both - {"hosts"})
     gains_a_range = any(new.sets[name].elements - old.sets[name].elements for name in both - {"hosts"})
     loses_a_host = "hosts" in both and bool(old.sets["hosts"].elements - new.sets["hosts"].elements)
+    only_loses_ranges = any(new.sets[name].elements < old.sets[name].elements for name in both - {"hosts"})
+    gains_a_host = "hosts" in both and bool(new.sets["hosts"].elements - old.sets["hosts"].elements)
+    is_a_swap = (gains_a_range and loses_a_host) or (only_loses_ranges and gains_a_host)
     verdicts = {it for name in old.maps.keys() & new.maps.keys() for it in new.maps[name].elements.values()}
     leads_to_a_new_chain = any(f"jump {name}" in verdicts for name in new.chains.keys() - old.chains.keys())
-    return 1 + (has_new_set_of_ranges or leads_to_a_new_chain) + (gains_a_range and loses_a_host)
+    return 1 + (has_new_set_of_ranges or leads_to_a_new_chain) + is_a_swap
 
 
 @pytest.mark.parametrize("steps", [8, pytest.param(100, marks=pytest.mark.slow)])

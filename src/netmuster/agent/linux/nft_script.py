@@ -58,16 +58,23 @@ def _maps_lead_to_new_chains(old: NftTable, new: NftTable) -> bool:
 
 
 def _with_leaving_elements(old: NftTable, new: NftTable) -> NftTable:
-    """Those of plain sets, if a set gains a range, since that may be what takes their place."""
-    both = [(name, old.sets[name], it) for name, it in new.sets.items() if name in old.sets]
-    if not any(holds_ranges(now.declaration) and {*now.elements}.difference(was.elements) for _, was, now in both):
-        return new
-    lingering = {
-        name: NftSet(now.declaration, {*was.elements, *now.elements})
-        for name, was, now in both
-        if not holds_ranges(now.declaration) and was.elements != now.elements
-    }
-    return replace(new, sets={**new.sets, **lingering})
+    """A range may take the place of a plain set's element, or the reverse. A packet between the two would miss both."""
+    changed = {name: (old.sets[name], it) for name, it in new.sets.items() if old.sets.get(name, it) != it}
+    gaining = {name for name, (was, now) in changed.items() if _has_more(now, was)}
+    losing = {name for name, (was, now) in changed.items() if _has_more(was, now)}
+    ranges = {name for name, (_, now) in changed.items() if holds_ranges(now.declaration)}
+    lingering = {name: _united(*changed[name]) for name in losing - ranges if gaining & ranges}
+    # Not a set that gains ranges too: united with the old, they would be merged, and then replaced once more.
+    lingering |= {name: old.sets[name] for name in ranges - gaining if gaining - ranges}
+    return replace(new, sets={**new.sets, **lingering}) if lingering else new
+
+
+def _has_more(one: NftSet, other: NftSet) -> bool:
+    return not frozenset(one.elements).issubset(other.elements)
+
+
+def _united(one: NftSet, other: NftSet) -> NftSet:
+    return NftSet(one.declaration, {*one.elements, *other.elements})
 
 
 def difference(table: str, old: NftTable, new: NftTable) -> list[str]:

@@ -8,7 +8,8 @@ from netmuster.services.routers.agent.plan import RouterPlan
 
 _NEVER_FORWARDED = ("fe80::/10", "::")  # From these, a packet is the router's own.
 _ADDRESS_MAP = "type ipv4_addr : ipv4_addr"
-_PORT_KEY, _PORT_TYPE = "ip daddr . meta l4proto . th dport", "ipv4_addr . inet_proto . inet_service"
+# With `meta l4proto` in a key of ranges, nft 1.0.6 writes a rule that newer kernels refuse.
+_PORT_KEY, _PORT_TYPE = "ip daddr . ip protocol . th dport", "ipv4_addr . inet_proto . inet_service"
 _HOOKS = {
     "prerouting": "type nat hook prerouting priority dstnat",
     "input": "type filter hook input priority filter",
