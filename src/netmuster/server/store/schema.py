@@ -1,7 +1,7 @@
 """Brings a database up to this release's schema. The core and each plugin have their own line of migrations."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -59,7 +59,7 @@ def plugin_versions(connection: Connection) -> dict[str, str]:
 def check_is_known(connection: Connection, lines: Mapping[str, Path]) -> None:
     database = f"The database {describe(connection.engine.url)}"
     for name, version in versions(connection).items():
-        if name not in lines or _has(connection, name, lines[name], version):
+        if name not in lines or version in _revisions(lines[name]):
             continue
         if name == CORE:
             raise NetmusterError(f"{database} was written by a newer release, or is damaged: {name} is {version!r}.")
@@ -79,7 +79,9 @@ def migrate(connection: Connection, lines: Mapping[str, Path], to: Mapping[str, 
             f"The database has tables of the plugin {_plugin(missing)}. Install that, or drop them from a database "
             f"that is in use with `netmuster addon remove {_plugin(missing)}`."
         )
-    for name in (name for name in lines if to is None or name in to):
+    found = versions(connection)
+    behind = (name for name in lines if name not in found or found[name] != _revisions(lines[name])[0])
+    for name in behind if to is None else (name for name in lines if name in to):
         with _ALEMBIC:
             command.upgrade(alembic_config(connection, name, lines[name]), "head" if to is None else to[name])
 
@@ -87,7 +89,7 @@ def migrate(connection: Connection, lines: Mapping[str, Path], to: Mapping[str, 
 def tables_by_line(connection: Connection, lines: Mapping[str, Path]) -> Mapping[str, set[str]]:
     """The tables that each line has made here. One that lacks the version which the database has is left out."""
     found = versions(connection)
-    known = (name for name in lines if name in found and _has(connection, name, lines[name], found[name]))
+    known = (name for name in lines if name in found and found[name] in _revisions(lines[name]))
     return _rehearse(tuple((name, lines[name], found[name]) for name in known))
 
 
@@ -103,9 +105,10 @@ def _rehearse(steps: tuple[tuple[str, Path, str], ...]) -> Mapping[str, set[str]
     return made
 
 
-def _has(connection: Connection, name: str, folder: Path, version: str) -> bool:
-    scripts = ScriptDirectory.from_config(alembic_config(connection, name, folder))
-    return version in {script.revision for script in scripts.walk_revisions()}
+@cache
+def _revisions(folder: Path) -> Sequence[str]:
+    """The newest first."""
+    return [script.revision for script in ScriptDirectory(MIGRATIONS, version_locations=[folder]).walk_revisions()]
 
 
 def _plugin(version_table: str) -> str:
