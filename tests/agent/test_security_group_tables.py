@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 from netmuster.extensions import Bridge, FixedIp, Network, Port, Subnet, WantedState
 from netmuster.model.link import Delta, Entry, Snapshot
-from netmuster.services.security_groups.agent import zones
+from netmuster.services.security_groups.agent import tracking, zones
 from netmuster.services.security_groups.agent.judging import Judging
 from netmuster.services.security_groups.agent.plan import LocalPort, Planner, unguarded, with_unknown_groups
 from netmuster.services.security_groups.agent.roster import Roster
+from netmuster.services.security_groups.agent.tracked import Tracked, TrackedElements
 from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Group, PortGroups, Rule
 from tests.agent.test_growth import NETWORK, REVISION, change, entries
 
@@ -54,6 +55,32 @@ def test_a_table_that_has_followed_changes_is_the_one_that_a_fresh_start_gives()
         if chance.random() < 0.5:
             fresh = state_with(*(each for type in TYPES for each in wanted.all(type).values()))
             assert table(wanted, *kept) == table(fresh, planner(), Roster(), Judging())
+
+
+def tracked(id, macs, is_open, bridge="brq", project="ab"):
+    return Tracked(LocalPort(id, project, bridge, Bridge(bridge, bridge == "lan"), macs, (), True), 7, is_open)
+
+
+def tracking_tables(elements, ports):
+    return tracking.tables(tracking.IN_THE_BRIDGE, {id: it.port for id, it in ports.items()}, elements.of(ports), 640)
+
+
+def test_tracking_that_has_followed_changes_is_what_a_fresh_start_gives():
+    chance, kept, ports = random.Random(1), TrackedElements(), {}
+    for _ in range(400):
+        id, macs = chance.choice("abcd"), tuple(chance.sample(["m1", "m2", "m3", "m4"], chance.randint(1, 2)))
+        ports = {other: it for other, it in ports.items() if other != id}
+        if chance.random() < 0.7:
+            ports[id] = tracked(id, macs, chance.random() < 0.5, chance.choice(["brq", "lan"]), chance.choice("ef"))
+        assert tracking_tables(kept, ports) == tracking_tables(TrackedElements(), ports)
+
+
+def test_a_shared_mac_is_tracked_for_good_while_any_of_its_ports_needs_that():
+    ports = {id: tracked(id, ("shared",), is_open=id != "b") for id in "abc"}
+
+    maps = tracking_tables(TrackedElements(), ports)[tracking.IN_THE_BRIDGE.table].maps
+
+    assert (maps["zones"].elements, maps["open-zones"].elements) == ({'"brq" . shared': "7"}, {})
 
 
 def test_a_port_is_barred_while_any_of_its_groups_is_unknown_or_not_understood():

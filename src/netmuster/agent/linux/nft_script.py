@@ -110,8 +110,9 @@ def _changed_elements(table: str, name: str, old: NftSet | NftMap | None, new: N
         return
     if isinstance(new, NftMap):
         was = old.elements if isinstance(old, NftMap) else {}
-        gone: Collection[str] = [key for key, _ in was.items() - new.elements.items()]
-        come: Collection[str] = [f"{key} : {value}" for key, value in new.elements.items() - was.items()]
+        keys = changed_keys(was, new.elements)
+        gone: Collection[str] = [key for key in keys if key in was]
+        come: Collection[str] = [f"{key} : {new.elements[key]}" for key in keys if key in new.elements]
     else:
         before, after = frozenset(old.elements if old else ()), frozenset(new.elements)
         come = after - before

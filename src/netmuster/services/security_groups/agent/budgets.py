@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from hashlib import sha256
 from zlib import crc32
 
@@ -19,16 +18,18 @@ _POLICY = f"time_wait: {_CLOSED_SECONDS}, close: {_CLOSED_SECONDS}"
 _TIMEOUTS = f"ct timeout brief {{ protocol tcp; l3proto ip; policy = {{ {_POLICY} }}; }}"  # It serves IPv6 too.
 
 
-def table(key: str, ports: Mapping[str, tuple[str, bool]], limit: int) -> NftTable:
-    """`ports` has each one's project, and whether it is open, by bridge and MAC. `key` reads those from a packet.
+def charges(project_id: str, is_open: bool) -> dict[str, str]:
+    """By map, a port's verdict.
 
     What others open to a project has a budget of its own, so that a flood from outside leaves it its way out.
     """
-    payers: dict[str, dict[str, str]] = {"from": {}, "to": {}, "open": {}}
-    for element, (project_id, is_open) in ports.items():
-        for way in ("open",) if is_open else ("from", "to"):
-            payers[way][element] = _goto(way, project_id)
-    names = {verdict.removeprefix("goto ") for own in payers.values() for verdict in own.values()}
+    return {f"{way}-ports": _goto(way, project_id) for way in (("open",) if is_open else ("from", "to"))}
+
+
+def table(key: str, elements: Mapping[str, Mapping[str, str]], limit: int) -> NftTable:
+    """`elements` has the `charges` by map, and then by bridge and MAC. `key` reads those from a packet."""
+    payers = {way: elements[f"{way}-ports"] for way, _ in _PAYERS}
+    names = {verdict.removeprefix("goto ") for own in payers.values() for verdict in set(own.values())}
     lists = -(-limit // _IN_A_LIST)
     charging = [f"{key} {end} vmap @{way}-ports" for way, end in _PAYERS]
     return NftTable(
@@ -61,7 +62,6 @@ def _budget(name: str, limit: int, lists: int) -> Iterator[str]:
     yield 'meta l4proto tcp ct timeout set "brief"'
 
 
-@lru_cache(4096)
 def _goto(way: str, project_id: str) -> str:
     is_plain = re.fullmatch(r"[0-9a-f-]{1,64}", project_id)
     return f"goto {way}-project-{project_id if is_plain else f'x{sha256(project_id.encode()).hexdigest()[:32]}'}"

@@ -11,7 +11,7 @@ from netmuster.services.security_groups.agent import tracking, zones
 from netmuster.services.security_groups.agent.kernel import Kernel
 from netmuster.services.security_groups.agent.plan import LocalPort
 from netmuster.services.security_groups.agent.roster import Filtered
-from netmuster.services.security_groups.agent.tracking import Tracked
+from netmuster.services.security_groups.agent.tracked import Tracked, TrackedElements
 
 _NOTE = "security-groups"
 
@@ -27,6 +27,7 @@ class Connections:
     def __init__(self, machine: Machine, budget: int | None) -> None:
         self._machine, self._budget, self._kernel = machine, budget, Kernel(machine)
         self._tracked: Mapping[str, Tracked] = {}
+        self._elements = TrackedElements()
         self._bridges: frozenset[str] = frozenset()  # On which a reply needs tracking to pass.
 
     @cached_property
@@ -75,7 +76,7 @@ class Connections:
         tables: dict[str, NftTable | None] = dict.fromkeys(tracking.TABLES)
         if tracked is not None:
             tracker, budget = self._kernel.tracker, self._budget or self._kernel.usual_budget()
-            tables |= tracking.tables(tracker, ports, tracked.values(), budget)
+            tables |= tracking.tables(tracker, ports, self._elements.of(tracked), budget)
         for name, table in tables.items():
             self._machine.keep_table(name, table)
 

@@ -1,12 +1,12 @@
 """The tables that have the kernel track stateful ports' connections, and mark the replies. No I/O."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from netmuster.extensions import SEALED, VXLAN_PORT, NftChain, NftMap, NftSet, NftTable
 from netmuster.services.security_groups.agent import budgets, marks
 from netmuster.services.security_groups.agent.plan import LocalPort
+from netmuster.services.security_groups.agent.tracked import Elements
 
 _UNICAST = "ether daddr & 01:00:00:00:00:00 == 00:00:00:00:00:00"
 _ENDS = ("saddr", "daddr")
@@ -49,33 +49,21 @@ _TUNNELS_TABLE, _BYPASS_TABLE = "inet netmuster-tunnel-flows", "bridge netmuster
 TABLES = _TUNNELS_TABLE, _BYPASS_TABLE, IN_THE_BRIDGE.table, BY_BR_NETFILTER.table
 
 
-class Tracked(NamedTuple):
-    """A stateful port. Each network has a zone, so that tenants with equal addresses do not meet."""
-
-    port: LocalPort
-    zone: int
-    is_open: bool
-
-
 def tables(
-    tracker: Tracker, ports: Mapping[str, LocalPort], tracked: Collection[Tracked], limit: int
+    tracker: Tracker, ports: Mapping[str, LocalPort], elements: Elements, limit: int
 ) -> dict[str, NftTable | None]:
     return {
         _TUNNELS_TABLE: _TUNNELS,
-        _BYPASS_TABLE: _bypass(ports, tracked),
-        tracker.table: _connections(tracker, tracked, limit),
+        _BYPASS_TABLE: _bypass(ports, set(elements["watched"].values())),
+        tracker.table: _connections(tracker, elements, limit),
     }
 
 
-def _connections(tracker: Tracker, ports: Iterable[Tracked], limit: int) -> NftTable:
+def _connections(tracker: Tracker, elements: Elements, limit: int) -> NftTable:
     """Each chain and rule costs every packet of the host, so those for the operator's bridges come only with need."""
-    by_key = {f'"{it.port.bridge.name}" . {mac}': it for it in ports for mac in it.port.macs}
     key, declaration = f"{tracker.bridge} . ether", f"typeof {tracker.bridge} . ether saddr : ct zone"
-    zones = {
-        name: NftMap(declaration, {key: str(it.zone) for key, it in by_key.items() if it.is_open == is_open})
-        for name, is_open in (("zones", False), ("open-zones", True))
-    }
-    borrowing = {key: f'"{it.port.bridge.name}"' for key, it in by_key.items() if it.port.bridge.is_operators}
+    zones = {name: NftMap(declaration, elements[name]) for name in ("zones", "open-zones")}
+    borrowing = elements["operators"]
     zoning, arriving = [f"{tracker.is_ours} goto zoning"], [f"{tracker.is_ours} goto marking"]
     if borrowing:
         zoning.append(f"{tracker.bridge} @operators goto zoning")
@@ -95,15 +83,14 @@ def _connections(tracker: Tracker, ports: Iterable[Tracked], limit: int) -> NftT
         "operators": NftSet("type ifname", borrowing.values()),
         "on-operators": NftSet("type ifname . ether_addr", borrowing.keys()),
     }
-    limits = budgets.table(key, {key: (it.port.project_id, it.is_open) for key, it in by_key.items()}, limit)
+    limits = budgets.table(key, elements, limit)
     return NftTable(
         {**sets, **limits.sets}, {**zones, **limits.maps}, {**chains, **limits.chains}, limits.counters, limits.objects
     )
 
 
-def _bypass(ports: Mapping[str, LocalPort], tracked: Iterable[Tracked]) -> NftTable | None:
+def _bypass(ports: Mapping[str, LocalPort], watched: set[str]) -> NftTable | None:
     """On the operator's bridge all is tracked unless it is exempt, and no budget covers a router's port."""
-    watched = {mac for it in tracked if it.port.bridge.is_operators for mac in it.port.macs}
     passing = {mac for port in ports.values() if port.bridge.is_operators for mac in port.macs} - watched
     lines = [
         "ether saddr @passing meta pkttype other ether daddr != @watched notrack",  # The host tracks what it gets.
