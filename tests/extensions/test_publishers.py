@@ -13,6 +13,8 @@ from netmuster.server.networks.ports import Ports
 from netmuster.server.store.tables import tasks
 from tests.support.oracle import Oracle
 
+pytestmark = pytest.mark.slow
+
 LABELS = {"service_plugins": ["labels"]}
 
 

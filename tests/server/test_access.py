@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.http import singular
 from tests.support.inhabited import RULES, contents, filled, inhabit
 
@@ -135,6 +137,7 @@ def test_the_table_has_every_route(shared_cloud):
     assert routes == EXPECTED.keys()
 
 
+@pytest.mark.slow
 def test_each_caller_gets_what_the_table_says(cloud):
     host = cloud.join("a")
     ids = inhabit(cloud) | {"tags": "red", "agents": host.agent("L3 agent")["id"], "hosts": host.id}

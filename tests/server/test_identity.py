@@ -7,6 +7,7 @@ from tests.support.http import Caller, log_in, login_body
 TOKENS = "/v3/auth/tokens"
 
 
+@pytest.mark.slow
 def test_openapi_is_valid_and_has_every_route(shared_cloud):
     document = shared_cloud.anonymous.expect(200, "GET", "^/openapi.json")
 

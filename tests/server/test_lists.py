@@ -9,6 +9,8 @@ import yaml
 from netmuster.server.api.positions import Position
 from netmuster.server.metering import limits
 
+pytestmark = pytest.mark.slow
+
 BY_NAME = "sort_key=name&sort_dir=asc"
 
 

@@ -293,7 +293,8 @@ def place_waiting_work(tx):
         tx.registry.scheduler.settle(tx, workload["resource"], workload["id"])
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
 def test_deltas_add_up_to_a_fresh_snapshot(oracle, cloud, seed):
     settings = {"dhcp_agents_per_network": seed}
     cloud.start(default=settings)

@@ -7,6 +7,8 @@ from netmuster.model.wanted import Port
 from netmuster.server.store.tables import remnants
 from netmuster.services.routers.model import FloatingIp
 
+pytestmark = pytest.mark.slow
+
 HOST = "binding:host_id"
 FLAT = {"provider:network_type": "flat", "provider:physical_network": "public"}
 UNCONFIRMED = "a host has yet to confirm"
