@@ -1,4 +1,11 @@
+import asyncio
+import gc
+from contextlib import suppress
+from unittest.mock import MagicMock
+
 from netmuster.client.waiting import wait_for
+from netmuster.lab.simulated import run_fleet
+from netmuster.model.link import Snapshot
 from netmuster.model.wanted import Watch
 from tests.support.pretending import join_as_real
 
@@ -38,3 +45,25 @@ def test_simulated_hosts_are_no_witnesses_and_set_no_brake_among_real_ones(cloud
     a.stop(), b.loses(a)
 
     wait_for(lambda: cloud.assignments(router) == {"b": None}, "the failover")
+
+
+def test_a_fleet_ends_quietly_while_updates_still_come(caplog):
+    host = MagicMock(welcomed=asyncio.Event())
+
+    async def link():
+        host.welcomed.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            host.link.on_update(Snapshot(("", 1), []))
+
+    async def run_and_stop():
+        host.link.run = link
+        fleet = asyncio.create_task(run_fleet([host], on_all_linked=lambda: fleet.cancel()))
+        with suppress(asyncio.CancelledError):
+            await fleet
+
+    asyncio.run(run_and_stop())
+    gc.collect()  # A task's error is logged when the task is freed.
+
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []

@@ -94,6 +94,10 @@ class _Inbox:
             self._waiting.append(update)
             self._catching_up = self._catching_up or asyncio.create_task(self._catch_up())
 
+    def close(self) -> None:
+        if self._catching_up:
+            self._catching_up.cancel()
+
     async def _catch_up(self) -> None:
         try:
             while self._waiting:
@@ -188,8 +192,9 @@ async def run_fleet(
         async with door:
             await asyncio.sleep(0)
 
-    for each in fleet:
-        each.link.on_update = _Inbox(each, worker, trace).take
+    inboxes = [_Inbox(each, worker, trace) for each in fleet]
+    for each, inbox in zip(fleet, inboxes, strict=True):
+        each.link.on_update = inbox.take
         each.link.before_trying, each.link.between_beats = take_turn, alarms.sleep
     links: list[asyncio.Task[None]] = []
     try:
@@ -207,10 +212,12 @@ async def run_fleet(
                 await ended
         links[0].result()
     finally:
-        worker.shutdown(wait=False, cancel_futures=True)
         for task in links:
             task.cancel()
         await asyncio.gather(*links, return_exceptions=True)
+        for inbox in inboxes:  # Only now, since a link hands on updates until it has ended.
+            inbox.close()
+        worker.shutdown(wait=False, cancel_futures=True)
 
 
 def _retire_leftover(api: Client, host: Json) -> None:
