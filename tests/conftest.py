@@ -1,7 +1,7 @@
 import gc
 import shutil
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
@@ -86,6 +86,8 @@ def cloud(tmp_path, database_kind, request):
     database = request.getfixturevalue("migrated_database")() if database_kind == "postgresql" else None
     if database is None:
         shutil.copytree(request.getfixturevalue("migrated_folder"), tmp_path / "server")
+    else:  # Left to pile up, they take minutes to delete.
+        request.addfinalizer(partial(request.getfixturevalue("postgres").drop_database, database))
     with closing(Cloud(tmp_path / "server", database)) as cloud:
         yield cloud.start()
 

@@ -11,7 +11,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab import postgres
 from netmuster.lab.processes import free_port
 
-# Tests leave hundreds of databases behind, and autovacuum would visit each of them every minute.
+# Tests leave many databases behind, and autovacuum would visit each of them every minute.
 _SETTINGS = "fsync=off", "autovacuum=off"
 
 
@@ -53,6 +53,10 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
+
+    def drop_database(self, url):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} (FORCE)")
 
     def _answers(self):
         assert self._process.poll() is None, self._folder.with_suffix(".log").read_text()
