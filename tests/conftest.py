@@ -1,7 +1,7 @@
 import gc
 import shutil
 from contextlib import closing
-from functools import cache, partial
+from functools import cache
 
 import pytest
 
@@ -81,13 +81,18 @@ def migrate(url):
 
 
 @pytest.fixture
+def own_database(postgres, migrated_database):
+    """It ends with the test. Left to pile up, they take minutes to delete."""
+    yield (url := migrated_database())
+    postgres.drop_database(url)
+
+
+@pytest.fixture
 def cloud(tmp_path, database_kind, request):
     """A server of the test's own, with default settings."""
-    database = request.getfixturevalue("migrated_database")() if database_kind == "postgresql" else None
+    database = request.getfixturevalue("own_database") if database_kind == "postgresql" else None
     if database is None:
         shutil.copytree(request.getfixturevalue("migrated_folder"), tmp_path / "server")
-    else:  # Left to pile up, they take minutes to delete.
-        request.addfinalizer(partial(request.getfixturevalue("postgres").drop_database, database))
     with closing(Cloud(tmp_path / "server", database)) as cloud:
         yield cloud.start()
 
