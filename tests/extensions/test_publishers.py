@@ -221,7 +221,6 @@ def delay(cloud):
     delay.end()
 
 
-@pytest.mark.slow
 def test_a_publisher_that_hangs_holds_up_no_other_and_catches_up(cloud, labels, host, network, delay):
     bad, doomed = plug(cloud, network, "bad"), plug(cloud, network, "doomed")
     cloud.settle()
@@ -243,7 +242,6 @@ def test_a_publisher_that_hangs_holds_up_no_other_and_catches_up(cloud, labels, 
     cloud.await_calm()
 
 
-@pytest.mark.slow
 def test_a_publisher_that_hangs_stops_no_start_and_its_values_stay(cloud, labels, host, network, delay):
     port = plug(cloud, network, "one")
     cloud.settle()
@@ -260,7 +258,6 @@ def test_a_publisher_that_hangs_stops_no_start_and_its_values_stay(cloud, labels
     cloud.await_calm()
 
 
-@pytest.mark.slow
 def test_a_publisher_that_is_slow_for_every_row_falls_behind_alone(cloud, labels, host, network, delay):
     body = {"ports": [{"network_id": network, "binding:host_id": "a"}] * 200}
     ports = cloud.admin.expect(201, "POST", "/ports", body)["ports"]
@@ -277,7 +274,6 @@ def test_a_publisher_that_is_slow_for_every_row_falls_behind_alone(cloud, labels
     cloud.await_calm()
 
 
-@pytest.mark.slow
 def test_many_rows_that_each_take_a_moment_hold_up_no_other(cloud, labels, host, network, delay):
     wide = cloud.admin.network_with_subnet("10.1.0.0/16", {"name": "red"}, enable_dhcp=False)[0]["id"]
     body = {"ports": [{"network_id": wide, "binding:host_id": "a"}] * 1000}
@@ -297,7 +293,6 @@ def test_many_rows_that_each_take_a_moment_hold_up_no_other(cloud, labels, host,
     assert mtus[-1] == 1400
 
 
-@pytest.mark.slow
 def test_a_publisher_that_hangs_keeps_no_snapshot_of_the_database(cloud, labels, host, network, delay):
     port = plug(cloud, network, "one")
     cloud.settle()
@@ -319,7 +314,6 @@ def test_a_publisher_that_hangs_keeps_no_snapshot_of_the_database(cloud, labels,
     wait_for(lambda: texts(cloud, host) == ["red/later", "red/two"], "it to catch up")
 
 
-@pytest.mark.slow
 def test_a_row_that_fails_slowly_is_named_once_and_holds_up_no_other(cloud, labels, host, network, delay, caplog):
     def time_out(tx):
         delay.of(1.3)(tx)
