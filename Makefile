@@ -2,7 +2,8 @@
 PYTHON ?= $(or $(wildcard /usr/bin/python3.11),python3)
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
-TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 postgresql prometheus qemu-system-x86 cpio
+VM_PACKAGES := qemu-system-x86 cpio kmod
+TEST_PACKAGES := isc-dhcp-client chromium chromium-driver iperf3 postgresql prometheus $(VM_PACKAGES)
 PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
@@ -64,7 +65,7 @@ versions: ## Test the lowest and the newest dependencies that pyproject.toml all
 
 vm: PARALLEL = --numprocesses=2
 vm: setup ## Run all of the security groups' packet tests on Debian's kernel, in a VM
-	@scripts/need-packages qemu-system-x86 cpio
+	@scripts/need-packages $(VM_PACKAGES)
 	$(BIN)/pytest $(PARALLEL) -rP tests/vm/run_security_groups.py
 
 soak: setup ## Ten minutes of random work and faults in the lab, then an audit

@@ -1,7 +1,8 @@
 """Runs a command in a qemu VM, for what this machine's kernel cannot do.
 
 The VM boots Debian's cloud kernel, and sees this machine's programs, this Python and the project at their usual
-paths. They are shared read-only, and whatever the VM writes stays in its memory.
+paths. They are shared read-only, and whatever the VM writes stays in its memory. Modules are loaded by kmod, as on a
+real machine: busybox's modprobe returns while one that another program asked for is still loading.
 """
 
 import fcntl
@@ -43,7 +44,6 @@ export PATH={path} HOME=/root LANG=C.UTF-8
 mkdir -p /proc /sys /dev /run /tmp /root /var/tmp /lib/modules
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev; mount -t tmpfs tmpfs /run
 ln -s {modules} /lib/modules/
-ln -sf {busybox} /sbin/modprobe
 ip link set dev lo up
 cd {project}
 {command}
@@ -60,7 +60,7 @@ class Kernel:
     def fetch(cls):
         """With apt, the first time."""
         _CACHE.mkdir(exist_ok=True)
-        folder = _CACHE / "kernel"
+        folder = _CACHE / "linux"
         with (_CACHE / "lock").open("w") as lock, tempfile.TemporaryDirectory(dir=_CACHE) as scratch:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not folder.exists():
@@ -69,7 +69,7 @@ class Kernel:
                 subprocess.run([locate("apt-get"), "-qq", "download", package[1]], cwd=scratch, check=True)
                 unpacked = cls(Path(scratch, "kernel"))
                 run("dpkg-deb", "--extract", str(*Path(scratch).glob("*.deb")), str(unpacked.folder))
-                run("busybox", "depmod", "-b", str(unpacked.modules.parents[2]), unpacked.modules.name)
+                run("depmod", "-b", str(unpacked.modules.parents[2]), unpacked.modules.name)
                 unpacked.folder.rename(folder)
         return cls(folder)
 
@@ -142,7 +142,7 @@ def pack_initramfs(folder, init, modules, files=None):
 
 def _initramfs_running(command, folder, kernel):
     modules = kernel.module_files(_BOOT_MODULES)
-    values = {"path": SEARCH_PATH, "modules": kernel.modules, "busybox": locate("busybox"), "project": PROJECT}
+    values = {"path": SEARCH_PATH, "modules": kernel.modules, "project": PROJECT}
     quoted = {key: shlex.quote(str(value)) for key, value in values.items()}
     main = _MAIN.format(command=shlex.join(map(str, command)), **quoted)
     return pack_initramfs(

@@ -8,9 +8,11 @@ from types import SimpleNamespace
 
 from netmuster.client import waiting
 from netmuster.client.waiting import wait_for
+from netmuster.lab import wiring
 from netmuster.lab.faults import heal
 from netmuster.lab.guests import plug_guest
 from netmuster.lab.layout import underlay_address
+from netmuster.lab.machines import Machine
 from netmuster.lab.traffic import dropped_tunnel_packets, forge_tunnel
 from tests.support.lab import forking_daemons, running_site
 
@@ -18,6 +20,14 @@ SETTINGS = Path(tempfile.gettempdir(), "settings.ini")
 HOSTS = {"alice": "host1", "bob": "host2", "carol": "host3"}
 ADDRESSES = {"alice": "10.0.0.11", "bob": "10.0.0.12", "carol": "10.0.0.13"}
 PUBLIC = {"provider:physical_network": "public"}
+
+
+def netfilter_is_loaded_before_any_machine_could_ask_for_it():
+    module, switch = Path("/sys/module/nfnetlink"), Machine.start_switch(None)
+    assert not module.exists()
+    wiring.build_switch(switch)
+    switch.power_off()
+    assert (module / "initstate").read_text() == "live\n"
 
 
 def a_fleet_converts_to_gre_under_a_ping_while_one_agent_is_down(site):
@@ -205,6 +215,7 @@ def check_that_broadcasts_arrive_once(site):
 
 
 def main():
+    netfilter_is_loaded_before_any_machine_could_ask_for_it()
     print(f"{time.monotonic():4.0f} s: starting the lab", flush=True)
     # By its own clock the VM is several times slower than a real machine, so every wait gets three times its limit.
     waiting.time = SimpleNamespace(monotonic=lambda: time.monotonic() / 3, sleep=time.sleep)

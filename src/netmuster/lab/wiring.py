@@ -12,6 +12,8 @@ def build_switch(switch: Machine) -> None:
     switch.ip(
         *(f"link add name {name} up type bridge forward_delay 0 mcast_snooping 0" for name in ("underlay", PUBLIC))
     )
+    # Has the kernel load nfnetlink now. While it loads for one machine, it refuses the connections of the others.
+    switch.run("nft", "list", "tables")
 
 
 def cable(switch: Machine, name: str, machine: Machine) -> None:
