@@ -1,13 +1,9 @@
 """No packet meets rules that are half changed, on the real kernel."""
 
-import multiprocessing
 import re
-import socket
-import struct
 
 import pytest
 
-from netmuster.agent.linux.frames import checksum
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import batch, run
 from netmuster.client.waiting import wait_for
@@ -26,12 +22,12 @@ from netmuster.services.port_forwarding.model import ForwardedAddress, Forwardin
 from netmuster.services.routers.agent import nat
 from netmuster.services.routers.agent.plan import RouterPlan
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
+from tests.support.flood import CALLED, MAC, flooding
 from tests.support.own_network import in_own_network
 
 pytestmark = pytest.mark.slow
 
-MAC, CALLED, GUEST = "02:00:00:00:00:01", "198.18.0.99", "10.0.0.99"
-MOST_PACKETS = 10**8
+GUEST = "10.0.0.99"
 # A packet that is dropped leaves no connection behind, so each is the first of its own.
 WATCH = """table ip watch {{ chain c {{ type filter hook prerouting priority 0; {} counter drop; counter drop; }}; }}"""
 EARLY = "type filter hook prerouting priority -10"
@@ -81,14 +77,6 @@ def marking_by_address_or_prefix(change):
     return NftTable(sets, chains={"c": NftChain([f"ip saddr @{name} meta mark set 1" for name in sets], EARLY)})
 
 
-def flood():
-    header = struct.pack("!BxH4xBB2x4s4s", 0x45, 28, 64, 17, *map(socket.inet_aton, ("198.18.0.1", CALLED)))
-    packet = header[:10] + checksum(header) + header[12:] + struct.pack("!HHH2x", 7000, 7000, 8)
-    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as wire:
-        for _ in range(MOST_PACKETS):
-            wire.sendto(packet, ("outside", 0x0800, 0, 0, bytes.fromhex(MAC.replace(":", ""))))
-
-
 def treated_and_missed():
     return [int(count) for count in re.findall(r"packets (\d+)", run("nft", "list", "table", "ip", "watch"))]
 
@@ -110,17 +98,11 @@ def test_no_packet_is_missed(rules, treated, changes):
     run("nft", "--file", "-", input=WATCH.format(treated))
     tables = Tables()
     tables.keep("inet netmuster", rules(0))
-    flooding = multiprocessing.get_context("fork").Process(target=flood)
-    flooding.start()
-    try:
+    with flooding():
         before = wait_for(lambda: treated_and_missed()[0], "the flood")
         for change in range(1, changes + 1):
             tables.keep("inet netmuster", rules(change))
         after, missed = treated_and_missed()
-        assert flooding.is_alive()
-    finally:
-        flooding.kill()
-        flooding.join()
 
     print(f"{after - before} packets during {changes} changes.")
     assert (after - before > changes, missed) == (True, 0)

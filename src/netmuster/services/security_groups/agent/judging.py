@@ -128,12 +128,16 @@ def _chain_of(kind: Kind, direction: str) -> str:
 
 def _rules_for(kind: Kind, direction: Direction, groups: list[GroupChains]) -> Iterator[str]:
     # Replies first, so that they count for the rule that let their connection begin.
-    yield from (f"{marks.has(marks.REPLY)} jump {name}" for each in groups for name in each.replies[direction])
-    yield from (f"jump {name}" for each in groups for name in each.openings[direction])
+    by_groups = [f"{marks.has(marks.REPLY)} jump {name}" for each in groups for name in each.replies[direction]]
+    by_groups += (f"jump {name}" for each in groups for name in each.openings[direction])
+    yield from by_groups
     if kind.is_stateful:
         yield f"{marks.has(marks.RELATED)} accept"
     yield f"jump link-{direction}"
     yield f"{_DHCP[direction][0]} jump dhcp-{kind.network_id}-{direction}"
+    # An address that moves between two remotes while its packet is between their rules is in neither, the first time.
+    if len({id for each in groups for id in each.remote_ids}) > 1:
+        yield from by_groups
     yield "accept" if kind.is_open else "counter drop"
 
 

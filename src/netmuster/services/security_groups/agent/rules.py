@@ -4,7 +4,7 @@ Each rule is written twice: as it is, and mirrored for the replies. Nothing pass
 alone, so to remove a rule, or an address from a set, cuts its connections at once.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from socket import IPPROTO_UDP
 
@@ -26,6 +26,7 @@ class GroupChains:
     openings: Mapping[Direction, Sequence[str]]  # Their names, by the direction of the packets that they judge.
     replies: Mapping[Direction, Sequence[str]]
     counters: Sequence[str]
+    remote_ids: Collection[str]
 
 
 def remotes_of(group: Group) -> set[Remote]:
@@ -47,7 +48,7 @@ def chains_of(group: Group, sets: Mapping[Remote, Sequence[str]]) -> GroupChains
         straight, mirrored = _chains(name, lines), _chains(f"{name}-replies", mirrors)
         chains |= straight | mirrored
         openings[direction], replies[opposite] = list(straight), list(mirrored)
-    return GroupChains(chains, openings, replies, [_counter(rule) for rule in group.rules])
+    return GroupChains(chains, openings, replies, [_counter(rule) for rule in group.rules], {id for id, _ in sets})
 
 
 def _opening(rule: Rule) -> str:
