@@ -91,14 +91,18 @@ def own_database(postgres, migrated_database):
 def cloud(tmp_path, database_kind, request):
     """A server of the test's own, with default settings."""
     database = request.getfixturevalue("own_database") if database_kind == "postgresql" else None
-    if database is None:
-        shutil.copytree(request.getfixturevalue("migrated_folder"), tmp_path / "server")
-    with closing(Cloud(tmp_path / "server", database)) as cloud:
-        yield cloud.start()
+    yield from serve(tmp_path / "server", database, request)
 
 
 @pytest.fixture(scope="module")
-def shared_cloud(tmp_path_factory, new_database):
+def shared_cloud(tmp_path_factory, database_kind, request):
     """One server for a whole module, for tables of cases that do not disturb each other."""
-    with closing(Cloud(tmp_path_factory.mktemp("server"), new_database())) as cloud:
+    database = request.getfixturevalue("migrated_database")() if database_kind == "postgresql" else None
+    yield from serve(tmp_path_factory.mktemp("shared") / "server", database, request)
+
+
+def serve(folder, database, request):
+    if database is None:
+        shutil.copytree(request.getfixturevalue("migrated_folder"), folder)
+    with closing(Cloud(folder, database)) as cloud:
         yield cloud.start()
