@@ -39,6 +39,14 @@ for process in /proc/[0-9]*; do [ $process = /proc/$$ ] || echo $process; done
 """
 
 
+def remove_guests(lab):
+    """Their ports stay."""
+    with lab.changing() as layout:
+        for host in layout.hosts:
+            lab.machine(host).run("sh", "-c", _REMOVE_GUESTS)
+        layout.guests.clear()
+
+
 class Lender:
     def __init__(self, new_folder):
         self._new_folder, self._idle, self._collections = new_folder, None, None
@@ -93,7 +101,8 @@ class _Fleet(ExitStack):
                 return news
             self._delete_resources(collections)
             self._site.settle()
-            self._remove_guests()
+            remove_guests(self.lab)
+            self._replace_outside()
         except NetmusterError as error:
             return str(error)
         # Twice, since a count that a host reports may be a moment behind. One that is later still costs only a boot.
@@ -125,12 +134,10 @@ class _Fleet(ExitStack):
         with self._database() as database:
             return database.execute("SELECT last_consumed_id = last_task_id FROM journal").fetchone()[0]
 
-    def _remove_guests(self):
+    def _replace_outside(self):
+        """It is quicker to replace than to inspect."""
         with self.lab.changing() as layout:
-            for host in layout.hosts:
-                self.lab.machine(host).run("sh", "-c", _REMOVE_GUESTS)
-            layout.guests.clear()
-            wiring.uncable(layout.switch, OUTSIDE)  # It is quicker to replace than to inspect.
+            wiring.uncable(layout.switch, OUTSIDE)
             layout.machines[OUTSIDE].power_off()
             self.lab.power_on(OUTSIDE)
 

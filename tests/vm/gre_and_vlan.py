@@ -1,33 +1,19 @@
-"""The stories that `test_gre_and_vlan.py` runs in the VM. They share one lab, and each starts where the last ended."""
+"""The stories of GRE and VLANs, which this machine's kernel may lack. `stories.py` runs them."""
 
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
-from netmuster.client import waiting
 from netmuster.client.waiting import wait_for
-from netmuster.lab import wiring
 from netmuster.lab.faults import heal
 from netmuster.lab.guests import plug_guest
 from netmuster.lab.layout import underlay_address
-from netmuster.lab.machines import Machine
 from netmuster.lab.traffic import dropped_tunnel_packets, forge_tunnel
-from tests.support.lab import forking_daemons, running_site
 
 SETTINGS = Path(tempfile.gettempdir(), "settings.ini")
 HOSTS = {"alice": "host1", "bob": "host2", "carol": "host3"}
 ADDRESSES = {"alice": "10.0.0.11", "bob": "10.0.0.12", "carol": "10.0.0.13"}
 PUBLIC = {"provider:physical_network": "public"}
-
-
-def netfilter_is_loaded_before_any_machine_could_ask_for_it():
-    module, switch = Path("/sys/module/nfnetlink"), Machine.start_switch(None)
-    assert not module.exists()
-    wiring.build_switch(switch)
-    switch.power_off()
-    assert (module / "initstate").read_text() == "live\n"
 
 
 def a_fleet_converts_to_gre_under_a_ping_while_one_agent_is_down(site):
@@ -142,6 +128,16 @@ def a_vlan_carries_traffic_beside_a_flat_network(site):
     site.await_reach("flat1", "198.18.0.12")
 
 
+STORIES = (
+    a_fleet_converts_to_gre_under_a_ping_while_one_agent_is_down,
+    gre_keeps_networks_apart_and_follows_their_ports,
+    a_non_members_gre_is_dropped,
+    another_program_s_gre_is_left_alone,
+    the_fleet_converts_back_under_a_ping,
+    a_vlan_carries_traffic_beside_a_flat_network,
+)
+
+
 def joining_vlan_100(address):
     return ["link add name tagged link eth0 up type vlan id 100", f"address add {address}/24 dev tagged"]
 
@@ -212,31 +208,3 @@ def check_that_broadcasts_arrive_once(site):
         for name, count in before.items():
             site.await_reach(sender, ADDRESSES[name])  # A copy of the broadcast would have come before this.
             assert heard(name) - count == 1, f"{name} heard {sender} {heard(name) - count} times"
-
-
-def main():
-    netfilter_is_loaded_before_any_machine_could_ask_for_it()
-    print(f"{time.monotonic():4.0f} s: starting the lab", flush=True)
-    # By its own clock the VM is several times slower than a real machine, so every wait gets three times its limit.
-    waiting.time = SimpleNamespace(monotonic=lambda: time.monotonic() / 3, sleep=time.sleep)
-    write_settings("vxlan")
-    folder = Path(tempfile.mkdtemp())
-    try:
-        with forking_daemons(), running_site(folder, config_files=[SETTINGS]) as site:
-            for story in (
-                a_fleet_converts_to_gre_under_a_ping_while_one_agent_is_down,
-                gre_keeps_networks_apart_and_follows_their_ports,
-                a_non_members_gre_is_dropped,
-                another_program_s_gre_is_left_alone,
-                the_fleet_converts_back_under_a_ping,
-                a_vlan_carries_traffic_beside_a_flat_network,
-            ):
-                print(f"{time.monotonic():4.0f} s: {story.__name__}", flush=True)
-                story(site)
-    finally:
-        for log in sorted(folder.glob("*.log")):
-            print(f"--- {log.name}\n{log.read_text()}")
-
-
-if __name__ == "__main__":
-    main()

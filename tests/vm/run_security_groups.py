@@ -1,11 +1,16 @@
-"""Not named test_*, since `make vm` is what runs it."""
+"""Debian's kernel tracks connections in the bridge, and this machine's may not. `make vm` is what runs this."""
+
+import sys
 
 import pytest
 
-from tests.vm.test_security_groups import FOLDER, pytest_in_vm
+from tests.support.vm import run_in_vm
+
+OPTIONS = "-q", "--color=no", "--tb=short", "--durations=20", "--assert=plain", "-pno:cacheprovider"
 
 
 @pytest.mark.timeout(3700)
 @pytest.mark.parametrize("module", ["against_the_reference", "changes", "failing_closed", "paths"])
 def test_on_debian_s_kernel(tmp_path, module):
-    pytest_in_vm(tmp_path, f"{FOLDER}/test_{module}.py", timeout=3600)
+    tests = f"tests/lab/security_groups/test_{module}.py"
+    print(run_in_vm(tmp_path, sys.executable, "-m", "pytest", *OPTIONS, tests, timeout=3600))

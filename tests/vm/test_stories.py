@@ -1,0 +1,12 @@
+import sys
+
+import pytest
+
+from tests.support.vm import run_in_vm
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.timeout(1900)
+def test_gre_vlans_and_security_groups_on_debian_s_kernel(tmp_path):
+    print(run_in_vm(tmp_path, sys.executable, "-m", "tests.vm.stories", timeout=1800))
