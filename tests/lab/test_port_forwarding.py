@@ -163,6 +163,22 @@ def test_connections_outlast_a_drain_and_new_ones_work_after_a_failover(start_ed
     assert (edge.ask(2222), edge.ask(8081, "udp")) == ("alice:22", "bob:81")
 
 
+def test_connections_from_behind_the_same_router_outlast_a_drain(start_edge):
+    edge = start_edge(hosts=2)
+    edge.forward((2222, "bob", 22), ("8080:8082", "bob", "80:82", "udp"))
+    edge.site.await_calm()
+
+    with asking(edge.site, "alice") as ask:
+
+        def answers():
+            return [ask(edge.address, port, protocol, line=port) for port, protocol in ((2222, "tcp"), (8081, "udp"))]
+
+        before = answers()
+        edge.site.relocate("drain", "host1")
+        assert answers() == before == [f"bob:{port} from {edge.gateway}" for port in (22, 81)]
+    assert edge.site.where(edge.router) == "host2"
+
+
 def test_a_host_builds_as_much_as_the_api_accepts(start_edge):
     edge = start_edge(hosts=1)
     ranges = [(f"{n}:{n + 8}", "bob", f"{n}:{n + 8}") for n in range(10_000, 15_000, 10)]

@@ -11,6 +11,7 @@ from netmuster.services.routers.agent.translation import Translation
 _RECORD = "translation.json"
 _ADDITION = re.compile(r"-A -t \d+ (?P<flow>[\w ,.:-]+)", re.ASCII)
 _COPIED = re.compile(r" -p (tcp|udp|icmp|icmpv6|sctp .*--state ESTABLISHED) ")
+_TRANSLATED_AT_BOTH_ENDS = re.compile(r" -d (\S+) -g \S+ -n ")
 
 
 def dump(namespace: Namespace, is_last: bool) -> dict[str, str]:
@@ -27,6 +28,9 @@ def load(namespace: Namespace, lines: Sequence[str]) -> None:
     # Other protocols have no ports to keep, and conntrack cannot read back all that it writes of them.
     known = (line for line in lines if _ADDITION.fullmatch(line) and _COPIED.search(line))
     if script := "".join(f"{line}\n" for line in known):
+        # It ignores a reply's ports unless it is given one of its addresses too, and of these it writes neither.
+        # That must be the untranslated one, or the kernel would find nothing left to translate.
+        script = _TRANSLATED_AT_BOTH_ENDS.sub(r" -r \1\g<0>", script)
         namespace.run("conntrack", "--load-file", "-", input=script)
 
 
