@@ -2,10 +2,9 @@
 
 import multiprocessing
 import socket
-import struct
 from contextlib import contextmanager
 
-from netmuster.agent.linux.frames import checksum
+from tests.support.packets import UDP, Packet
 
 MAC, CALLER, CALLED = "02:00:00:00:00:01", "198.18.0.1", "198.18.0.99"
 _MOST_PACKETS = 10**8
@@ -24,8 +23,8 @@ def flooding():
 
 
 def _send():
-    header = struct.pack("!BxH4xBB2x4s4s", 0x45, 28, 64, 17, *map(socket.inet_aton, (CALLER, CALLED)))
-    packet = header[:10] + checksum(header) + header[12:] + struct.pack("!HHH2x", 7000, 7000, 8)
-    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as wire:
+    frame = Packet(CALLER, CALLED, UDP, 7000, 7000).frame("02:00:00:00:00:02", MAC, b"")
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        wire.bind(("outside", 0))
         for _ in range(_MOST_PACKETS):
-            wire.sendto(packet, ("outside", 0x0800, 0, 0, bytes.fromhex(MAC.replace(":", ""))))
+            wire.send(frame)
