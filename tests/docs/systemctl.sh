@@ -1,14 +1,29 @@
-# Stands in for `systemctl enable --now UNIT`. It starts the installed unit's command with its EnvironmentFile and its
-# credential, as root and with none of its restrictions.
-systemctl() (
-    [ "$1 $2" = "enable --now" ]
-    unit=/etc/systemd/system/$3.service
-    credentials=/run/credentials/$3.service
+#!/bin/sh -e
+# Stands in for systemctl, and for journalctl. It starts an installed unit's command with its EnvironmentFile and its
+# credential, as root and with none of its restrictions. It runs none of systemd's own units.
+for name; do :; done
+name=${name%.service}
+log=$LOGS/$(uname -n)-$name.log
+pid=/run/$name.pid
+
+start() {
+    unit=/etc/systemd/system/$name.service
+    [ -f "$unit" ] || unit=/usr/local/lib/systemd/system/$name.service
+    credentials=/run/credentials/$name.service
     credential=$(sed -n 's/^LoadCredential=//p' "$unit")
     [ -z "$credential" ] || install -D -m 400 "${credential#*:}" "$credentials/${credential%%:*}"
     command=$(sed -n "s|%d|$credentials|; s/^ExecStart=//p" "$unit")
     file=$(sed -n 's/^EnvironmentFile=-//p' "$unit")
     variables=$([ ! -f "$file" ] || cat "$file")
-    setsid --fork env -i -C / PATH=/usr/sbin:/usr/bin:/sbin:/bin $variables $command \
-        </dev/null >>"$LOGS/$(uname -n)-$3.log" 2>&1
-)
+    setsid env -i -C / PATH=/usr/sbin:/usr/bin:/sbin:/bin $variables $command </dev/null >>"$log" 2>&1 &
+    echo $! >"$pid"
+}
+
+case "$*" in
+"enable --now "* | "start "*) start ;;
+"stop "*) [ ! -f "$pid" ] ;; # No test here stops a unit that runs.
+"show --value --property=MainPID "*) cat "$pid" ;;
+--boot*) tail "$log" ;;
+daemon-reload | "enable "* | "reset-failed "* | "restart systemd-"*) ;;
+*) false ;;
+esac

@@ -1,7 +1,8 @@
 """Runs the commands of docs/first-deployment.md on three machines with one NIC each, made of namespaces.
 
 Each lets in only what the page says to open. The `apt-get`, `venv` and `pip` lines are left out: /opt/netmuster is this
-Python's environment, and tests/install covers installing. `systemctl` is the stand-in beside this file.
+Python's environment, and tests/install covers installing. `systemctl` is the stand-in beside this file, and since no
+network manager runs here, `ip` makes the bridge. `make deployment` follows the page with the real ones.
 """
 
 import os
@@ -15,18 +16,15 @@ import pytest
 from netmuster.client.waiting import wait_for
 from netmuster.lab import wiring
 from netmuster.lab.machines import Machine
-from tests.support.pages import PROJECT, commands_by_heading, readers_environment
+from tests.support.guide import CALM, FLOATING_IP, GATEWAY, HOSTS, INSTALLING, PAGE, PLACES, steps
+from tests.support.pages import PROJECT, readers_environment
 
 pytestmark = pytest.mark.slow
 
-PAGE = "docs/first-deployment.md"
-HOSTS = {"host1": "192.0.2.11", "host2": "192.0.2.12", "host3": "192.0.2.13"}
-GATEWAY, FLOATING_IP = "192.0.2.1", "192.0.2.150"
-PLACES = {"every host": list(HOSTS), "host1": ["host1"], "another machine of the LAN": ["gateway"]}
-_INSTALLING = re.compile(r"^(apt-get|python3 -m venv|\S*pip install) .*\n", re.MULTILINE)
+_SYSTEMCTL = Path(__file__).with_name("systemctl.sh")
 # What a machine writes to these folders stays in its own memory.
 _OWN_DISK = """
-for folder in /etc /opt /var/lib; do
+for folder in /etc /opt /var/lib /usr/local; do
     layer=/run/disk$folder
     mkdir -p $layer/upper $layer/work
     mount -t overlay -o lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work overlay $folder
@@ -36,6 +34,24 @@ for folder in /etc/netmuster /etc/systemd/system /opt/netmuster /var/lib/netmust
     mount -t tmpfs -o mode=755 tmpfs $folder
 done
 ln -s "$0" /opt/netmuster/bin
+mkdir -p /run/systemd/system /run/stand-ins
+ln -s "$1" /run/stand-ins/systemctl
+ln -s "$1" /run/stand-ins/journalctl
+"""
+_BRIDGING = f"""
+address=$(ip -4 -brief address show dev eth0 | awk '{{print $3}}')
+ip link add br0 address "$(cat /sys/class/net/eth0/address)" up type bridge
+ip -4 address flush dev eth0
+ip link set dev eth0 master br0
+ip address add "$address" dev br0
+ip route replace default via {GATEWAY} dev br0
+"""
+# As a configuration manager would, and as the last release's page said.
+_JOINING_BY_HAND = """
+cp deploy/netmuster-*.service /etc/systemd/system/
+printf '[linux_bridge]\\nbridge_mappings = public:br0\\n' | install -m 600 /dev/stdin /etc/netmuster/netmuster.conf
+(umask 077; echo NETMUSTER_JOIN=TOKEN > /etc/netmuster/join.env)
+systemctl enable --now netmuster-agent
 """
 
 
@@ -51,17 +67,18 @@ class Lan:
             machine.ip(f"address add {address}/24 dev eth0", "link set dev eth0 up")
             if name in HOSTS:
                 machine.ip(f"route add default via {GATEWAY}")
-                machine.run("sh", "-ec", _OWN_DISK, str(Path(sys.executable).parent))
+                machine.run("sh", "-ec", _OWN_DISK, str(Path(sys.executable).parent), str(_SYSTEMCTL))
                 machine.run("nft", "-f", "-", input=firewall(name))
 
     def type(self, name, script, check=True):
         """As if into one shell that stays open on that machine, in the clone."""
         earlier = self.exports.setdefault(name, [])
-        whole = "\n".join([Path(__file__).with_name("systemctl.sh").read_text(), *earlier, "set -x", script])
+        whole = "\n".join([*earlier, "set -x", script])
         earlier += re.findall(r"^export .*", script, re.MULTILINE)
         done = subprocess.run(
             self.machines[name].command("env", "-C", str(PROJECT), "bash", "-eo", "pipefail", "-c", whole),
-            env=readers_environment() | {"LOGS": str(self.logs), "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+            env=readers_environment()
+            | {"LOGS": str(self.logs), "PATH": "/run/stand-ins:/usr/sbin:/usr/bin:/sbin:/bin"},
             capture_output=True,
             text=True,
             timeout=150,
@@ -70,8 +87,7 @@ class Lan:
         return done.stdout
 
     def await_calm(self):
-        calm = "All is well.\nMembers: 3; 3 alive, 3 in sync, 3 healthy."
-        wait_for(lambda: calm in self.type("host1", "netmuster status", check=False), "three healthy members", 60)
+        wait_for(lambda: CALM in self.type("host1", "netmuster status", check=False), "three healthy members", 60)
 
 
 def firewall(name):
@@ -102,12 +118,14 @@ def lan(tmp_path):
 @pytest.mark.timeout(400)
 def test_the_page_leads_to_a_guest_with_a_floating_ip(lan):
     token = ""
-    for heading, script in commands_by_heading(PAGE).items():
-        for name in PLACES[re.match(r"\d+\. On (.+?):", heading)[1]]:
-            said = lan.type(name, _INSTALLING.sub("", script).replace("=TOKEN", f"={token}"))
+    for names, script in steps():
+        for name in names:
+            typed = _JOINING_BY_HAND if name == "host3" and "install agent" in script else script
+            typed = INSTALLING.sub("", typed).replace("netmuster install bridge eth0", _BRIDGING)
+            said = lan.type(name, typed.replace("TOKEN", token))
         if "token create" in script:
             token = said.split()[-1]
-        if "enable --now netmuster-agent" in script:
+        if "install agent" in script:
             lan.await_calm()  # As the reader is told to.
 
     assert "3 received" in said

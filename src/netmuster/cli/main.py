@@ -12,6 +12,7 @@ from netmuster.cli import (
     database,
     explain,
     hosts,
+    install,
     lab,
     machine,
     ports,
@@ -48,6 +49,7 @@ _add(app, daemons.simulate, "simulate --hosts 100 --zones 3")
 _add(hosts.app, relocations.drain, "host drain host2 --dry-run", "host drain host2")
 _add(agent, machine.cleanup, "agent cleanup --forget")
 for name, commands in {
+    "install": install.app,
     "agent": agent,
     "host": hosts.app,
     "token": tokens.app,

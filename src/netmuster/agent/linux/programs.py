@@ -12,6 +12,7 @@ from netmuster.model.errors import NetmusterError
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
 _TIMEOUT = 60
 _PACKAGES = {
+    "brctl": "bridge-utils",
     "bridge": "iproute2",
     "dnsmasq": "dnsmasq-base",
     "ip": "iproute2",

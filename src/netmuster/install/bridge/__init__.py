@@ -1,0 +1,1 @@
+"""Puts the NIC that a machine is reached by in a bridge, in the files of whatever manages its network."""
