@@ -8,7 +8,7 @@ PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils ip
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
 
-.PHONY: help setup demo test conformance opentofu versions vm soak check lint bench bench-scale bench-peer reference pins
+.PHONY: help setup demo test conformance opentofu versions vm deployment soak check lint bench bench-scale bench-peer reference pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -67,6 +67,10 @@ vm: PARALLEL = --numprocesses=2
 vm: setup ## Run all of the security groups' packet tests on Debian's kernel, in a VM
 	@scripts/need-packages $(VM_PACKAGES)
 	$(BIN)/pytest $(PARALLEL) -rP tests/vm/run_security_groups.py
+
+deployment: setup ## Follow docs/first-deployment.md on three Debian VMs, reboot them, and restore a backup (as root)
+	@scripts/need-packages qemu-system-x86 mmdebstrap e2fsprogs openssh-client
+	$(BIN)/pytest --exitfirst --verbose --durations=0 tests/deployment/run_deployment.py
 
 soak: setup ## Ten minutes of random work and faults in the lab, then an audit
 	@scripts/need-packages postgresql
