@@ -1,5 +1,12 @@
 #!/bin/sh
 # Run by udhcpc in a lab guest. It applies the lease and records it in $LEASE; it never touches /etc.
+
+# A next hop is on the link even if no route says so, as when the client did not ask for routes.
+route_via() {
+    ip route replace "$1" via "$2" dev "$interface" 2>/dev/null ||
+        ip route replace "$1" via "$2" dev "$interface" onlink
+}
+
 case "$1" in
 deconfig)
     ip -4 address flush dev "$interface"
@@ -11,11 +18,15 @@ bound | renew)
     if [ -n "$staticroutes" ]; then
         set -- $staticroutes
         while [ $# -ge 2 ]; do
-            ip route replace "$1" via "$2" dev "$interface"
+            if [ "$2" = 0.0.0.0 ]; then
+                ip route replace "$1" dev "$interface" scope link
+            else
+                route_via "$1" "$2"
+            fi
             shift 2
         done
     elif [ -n "$router" ]; then
-        ip route replace default via "${router%% *}" dev "$interface"
+        route_via default "${router%% *}"
     fi
     for key in ip mask router dns domain search mtu staticroutes lease serverid bootfile tftp; do
         printf '%s=%s\n' "$key" "$(printenv "$key")"
