@@ -14,6 +14,7 @@ from netmuster.extensions import Attachment, FixedIp, Network, Port, Subnet, Wan
 from netmuster.model.link import Delta, Entry, Revision, Snapshot, encode
 from netmuster.model.state import Hold
 from netmuster.services.dhcp.agent import dnsmasq
+from netmuster.services.dhcp.agent.service import Service
 from netmuster.services.dhcp.model import Lease
 from tests.support.own_network import in_own_network
 
@@ -102,7 +103,7 @@ def test_what_is_kept_by_difference_is_what_a_fresh_start_gives():
 def test_a_network_s_dhcp_options_cost_in_proportion_to_its_subnets():
     def cost(count):
         replica = Lease("replica", "net", "", tuple(FixedIp(f"s{n}", "10.0.0.2") for n in range(count)), (), True)
-        service = dnsmasq.Service(None, [subnet(n) for n in range(count)], {replica.id: replica})
+        service = Service(None, [subnet(n) for n in range(count)], {replica.id: replica})
         return calls(lambda: dnsmasq.options(service))
 
     assert cost(200) < 5 * cost(50)
@@ -114,7 +115,7 @@ def test_a_roster_that_follows_its_leases_writes_what_a_new_one_would():
         id, address = chance.choice("abcde"), FixedIp(chance.choice(["s0", "other"]), f"10.0.0.{chance.randrange(9)}")
         leases = leases | {id: Lease(id, "net", chance.choice("xyz"), (address,), (), chance.random() < 0.5)}
         leases.pop(chance.choice("abcdefgh"), None)
-        fresh, service = dnsmasq.Roster([subnet(0)], "domain"), dnsmasq.Service(None, [subnet(0)], leases)
+        fresh, service = dnsmasq.Roster([subnet(0)], "domain"), Service(None, [subnet(0)], leases)
         roster.update(leases)
         fresh.update(leases)
         assert roster.files(service) == fresh.files(service)

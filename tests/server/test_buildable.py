@@ -4,7 +4,9 @@ import pytest
 
 from netmuster.server.store.tables import ports, subnets
 from netmuster.services.dhcp.agent import dnsmasq
+from netmuster.services.dhcp.agent.service import Service
 from netmuster.services.dhcp.model import Lease
+from netmuster.services.dhcp.server.options import merged
 from netmuster.services.routers.server.tables import routers
 
 OVERLONG = "\U0001f600" * 243 + "xxxxxx67,a #"
@@ -137,6 +139,17 @@ def test_no_change_leaves_dhcp_without_an_address(cloud):
         ("dns-server", 6, "192.0.2.1", "IPv6 addresses"),
         ("domain-search", 4, "a" * 64, "domain names"),
         ("classless-static-route", 4, "10.0.0.0/33,10.0.0.1", "next hops"),
+        ("classless-static-route", 4, "10.0.0.0,10.0.0.1", "next hops"),
+        ("mtu", 4, "70000", "from 0 to 65535"),
+        ("255", 4, "", "a value"),
+        ("255", 4, "192.0.2.1,192.0.2.2", "one IPv4 address"),
+        ("hostname", 4, "s", "a lone s"),
+        ("lease-time", 4, "60", "at least 120"),
+        ("tag:ipxe,51", 4, "600", "cannot have a tag"),
+        ("tag:other,67", 4, "a", "no other tag"),
+        ("54", 4, "192.0.2.1", "54 is part of the exchange"),
+        ("3", 6, "01:02", "3 is part of the exchange"),
+        ("16", 6, "HTTPClient", "343,HTTPClient"),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -145,6 +158,15 @@ def test_a_dhcp_option_is_one_that_dnsmasq_reads(shared_cloud, name, version, va
     port = {"network_id": shared_cloud.member.create("networks")["id"], "extra_dhcp_opts": [option]}
 
     assert cause in shared_cloud.member.refused(400, "POST", "/ports", {"port": port})["message"]
+
+
+def test_an_option_replaces_itself_however_it_was_spelt():
+    def update(current, *pairs):
+        return merged(current, [{"opt_name": name, "opt_value": value} for name, value in pairs])
+
+    first = update([], ("bootfile-name", "a"), ("tag:ipxe,67", "b"), ("server-ip-address", "192.0.2.1"))
+
+    assert update(first, ("67", "c"), ("255", None)) == update([], ("67", "c"), ("tag:ipxe,67", "b"))
 
 
 def test_a_stored_option_that_no_line_holds_is_left_out_and_the_rest_are_served(cloud):
@@ -157,6 +179,6 @@ def test_a_stored_option_that_no_line_holds_is_left_out_and_the_rest_are_served(
 
     cloud.settle()
     assert (
-        dnsmasq.options(dnsmasq.Service(None, [], {port["id"]: host.wanted(Lease)[port["id"]]}))
+        dnsmasq.options(Service(None, [], {port["id"]: host.wanted(Lease)[port["id"]]}))
         == f"tag:{port['id']},66,boot\n"
     )

@@ -11,6 +11,7 @@ from netmuster.model.errors import NetmusterError
 # Debian leaves these off the PATH of users other than root.
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
 _TIMEOUT = 60
+_UNTRANSLATED = {"LANGUAGE": "C"}  # Some of what programs say is matched, even in packets.
 _PACKAGES = {
     "brctl": "bridge-utils",
     "bridge": "iproute2",
@@ -47,6 +48,7 @@ def run(program: str, *arguments: str, input: str | None = None) -> str:
         done = subprocess.run(
             [locate(program), *arguments],
             input=input or "",
+            env=os.environ | _UNTRANSLATED,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -1,1 +1,1 @@
-"""DHCP and names for guests, on dnsmasq."""
+"""DHCP and names for guests."""

@@ -2,9 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import Field, IPvAnyAddress
+from pydantic import Field, IPvAnyAddress, field_validator
 
 from netmuster.extensions import CommaSeparated, Section
+
+ENDLESS = -1
 
 
 class DhcpSettings(Section):
@@ -12,12 +14,19 @@ class DhcpSettings(Section):
     """Server: with false, a network's DHCP has no standby, and only a fence, an eviction or a drain moves it."""
     dhcp_agents_per_network: int = Field(default=1, ge=1, le=100)
     """Server: DHCP replicas. Raising it adds replicas at the next start; lowering it removes none."""
-    dhcp_lease_duration: int = Field(default=86400, ge=120, lt=2**31)
-    """Host: seconds, at least 120."""
+    dhcp_lease_duration: int = Field(default=86400, lt=2**31)
+    """Host: seconds, at least 120, or -1 for leases that never end."""
     dns_domain: str = Field(default="openstacklocal", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")
     """Host: the domain of the ports' names, such as host-10-1-0-3."""
     dnsmasq_dns_servers: Annotated[tuple[IPvAnyAddress, ...], CommaSeparated] = ()
     """Host: where dnsmasq sends other DNS queries."""
+
+    @field_validator("dhcp_lease_duration")
+    @classmethod
+    def _is_long_enough(cls, seconds: int) -> int:
+        if seconds < 120 and seconds != ENDLESS:
+            raise ValueError("it must be at least 120, or -1 for leases that never end")
+        return seconds
 
 
 SECTIONS = {"DEFAULT": DhcpSettings}

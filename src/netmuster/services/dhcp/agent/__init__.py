@@ -1,1 +1,1 @@
-"""The dhcp role: one dnsmasq per network."""
+"""The dhcp role: a dnsmasq for each network, and a DHCPv6 server for those with IPv6."""

@@ -1,30 +1,39 @@
-"""The text of dnsmasq's files for one network. No I/O."""
+"""The text of dnsmasq's files for one network, where it serves DNS and IPv4's DHCP. No I/O."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network, ip_address, ip_network
 from pathlib import Path
 
-from netmuster.extensions import Attachment, Dnsmasq, StaticRoute, Subnet, changed_keys
-from netmuster.services.dhcp.model import DhcpAddition, DhcpOption, Lease, is_address_list, is_host_name, option_number
-from netmuster.services.dhcp.settings import DhcpSettings
+from netmuster.extensions import Dnsmasq, NftChain, NftTable, StaticRoute, Subnet, changed_keys
+from netmuster.services.dhcp import option_values as values
+from netmuster.services.dhcp.agent.service import Service, keyed, name_servers
+from netmuster.services.dhcp.model import DhcpOption, Lease, is_host_name
+from netmuster.services.dhcp.option_names import OptionKey
+from netmuster.services.dhcp.settings import ENDLESS, DhcpSettings
 
 _ROOM = 190  # Bytes for routes in a 576-byte reply, beside the other options.
 _ON_LINK = "0.0.0.0"
-_MOST_SERVERS = 16  # Replicas may have hundreds of addresses, which neither a line nor an option holds.
 # Addresses, prefixes, numbers, hex strings and domain names. Anything else is quoted, and so is only ever a string.
-_PLAIN_WORD = re.compile(r"[0-9a-fA-F.:/]+|\[[0-9a-fA-F:]+\]|[\w.-]+", re.ASCII)
+_PLAIN_WORD = re.compile(r"[0-9a-fA-F.:/]+|[\w.-]+", re.ASCII)
+_CONDITIONS = {None: "", True: "tag:ipxe,", False: "tag:!ipxe,"}
 
-
-@dataclass(frozen=True, slots=True)
-class Service:
-    attachment: Attachment
-    subnets: Sequence[Subnet]  # Those with DHCP on.
-    leases: Mapping[str, Lease]  # By id.
-    additions: Sequence[DhcpAddition] = ()
+# Only an authoritative dnsmasq renews a lease that it has no record of. But it also refuses a request that names
+# another server, such as another replica, and its NAK may be the first answer that the guest hears.
+# A NAK's type, server and reason come first among its options. Older kernels read from no byte beyond the 255th.
+_IS_NAK = f"@th,{248 * 8},24 0x350106"
+_REASON = b"\x38\x0fwrong server"
+_IS_FOR_ANOTHER = f"@th,{255 * 8},128 & 0x{'ff' * len(_REASON)} == 0x{_REASON.hex()}"
+RULES = NftTable(
+    chains={
+        "replies": NftChain(
+            [f"udp sport 67 {_IS_NAK} {_IS_FOR_ANOTHER} drop"], "type filter hook output priority filter"
+        )
+    }
+)
 
 
 def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str:
@@ -38,8 +47,10 @@ def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str
         "leasefile-ro",
         "dhcp-authoritative",
         "dhcp-lease-max=1000000",
-        "dhcp-ignore=tag:!known,tag:!dhcpv6",  # A physical network may have other clients, and another server.
+        "dhcp-ignore=tag:!known",  # A physical network may have other clients, and another server.
         "dhcp-ignore-names",
+        "dhcp-match=set:ipxe,175",
+        "dhcp-userclass=set:ipxe,iPXE",
         f"dhcp-hostsfile={folder}/hosts",
         f"dhcp-optsfile={folder}/options",
         f"addn-hosts={folder}/names",
@@ -48,13 +59,10 @@ def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str
         f"dhcp-option-force=option:mtu,{service.attachment.network.mtu}",
         *(f"server={address}" for address in settings.dnsmasq_dns_servers),
     ]
-    for subnet in service.subnets:
+    duration = "infinite" if settings.dhcp_lease_duration == ENDLESS else f"{settings.dhcp_lease_duration}s"
+    for subnet in service.subnets_of(4):
         cidr = ip_network(subnet.cidr)
-        size = cidr.netmask if subnet.version == 4 else max(cidr.prefixlen, 64)  # It takes no range wider than a /64.
-        if subnet.address_mode != "slaac":
-            lines.append(
-                f"dhcp-range=set:{subnet.id},{cidr.network_address},static,{size},{settings.dhcp_lease_duration}s"
-            )
+        lines.append(f"dhcp-range=set:{subnet.id},{cidr.network_address},static,{cidr.netmask},{duration}")
     return Dnsmasq.file_of(lines)
 
 
@@ -84,8 +92,8 @@ class Roster:
         return self.holders(leases[id] for id in changed if id in leases)
 
     def holders(self, leases: Iterable[Lease]) -> dict[str, str]:
-        """By address, the MAC."""
-        return {address: lease.mac for lease in leases for _, address in self._addresses(lease)}
+        """By IPv4 address, the MAC."""
+        return {address: lease.mac for lease in leases for it, address in self._addresses(lease) if it.version == 4}
 
     def files(self, service: Service) -> dict[str, str]:
         """Sorted, so that they do not depend on the order in which the leases came."""
@@ -102,12 +110,12 @@ class Roster:
         return ((self._by_id[ip.subnet_id], ip.ip_address) for ip in lease.fixed_ips if ip.subnet_id in self._by_id)
 
     def _host_lines(self, lease: Lease) -> Iterator[str]:
-        tag = f"set:{lease.id}," if lease.options else ""
+        own = keyed(lease.options, 4)
+        tag = f"set:{lease.id}," if own else ""
+        seconds = values.seconds_in(own.get(values.LEASE_TIME, ""))
         for subnet, address in self._addresses(lease):
             if subnet.version == 4:
-                yield f"{lease.mac},{tag}{_host_name(address)},{address}"
-            elif subnet.address_mode in (None, "dhcpv6-stateful"):
-                yield f"{lease.mac},tag:dhcpv6,{tag}[{address}]"
+                yield f"{lease.mac},{tag}{_host_name(address)},{address}{f',{seconds}' if seconds else ''}"
 
     def _name_lines(self, lease: Lease) -> Iterator[str]:
         for _, address in self._addresses(lease):
@@ -116,31 +124,22 @@ class Roster:
 
 def options(service: Service) -> str:
     """Where two lines give a guest the same option, dnsmasq takes the later."""
-    replicas = defaultdict[str, list[str]](list)
-    for ip in (ip for lease in service.leases.values() if lease.is_replica for ip in lease.fixed_ips):
-        replicas[ip.subnet_id].append(ip.ip_address)
-    shortcuts = _shortcuts(service.subnets)
+    subnets, replicas = service.subnets_of(4), service.replica_addresses()
+    shortcuts = _shortcuts(subnets)
     routes = [route for each in service.additions for route in each.routes if _is_ipv4_route(route)]
-    added = [it for each in service.additions for it in each.options if option_number(it.opt_name, it.ip_version)]
+    added = list(_extra_options(service.added_options()))
     lines, extras = list[str](), list[str]()
-    for subnet in service.subnets:
+    for subnet in subnets:
         lines += (f"tag:{subnet.id},{it}" for it in _subnet_options(subnet, replicas[subnet.id], routes, shortcuts))
-        extras += (f"tag:{subnet.id},{_extra_option(it)}" for it in added if it.ip_version == subnet.version)
-    extras += (
-        f"tag:{lease.id},{_extra_option(option)}" for lease in service.leases.values() for option in lease.options
-    )
+        extras += (f"tag:{subnet.id},{it}" for it in added)
+    extras += (f"tag:{lease.id},{it}" for lease in service.leases.values() for it in _extra_options(lease.options))
     return Dnsmasq.file_of([*lines, *filter(Dnsmasq.fits, extras)])  # One option must not cost the network its DHCP.
 
 
 def _subnet_options(
     subnet: Subnet, replicas: Sequence[str], added: Sequence[StaticRoute], shortcuts: Mapping[str, int]
 ) -> Iterator[str]:
-    chosen = [address for address in subnet.dns if (":" in address) == (subnet.version == 6)]
-    servers = [address for address in chosen or replicas if address not in (_ON_LINK, "::")][:_MOST_SERVERS]
-    if subnet.version == 6:
-        yield ",".join(["option6:dns-server", *(f"[{address}]" for address in servers)])
-        return
-    yield ",".join(["option:dns-server", *servers])
+    yield ",".join(["option:dns-server", *name_servers(subnet, replicas)])
     yield ",".join(["option:router", *filter(None, [subnet.gateway])])
 
     if routes := _routes(subnet, added, shortcuts):
@@ -175,7 +174,7 @@ def _shortcuts(subnets: Sequence[Subnet]) -> dict[str, int]:
     Of each size it has only as many as could ever fit, so that a subnet's cost does not grow with their number.
     """
     counts, shortcuts = Counter[int](), {}
-    for cidr in (subnet.cidr for subnet in subnets if subnet.version == 4):
+    for cidr in (subnet.cidr for subnet in subnets):
         counts[size := _size(cidr)] += 1
         if counts[size] <= _ROOM // size + 1:
             shortcuts[cidr] = size
@@ -199,28 +198,30 @@ def _is_ipv4_route(route: StaticRoute) -> bool:
     return False
 
 
-def _extra_option(option: DhcpOption) -> str:
-    number, value = option_number(option.opt_name, option.ip_version), option.opt_value
-    words = [word.strip() for word in value.split(",")]
-    if option.ip_version == 6:
-        words = [
-            f"[{word}]" if re.fullmatch(r"[0-9a-fA-F:]+", word) and is_address_list(word, 6) else word for word in words
-        ]
-    if all(map(_PLAIN_WORD.fullmatch, words)) and not _only_looks_like_addresses(words, option.ip_version):
-        value = ",".join(words)
-    elif value:
-        value = '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
-    return ",".join(filter(None, [f"option6:{number}" if option.ip_version == 6 else str(number), value]))
+def _extra_options(options: Iterable[DhcpOption]) -> Iterator[str]:
+    for key, value in keyed(options, 4).items():
+        if _is_for_the_options_file(key, value):
+            yield _CONDITIONS[key.for_ipxe] + ",".join(filter(None, [str(key.number), _as_data(key.number, value)]))
 
 
-def _only_looks_like_addresses(words: list[str], version: int) -> bool:
+def _is_for_the_options_file(key: OptionKey, value: str) -> bool:
+    if key.number == values.NEXT_SERVER:
+        return values.is_address_list(value, 4)
+    return key.number != values.LEASE_TIME.number and not values.misleads_dnsmasq(key.number, value)
+
+
+def _as_data(number: int, value: str) -> str:
+    words = values.words_of(value)
+    is_plain = all(map(_PLAIN_WORD.fullmatch, words)) and not _only_looks_like_addresses(",".join(words))
+    # Out of quotes, a text would lose the spaces around its commas, and one such as 1b its last letter.
+    if is_plain and not (number in values.TEXTS[4] and re.search(r"\s|^[0-9-]*[bsi]$", value)):
+        return ",".join(words)
+    return value and '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _only_looks_like_addresses(text: str) -> bool:
     """Such as 1.2, which dnsmasq would try to read as an address, and then leave out."""
-    text = ",".join(words)
-    if version == 4:
-        looks_so = re.fullmatch(r"[0-9]*[.,/][0-9.,/]*", text)
-    else:
-        looks_so = re.fullmatch(r"(?=.*:)[0-9a-fA-F:]*[.,\[][0-9a-fA-F:.,\[\]]*", text)
-    return bool(looks_so) and not is_address_list(text, version, with_prefixes=version == 4)
+    return bool(re.fullmatch(r"[0-9]*[.,/][0-9.,/]*", text)) and not values.is_address_list(text, 4, with_prefixes=True)
 
 
 def _host_name(address: str) -> str:

@@ -1,9 +1,9 @@
-"""Runs a dnsmasq for each network, in the namespace `qdhcp-ID`."""
+"""Runs a dnsmasq for each network, and a DHCPv6 server if it needs one, in the namespace `qdhcp-ID`."""
 
 import hashlib
 import signal
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import msgspec
@@ -24,7 +24,9 @@ from netmuster.extensions import (
     with_usable_routes,
 )
 from netmuster.services.dhcp.agent import dnsmasq
-from netmuster.services.dhcp.agent.dnsmasq import Roster, Service
+from netmuster.services.dhcp.agent.dhcpv6.control import Dhcpv6Server
+from netmuster.services.dhcp.agent.dnsmasq import Roster
+from netmuster.services.dhcp.agent.service import Service
 from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, DhcpAddition, Lease
 from netmuster.services.dhcp.settings import DhcpSettings
 
@@ -43,6 +45,7 @@ class DhcpRole(NamespaceRole[Service]):
         super().__init__(machine, settings)
         # By network, as of the last `ensure` if that succeeded: its roster, and what "holders.json" has.
         self._known: dict[str, tuple[Roster, dict[str, str]]] = {}
+        self._dhcpv6_servers: dict[str, Dhcpv6Server] = {}
 
     def plan(self, wanted: WantedState) -> Mapping[str, Service]:
         ports = {port.network_id: port for port in wanted.service_ports() if port.device_owner == DHCP_OWNER}
@@ -62,9 +65,13 @@ class DhcpRole(NamespaceRole[Service]):
 
     def ensure(self, id: str, spec: Service) -> None:
         namespace, settings = self.machine.namespace(self.prefix + id), self.settings.section("DEFAULT", DhcpSettings)
-        namespace.build(
-            with_usable_routes([Interface(_PORT_KIND.prefix, spec.attachment, tuple(spec.attachment.default_routes()))])
-        )
+        interface = Interface(_PORT_KIND.prefix, spec.attachment, tuple(spec.attachment.default_routes()))
+        namespace.build(with_usable_routes([interface]), rules=dnsmasq.RULES)
+        self._ensure_dnsmasq(id, spec, namespace, settings)
+        # After dnsmasq, since one that the last release started holds DHCPv6's port.
+        self._dhcpv6(id).ensure(interface.name, spec, settings)
+
+    def _ensure_dnsmasq(self, id: str, spec: Service, namespace: Namespace, settings: DhcpSettings) -> None:
         program = Dnsmasq(self.machine, namespace)
         daemon = program.daemon
         if program.health() is Health.HUNG:
@@ -96,18 +103,31 @@ class DhcpRole(NamespaceRole[Service]):
         namespace.write("loaded", digest)  # Last, so that a crash before the signal is made good.
         self._known[id] = roster, told
 
+    def _dhcpv6(self, id: str) -> Dhcpv6Server:
+        if id not in self._dhcpv6_servers:
+            self._dhcpv6_servers[id] = Dhcpv6Server(self.machine, self.prefix + id)
+        return self._dhcpv6_servers[id]
+
     def remove(self, ids: Collection[str]) -> None:
         for id in ids:
             self._known.pop(id, None)
+            self._dhcpv6_servers.pop(id, None)
         super().remove(ids)
 
     def is_intact(self, id: str, spec: Service) -> bool:
         namespace = self.machine.namespace(self.prefix + id)
-        return namespace.is_intact() and not Dnsmasq(self.machine, namespace).health().needs_start
+        return namespace.is_intact() and not any(health.needs_start for health, _ in self._healths(id))
+
+    def _healths(self, id: str) -> Iterator[tuple[Health, str]]:
+        """Of each daemon that should run, with what to report if it is silent."""
+        yield Dnsmasq(self.machine, self.machine.namespace(self.prefix + id)).health(), Dnsmasq.SILENCE
+        if (server := self._dhcpv6_servers.get(id)) and server.is_needed:
+            yield server.health(), server.SILENCE
 
     def observe(self, id: str, spec: Service) -> Iterable[Status]:
-        if Dnsmasq(self.machine, self.machine.namespace(self.prefix + id)).health() in (Health.SILENT, Health.HUNG):
-            return (msgspec.structs.replace(spec.attachment.status, state="ERROR", reason=Dnsmasq.SILENCE),)
+        for health, reason in self._healths(id):
+            if health in (Health.SILENT, Health.HUNG):
+                return (msgspec.structs.replace(spec.attachment.status, state="ERROR", reason=reason),)
         return self.statuses(spec)
 
     def statuses(self, spec: Service) -> Iterable[Status]:

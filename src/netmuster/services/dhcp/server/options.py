@@ -7,21 +7,27 @@ from pydantic import Field
 
 from netmuster.extensions.server import ExtraFields, InvalidInput, Row, Transaction, writable
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, IpVersion
-from netmuster.services.dhcp.model import is_address_list, option_number
+from netmuster.services.dhcp import option_values as values
+from netmuster.services.dhcp.option_names import RESERVED, OptionKey, option_key
 
 _OPTIONS = "extra_dhcp_opts"
 _MOST = 64
 _MOST_BYTES = 255
-# By IP version, the options that dnsmasq reads in a way of their own.
-_ADDRESSES = {
-    4: {1, 3, 6, 7, 9, 16, 21, 28, 32, 33, 41, 42, 44, 45, 48, 49, 50, 54, 65, 68, 69, 70, 71, 74, 150, 255},
-    6: {22, 23, 27, 28, 31},
+# IPv4 options that dnsmasq reads in a way of their own.
+_NUMBERS = {
+    number: allowed
+    for allowed, numbers in (
+        (range(2), (19, 20, 27, 31, 34, 36)),
+        (range(2**8), (23, 37, 46)),
+        (range(2**16), (13, 22, 26, 93)),
+        (range(2**31), (35, 38, 108)),
+        (range(-(2**31), 2**31), (2,)),
+    )
+    for number in numbers
 }
-_DOMAINS = {4: {119}, 6: {21, 24, 29, 30, 39}}
-_NUMBERS = {13, 19, 23, 26, 46, 93}
-_NEVER_NUMBERS = {43, 52, 53, 55, 56, 57, 61, 81, 82, 91, 92, 118}
-_SERVERS = {(4, 120), (6, 56)}
-_ROUTES, _NEXT_SERVER = (4, 121), (4, 255)
+_NEVER_NUMBERS = {43, 56, 61, 91, 92}
+_SIP_SERVERS, _ROUTES = 120, 121
+_SHORTEST_LEASE = 120
 
 
 class ExtraDhcpOption(Body):
@@ -40,57 +46,78 @@ class PortOptions(ExtraFields):
 
 
 def merged(current: list[Row], given: list[Row]) -> list[Row]:
-    """An update adds to the options that a port has. A null value takes one away."""
-    options = {(each["opt_name"], each["ip_version"]): each["opt_value"] for each in current}
+    """An update adds to the options that a port has, and replaces one however it was spelt. Null takes one away."""
+    options = {option_key(each["opt_name"], each["ip_version"]): each for each in current}
     for each in given:
-        name, version = each["opt_name"], each.get("ip_version", 4)
-        if option_number(name, version) is None:
-            raise InvalidInput(f"'{name}' is not a known DHCPv{version} option. Give the option's number instead.")
-        if each["opt_value"] and each["opt_value"] != options.get((name, version)):
-            _check_value(name, version, each["opt_value"])
-        options[name, version] = each["opt_value"]
-    kept = [
-        {"opt_name": name, "opt_value": value, "ip_version": version}
-        for (name, version), value in options.items()
-        if value is not None
-    ]
+        name, value, version = each["opt_name"], each["opt_value"], each.get("ip_version", 4)
+        if (key := option_key(name, version)) is None:
+            raise InvalidInput(
+                f"'{name}' is not a known DHCPv{version} option. Give the option's number instead. "
+                "It may follow 'tag:ipxe,' or 'tag:!ipxe,', and no other tag."
+            )
+        option = {"opt_name": name, "opt_value": value, "ip_version": version}
+        if value is not None and option not in current:
+            _check(name, key, value)
+        options[key] = option
+    kept = [option for option in options.values() if option["opt_value"] is not None]
     if len(kept) > _MOST:
         raise InvalidInput(f"A port may have at most {_MOST} extra_dhcp_opts.")
     return kept
 
 
-def _check_value(name: str, version: int, value: str) -> None:
-    """dnsmasq would leave out an option that it cannot read, and tell nobody."""
+def _check(name: str, key: OptionKey, value: str) -> None:
+    """A host would leave out an option that it cannot send, and tell nobody."""
+    if key.number in RESERVED[key.version]:
+        raise InvalidInput(f"The DHCPv{key.version} option {name} is part of the exchange itself, and cannot be set.")
+    if key != values.LEASE_TIME and key._replace(for_ipxe=None) == values.LEASE_TIME:
+        raise InvalidInput(f"The DHCP option {name} cannot have a tag: a port has one lease time.")
     if (size := len(value.encode())) > _MOST_BYTES:
         raise InvalidInput(f"The DHCP option {name} may have {_MOST_BYTES} bytes in UTF-8, and this one has {size}.")
-    if expected := _expected(option_number(name, version) or 0, version, value):
+    if expected := (_expected_in_v4 if key.version == 4 else _expected_in_v6)(key.number, value):
         raise InvalidInput(f"The DHCP option {name} takes {expected}, not '{value}'.")
 
 
-def _expected(number: int, version: int, value: str) -> str | None:
+def _expected_in_v6(number: int, value: str) -> str | None:
     """What the value should have been, if it is not that."""
-    option = version, number
-    is_hex = re.fullmatch(r"[0-9a-fA-F]{1,2}(:[0-9a-fA-F]{1,2})+", value)
-    is_addresses = is_address_list(value, version) and not (version == 6 and "." in value)
-    if option == _NEXT_SERVER and is_address_list(value, 6):  # Neutron's clients give one to ports with no IPv4.
-        return None
-    if number in _ADDRESSES[version] and not is_addresses:
-        return f"IPv{version} addresses, separated by commas"
-    if version == 4 and number in _NUMBERS and not re.fullmatch(r"[0-9]{1,5}", value):
-        return "a number"
-    if version == 4 and number in _NEVER_NUMBERS and re.fullmatch(r"[0-9-]+[bsi]?", value.strip()):
-        return "text, or bytes such as 01:02"
-    if option == _ROUTES and not (is_hex or is_address_list(value, 4, with_prefixes=True)):
-        return "destinations and next hops in turn, such as 10.1.0.0/16,10.0.0.9"
-    if number in _DOMAINS[version] and not _is_domain_list(value):
-        return "domain names, separated by commas, that fit in one option"
-    if option in _SERVERS and not (is_hex or is_addresses or _is_domain_list(value)):
-        return f"IPv{version} addresses or domain names, separated by commas"
+    try:
+        values.encode_v6(number, value)
+    except ValueError as expected:
+        return str(expected)
     return None
 
 
-def _is_domain_list(value: str) -> bool:
-    names = [name.strip() for name in value.split(",")]
-    label = r"[A-Za-z0-9_-]{1,63}"
-    are_names = all(re.fullmatch(rf"{label}(\.{label})*\.?|\.", name) for name in names)
-    return are_names and bool(re.search(r"[A-Za-z]|^\.$", value)) and sum(len(it) + 2 for it in names) < _MOST_BYTES
+def _expected_in_v4(number: int, value: str) -> str | None:
+    if values.misleads_dnsmasq(number, value):
+        return "more than a lone s or i" if value.strip() else "a value, or null to remove it"
+    if not value:
+        return None
+    if number == values.NEXT_SERVER:  # Neutron's clients give an IPv6 one to ports with no IPv4.
+        is_one = "," not in value and any(values.is_address_list(value, version) for version in (4, 6))
+        return None if is_one else "one IPv4 address"
+    if number in values.TIMES[4]:
+        least = _SHORTEST_LEASE if number == values.LEASE_TIME.number else 3
+        return None if (values.seconds_in(value) or 0) >= least else f"a number of seconds, at least {least}"
+    if allowed := _NUMBERS.get(number):
+        is_allowed = re.fullmatch(r"-?[0-9]+", value) and int(value) in allowed
+        return None if is_allowed else f"a number from {allowed[0]} to {allowed[-1]}"
+    if number in _NEVER_NUMBERS and re.fullmatch(r"[0-9-]+[bsi]?", value.strip()):
+        return "text, or bytes such as 01:02"
+    return _expected_list(number, value)
+
+
+def _expected_list(number: int, value: str) -> str | None:
+    is_hex, is_addresses = values.is_hex(value), values.is_address_list(value, 4)
+    if number in values.ADDRESSES[4] and not is_addresses:
+        return "IPv4 addresses, separated by commas"
+    if number == _ROUTES and not (is_hex or _is_route_list(value)):
+        return "destinations and next hops in turn, such as 10.1.0.0/16,10.0.0.9"
+    if number in values.DOMAINS[4] and not values.is_domain_list(value):
+        return "domain names, separated by commas, that fit in one option"
+    if number == _SIP_SERVERS and not (is_hex or is_addresses or values.is_domain_list(value)):
+        return "IPv4 addresses or domain names, separated by commas"
+    return None
+
+
+def _is_route_list(value: str) -> bool:
+    has_prefix = ["/" in word for word in values.words_of(value)]
+    return values.is_address_list(value, 4, with_prefixes=True) and has_prefix == [True, False] * (len(has_prefix) // 2)

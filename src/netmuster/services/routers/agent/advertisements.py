@@ -25,6 +25,8 @@ def configuration(plan: RouterPlan) -> str | None:
     lines = []
     for interface, subnet in advertised(plan):
         cidr, mode = ip_network(subnet.cidr), _MODES[subnet.ra_mode or subnet.address_mode or "dhcpv6-stateful"]
+        if subnet.id in plan.with_options:  # Guests ask for options only if the advertisement says that there are some.
+            mode = _MODES["dhcpv6-stateless"]
         servers = "".join(f",[{address}]" for address in subnet.dns if ":" in address)
         lines += [
             f"interface={interface.name}",

@@ -7,6 +7,7 @@ from ipaddress import ip_address, ip_network
 from typing import Any
 
 from netmuster.extensions import Attachment, Interface, InterfaceKind, Port, Subnet, WantedState
+from netmuster.services.dhcp.model import Lease
 from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.routers.agent.scopes import Scopes
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
@@ -24,6 +25,7 @@ class RouterPlan:
     external_cidrs: Sequence[str] = ()  # Of all the subnets on the gateway's network.
     forwarded: Sequence[ForwardedAddress] = ()
     scope_ids: Mapping[str, str] = field(default_factory=dict)  # By id, for those of its subnets that are in one.
+    with_options: frozenset[str] = frozenset()  # The ids of its SLAAC subnets on which a port has DHCPv6 options.
 
     @property
     def interfaces(self) -> list[Interface]:
@@ -123,7 +125,19 @@ def _plan(
     external_cidrs = cidrs[gateway.attachment.network.id] if gateway else ()
     scoped = (wanted.all(SubnetScope).get(ip.subnet_id) for port in ports for ip in port.fixed_ips)
     scope_ids = {each.id: each.scope_id for each in scoped if each}
-    return RouterPlan(router, gateway, internal, floating_ips, external_cidrs, forwarded, scope_ids)
+    with_options = _with_options(internal, wanted)
+    return RouterPlan(router, gateway, internal, floating_ips, external_cidrs, forwarded, scope_ids, with_options)
+
+
+def _with_options(internal: Sequence[Interface], wanted: WantedState) -> frozenset[str]:
+    """Leases are read only for a SLAAC subnet, since each change to one then makes the plans anew."""
+    slaac = (id for each in internal for id, subnet in each.attachment.subnets.items() if subnet.ra_mode == "slaac")
+    return frozenset(id for id in slaac if id in wanted.grouped(Lease, _by_subnet_if_it_has_options))
+
+
+def _by_subnet_if_it_has_options(lease: Lease) -> list[tuple[str, str, bool]]:
+    has_options = any(option.ip_version == 6 for option in lease.options)
+    return [(id, lease.id, True) for id in {ip.subnet_id for ip in lease.fixed_ips} if has_options]
 
 
 def _may_forward(attachment: Attachment) -> bool:

@@ -45,7 +45,7 @@ _SILENT = {"ipv4/conf/all/arp_ignore": "8"}
 class L3Role(NamespaceRole[RouterPlan]):
     noun = "router"
     kind = L3_AGENT
-    consumes = (Router, FloatingIp, ForwardedAddress, SubnetScope, Confinement)
+    consumes = (Router, FloatingIp, ForwardedAddress, SubnetScope, Confinement, Lease)
     programs = ("conntrack", "dnsmasq")
     prefix = "qrouter-"
     ports: ClassVar[Mapping[str, InterfaceKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
