@@ -265,3 +265,26 @@ def test_a_router_has_a_standby_only_while_it_is_ha(cloud):
     for ha in (True, False):
         assert cloud.admin.update("routers", router["id"], ha=ha)["ha"] == ha
         assert all(cloud.assignments(router).values()) == ha
+
+
+def test_an_ipv6_gateway_may_be_the_first_address_of_its_prefix(shared_cloud):
+    admin, pools = shared_cloud.admin, [{"start": "fd00:7::1", "end": "fd00:7::ffff:ffff:ffff:ffff"}]
+    network, subnet = admin.network_with_subnet("fd00:7::/64", gateway_ip="fd00:7::", enable_dhcp=False)
+    router, first = admin.create("routers"), [{"subnet_id": subnet["id"], "ip_address": "fd00:7::"}]
+    interface = {"subnet_id": subnet["id"]}
+
+    added = admin.expect(200, "PUT", f"/routers/{router['id']}/add_router_interface", interface)
+
+    assert (admin.get(f"/ports/{added['port_id']}")["fixed_ips"], subnet["allocation_pools"]) == (first, pools)
+    details = admin.get(f"/network-ip-availabilities/{network['id']}")["ip_availability_details"]
+    assert (details["used_ips_in_subnet"], details["used_ips_in_allocation_pool"]) == (1, 0)
+
+    # An appliance may hold it too, and keeps it when the gateway changes. No other port can then have it.
+    admin.expect(200, "PUT", f"/routers/{router['id']}/remove_router_interface", interface)
+    port = admin.create("ports", network_id=network["id"], fixed_ips=[{"ip_address": "fd00:7::"}])
+    admin.update("subnets", subnet["id"], gateway_ip=None)
+    assert admin.update("ports", port["id"], fixed_ips=[*first, interface])["fixed_ips"][:1] == first
+    details = admin.get(f"/network-ip-availabilities/{network['id']}")["ip_availability_details"]
+    assert (details["used_ips_in_subnet"], details["used_ips_in_allocation_pool"]) == (2, 1)
+    admin.delete("ports", port["id"])
+    admin.refused(400, "POST", "/ports", {"port": {"network_id": network["id"], "fixed_ips": first}})

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from ipaddress import ip_address, ip_interface
+from ipaddress import ip_address, ip_interface, ip_network
 from pathlib import Path
 from types import MappingProxyType
 
@@ -208,14 +208,29 @@ def _inside(interfaces: Sequence[Interface], devices: Mapping[str, Device], rout
             is_near = any(nexthop in subnet for subnet in subnets) or (nexthop.version == 6 and nexthop.is_link_local)
             on_link = "" if is_near else " onlink"
             hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{on_link}")
+    direct = {prefix: name for prefix, name in _on_link(interfaces) if prefix not in hops}
 
     if "lo" not in devices or not devices["lo"].is_up:
         yield "link set dev lo up"
-    yield from (f"route del {destination} {_ROUTE_OWNER}" for destination in sorted(routes - hops.keys()))
+    yield from (f"route del {destination} {_ROUTE_OWNER}" for destination in sorted(routes.difference(hops, direct)))
     for each in interfaces:
         yield from _interface(each, devices.get(each.name))
     for destination, nexthops in hops.items():
         yield f"route replace {destination} {_ROUTE_OWNER} {_METRIC} {' '.join(nexthops)}"
+    yield from (f"route replace {prefix} {_ROUTE_OWNER} {_METRIC} dev {name}" for prefix, name in direct.items())
+
+
+def _on_link(interfaces: Sequence[Interface]) -> Iterator[tuple[str, str]]:
+    """Each prefix with its device, but for those that would take neighbours from another interface."""
+    connected = [ip_interface(address).network for each in interfaces for address in each.attachment.addresses]
+    for each in interfaces:
+        # The kernel refuses a next hop that a route puts on another device.
+        hops = [ip_address(route.nexthop) for other in interfaces if other is not each for route in other.routes]
+        remote = [hop for hop in hops if not any(hop in subnet for subnet in connected)]
+        for prefix in map(ip_network, each.on_link):
+            is_connected = any(prefix[0] in subnet and prefix[-1] in subnet for subnet in connected)
+            if not is_connected and not any(hop in prefix for hop in remote):
+                yield str(prefix), each.name
 
 
 def _interface(interface: Interface, device: Device | None) -> Iterator[str]:

@@ -13,6 +13,7 @@ from netmuster.extensions.agent.role import NamespaceRole, Role
 from netmuster.extensions.agent.step import Step
 from netmuster.model.changes import changed_keys
 from netmuster.model.state import WantedState
+from netmuster.model.wanted import Subnet
 
 Holders = Mapping[str, tuple[str, str]]  # By address, the id and the MAC of its port.
 _RECORD = "neighbours.json"
@@ -33,9 +34,14 @@ class Neighbours(Step[Sequence[Holders]]):
     def plan(self, wanted: WantedState) -> Mapping[str, Sequence[Holders]]:
         ports = [port for port in wanted.service_ports() if port.device_owner in self._owners]
         by_type = [wanted.grouped(type, _holdings) for type in self.types] if ports else []
+        subnets = wanted.grouped(Subnet, _by_network) if ports else {}
         by_work = defaultdict[str, list[Holders]](list)
         for port in ports:
-            by_work[port.work_id or ""] += [each.get(ip.subnet_id, {}) for each in by_type for ip in port.fixed_ips]
+            own = [ip.subnet_id for ip in port.fixed_ips]
+            beside = sorted(set(subnets.get(port.network_id, ())).difference(own))
+            # A network's other subnets may be on-link too. They come first, so that its own win where two overlap.
+            by_work[port.work_id or ""][:0] = [each[id] for each in by_type for id in beside if id in each]
+            by_work[port.work_id or ""] += [each.get(id, {}) for each in by_type for id in own]
         for id in set(self._recorded).difference(by_work):
             self._recorded.pop(id, None)
         return dict(by_work)
@@ -53,6 +59,10 @@ class Neighbours(Step[Sequence[Holders]]):
             if _forget(namespace, earlier, holders) or is_new:
                 namespace.write(_RECORD, msgspec.json.encode(holders).decode())
             self._recorded[id] = spec
+
+
+def _by_network(subnet: Subnet) -> list[tuple[str, str, None]]:
+    return [(subnet.network_id, subnet.id, None)]
 
 
 def _holdings(neighbour: Any) -> list[tuple[str, str, tuple[str, str]]]:

@@ -102,6 +102,8 @@ class Interface:
     routes: tuple[StaticRoute, ...] = ()
     extra_addresses: tuple[str, ...] = ()
     """Beside the port's own, each with its prefix length."""
+    on_link: tuple[str, ...] = ()
+    """Further prefixes on its wire. A route to the same prefix wins, and so does another interface's subnet."""
 
     @property
     def name(self) -> str:

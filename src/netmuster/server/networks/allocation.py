@@ -79,11 +79,17 @@ def _subnet_for(tx: Transaction, port: Row, asked: Row, available: list[Row]) ->
         if not available:
             raise InvalidInput(f"Subnet {subnet_id} is not on network {port['network_id']}.")
     for subnet in available:
-        if address is None or is_usable(_cidr(subnet["cidr"]), address):
+        if address is None or is_usable(_cidr(subnet["cidr"]), address) or _is_first_and_allowed(port, subnet, address):
             return subnet
     if subnet_id is None:
         raise BadRequest("InvalidIpForNetwork", f"IP address {address} is not valid on any subnet of the network.")
     raise BadRequest("InvalidIpForSubnet", f"IP address {address} is not valid on subnet {subnet_id}.")
+
+
+def _is_first_and_allowed(port: Row, subnet: Row, address: str) -> bool:
+    """The first address of an IPv6 prefix is for its routers, so a port gets it only as the gateway."""
+    is_first = subnet["ip_version"] == 6 and address == str(_cidr(subnet["cidr"]).network_address)
+    return is_first and address in (subnet["gateway_ip"], *(ip["ip_address"] for ip in port["fixed_ips"]))
 
 
 def _claim(tx: Transaction, port: Row, subnet: Row, address: str) -> Row:

@@ -19,6 +19,7 @@ _DETAIL_KEYS = (
     "used_ips_in_allocation_pool",
 )
 _SUBNET_KEYS = ("position", "id", "name", "ip_version", "cidr", "gateway_ip", "allocation_pools")
+_COUNT_KEYS = ("used", "at_gateway", "at_first")
 _Select = Select[*tuple[Any, ...]]
 
 
@@ -28,7 +29,7 @@ def availabilities(tx: Transaction, networks: Sequence[Row], versions: Collectio
     by_network = grouped(tx, counts, (network["id"] for network in networks))
     found = []
     for network in networks:
-        rows = (dict(zip((*_SUBNET_KEYS, "used", "at_gateway"), it, strict=True)) for it in by_network[network["id"]])
+        rows = (dict(zip((*_SUBNET_KEYS, *_COUNT_KEYS), it, strict=True)) for it in by_network[network["id"]])
         wanted = sorted((row for row in rows if row["ip_version"] in versions), key=lambda row: row["position"])
         found.append(_of_network(network, [_of_subnet(tx, subnet) for subnet in wanted]))
     return found
@@ -37,7 +38,8 @@ def availabilities(tx: Transaction, networks: Sequence[Row], versions: Collectio
 @cache
 def _subnets_with_counts(subnets: Table, addresses: Table) -> _Select:
     is_gateway = case((addresses.c.ip_address == subnets.c.gateway_ip, 1))
-    counts = func.count(addresses.c.ip_address).label("used"), func.count(is_gateway).label("at_gateway")
+    is_first = case((subnets.c.cidr.startswith(addresses.c.ip_address + "/"), 1))  # As an IPv6 gateway may be.
+    counts = (func.count(each) for each in (addresses.c.ip_address, is_gateway, is_first))
     chosen = select(subnets.c.network_id, *subnets.c[_SUBNET_KEYS], *counts)
     return chosen.select_from(subnets.outerjoin(addresses)).group_by(subnets.c.id)
 
@@ -79,10 +81,12 @@ def _used_in_pools(tx: Transaction, subnet: Row, pools: list[tuple[int, int]], o
     """Addresses are stored as text, which SQL cannot compare. But most pools leave out only the gateway."""
     if not (pools and subnet["used"]):
         return 0
+    cidr = ip_network(subnet["cidr"])
+    at_usable: int = subnet["used"] - (0 if is_usable(cidr, str(cidr[0])) else subnet["at_first"])
     if outside == 0:
-        return int(subnet["used"])
-    if outside == 1 and subnet["gateway_ip"] and is_usable(ip_network(subnet["cidr"]), subnet["gateway_ip"]):
-        return int(subnet["used"] - subnet["at_gateway"])
+        return at_usable
+    if outside == 1 and subnet["gateway_ip"] and is_usable(cidr, subnet["gateway_ip"]):
+        return int(at_usable - subnet["at_gateway"])
     held = tx.registry.allocations
     numbers = sorted(map(_number, tx.values(select(held.c.ip_address).where(held.c.subnet_id == subnet["id"]))))
     return sum(bisect_right(numbers, last) - bisect_right(numbers, first - 1) for first, last in pools)

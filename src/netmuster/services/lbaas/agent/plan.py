@@ -11,6 +11,7 @@ from netmuster.extensions import (
     InterfaceKind,
     Port,
     StaticRoute,
+    Subnet,
     WantedState,
     with_usable_routes,
 )
@@ -51,24 +52,36 @@ def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:
         members[member.pool_id].append(member)
     for association in wanted.ordered(Association):
         monitors[association.pool_id][association] = wanted.all(Monitor)[association.monitor_id]
+    cidrs = defaultdict[str, list[str]](list)
+    for subnet in wanted.ordered(Subnet):
+        cidrs[subnet.network_id].append(subnet.cidr)
     balancers = {}
     for id, pool in wanted.all(Pool).items():
         attachments = [Attachment.of(port, wanted) for port in ports[id]]
-        interfaces = [_interface(each, vips[id], members[id], attachments) for each in attachments]
+        interfaces = [
+            _interface(each, vips[id], members[id], attachments, cidrs[each.network.id]) for each in attachments
+        ]
         balancers[id] = Balancer(pool, vips.get(id), with_usable_routes(interfaces), members[id], monitors[id])
     return balancers
 
 
-def _interface(attachment: Attachment, vip: Vip, members: list[PoolMember], both: list[Attachment]) -> Interface:
+def _interface(
+    attachment: Attachment, vip: Vip, members: list[PoolMember], both: list[Attachment], on_link: list[str]
+) -> Interface:
     unusable = {"0.0.0.0", "::", *(ip.ip_address for ip in attachment.port.fixed_ips)}
     given = (route for subnet in attachment.subnets.values() for route in subnet.routes)
     routes = {route.destination: route for route in given if route.nexthop not in unusable}
     routes = {route.destination: route for route in attachment.default_routes()} | routes
     if attachment.port.id != vip.port_id:
-        # Replies to clients must leave the way that they came, so this side's gateway leads to the members alone.
+        # Replies to clients must leave the way that they came, so this side's wire and gateway lead to members alone.
         way_out = next((routes.pop(to) for to in list(routes) if to.endswith("/0")), None)
         known = [ip_network(it) for it in (*routes, *(it.cidr for each in both for it in each.subnets.values()))]
+        near, on_link = [ip_network(it) for it in on_link], []
         for address in (ip_address(member.address) for member in members):
-            if way_out and not any(address in network for network in known):
+            if any(address in network for network in known):
+                continue
+            if any(address in network for network in near):
+                on_link.append(str(ip_network(address)))
+            elif way_out:
                 routes[str(address)] = StaticRoute(str(ip_network(address)), way_out.nexthop)
-    return Interface(PORT_KIND.prefix, attachment, tuple(routes.values()))
+    return Interface(PORT_KIND.prefix, attachment, tuple(routes.values()), on_link=tuple(on_link))

@@ -1,10 +1,11 @@
 """A router's nftables rules. No I/O."""
 
 from collections.abc import Iterable, Iterator
+from ipaddress import ip_address
 
 from netmuster.extensions import Interface, NftChain, NftMap, NftSet, NftTable, rules_by_source
 from netmuster.services.routers.agent.advertisements import DNS_PORT, advertised
-from netmuster.services.routers.agent.plan import RouterPlan
+from netmuster.services.routers.agent.plan import RouterPlan, anycast_gateways
 
 _NEVER_FORWARDED = ("fe80::/10", "::")  # From these, a packet is the router's own.
 _ADDRESS_MAP = "type ipv4_addr : ipv4_addr"
@@ -78,6 +79,9 @@ def _to_guests(plan: RouterPlan) -> Iterator[str]:
 def _input(plan: RouterPlan) -> Iterator[str]:
     if any(subnet.version == 6 for each in plan.internal for subnet in each.attachment.subnets.values()):
         yield "udp dport 547 drop"  # dnsmasq is here to advertise. DHCPv6 is the DHCP agent's to answer.
+    for each in plan.interfaces:
+        for target in (int(ip_address(it)) for it in anycast_gateways(each)):
+            yield f'iifname "{each.name}" icmpv6 type nd-neighbor-solicit @th,64,128 {target:#x} drop'
     if advertised(plan):
         yield f'iifname != "lo" meta l4proto {{ tcp, udp }} th dport {DNS_PORT} drop'
     if plan.gateway and plan.forwarded:

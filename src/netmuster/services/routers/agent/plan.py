@@ -119,7 +119,8 @@ def _plan(
             overridden = {route.destination for route in router.routes}
             routes += [route for route in attachment.default_routes() if route.destination not in overridden]
             addresses = [each.address for each in floating_ips] + [each.address for each in forwarded]
-            gateway = Interface(GATEWAY.prefix, attachment, tuple(routes), tuple(f"{it}/32" for it in addresses))
+            floating, on_link = tuple(f"{it}/32" for it in addresses), tuple(cidrs[port.network_id])
+            gateway = Interface(GATEWAY.prefix, attachment, tuple(routes), floating, on_link)
         else:
             internal.append(Interface(INTERNAL.prefix, attachment, tuple(routes)))
     external_cidrs = cidrs[gateway.attachment.network.id] if gateway else ()
@@ -138,6 +139,13 @@ def _with_options(internal: Sequence[Interface], wanted: WantedState) -> frozens
 def _by_subnet_if_it_has_options(lease: Lease) -> list[tuple[str, str, bool]]:
     has_options = any(option.ip_version == 6 for option in lease.options)
     return [(id, lease.id, True) for id in {ip.subnet_id for ip in lease.fixed_ips} if has_options]
+
+
+def anycast_gateways(interface: Interface) -> list[str]:
+    """Others' addresses that Linux would answer for: where it forwards, it takes the first of each IPv6 prefix."""
+    own = {ip.ip_address for ip in interface.attachment.port.fixed_ips}
+    firsts = {it.gateway for it in interface.attachment.subnets.values() if it.cidr.startswith(f"{it.gateway}/")}
+    return sorted(it for it in firsts - own if it and ":" in it)
 
 
 def _may_forward(attachment: Attachment) -> bool:

@@ -19,7 +19,14 @@ from netmuster.extensions import (
 from netmuster.services.dhcp.model import Lease
 from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.routers.agent import advertisements, connections, nat
-from netmuster.services.routers.agent.plan import GATEWAY, INTERNAL, RouterPlan, floating_addresses, plan_routers
+from netmuster.services.routers.agent.plan import (
+    GATEWAY,
+    INTERNAL,
+    RouterPlan,
+    anycast_gateways,
+    floating_addresses,
+    plan_routers,
+)
 from netmuster.services.routers.agent.translation import Translation
 from netmuster.services.routers.model import (
     ADDRESS_SCOPES,
@@ -62,7 +69,10 @@ class L3Role(NamespaceRole[RouterPlan]):
     def ensure(self, id: str, spec: RouterPlan) -> None:
         namespace = self.machine.namespace(self.prefix + id)
         # Packets are still forwarded, but a neighbour that hears "I am no router" drops a route that was advertised.
-        no_router = {f"ipv6/conf/{each.name}/forwarding": "0" for each in spec.internal if each.attachment.confinement}
+        as_hosts = [each for each in spec.internal if each.attachment.confinement]
+        if spec.gateway and anycast_gateways(spec.gateway):  # Or it would keep what guests send to that address.
+            as_hosts.append(spec.gateway)
+        no_router = {f"ipv6/conf/{each.name}/forwarding": "0" for each in as_hosts}
         namespace.build(spec.interfaces, _SYSCTLS | no_router | ({} if spec.router.up else _SILENT), nat.rules(spec))
         connections.forget_stale(namespace, Translation.of(spec))
 

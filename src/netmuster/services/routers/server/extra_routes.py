@@ -42,10 +42,16 @@ def check_routes(tx: Transaction, router: Row, routes: list[Row]) -> None:
             fault = "is of another IP version"
         elif any(nexthop == address for address, _ in own):
             fault = "is the router itself"
-        elif not any(is_usable(ip_network(subnet["cidr"]), nexthop) for _, subnet in own):
+        elif not any(_is_a_neighbour(subnet, nexthop) for _, subnet in own):
             fault = "is on none of the router's subnets"
         if fault:
             raise BadRequest("InvalidRoutes", f"The next hop {nexthop} of the route to {route['destination']} {fault}.")
+
+
+def _is_a_neighbour(subnet: Row, address: str) -> bool:
+    """An IPv6 gateway may have the first address of its prefix, which no other port can."""
+    cidr = ip_network(subnet["cidr"])
+    return is_usable(cidr, address) or (address == subnet["gateway_ip"] and ip_address(address) in cidr)
 
 
 def atomic_routes() -> list[Route]:
