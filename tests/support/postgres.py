@@ -35,6 +35,17 @@ class Postgres:
         wait_for(self._answers, "PostgreSQL")
         return self
 
+    def follow(self, primary):
+        """From now on it gets what the primary commits."""
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"ALTER SYSTEM SET primary_conninfo = '{primary.url()}'")
+            connection.execute("SELECT pg_reload_conf()")
+
+    def catch_up(self, primary):
+        with psycopg.connect(primary.url()) as ahead, psycopg.connect(self.url(), autocommit=True) as behind:
+            end = ahead.execute("SELECT pg_current_wal_lsn()").fetchone()
+            wait_for(lambda: behind.execute("SELECT pg_last_wal_replay_lsn() >= %s", end).fetchone()[0], "the replica")
+
     def promote(self):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             assert connection.execute("SELECT pg_promote()").fetchone() == (True,)

@@ -99,8 +99,8 @@ class Database(Section):
         pattern=r"^(sqlite:///[^:?][^?]*|postgres(ql)?(\+\w+)?://\S*)$",
         examples=["sqlite:///PATH", "postgresql://USER:PASSWORD@HOST/NAME"],
     )
-    """Server: sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/NAME for several servers. By default,
-    netmuster.db in the state folder."""
+    """Server: sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/NAME for several servers. HOST may be a primary and
+    its replicas, as in db1:5432,db2:5432. By default, netmuster.db in the state folder."""
 
 
 class Midonet(Section):

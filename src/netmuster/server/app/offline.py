@@ -20,6 +20,7 @@ from netmuster.server.store.copying import Unreadable, blaming_the_original, cop
 from netmuster.server.store.engines import (
     LOCKS,
     PRESENT,
+    check_encoding,
     database_url,
     describe,
     file_url,
@@ -150,7 +151,9 @@ def _filling(folder: StateFolder, target: URL, replace: bool) -> Iterator[Connec
         with writing(engine) as new:
             _keep_servers_out(new)
             (found := MetaData()).reflect(new)
-            if found.tables and not replace:
+            if not found.tables:
+                check_encoding(new)
+            elif not replace:
                 raise NetmusterError(f"{describe(target)} is not empty. Give --force to replace all that it holds.")
             found.drop_all(new)
             yield new

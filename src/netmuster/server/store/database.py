@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from netmuster.extensions.server.plugin import Registry
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
-from netmuster.model.errors import NetmusterError, Unavailable
+from netmuster.model.errors import InvalidInput, NetmusterError, Unavailable
 from netmuster.server.metering import limits
 from netmuster.server.store import journal, outside_drivers, siren
 from netmuster.server.store.disk import disk_of
@@ -33,6 +33,7 @@ JOURNAL_GREW = "journal"
 # Set in the leader's loops. Each of their writes checks it, so one that was frozen and has been replaced does no harm.
 leader_epoch: ContextVar[int | None] = ContextVar("leader_epoch", default=None)
 
+_UNSTORABLE = "22P05", "22001"  # In another encoding than UTF8: a character that it lacks, or too many bytes.
 _OWN = None  # The lane of the server's own work.
 
 
@@ -218,7 +219,9 @@ class Database:
         try:
             return await asyncio.wrap_future(turns.submit(lane, partial(copy_context().run, run), is_urgent))
         except DBAPIError as error:
+            reason = str(error.orig).partition("\n")[0]
             if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
-                reason = str(error.orig).partition("\n")[0]
                 raise Unavailable("ServiceUnavailable", f"The database failed: {reason}.") from None
+            if getattr(error.orig, "sqlstate", None) in _UNSTORABLE:
+                raise InvalidInput(f"The database cannot store that text: {reason}.") from None
             raise

@@ -1,6 +1,5 @@
 """Opens SQLite or PostgreSQL, and begins transactions alike on both: one writer at a time, and readers beside it."""
 
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy.exc import DBAPIError
 
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import exclusive
 from netmuster.model.settings import Settings
+from netmuster.server.store import postgresql, postgresql_url
 
 # PostgreSQL's advisory locks are named by two numbers.
 LOCKS = 0x6E6D
@@ -21,13 +21,6 @@ WRITER, LEADER, PRESENT = 1, 2, 3
 
 DEFAULT_FILE = "netmuster.db"
 
-_POSTGRESQL_DEFAULTS = {
-    "connect_timeout": "2",
-    "tcp_user_timeout": "3000",
-    "keepalives_idle": "2",
-    "keepalives_interval": "1",
-}
-_FREE_TEXT = "password", "sslpassword", "options", "application_name"
 _OPTIONS: dict[str, Any] = {
     "json_serializer": lambda value: msgspec.json.encode(value).decode(),
     "json_deserializer": msgspec.json.decode,
@@ -45,20 +38,7 @@ def database_url(settings: Settings, state_dir: Path) -> URL:
 def parse_url(text: str) -> URL:
     if text.startswith("sqlite:///"):
         return file_url(Path(text.removeprefix("sqlite:///")))
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise NetmusterError("A database is named as sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME.") from None
-    if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise NetmusterError(f"There is no support for {url.get_backend_name()}. Use sqlite or postgresql.")
-    # Errors name the other parts, so none of them may hold a piece of the password.
-    parts = url.host, url.database, *(it for key, it in url.query.items() if key not in _FREE_TEXT), *url.query
-    is_cut_short = url.password and text.partition("://")[2].partition(":")[2].count("@") > 1
-    if is_cut_short or re.search(r"[;=]", url.username or "") or any(re.search(r"\w=|&", str(it)) for it in parts):
-        raise NetmusterError(
-            "A database is named as postgresql://USER:PASSWORD@HOST/NAME?KEY=VALUE&KEY=VALUE. Write any other @ as %40."
-        )
-    return url.set(drivername="postgresql+psycopg", query=_POSTGRESQL_DEFAULTS | dict(url.query))
+    return postgresql_url.parse(text)
 
 
 def file_url(path: Path) -> URL:
@@ -67,11 +47,7 @@ def file_url(path: Path) -> URL:
 
 def describe(url: URL) -> str:
     """With no password."""
-    return (
-        str(url.database)
-        if is_sqlite(url)
-        else f"{url.database} on {url.host or url.query.get('host', 'this machine')}"
-    )
+    return str(url.database) if is_sqlite(url) else f"{url.database} on {url.query.get('host', 'this machine')}"
 
 
 def is_sqlite(url: URL) -> bool:
@@ -81,7 +57,9 @@ def is_sqlite(url: URL) -> bool:
 def open_engine(url: URL, name: str = "netmuster") -> Engine:
     """`name` tells this program's sessions from those of other servers."""
     if not is_sqlite(url):
-        return create_engine(url, connect_args={"application_name": name}, **_OPTIONS)
+        own = {"application_name": name, "client_encoding": postgresql.ENCODING}
+        postgresql.prepare_sessions(engine := create_engine(url, connect_args=own, **_OPTIONS))
+        return engine
     path = Path(str(url.database))
     try:
         if not path.exists():
@@ -95,6 +73,16 @@ def open_engine(url: URL, name: str = "netmuster") -> Engine:
         connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
 
     return engine
+
+
+def check_encoding(connection: Connection) -> None:
+    """Of a database that is about to be given its tables. One that has them is served as well as it can be."""
+    url = connection.engine.url
+    if not is_sqlite(url) and (encoding := postgresql.encoding_of(connection)) != postgresql.ENCODING:
+        raise NetmusterError(
+            f"The database {describe(url)} has the encoding {encoding}, which cannot hold every name. Make it anew, "
+            "with `createdb --encoding UTF8 --locale C --template template0 --owner USER NAME`."
+        )
 
 
 def drop_connections(engine: Engine) -> None:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, column, create_engine, inspect, selec
 
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.model.errors import NetmusterError
-from netmuster.server.store.engines import describe, explained, is_sqlite, writing
+from netmuster.server.store.engines import check_encoding, describe, explained, is_sqlite, writing
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 CORE = "alembic_version"
@@ -23,6 +23,8 @@ def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> None:
     """All or nothing: one transaction holds every step."""
     with explained(engine.url):
         with writing(engine) as connection:
+            if not inspect(connection).has_table(CORE):
+                check_encoding(connection)
             migrate(connection, lines_of(plugins))
         if is_sqlite(engine.url):  # Only now, so that a file that is refused stays as it was.
             with engine.connect() as connection:

@@ -93,8 +93,10 @@ class StateFolder:
     def place(self, url: URL) -> str:
         """A file in the folder goes by its name there, so that the two can move together."""
         if not is_sqlite(url):
-            port = url.port or url.query.get("port")
-            return describe(url) + (f":{port}" if port and str(port) != "5432" else "")
+            hosts, ports = (str(url.query.get(key, "")).split(",") for key in ("host", "port"))
+            ends = ("" if port in ("", "5432") else f":{port}" for port in ports)
+            each = sorted((host or "this machine") + end for host, end in zip(hosts, ends, strict=True))
+            return f"{url.database} on {','.join(each)}"
         file, folder = Path(str(url.database)).resolve(), self.path.resolve()
         return str(file.relative_to(folder) if file.is_relative_to(folder) else file)
 
