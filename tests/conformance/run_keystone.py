@@ -26,7 +26,7 @@ def keystone(tmp_path_factory):
 @pytest.fixture
 def cloud(tmp_path, keystone):
     domains = {"user_domain_name": "Default", "project_domain_name": "Default"}
-    account = {"auth_type": "password", "auth_url": f"{keystone.url}/v3", "token_cache_time": 2, **ADMIN, **domains}
+    account = {"auth_type": "password", "auth_url": keystone.url, "token_cache_time": 2, **ADMIN, **domains}
     with closing(Cloud(tmp_path / "server")) as cloud:
         cloud.start(default={"auth_strategy": "keystone"}, keystone_authtoken=account)
         cloud.admin = replace(log_in(keystone.url, **ADMIN), url=cloud.url)

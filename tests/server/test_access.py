@@ -90,6 +90,7 @@ TABLE = [
     (ADMINS, "GET POST", ["agent_memberships", "join_tokens", "relocations", "/v3/projects", "/v3/users"]),
     (ADMINS, "GET POST", [f"agents/*/{name}" for name in HOSTED]),
     (ADMINS, "GET DELETE", ["agent_memberships/*", "join_tokens/*", "relocations/*", "hosts/*"]),
+    ((404,) * len(ADMINS), "POST", ["tokens"]),
     (ADMINS, "GET", ["addons"]),
     (ADMINS, "GET DELETE", ["addons/*"]),
     (ADMINS, "GET PATCH DELETE", ["/v3/projects/*", "/v3/users/*"]),

@@ -184,4 +184,17 @@ def test_a_project_is_deleted_only_once_it_owns_nothing(cloud):
     admin.expect(204, "DELETE", path)
     assert f"left 1 policy: slow ({policy['id']})" in cloud.events("identity")[-1]
     assert admin.get(f"/fwaas/firewall_rules?project_id={owner.project_id}") == []
-    assert admin.get(f"/v3/users/{user['id']}")["default_project_id"] is None
+    assert "default_project_id" not in admin.get(f"/v3/users/{user['id']}")
+
+
+def test_what_a_user_lacks_is_left_out_as_by_keystone(shared_cloud):
+    """OpenTofu takes a null for a property that someone else has set."""
+    admin, optional = shared_cloud.admin, {"email": "a@example.com", "description": ""}
+    bare, full = admin.create("v3/users", name="bare"), admin.create("v3/users", name="full", **optional)
+
+    cleared = admin.expect(200, "PATCH", f"/v3/users/{full['id']}", {"user": dict.fromkeys(optional)})["user"]
+
+    assert full.items() >= optional.items()
+    for user in bare, cleared, *admin.get("/v3/users?name=bare"):
+        assert user.keys() == {"id", "name", "domain_id", "enabled", "options", "links", "password_expires_at"}
+    assert admin.create("v3/projects", name="undescribed")["description"] == ""

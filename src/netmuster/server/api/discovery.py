@@ -80,7 +80,6 @@ def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
         return {"extension": extensions[call.path["alias"]]}
 
     return [
-        Route("GET", "/", _versions, Access.PUBLIC, "List the API versions"),
         Route("GET", "/healthz", lambda call: {"status": "ok"}, Access.PUBLIC, "Answer 200 once the server serves"),
         Route("GET", PREFIX, _resources, Access.READER, "List the collections"),
         _listing("/extensions", _Extensions(list(extensions.values())), "List the extensions"),
@@ -98,8 +97,13 @@ def _listing(path: str, it: Computed, summary: str) -> Route:
     return Route("GET", PREFIX + path, answer, Access.READER, summary, parameters=keys)
 
 
-def _versions(call: Call) -> Row:
-    return {"versions": [{"id": "v2.0", "status": "CURRENT", "links": _self(call, "/")}]}
+def network_version(call: Call) -> Row:
+    return {"id": "v2.0", "status": "CURRENT", "links": _self(call, "/")}
+
+
+def root_route() -> Route:
+    """For a server that has no identity API of its own."""
+    return Route("GET", "/", lambda call: {"versions": [network_version(call)]}, Access.PUBLIC, "List the API versions")
 
 
 def _resources(call: Call) -> Row:

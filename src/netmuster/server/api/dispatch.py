@@ -47,6 +47,7 @@ log = logging.getLogger(__name__)
 HEALTH, READINESS = "/healthz", "/readyz"
 
 _Reply = Response | LongList | LargeText
+V2_LOGIN = f"{PREFIX}/tokens"  # Where a client that takes this for Keystone's version 2 tries to log in.
 _ANONYMOUS = Caller("", "", frozenset())
 
 
@@ -250,11 +251,11 @@ def _run(route: Route, call: Call) -> _Reply:
 
 
 def _error(request: Request, error: ApiError) -> Response:
-    body: dict[str, object]
-    if request.scope["path"].startswith("/v3"):
-        body = {"error": {"code": error.status, "title": HTTPStatus(error.status).phrase, "message": str(error)}}
-    else:
-        body = {"NeutronError": {"type": error.type, "message": str(error), "detail": ""}}
+    body: dict[str, object] = {}
+    if (path := request.scope["path"]).startswith(("/v3", V2_LOGIN)):
+        body["error"] = {"code": error.status, "title": HTTPStatus(error.status).phrase, "message": str(error)}
+    if not path.startswith("/v3"):
+        body["NeutronError"] = {"type": error.type, "message": str(error), "detail": ""}
     headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
     if isinstance(error, RequestTimeout):
         headers["Connection"] = "close"

@@ -23,6 +23,7 @@ from netmuster.model.join_token import fingerprint
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
 from netmuster.server.api.authority import Authority
+from netmuster.server.api.discovery import root_route
 from netmuster.server.api.dispatch import Dispatcher
 from netmuster.server.api.openapi import openapi_route
 from netmuster.server.app import plugins
@@ -40,6 +41,7 @@ from netmuster.server.identity.first_start import provide_clouds_file
 from netmuster.server.identity.keystone import Keystone
 from netmuster.server.identity.login import Login
 from netmuster.server.identity.tokens import Tokens
+from netmuster.server.identity.versions import version_routes
 from netmuster.server.link.links import Links
 from netmuster.server.link.peers import Peers, session_name
 from netmuster.server.networks.plugin import network_plugin
@@ -158,7 +160,7 @@ def _routes(
 ) -> list[Route]:
     routes = [
         *plugins.network_routes(loaded, scheduler),
-        *(_identity_routes(identity) if isinstance(identity, Tokens) else ()),
+        *(_identity_routes(identity) if isinstance(identity, Tokens) else [root_route()]),
         metrics_route(identity, status),
         Route("GET", "/readyz", status.readiness, Access.PUBLIC, "Answer 200 while the server can do its work"),
         Route("GET", link.CA_PATH, lambda call: ca, Access.PUBLIC, "The certificate that join tokens pin"),
@@ -167,7 +169,7 @@ def _routes(
 
 
 def _identity_routes(tokens: Tokens) -> list[Route]:
-    return [*Login(tokens).routes(), *directory_routes(), *Credentials(tokens).routes()]
+    return [*version_routes(), *Login(tokens).routes(), *directory_routes(), *Credentials(tokens).routes()]
 
 
 def _application(api: Dispatcher, console: Console, links: Links) -> ASGIApp:

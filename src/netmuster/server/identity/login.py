@@ -100,7 +100,6 @@ class Login:
         # A token ends when it expires, so `allow_expired` allows it for no time.
         terse, checked = ("nocatalog",), ("nocatalog", "allow_expired")
         routes = [
-            Route("GET", "/v3", _version, anyone, "Show the identity API's version"),
             Route("POST", tokens, self.issue, anyone, "Log in", 201, AuthRequest, parameters=terse, read_only=True),
             *(
                 Route(
@@ -305,16 +304,4 @@ def _service(type: str, url: str) -> Row:
         "type": type,
         "name": {"identity": "keystone", "network": "neutron"}[type],
         "endpoints": endpoints,
-    }
-
-
-def _version(call: Call) -> Row:
-    return {
-        "version": {
-            "id": "v3.14",
-            "status": "stable",
-            "updated": "2020-04-07T00:00:00Z",
-            "links": [{"rel": "self", "href": f"{call.base_url}/v3/"}],
-            "media-types": [{"base": "application/json", "type": "application/vnd.openstack.identity-v3+json"}],
-        }
     }

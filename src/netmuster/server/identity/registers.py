@@ -127,7 +127,8 @@ class Projects(Register):
         call.tx.execute(users.update().where(users.c.default_project_id == row["id"]).values(default_project_id=None))
 
     def view(self, row: Row) -> Row:
-        return _view(row, "tags") | {"parent_id": DOMAIN["id"], "is_domain": False}
+        constants = {"parent_id": DOMAIN["id"], "is_domain": False}
+        return _view(row, "tags") | {"description": row["description"] or ""} | constants
 
     def _end_tokens(self, tx: Transaction, id: str) -> None:
         revocation.end_tokens_in_project(tx, id)
@@ -138,7 +139,9 @@ class Users(Register):
     filters = ("name", "domain_id", "enabled")
 
     def view(self, row: Row) -> Row:
-        return _view(row, "email", "default_project_id") | {"password_expires_at": None}
+        """Keystone leaves out what is not set, and OpenTofu takes a null for a property that it must remove."""
+        given = (key for key in ("description", "email", "default_project_id") if row[key] is not None)
+        return _view(row, *given) | {"password_expires_at": None}
 
     def _end_tokens(self, tx: Transaction, id: str) -> None:
         revocation.end_tokens_of_user(tx, id)
@@ -170,7 +173,7 @@ def keep_an_admin(tx: Transaction) -> None:
 
 
 def _view(row: Row, *particular: str) -> Row:
-    shown = {key: row[key] for key in ("id", "name", "description", "enabled", "options", *particular)}
+    shown = {key: row[key] for key in ("id", "name", "enabled", "options", *particular)}
     return {**row["properties"], **shown, "domain_id": DOMAIN["id"], "links": {}}
 
 
