@@ -1,5 +1,6 @@
 """examples/three-tier, from apply to destroy. Not named test_*, since `make opentofu` is what runs it."""
 
+import shutil
 from itertools import permutations
 
 import pytest
@@ -90,3 +91,21 @@ def check_between_tiers(calls, addresses):
 def check_from_outside(calls, floating_ip):
     assert calls.open(OUTSIDE, "web1", floating_ip, TCP_PORTS["web1"]).works()
     assert not calls.attempt(OUTSIDE, "web1", floating_ip, SSH)
+
+
+def test_a_user_without_an_email_shows_no_drift(site, tmp_path):
+    admin = log_in(site.api.url, **yaml.safe_load(site.lab.clouds_file.read_text())["clouds"]["netmuster"]["auth"])
+    (itself,) = admin.get("/v3/users?name=admin")
+    (module := tmp_path / "source").mkdir()
+    shutil.copy(PROJECT / "examples/three-tier/versions.tf", module)
+    (module / "main.tf").write_text(
+        'resource "openstack_identity_user_v3" "ann" { name = "ann" }\n'
+        'resource "openstack_identity_project_v3" "shop" { name = "shop" }\n'
+    )
+    credential = admin.create(f"v3/users/{itself['id']}/application_credentials", name="ci")
+    tofu = Tofu(site, module, tmp_path / "module", credential)
+    tofu.run("init")
+
+    tofu.apply()
+
+    assert "No changes" in tofu.run("plan", "-detailed-exitcode")

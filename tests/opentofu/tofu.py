@@ -49,7 +49,7 @@ class Tofu:
         inner = Path(self._site.lab.environment["OS_CLIENT_CONFIG_FILE"])
         admins = yaml.safe_load(inner.read_text())["clouds"]["netmuster"]
         auth = {
-            "auth_url": admins["auth"]["auth_url"],
+            "auth_url": admins["auth"]["auth_url"].removesuffix("/v3"),  # As deployment tools write it.
             "application_credential_id": credential["id"],
             "application_credential_secret": credential["secret"],
         }
