@@ -3,7 +3,7 @@ PYTHON ?= $(or $(wildcard /usr/bin/python3.11),python3)
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
 VM_PACKAGES := qemu-system-x86 cpio kmod
-TEST_PACKAGES := isc-dhcp-client systemd chromium chromium-driver iperf3 postgresql prometheus $(VM_PACKAGES)
+TEST_PACKAGES := iptables ufw isc-dhcp-client systemd chromium chromium-driver iperf3 postgresql prometheus $(VM_PACKAGES)
 PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
@@ -64,9 +64,9 @@ versions: ## Test the lowest and the newest dependencies that pyproject.toml all
 	PYTHON=$(PYTHON) PYTEST_ADDOPTS="$(PARALLEL)" scripts/test-versions
 
 vm: PARALLEL = --numprocesses=2
-vm: setup ## Run all of the security groups' packet tests on Debian's kernel, in a VM
-	@scripts/need-packages $(VM_PACKAGES)
-	$(BIN)/pytest $(PARALLEL) -rP tests/vm/run_security_groups.py
+vm: setup ## Run the packet tests of security groups and of real hosts on Debian's kernel, in VMs
+	@scripts/need-packages $(VM_PACKAGES) iptables ufw
+	$(BIN)/pytest $(PARALLEL) -rP tests/vm/run_real_hosts.py tests/vm/run_security_groups.py
 
 deployment: setup ## Follow docs/first-deployment.md on three Debian VMs, reboot them, and restore a backup (as root)
 	@scripts/need-packages qemu-system-x86 mmdebstrap e2fsprogs openssh-client

@@ -1,33 +1,103 @@
-import json
-import subprocess
+"""The rules are loaded by the real programs, and read back as the agent reads them."""
+
+from unittest import mock
 
 import pytest
 
-from netmuster.agent.linux.foreign_rules import Ruleset, packet
+from netmuster.agent.firewalls import survey
+from netmuster.agent.firewalls.keeper import Keeper
+from netmuster.agent.firewalls.survey import Outline
+from netmuster.agent.fitness import filters
+from netmuster.agent.linux.nft import Tables
+from netmuster.agent.linux.programs import run
+from tests.support.own_network import in_own_network
 
 pytestmark = pytest.mark.slow
 
 USUAL = 'iif "lo" accept; ct state established,related accept; ct state invalid drop; tcp dport 22 accept;'
+UNDERLAY = filters.Underlay("eth0", "192.0.2.11", ["192.0.2.12", "192.0.2.13"])
+BOTH = ["tunnels", "pings"]
+NFTABLES = {
+    "ip saddr 203.0.113.7 drop; tcp dport 4789 drop;": [],
+    "udp dport 4789 drop;": ["tunnels"],
+    "udp dport 4789 limit rate over 9/second drop; ip saddr @some drop;": [],
+    "icmp type echo-request counter reject;": ["pings"],
+    f"policy drop; {USUAL} udp dport 4789 accept; icmpv6 type echo-request accept;": ["pings"],
+    f"{USUAL} reject;": BOTH,
+    f"policy drop; {USUAL} ip saddr 192.0.2.0/24 accept;": [],
+    f"policy drop; {USUAL} ip saddr 192.0.2.12 accept;": BOTH,
+    f"policy drop; {USUAL} ip6 saddr ::/0 accept;": BOTH,
+    f"policy drop; {USUAL} ip saddr @some accept;": [],
+    'policy drop; iifname "wg*" accept;': BOTH,
+    'policy drop; iifname "eth*" accept;': [],
+    f"policy drop; {USUAL} meta l4proto icmp accept; jump opened;": [],
+    "goto opened; drop;": [],
+    "jump opened; drop;": ["pings"],
+    "policy drop; ct state vmap { established : accept, new : jump opened };": ["pings"],
+}
+IPTABLES = {
+    "-A INPUT -p udp -m multiport --dports 53,4000:5000 -j REJECT": ["tunnels"],
+    "-A INPUT ! -s 192.0.2.0/24 -j DROP": [],
+    "-A INPUT ! -s 192.0.2.12 -p icmp --icmp-type echo-request -j DROP": ["pings"],
+    '-A INPUT -m comment --comment "-j ACCEPT" -j DROP': BOTH,
+    "-A INPUT -m recent --rcheck -j DROP": [],
+    ":INPUT DROP\n-A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT\n-A INPUT -i lo -j ACCEPT": BOTH,
+    ":INPUT DROP\n-A INPUT -i eth+ -j ACCEPT": [],
+    ":OUTPUT DROP\n-A OUTPUT -p icmp -j ACCEPT": ["tunnels"],
+}
 
 
-@pytest.mark.parametrize(
-    ("rules", "dropped"),
-    [
-        ("ip saddr 203.0.113.7 drop; tcp dport 4789 drop;", []),
-        ("udp dport 4789 drop;", ["tunnels"]),
-        ("icmp type echo-request counter reject;", ["pings"]),
-        (f"policy drop; {USUAL} udp dport 4789 accept; icmpv6 type echo-request accept;", ["pings"]),
-        (f"{USUAL} reject;", ["tunnels", "pings"]),
-        (f"policy drop; {USUAL} ip saddr 192.0.2.0/24 accept;", []),
-        (f"policy drop; {USUAL} meta l4proto icmp accept; jump opened;", []),
-        ("policy drop; ct state vmap { established : accept, new : jump opened };", ["pings"]),
-    ],
-)
-def test_rules_as_nft_lists_them(rules, dropped):
-    opened = "chain opened { udp dport { 53, 4000-5000 } accept; }"
-    table = f"table inet t {{\n{opened}\nchain in {{ type filter hook input priority 0; {rules} }}\n}}\n"
-    command = ["unshare", "-rn", "sh", "-c", "nft -f - && nft --json list ruleset"]
-    ruleset = Ruleset(json.loads(subprocess.check_output(command, input=table, text=True))["nftables"])
-    packets = {"tunnels": packet("udp", 17, 4789), "pings": packet("icmp", 1)}
+def dropped():
+    tables, kinds = list(Outline.take().read()), {"tunnels": filters.TUNNELS["vxlan"], "pings": filters.PINGS}
+    return [name for name, each in kinds.items() if any(filters.between_hosts(tables, each, UNDERLAY))]
 
-    assert [name for name, each in packets.items() if ruleset.dropper("input", each)] == dropped
+
+@in_own_network
+def test_what_nftables_rules_drop():
+    rest = "set some { type ipv4_addr; }\nchain opened { udp dport { 53, 4000-5000 } accept; }"
+    for rules, expected in NFTABLES.items():
+        table = f"table inet t {{\n{rest}\nchain in {{ type filter hook input priority 0; {rules} }}\n}}\n"
+        run("nft", "--file", "-", input=f"flush ruleset\n{table}")
+        assert dropped() == expected, rules
+
+
+@pytest.mark.parametrize("backend", ["nft", "legacy"])
+@in_own_network
+def test_what_iptables_rules_drop(backend):
+    for rules, expected in IPTABLES.items():
+        run(f"iptables-{backend}-restore", "--wait", input=f"*filter\n:INPUT ACCEPT\n:OUTPUT ACCEPT\n{rules}\nCOMMIT\n")
+        assert dropped() == expected, rules
+
+
+@in_own_network
+def test_a_reverse_path_check_drops_what_a_bridge_carries():
+    check = "meta nfproto ipv6 fib saddr . mark . iif oif missing drop"  # As firewalld has it.
+    run("nft", f"table inet t {{ chain c {{ type filter hook prerouting priority 10; {check}; }}; }}")
+    tables = list(Outline.take().read())
+
+    assert [len(list(filters.on_bridges(tables, versions, []))) for versions in ([4], [4, 6])] == [0, 1]
+    assert dropped() == []
+
+
+@in_own_network
+def test_the_exception_stays_first_goes_when_forbidden_and_costs_no_process_meanwhile():
+    def chain():
+        return ["netmuster" in line for line in run("iptables-nft", "-S", "FORWARD").splitlines()[1:]]
+
+    keeper = Keeper(Tables(), may_edit_iptables=True)
+    run("iptables-nft", "-A", "FORWARD", "-j", "ACCEPT")
+    keeper.look()
+    assert chain() == [False]
+
+    for expected in ([True, False, False], [True, False, False, False]):
+        run("iptables-nft", "-I", "FORWARD", "-j", "DROP")
+        keeper.look()
+        assert chain() == expected
+
+    keeper.look()
+    run("nft", "add table ip other")
+    with mock.patch.object(survey.programs, "run", side_effect=AssertionError):
+        keeper.look()
+
+    Keeper(Tables(), may_edit_iptables=False).look()
+    assert chain() == [False] * 3

@@ -38,7 +38,9 @@ def test_a_change_is_not_applied_before_what_it_takes_away_is_gone(tmp_path):
     (stage,) = (each for each in host.stages if isinstance(each.builder, Released))
     host.urgent, host.tiers = [], [[stage]]  # The others would write to the real /run.
     leftovers = mock.Mock(failures=list)
-    worker = Worker(host, machine.devices, Extensions([], tmp_path / "cleared.json"), leftovers, mock.Mock())
+    worker = Worker(
+        host, machine.devices, Extensions([], tmp_path / "cleared.json"), leftovers, mock.Mock(), mock.Mock(faults=())
+    )
     worker.submit(Snapshot(revision, ()))
 
     reports = [(worker.cycle().applied == revision, "stale" in stage.builder.built) for _ in range(2)]

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import pytest
 
@@ -37,7 +38,10 @@ def simulating(cloud, *arguments):
 def test_a_host_from_its_token_to_its_retirement(cloud):
     (token,) = netmuster(cloud, "token create").splitlines()
     host = cloud.new_host("a", token=token).start()
-    assert netmuster(cloud, "host list").splitlines()[1].split()[:4] == ["a", "nova", "yes", "no"]
+    row = netmuster(cloud, "host list").splitlines()[1].split()
+    assert row[:4] == ["a", "nova", "yes", "no"]
+    assert netmuster(cloud, "--version").split() == ["netmuster", version("netmuster")]
+    assert version("netmuster") in row
 
     assert host.address in netmuster(cloud, "host admit a")
     assert "already a member" in complaint(cloud, f"host admit {host.id}")

@@ -23,7 +23,11 @@ ALLOWED = {
     ("server/store/", "agent/runtime/"): "pools?",  # Of threads or connections.
     ("agent/linux/frames.py", "agent/takeover/switch.py", "extensions/agent/role.py"): "is router",  # IPv6's flag.
     ("agent/ports/port_security.py", "agent/linux/confinement.py"): "nd-router",
-    ("agent/runtime/doctor.py", "model/settings_slips.py"): "firewall",  # The machine's own, and Neutron's driver.
+    (
+        "agent/runtime/doctor.py",
+        "agent/fitness/",
+        "model/settings_slips.py",
+    ): "firewall",  # The machine's own, and Neutron's driver.
     ("agent/linux/programs.py", "extensions/__init__.py", "extensions/agent/dnsmasq.py"): "dnsmasq",  # For any role.
     "model/sections.py": r"netmuster services $",  # Where it looks for every feature's settings.
     # The specification's API for L3 extensions, whose subjects are routers.

@@ -4,7 +4,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-DOCKER = "table ip filter { chain FORWARD { type filter hook forward priority 0; policy drop; }; }"
+FORWARD = "table ip6 wall { chain through { type filter hook forward priority 0; policy drop; }; }"
 FIREWALL = "table inet wall { chain in { type filter hook input priority 0; tcp sport 9696 accept; drop; }; }"
 
 
@@ -21,13 +21,18 @@ def test_the_doctor_finds_each_fault_and_gives_its_remedy(start_site):
     site = start_site(hosts=1)
     assert doctor(site) == (set(), "")
 
-    site.run("host1", "nft", "-f", "-", input=f"{DOCKER}\n{FIREWALL}\n")
+    site.run("host1", "nft", "-f", "-", input=f"{FORWARD}\n{FIREWALL}\n")
     site.run("host1", "ip", "link", "set", "dev", "eth0", "mtu", "1400")
     site.fault("host1", "cut-control")
 
     checks, details = doctor(site)
     assert checks == {"firewall", "mtu", "server"}
-    for remedy in ("DOCKER-USER", "Allow UDP port 4789", "global_physnet_mtu = 1400", "open TCP port 9696"):
+    for remedy in (
+        "insert rule ip6 wall through",
+        "Allow UDP port 4789",
+        "global_physnet_mtu = 1400",
+        "open TCP port 9696",
+    ):
         assert remedy in details
 
 

@@ -162,6 +162,7 @@ def _row(host: dict[str, Any], marks_simulated: bool) -> dict[str, object]:
         "TUNNEL ADDRESS": host["tunnel_address"],
         "WORK": sum(agent["load"] for agent in host["agents"]),
         "STANDBYS": host["standbys"],
+        "VERSION": host["version"] or "unknown",
     } | ({"SIMULATED": host["simulated"]} if marks_simulated else {})
 
 

@@ -39,10 +39,10 @@ def doctor(
     import dataclasses
 
     from netmuster.agent.runtime.doctor import examine
-    from netmuster.agent.runtime.roles import load_roles, programs_of
+    from netmuster.agent.runtime.roles import load_roles
 
     settings = daemon_settings(config_file)
-    findings = list(examine(settings, programs_of(load_roles(roles), settings), _contact(join, state_dir)))
+    findings = list(examine(settings, load_roles(roles), _contact(join, state_dir)))
     if format is Format.JSON:
         print_json(list(map(dataclasses.asdict, findings)))
     else:
@@ -56,10 +56,11 @@ def cleanup(
     config_file: ConfigFiles = None,
 ) -> None:
     """Remove all that the agent has built here, which ends this host's traffic. Stop the agent first."""
+    from netmuster.agent.ports import taps
     from netmuster.agent.runtime.cleanup import clean_up
 
     print(f"Removed {clean_up(daemon_settings(config_file))}.")
-    for name in ("identity.json", "server.json", "host.lock") if forget else ():
+    for name in (taps.FILE, *(("identity.json", "server.json", "host.lock") if forget else ())):
         (state_dir / name).unlink(missing_ok=True)
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -30,6 +31,23 @@ app = group(
 )
 agent = typer.Typer(rich_markup_mode=None, subcommand_metavar="[cleanup]")
 agent.callback(invoke_without_command=True, epilog=examples("netmuster agent --join TOKEN"))(daemons.agent)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from netmuster.model.release import VERSION
+
+        print(f"netmuster {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _add(parent: typer.Typer, command: Callable[..., None], *lines: str) -> None:

@@ -25,7 +25,7 @@ def plug(
         typer.Option(metavar="NAME|PID", help="Into this network namespace, made if need be, or that of a process."),
     ] = None,
     tap: Annotated[str | None, typer.Option(metavar="NAME", help="Into this tap, made if need be.")] = None,
-    timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the port to become ACTIVE.")] = 20,
+    timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the port to become ACTIVE.")] = 45,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Bind a port to this host, give it a device, and return when it is ACTIVE."""

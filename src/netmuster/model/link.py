@@ -91,6 +91,7 @@ class Facts(Message, frozen=True):
     machine: Annotated[str, Meta(max_length=255)] = ""  # See `this_machine`.
     is_simulated: bool = False  # It builds nothing.
     failures: tuple[Failure, ...] = ()  # These count for none of `problems`, `has_faults` and `failing_extensions`.
+    version: Annotated[str, Meta(max_length=255)] = ""  # Of netmuster. The first release does not say.
 
 
 class ProbeReport(Message, frozen=True, omit_defaults=True, tag="hearing"):

@@ -145,6 +145,8 @@ class LinuxBridge(Section):
     """Host: PHYSNET:INTERFACE pairs. The interface must have no address."""
     bridge_mappings: Mappings = Field(default_factory=dict)
     """Host: PHYSNET:BRIDGE pairs, for bridges of your own."""
+    edit_iptables: bool = True
+    """Host: keep a rule in iptables that lets guests' bridged traffic past the drops of Docker, ufw and the like."""
 
     @model_validator(mode="after")
     def _map_each_network_once(self) -> Self:

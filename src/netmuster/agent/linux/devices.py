@@ -47,6 +47,9 @@ class Device:
     floods: bool  # As a bridge's port, it gets the frames that the bridge has no entry for.
     vxlan: tuple[int, int] | None = None  # A VXLAN device's UDP port and VNI.
     guest: str | None = None  # For a guest's device, the first 11 characters of its port's id.
+    forwards: bool = True  # As a bridge's port, it has a carrier and spanning tree does not hold it back.
+    has_stp: bool = False  # As a bridge, it runs spanning tree.
+    needs_vlans: bool = False  # As a bridge, it passes nothing for a new port until that is given a VLAN.
 
     @property
     def is_ours(self) -> bool:
@@ -75,16 +78,20 @@ class _Address(msgspec.Struct):
 
 class _AsPort(msgspec.Struct):
     flood: bool = False
+    state: Any = None
 
 
-class _AsVxlan(msgspec.Struct):
-    port: Any = 0  # Other kinds of device have these keys too, with other types.
+class _OfItsKind(msgspec.Struct):
+    port: Any = 0  # Kinds of device other than VXLAN have these two keys too, with other types.
     id: Any = 0
+    stp_state: int = 0
+    vlan_filtering: int = 0
+    vlan_default_pvid: int = 1
 
 
 class _Details(msgspec.Struct):
     info_kind: str = ""
-    info_data: _AsVxlan = msgspec.field(default_factory=_AsVxlan)
+    info_data: _OfItsKind = msgspec.field(default_factory=_OfItsKind)
     info_slave_data: _AsPort = msgspec.field(default_factory=_AsPort)
 
     @property
@@ -135,6 +142,11 @@ def parse_devices(output: str) -> dict[str, Device]:
             floods=shown.linkinfo.info_slave_data.flood,
             vxlan=shown.linkinfo.vxlan,
             guest=shown.guest,
+            forwards=shown.linkinfo.info_slave_data.state == "forwarding",
+            has_stp=bool(shown.linkinfo.info_data.stp_state),
+            needs_vlans=bool(
+                shown.linkinfo.info_data.vlan_filtering and not shown.linkinfo.info_data.vlan_default_pvid
+            ),
         )
         for shown in msgspec.json.decode(output, type=list[_Shown])
         if shown.ifname not in _GRE_FALLBACKS or "UP" in shown.flags

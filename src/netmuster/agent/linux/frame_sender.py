@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -28,6 +28,12 @@ class FrameSender:
         with self._changed:
             self._repeats += [(time.monotonic() + pause, frames) for pause in _REPEATS if frames]
             self._changed.notify()
+
+    def withdraw(self, macs: Collection[str]) -> None:
+        """Announces these no more. Bridges would learn that they are here, wherever they have gone."""
+        sources = {bytes.fromhex(mac.replace(":", "")) for mac in macs}
+        with self._changed:
+            self._repeats = [(at, [it for it in due if it[1][6:12] not in sources]) for at, due in self._repeats]
 
     def send(self, frames: Iterable[Frame]) -> None:
         for bridge, frame in frames:

@@ -79,7 +79,7 @@ def veth_commands(port_id: str, mac: str, mtu: int, namespace: str, inner: str) 
 
 
 def plug_tap(port_id: str, name: str) -> None:
-    """The tap is created, unless a hypervisor has done so. It is brought up, since a new alias alone is no event."""
+    """The tap is created, unless a hypervisor has done so."""
     check_name(name, 15)
     if outer := device_of(port_id):
         if outer.name != name:
@@ -87,11 +87,24 @@ def plug_tap(port_id: str, name: str) -> None:
     elif device := read_devices().get(name):
         if device.kind != "tun":
             raise NetmusterError(f"{name} exists, and is not a tap.")
-        if short_id(device) or device.master or device.routable_addresses:
+        if not is_free_tap(device):
             raise NetmusterError(f"The tap {name} is in use, for another port or by the host.")
-        batch("ip", [f"link set dev {name} alias {GUEST_MARK}{LENT_TAP}:{port_id} up"])
+        batch("ip", [marking_tap(name, LENT_TAP, port_id)])
     else:
-        batch("ip", [f"tuntap add dev {name} mode tap", f"link set dev {name} alias {GUEST_MARK}{TAP}:{port_id} up"])
+        batch("ip", [making_tap(name), marking_tap(name, TAP, port_id)])
+
+
+def is_free_tap(device: Device) -> bool:
+    return device.kind == "tun" and not (short_id(device) or device.master or device.routable_addresses)
+
+
+def making_tap(name: str) -> str:
+    return f"tuntap add dev {name} mode tap"
+
+
+def marking_tap(name: str, made_as: str, port_id: str) -> str:
+    """It is also brought up, since a new alias alone is no event."""
+    return f"link set dev {name} alias {GUEST_MARK}{made_as}:{port_id} up"
 
 
 def unplug(port_id: str) -> None:
@@ -99,8 +112,8 @@ def unplug(port_id: str) -> None:
     if device := device_of(port_id):
         if made_as(device) in OURS:
             batch("ip", [f"link del dev {device.name}"])
-        else:
-            unmark(device)
+        elif made_as(device):  # In one step, since a tap with no alias has no rules.
+            run("ip", "link", "set", "dev", device.name, "alias", "", "nomaster", "down", "group", "default")
 
 
 def unmark(device: Device) -> None:

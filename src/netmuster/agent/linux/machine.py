@@ -31,7 +31,9 @@ def require_privileges() -> None:
 
 
 class LinuxMachine:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, state_dir: Path | None = None, has_just_booted: bool = False) -> None:
+        self.state_dir = state_dir  # For what must outlive a reboot.
+        self.has_just_booted = has_just_booted  # No agent has run since.
         self.devices = Devices()
         self.tables = Tables(is_shared=True)
         self.sentry = Sentry(self, self.tables)

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 import msgspec
 
-from netmuster.agent.linux import conntrack, netns, programs
+from netmuster.agent.linux import conntrack, inheritance, netns, programs
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.confinement import with_confinement
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
@@ -65,6 +65,7 @@ class LinuxNamespace:
             self._tables = Tables((folder / _TABLES_FILE).read_bytes())
         self._recording = threading.Lock()
         self._interfaces: Sequence[Interface] = ()
+        self._is_disinherited = False
         self._pulses: dict[str, Pulse] = {}
 
     def build(
@@ -91,6 +92,9 @@ class LinuxNamespace:
                 for folder, values in _INTERFACE_SYSCTLS.items()
                 for key, value in values.items()
             }
+            if is_new or not self._is_disinherited:
+                inheritance.undo(sysctls, [each.name for each in interfaces])
+                self._is_disinherited = True
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
             # Before any address, so that no packet passes unfiltered or untranslated.
             with self._changing_tables():

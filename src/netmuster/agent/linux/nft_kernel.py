@@ -4,14 +4,17 @@ import errno
 import socket
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from netmuster.agent.linux import netfilter
 from netmuster.agent.linux.netfilter import ACKNOWLEDGED, DUMP, attribute, attributes
 
-_GET_TABLE, _GET_ELEMENTS, _NEW_GENERATION, _GET_GENERATION = (10 << 8 | verb for verb in (1, 13, 15, 16))
+_GET_TABLE, _GET_CHAINS, _GET_RULES, _GET_ELEMENTS = (10 << 8 | verb for verb in (1, 4, 7, 13))
+_NEW_GENERATION, _GET_GENERATION = (10 << 8 | verb for verb in (15, 16))
 _FAMILIES = {"inet": 1, "ip": 2, "arp": 3, "netdev": 5, "bridge": 7, "ip6": 10}
 _TABLE, _SET, _ELEMENTS = 1, 2, 3  # In every message but a generation's, the table is the first attribute.
 _KEY = _VALUE = 1
+_CHAIN_NAME, _CHAIN_POLICY, _CHAIN_TYPE, _RULE_HANDLE = 3, 5, 7, 3
 _EVENTS = 1 << 6
 _SO_RCVBUFFORCE = 33
 _MOST_QUEUED_BYTES = 32 * 2**20
@@ -28,6 +31,34 @@ def exists(table: str) -> bool:
     family, name = _address(table)
     with netfilter.connect() as kernel:
         return bool(list(netfilter.ask(kernel, _GET_TABLE, ACKNOWLEDGED, family, attribute(_TABLE, name))))
+
+
+class Chain(NamedTuple):
+    table: str
+    name: str
+    type: str  # Empty unless it is on a hook.
+    policy: bytes
+
+
+def chains(family: str) -> list[Chain]:
+    with netfilter.connect() as kernel:
+        found = [dict(attributes(it[4:])) for it in netfilter.ask(kernel, _GET_CHAINS, DUMP, _FAMILIES[family])]
+    return [
+        Chain(
+            f"{family} {_text(it[_TABLE])}",
+            _text(it[_CHAIN_NAME]),
+            _text(it.get(_CHAIN_TYPE, b"")),
+            it.get(_CHAIN_POLICY, b""),
+        )
+        for it in found
+    ]
+
+
+def rule_handles(table: str) -> list[bytes]:
+    family, name = _address(table)
+    with netfilter.connect() as kernel:
+        rules = netfilter.ask(kernel, _GET_RULES, DUMP, family, attribute(_TABLE, name))
+        return [next(value for type, value in attributes(it[4:]) if type == _RULE_HANDLE) for it in rules]
 
 
 def keys(table: str, set_name: str) -> Iterator[bytes]:
@@ -84,6 +115,10 @@ def writers(events: Sequence[bytes], tables: Collection[str]) -> Counter[str]:
         if type != _NEW_GENERATION
     }
     return Counter(table for table, _ in found if table)
+
+
+def _text(value: bytes) -> str:
+    return value.rstrip(b"\0").decode(errors="replace")
 
 
 def _address(table: str) -> tuple[int, bytes]:

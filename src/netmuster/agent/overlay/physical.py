@@ -11,16 +11,10 @@ from netmuster.model.wanted import Network
 
 
 def check_mappings(mappings: LinuxBridge, devices: Mapping[str, Device]) -> None:
-    for physical_network in mappings.physical_networks:
-        mapped_device(mappings, physical_network, devices)
-    for physical_network, name in mappings.bridge_mappings.items():
-        if devices[name].kind != "bridge":
-            raise NetmusterError(
-                f"{name} is not a bridge. Map {physical_network} to it in physical_interface_mappings."
-            )
-    for physical_network, name in mappings.physical_interface_mappings.items():
-        if devices[name].kind == "bridge":
-            raise NetmusterError(f"{name} is a bridge. Map {physical_network} to it in bridge_mappings.")
+    """Those whose devices exist. Any other may only be late, as at boot."""
+    for physical_network, name in mappings.devices.items():
+        if name in devices:
+            mapped_device(mappings, physical_network, devices)
 
 
 def mapped_device(mappings: LinuxBridge, physical_network: str, devices: Mapping[str, Device]) -> Device:
@@ -31,9 +25,19 @@ def mapped_device(mappings: LinuxBridge, physical_network: str, devices: Mapping
             "Add it to physical_interface_mappings or bridge_mappings in [linux_bridge]."
         )
     if name not in devices:
-        raise NetmusterError(f"The physical network {physical_network} is mapped to {name}, which does not exist.")
+        raise NetmusterError(
+            f"The physical network {physical_network} is mapped to {name}, which does not exist. "
+            "Create it, or correct the mapping in [linux_bridge]."
+        )
     device, remedy = devices[name], f"name that bridge in bridge_mappings, as {physical_network}:BRIDGE"
-    if physical_network in mappings.physical_interface_mappings:
+    if physical_network in mappings.bridge_mappings:
+        if device.kind != "bridge":
+            raise NetmusterError(
+                f"{name} is not a bridge. Map {physical_network} to it in physical_interface_mappings."
+            )
+    else:
+        if device.kind == "bridge":
+            raise NetmusterError(f"{name} is a bridge. Map {physical_network} to it in bridge_mappings.")
         if device.routable_addresses:
             raise NetmusterError(
                 f"{name} has the address {min(device.routable_addresses)}, which bridging it would cut off. "
@@ -55,6 +59,7 @@ def vlan_device(network: Network, uplink: Device) -> WantedDevice:
 
 def dead_uplinks(mappings: LinuxBridge, devices: Devices) -> Iterator[str]:
     for physical_network, name in sorted(mappings.devices.items()):
-        nics = devices.behind(devices.all[name]) if name in devices.all else None
+        device = devices.all.get(name)
+        nics = devices.behind(device) if device and (device.is_up or device.kind != "bridge") else None
         if nics is None or (nics and not any(nic.has_carrier for nic in nics)):
             yield physical_network

@@ -9,8 +9,9 @@ from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import batch
-from netmuster.agent.ports import attachments, port_security
+from netmuster.agent.ports import attachments, port_security, quarantine
 from netmuster.agent.ports.arrivals import Arrivals
+from netmuster.agent.ports.taps import Taps
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.extensions.agent.nft import NftTable
@@ -52,6 +53,7 @@ class L2Role(Role[Attachment]):
         self._guarded_devices: Mapping[str, Device] = {}
         self._guarding = threading.Lock()
         self._arrivals = Arrivals()
+        self._taps = Taps(machine.state_dir, machine.has_just_booted)
 
     def plan(self, wanted: WantedState) -> Mapping[str, Attachment]:
         self._is_member = wanted.host_id in wanted.all(Member)
@@ -65,6 +67,9 @@ class L2Role(Role[Attachment]):
             if self._built.pop(id, None):
                 self._leaving[id] = self._specs[id]
             self._arrivals.forget(id)
+        if gone and self._is_member:  # An evicted host's ports, and those that are shut, will be back.
+            for id in set(gone) - quarantine.shut_ports(wanted):
+                self._taps.forget(id)
         self._specs = specs
         self._strays.update(gone)
         return specs
@@ -76,7 +81,8 @@ class L2Role(Role[Attachment]):
         for id in self._leaving.keys() - {id for id in strays if id in devices}:
             self._leaving.pop(id, None)
         self._strays = {id for id in strays if id in devices or id in guarded}
-        return [id for id in self._strays if id not in devices or devices[id].is_ours]  # Of some only rules are left.
+        left = (id for id in self._strays if id not in devices or devices[id].is_ours)  # Of some only rules are left.
+        return [*left, *self._nameless_taps()]
 
     def suspects(self) -> Collection[str] | None:
         earlier, self._seen = self._seen, self._devices()
@@ -89,9 +95,13 @@ class L2Role(Role[Attachment]):
 
     def ensure(self, id: str, spec: Attachment) -> None:
         setting = self.machine.bridges.setting_for(spec)
+        if self._is_tap_back(id):
+            self._taps.bring_back(id, spec.port.id, self.machine.devices.all)
+            self.machine.devices.refresh()
         device = self._devices().get(id)
         self._guard()  # Before it is on the bridge, and after it has gone.
         if device:
+            self._taps.note(id, device)
             for guard in self.guards if spec.is_up else ():
                 guard.admit(spec.port)
             disable_ipv6(device.name)
@@ -109,7 +119,9 @@ class L2Role(Role[Attachment]):
         setting, device = self.machine.bridges.setting_for(spec), self._devices().get(id)
         if self._built.get(id) != (device and device.index):  # Plugged, unplugged or made anew: news for extensions.
             return False
-        return device is None or (setting.holds_for(device) and not self._arrivals.is_due(id))
+        if device is None:
+            return not self._is_tap_back(id)
+        return setting.holds_for(device) and not self._arrivals.is_due(id)
 
     def describe(self, id: str, spec: Attachment) -> PortInfo | None:
         device = self._devices().get(id)
@@ -117,7 +129,7 @@ class L2Role(Role[Attachment]):
 
     def remove(self, ids: Collection[str]) -> None:
         # An evicted host keeps its guests' devices, so that they work again once it is admitted again.
-        devices = list(filter(None, map(self._devices().get, ids)))
+        devices = list(filter(None, map({**self._nameless_taps(), **self._devices()}.get, ids)))
         spent = [
             device.name for device in devices if self._is_member and guest_devices.made_as(device) == guest_devices.VETH
         ]
@@ -170,6 +182,14 @@ class L2Role(Role[Attachment]):
         devices, mapped = self.machine.devices, self.settings.linux_bridge.devices.get(network.physical_network or "")
         device = devices.holding(self._tunnel_address) if network.type == "vxlan" else devices.all.get(mapped or "")
         return {"uplink": device and device.name, "nics": [it.name for it in devices.behind(device)] if device else []}
+
+    def _nameless_taps(self) -> dict[str, Device]:
+        """Those that have lost their aliases while on our bridges, and so belong to no port."""
+        others = self.machine.devices.others.values()
+        return {f"tap {it.name}": it for it in others if it.kind == "tun" and it.is_ours and not it.alias}
+
+    def _is_tap_back(self, id: str) -> bool:
+        return id not in self._devices() and self._taps.is_back(id, self.machine.devices.all)
 
     def _devices(self) -> Mapping[str, Device]:
         return self.machine.devices.by_port

@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from netmuster.agent.firewalls.keeper import remove_exemptions
+from netmuster.agent.fitness.inspector import Inspector
 from netmuster.agent.linux import programs
 from netmuster.agent.linux.guest_devices import HOST_FILE, ThisHost, this_host
 from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
@@ -20,7 +22,7 @@ from netmuster.agent.runtime.host import Host
 from netmuster.agent.runtime.identity import Identity
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.link import HostLink, Rejected
-from netmuster.agent.runtime.roles import programs_of
+from netmuster.agent.runtime.roles import oldest_programs_of, programs_of
 from netmuster.agent.runtime.worker import Worker
 from netmuster.agent.takeover.prober import Prober
 from netmuster.extensions.agent.role import Role
@@ -46,7 +48,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         raise NetmusterError(
             f"{state_dir} holds no host that has joined. Give --join TOKEN, from `netmuster token create`."
         )
-    machine = LinuxMachine(settings)
+    machine = LinuxMachine(settings, state_dir, has_just_booted=not HOST_FILE.exists())
     machine.devices.refresh()
     check_mappings(settings.linux_bridge, machine.devices.all)
 
@@ -67,22 +69,25 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
         prober = Prober()
         leftovers = Leftovers(host, machine, extensions, RUN_DIR / "addons.json")
-        worker = Worker(host, machine.devices, extensions, leftovers, prober)
+        inspector = Inspector(machine, settings, oldest_programs_of(roles, settings))
+        inspector.look()  # Before anything is built, so that no port is ACTIVE behind the host's own drop.
+        worker = Worker(host, machine.devices, extensions, leftovers, prober, inspector)
         leftovers.start_extensions(worker.wake)
         threading.Thread(target=machine.sentry.watch, args=[worker.wake], name="sentry", daemon=True).start()
         interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
-        await _serve(link, worker, prober, machine)
+        await _serve(link, worker, prober, inspector, machine)
 
 
-async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxMachine) -> None:
+async def _serve(link: HostLink, worker: Worker, prober: Prober, inspector: Inspector, machine: LinuxMachine) -> None:
     loop, link.is_watched = asyncio.get_running_loop(), True
     working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
     probing = loop.run_in_executor(None, prober.run, lambda probes: loop.call_soon_threadsafe(link.hear, probes))
+    inspecting = loop.run_in_executor(None, inspector.run, worker.wake)
     linked, is_retired = asyncio.create_task(link.run()), False
     try:
         # If the worker dies, so must the agent: beating on would tell the server that all is well.
-        await asyncio.wait([working, probing, linked], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([working, probing, inspecting, linked], return_when=asyncio.FIRST_COMPLETED)
         if linked.done():
             linked.result()
     except Rejected as rejection:
@@ -95,9 +100,11 @@ async def _serve(link: HostLink, worker: Worker, prober: Prober, machine: LinuxM
         linked.cancel()
         worker.stop()
         prober.stop()
+        inspector.stop()
         await asyncio.gather(linked, return_exceptions=True)
-        await asyncio.gather(working, probing)
+        await asyncio.gather(working, probing, inspecting)
         if is_retired:
+            remove_exemptions()
             for name in list(machine.tables.kept):
                 machine.keep_table(name, None)
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 
+from netmuster.agent.firewalls.keeper import remove_exemptions
 from netmuster.agent.linux import guest_devices, programs
 from netmuster.agent.linux.machine import RUN_DIR, LinuxMachine, require_privileges
 from netmuster.agent.linux.nft import listed_tables
@@ -46,6 +47,7 @@ def clean_up(settings: Settings) -> str:
         tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]
         for name in tables:
             machine.keep_table(name, None)
+        remove_exemptions()
         shutil.rmtree(RUN_DIR)
     if failures:
         raise NetmusterError(f"All is removed, but for what these builders made. {' '.join(failures)}")

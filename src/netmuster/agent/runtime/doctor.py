@@ -1,31 +1,31 @@
 """Looks for what would keep an agent from working on this machine. It changes nothing."""
 
 import http.client
-import json
 import os
-import shutil
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any
 from urllib.parse import urlsplit
 
+from netmuster.agent.firewalls.survey import Outline
+from netmuster.agent.firewalls.visibility import TRACKING, shown_versions
+from netmuster.agent.fitness import filters, mappings, versions
+from netmuster.agent.fitness.finding import Finding
+from netmuster.agent.fitness.limits import Limits
 from netmuster.agent.linux import programs
 from netmuster.agent.linux.devices import Device, read_devices
-from netmuster.agent.linux.foreign_rules import Ruleset, packet
 from netmuster.agent.linux.machine import require_privileges
-from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.runtime.identity import Contact, tls_context
+from netmuster.agent.runtime.roles import oldest_programs_of, programs_of
+from netmuster.extensions.agent.role import Role
 from netmuster.model.errors import NetmusterError
-from netmuster.model.names import VXLAN_PORT
 from netmuster.model.settings import Settings
 
 _MOST_SKEW_SECONDS = 30
 _NAT = "table inet t { chain c { type nat hook postrouting priority 100; ct state new snat ip to 192.0.2.1; }; }"
 _FILTER = "table bridge t { set s { type ifname . ipv4_addr; flags interval; }; }"
-_TRACKING = 'table bridge t { chain c { ct direction reply meta ibrname "t"; }; }'
 _BR_NETFILTER = Path("/proc/sys/net/bridge/bridge-nf-call-iptables")
 _BUDGETS = (
     "table inet t { ct timeout o { protocol tcp; l3proto ip; policy = { close: 5 }; }; "
@@ -38,7 +38,7 @@ _FEATURES = {
     "VXLAN": ("vxlan", True, "ip link add name t type vxlan id 1 dstport 4789"),
     "NAT": ("nft_nat and nft_ct", True, f"nft '{_NAT}'"),
     "bridge filters": ("nf_tables_bridge", True, f"nft '{_FILTER}'"),
-    "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{_TRACKING}' || test -e {_BR_NETFILTER}"),
+    "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{TRACKING}' || test -e {_BR_NETFILTER}"),
     "limits on connections": ("nft_connlimit, nft_limit and nft_numgen", True, f"nft '{_BUDGETS}'"),
     "QoS": ("ifb, sch_htb and sch_ingress", False, _QUEUES),
     "VLANs": ("8021q", False, "ip link add name u type veth && ip link add name t link u type vlan id 1"),
@@ -46,19 +46,13 @@ _FEATURES = {
 _GRE = ("ip_gre", True, "ip link add name t type gretap remote 192.0.2.1")
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    check: str
-    result: Literal["ok", "warning", "fault"]
-    detail: str  # For a warning or a fault, it ends with the remedy.
-
-
-def examine(settings: Settings, needed: Sequence[str], contact: Contact | None) -> Iterator[Finding]:
+def examine(settings: Settings, roles: Sequence[type[Role[Any]]], contact: Contact | None) -> Iterator[Finding]:
     try:
-        programs.require(["ip", "bridge", "tc", "nft", *needed])
+        programs.require(["ip", "bridge", "tc", "nft", *programs_of(roles, settings)])
         yield Finding("programs", "ok", "All are installed.")
     except NetmusterError as error:
         yield Finding("programs", "fault", str(error))
+    yield from versions.check(oldest_programs_of(roles, settings))
     try:
         require_privileges()
         yield Finding("privileges", "ok", "It may change this machine's network.")
@@ -68,11 +62,12 @@ def examine(settings: Settings, needed: Sequence[str], contact: Contact | None) 
     for name, check in (
         ("kernel", _kernel(settings)),
         ("mtu", _devices(settings, source)),
-        ("firewall", _firewall(settings)),
+        ("limits", _limits()),
+        ("firewall", _firewall(settings, source)),
     ):
         try:
             yield from check
-        except NetmusterError as error:
+        except (NetmusterError, OSError) as error:
             yield Finding(name, "warning", f"Not checked: {error} Mend the faults above first.")
 
 
@@ -122,10 +117,7 @@ def _server(contact: Contact | None) -> Generator[Finding, None, str | None]:
 
 def _devices(settings: Settings, source: str | None) -> Iterator[Finding]:
     devices, needed = read_devices(), settings.default.global_physnet_mtu
-    try:
-        check_mappings(settings.linux_bridge, devices)
-    except NetmusterError as error:
-        yield Finding("mappings", "fault", str(error))
+    yield from mappings.check(settings.linux_bridge, devices)
     if (device := _underlay(devices.values(), str(settings.vxlan.local_ip or source))) is None:
         yield Finding("mtu", "warning", "No device has an IPv4 address for tunnels. Give one an address.")
     elif device.mtu < needed:
@@ -140,36 +132,33 @@ def _underlay(devices: Iterable[Device], address: str) -> Device | None:
     return min(usable, key=lambda device: address not in device.bare_addresses, default=None)
 
 
-def _firewall(settings: Settings) -> Iterator[Finding]:
-    ruleset = Ruleset(json.loads(programs.run("nft", "--json", "list", "ruleset"))["nftables"])
-    legacy = ""
-    if shutil.which("iptables-legacy-save", path=programs.SEARCH_PATH) and Path("/proc/net/ip_tables_names").exists():
-        legacy = programs.run("iptables-legacy-save")
-    is_gre, ping = settings.midonet.tunnel_protocol == "gre", packet("icmp", 1)
-    tunnels = (
-        {"IP protocol 47": packet("gre", 47)} if is_gre else {f"UDP port {VXLAN_PORT}": packet("udp", 17, VXLAN_PORT)}
-    )
-    findings = [
-        Finding("firewall", "fault", f"{table} drops what hosts need. Allow {name} from the other hosts.")
-        for name, needed in (tunnels | {"pings": ping}).items()
-        if (table := ruleset.dropper("input", needed))
-    ]
-    if ":INPUT DROP" in legacy:
-        remedy = f"See that it allows {min(tunnels)} and pings from the other hosts."
-        findings.append(Finding("firewall", "warning", f"iptables-legacy drops what it has no rule for. {remedy}"))
-    table = "iptables-legacy" if ":FORWARD DROP" in legacy and "brq" not in legacy else ruleset.dropper("forward", ping)
-    if table and _BR_NETFILTER.exists() and (commands := _remedy_for_bridged_traffic()):
-        fault = f"{table} drops what is forwarded, as Docker has it do, and sees bridged traffic too. Run {commands}."
-        findings.append(Finding("firewall", "fault", fault))
+def _limits() -> Iterator[Finding]:
+    limits = Limits()
+    yield from [*limits.near(read_devices()), *limits.low()] or [Finding("limits", "ok", "None is low or near.")]
+
+
+def _firewall(settings: Settings, source: str | None) -> Iterator[Finding]:
+    outline, devices, mapped = Outline.take(), read_devices().values(), settings.linux_bridge.bridge_mappings
+    tables, device = list(outline.read()), _underlay(devices, str(settings.vxlan.local_ip or source))
+    needed = filters.TUNNELS[_protocol(settings, devices)], filters.PINGS
+    underlay = filters.Underlay(device.name if device else None)
+    findings = [each for traffic in needed for each in filters.between_hosts(tables, traffic, underlay)]
+    mendable = [each for each in tables if each.program != "nft" and settings.linux_bridge.edit_iptables]
+    findings += filters.on_bridges([it for it in tables if it not in mendable], shown_versions(), list(mapped.values()))
+    if any(filters.on_bridges(mendable, shown_versions(), list(mapped.values()))):
+        news = "iptables drops what bridges carry, as with Docker or ufw."
+        if any(each.is_ours for each in devices):
+            findings.append(
+                Finding("firewall", "fault", f"{news} Start the agent, which adds an exception for guests.")
+            )
+        else:
+            findings.append(Finding("firewall", "ok", f"{news} The agent will add an exception for its guests."))
     yield from findings or [
         Finding("firewall", "ok", "No rule was found that drops tunnels, pings or bridged traffic.")
     ]
 
 
-def _remedy_for_bridged_traffic() -> str | None:
-    exception = "`iptables -I DOCKER-USER -i brq+ -j ACCEPT`"
-    try:
-        programs.run("nft", "--check", _TRACKING)
-    except programs.ProgramFailed:  # Tracking guests' connections then takes br_netfilter, whatever the sysctl says.
-        return exception
-    return f"`sysctl net.bridge.bridge-nf-call-iptables=0`, or {exception}" if int(_BR_NETFILTER.read_text()) else None
+def _protocol(settings: Settings, devices: Iterable[Device]) -> str:
+    """The fleet's is a setting of the server, which a host's file need not have."""
+    has_gre = any(device.kind == "gretap" and device.is_ours for device in devices)
+    return "gre" if has_gre or settings.midonet.tunnel_protocol == "gre" else "vxlan"

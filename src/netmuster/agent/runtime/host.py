@@ -14,6 +14,7 @@ from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.ports import quarantine
 from netmuster.agent.ports.quarantine import Quarantine
 from netmuster.agent.ports.role import L2Role
+from netmuster.agent.runtime import spanning_tree
 from netmuster.agent.runtime.roles import check_extensions, extension_names, load_builders
 from netmuster.agent.runtime.rule_repair import RuleRepair
 from netmuster.agent.runtime.stage import Stage
@@ -24,9 +25,11 @@ from netmuster.agent.takeover.switch import FurtherAddresses, Switch
 from netmuster.extensions.agent.role import HostBuilder, PortGuard, Role
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.link import AgentReport, Delta, Facts, Failure, HostInterface, Key, Revision, Snapshot, Status
+from netmuster.model.names import stem
+from netmuster.model.release import VERSION
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Tunnels, Watch
+from netmuster.model.wanted import Port, Tunnels, Watch
 
 _STUCK_BUILDS = 4
 _MOST_PROBLEMS = 20
@@ -72,6 +75,7 @@ class Host:
     def __init__(self, id: str, settings: Settings, roles: Sequence[type[Role[Any]]], machine: LinuxMachine) -> None:
         check_extensions(settings)
         self.settings = settings
+        self._devices = machine.devices
         member_filter = MemberFilter(settings.linux_bridge, machine.tables, machine.devices)
         self._protocols = Protocols()
         self._networks = Stage(Networks(machine, member_filter, self._protocols))
@@ -142,9 +146,9 @@ class Host:
         is_built: bool = True,
         failures: Iterable[Failure] = (),
     ) -> Report:
-        """`failures` are the extensions'. One with no `work_id` is sure to be the host's own."""
+        """`failures` are the machine's and the extensions'. One with no `work_id` is sure to be the host's own."""
         agents = tuple(AgentReport(agent.role.kind, self._configurations(agent)) for agent in self._agents)
-        settings, failures = self.settings, [*self._failures(), *failures]
+        settings, failures = self.settings, [*failures, *self._failures()]
         of_work = [each for each in failures if each.work_id]
         own = [each for each in failures if not each.work_id] + of_work[_MOST_FAILURES:]
         problems = [*problems, *(each.text for each in own)]
@@ -164,9 +168,27 @@ class Host:
             has_faults=any(not each.extension for each in own),
             failing_extensions=tuple(sorted({each.extension for each in own if each.extension})),
             failures=tuple(of_work[:_MOST_FAILURES]),
+            version=VERSION,
         )
         holds_work = any(stage.specs for stage in self._scheduled)
-        return Report(facts, self.wanted.revision, self._with_shut_ports(statuses), holds_work=holds_work)
+        statuses = self._with_waiting_ports(self._with_shut_ports(statuses))
+        return Report(facts, self.wanted.revision, statuses, holds_work=holds_work)
+
+    def _with_waiting_ports(self, statuses: Mapping[Key, Status]) -> Mapping[Key, Status]:
+        if not (bridges := spanning_tree.bridges_with_stp(self._devices, self.settings.linux_bridge.bridge_mappings)):
+            return statuses
+        self._devices.refresh()  # For the ports that this very cycle has raised.
+        held, reasons = spanning_tree.held_back(self._devices, bridges), dict[Key, str]()
+        for port in (each for each in self.wanted.all(Port).values() if stem(each.id) in held) if held else ():
+            of_work = (key for stage in self._scheduled for key in stage.keys_of(port.work_id or ""))
+            keys = (Port.kind, port.id), *(key for key in of_work if key[0] != Port.kind)
+            reasons |= dict.fromkeys(keys, held[stem(port.id)])
+        waiting = {
+            key: replace(statuses[key], state="DOWN", reason=reason)
+            for key, reason in reasons.items()
+            if key in statuses and statuses[key].state == "ACTIVE"
+        }
+        return {**statuses, **waiting} if waiting else statuses
 
     def _with_shut_ports(self, statuses: Mapping[Key, Status]) -> Mapping[Key, Status]:
         if unusable := {(status.kind, status.id): status for status in quarantine.statuses(self.wanted)}:

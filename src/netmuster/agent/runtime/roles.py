@@ -55,6 +55,11 @@ def programs_of(roles: Sequence[type[Role[Any]]], settings: Settings) -> list[st
     return list(chain(*(role.programs for role in roles), *(each.programs for each in load_builders(settings))))
 
 
+def oldest_programs_of(roles: Sequence[type[Role[Any]]], settings: Settings) -> dict[str, str]:
+    asked = chain(*(role.oldest_programs.items() for role in roles))
+    return dict(chain(asked, *(each.oldest_programs.items() for each in load_builders(settings))))
+
+
 def extension_names(role: type[Role[Any]], settings: Settings) -> Sequence[str]:
     """One list in the settings serves both L2 and L3, and each takes the names that are its own."""
     assert role.extension_manager

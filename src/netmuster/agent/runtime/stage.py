@@ -270,6 +270,10 @@ class Stage:
                 is_changed |= self._store_statuses(id, self._statuses_of(id))
         return is_changed
 
+    def keys_of(self, id: str) -> Collection[Key]:
+        """Of the statuses that one spec has given."""
+        return self._observed.get(id, {}).keys()
+
     def _store_statuses(self, id: str, statuses: dict[Key, Status]) -> bool:
         if statuses == self._observed.get(id, {}):
             return False

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import msgspec
 
+from netmuster.agent.fitness.inspector import Inspector
 from netmuster.agent.linux.devices import Devices
 from netmuster.agent.overlay.physical import dead_uplinks
 from netmuster.agent.runtime.extensions import Extensions
@@ -21,7 +22,7 @@ from netmuster.agent.runtime.reconciler import Reconciler, ThreadPerJob
 from netmuster.agent.takeover.prober import Prober
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
-from netmuster.model.link import Delta, HostInterface, Revision, Snapshot
+from netmuster.model.link import Delta, Failure, HostInterface, Revision, Snapshot
 from netmuster.model.wanted import Handover
 
 log = logging.getLogger(__name__)
@@ -31,9 +32,16 @@ _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 
 class Worker:
     def __init__(
-        self, host: Host, devices: Devices, extensions: Extensions, leftovers: Leftovers, prober: Prober
+        self,
+        host: Host,
+        devices: Devices,
+        extensions: Extensions,
+        leftovers: Leftovers,
+        prober: Prober,
+        inspector: Inspector,
     ) -> None:
         self._prober = prober
+        self._inspector = inspector
         self._is_built = True
         self._extensions = extensions
         self._leftovers = leftovers
@@ -87,7 +95,11 @@ class Worker:
         statuses = host.observe(extensions.statuses(host.wanted.holds))
         problems, failures = (
             extensions.problems(host.wanted),
-            [*extensions.failures(host.wanted), *self._leftovers.failures()],
+            [
+                *(Failure("", it) for it in self._inspector.faults),
+                *extensions.failures(host.wanted),
+                *self._leftovers.failures(),
+            ],
         )
         report = host.report(interfaces, statuses, problems, self._is_built, failures)
         facts = msgspec.structs.replace(
@@ -115,6 +127,7 @@ class Worker:
         self._is_built = self._routine.cycle(started, must_pause, may_audit)
         if is_changed:
             self._prober.aim(wanted)
+            self._inspector.aim(wanted)
         if self._is_built:
             extensions.feed(wanted)
         if not self._is_built or extensions.holds(wanted) != holds:

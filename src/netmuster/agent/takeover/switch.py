@@ -48,7 +48,7 @@ class Switch(Step[Duties]):
         self._kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
         self._sender = FrameSender()
         self._segments: Mapping[str, Segment] = {}
-        self._announced: set[str] = set()
+        self._announced: dict[str, str] = {}  # By token, the MAC.
         self._tokens = Tokens({owner: kind.prefix for owner, kind in self._kinds.items()})
         self._fence = Fence(machine.tables)
         self._held: Mapping[str, Collection[str]] = {}
@@ -109,7 +109,8 @@ class Switch(Step[Duties]):
 
     def _speak(self, owned: Sequence[Attachment]) -> None:
         new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
-        self._announced = {each.port.token for each in owned}
+        earlier, self._announced = self._announced, {each.port.token: each.port.mac for each in owned}
+        self._sender.withdraw([mac for token, mac in earlier.items() if token not in self._announced])
         self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
         self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
         self._sender.announce([frame for each in new if each.is_up for frame in self._announcements(each)])

@@ -76,6 +76,8 @@ class HostBuilder(Builder[Spec]):
 
     programs: ClassVar[tuple[str, ...]] = ()
     """The agent does not start without these."""
+    oldest_programs: ClassVar[Mapping[str, str]] = MappingProxyType({})
+    """By the command that prints a program's version, the oldest that will do. An older one is the host's problem."""
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self.machine = machine
@@ -140,6 +142,8 @@ class Role(Builder[Spec]):
     """How the API lists it."""
     programs: ClassVar[tuple[str, ...]] = ()
     """The agent does not start without these."""
+    oldest_programs: ClassVar[Mapping[str, str]] = MappingProxyType({})
+    """By the command that prints a program's version, the oldest that will do. An older one is the host's problem."""
     ports: ClassVar[Mapping[str, InterfaceKind]] = MappingProxyType({})
     """The ports that it builds, by their `device_owner`."""
     extension_manager: ClassVar[type[AgentExtensionManager] | None] = None

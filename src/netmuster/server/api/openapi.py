@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from http import HTTPStatus
-from importlib.metadata import version
 
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
@@ -12,6 +11,7 @@ from pydantic_core import core_schema
 
 from netmuster.extensions.server.routes import Access, Route
 from netmuster.extensions.server.transaction import Row
+from netmuster.model.release import VERSION
 
 
 class ErrorDetail(BaseModel):
@@ -69,7 +69,7 @@ def _document(routes: Sequence[Route]) -> Row:
         paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
-        "info": {"title": "netmuster", "version": version("netmuster")},
+        "info": {"title": "netmuster", "version": VERSION},
         "paths": paths,
         "components": {
             "schemas": definitions["$defs"],

@@ -158,7 +158,8 @@ def _faults(host: Row) -> Iterator[str]:
     if not host["in_sync"]:
         yield f"{host['name']} is not in sync: {host['not_in_sync_reason']}."
     if not host["healthy"]:
-        yield f"{host['name']} is not healthy: {host['problems'][0]}"
+        first, *rest = host["problems"]
+        yield f"{host['name']} is not healthy: {first}" + f" `netmuster host show` has {len(rest)} more." * bool(rest)
 
 
 def _warnings(host: Row, sole_machine: str) -> Iterator[str]:

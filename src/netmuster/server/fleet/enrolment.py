@@ -184,6 +184,7 @@ def _columns(facts: Facts) -> Row:
             "failing_extensions": list(facts.failing_extensions),
             "dead_uplinks": list(facts.dead_uplinks),
             "machine": facts.machine,
+            "version": facts.version,
             "is_simulated": facts.is_simulated,
             "failures": [msgspec.structs.asdict(each) for each in facts.failures],
         },

@@ -39,6 +39,7 @@ class Hosts(Computed):
         Attribute("id", Uuid),
         Attribute("name"),
         Attribute("availability_zone"),
+        Attribute("version", str | None),
         Attribute("alive", bool),
         Attribute("member", bool),
         Attribute("simulated", bool),
@@ -112,6 +113,7 @@ class Hosts(Computed):
             row["extensions"] = sorted({name for agent in row["agents"] for name in agent.pop("extensions") or ()})
             row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
+            row["version"] = row["condition"].get("version") or None
             row["simulated"] = is_simulated(row)
             progress = progress_of(row)
             row["applied_revision"], row["in_sync"] = progress.applied, progress.is_in_sync

@@ -38,6 +38,7 @@ class DhcpRole(NamespaceRole[Service]):
     kind = DHCP_AGENT
     consumes = (Lease,)
     programs = ("dnsmasq",)
+    oldest_programs: ClassVar[Mapping[str, str]] = {"dnsmasq --version": "2.81"}
     prefix = "qdhcp-"
     ports: ClassVar[Mapping[str, InterfaceKind]] = {DHCP_OWNER: _PORT_KIND}
 

@@ -47,6 +47,7 @@ class LbaasRole(NamespaceRole[Balancer]):
     kind = LBAAS_AGENT
     consumes = (Pool, Vip, PoolMember, Monitor, Association, Confinement)
     programs = ("haproxy",)
+    oldest_programs: ClassVar[Mapping[str, str]] = {"haproxy -v": "2.6"}
     prefix = "qlbaas-"
     ports: ClassVar[Mapping[str, InterfaceKind]] = {PORT_OWNER: PORT_KIND}
     neighbours = Lease

@@ -54,6 +54,7 @@ class L3Role(NamespaceRole[RouterPlan]):
     kind = L3_AGENT
     consumes = (Router, FloatingIp, ForwardedAddress, SubnetScope, Confinement, Lease)
     programs = ("conntrack", "dnsmasq")
+    oldest_programs: ClassVar[Mapping[str, str]] = {"conntrack --version": "1.4.7"}
     prefix = "qrouter-"
     ports: ClassVar[Mapping[str, InterfaceKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
     neighbours = Lease

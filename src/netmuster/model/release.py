@@ -1,0 +1,5 @@
+"""Which netmuster this is."""
+
+from importlib.metadata import version
+
+VERSION = version("netmuster")
