@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from netmuster.agent.linux.devices import Device
-from netmuster.agent.overlay.physical import check_mappings
+from netmuster.agent.overlay.physical import mapped_device
 from netmuster.install.system import write
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import LinuxBridge
@@ -39,8 +39,8 @@ def add_mappings(path: Path, wanted: Mapping[str, Sequence[str]], devices: Mappi
     networks = [name for pairs in mappings.values() for name in pairs]
     if twice := [name for name in networks if networks.count(name) > 1]:
         raise NetmusterError(f"{twice[0]} would be mapped to both a bridge and an interface. Keep one.")
-    if lines:
-        check_mappings(LinuxBridge.model_construct(None, **mappings), devices)
+    for name in networks if lines else ():
+        mapped_device(LinuxBridge.model_construct(None, **mappings), name, devices)
     ensure(path)
     if lines:
         with path.open("a") as file:  # In place, so that it keeps its owner and mode.

@@ -35,9 +35,10 @@ class Keeper:
         self._glance, self._outline = glance, outline
 
     def _follow(self, outline: Outline) -> None:
-        for name, table in passage.own_tables(outline).items():
-            self._own.keep(name, table)
         self.tables = list(outline.read())
+        for name, table in passage.own_tables(outline, self.tables).items():
+            if table or name not in self._own.kept:  # They stay while a firewall that reloads is briefly empty.
+                self._own.keep(name, table)
         if not self._may_edit:
             changes = [each.remove for each in passage.present(self.tables)]
         else:

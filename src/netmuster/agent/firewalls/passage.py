@@ -22,9 +22,10 @@ _EXCEPTIONS = {
 }
 
 
-def own_tables(outline: Outline) -> dict[str, NftTable | None]:
+def own_tables(outline: Outline, theirs: Iterable[Table]) -> dict[str, NftTable | None]:
     """They cost every packet something, so a host that has no rules of its own goes without."""
-    is_needed = outline.sees_bridges and bool(outline.filters or outline.legacy or outline.translates)
+    filters = (found for table in theirs for hook in table.hooks for found in table.able_to_drop(hook.name))
+    is_needed = outline.sees_bridges and (outline.translates or any(filters))
     marking = [
         f"meta protocol {{ ip, ip6 }} {side} {{ {SEALED}, {OPEN} }} meta mark set meta mark | {MARK:#x}"
         for side in ("iifgroup", "oifgroup")
