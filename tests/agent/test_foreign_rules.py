@@ -1,5 +1,7 @@
 """The rules are loaded by the real programs, and read back as the agent reads them."""
 
+import socket
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -9,11 +11,15 @@ from netmuster.agent.firewalls.keeper import Keeper
 from netmuster.agent.firewalls.survey import Outline
 from netmuster.agent.fitness import filters
 from netmuster.agent.linux.nft import Tables
-from netmuster.agent.linux.programs import run
+from netmuster.agent.linux.programs import batch, run
+from netmuster.client.waiting import wait_for
+from netmuster.model.names import SEALED
 from tests.support.own_network import in_own_network
+from tests.support.packets import UDP, Packet
 
 pytestmark = pytest.mark.slow
 
+_IPV4 = 0x0800
 USUAL = 'iif "lo" accept; ct state established,related accept; ct state invalid drop; tcp dport 22 accept;'
 UNDERLAY = filters.Underlay("eth0", "192.0.2.11", ["192.0.2.12", "192.0.2.13"])
 BOTH = ["tunnels", "pings"]
@@ -101,3 +107,30 @@ def test_the_exception_stays_first_goes_when_forbidden_and_costs_no_process_mean
 
     Keeper(Tables(), may_edit_iptables=False).look()
     assert chain() == [False] * 3
+
+
+@in_own_network
+def test_the_host_s_firewall_tracks_nothing_on_our_bridges():
+    batch("ip", [f"link add name brq0 up group {SEALED} type bridge"])
+    for end in ("one", "two"):
+        batch("ip", [f"link add name to-{end} up master brq0 type veth peer name {end}", f"link set dev {end} up"])
+    run("iptables-nft", "-A", "INPUT", "-m", "conntrack", "--ctstate", "INVALID", "-j", "DROP")
+    a, b = (socket.socket(socket.AF_PACKET, socket.SOCK_RAW) for _ in range(2))
+    a.bind(("one", 0))
+    b.bind(("two", _IPV4))
+    b.settimeout(0.1)
+
+    def is_tracked(port):
+        frame = Packet("10.0.0.1", "10.0.0.255", UDP, 9, port).frame("02:00:00:00:00:01", "ff:ff:ff:ff:ff:ff", b"")
+
+        def has_arrived():
+            a.send(frame)
+            with suppress(TimeoutError):
+                return b.recv(100) == frame
+
+        wait_for(has_arrived, "the frame")
+        return f"dport={port} " in run("conntrack", "-L")
+
+    assert is_tracked(7001)
+    Keeper(Tables(), may_edit_iptables=True).look()
+    assert not is_tracked(7002)

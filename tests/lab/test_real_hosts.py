@@ -26,7 +26,7 @@ def map_a_bridge(site, host):
 def problem(site, host, words):
     """Waits for the host to have it, and sees that `status` and the doctor have it too."""
     (found,) = wait_for(lambda: [it for it in site.host(host)["problems"] if words in it], f"{host} to say {words}")
-    assert not site.api.call("GET", "/status")["status"]["ok"]
+    wait_for(lambda: words in " ".join(site.api.call("GET", "/status")["status"]["faults"]), "status to say it")
     assert any(words in each for each in doctor_s_faults(site, host))
     return found
 

@@ -212,6 +212,7 @@ def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
                 site.heal(name)
                 site.lab.wait_until_in_sync()
                 assert {each.is_relative_to(old) for each in origins(site, name)} == {False}
+                assert sum(host["version"] is None for host in site.api.list("hosts")) == len(HOSTS) - step
                 assert devices - estate.devices() == set(), f"after {name}"
 
                 estate.renew_leases()

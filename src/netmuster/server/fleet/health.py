@@ -32,9 +32,9 @@ def problems(host: Row) -> Iterator[str]:
         yield f"It gets no new work, as {verdict['degradation']}."
     if host["pulse"].get("is_stuck"):
         yield "Its agent is stuck."
-    for physical_network in host["condition"].get("dead_uplinks", ()):
-        yield f"It has no carrier on the physical network {physical_network}."
     yield from host["problems"]
+    for physical_network in host["condition"].get("dead_uplinks", ()):  # After those, which may give the cause.
+        yield f"It has no carrier on the physical network {physical_network}."
     failures = [each["text"] for each in host["condition"].get("failures", ())]
     yield from failures[:_MOST_FAILURES]
     if len(failures) > _MOST_FAILURES:
