@@ -2,8 +2,11 @@
 
 import itertools
 import json
+import os
+from contextlib import ExitStack
 from ipaddress import ip_address
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -26,7 +29,9 @@ _numbers = itertools.count()
 def site(tmp_path_factory, lender):
     folder = tmp_path_factory.mktemp("dhcp")
     (folder / "all.ini").write_text(SETTINGS)
-    with running_site(folder / "lab", hosts=2, config_files=[folder / "all.ini"]) as site:
+    with ExitStack() as stack:
+        with mock.patch.dict(os.environ, LC_ALL="C.UTF-8", LANGUAGE="de"):  # dnsmasq would translate its NAKs.
+            site = stack.enter_context(running_site(folder / "lab", hosts=2, config_files=[folder / "all.ini"]))
         yield site
 
 
@@ -187,6 +192,8 @@ def test_each_stage_of_a_boot_gets_an_address_and_any_replica_renews_it_after_a_
     second.suspend()
     assert ask(dhcp.RENEW6, b"system", given[b"system"], server)[0] == given[b"system"]
 
+    replica = site.api.list("ports", network_id=network["id"], **{"binding:host_id": "host1"})[0]
+    site.run("host1", "ip", "link", "del", f"nsh{replica['id'][:11]}")  # The agent makes it anew.
     site.api.update("ports", port["id"], fixed_ips=[{"ip_address": "fd00:1::99"}])
     site.settle()
     assert ask(dhcp.RENEW6, b"system", given[b"system"], server)[0] == ["fd00:1::99"]
