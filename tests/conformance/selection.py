@@ -82,11 +82,6 @@ LEFT_OUT = [
     ),
     LeftOut(
         1,
-        "It first makes a network with an MTU of 67, which no Linux device takes",
-        _tests("create_subnet_mtu_below_minimum_ipv4"),
-    ),
-    LeftOut(
-        1,
         "It wants 404 for a change to an address group that the caller can see; all that is only shared gives 403",
         _tests("regular_client_blocked_from_updating_shared_address_group"),
     ),

@@ -2,6 +2,8 @@
 
 import pytest
 
+from netmuster.model.wanted import Network
+
 TYPE, PHYSICAL, SEGMENT = "provider:network_type", "provider:physical_network", "provider:segmentation_id"
 
 
@@ -35,7 +37,7 @@ def test_provider_types(shared_cloud, asked, mtu, again):
         {TYPE: "vxlan", PHYSICAL: "p"},
         {TYPE: "vxlan", SEGMENT: 2**24},
         {SEGMENT: 5},
-        {"mtu": 67},
+        {"mtu": 0},
     ],
 )
 def test_bad_networks(shared_cloud, asked):
@@ -97,6 +99,25 @@ def test_bad_subnets(shared_cloud, asked, status, cause):
     subnet = {"network_id": network["id"], "ip_version": 4, "cidr": "10.1.0.0/24"} | asked
 
     assert cause in shared_cloud.member.refused(status, "POST", "/subnets", {"subnet": subnet})["message"]
+
+
+def test_a_network_whose_mtu_no_device_takes_holds_nothing_and_reaches_no_host(cloud):
+    admin, host = cloud.admin, cloud.join("a")
+    id = admin.create("networks", {"router:external": True}, mtu=67)["id"]
+
+    refusals = [
+        admin.refused(409, "POST", "/subnets", {"subnet": {"network_id": id, "ip_version": 4, "cidr": "10.0.0.0/24"}}),
+        admin.refused(409, "POST", "/ports", {"port": {"network_id": id}}),
+        admin.refused(409, "POST", "/routers", {"router": {"external_gateway_info": {"network_id": id}}}),
+    ]
+    admin.expect(201, "POST", f"/agents/{host.agent('DHCP agent')['id']}/dhcp-networks", {"network_id": id})
+    cloud.settle()
+    assert host.wanted(Network) == {}
+    admin.update("networks", id, mtu=68)
+    admin.create("ports", network_id=id)
+    refusals.append(admin.refused(409, "PUT", f"/networks/{id}", {"network": {"mtu": 67}}))
+
+    assert all("at least 68" in each["message"] for each in refusals)
 
 
 def test_ipv6_needs_its_minimum_mtu(shared_cloud):

@@ -17,7 +17,15 @@ from netmuster.extensions.server.values import NOT_BOOLEAN, Label, Text
 from netmuster.model.errors import Conflict
 from netmuster.model.wanted import Network
 from netmuster.server.networks.ports import service_ports_of
-from netmuster.server.networks.segments import MIN_MTU, PHYSICAL_NETWORK, SEGMENT_ID, TYPE, checked_mtu, claim_segment
+from netmuster.server.networks.segments import (
+    MIN_MTU,
+    PHYSICAL_NETWORK,
+    SEGMENT_ID,
+    TYPE,
+    check_takes_ports,
+    checked_mtu,
+    claim_segment,
+)
 from netmuster.server.networks.subnets import IPV6_MIN_MTU
 from netmuster.server.store.tables import networks, ports, subnets
 
@@ -62,6 +70,8 @@ class Networks(Resource):
                 if changes["mtu"] < least and tx.find(subnets, network_id=row["id"], ip_version=version):
                     message = f"A network with an IPv{version} subnet needs an MTU of at least {least}."
                     raise Conflict("NetworkMTUSubnetConflict", message)
+            if tx.first(ports, network_id=row["id"]):
+                check_takes_ports(changes["mtu"])
             checked_mtu(tx.settings, row[TYPE], changes["mtu"])
         tx.update(networks, row, changes)
 

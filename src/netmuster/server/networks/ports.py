@@ -23,6 +23,7 @@ from netmuster.server.metering import timings
 from netmuster.server.networks import allocation, port_security, remnants
 from netmuster.server.networks.port_binding import HOST_NAME, bound_to_name, tenure_of
 from netmuster.server.networks.port_publishing import publish_port
+from netmuster.server.networks.segments import check_takes_ports
 from netmuster.server.store.tables import ip_allocations, networks, ports
 
 IS_SERVICE_PORT = ports.c.work_id.is_not(None)
@@ -98,6 +99,7 @@ class Ports(Resource):
         network = tx.load("network", values["network_id"])
         if not tx.may("use", "network", network):
             raise NotAllowed(f"Network {network['id']} is not shared, so only its own project may add a port to it.")
+        check_takes_ports(network["mtu"])
         port = {"id": str(uuid.uuid4()), "work_id": None} | values | {"fixed_ips": [], HOST_NAME: ""}
         _check_choices(tx, network, {}, values)
         port["mac_address"] = _claim_mac(tx, network, port, values.get("mac_address"))

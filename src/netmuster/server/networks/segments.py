@@ -48,9 +48,13 @@ def checked_mtu(settings: Settings, type: str, asked: int | None) -> int:
     most = physical - VXLAN_OVERHEAD if type == "vxlan" else physical
     if asked and asked > most:
         raise InvalidInput(f"Requested MTU is too big, maximum is {most}, since global_physnet_mtu is {physical}.")
-    if asked and asked < MIN_MTU:
-        raise InvalidInput(f"Requested MTU is too small, minimum is {MIN_MTU}.")
     return asked or most
+
+
+def check_takes_ports(mtu: int) -> None:
+    """As in Neutron, an empty network may have any MTU. No host hears of one until it has a port."""
+    if mtu < MIN_MTU:
+        raise Conflict("NetworkMTUSubnetConflict", f"Ports and subnets need an MTU of at least {MIN_MTU}, not {mtu}.")
 
 
 def _key(type: str, number: int | None, physical: str | None) -> str:

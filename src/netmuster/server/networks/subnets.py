@@ -19,6 +19,7 @@ from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.wanted import StaticRoute, Subnet
 from netmuster.server.networks.allocation import assign, takes_slaac_addresses
 from netmuster.server.networks.ports import IS_SERVICE_PORT, service_ports_of
+from netmuster.server.networks.segments import check_takes_ports
 from netmuster.server.networks.subnet_rules import check_subnet, with_defaults
 from netmuster.server.store.tables import ip_allocations, networks, ports, subnets
 
@@ -69,6 +70,7 @@ class Subnets(Resource):
         if subnet["ip_version"] == 6 and network["mtu"] < IPV6_MIN_MTU:
             message = f"IPv6 needs an MTU of at least {IPV6_MIN_MTU}, and the network has {network['mtu']}."
             raise Conflict("NetworkMTUSubnetConflict", message)
+        check_takes_ports(network["mtu"])
         siblings, (version, first, last) = tx.rows(_SIBLINGS, network=network["id"]), _span(subnet["cidr"])
         for sibling in siblings:
             its_version, its_first, its_last = _span(sibling["cidr"])
