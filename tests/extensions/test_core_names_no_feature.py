@@ -9,7 +9,7 @@ import pytest
 import netmuster
 
 ROOT = Path(netmuster.__file__).parent
-NOT_CORE = {"services", "cli", "lab", "console", "client", "testing", "migrations"}
+NOT_CORE = {"services", "cli", "lab", "console", "client", "install", "testing", "migrations"}
 FEATURES = re.compile(
     r"\b(netmuster services|routers?|floating ?ips?|dhcp|dnsmasq|leases?|l3|pools?|vips?|lbaas|load ?balancer|haproxy"
     r"|firewall|fwaas|qos)\b"

@@ -41,6 +41,10 @@ def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump):
         for id, port in stored["ports"].items():
             assert len(now["ports"][id]["security_groups"]) == (0 if port["device_owner"] else 2)
             assert port.pop("security_groups") == []
+    for user in stored["v3/users"].values():  # What a user lacks was shown as null, and is now left out.
+        for key in (key for key in ("description", "email", "default_project_id") if user.get(key, "") is None):
+            assert key not in now["v3/users"][user["id"]]
+            del user[key]
     for name, members in stored.items():
         assert {id: {key: now[name][id][key] for key in old} for id, old in members.items()} == members
 

@@ -15,5 +15,5 @@ HARDENING = "for each in all default; do cd /proc/sys/net/ipv4/conf/$each; echo 
 def test_on_debian_s_kernel_with_br_netfilter_and_hardened_sysctls(tmp_path):
     tests = shlex.join([sys.executable, "-m", "pytest", *OPTIONS, "tests/lab/test_real_hosts.py"])
     limits = shlex.join([sys.executable, "-m", "tests.vm.stock_limits"])
-    script = f"set -e; modprobe br_netfilter; {HARDENING}; {tests}; {limits}"
+    script = f"set -e; modprobe --all br_netfilter tun; {HARDENING}; {tests}; {limits}"
     print(run_in_vm(tmp_path, "sh", "-c", script, timeout=3600))

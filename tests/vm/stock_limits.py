@@ -2,6 +2,7 @@
 
 from netmuster.agent.fitness.limits import ALL, Limits
 from netmuster.agent.linux.programs import batch, run
+from tests.support.vm import PROJECT
 
 
 def main():
@@ -16,7 +17,7 @@ def main():
     (near,) = Limits().near({})
     assert "net.ipv4.neigh.default.gc_thresh3 is 1024" in near.detail
 
-    run("/lib/systemd/systemd-sysctl", "./deploy/90-netmuster.conf")
+    run("/lib/systemd/systemd-sysctl", str(PROJECT / "deploy/90-netmuster.conf"))
     assert [*Limits().low(), *Limits().near({})] == []
 
 
