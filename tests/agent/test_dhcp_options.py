@@ -7,10 +7,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 
 from netmuster.agent.linux import programs
 from netmuster.client.waiting import wait_for
-from netmuster.extensions import FixedIp, Subnet
+from netmuster.extensions import FixedIp, StaticRoute, Subnet
 from netmuster.model.errors import InvalidInput
 from netmuster.services.dhcp.agent import dnsmasq
 from netmuster.services.dhcp.agent.service import Service
@@ -32,12 +33,14 @@ MEANINGS = {
     "192.0.2.1": {b"192.0.2.1", ADDRESS, b"\1" + ADDRESS},
     "10.1.0.0/16,192.0.2.1": {b"10.1.0.0/16,192.0.2.1", b"\x10\x0a\1" + ADDRESS},
     "a.example": {b"a.example", b"\1a\7example\0", b"\0\1a\7example\0"},
+    "a, b": {b"a, b", b"\1a\0\1b\0", b"\0\1a\0\1b\0"},
+    "1234567890123": {b"1234567890123"},
     'say "é", #1': {'say "é", #1'.encode()},
 }
 
 
 @contextmanager
-def serving(folder, option_lists):
+def serving(folder, option_lists, subnet=SUBNET):
     """A guest for each list. Yields a function that gives the offer to one, when it asks for some options."""
     links = ["link add name eth0 up type veth peer name served", "link set served up", "link set lo up"]
     programs.batch("ip", [*links, "address add 10.0.0.2/16 dev served"])
@@ -50,8 +53,8 @@ def serving(folder, option_lists):
         for n, it in enumerate(option_lists)
         for address in [ip_address("10.0.1.0") + n]
     ]
-    service = Service(SimpleNamespace(network=SimpleNamespace(mtu=1500)), [SUBNET], {it.id: it for it in leases})
-    roster = dnsmasq.Roster([SUBNET], "domain")
+    service = Service(SimpleNamespace(network=SimpleNamespace(mtu=1500)), [subnet], {it.id: it for it in leases})
+    roster = dnsmasq.Roster([subnet], "domain")
     roster.update(service.leases)
     for name, text in (
         roster.files(service) | {"conf": dnsmasq.configuration(service, DhcpSettings(), folder)}
@@ -121,3 +124,20 @@ def test_an_option_for_some_clients_wins_over_one_for_all(tmp_path):
             b"script",
             b"script",
         ]
+
+
+@in_own_network
+def test_a_port_s_own_router_is_the_default_among_its_routes(tmp_path):
+    subnet = structs.replace(SUBNET, routes=(StaticRoute("10.1.0.0/16", "192.0.2.1"),))
+    own = [{}, {"router": "10.0.0.77, 10.0.0.78"}, {"router": ""}, {"121": "0.0.0.0/0,10.0.0.9", "router": "10.0.0.7"}]
+    route, via = b"\x10\x0a\1" + ADDRESS, b"\0\x0a\0\0"
+
+    with serving(tmp_path, [[DhcpOption(*it, 4) for it in each.items()] for each in own], subnet) as offer:
+        sent = [offer(n, [3, 121]).options[121] for n in range(len(own))]
+    assert sent == [route + via + b"\1", route + via + b"\x4d", route, via + b"\x09"]
+
+
+@pytest.mark.parametrize(("name", "value"), [("mtu", "5"), ("netmask", "255.0.0.0,255.0.0.0"), ("224", "256b")])
+def test_what_no_client_could_use_is_refused(name, value):
+    with pytest.raises(InvalidInput, match=f"option {name} takes"):
+        merged([], [{"opt_name": name, "opt_value": value}])

@@ -140,7 +140,7 @@ def test_no_change_leaves_dhcp_without_an_address(cloud):
         ("domain-search", 4, "a" * 64, "domain names"),
         ("classless-static-route", 4, "10.0.0.0/33,10.0.0.1", "next hops"),
         ("classless-static-route", 4, "10.0.0.0,10.0.0.1", "next hops"),
-        ("mtu", 4, "70000", "from 0 to 65535"),
+        ("mtu", 4, "70000", "from 68 to 65535"),
         ("255", 4, "", "a value"),
         ("255", 4, "192.0.2.1,192.0.2.2", "one IPv4 address"),
         ("hostname", 4, "s", "a lone s"),

@@ -14,7 +14,7 @@ ADDRESSES = {
 DOMAINS = {4: {119}, 6: {21, 24, 29, 30, 39}}
 TEXTS = {4: {12, 15, 17, 18, 40, 64, 66, 67, 100, 101}, 6: {41, 42, 59}}
 TIMES = {4: {51, 58, 59}, 6: {32, 82, 83}}
-LEASE_TIME, NEXT_SERVER = OptionKey(4, 51), 255
+LEASE_TIME, SIP_SERVERS, NEXT_SERVER = OptionKey(4, 51), 120, 255
 
 _USER_CLASS, _VENDOR_CLASS, _FQDN, _NTP_SERVER, _BOOT_PARAMETERS = 15, 16, 39, 56, 60
 _NTP_UNICAST, _NTP_MULTICAST, _NTP_NAME = 1, 2, 3
@@ -95,12 +95,17 @@ def _structured(number: int, value: str, own_address: str) -> bytes:
         return b"".join(struct.pack("!HH", kind, len(it)) + it for kind, it in _time_servers(value, own_address))
     if _is_ipv6_list(value):
         return b"".join(address.packed for address in _addresses(value, own_address))
-    if match := re.fullmatch(r"([0-9]+)([bsi]?)", value):
-        amount = int(match[1])
-        width = _WIDTHS.get(match[2]) or next((it for it in (1, 2) if amount < 256**it), 4)
-        _require(amount < 256**width, f"a number below {256**width}, text, or bytes such as 01:02")
-        return amount.to_bytes(width)
-    return value.encode()
+    return as_number(value) or value.encode()
+
+
+def as_number(value: str) -> bytes | None:
+    """None if it is no number. A last b, s or i gives the width. Raises a ValueError if it does not fit."""
+    if not (match := re.fullmatch(r"([0-9]+)([bsi]?)", value)):
+        return None
+    amount = int(match[1])
+    width = _WIDTHS.get(match[2]) or next((it for it in (1, 2) if amount < 256**it), 4)
+    _require(amount < 256**width, f"a number below {256**width}, text, or bytes such as 01:02")
+    return amount.to_bytes(width)
 
 
 def _time_servers(value: str, own_address: str) -> list[tuple[int, bytes]]:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network, ip_address, ip_network
 from pathlib import Path
 
+from msgspec import structs
+
 from netmuster.extensions import Dnsmasq, NftChain, NftTable, StaticRoute, Subnet, changed_keys
 from netmuster.services.dhcp import option_values as values
 from netmuster.services.dhcp.agent.service import Service, keyed, name_servers
@@ -16,7 +18,9 @@ from netmuster.services.dhcp.option_names import OptionKey
 from netmuster.services.dhcp.settings import ENDLESS, DhcpSettings
 
 _ROOM = 190  # Bytes for routes in a 576-byte reply, beside the other options.
-_ON_LINK = "0.0.0.0"
+_ON_LINK, _EVERYWHERE = "0.0.0.0", "0.0.0.0/0"
+_ROUTER = 3
+_LISTS = {*values.DOMAINS[4], values.SIP_SERVERS}  # Of names.
 # Addresses, prefixes, numbers, hex strings and domain names. Anything else is quoted, and so is only ever a string.
 _PLAIN_WORD = re.compile(r"[0-9a-fA-F.:/]+|[\w.-]+", re.ASCII)
 _CONDITIONS = {None: "", True: "tag:ipxe,", False: "tag:!ipxe,"}
@@ -127,12 +131,16 @@ def options(service: Service) -> str:
     subnets, replicas = service.subnets_of(4), service.replica_addresses()
     shortcuts = _shortcuts(subnets)
     routes = [route for each in service.additions for route in each.routes if _is_ipv4_route(route)]
-    added = list(_extra_options(service.added_options()))
+    added, by_id = list(_extra_options(service.added_options())), {subnet.id: subnet for subnet in subnets}
     lines, extras = list[str](), list[str]()
     for subnet in subnets:
         lines += (f"tag:{subnet.id},{it}" for it in _subnet_options(subnet, replicas[subnet.id], routes, shortcuts))
-        extras += (f"tag:{subnet.id},{it}" for it in added)
-    extras += (f"tag:{lease.id},{it}" for lease in service.leases.values() for it in _extra_options(lease.options))
+        rerouted = _rerouted(subnet, service.added_options(), routes, shortcuts)
+        extras += (f"tag:{subnet.id},{it}" for it in (*rerouted, *added))
+    for lease in service.leases.values():
+        for id in sorted({ip.subnet_id for ip in lease.fixed_ips} & by_id.keys()):
+            extras += (f"tag:{lease.id},tag:{id},{it}" for it in _rerouted(by_id[id], lease.options, routes, shortcuts))
+        extras += (f"tag:{lease.id},{it}" for it in _extra_options(lease.options))
     return Dnsmasq.file_of([*lines, *filter(Dnsmasq.fits, extras)])  # One option must not cost the network its DHCP.
 
 
@@ -143,12 +151,27 @@ def _subnet_options(
     yield ",".join(["option:router", *filter(None, [subnet.gateway])])
 
     if routes := _routes(subnet, added, shortcuts):
-        yield "option:classless-static-route," + ",".join(f"{to},{via}" for to, via in routes.items())
+        yield _route_option(routes)
+
+
+def _rerouted(
+    subnet: Subnet, options: Iterable[DhcpOption], added: Sequence[StaticRoute], shortcuts: Mapping[str, int]
+) -> Iterator[str]:
+    """The subnet's routes for guests that have a router option of their own, which those would overrule."""
+    for key, value in keyed(options, 4).items():
+        if key.number == _ROUTER and (not value or values.is_address_list(value, 4)):
+            others = tuple(route for route in subnet.routes if route.destination != _EVERYWHERE)
+            own = structs.replace(subnet, gateway=values.words_of(value)[0] or None, routes=others)
+            yield _CONDITIONS[key.for_ipxe] + _route_option(_routes(own, added, shortcuts))
+
+
+def _route_option(routes: Mapping[str, str]) -> str:
+    return ",".join(["option:classless-static-route", *(f"{to},{via}" for to, via in routes.items())])
 
 
 def _routes(subnet: Subnet, added: Sequence[StaticRoute], shortcuts: Mapping[str, int]) -> dict[str, str]:
     # A client that is given routes ignores the router option.
-    default = {"0.0.0.0/0": subnet.gateway} if subnet.gateway else {}
+    default = {_EVERYWHERE: subnet.gateway} if subnet.gateway else {}
     cidr = ip_network(subnet.cidr)
     is_off_subnet = subnet.gateway and not ip_network(subnet.gateway).overlaps(cidr)
     routes = {f"{subnet.gateway}/32": _ON_LINK} if is_off_subnet else {}
@@ -214,7 +237,11 @@ def _as_data(number: int, value: str) -> str:
     words = values.words_of(value)
     is_plain = all(map(_PLAIN_WORD.fullmatch, words)) and not _only_looks_like_addresses(",".join(words))
     # Out of quotes, a text would lose the spaces around its commas, and one such as 1b its last letter.
-    if is_plain and not (number in values.TEXTS[4] and re.search(r"\s|^[0-9-]*[bsi]$", value)):
+    is_list = number not in values.TEXTS[4] and (
+        number in _LISTS or values.is_address_list(value, 4, with_prefixes=True)
+    )
+    is_text = re.search(r"\s", value) or (number in values.TEXTS[4] and re.fullmatch(r"[0-9-]*[bsi]", value))
+    if is_plain and (is_list or not is_text):
         return ",".join(words)
     return value and '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
 

@@ -19,14 +19,16 @@ _NUMBERS = {
     for allowed, numbers in (
         (range(2), (19, 20, 27, 31, 34, 36)),
         (range(2**8), (23, 37, 46)),
-        (range(2**16), (13, 22, 26, 93)),
+        (range(2**16), (13, 22, 93)),
+        (range(68, 2**16), (26,)),
         (range(2**31), (35, 38, 108)),
         (range(-(2**31), 2**31), (2,)),
     )
     for number in numbers
 }
 _NEVER_NUMBERS = {43, 56, 61, 91, 92}
-_SIP_SERVERS, _ROUTES = 120, 121
+_ONE_ADDRESS = {1, 16, 28, 32}
+_ROUTES = 121
 _SHORTEST_LEASE = 120
 
 
@@ -107,14 +109,24 @@ def _expected_in_v4(number: int, value: str) -> str | None:
 
 def _expected_list(number: int, value: str) -> str | None:
     is_hex, is_addresses = values.is_hex(value), values.is_address_list(value, 4)
+    if number in _ONE_ADDRESS and not (is_addresses and "," not in value):
+        return "one IPv4 address"
     if number in values.ADDRESSES[4] and not is_addresses:
         return "IPv4 addresses, separated by commas"
     if number == _ROUTES and not (is_hex or _is_route_list(value)):
         return "destinations and next hops in turn, such as 10.1.0.0/16,10.0.0.9"
     if number in values.DOMAINS[4] and not values.is_domain_list(value):
         return "domain names, separated by commas, that fit in one option"
-    if number == _SIP_SERVERS and not (is_hex or is_addresses or values.is_domain_list(value)):
+    if number == values.SIP_SERVERS and not (is_hex or is_addresses or values.is_domain_list(value)):
         return "IPv4 addresses or domain names, separated by commas"
+    return None if number in values.TEXTS[4] else _expected_of_a_number(value)
+
+
+def _expected_of_a_number(value: str) -> str | None:
+    try:
+        values.as_number(value)
+    except ValueError as expected:
+        return str(expected)
     return None
 
 
