@@ -37,6 +37,8 @@ NFTABLES = {
     'policy drop; iifname "wg*" accept;': BOTH,
     'policy drop; iifname "eth*" accept;': [],
     f"policy drop; {USUAL} meta l4proto icmp accept; jump opened;": [],
+    "policy drop; udp sport 53 accept; meta pkttype multicast accept;": BOTH,
+    "policy drop; meta pkttype host accept;": [],
     "goto opened; drop;": [],
     "jump opened; drop;": ["pings"],
     "policy drop; ct state vmap { established : accept, new : jump opened };": ["pings"],
@@ -49,13 +51,18 @@ IPTABLES = {
     "-A INPUT -m recent --rcheck -j DROP": [],
     ":INPUT DROP\n-A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT\n-A INPUT -i lo -j ACCEPT": BOTH,
     ":INPUT DROP\n-A INPUT -i eth+ -j ACCEPT": [],
+    ":INPUT DROP\n-A INPUT -p udp --sport 53 -j ACCEPT\n-A INPUT -m pkttype --pkt-type multicast -j ACCEPT": BOTH,
     ":OUTPUT DROP\n-A OUTPUT -p icmp -j ACCEPT": ["tunnels"],
 }
 
 
-def dropped():
+def dropped(result="fault"):
     tables, kinds = list(Outline.take().read()), {"tunnels": filters.TUNNELS["vxlan"], "pings": filters.PINGS}
-    return [name for name, each in kinds.items() if any(filters.between_hosts(tables, each, UNDERLAY))]
+    return [
+        name
+        for name, each in kinds.items()
+        if any(it.result == result for it in filters.between_hosts(tables, each, UNDERLAY))
+    ]
 
 
 @in_own_network
@@ -64,7 +71,7 @@ def test_what_nftables_rules_drop():
     for rules, expected in NFTABLES.items():
         table = f"table inet t {{\n{rest}\nchain in {{ type filter hook input priority 0; {rules} }}\n}}\n"
         run("nft", "--file", "-", input=f"flush ruleset\n{table}")
-        assert dropped() == expected, rules
+        assert (dropped(), dropped("warning")) == (expected, BOTH if "@some accept" in rules else []), rules
 
 
 @pytest.mark.parametrize("backend", ["nft", "legacy"])
@@ -73,6 +80,28 @@ def test_what_iptables_rules_drop(backend):
     for rules, expected in IPTABLES.items():
         run(f"iptables-{backend}-restore", "--wait", input=f"*filter\n:INPUT ACCEPT\n:OUTPUT ACCEPT\n{rules}\nCOMMIT\n")
         assert dropped() == expected, rules
+
+
+@in_own_network
+def test_each_drop_of_guests_traffic_is_found_and_its_remedy_ends_it():
+    def found():
+        return [it.detail for it in filters.on_bridges(list(Outline.take().read()), [4, 6], ["br0"])]
+
+    for family, hook, rule, is_fault in (
+        ("bridge", "forward", "policy drop", True),
+        ("bridge", "forward", 'iifname "vnet3" drop', False),
+        ("inet", "forward", "ct state != { new, established, related } drop", True),
+        ("inet", "forward", "ip saddr 172.17.0.0/16 drop", True),
+        ("inet", "forward", 'iifname "wan" ip saddr 10.0.0.0/8 drop; ct state invalid drop', False),
+        ("ip6", "forward", 'iifname "br0" drop', True),
+        ("ip", "prerouting", 'ip daddr 172.17.0.2 iifname != "docker0" drop', True),
+        ("ip", "postrouting", 'ip saddr 172.16.0.0/12 oifname != "docker0" drop', True),
+    ):
+        run("nft", f"flush ruleset; table {family} t {{ chain c {{ type filter hook {hook} priority 0; {rule}; }}; }}")
+        assert len(found()) == is_fault, rule
+        for remedy in found():
+            run("sh", "-c", remedy.split("`")[1])
+        assert found() == [], rule
 
 
 @in_own_network

@@ -74,14 +74,18 @@ def test_guests_get_past_docker_and_ufw_and_nothing_else_does(start_site):
     follow_remedy(site, "host1", remedy)
     site.run("host1", "ufw", "reload")
     site.run("host1", "iptables", "-I", "FORWARD", "-i", "br0", "-j", "DROP")
+    for chain in ("PREROUTING", "FORWARD"):
+        site.run("host1", "iptables", "-t", "mangle", "-I", chain, "-j", "MARK", "--set-mark", "0xffff")
     all_works()
 
     own = "netns add own\nlink add own0 master br0 up type veth peer name eth0 netns own"
     site.run("host1", "ip", "-batch", "-", input=own)
     site.run("host1", "ip", "-n", "own", "-batch", "-", input="address add 198.18.9.9/16 dev eth0\nlink set eth0 up")
-    assert not site.reaches("outside", "198.18.9.9"), "The operator's own guest is still behind the operator's rules."
+    for caller in ("outside", "alice"):  # The operator's own guest is still behind the operator's rules.
+        assert not site.reaches(caller, "198.18.9.9")
     site.run("host1", "iptables", "-I", "FORWARD", "-i", "br0", "-o", "br0", "-j", "ACCEPT")
-    site.await_reach("outside", "198.18.9.9")
+    for caller in ("outside", "alice"):
+        site.await_reach(caller, "198.18.9.9")
 
     for host, backend in (("host1", "nft"), ("host2", "legacy")):
         saving = "sh", "-c", f"iptables-{backend}-save; ip6tables-{backend}-save"
@@ -101,17 +105,21 @@ def test_a_bridge_that_is_late_runs_spanning_tree_or_is_behind_the_operator_s_nf
     remedy = problem(site, "host1", "spanning tree")
 
     router = site.api.create("routers", external_gateway_info={"network_id": public["id"]})
-    gateway, reasons = router["external_gateway_info"]["external_fixed_ips"][0]["ip_address"], set()
+    gateway, waits = router["external_gateway_info"]["external_fixed_ips"][0]["ip_address"], []
 
     def is_active():
         now = site.api.show("routers", router["id"])
-        reasons.add(now["status_description"])
+        if now["status_description"] == "Spanning tree on br0 does not forward for it yet." and not waits:
+            waits.append(site.run("host1", "sh", "-c", remedy.split("`")[1]))  # The port waits on all the same.
         return now["status"] == "ACTIVE"
 
     wait_for(is_active, "the router")
     assert site.reaches("outside", gateway)
-    assert "Spanning tree on br0 does not forward for it yet." in reasons
-    follow_remedy(site, "host1", remedy)
+    assert waits
+
+    site.run("host1", "ip", "link", "set", "dev", "eth1", "nomaster")
+    wait_for(lambda: "no carrier on the physical network public" in str(site.host("host1")["problems"]), "the loss")
+    site.run("host1", "ip", "link", "set", "dev", "eth1", "master", "br0")
 
     site.run("host1", "ip", "link", "set", "dev", "br0", "down")
     follow_remedy(site, "host1", problem(site, "host1", "br0 is down"))
@@ -168,10 +176,11 @@ def test_a_tap_comes_back_when_it_is_made_again_and_after_a_reboot(start_site):
     site.run("host1", "netmuster", "port", "unplug", "gone")
     site.settle()
     site.api.update("ports", ports["gone"]["id"], **{"binding:host_id": "host1"})
-    site.run("host1", "ip", "link", "del", "dev", "lent")
-    await_active("made")
-    make("lent")
-    await_active("made", "lent")
+    for name, other in (("lent", "made"), ("made", "lent")):
+        site.run("host1", "ip", "link", "del", "dev", name)
+        await_active(other)
+        make(name)
+        await_active("made", "lent")
     site.run("host1", "ip", "link", "set", "dev", "lent", "alias", "", "mtu", "1400")
     await_active("made")
     site.run("host1", "netmuster", "port", "plug", "lent", "--tap", "lent")

@@ -1,7 +1,7 @@
 """Reads a table as `iptables-save` prints it. No I/O."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import ip_network
 
@@ -23,11 +23,12 @@ _SAID_BY_THEIR_OPTIONS = {
     "mark",
     "multiport",
     "physdev",
+    "pkttype",
     "state",
     "tcp",
     "udp",
 }
-_NAMES = {"--ctstate": "state", "--state": "state", "--dst-type": "destination type"}
+_NAMES = {"--ctstate": "state", "--state": "state", "--dst-type": "destination type", "--pkt-type": "cast"}
 
 
 def parse(program: str, name: str, text: str) -> Table:
@@ -39,18 +40,18 @@ def parse(program: str, name: str, text: str) -> Table:
                 if policy in _VERDICTS:
                     table.hooks.append(Hook(chain[1:].lower(), chain[1:], _VERDICTS[policy]))
             case ["-A", chain, *words]:
-                table.chains[chain] += _rules(words, table.chains)
+                table.chains[chain] += _rules(words)
     return table
 
 
-def _rules(words: list[str], chains: Container[str]) -> Iterator[Rule]:
-    """One, or none if it decides nothing."""
+def _rules(words: list[str]) -> Iterator[Rule]:
+    """A target that decides nothing, such as LOG, counts as a jump to an empty chain."""
     conditions: list[Condition] = []
     for option, value, is_negated in _options(words):
         if option in ("-j", "-g"):
             if value in _VERDICTS:
                 yield Rule(conditions, _VERDICTS[value], text=" ".join(words))
-            elif value in chains:
+            else:
                 yield Rule(conditions, "jump" if option == "-j" else "goto", value)
             return
         if option == "--comment" or (option == "-m" and value in _SAID_BY_THEIR_OPTIONS):
@@ -75,9 +76,12 @@ def _condition(option: str, value: str) -> Condition:
             return Condition("source" if option == "-s" else "destination", [ip_network(value)])
         case "-i" | "-o":
             return Condition("in" if option == "-i" else "out", [re.sub(r"\+$", "*", value)])
-        case "--dport" | "--dports":
+        case "--dport" | "--dports" | "--sport" | "--sports":
             spans = (each.split(":") for each in value.split(","))
-            return Condition("port", [range(int(span[0]), int(span[-1]) + 1) for span in spans])
+            return Condition(
+                "port" if option[2] == "d" else "source port",
+                [range(int(span[0]), int(span[-1]) + 1) for span in spans],
+            )
         case "--icmp-type":
             return Condition("icmp type", ["*" if value == "any" else int(value.partition("/")[0])])
         case "--mark":

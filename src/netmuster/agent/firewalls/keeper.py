@@ -18,25 +18,25 @@ class Keeper:
         self._own = own
         self._may_edit = may_edit_iptables
         self._glance: object = None
-        self._outline: Outline | None = None
+        self._followed: object = None
         self._due_at = 0.0
         self.tables: Sequence[Table] = ()  # The other programs', as last read.
 
-    def look(self) -> None:
+    def look(self, uplinks: frozenset[str] = frozenset()) -> None:
         """It starts no process unless a filter of theirs has changed, or is due to be read again."""
-        glance = nft_kernel.generation(), legacy_tables(), has_br_netfilter()
+        glance = nft_kernel.generation(), legacy_tables(), has_br_netfilter(), uplinks
         is_due = time.monotonic() >= self._due_at
         if glance == self._glance and not is_due:
             return
         outline = Outline.take()
-        if outline != self._outline or is_due:
-            self._follow(outline)
+        if (outline, uplinks) != self._followed or is_due:
+            self._follow(outline, uplinks)
             self._due_at = time.monotonic() + (_LEGACY_SECONDS if outline.legacy else _AUDIT_SECONDS)
-        self._glance, self._outline = glance, outline
+        self._glance, self._followed = glance, (outline, uplinks)
 
-    def _follow(self, outline: Outline) -> None:
+    def _follow(self, outline: Outline, uplinks: frozenset[str]) -> None:
         self.tables = list(outline.read())
-        for name, table in passage.own_tables(outline, self.tables).items():
+        for name, table in passage.own_tables(outline, self.tables, uplinks).items():
             if table or name not in self._own.kept:  # They stay while a firewall that reloads is briefly empty.
                 self._own.keep(name, table)
         if not self._may_edit:

@@ -1,6 +1,6 @@
 """Reads a table as `nft --json` lists it. No I/O."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from ipaddress import ip_network
 from typing import Any
 
@@ -8,7 +8,7 @@ from netmuster.agent.firewalls.rules import ICMP_TYPES, PROTOCOLS, UNKNOWN, Cond
 
 Json = dict[str, Any]
 
-VERSIONS = {"ip": (4,), "ip6": (6,), "inet": (4, 6)}
+VERSIONS = {"ip": (4,), "ip6": (6,), "inet": (4, 6), "bridge": (4, 6)}
 _VERDICTS: dict[str, Verdict] = {
     "accept": "accept",
     "drop": "drop",
@@ -18,10 +18,16 @@ _VERDICTS: dict[str, Verdict] = {
     "goto": "goto",
 }
 _HARMLESS = {"counter", "log", "mangle"}
-_NUMBERS = {"protocol": PROTOCOLS, "icmp type": ICMP_TYPES, "version": {"ipv4": 4, "ipv6": 6}}
+_SPELLINGS: dict[str, Mapping[str, object]] = {
+    "protocol": PROTOCOLS,
+    "icmp type": ICMP_TYPES,
+    "version": {"ipv4": 4, "ipv6": 6},
+    "cast": {"host": "unicast"},
+}
 _FIELDS = {
     **dict.fromkeys(("l4proto", "ip protocol", "ip6 nexthdr"), "protocol"),
     **dict.fromkeys(("tcp dport", "udp dport", "th dport"), "port"),
+    **dict.fromkeys(("tcp sport", "udp sport", "th sport"), "source port"),
     **dict.fromkeys(("ip saddr", "ip6 saddr"), "source"),
     **dict.fromkeys(("ip daddr", "ip6 daddr"), "destination"),
     **dict.fromkeys(("iif", "iifname"), "in"),
@@ -30,6 +36,8 @@ _FIELDS = {
     "icmp type": "icmp type",
     "pkttype": "cast",
     "mark": "mark",
+    "iifgroup": "in group",
+    "oifgroup": "out group",
     "ct state": "state",
     "ct status": "status",
     "fib oif": "has route back",
@@ -98,7 +106,7 @@ def _subject(left: Json) -> str:
 def _reader(field: str) -> Callable[[Any], object]:
     if field in ("source", "destination"):
         return lambda value: ip_network(value, strict=False)
-    return lambda value: _NUMBERS.get(field, {}).get(value, value)
+    return lambda value: _SPELLINGS.get(field, {}).get(value, value)
 
 
 def _choices(right: Any, read: Callable[[Any], object]) -> Iterator[object]:
@@ -110,6 +118,8 @@ def _choices(right: Any, read: Callable[[Any], object]) -> Iterator[object]:
             yield from _choices(value, read)
         case {"range": [int(first), int(last)]}:
             yield range(first, last + 1)
+        case {"prefix": {"addr": int(first), "len": length}}:  # So nft lists the upper bits of a mark.
+            yield range(first, first + 2 ** (32 - length))
         case {"prefix": {"addr": address, "len": length}}:
             yield read(f"{address}/{length}")
         case int() | str() if not str(right).startswith("@"):

@@ -9,38 +9,48 @@ from dataclasses import dataclass
 from netmuster.agent.firewalls.rules import Hook, Table
 from netmuster.agent.firewalls.survey import Outline
 from netmuster.agent.linux import bridges, programs
-from netmuster.extensions.agent.nft import NftChain, NftTable
+from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
 from netmuster.model.names import OPEN, SEALED
 
-MARK = 0x10  # On a packet that a bridge forwards from or to one of our ports. The operator's own guests get none.
-_MARKED = f"meta mark & {MARK:#x} != 0"
+# It takes many bits, so that no mark of the operator's is ever mistaken for it.
+MARK, _MASK = 0x6E6D0000, 0xFFFF0000
+_MARKED = f"meta mark & {_MASK:#x} == {MARK:#x}"
+_UNMARK = f"meta mark set meta mark & {0xFFFFFFFF ^ _MASK:#x}"
 _ACCEPT = "-m comment --comment netmuster -j ACCEPT"
+_BY_MARK = f"-m physdev --physdev-is-bridged -m mark --mark {MARK:#x}/{_MASK:#x} {_ACCEPT}", f"{_MARKED} accept"
 # By hook, as iptables and as nft spell it. Before the bridge has chosen a port, only our own bridges can be told apart.
 _EXCEPTIONS = {
     "prerouting": (f"-i {bridges.PREFIX}+ {_ACCEPT}", f'iifname "{bridges.PREFIX}*" accept'),
-    "forward": (f"-m physdev --physdev-is-bridged -m mark --mark {MARK:#x}/{MARK:#x} {_ACCEPT}", f"{_MARKED} accept"),
+    "forward": _BY_MARK,
+    "postrouting": _BY_MARK,
 }
+# What passes between our ports and the operator's own guests is not marked, and so meets the operator's rules.
+_PATHS = (
+    f"iifgroup {SEALED}",
+    f"oifgroup {SEALED}",
+    f"iifgroup {OPEN} oifgroup {OPEN}",
+    f"iifgroup {OPEN} oifname @uplinks",
+    f"iifname @uplinks oifgroup {OPEN}",
+)
 
 
-def own_tables(outline: Outline, theirs: Iterable[Table]) -> dict[str, NftTable | None]:
+def own_tables(outline: Outline, theirs: Iterable[Table], uplinks: Iterable[str]) -> dict[str, NftTable | None]:
     """They cost every packet something, so a host that has no rules of its own goes without."""
-    filters = (found for table in theirs for hook in table.hooks for found in table.able_to_drop(hook.name))
+    filters = (any(it.able_to_drop(hook.name)) for it in theirs if not it.is_of_bridges for hook in it.hooks)
     is_needed = outline.sees_bridges and (outline.translates or any(filters))
-    marking = [
-        f"meta protocol {{ ip, ip6 }} {side} {{ {SEALED}, {OPEN} }} meta mark set meta mark | {MARK:#x}"
-        for side in ("iifgroup", "oifgroup")
-    ]
+    marking = [f"meta protocol {{ ip, ip6 }} {path} {_UNMARK} | {MARK:#x} accept" for path in _PATHS]
+    names = {"uplinks": NftSet("type ifname", [f'"{name}"' for name in uplinks])}
     chains = {
         # This spares what security groups have given a zone. The rest would share one with the host and other tenants.
         "untracked": _chain("filter", "prerouting", -440, [f"iifgroup {SEALED} notrack"]),
-        "unmarking": _chain("filter", "postrouting", 310, [f"{_MARKED} meta mark set meta mark ^ {MARK:#x}"]),
+        "unmarking": _chain("filter", "postrouting", 310, [f"{_MARKED} {_UNMARK}"]),
     }
     if outline.translates:  # The first chain to translate a connection is the last, even if it changes nothing.
         chains["same-destination"] = _chain("nat", "prerouting", -190, _kept(f"iifgroup {SEALED}", "dnat", "daddr"))
         chains["same-source"] = _chain("nat", "postrouting", -190, _kept(_MARKED, "snat", "saddr"))
     tables = {
         "inet netmuster-passage": NftTable(chains=chains),
-        "bridge netmuster-passage": NftTable(chains={"marking": _chain("filter", "forward", -5, marking)}),
+        "bridge netmuster-passage": NftTable(names, chains={"marking": _chain("filter", "forward", -5, marking)}),
     }
     return {name: table if is_needed else None for name, table in tables.items()}
 
@@ -84,9 +94,7 @@ class Exemption:
 
 def missing(tables: Iterable[Table]) -> list[Exemption]:
     """Those that are needed, and are not first in their chains."""
-    needed = (
-        Exemption(it, hook) for it in _of_iptables(tables) for name in _EXCEPTIONS for hook in it.able_to_drop(name)
-    )
+    needed = (Exemption(it, hook) for it in _of_iptables(tables) for hook in it.hooks if _is_in_the_way(it, hook))
     return [each for each in needed if not each.is_first]
 
 
@@ -98,9 +106,17 @@ def present(tables: Iterable[Table]) -> list[Exemption]:
 def by_hand(table: Table, hook: Hook) -> str:
     """The command that makes the exception."""
     for_iptables, for_nft = _EXCEPTIONS[hook.name]
+    if table.is_of_bridges:
+        inserts = (f"insert rule {table.name} {hook.chain} {it}ifgroup {{ {SEALED}, {OPEN} }} accept" for it in "io")
+        return f"nft '{'; '.join(inserts)}'"
     if table.program == "nft":
         return f"nft 'insert rule {table.name} {hook.chain} {for_nft}'"
     return f"{table.program} -t {table.name} -I {hook.chain} {for_iptables.replace(_ACCEPT, '-j ACCEPT')}"
+
+
+def _is_in_the_way(table: Table, hook: Hook) -> bool:
+    marks = hook.name == "forward" and any(it.target.endswith("MARK") for each in table.chains.values() for it in each)
+    return hook.name in _EXCEPTIONS and (any(table.able_to_drop(hook.name)) or (marks and table.name == "mangle"))
 
 
 def _of_iptables(tables: Iterable[Table]) -> Iterator[Table]:

@@ -1,7 +1,7 @@
 """What another program's rules would do with the first packet of a flow. No I/O."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any, Literal
 
@@ -39,6 +39,10 @@ class Rule:
     target: str = ""
     text: str = ""  # As iptables spells it.
 
+    def applies(self, packet: Packet) -> bool | None:
+        holds = {each.holds(packet) for each in self.conditions}
+        return False if False in holds else None if None in holds else True
+
 
 @dataclass(frozen=True, slots=True)
 class Hook:
@@ -57,20 +61,31 @@ class Table:
     hooks: list[Hook] = field(default_factory=list)
     chains: dict[str, list[Rule]] = field(default_factory=dict)
 
+    @property
+    def is_of_bridges(self) -> bool:
+        return self.name.startswith("bridge ")
+
     def dropping(self, hook: str, packet: Packet) -> Iterator[Hook]:
         """Those that drop it for certain, whatever the conditions that cannot be judged come to."""
-        return self._hooks(hook, packet, lambda fates: fates == {"drop"})
+        return (it for it, fates in self._outcomes(hook, packet) if fates == {"drop"})
+
+    def dropping_unless_excepted(self, hook: str, packet: Packet) -> Iterator[Hook]:
+        """Those that drop it if none of the conditions that cannot be judged holds."""
+        sure = {name: [it for it in rules if it.applies(packet)] for name, rules in self.chains.items()}
+        return replace(self, chains=sure).dropping(hook, packet)
 
     def able_to_drop(self, hook: str) -> Iterator[Hook]:
-        return self._hooks(hook, {"version": self.versions[0]}, lambda fates: "drop" in fates)
+        return (it for it, fates in self._outcomes(hook, {}) if "drop" in fates)
 
-    def _hooks(self, name: str, packet: Packet, is_meant: Callable[[set[Verdict]], bool]) -> Iterator[Hook]:
+    def named_networks(self) -> Iterator[IPv4Network | IPv6Network]:
+        conditions = (it for rules in self.chains.values() for rule in rules for it in rule.conditions)
+        return (it for each in conditions for it in each.choices if isinstance(it, IPv4Network | IPv6Network))
+
+    def _outcomes(self, name: str, packet: Packet) -> Iterator[tuple[Hook, set[Verdict]]]:
         known: dict[str, set[Verdict]] = {}
-        for hook in self.hooks if packet["version"] in self.versions else ():
-            if hook.name == name and is_meant(
-                {hook.policy if it == "return" else it for it in self._fates(hook.chain, packet, known)}
-            ):
-                yield hook
+        if "version" not in packet or packet["version"] in self.versions:
+            for hook in (each for each in self.hooks if each.name == name):
+                yield hook, {hook.policy if it == "return" else it for it in self._fates(hook.chain, packet, known)}
 
     def _fates(self, chain: str, packet: Packet, known: dict[str, set[Verdict]]) -> set[Verdict]:
         """Each way in which the chain may end."""
@@ -78,12 +93,12 @@ class Table:
             return known[chain]
         known[chain] = fates = set[Verdict]()
         for rule in self.chains.get(chain, ()):
-            if False in (holds := {each.holds(packet) for each in rule.conditions}):
+            if (applies := rule.applies(packet)) is False:
                 continue
             outcomes = self._fates(rule.target, packet, known) if rule.target else {rule.verdict}
             comes_back = rule.verdict == "jump" and "return" in outcomes
             fates |= outcomes - {"return"} if comes_back else outcomes
-            if not (comes_back or None in holds):
+            if applies and not comes_back:
                 return fates
         fates.add("return")
         return fates

@@ -13,7 +13,7 @@ from netmuster.agent.linux import nft_kernel, nft_script, programs
 
 _IPTABLES = {"ip": "iptables", "ip6": "ip6tables"}
 _FILTERING = ("filter", "raw", "mangle")  # Among the tables of iptables.
-_OURS_UNMARKED = "inet netmuster"  # As the first release made it.
+_OURS_UNMARKED = ("netmuster", "ext-")  # How the names of the first release's tables begin.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +27,9 @@ class Outline:
 
     @classmethod
     def take(cls) -> "Outline":
-        chains = [each for family in nft_json.VERSIONS for each in nft_kernel.chains(family)]
-        ours = {_OURS_UNMARKED, *(each.table for each in chains if each.name == nft_script.MARK)}
-        theirs = [each for each in chains if each.table not in ours]
+        foreign = {each for each in nft_kernel.tables() if not _is_ours(each)}
+        families = sorted({each.partition(" ")[0] for each in foreign} & nft_json.VERSIONS.keys())
+        theirs = [each for family in families for each in nft_kernel.chains(family) if each.table in foreign]
         filters = {
             table: ([each for each in theirs if each.table == table], nft_kernel.rule_handles(table))
             for table in sorted({each.table for each in theirs if each.type == "filter"})
@@ -47,6 +47,10 @@ class Outline:
 
 class _Gone(Exception):
     pass
+
+
+def _is_ours(table: str) -> bool:
+    return table.partition(" ")[2].startswith(_OURS_UNMARKED) or nft_kernel.has_chain(table, nft_script.MARK)
 
 
 def has_br_netfilter() -> bool:

@@ -13,6 +13,7 @@ from netmuster.agent.fitness import filters, mappings, versions
 from netmuster.agent.fitness.finding import Finding
 from netmuster.agent.fitness.limits import Limits
 from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.overlay.physical import Uplinks
 from netmuster.model.errors import NetmusterError, brief
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
@@ -27,6 +28,7 @@ class Inspector:
     def __init__(self, machine: LinuxMachine, settings: Settings, oldest: Mapping[str, str]) -> None:
         self._devices, self._mappings, self._oldest = machine.devices, settings.linux_bridge, oldest
         self._keeper = Keeper(machine.tables, settings.linux_bridge.edit_iptables)
+        self._uplinks = Uplinks(settings.linux_bridge, machine.devices)
         self._limits = Limits()
         self._overlay: tuple[Sequence[str], str | None, frozenset[str]] = ((), None, frozenset())
         self._judged: object = None
@@ -77,7 +79,7 @@ class Inspector:
         self._faults[name], self._due_at[name] = faults, time.monotonic() + seconds
 
     def _firewall(self) -> Sequence[Finding]:
-        self._keeper.look()
+        self._keeper.look(self._uplinks.of_bridges())
         if not (tables := self._keeper.tables):
             return ()
         protocols, address, peers = self._overlay

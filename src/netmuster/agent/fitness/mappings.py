@@ -16,6 +16,9 @@ def check(mappings: LinuxBridge, devices: Mapping[str, Device]) -> Iterator[Find
         except NetmusterError as error:
             faults = [str(error)]
         yield from (Finding("mappings", "fault", fault) for fault in faults)
+    for name in mappings.bridge_mappings.values():
+        if name in devices and not any(it.master == name and not it.is_ours for it in devices.values()):
+            yield Finding("mappings", "warning", f"{name} has no NIC. Add one, unless it is meant for this host alone.")
 
 
 def _of_bridge(device: Device) -> Iterator[str]:

@@ -40,6 +40,20 @@ class Chain(NamedTuple):
     policy: bytes
 
 
+def tables() -> list[str]:
+    families = {number: name for name, number in _FAMILIES.items()}
+    with netfilter.connect() as kernel:
+        found = netfilter.ask(kernel, _GET_TABLE, DUMP, 0)
+        return [f"{families[it[0]]} {_text(dict(attributes(it[4:]))[_TABLE])}" for it in found]
+
+
+def has_chain(table: str, chain: str) -> bool:
+    family, name = _address(table)
+    question = attribute(_TABLE, name) + attribute(_CHAIN_NAME, f"{chain}\0".encode())
+    with netfilter.connect() as kernel:
+        return bool(list(netfilter.ask(kernel, _GET_CHAINS, ACKNOWLEDGED, family, question)))
+
+
 def chains(family: str) -> list[Chain]:
     with netfilter.connect() as kernel:
         found = [dict(attributes(it[4:])) for it in netfilter.ask(kernel, _GET_CHAINS, DUMP, _FAMILIES[family])]

@@ -57,9 +57,26 @@ def vlan_device(network: Network, uplink: Device) -> WantedDevice:
     return WantedDevice(vlan_name(network), f"link {uplink.name} type vlan id {network.segment}", "learning on")
 
 
-def dead_uplinks(mappings: LinuxBridge, devices: Devices) -> Iterator[str]:
-    for physical_network, name in sorted(mappings.devices.items()):
-        device = devices.all.get(name)
-        nics = devices.behind(device) if device and (device.is_up or device.kind != "bridge") else None
-        if nics is None or (nics and not any(nic.has_carrier for nic in nics)):
-            yield physical_network
+class Uplinks:
+    def __init__(self, mappings: LinuxBridge, devices: Devices) -> None:
+        self._mappings, self._devices = mappings, devices
+        self._had_nics: set[str] = set()  # A bridge that never had one may be meant for this host alone.
+
+    def dead(self) -> Iterator[str]:
+        """The physical networks that this host is cut off from."""
+        for physical_network, name in sorted(self._mappings.devices.items()):
+            device = self._devices.all.get(name)
+            nics = self._devices.behind(device) if device else []
+            if nics:
+                self._had_nics.add(name)
+            is_missing = device is None or (device.kind == "bridge" and not device.is_up)
+            if is_missing or (name in self._had_nics and not any(nic.has_carrier for nic in nics)):
+                yield physical_network
+
+    def of_bridges(self) -> frozenset[str]:
+        """The ports by which the operator's bridges leave the host, and not those of the operator's own guests."""
+        found: list[Device] = []
+        for bridge in filter(None, map(self._devices.all.get, self._mappings.bridge_mappings.values())):
+            nics = sorted(self._devices.behind(bridge), key=lambda it: it.index)
+            found += [it for it in nics if it.kind != "veth"] or nics[:1]  # A host that is a container has only a veth.
+        return frozenset(it.name for it in found)

@@ -64,8 +64,7 @@ class Taps:
     def bring_back(self, id: str, port_id: str, devices: Mapping[str, Device]) -> None:
         tap = self._taps[id]
         making = [] if tap.name in devices else [guest_devices.making_tap(tap.name)]
-        made_as = guest_devices.TAP if making else guest_devices.LENT_TAP
-        batch("ip", [*making, guest_devices.marking_tap(tap.name, made_as, port_id)])
+        batch("ip", [*making, guest_devices.marking_tap(tap.name, tap.made_as, port_id)])
 
     def _store(self, id: str, tap: _Tap | None) -> None:
         if self._taps.get(id) == tap:

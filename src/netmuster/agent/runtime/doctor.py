@@ -141,7 +141,8 @@ def _firewall(settings: Settings, source: str | None) -> Iterator[Finding]:
     outline, devices, mapped = Outline.take(), read_devices().values(), settings.linux_bridge.bridge_mappings
     tables, device = list(outline.read()), _underlay(devices, str(settings.vxlan.local_ip or source))
     needed = filters.TUNNELS[_protocol(settings, devices)], filters.PINGS
-    underlay = filters.Underlay(device.name if device else None)
+    own = [each for each in device.bare_addresses if "." in each] if device else []
+    underlay = filters.Underlay(device.name if device else None, own[0] if len(own) == 1 else None)
     findings = [each for traffic in needed for each in filters.between_hosts(tables, traffic, underlay)]
     mendable = [each for each in tables if each.program != "nft" and settings.linux_bridge.edit_iptables]
     findings += filters.on_bridges([it for it in tables if it not in mendable], shown_versions(), list(mapped.values()))

@@ -14,9 +14,9 @@ from netmuster.agent.overlay.protocols import Protocols
 from netmuster.agent.ports import quarantine
 from netmuster.agent.ports.quarantine import Quarantine
 from netmuster.agent.ports.role import L2Role
-from netmuster.agent.runtime import spanning_tree
 from netmuster.agent.runtime.roles import check_extensions, extension_names, load_builders
 from netmuster.agent.runtime.rule_repair import RuleRepair
+from netmuster.agent.runtime.spanning_tree import SpanningTree
 from netmuster.agent.runtime.stage import Stage
 from netmuster.agent.takeover.handovers import Handovers
 from netmuster.agent.takeover.neighbours import Neighbours
@@ -75,7 +75,7 @@ class Host:
     def __init__(self, id: str, settings: Settings, roles: Sequence[type[Role[Any]]], machine: LinuxMachine) -> None:
         check_extensions(settings)
         self.settings = settings
-        self._devices = machine.devices
+        self._spanning_tree = SpanningTree(machine.devices, settings.linux_bridge.bridge_mappings.values())
         member_filter = MemberFilter(settings.linux_bridge, machine.tables, machine.devices)
         self._protocols = Protocols()
         self._networks = Stage(Networks(machine, member_filter, self._protocols))
@@ -175,10 +175,7 @@ class Host:
         return Report(facts, self.wanted.revision, statuses, holds_work=holds_work)
 
     def _with_waiting_ports(self, statuses: Mapping[Key, Status]) -> Mapping[Key, Status]:
-        if not (bridges := spanning_tree.bridges_with_stp(self._devices, self.settings.linux_bridge.bridge_mappings)):
-            return statuses
-        self._devices.refresh()  # For the ports that this very cycle has raised.
-        held, reasons = spanning_tree.held_back(self._devices, bridges), dict[Key, str]()
+        held, reasons = self._spanning_tree.held_back(), dict[Key, str]()
         for port in (each for each in self.wanted.all(Port).values() if stem(each.id) in held) if held else ():
             of_work = (key for stage in self._scheduled for key in stage.keys_of(port.work_id or ""))
             keys = (Port.kind, port.id), *(key for key in of_work if key[0] != Port.kind)

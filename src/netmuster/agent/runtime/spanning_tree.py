@@ -1,18 +1,24 @@
-"""A port that spanning tree holds back on the operator's bridge passes nothing, so it is not ACTIVE yet. No I/O."""
+"""A port that spanning tree holds back on the operator's bridge passes nothing, so it is not ACTIVE yet."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 
 from netmuster.agent.linux.devices import Device, Devices
 
 
-def bridges_with_stp(devices: Devices, mapped: Mapping[str, str]) -> set[str]:
-    return {name for name in mapped.values() if name in devices.all and devices.all[name].has_stp}
+class SpanningTree:
+    def __init__(self, devices: Devices, mapped: Collection[str]) -> None:
+        self._devices, self._mapped = devices, mapped
+        self._holding: set[str | None] = set()  # A port waits out its time even if STP is turned off meanwhile.
 
-
-def held_back(devices: Devices, bridges: set[str]) -> dict[str, str]:
-    """By the first 11 characters of their ids, the ports, each with the reason."""
-    waiting = (it for it in devices.all.values() if it.master in bridges and _is_waiting(it)) if bridges else ()
-    return {it.port: f"Spanning tree on {it.master} does not forward for it yet." for it in waiting if it.port}
+    def held_back(self) -> dict[str, str]:
+        """By the first 11 characters of their ids, the ports, each with the reason."""
+        mapped = filter(None, map(self._devices.all.get, self._mapped))
+        if not (bridges := self._holding | {each.name for each in mapped if each.has_stp}):
+            return {}
+        self._devices.refresh()  # For the ports that this very cycle has raised.
+        waiting = [it for it in self._devices.all.values() if it.master in bridges and it.port and _is_waiting(it)]
+        self._holding = {it.master for it in waiting}
+        return {str(it.port): f"Spanning tree on {it.master} does not forward for it yet." for it in waiting}
 
 
 def _is_waiting(device: Device) -> bool:

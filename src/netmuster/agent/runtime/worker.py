@@ -14,7 +14,7 @@ import msgspec
 
 from netmuster.agent.fitness.inspector import Inspector
 from netmuster.agent.linux.devices import Devices
-from netmuster.agent.overlay.physical import dead_uplinks
+from netmuster.agent.overlay.physical import Uplinks
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
@@ -48,6 +48,7 @@ class Worker:
         self._applied: Revision | None = None
         self._host = host
         self._devices = devices
+        self._uplinks = Uplinks(host.settings.linux_bridge, devices)
         pool = ThreadPerJob()
         self._urgent = Reconciler([[stage] for stage in host.urgent], pool, devices.refresh)
         self._routine = Reconciler(host.tiers, pool, devices.refresh)
@@ -104,7 +105,7 @@ class Worker:
         report = host.report(interfaces, statuses, problems, self._is_built, failures)
         facts = msgspec.structs.replace(
             report.facts,
-            dead_uplinks=tuple(dead_uplinks(host.settings.linux_bridge, self._devices)),
+            dead_uplinks=tuple(self._uplinks.dead()),
             machine=this_machine(),
         )
         backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)

@@ -34,7 +34,7 @@ def problems(host: Row) -> Iterator[str]:
         yield "Its agent is stuck."
     yield from host["problems"]
     for physical_network in host["condition"].get("dead_uplinks", ()):  # After those, which may give the cause.
-        yield f"It has no carrier on the physical network {physical_network}."
+        yield f"It has no carrier on the physical network {physical_network}. Check the cable, and the bridge's NIC."
     failures = [each["text"] for each in host["condition"].get("failures", ())]
     yield from failures[:_MOST_FAILURES]
     if len(failures) > _MOST_FAILURES:
