@@ -89,7 +89,7 @@ class Site:
         self.vms = {name: Vm(name, self.gateway, folder / "key") for name in HOSTS}
         leasing = [
             *("--conf-file=/dev/null", "--port=0", "--user=root", "--no-daemon", f"--dhcp-leasefile={self.leases}"),
-            *("--dhcp-range=192.0.2.0,static", "--dhcp-range=2001:db8::,ra-only"),
+            *("--dhcp-range=192.0.2.0,static", "--dhcp-range=2001:db8::,ra-only,1h"),
             *(f"--dhcp-host={vm.mac},{HOSTS[name]}" for name, vm in self.vms.items()),
         ]
         self._spawn(self.gateway, "dnsmasq", locate("dnsmasq"), *leasing)

@@ -40,7 +40,11 @@ class Ifupdown:
         run("systemd-run", "--quiet", "--collect", "--scope", f"--unit={self._scope}", "ifup", self._it.bridge)
 
     def leave_bridge(self) -> None:
-        for command in (("systemctl", "stop", self._scope), ("ifdown", "--force", "--ignore-errors", self._it.bridge)):
+        for command in (
+            ("systemctl", "stop", self._scope),
+            ("ifdown", "--force", "--ignore-errors", self._it.bridge),
+            ("ip", "link", "delete", "dev", self._it.bridge),
+        ):
             with suppress(ProgramFailed):  # It may not have come that far.
                 run(*command)
 

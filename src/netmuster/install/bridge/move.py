@@ -55,8 +55,6 @@ class Move:
             with suppress(OSError):  # On a disk that cannot be written, it has not changed either.
                 write(path, *originals[path]) if path in originals else path.unlink()
         with suppress(NetmusterError):
-            run("ip", "link", "delete", "dev", self.it.bridge)
-        with suppress(NetmusterError):
             self.manager.enter_nic()
         try:
             self._await(nic, timeout, lambda: self.reach.put_back(nic))

@@ -35,11 +35,13 @@ class Networkd:
         run("networkctl", "reload")
 
     def leave_bridge(self) -> None:
-        pass
+        # A networkd that sees the NIC leave a bridge often loses its IPv6 routes. One that starts afresh does not.
+        run("systemctl", "stop", "systemd-networkd.socket", "systemd-networkd.service")
+        run("ip", "link", "set", "dev", self._it.nic, "down", "nomaster", "addrgenmode", "eui64")
+        run("ip", "link", "delete", "dev", self._it.bridge)
 
     def enter_nic(self) -> None:
-        run("networkctl", "reload")
-        run("networkctl", "reconfigure", self._it.nic)
+        run("systemctl", "start", "systemd-networkd.service")
 
 
 def written(it: Bridging, status: str, configuration: str) -> dict[Path, str]:

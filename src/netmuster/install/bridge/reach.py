@@ -13,7 +13,7 @@ _DISCARD_PORT = 9
 
 @dataclass(frozen=True)
 class Reach:
-    # Each as the words of an `ip ... replace`, less the device, with whether it was set by hand or from a file.
+    # Each as the words of an `ip ... replace`, less the device, with whether it may have been set by hand.
     parts: dict[str, bool]
     gateways: frozenset[str]  # Of IPv4's default routes.
 
@@ -21,7 +21,7 @@ class Reach:
     def through(cls, device: str) -> Self:
         addresses = [each for link in _ip("address", "show", "dev", device) for each in link["addr_info"]]
         parts = {
-            f"address {it['local']}/{it['prefixlen']}": not it.get("dynamic")
+            f"address {it['local']}/{it['prefixlen']}": not it.keys() & {"dynamic", "mngtmpaddr"}
             for it in addresses
             if it["scope"] == "global" and not it.keys() & {"temporary", "deprecated"}
         }
@@ -33,7 +33,7 @@ class Reach:
                         continue
                     via = f" via {hop['gateway']}" if "gateway" in hop else ""
                     table = f" table {route['table']}" if "table" in route else ""
-                    is_fixed = route.get("protocol") in (None, "static")
+                    is_fixed = "protocol" not in route  # networkd marks its own, and would not take ours for them.
                     parts[f"route {route['dst'].replace('default', everything)}{via}{table}"] = is_fixed
                     if via and (family, route["dst"]) == ("-4", "default"):
                         gateways.add(hop["gateway"])
