@@ -19,7 +19,7 @@ from tests.support.pages import PROJECT
 
 CLONE = "/root/netmuster"
 # What Debian's installer and its cloud images have beyond the important packages, but for cloud-init.
-_STOCK = ("linux-image-cloud-amd64", "openssh-server", "dbus", "libpam-systemd", "netplan.io")
+_STOCK = ("linux-image-cloud-amd64", "openssh-server", "dbus", "libpam-systemd", "netplan.io", "iptables")
 _IN_CHROOT = """
 mount --bind "$0" "$0"
 mount -t proc -o ro proc "$0/proc"

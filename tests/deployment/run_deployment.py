@@ -3,6 +3,7 @@
 The tests are one story, in order. Each host has another network manager: see `site.py`.
 """
 
+import itertools
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import pytest
 from netmuster.client.waiting import wait_for
 from tests.deployment.disk import Disk
 from tests.deployment.site import running
+from tests.deployment.tenant import POOL_ADDRESS, TAP
 from tests.support.guide import CALM, FLOATING_IP, GATEWAY, HOSTS, INSTALLING, steps
 from tests.support.pages import PROJECT, commands_by_heading
 
@@ -20,6 +22,8 @@ pytestmark = pytest.mark.timeout(3600)
 GUIDE = "".join(script for _, script in steps())
 STARTING_THE_GUEST = re.search(r"^netmuster port plug (?:.*\n)+?.*udhcpc.sh\n", GUIDE, re.MULTILINE)[0]
 BACKING_UP, _, RESTORING = commands_by_heading("docs/production.md")["Backups"].partition("\n")
+TENANT = "python -m tests.deployment.tenant"
+SERVING = "systemd-run --property=NetworkNamespacePath=/run/netns/web1 busybox httpd -f -h /etc"
 NETWORK = "ip -brief address show scope global; ip route; find /etc/network /etc/systemd/network -type f | xargs md5sum"
 
 
@@ -43,20 +47,24 @@ def on_each(site, work, names=HOSTS):
 def type_on(site, names, script):
     if names == ["gateway"]:
         return [site.gateway.run("sh", "-ec", script)]
-    return on_each(site, lambda vm: vm.type(script), names)
+    commands = script.replace("\\\n", "").splitlines()
+    for is_openstack, lines in itertools.groupby(commands, lambda line: line.startswith("openstack ")):
+        part = "\n".join(lines)
+        said = [site.as_client(part)] if is_openstack else on_each(site, lambda vm, it=part: vm.type(it), names)
+    return said
 
 
 def await_calm(site):
     said = []
 
     def is_calm():
-        said.append(site.vms["host1"].attempt("netmuster status"))
-        return CALM in said[-1].stdout
+        said.append(site.as_client("netmuster status", check=False))
+        return CALM in said[-1]
 
     try:
         wait_for(is_calm, "three healthy members", 600)
     finally:
-        print(said[-1].stdout, said[-1].stderr)
+        print(*said[-1:])
 
 
 def check_traffic(site):
@@ -77,6 +85,13 @@ def check_hosts(site):
     ] * len(HOSTS)
     for said in type_on(site, HOSTS, "journalctl --boot --unit 'netmuster-*'"):
         assert not re.search("Traceback|not permitted|Permission denied|Failed with result", said), said
+
+
+def check_other_work(site):
+    fetching = f"timeout 20 busybox wget -q -O - http://{POOL_ADDRESS}/hostname || true"
+    wait_for(lambda: site.gateway.run("env", "-i", "/bin/sh", "-c", fetching) == "host1\n", "the pool's answer", 300)
+    wait_for(lambda: "50Mbit" in site.vms["host1"].type("tc qdisc"), "web1's limit", 120)
+    site.vms["host1"].type(f"/opt/netmuster/bin/{TENANT} ask-through-the-tap")
 
 
 def client_ids(site):
@@ -114,6 +129,13 @@ def test_the_guide_leads_to_a_guest_with_a_floating_ip(site):
     assert client_ids(site) == leased
 
 
+def test_a_pool_a_limit_and_a_tap_work_under_the_unit_s_restrictions(site):
+    site.as_client(f"{TENANT} add-work")
+    site.vms["host1"].type(f"{SERVING}\nnetmuster port plug vm1 --tap {TAP}")
+
+    check_other_work(site)
+
+
 def test_installing_again_keeps_the_settings_and_the_traffic(site):
     host1, settings = site.vms["host1"], "/etc/netmuster/netmuster.conf"
     before = host1.type(f"printf '[DEFAULT]\\ndns_domain = example.com\\n' >> {settings}; cat {settings}")
@@ -142,15 +164,17 @@ def test_all_comes_back_after_a_reboot(site):
     on_each(site, lambda vm: vm.reboot())
 
     await_calm(site)
-    site.vms["host1"].type(STARTING_THE_GUEST)
+    site.vms["host1"].type(STARTING_THE_GUEST + SERVING)
     check_traffic(site)
+    check_other_work(site)
     check_hosts(site)
     assert client_ids(site) == leased
 
 
 def test_a_backup_brings_back_what_was_deleted(site):
     host1 = site.vms["host1"]
-    host1.type(f"{BACKING_UP}\nopenstack floating ip delete {FLOATING_IP}")
+    host1.type(BACKING_UP)
+    site.as_client(f"openstack floating ip delete {FLOATING_IP}")
     pinging = f"ping -c 1 -w 3 {FLOATING_IP} || true"
     wait_for(lambda: " 0 received" in site.gateway.run("sh", "-c", pinging), "the floating IP to go", 120)
 
@@ -159,9 +183,17 @@ def test_a_backup_brings_back_what_was_deleted(site):
     check_traffic(site)
 
 
+def test_the_agent_may_edit_iptables_where_docker_would_drop_guests(site):
+    type_on(site, HOSTS, "modprobe br_netfilter; iptables -P FORWARD DROP")
+
+    on_each(site, lambda vm: wait_for(lambda: "netmuster" in vm.type("iptables -S FORWARD"), "its rule", 120))
+    check_traffic(site)
+
+
 def test_traffic_takes_the_tunnels_when_the_router_is_on_another_host(site):
-    site.vms["host1"].type("netmuster host drain host1")
+    site.as_client("netmuster host drain host1")
 
     assert "qrouter" not in site.vms["host1"].type("ip netns")
     check_traffic(site)
+    check_other_work(site)
     check_hosts(site)

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from netmuster.lab import wiring
 from netmuster.lab.machines import Machine
 from tests.deployment.disk import CLONE
 from tests.support.guide import GATEWAY, HOSTS
+from tests.support.pages import PROJECT, readers_environment
 
 _KERNEL_OPTIONS = "root=/dev/vda ro console=ttyS0 quiet net.ifnames=0 mitigations=off norandmaps"
 _LOOPBACK = "source /etc/network/interfaces.d/*\n\nauto lo\niface lo inet loopback\n"
@@ -94,6 +96,20 @@ class Site:
         ]
         self._spawn(self.gateway, "dnsmasq", locate("dnsmasq"), *leasing)
 
+    def as_client(self, script, check=True):
+        """On the gateway, with host1's credentials. Emulated, each `openstack` would take a minute to start."""
+        clouds, ca = self.folder / "clouds.yaml", self.folder / "ca.pem"
+        if not clouds.exists():
+            host1 = self.vms["host1"]
+            ca.write_text(host1.type("cat /var/lib/netmuster/server/ca.pem"))
+            clouds.write_text(re.sub(r"/var/lib/\S+/ca.pem", str(ca), host1.type("cat $OS_CLIENT_CONFIG_FILE")))
+        environment = readers_environment() | {"OS_CLIENT_CONFIG_FILE": str(clouds), "OS_CLOUD": "netmuster"}
+        environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
+        command = self.gateway.command("env", "-C", str(PROJECT), "sh", "-ec", script)
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+        assert not check or done.returncode == 0, f"As a client:\n{script}\n{done.stdout}{done.stderr}"
+        return done.stdout
+
     def power_on(self, name, disk):
         image = self.folder / f"{name}.img"
         own = {
@@ -107,7 +123,7 @@ class Site:
             self.switch,
             f"{name}-console",
             locate("qemu-system-x86_64"),
-            *("-accel", "tcg", "-m", "1536M", "-nodefaults", "-display", "none", "-serial", "stdio"),
+            *("-accel", "tcg", "-smp", "2", "-m", "1536M", "-nodefaults", "-display", "none", "-serial", "stdio"),
             *("-kernel", disk.kernel, "-initrd", disk.initramfs, "-append", _KERNEL_OPTIONS),
             *("-drive", f"file={image},format=raw,if=virtio,cache=unsafe", "-device", "virtio-rng-pci"),
             *("-netdev", f"tap,id=lan,ifname={name},script=no,downscript=no"),
