@@ -78,7 +78,8 @@ def check_hosts(site):
     assert limits
     for said in type_on(site, HOSTS, f"sysctl {' '.join(key for key, _ in limits)}"):
         assert said.splitlines() == [f"{key} = {value}" for key, value in limits]
-    for said in type_on(site, HOSTS, "netmuster doctor --config-file /etc/netmuster/netmuster.conf --format json"):
+    for vm in site.vms.values():  # In turn: it gives the server 3 s, which is too little while host1 runs it too.
+        said = vm.type("netmuster doctor --config-file /etc/netmuster/netmuster.conf --format json")
         assert [finding for finding in json.loads(said) if finding["result"] != "ok"] == []
     assert type_on(site, HOSTS, "cat /sys/class/net/br0/bridge/stp_state; ls /sys/class/net/br0/brif | grep eth") == [
         "0\neth0\n"
