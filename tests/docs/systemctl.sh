@@ -1,6 +1,6 @@
 #!/bin/sh -e
-# Stands in for systemctl, and for journalctl. It starts an installed unit's command with its EnvironmentFile and its
-# credential, as root and with none of its restrictions. It runs none of systemd's own units.
+# Stands in for systemctl, systemd-run and journalctl. It starts an installed unit's command with its EnvironmentFile and
+# its credential, as root and with none of its restrictions. It runs none of systemd's own units.
 for name; do :; done
 name=${name%.service}
 log=$LOGS/$(uname -n)-$name.log
@@ -24,6 +24,6 @@ case "$*" in
 "stop "*) [ ! -f "$pid" ] ;; # No test here stops a unit that runs.
 "show --value --property=MainPID "*) cat "$pid" ;;
 --boot*) tail "$log" ;;
-daemon-reload | "enable "* | "reset-failed "* | "restart systemd-"*) ;;
+daemon-reload | "enable "* | "reset-failed "* | "restart systemd-"* | *systemd-sysctl*) ;;
 *) false ;;
 esac

@@ -37,6 +37,7 @@ ln -s "$0" /opt/netmuster/bin
 mkdir -p /run/systemd/system /run/stand-ins
 ln -s "$1" /run/stand-ins/systemctl
 ln -s "$1" /run/stand-ins/journalctl
+ln -s "$1" /run/stand-ins/systemd-run
 """
 _BRIDGING = f"""
 address=$(ip -4 -brief address show dev eth0 | awk '{{print $3}}')

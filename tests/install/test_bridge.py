@@ -5,9 +5,14 @@ from dataclasses import replace
 import pytest
 
 from netmuster.agent.linux.devices import Device
+from netmuster.agent.linux.programs import batch
 from netmuster.install.bridge import ifupdown, networkd
+from netmuster.install.bridge.firewall import check_firewall
 from netmuster.install.bridge.manager import Bridging, Refused
-from netmuster.install.bridge.move import check_devices, check_firewall
+from netmuster.install.bridge.move import check_devices
+from netmuster.install.bridge.reach import Reach
+from netmuster.install.system import write
+from tests.support.own_network import in_own_network
 
 IT = Bridging("eth0", "br0", "52:54:00:00:00:01", 1500)
 OPTIONS = (
@@ -125,10 +130,40 @@ def test_a_device_that_cannot_be_bridged_is_refused(nic, bridge, reason):
 
 
 @pytest.mark.parametrize(
-    "rule", ['iifname "eth0" accept', 'iifname { "lo", "eth*" } accept', "-A INPUT -i eth+ -j LOG"]
+    ("rule", "names", "own"),
+    [
+        ("iifname {} tcp dport 22 accept", '"eth0"', '"br0"'),
+        ("iifname {} accept", '{ "lo", "eth*" }', '"br*"'),
+        ("-A INPUT -i {} -j ACCEPT", "eth+", "br0"),
+    ],
 )
-def test_a_firewall_that_knows_the_nic_must_know_the_bridge(rule):
-    with pytest.raises(Refused, match="rules for eth0, and none for br0"):
-        check_firewall("eth0", "br0", rule)
-    check_firewall("eth0", "br0", f'{rule}\niifname "br0" accept')
-    check_firewall("ens3", "br0", rule)
+def test_a_firewall_must_have_each_rule_of_the_nic_for_the_bridge(rule, names, own):
+    others = 'oifname "br0" accept\niifname "br*" udp dport 67 accept comment "*"'
+    with pytest.raises(Refused, match="a rule for eth0 that it lacks for br0"):
+        check_firewall("eth0", "br0", f"{rule.format(names)}\n{others}")
+    check_firewall("eth0", "br0", f"{rule.format(names)}\n{rule.format(own)}")
+    check_firewall("ens3", "br0", rule.format(names))
+
+
+def test_a_rule_against_all_but_the_nic_must_spare_the_bridge_too():
+    with pytest.raises(Refused, match="lacks for br0"):
+        check_firewall("eth0", "br0", 'iifname != "eth0" drop\niifname != "br0" drop')
+    check_firewall("eth0", "br0", 'iifname != { "eth0", "br0" } drop')
+
+
+def test_a_comment_in_another_encoding_stays_as_it_is(tmp_path):
+    (main := tmp_path / "interfaces").write_bytes(b"# B\xfcro\niface eth0 inet dhcp\n")
+    write(main, ifupdown.rewritten(IT, main)[main])
+    assert main.read_bytes().startswith(b"# B\xfcro\nauto br0\n")
+
+
+@pytest.mark.slow
+@in_own_network
+def test_an_ipv6_gateway_must_answer_too():
+    near = ["link add name near up type veth peer name far", "link set dev far up", "link set dev lo up"]
+    batch("ip", [*near, "address add 2001:db8::5/64 dev near nodad", "route add ::/0 via 2001:db8::1 dev near"])
+    reach = Reach.through("near")
+    assert reach.missing_from("near") == ["answer from 2001:db8::1"]
+
+    batch("ip", ["neigh replace 2001:db8::1 lladdr 02:00:00:00:00:01 dev near"])
+    assert reach.missing_from("near") == []

@@ -1,5 +1,6 @@
 """Makes this machine a host."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from netmuster.model.errors import NetmusterError
 from netmuster.model.join_token import JoinToken
 
 UNIT = "netmuster-agent.service"
+_LIMITS = "sysctl.d/90-netmuster.conf"
 _TOKEN_FILE = Path("/etc/netmuster/join.env")
 _CONTACT_FILE = Path("/var/lib/netmuster/agent/server.json")
 
@@ -22,10 +24,8 @@ def install(join: str | None, bridges: Sequence[str], interfaces: Sequence[str],
         raise NetmusterError("This host has not joined yet. Give --join TOKEN, from `netmuster token create`.")
     wanted = {"bridge_mappings": bridges, "physical_interface_mappings": interfaces}
     settings.add_mappings(settings.SETTINGS, wanted, read_devices())
-    yield from system.put_in_place(
-        f"systemd/system/{UNIT}", "modules-load.d/netmuster-modules.conf", "sysctl.d/90-netmuster.conf"
-    )
-    run("systemctl", "restart", "systemd-modules-load.service", "systemd-sysctl.service")
+    yield from system.put_in_place(f"systemd/system/{UNIT}", "modules-load.d/netmuster-modules.conf", _LIMITS)
+    _raise_limits()
     if token:
         _set_token(token)
     system.stop(UNIT)
@@ -34,6 +34,13 @@ def install(join: str | None, bridges: Sequence[str], interfaces: Sequence[str],
     system.start(UNIT, lambda _: _last_welcome() != earlier, "link to its server", timeout)
     _set_token(None)  # Left there, it could let a host that was retired and cleaned join again.
     yield f"{this_host().name} is linked to its server, and its agent starts at each boot."
+
+
+def _raise_limits() -> None:
+    """Only these: to apply every file again would undo what Docker and the like have set since the boot."""
+    run("systemctl", "restart", "systemd-modules-load.service")
+    keys = re.findall(r"^([\w.]+) =", (system.OURS / _LIMITS).read_text(), re.MULTILINE)
+    run("systemd-run", "--quiet", "--wait", "/lib/systemd/systemd-sysctl", *(f"--prefix={key}" for key in keys))
 
 
 def _set_token(token: JoinToken | None) -> None:

@@ -27,12 +27,17 @@ def require_root_and_systemd() -> None:
         raise NetmusterError("This machine does not run systemd. Have its init run `netmuster serve` or `agent`.")
 
 
+def read(path: Path) -> str:
+    """`write` gives back every byte, whatever the encoding of its comments."""
+    return path.read_text("utf-8", "surrogateescape")
+
+
 def write(path: Path, text: str, mode: int = 0o644) -> None:
     for folder in reversed(path.parents):
         if not folder.exists():
             folder.mkdir()
             folder.chmod(0o755)  # Whatever the umask is.
-    write_private(path, text.encode())
+    write_private(path, text.encode("utf-8", "surrogateescape"))
     path.chmod(mode)
 
 

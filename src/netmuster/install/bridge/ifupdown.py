@@ -8,6 +8,7 @@ from pathlib import Path
 
 from netmuster.agent.linux.programs import ProgramFailed, require, run
 from netmuster.install.bridge.manager import Bridging, Refused
+from netmuster.install.system import read
 
 _INTERFACES = Path("/etc/network/interfaces")
 _STATE = Path("/run/network/ifstate")
@@ -115,7 +116,7 @@ def _lines(path: Path, seen: set[Path]) -> Iterator[tuple[Path, str]]:
     if path in seen or not path.is_file():
         return
     seen.add(path)
-    for line in re.findall(r"[ \t]*#.*\n?|(?:.*\\\n)*.+\n?|\n", path.read_text()):
+    for line in re.findall(r"[ \t]*#.*\n?|(?:.*\\\n)*.+\n?|\n", read(path)):
         yield path, line
         keyword, *patterns = _words(line) or [""]
         for pattern in patterns if keyword in ("source", "source-directory") else ():

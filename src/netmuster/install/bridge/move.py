@@ -2,22 +2,23 @@
 
 import os
 import re
-import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
+from netmuster.agent.firewalls.survey import legacy_tables
 from netmuster.agent.linux.devices import Device, read_devices
-from netmuster.agent.linux.programs import SEARCH_PATH, run
+from netmuster.agent.linux.programs import run
 from netmuster.client.waiting import TimedOut, wait_for
+from netmuster.install.bridge.firewall import check_firewall
 from netmuster.install.bridge.ifupdown import Ifupdown
 from netmuster.install.bridge.manager import Bridging, Manager, Refused
 from netmuster.install.bridge.networkd import Networkd
 from netmuster.install.bridge.reach import Reach
-from netmuster.install.system import write
+from netmuster.install.system import read, write
 from netmuster.model.errors import NetmusterError
+from netmuster.model.files import keep_copy
 
 _MANAGERS: tuple[type[Ifupdown] | type[Networkd], ...] = (Ifupdown, Networkd)
 # Not beside the originals, where ifupdown would read the copies too.
@@ -32,9 +33,10 @@ class Move:
     reach: Reach
 
     def carry_out(self, timeout: float) -> None:
-        originals = {path: (path.read_text(), path.stat().st_mode & 0o777) for path in self.files if path.exists()}
+        originals = {path: (read(path), path.stat().st_mode & 0o777) for path in self.files if path.exists()}
         for path, (text, mode) in originals.items():
-            write(BACKUPS / path.relative_to("/"), text, mode)
+            keep_copy(backup := BACKUPS / path.relative_to("/"), "bridge")
+            write(backup, text, mode)
         try:
             self.manager.leave_nic()
             for path, text in self.files.items():
@@ -68,6 +70,8 @@ class Move:
         def is_whole() -> bool:
             help()
             missing[:] = self.reach.missing_from(device)
+            if device != self.it.nic and not Path("/sys/class/net", device, "brif", self.it.nic).exists():
+                missing.append(f"port {self.it.nic}")
             return not missing
 
         try:
@@ -124,16 +128,7 @@ def _check_surroundings(nic: str, bridge: str) -> None:
         raise Refused(f"{nic} is not wired Ethernet, so it cannot be in a bridge.", "Use another NIC.")
     if upper := next(folder.glob("upper_*"), None):
         raise Refused(f"{upper.name.removeprefix('upper_')} is built on {nic}.")
-    rules = run("nft", "list", "ruleset")
-    if Path("/proc/net/ip_tables_names").exists() and shutil.which("iptables-legacy-save", path=SEARCH_PATH):
-        rules += run("iptables-legacy-save")
+    rules = run("nft", "--stateless", "list", "ruleset")
+    for family in sorted({table.partition(" ")[0] for table in legacy_tables()}):
+        rules += run(f"{family}tables-legacy-save")
     check_firewall(nic, bridge, rules)
-
-
-def check_firewall(nic: str, bridge: str, rules: str) -> None:
-    """A rule for the NIC would no longer fit, and may be what lets the operator in."""
-    patterns = [quoted or option.replace("+", "*") for quoted, option in re.findall(r'"(.*?)"| -[io] (\S+)', rules)]
-    if any(fnmatchcase(nic, it) for it in patterns) and not any(fnmatchcase(bridge, it) for it in patterns):
-        raise Refused(
-            f"The firewall has rules for {nic}, and none for {bridge}.", f"Give {bridge} the same rules first."
-        )

@@ -15,7 +15,7 @@ _DISCARD_PORT = 9
 class Reach:
     # Each as the words of an `ip ... replace`, less the device, with whether it may have been set by hand.
     parts: dict[str, bool]
-    gateways: frozenset[str]  # Of IPv4's default routes.
+    gateways: frozenset[str]  # Of its default routes.
 
     @classmethod
     def through(cls, device: str) -> Self:
@@ -35,7 +35,7 @@ class Reach:
                     table = f" table {route['table']}" if "table" in route else ""
                     is_fixed = "protocol" not in route  # networkd marks its own, and would not take ours for them.
                     parts[f"route {route['dst'].replace('default', everything)}{via}{table}"] = is_fixed
-                    if via and (family, route["dst"]) == ("-4", "default"):
+                    if via and route["dst"] == "default":
                         gateways.add(hop["gateway"])
         return cls(parts, frozenset(gateways))
 
@@ -45,7 +45,9 @@ class Reach:
         except ProgramFailed:
             return ["device"]
         missing = [part for part in self.parts if part not in now.parts]
-        return missing or [f"answer from {it}" for it in sorted(self.gateways) if not answers(it, device)]
+        if missing or not self.gateways or any(answers(it, device) for it in sorted(self.gateways)):
+            return missing  # One answer proves the way out. Another gateway may have been dead before.
+        return [f"answer from {' or '.join(sorted(self.gateways))}"]
 
     def put_back(self, device: str) -> None:
         """What no network manager would: that which was added by hand."""
@@ -57,8 +59,11 @@ class Reach:
 
 
 def answers(neighbour: str, device: str) -> bool:
-    """By ARP, which no gateway filters. The datagram only has the kernel ask."""
-    with socket.socket(type=socket.SOCK_DGRAM) as prompt, suppress(OSError):
+    """By ARP or neighbour discovery, which no gateway filters. The datagram only has the kernel ask."""
+    with (
+        socket.socket(socket.AF_INET6 if ":" in neighbour else socket.AF_INET, socket.SOCK_DGRAM) as prompt,
+        suppress(OSError),
+    ):
         prompt.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
         prompt.sendto(b"", (neighbour, _DISCARD_PORT))
     return any("lladdr" in entry for entry in _ip("neighbour", "show", neighbour, "dev", device))
