@@ -13,7 +13,7 @@ from netmuster.agent.linux.devices import Device
 
 _NEAR, _CLEAR = 0.8, 0.7  # Two shares, so that a host that hovers is not well and unwell in turn.
 _SPARE_INOTIFY = 8
-_REMEDY = "Put netmuster's 90-netmuster.conf in /etc/sysctl.d, or raise it further there, and run `sysctl -p` on it."
+_REMEDY = "Raise it with `sysctl -w` and in /etc/sysctl.d, or to the advised value with `netmuster install agent`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class Limits:
 
     def low(self) -> Iterator[Finding]:
         if low := [f"{it.sysctl} is {value}" for it, value in self._ceilings().items() if 0 < value < it.advised]:
-            remedy = "Put netmuster's 90-netmuster.conf in /etc/sysctl.d, and run `sysctl -p` on it."
+            remedy = "`netmuster install agent` raises them, as does deploy/90-netmuster.conf in /etc/sysctl.d."
             yield Finding("limits", "warning", f"A busy host needs more: {', '.join(low)}. {remedy}")
 
     def _ceilings(self) -> dict[Limit, int]:
