@@ -27,7 +27,7 @@ setup: ## Install the missing Debian packages, and netmuster into .venv
 demo: setup ## Tell the product's story with real packets, then clean up
 	@$(BIN)/netmuster demo
 
-test: setup ## Run every test
+test: setup ## Run every test that has no target of its own
 	@scripts/need-packages $(TEST_PACKAGES)
 	$(BIN)/pytest $(PARALLEL) --dist=worksteal
 
@@ -64,9 +64,9 @@ versions: ## Test the lowest and the newest dependencies that pyproject.toml all
 	PYTHON=$(PYTHON) PYTEST_ADDOPTS="$(PARALLEL)" scripts/test-versions
 
 vm: PARALLEL = --numprocesses=2
-vm: setup ## Run the packet tests of security groups and of real hosts on Debian's kernel, in VMs
+vm: setup ## Run the packet tests of GRE, VLANs, security groups and real hosts on Debian's kernel, in VMs
 	@scripts/need-packages $(VM_PACKAGES) iptables ufw
-	$(BIN)/pytest $(PARALLEL) -rP tests/vm/run_real_hosts.py tests/vm/run_security_groups.py
+	$(BIN)/pytest $(PARALLEL) -rP --dist=worksteal tests/vm/run_*.py
 
 deployment: setup ## Follow docs/first-deployment.md on three Debian VMs, reboot them, and restore a backup (as root)
 	@scripts/need-packages qemu-system-x86 mmdebstrap e2fsprogs openssh-client

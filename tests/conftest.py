@@ -24,12 +24,6 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database_kind", kinds, indirect=True, scope="module")
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """The longest test starts first, or the other workers would end long before its own."""
-    items.sort(key=lambda item: item.path.parent.name != "vm")
-
-
 @pytest.fixture(scope="session", autouse=True)
 def quick_servers():
     """Hundreds start in this process. Each would hash passwords, scan all modules, and make the same request models."""

@@ -276,4 +276,4 @@ def test_what_is_built_in_is_no_addon_and_a_host_that_lacks_it_is_to_be_upgraded
     )
     of_an_addon = "extension firewall: it is not loaded, so the ports that need it are shut."
     assert cloud.admin.get(f"/hosts/{host.id}")["problems"] == [advice, of_an_addon]
-    assert f"a is not healthy: {advice}" in cloud.status()["faults"]
+    assert f"a is not healthy: {advice} {of_an_addon}" in cloud.status()["faults"]

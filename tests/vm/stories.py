@@ -1,4 +1,4 @@
-"""What `test_stories.py` runs in the VM. The stories share one lab, and each starts where the last ended."""
+"""What `run_stories.py` runs in the VM. The stories share one lab, and each starts where the last ended."""
 
 import tempfile
 import time
@@ -24,7 +24,7 @@ def netfilter_is_loaded_before_any_machine_could_ask_for_it():
 
 
 def security_groups_hold_where_the_bridge_tracks_connections(site):
-    """A few of the tests that `make vm` runs."""
+    """A few of those in `run_security_groups.py`, here after the tunnels have been converted."""
 
     def with_no_guests(hosts):
         remove_guests(site.lab)

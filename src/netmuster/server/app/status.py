@@ -23,6 +23,7 @@ from netmuster.server.scheduling.troubles import fails_everywhere
 from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, troubles, workloads
 
 _COUNTED = ("alive", "in_sync", "healthy", "cordoned", "simulated")
+_MOST_PROBLEMS = 3  # Of one host.
 _VITAL_LOOPS = ("journal's tail", "inbox")
 _UNBUILT = select(func.count()).where(
     bindings.c.standby_agent_id.is_not(None),
@@ -158,8 +159,8 @@ def _faults(host: Row) -> Iterator[str]:
     if not host["in_sync"]:
         yield f"{host['name']} is not in sync: {host['not_in_sync_reason']}."
     if not host["healthy"]:
-        first, *rest = host["problems"]
-        yield f"{host['name']} is not healthy: {first}" + f" `netmuster host show` has {len(rest)} more." * bool(rest)
+        told, rest = " ".join(host["problems"][:_MOST_PROBLEMS]), host["problems"][_MOST_PROBLEMS:]
+        yield f"{host['name']} is not healthy: {told}" + f" `netmuster host show` has {len(rest)} more." * bool(rest)
 
 
 def _warnings(host: Row, sole_machine: str) -> Iterator[str]:

@@ -1,10 +1,10 @@
+"""This machine's kernel may have neither GRE nor VLANs. `make vm` is what runs this."""
+
 import sys
 
 import pytest
 
 from tests.support.vm import run_in_vm
-
-pytestmark = pytest.mark.slow
 
 
 @pytest.mark.timeout(1900)
