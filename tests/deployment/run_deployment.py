@@ -46,6 +46,7 @@ def on_each(site, work, names=HOSTS):
 
 def type_on(site, names, script):
     if names == ["gateway"]:
+        await_answer(site)  # Emulated hosts may not be as quick as a reader who walks to another machine.
         return [site.gateway.run("sh", "-ec", script)]
     commands = script.replace("\\\n", "").splitlines()
     for is_openstack, lines in itertools.groupby(commands, lambda line: line.startswith("openstack ")):
@@ -67,9 +68,15 @@ def await_calm(site):
         print(*said[-1:])
 
 
+def await_answer(site):
+    """ping gives up at the first error, whatever its deadline."""
+    pinging = f"ping -c 3 -w 20 {FLOATING_IP} >/dev/null && echo answered || true"
+    wait_for(lambda: site.gateway.run("sh", "-c", pinging), "the floating IP to answer", 120)
+
+
 def check_traffic(site):
     await_calm(site)
-    site.gateway.run("ping", "-c", "3", "-w", "120", FLOATING_IP)
+    await_answer(site)
     site.vms["host1"].type(f"ip netns exec web1 ping -c 3 -w 120 {GATEWAY}")
 
 
