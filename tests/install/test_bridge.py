@@ -167,3 +167,18 @@ def test_an_ipv6_gateway_must_answer_too():
 
     batch("ip", ["neigh replace 2001:db8::1 lladdr 02:00:00:00:00:01 dev near"])
     assert reach.missing_from("near") == []
+
+
+@pytest.mark.slow
+@in_own_network
+def test_an_address_that_was_added_by_hand_goes_back_after_the_leased_one():
+    lease = "address add 192.0.2.11/24 dev near valid_lft 600 preferred_lft 600"
+    batch("ip", ["link add name near up type veth", lease, "address add 192.0.2.21/24 dev near"])
+    reach = Reach.through("near")
+    batch("ip", ["address del 192.0.2.21/24 dev near", "address del 192.0.2.11/24 dev near"])
+
+    reach.put_back("near")
+    batch("ip", [lease])
+    reach.put_back("near")
+
+    assert list(Reach.through("near").parts) == ["address 192.0.2.11/24", "address 192.0.2.21/24"]

@@ -61,6 +61,8 @@ class Move:
         try:
             self._await(nic, timeout, lambda: self.reach.put_back(nic))
         except NetmusterError as error:
+            with suppress(NetmusterError):
+                self.reach.put_back(nic, awaits_leases=False)
             return f"The files are as they were, but: {error} A reboot sets {nic} up from them."
         return f"So all is undone, and {nic} is as it was."
 

@@ -49,9 +49,15 @@ class Reach:
             return missing  # One answer proves the way out. Another gateway may have been dead before.
         return [f"answer from {' or '.join(sorted(self.gateways))}"]
 
-    def put_back(self, device: str) -> None:
-        """What no network manager would: that which was added by hand."""
+    def put_back(self, device: str, awaits_leases: bool = True) -> None:
+        """What no network manager would: that which was added by hand.
+
+        An IPv4 address that came before a leased one would take its place as the machine's source address.
+        """
         now = self.through(device)
+        lost = (part for part, is_fixed in self.parts.items() if not is_fixed and part not in now.parts)
+        if awaits_leases and any(part.startswith("address") and ":" not in part for part in lost):
+            return
         for part in (part for part, is_fixed in self.parts.items() if is_fixed and part not in now.parts):
             kind, *words = part.split()
             with suppress(ProgramFailed):  # The caller looks at what is still missing.
