@@ -87,6 +87,8 @@ class Site:
         self.gateway.ip(
             f"address add {GATEWAY}/24 dev eth0", "address add 2001:db8::1/64 dev eth0 nodad", "link set dev eth0 up"
         )
+        # Otherwise it tells a neighbour that asks that it is no router, which ends the route that it has advertised.
+        self.gateway.run("sh", "-c", "echo 1 > /proc/sys/net/ipv6/conf/all/forwarding")
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", str(folder / "key"))
         self.vms = {name: Vm(name, self.gateway, folder / "key") for name in HOSTS}
         leasing = [
