@@ -42,6 +42,8 @@ class Networkd:
 
     def enter_nic(self) -> None:
         run("systemctl", "start", "systemd-networkd.service")
+        # It removes addresses that it did not add, so the ones that were added by hand must go back after it is done.
+        run("/lib/systemd/systemd-networkd-wait-online", f"--interface={self._it.nic}", "--timeout=45")
 
 
 def written(it: Bridging, status: str, configuration: str) -> dict[Path, str]:
