@@ -11,6 +11,7 @@ from netmuster.agent.firewalls import iptables_text, nft_json
 from netmuster.agent.firewalls.rules import Table
 from netmuster.agent.linux import nft_kernel, nft_script, programs
 
+BR_NETFILTER = Path("/proc/sys/net/bridge")  # Its sysctls, which are there while it is loaded.
 _IPTABLES = {"ip": "iptables", "ip6": "ip6tables"}
 _FILTERING = ("filter", "raw", "mangle")  # Among the tables of iptables.
 _OURS_UNMARKED = ("netmuster", "ext-")  # How the names of the first release's tables begin.
@@ -54,7 +55,7 @@ def _is_ours(table: str) -> bool:
 
 
 def has_br_netfilter() -> bool:
-    return Path("/proc/sys/net/bridge").exists()
+    return BR_NETFILTER.exists()
 
 
 def legacy_tables() -> tuple[str, ...]:

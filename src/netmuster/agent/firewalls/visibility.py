@@ -1,9 +1,8 @@
 """Whether the host's own rules are shown what its bridges carry."""
 
 from functools import cache
-from pathlib import Path
 
-from netmuster.agent.firewalls.survey import has_br_netfilter
+from netmuster.agent.firewalls.survey import BR_NETFILTER, has_br_netfilter
 from netmuster.agent.linux import programs
 
 TRACKING = 'table bridge t { chain c { ct direction reply meta ibrname "t"; }; }'
@@ -15,7 +14,7 @@ def shown_versions() -> list[int]:
         return []
     sysctls = {4: "bridge-nf-call-iptables", 6: "bridge-nf-call-ip6tables"}
     # Without tracking of its own, a bridge with security groups is shown whatever the sysctl says.
-    return [it for it, name in sysctls.items() if int(Path("/proc/sys/net/bridge", name).read_text()) or not _tracks()]
+    return [it for it, name in sysctls.items() if int((BR_NETFILTER / name).read_text()) or not _tracks()]
 
 
 @cache

@@ -5,11 +5,10 @@ import os
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from netmuster.agent.firewalls.survey import Outline
+from netmuster.agent.firewalls.survey import BR_NETFILTER, Outline
 from netmuster.agent.firewalls.visibility import TRACKING, shown_versions
 from netmuster.agent.fitness import filters, mappings, versions
 from netmuster.agent.fitness.finding import Finding
@@ -26,7 +25,6 @@ from netmuster.model.settings import Settings
 _MOST_SKEW_SECONDS = 30
 _NAT = "table inet t { chain c { type nat hook postrouting priority 100; ct state new snat ip to 192.0.2.1; }; }"
 _FILTER = "table bridge t { set s { type ifname . ipv4_addr; flags interval; }; }"
-_BR_NETFILTER = Path("/proc/sys/net/bridge/bridge-nf-call-iptables")
 _BUDGETS = (
     "table inet t { ct timeout o { protocol tcp; l3proto ip; policy = { close: 5 }; }; "
     "chain c { numgen inc mod 2 0 ct count over 9 limit rate 9/second; }; }"
@@ -38,7 +36,7 @@ _FEATURES = {
     "VXLAN": ("vxlan", True, "ip link add name t type vxlan id 1 dstport 4789"),
     "NAT": ("nft_nat and nft_ct", True, f"nft '{_NAT}'"),
     "bridge filters": ("nf_tables_bridge", True, f"nft '{_FILTER}'"),
-    "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{TRACKING}' || test -e {_BR_NETFILTER}"),
+    "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{TRACKING}' || test -e {BR_NETFILTER}"),
     "limits on connections": ("nft_connlimit, nft_limit and nft_numgen", True, f"nft '{_BUDGETS}'"),
     "QoS": ("ifb, sch_htb and sch_ingress", False, _QUEUES),
     "VLANs": ("8021q", False, "ip link add name u type veth && ip link add name t link u type vlan id 1"),
