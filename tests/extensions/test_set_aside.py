@@ -101,6 +101,32 @@ def test_failover_leaves_behind_only_the_router_that_a_plugin_raises_for(cloud, 
     assert hosts(bad) == ["b"]
 
 
+@pytest.mark.parametrize("way", ["guard", "batch"])
+def test_a_fault_is_shown_until_the_work_that_mends_it_is_committed(cloud, start, way):
+    start()
+    database, shown = cloud.server.database, []
+    database.set_aside.add("Counting", ValueError("no"))
+
+    def count(tx):
+        if way == "guard":
+            with database.set_aside.guard("Counting", tx):
+                pass
+        else:
+            database.set_aside.run_batch(tx, ["Counting"], lambda tx, items: None, str)
+        shown.append("Counting" in database.set_aside)
+
+    def count_and_fail(tx):
+        count(tx)
+        raise RuntimeError("undone")
+
+    with pytest.raises(RuntimeError, match="undone"):
+        cloud.call(database.write(count_and_fail))
+    assert aside(cloud) == ["Counting"]
+    cloud.call(database.write(count))
+
+    assert (shown, aside(cloud)) == ([True, True], [])
+
+
 def test_a_watcher_that_raises_for_one_host_hides_no_other_death(cloud, start, trap):
     start(watchers=[("nsdb_hosts", lambda tx, before, after: trap(after["name"]))])
     a, b = cloud.join("a"), cloud.join("b")

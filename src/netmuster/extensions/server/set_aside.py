@@ -34,9 +34,6 @@ class _Failure:
     retry: Callable[[Transaction], object] | None
 
 
-_Mended = list[tuple[str, _Failure]]
-
-
 class SetAside:
     """What has raised on this server and has not worked since. `status` shows each as a fault.
 
@@ -80,8 +77,18 @@ class SetAside:
         if was_failing:
             log.info("%s is no longer set aside.", name)
 
+    def _clear_after(self, tx: Transaction, name: str) -> None:
+        """Until the commit nobody can see that it has worked, and it may still be undone."""
+
+        def clear() -> None:
+            if self._failures.get(name) is mended:
+                self.clear(name)
+
+        if mended := self._failures.get(name):
+            tx.afterwards.append(clear)
+
     @contextmanager
-    def guard(self, name: str, tx: Transaction | None = None, lapses: bool = False) -> Iterator[None]:
+    def guard(self, name: str, tx: Transaction, lapses: bool = False) -> Iterator[None]:
         """Sets the block aside if it raises, and undoes what it did in `tx`. The database's own failures pass."""
         try:
             with _undone_on_error(tx):
@@ -89,7 +96,7 @@ class SetAside:
         except _Contained as contained:
             self.add(name, contained.error, lapses)
         else:
-            self.clear(name)
+            self._clear_after(tx, name)
 
     def run_batch(
         self, tx: Transaction, items: Sequence[T], work: Batch[T], name: Callable[[T], str], retry: bool = False
@@ -101,34 +108,29 @@ class SetAside:
         failed = apart(tx, items, work)
         if self._failures:
             for each in set(map(name, items)) - {name(item) for item, _ in failed}:
-                self.clear(each)
+                self._clear_after(tx, each)
         for item, error in failed:
             self.add(name(item), error, lapses=not retry, retry=partial(_alone, work, item) if retry else None)
         return [item for item, _ in failed]
 
-    async def cycle(self, write: Callable[[Callable[[Transaction], _Mended]], Awaitable[_Mended]]) -> None:
+    async def cycle(self, write: Callable[[Callable[[Transaction], None]], Awaitable[None]]) -> None:
         """Forgets what has lapsed, and gives some of the rest another try."""
         with self._lock:
             failures, now = dict(self._failures), time.monotonic()
         for name in (name for name, each in failures.items() if each.lapses_at < now):
             self.clear(name)
         if due := [name for name, each in failures.items() if each.retry][:_RETRIED_AT_ONCE]:
-            # Cleared only once it is committed, since nobody else would try again.
-            for name, mended in await write(partial(self._retry, due)):
-                if self._failures.get(name) is mended:
-                    self.clear(name)
+            await write(partial(self._retry, due))
 
-    def _retry(self, names: Sequence[str], tx: Transaction) -> _Mended:
-        mended = []
+    def _retry(self, names: Sequence[str], tx: Transaction) -> None:
         for name in names:
             if (failure := self._failures.get(name)) and failure.retry:
                 try:
                     with _undone_on_error(tx):
                         failure.retry(tx)
-                    mended.append((name, failure))
+                    self._clear_after(tx, name)
                 except _Contained as contained:
                     self.add(name, contained.error, retry=failure.retry)
-        return mended
 
 
 def apart(tx: Transaction, items: Sequence[T], work: Batch[T]) -> list[tuple[T, Exception]]:
@@ -160,26 +162,22 @@ class _Contained(Exception):
 
 
 @contextmanager
-def _undone_on_error(tx: Transaction | None) -> Iterator[None]:
+def _undone_on_error(tx: Transaction) -> Iterator[None]:
     """An error that is the block's own comes out as `_Contained`."""
-    pending = {}
-    if tx:
-        tx.execute(_SAVE)
-        # What it keeps for its commit, such as tasks and signals, must go back with the rows.
-        pending = {key: it.copy() for key, it in vars(tx).items() if isinstance(it, list | set | dict)}
+    tx.execute(_SAVE)
+    # What it keeps for its commit, such as tasks and signals, must go back with the rows.
+    pending = {key: it.copy() for key, it in vars(tx).items() if isinstance(it, list | set | dict)}
     try:
         yield
     except Exception as error:
         if is_the_databases(error):
             raise
-        if tx:
-            tx.execute(_ROLL_BACK)  # This raises if a request has had its time, which is no fault of the block's.
-            tx.execute(_RELEASE)
-            vars(tx).update(pending)
-            tx.forget()
-        raise _Contained(error) from None
-    if tx:
+        tx.execute(_ROLL_BACK)  # This raises if a request has had its time, which is no fault of the block's.
         tx.execute(_RELEASE)
+        vars(tx).update(pending)
+        tx.forget()
+        raise _Contained(error) from None
+    tx.execute(_RELEASE)
 
 
 def is_the_databases(error: Exception) -> bool:

@@ -73,6 +73,7 @@ class Transaction:
         self.actor = caller.user_name  # Who asked for this, also while it is `elevated`.
         self.tasks: list[Task] = []
         self.signals: set[str] = set()  # For background loops, on every server, once this has been committed.
+        self.afterwards: list[Callable[[], None]] = []  # Run once this has ended with no error.
         self.proposals: list[object] | None = None  # For `propose`. None where nothing can wait for an answer.
         self.before_statement: Callable[[], None] = lambda: None  # Raises once a request has had its time.
         self._memos: dict[Callable[[Transaction], object], object] = {}

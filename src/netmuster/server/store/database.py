@@ -118,6 +118,7 @@ class Database:
                 admit(connection)
                 if tx.signals and not is_sqlite(self.engine.url):
                     tx.execute(select(func.pg_notify(CHANNEL, " ".join(tx.signals))))
+            _finish(tx)
             if tx.signals:
                 loop.call_soon_threadsafe(self.signal, tx.signals)  # From here, as the caller may have been cancelled.
             return result
@@ -190,7 +191,8 @@ class Database:
     @contextmanager
     def _reading(self, caller: Caller = SERVER) -> Iterator[Transaction]:
         with reading(self.engine) as connection:
-            yield Transaction(connection, self._registry, self.clock(), caller)
+            yield (tx := Transaction(connection, self._registry, self.clock(), caller))
+        _finish(tx)
 
     def _persist(self, attempt: Callable[[], T], may_use_reserve: bool) -> T:
         self._writing_since = time.monotonic()
@@ -225,3 +227,8 @@ class Database:
             if getattr(error.orig, "sqlstate", None) in _UNSTORABLE:
                 raise InvalidInput(f"The database cannot store that text: {reason}.") from None
             raise
+
+
+def _finish(tx: Transaction) -> None:
+    for action in tx.afterwards:
+        action()
