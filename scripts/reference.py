@@ -44,7 +44,7 @@ INTERNAL = {
     "ServiceAccount": "shows",
     "Settings": "from_lines schemas given schemas_read files_with_passwords unread",
     "Subject": "incarnation requirements network_ids",
-    "Transaction": "__init__ tasks signals proposals before_statement",
+    "Transaction": "__init__ tasks signals afterwards proposals before_statement",
     "WantedState": "__init__ kinds reported_as take_contributions apply revision unread unusable",
 }
 _PREFACE = """# Reference
