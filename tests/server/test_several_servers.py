@@ -10,6 +10,7 @@ import pytest
 
 from netmuster.agent.runtime.identity import Contact
 from netmuster.client.waiting import wait_for
+from netmuster.model.link import CHANGING_SERVER
 from netmuster.model.wanted import Port
 from netmuster.server.fleet import nsdb
 from netmuster.server.link import feed, peers
@@ -18,6 +19,7 @@ from netmuster.server.transport.addresses import Addresses
 from tests.support import cloud as cloud_module
 from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres
+from tests.support.raw_link import raw_link
 from tests.support.relay import Relay
 
 pytestmark = pytest.mark.slow
@@ -101,6 +103,22 @@ def test_a_server_that_was_cut_from_the_database_gets_its_hosts_back(servers, fa
     wait_for(lambda: is_active(first, port), "the new port")
     first.await_calm()
     assert [each["alive"] for each in first.admin.get("/agents?host=b")] == [True]
+
+
+def test_a_host_that_is_between_links_is_in_sync_on_no_server(servers):
+    first, second = servers.add(agent_down_time=120), servers.add(agent_down_time=120)
+    (host := second.join("a", roles="l2")).die()
+
+    with raw_link(second, host) as link:
+        link.receive()
+        link.socket.close(CHANGING_SERVER)
+    for _ in range(2):  # The first row that is written may have been made before.
+        now = second.server.database.clock()
+        wait_for(lambda at=now: all(row["seen_at"] > at for row in first.rows(tables.servers)), "the servers' rows")
+
+    shown = [server.admin.get(f"/hosts/{host.id}") for server in (first, second)]
+    assert [(each["alive"], each["in_sync"]) for each in shown] == [(True, False)] * 2
+    assert not first.status()["ok"]
 
 
 def test_a_pause_that_all_servers_share_costs_none_its_database(servers, caplog):

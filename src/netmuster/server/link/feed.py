@@ -57,7 +57,9 @@ class Feed:
             del self._greeting[attempt]
 
     def backlogs(self) -> dict[str, int]:
-        return dict.fromkeys(self._greeting.values(), 0) | {session.host_id: session.backlog for session in self.behind}
+        """Of each host that is not in sync. One may be alive with no link, before its first or between two."""
+        unlinked = dict.fromkeys([*self._greeting.values(), *self._presence.watched() - self._sessions.keys()], 0)
+        return unlinked | {session.host_id: session.backlog for session in self.behind}
 
     def attach(self, session: Session) -> None:
         if earlier := self._sessions.get(session.host_id):

@@ -1,6 +1,6 @@
 """Which hosts have gone silent. Time is passed in, from the server's monotonic clock; hosts' clocks play no part."""
 
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping
 from itertools import islice
 
 LINKING_SECONDS = 0.008  # The pace at which hosts are asked to come back: a handshake, enrolment and snapshot each.
@@ -25,6 +25,9 @@ class Presence:
 
     def connection_of(self, host_id: str) -> int | None:
         return self._connections.get(host_id)
+
+    def watched(self) -> KeysView[str]:
+        return self._connections.keys()
 
     def heard(self, host_id: str, now: float) -> None:
         if host_id in self._deadlines:
