@@ -8,12 +8,12 @@ from itertools import chain
 from netmuster.agent.linux.devices import Device, Devices
 from netmuster.agent.linux.frames import CLAIM_TYPE
 from netmuster.agent.linux.nft import Tables
-from netmuster.agent.overlay import gre
+from netmuster.agent.overlay import bridge_filter, gre
 from netmuster.agent.overlay.plan import Tunnel, plan_segments
 from netmuster.agent.overlay.vxlan import VNI
 from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
-from netmuster.model.names import OPEN, SEALED, VXLAN_PORT
+from netmuster.model.names import VXLAN_PORT
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
 
@@ -61,7 +61,7 @@ class MemberFilter(Step[Rules]):
         self._devices.refresh()
         self._seen, tunnels = self._devices.others, self._to_cover(spec) | in_the_making
         try:
-            self._tables.keep("bridge netmuster", _bridge_table(spec.uplinks))
+            self._tables.keep(bridge_filter.TABLE, bridge_filter.table(spec.uplinks))
             self._tables.keep("inet netmuster", _tunnel_table(spec.peers, tunnels))
         except Exception:
             self.covered = None
@@ -100,25 +100,6 @@ def _tunnel_table(peers: frozenset[str], tunnels: frozenset[Tunnel]) -> NftTable
         *(f"{key} @keys counter drop" for key in gre.KEYS),
     ]
     return NftTable(sets, chains=_hooked({"input": rules}))
-
-
-def _bridge_table(uplinks: frozenset[str]) -> NftTable:
-    rules = {
-        "input": [f"iifgroup {SEALED} drop", "iifname @uplinks drop"],
-        "forward": [
-            f"ether type {CLAIM_TYPE} iifgroup {SEALED} drop",
-            # A hypervisor may put a tap on our bridge. It gets its group only once its rules are in.
-            f"iifgroup {SEALED} oifgroup {SEALED} accept",
-            f"iifgroup {SEALED} oifname != @uplinks drop",
-            f"iifgroup != {SEALED} iifname != @uplinks oifgroup {SEALED} drop",
-            f"iifgroup != {SEALED} iifname @uplinks oifgroup != {SEALED} drop",
-            f"iifgroup != {SEALED} oifname @uplinks drop",
-        ],
-        # A flat network shares its wire with VLANs, so its ports may neither send nor see tagged frames.
-        "prerouting": [f"iifgroup {OPEN} ether type {{ 8021q, 8021ad }} drop", "iifname @uplinks vlan id != 0 drop"],
-        "postrouting": ["oifname @uplinks ether type { 8021q, 8021ad } drop", f"oifgroup {OPEN} vlan id != 0 drop"],
-    }
-    return NftTable({"uplinks": NftSet("type ifname", [f'"{name}"' for name in uplinks])}, chains=_hooked(rules))
 
 
 def _hooked(by_hook: Mapping[str, list[str]]) -> dict[str, NftChain]:

@@ -1,25 +1,22 @@
 """The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
-from netmuster.agent.linux import frames
 from netmuster.agent.linux.devices import Device
-from netmuster.agent.linux.frame_sender import Frame, FrameSender
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.forwarding import repoint_commands
 from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.ports import attachments
 from netmuster.agent.takeover.fence import Fence
+from netmuster.agent.takeover.herald import Herald
 from netmuster.agent.takeover.tokens import Holdings, Tokens
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.role import Role
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
-from netmuster.model.changes import changed_keys
 from netmuster.model.names import stem
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Generation, Port
@@ -45,15 +42,12 @@ class Switch(Step[Duties]):
 
     def __init__(self, machine: LinuxMachine, roles: Sequence[Role[Any]]) -> None:
         self._machine = machine
-        self._kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
-        self._sender = FrameSender()
+        kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
+        self._herald = Herald(machine.bridges, {owner for owner, kind in kinds.items() if kind.is_router})
         self._segments: Mapping[str, Segment] = {}
-        self._announced: dict[str, str] = {}  # By token, the MAC.
-        self._tokens = Tokens({owner: kind.prefix for owner, kind in self._kinds.items()})
+        self._tokens = Tokens({owner: kind.prefix for owner, kind in kinds.items()})
         self._fence = Fence(machine.tables)
         self._held: Mapping[str, Collection[str]] = {}
-        self._claimed: Mapping[str, Sequence[str]] = {}
-        self._reminders: dict[str, Sequence[Frame]] = {}  # By port.
         self._seen: Mapping[str, Device] | None = None
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
@@ -69,7 +63,7 @@ class Switch(Step[Duties]):
     def is_intact(self, id: str, spec: Duties) -> bool:
         if self._seen is not self._machine.devices.all:
             self._look(spec.holdings)
-        return self._tokens.held is self._held and self._tokens.claimed is self._claimed
+        return self._tokens.held is self._held and self._tokens.claimed is self._herald.claimed
 
     def ensure(self, id: str, spec: Duties) -> None:
         self._machine.devices.refresh()  # A builder may have raised a port just before the interlock heard of its loss.
@@ -91,8 +85,8 @@ class Switch(Step[Duties]):
         forget = [step.format(port.mac, name) for name, port in rising.items() for step in steps]
         batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
-        self._speak(spec.owned)
-        self._claim_addresses(ports)
+        self._herald.speak(spec.owned)
+        self._herald.claim_addresses(ports, self._tokens.claimed)
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
 
@@ -106,33 +100,3 @@ class Switch(Step[Duties]):
     def _lower(self, names: Collection[str]) -> None:
         devices = filter(None, map(self._machine.devices.all.get, names))
         batch("ip", [f"link set dev {it.name} down" for it in devices if it.is_ours and it.is_up])
-
-    def _speak(self, owned: Sequence[Attachment]) -> None:
-        new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
-        earlier, self._announced = self._announced, {each.port.token: each.port.mac for each in owned}
-        self._sender.withdraw([mac for token, mac in earlier.items() if token not in self._announced])
-        self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
-        self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
-        self._sender.announce([frame for each in new if each.is_up for frame in self._announcements(each)])
-
-    def _announcements(self, attachment: Attachment) -> list[Frame]:
-        kind = self._kinds.get(attachment.port.device_owner)
-        return self._on_bridge(attachment, frames.announcements(attachment.port, bool(kind and kind.is_router)))
-
-    def _claim_addresses(self, ports: Mapping[str, Attachment]) -> None:
-        """From any host that still serves what an earlier generation of the database told it."""
-        earlier, self._claimed, new = self._claimed, self._tokens.claimed, list[Frame]()
-        if changed := changed_keys(earlier, self._claimed):
-            for key in changed:
-                sent = self._reminders.pop(key, ())
-                if key in self._claimed:
-                    self._reminders[key] = self._claims(ports[key], self._claimed[key])
-                    new += set(self._reminders[key]).difference(sent)
-            self._sender.announce(new)
-            self._sender.reminders = list(chain.from_iterable(self._reminders.values()))
-
-    def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:
-        return self._on_bridge(attachment, frames.claims(attachment.port, tokens))
-
-    def _on_bridge(self, attachment: Attachment, sent: Iterable[bytes]) -> list[Frame]:
-        return [(self._machine.bridges.name(attachment.network), frame) for frame in sent]

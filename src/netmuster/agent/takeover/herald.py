@@ -1,0 +1,51 @@
+"""Tells the wire which ports are here now: claims for their old hosts, and announcements for the switches."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
+
+from netmuster.agent.linux import frames
+from netmuster.agent.linux.bridges import Bridges
+from netmuster.agent.linux.frame_sender import Frame, FrameSender
+from netmuster.extensions.agent.machine import Attachment
+from netmuster.model.changes import changed_keys
+
+
+class Herald:
+    def __init__(self, bridges: Bridges, router_owners: Collection[str]) -> None:
+        self._bridges = bridges
+        self._router_owners = router_owners
+        self._sender = FrameSender()
+        self._announced: dict[str, str] = {}  # By token, the MAC.
+        self.claimed: Mapping[str, Sequence[str]] = {}  # What `claim_addresses` was last given.
+        self._reminders: dict[str, Sequence[Frame]] = {}  # By port.
+
+    def speak(self, owned: Sequence[Attachment]) -> None:
+        """`owned` are all the service ports that this host does not just stand by for."""
+        new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
+        earlier, self._announced = self._announced, {each.port.token: each.port.mac for each in owned}
+        self._sender.withdraw([mac for token, mac in earlier.items() if token not in self._announced])
+        self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
+        self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
+        self._sender.announce([frame for each in new if each.is_up for frame in self._announcements(each)])
+
+    def claim_addresses(self, ports: Mapping[str, Attachment], claimed: Mapping[str, Sequence[str]]) -> None:
+        """From any host that still serves what an earlier generation of the database told it."""
+        earlier, self.claimed, new = self.claimed, claimed, list[Frame]()
+        if changed := changed_keys(earlier, claimed):
+            for key in changed:
+                sent = self._reminders.pop(key, ())
+                if key in claimed:
+                    self._reminders[key] = self._claims(ports[key], claimed[key])
+                    new += set(self._reminders[key]).difference(sent)
+            self._sender.announce(new)
+            self._sender.reminders = list(chain.from_iterable(self._reminders.values()))
+
+    def _announcements(self, attachment: Attachment) -> list[Frame]:
+        is_router = attachment.port.device_owner in self._router_owners
+        return self._on_bridge(attachment, frames.announcements(attachment.port, is_router))
+
+    def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:
+        return self._on_bridge(attachment, frames.claims(attachment.port, tokens))
+
+    def _on_bridge(self, attachment: Attachment, sent: Iterable[bytes]) -> list[Frame]:
+        return [(self._bridges.name(attachment.network), frame) for frame in sent]
