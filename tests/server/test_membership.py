@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from netmuster.client.waiting import wait_for
+from netmuster.model.grants import HostKey
 from netmuster.model.wanted import Endpoint, Member, Network, Port, Subnet, TunnelZone
 from netmuster.server.fleet import nsdb
 from netmuster.server.fleet.memberships import admit
@@ -151,6 +152,10 @@ def test_a_host_that_is_no_member_has_no_state_and_no_peers(cloud, history):
     assert cloud.admin.get(f"/ports/{port['id']}")["status"] == "ACTIVE"
 
 
+def hosts_of_endpoints(host):
+    return {each.host_id for each in host.wanted(Endpoint).values()}
+
+
 def test_a_host_gets_only_what_concerns_it(cloud):
     dhcp, compute, apart = cloud.join("dhcp"), cloud.join("compute", roles="l2"), cloud.join("apart", roles="l2")
     (served, _), other = cloud.admin.network_with_subnet(), cloud.admin.create("networks")
@@ -158,10 +163,27 @@ def test_a_host_gets_only_what_concerns_it(cloud):
     cloud.settle()
 
     assert compute.wanted(Network).keys() == dhcp.wanted(Network).keys() == {served["id"]}
-    assert compute.wanted(Member).keys() == {compute.id, dhcp.id}
+    assert hosts_of_endpoints(compute) == {compute.id, dhcp.id}
     assert compute.wanted(Port).keys() == {port["id"]}
     assert port["id"] in dhcp.wanted(Lease)
-    assert (apart.wanted(Network).keys(), apart.wanted(Member).keys()) == ({other["id"]}, {apart.id})
+    assert (apart.wanted(Network).keys(), hosts_of_endpoints(apart)) == ({other["id"]}, {apart.id})
     cloud.admin.delete("ports", port["id"])
     cloud.settle()
-    assert (compute.wanted(Network), dhcp.wanted(Member).keys()) == ({}, {dhcp.id})
+    assert (compute.wanted(Network), hosts_of_endpoints(dhcp)) == ({}, {dhcp.id})
+
+
+def test_two_members_know_each_other_only_if_they_have_to_speak(cloud):
+    hosts = [cloud.join(f"h{n}", roles="l2") for n in range(18)]
+    wait_for(lambda: {len(it.wanted(Member)) for it in hosts} == {15}, "seven on each side of the ring")
+    one = hosts[0]
+    far = next(it for it in hosts if it.id not in one.wanted(Member))
+
+    network = cloud.admin.create("networks")
+    plug(cloud, network, one), plug(cloud, network, far)
+    cloud.settle()
+
+    known = {(host.id, id) for host in hosts for id in host.wanted(Member)}
+    assert known == {(other, id) for id, other in known}
+    assert (one.id, far.id) in known
+    assert len(known) == 18 * 15 + 2
+    assert all(host.wanted(HostKey).keys() == host.wanted(Member).keys() for host in hosts)

@@ -8,7 +8,7 @@ from netmuster.model.link import ProbeReport
 from netmuster.model.placement import Candidate, Needs
 from netmuster.model.probes import ROUND_SECONDS, ProbeTally
 from netmuster.model.tenure import Tenure
-from netmuster.scheduler import handover, verdicts
+from netmuster.scheduler import handover, ring, verdicts
 from netmuster.scheduler.assignments import assign_owners, assign_standbys
 from netmuster.scheduler.handover import Situation, Step
 from netmuster.scheduler.moves import Movable, plan_drain
@@ -173,7 +173,7 @@ class World:
             ruling = self._judge.rule(members, len(self._awaited), self.now)
             is_news = self._is_due or any(it.verdict != ruling.verdicts[id] for id, it in self.records.items())
             self._is_due, self.brake = False, ruling.brake
-            self.watches |= verdicts.watch_lists(members)
+            self.watches |= ring.watch_lists(members)
             for name, record in self.records.items():
                 record.verdict = ruling.verdicts[name]
             for resource in self.assignments if is_news else ():

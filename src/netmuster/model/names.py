@@ -7,6 +7,8 @@ OPEN = 0x6E6D02
 """The device group of our ports on the operator's own bridge, where the host is a neighbour like any other."""
 VXLAN_PORT = 4789
 """The tunnels' UDP port. The kernel's default is another."""
+PEER_PORT = 4788
+"""The UDP port on which hosts speak to each other of a failover."""
 
 
 def stem(id: str) -> str:

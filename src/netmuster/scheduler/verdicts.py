@@ -10,7 +10,6 @@ from netmuster.model.link import ProbeReport
 WITNESSES = 2
 FENCED = "an administrator fenced it"
 _LONGEST_TICK = 2.0
-_NEIGHBOURS = 16  # How far round the ring a watcher may be, which bounds how many one host probes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,21 +157,3 @@ def _testimony(
 
 def _are_enough(witnesses: Collection[str], id: str, live: Collection[str]) -> bool:
     return len(witnesses) >= max(1, min(WITNESSES, len(live) - (id in live)))
-
-
-def watch_lists(members: Sequence[MemberState]) -> dict[str, list[str]]:
-    """By live host, whom it probes. Each member has three watchers, from among the live hosts after it in a ring.
-
-    Two are in other zones, to witness the loss of its whole zone. One is in its own, and so still hears someone then.
-    """
-    ring = sorted(members, key=lambda each: each.id)
-    live = [each for each in ring if each.alive]
-    lists: dict[str, list[str]] = {each.id: [] for each in live}
-    passed = 0
-    for member in ring:
-        passed += member.alive
-        after = [live[(passed + step) % len(live)] for step in range(min(_NEIGHBOURS, len(live) - member.alive))]
-        far, near = ([it.id for it in after if (it.zone == member.zone) is alike] for alike in (False, True))
-        for id in [*far[:WITNESSES], *near, *far[WITNESSES:]][: WITNESSES + 1]:
-            lists[id].append(member.id)
-    return lists

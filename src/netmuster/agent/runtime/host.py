@@ -24,6 +24,7 @@ from netmuster.agent.takeover.releases import Releases
 from netmuster.agent.takeover.switch import FurtherAddresses, Switch
 from netmuster.extensions.agent.role import HostBuilder, PortGuard, Role
 from netmuster.model.agents import L2_AGENT
+from netmuster.model.grants import TYPES
 from netmuster.model.link import AgentReport, Delta, Facts, Failure, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.names import stem
 from netmuster.model.release import VERSION
@@ -100,7 +101,7 @@ class Host:
         self._scheduled = [agent.stage for agent in self._agents if agent.role.kind != L2_AGENT]
         self.subscribed = [type for it in self.stages if it.extensions for type in it.extensions.registry.types]
         consumed = (type for stage in self.stages for type in stage.builder.consumes)
-        self.wanted = WantedState(id, [Watch, *consumed, *neighbours.types], lasting=self.subscribed)
+        self.wanted = WantedState(id, [Watch, *TYPES, *consumed, *neighbours.types], lasting=self.subscribed)
         self._tunnels: Tunnels | None = None
         self._statuses: dict[Key, Status] = {}
         self._of_extensions: Sequence[Status] = ()

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 import msgspec
@@ -12,12 +12,13 @@ from sqlalchemy import bindparam, select
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import ProbeReport
 from netmuster.model.settings import Settings
-from netmuster.scheduler.verdicts import Judge, MemberState, Verdict, watch_lists
+from netmuster.scheduler.verdicts import Judge, MemberState, Verdict
+from netmuster.server.failover.watches import set_watches
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store import events
 from netmuster.server.store.database import Database
-from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, watches, workloads
+from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, tunnel_zone_hosts, workloads
 
 MEMBERS_CHANGED = "standing"
 
@@ -32,6 +33,7 @@ _OWNED = select(bindings.c.resource_id).where(bindings.c.host_id == bindparam("h
 _HURRY = workloads.update().where(workloads.c.id.in_(_OWNED)).values(urgent=True)
 _URGENT = select(workloads.c.id).where(workloads.c.urgent).limit(_BATCH)
 _NEWS = ("alive", "fenced", "hearing", "condition", "availability_zone")
+_IN_THE_RING = ("alive", "fenced", "ip_address", "availability_zone")
 _SHAM = Verdict(is_unreachable=True)
 
 
@@ -96,9 +98,9 @@ class Supervisor:
         news = [(row, verdict) for row, verdict in verdicts if verdict != msgspec.convert(row["verdict"], Verdict)]
         failed = tx.registry.set_aside.run_batch(tx, news, _record, lambda it: f"Judging host {it[0]['name']}")
         self._retry_at = started + _RETRY_SECONDS if failed else math.inf
-        ring = {row["id"]: (row["alive"], row["ip_address"], row["availability_zone"]) for row in rows}
+        ring = {row["id"]: [row[key] for key in _IN_THE_RING] for row in rows}
         if ring != self._ring:
-            _set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
+            set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
         judged_in, urgent = self._clock() - started, tx.values(_URGENT)
         self._scheduler.review_apart(tx, urgent, is_urgent=True)
         return ring, judged_in, bool(urgent)
@@ -123,16 +125,3 @@ def _set_brake(tx: Transaction, brake: str | None) -> None:
     if bool(brake) != bool(state["brake"]):
         events.record(tx, "brake", f"Nothing will be moved: {brake}." if brake else "The brake is off.")
     tx.update(fleet_state, state, {"brake": brake})
-
-
-def _set_watches(tx: Transaction, members: Sequence[MemberState], addresses: Mapping[str, str]) -> None:
-    """A host that is not alive keeps its list: it may be probing still, and will know who answered when it returns."""
-    lists, mtu = watch_lists(members), tx.settings.default.global_physnet_mtu
-    stored = {row["id"]: row for row in tx.find(watches)}
-    for id in stored.keys() - addresses.keys():
-        tx.delete(watches, stored[id])
-    for row in ({"id": id, "hosts": {it: addresses[it] for it in hosts}, "mtu": mtu} for id, hosts in lists.items()):
-        if row["id"] not in stored:
-            tx.insert(watches, row)
-        elif row != stored[str(row["id"])]:
-            tx.update(watches, row, row)

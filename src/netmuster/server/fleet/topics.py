@@ -14,7 +14,7 @@ from netmuster.extensions.server.publishing import (
     work_topic,
 )
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.model.wanted import Generation, Member, Tunnels, TunnelZone, Watch
+from netmuster.model.wanted import Generation, Member, Tunnels, TunnelZone
 from netmuster.server.store import tables
 
 ZONE = "zone"
@@ -40,10 +40,6 @@ def _binding(tx: Transaction, row: Row) -> Iterator[Include]:
     return (Include(host_topic(host_id), work_topic(row["resource_id"])) for host_id in hosts)
 
 
-def _watch(tx: Transaction, row: Row) -> Iterator[Item]:
-    yield Item(host_topic(row["id"]), Watch(row["id"], row["hosts"], row["mtu"]))
-
-
 def _notification(tx: Transaction, row: Row) -> Iterator[Encoded | Include]:
     yield Encoded(row["topic"], (row["kind"], row["resource_id"]), row["value"].encode())
     yield from (Include(row["topic"], topic) for topic in row["along_with"])
@@ -60,7 +56,6 @@ PUBLISHERS = (
     Publisher("tunnel_zone", tables.tunnel_zones, _zone),
     Publisher("host_tunnels", tables.nsdb_host_tunnels, _tunnels),
     Publisher("binding", tables.bindings, _binding),
-    Publisher("watch", tables.watches, _watch),
     Publisher("notification", notifications, _notification),
     Publisher("generation", tables.generations, _generation),
 )

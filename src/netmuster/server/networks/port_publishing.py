@@ -14,6 +14,7 @@ from netmuster.extensions.server.publishing import (
     root_topic,
 )
 from netmuster.extensions.server.transaction import Row
+from netmuster.model.grants import Grant, Heir, mark_of
 from netmuster.model.wanted import Endpoint, FixedIp, Port, Release
 from netmuster.server.networks import port_security
 from netmuster.server.networks.port_binding import tenure_of
@@ -50,6 +51,8 @@ def publish_port(row: Row) -> Iterator[Item | Include]:
     holders = {host_id: port}
     if standby := tenure.standby:
         holders[standby.host_id] = replace(port, standby_for=host_id, token=standby.token, claims=())
+        yield Item(network, Heir(id, standby.host_id, mark_of(standby.token)))
+        yield Item(host_topic(standby.host_id), Grant(id, (*port.claims, port.token)))
     for holder, value in holders.items():
         yield Item(host_topic(holder), value)
         yield from (Include(host_topic(holder), topic) for topic in (port_topic(id), network))

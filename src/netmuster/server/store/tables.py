@@ -278,7 +278,13 @@ servers = Table(
 )
 
 watches = Table(
-    "watches", metadata, id_column(), required("hosts", JSON), required("mtu", Integer), info={"task": "watch"}
+    "watches",
+    metadata,
+    id_column(),
+    required("hosts", JSON),
+    required("mtu", Integer),
+    required("panel", JSON, default=[], server_default="[]"),
+    info={"task": "watch"},
 )
 
 troubles = Table(
