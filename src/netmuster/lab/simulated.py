@@ -21,7 +21,7 @@ from netmuster.client.api import Client, Json
 from netmuster.extensions.agent.role import Role
 from netmuster.lab.layout import PUBLIC
 from netmuster.model.errors import NetmusterError
-from netmuster.model.grants import Heir, HostKey
+from netmuster.model.grants import Heir, MemberKey
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Delta, HostInterface, Snapshot, Status
 from netmuster.model.settings import Settings
@@ -143,7 +143,7 @@ def _is_only_of_peers(update: Snapshot | Delta) -> bool:
     if isinstance(update, Snapshot):
         return False
     kinds = {entry.kind for entry in update.put} | {kind for kind, _ in update.drop}
-    return Endpoint.kind in kinds and kinds <= {it.kind for it in (Endpoint, Heir, HostKey, Member, Tunnels)}
+    return Endpoint.kind in kinds and kinds <= {it.kind for it in (Endpoint, Heir, MemberKey, Member, Tunnels)}
 
 
 def simulated_settings(name: str, zone: str, address: str) -> Settings:

@@ -41,14 +41,14 @@ class Panel(Value, frozen=True):
     host_ids: tuple[str, ...]
 
 
-class HostKey(Value, frozen=True):
+class MemberKey(Value, frozen=True):
     """The public key of a member, with which its messages to other hosts are checked."""
 
-    kind = "host_key"
+    kind = "member_key"
     public_key: bytes
 
 
-TYPES = (Grant, Heir, Witness, Standby, Panel, HostKey)
+TYPES = (Grant, Heir, Witness, Standby, Panel, MemberKey)
 
 
 def mark_of(token: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from netmuster.extensions.server.publisher import Dependency, Publisher
 from netmuster.extensions.server.publishing import Include, Item, host_topic, member_topic
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.model.grants import HostKey, Panel, Standby, Witness
+from netmuster.model.grants import MemberKey, Panel, Standby, Witness
 from netmuster.model.wanted import Watch
 from netmuster.scheduler.ring import panels, watch_lists
 from netmuster.scheduler.verdicts import MemberState
@@ -48,7 +48,7 @@ def _backing(tx: Transaction, row: Row) -> Iterator[Include]:
 
 def _credentials(tx: Transaction, membership: Row) -> Iterator[Item]:
     if host := tx.first(nsdb_hosts, id=membership["host_id"]):
-        yield Item(member_topic(host["id"]), HostKey(host["id"], bytes.fromhex(host["public_key"])))
+        yield Item(member_topic(host["id"]), MemberKey(host["id"], bytes.fromhex(host["public_key"])))
         if host["alive"]:
             yield Item(_standing_of(host["id"]), Standby(host["id"]))
 
@@ -73,6 +73,6 @@ PUBLISHERS = (
     Publisher("watch", watches, _watch),
     Publisher("backing", bindings, _backing),
     Publisher(
-        "host_key", tunnel_zone_hosts, _credentials, [Dependency(nsdb_hosts, _membership_of, ("public_key", "alive"))]
+        "member_key", tunnel_zone_hosts, _credentials, [Dependency(nsdb_hosts, _membership_of, ("public_key", "alive"))]
     ),
 )
