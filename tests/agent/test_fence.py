@@ -6,11 +6,14 @@ from contextlib import suppress
 
 import pytest
 
+from netmuster.agent.linux.bridges import Bridges
+from netmuster.agent.linux.devices import Devices
 from netmuster.agent.linux.frames import CLAIM_TYPE
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import batch, run
 from netmuster.agent.takeover.fence import TABLE, Fence
 from netmuster.client.waiting import wait_for
+from netmuster.model.settings import LinuxBridge
 from tests.support.own_network import in_own_network
 
 STAY, NEXT_STAY, ADDRESS, OTHER = (f"0{n}" * 16 for n in range(1, 5))
@@ -32,7 +35,7 @@ class Host:
 
     def restart(self):
         self.tables = Tables(is_shared=True)
-        self._fence = Fence(self.tables)
+        self._fence = Fence(self.tables, Bridges(LinuxBridge(), Devices()))
 
     def hold(self, generation="first", **tokens):
         self._fence.hold(

@@ -33,7 +33,7 @@ _SYSCTLS = {
     "ipv6/conf/all/accept_dad": "0",
 }
 # Duplicate address detection would hold up the first reply by over a second, and the server allocates anyway.
-_IPV6_SYSCTLS = {"accept_dad": "0", "accept_ra": "0", "ndisc_notify": "1"}
+_IPV6_SYSCTLS = {"accept_dad": "0", "accept_ra": "0"}
 # After a move, the answer to the first question may still go to the old host. The kernel would wait a second.
 _NEIGHBOUR_SYSCTLS = {"retrans_time_ms": "30", "mcast_solicit": "20", "ucast_solicit": "10"}
 _INTERFACE_SYSCTLS = {"ipv6/conf": _IPV6_SYSCTLS, "ipv4/neigh": _NEIGHBOUR_SYSCTLS, "ipv6/neigh": _NEIGHBOUR_SYSCTLS}
@@ -92,6 +92,8 @@ class LinuxNamespace:
                 for folder, values in _INTERFACE_SYSCTLS.items()
                 for key, value in values.items()
             }
+            for each in interfaces:  # A standby's link may rise with a thousand others. The switch announces those.
+                own[f"ipv6/conf/{each.name}/ndisc_notify"] = "0" if each.attachment.port.standby_for else "1"
             if is_new or not self._is_disinherited:
                 inheritance.undo(sysctls, [each.name for each in interfaces])
                 self._is_disinherited = True
@@ -107,7 +109,8 @@ class LinuxNamespace:
         for each in self._interfaces:
             if each.attachment.network.id in self._bridges.faults:
                 return False
-            if not self._bridges.setting_for(each.attachment).holds_for(self._devices.all.get(host_side_name(each))):
+            name = host_side_name(each)
+            if not self._bridges.setting_for(each.attachment, name).holds_for(self._devices.all.get(name)):
                 return False
         if not netns.exists(self.name):
             return False
@@ -168,7 +171,7 @@ class LinuxNamespace:
                 self.write(_TABLES_FILE, self._tables.record().decode())
 
     def _host_side(self, interfaces: Sequence[Interface], is_new: bool) -> Iterator[str]:
-        settings = {host_side_name(each): self._bridges.setting_for(each.attachment) for each in interfaces}
+        settings = {(name := host_side_name(it)): self._bridges.setting_for(it.attachment, name) for it in interfaces}
         devices = self._devices.others
         own = {name for name, device in devices.items() if device.alias == self.name and device.is_ours}
         yield from (f"link del dev {name}" for name in own if is_new or name not in settings)

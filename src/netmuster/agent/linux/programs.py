@@ -12,6 +12,7 @@ from netmuster.model.errors import NetmusterError
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
 _TIMEOUT = 60
 _UNTRANSLATED = {"LANGUAGE": "C"}  # Some of what programs say is matched, even in packets.
+_FULL_BRIDGE = "RTNETLINK answers: Exchange full", "the bridge has 1,023 ports, which is all that Linux allows"
 _PACKAGES = {
     "brctl": "bridge-utils",
     "bridge": "iproute2",
@@ -68,7 +69,7 @@ def batch(program: str, commands: Sequence[str]) -> str:
     try:
         return run(program, "-json", "-details", "-batch", "-", input="\n".join(commands) + "\n")
     except ProgramFailed as error:
-        reason, _, line = str(error).rpartition(" Command failed -:")
+        reason, _, line = str(error).replace(*_FULL_BRIDGE).rpartition(" Command failed -:")
         if line.isdigit():
             raise ProgramFailed(f"{reason} (in `{program} {commands[int(line) - 1]}`)") from None
         raise

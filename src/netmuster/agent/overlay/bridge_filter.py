@@ -1,6 +1,7 @@
 """The rules that every bridge of ours obeys: no guest reaches the host or a VLAN."""
 
 from netmuster.agent.linux.frames import CLAIM_TYPE
+from netmuster.agent.linux.leaves import TRUNKS
 from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
 from netmuster.model.names import OPEN, SEALED
 
@@ -11,7 +12,9 @@ def table(uplinks: frozenset[str]) -> NftTable:
     rules = {
         "input": [f"iifgroup {SEALED} drop", "iifname @uplinks drop"],
         "forward": [
-            f"ether type {CLAIM_TYPE} iifgroup {SEALED} drop",
+            # The fence has seen it by now, and has let it down only those trunks that lead to its token.
+            f"ether type {CLAIM_TYPE} iifgroup {SEALED} oifname != {TRUNKS} drop",
+            f"ether type {CLAIM_TYPE} oifgroup {SEALED} oifname != {TRUNKS} drop",
             # A hypervisor may put a tap on our bridge. It gets its group only once its rules are in.
             f"iifgroup {SEALED} oifgroup {SEALED} accept",
             f"iifgroup {SEALED} oifname != @uplinks drop",

@@ -8,6 +8,7 @@ from itertools import chain
 
 from netmuster.agent.linux import bridges, drivers
 from netmuster.agent.linux.devices import Device, Setting
+from netmuster.agent.linux.leaves import Leaf
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import ProgramFailed, batch
@@ -21,7 +22,7 @@ from netmuster.agent.overlay.wanted_device import KINDS, WantedDevice
 from netmuster.extensions.agent.role import Builder
 from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
-from netmuster.model.names import SEALED, VXLAN_PORT
+from netmuster.model.names import VXLAN_PORT
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import (
     VXLAN_OVERHEAD,
@@ -127,7 +128,7 @@ class Networks(Builder[Segment]):
         return {
             device.alias or device.name: device.name
             for device in devices
-            if device.is_ours and device.name.startswith(bridges.PREFIX)
+            if device.is_ours and device.name.startswith(bridges.PREFIX) and not Leaf.named(device.name)
         }
 
     def _devices_on(self, bridges: Collection[str]) -> set[str]:
@@ -149,12 +150,8 @@ class Networks(Builder[Segment]):
             return
         device = self._devices.all.get(bridge)
         if device is None:
-            # Left alone, a bridge takes the lowest MAC among its ports, and changes it as they come and go.
-            mac = bytes.fromhex("02" + network.id.replace("-", "")[:10]).hex(":")
             # Once a claim has closed a local port, its entry must lapse, so that guests here find the new owner.
-            ageing = " ageing_time 100" if network.type == "vxlan" else ""
-            options = f"forward_delay 0 mcast_snooping 0{ageing}"
-            yield f"link add name {bridge} group {SEALED} address {mac} type bridge {options}"
+            yield bridges.making(bridge, network) + (" ageing_time 100" if network.type == "vxlan" else "")
             yield f"link set dev {bridge} alias {network.id}"
         yield from Setting(None, network.mtu).commands(bridge, device)
         if uplink and network.type == "vlan":

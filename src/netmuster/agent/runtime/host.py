@@ -8,9 +8,11 @@ from msgspec import json
 from msgspec.structs import replace
 
 from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.overlay.leaf_bridges import LeafBridges
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.networks import Networks
 from netmuster.agent.overlay.protocols import Protocols
+from netmuster.agent.overlay.seating import Seating
 from netmuster.agent.ports import quarantine
 from netmuster.agent.ports.quarantine import Quarantine
 from netmuster.agent.ports.role import L2Role
@@ -21,6 +23,7 @@ from netmuster.agent.runtime.stage import Stage
 from netmuster.agent.takeover.handovers import Handovers
 from netmuster.agent.takeover.neighbours import Neighbours
 from netmuster.agent.takeover.releases import Releases
+from netmuster.agent.takeover.shelter import Shelter
 from netmuster.agent.takeover.switch import FurtherAddresses, Switch
 from netmuster.extensions.agent.role import HostBuilder, PortGuard, Role
 from netmuster.model.agents import L2_AGENT
@@ -86,16 +89,19 @@ class Host:
         for role in (each for each in built if isinstance(each, L2Role)):
             role.guards = [it.builder for it in self._builders if isinstance(it.builder, PortGuard)]
         self._agents = [_Agent(role, Stage(role)) for role in built]
+        seating = Seating(machine, built)
         self.tiers = [
             [Stage(self._protocols)],
             [self._networks],
+            [Stage(LeafBridges(machine, seating))],
             [*self._builders, *(agent.stage for agent in self._agents)],
             [Stage(neighbours)],
             [Stage(Handovers(built))],
         ]
         self.routine = [stage for tier in self.tiers for stage in tier]
         # A move or an eviction must not wait behind slower work.
-        self.urgent = [Stage(Switch(machine, built)), Stage(member_filter), Stage(Quarantine(machine.devices))]
+        self.urgent = [Stage(seating), Stage(Switch(machine, built)), Stage(member_filter)]
+        self.urgent += [Stage(Shelter(machine, seating)), Stage(Quarantine(machine.devices))]
         self.urgent += [Stage(RuleRepair(machine.tables)), Stage(Releases(machine.devices, self._status_of))]
         self.stages = [*self.urgent, *self.routine]
         self._scheduled = [agent.stage for agent in self._agents if agent.role.kind != L2_AGENT]

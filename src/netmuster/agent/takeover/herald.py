@@ -41,8 +41,9 @@ class Herald:
             self._sender.reminders = list(chain.from_iterable(self._reminders.values()))
 
     def _announcements(self, attachment: Attachment) -> list[Frame]:
+        """The MAC moves with the port, so these are for the switches, which must learn where it is now."""
         is_router = attachment.port.device_owner in self._router_owners
-        return self._on_bridge(attachment, frames.announcements(attachment.port, is_router))
+        return self._on_bridge(attachment, frames.announcements(attachment.port, is_router, frames.FOR_SWITCHES))
 
     def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:
         return self._on_bridge(attachment, frames.claims(attachment.port, tokens))

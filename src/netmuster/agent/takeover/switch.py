@@ -46,7 +46,7 @@ class Switch(Step[Duties]):
         self._herald = Herald(machine.bridges, {owner for owner, kind in kinds.items() if kind.is_router})
         self._segments: Mapping[str, Segment] = {}
         self._tokens = Tokens({owner: kind.prefix for owner, kind in kinds.items()})
-        self._fence = Fence(machine.tables)
+        self._fence = Fence(machine.tables, machine.bridges)
         self._held: Mapping[str, Collection[str]] = {}
         self._seen: Mapping[str, Device] | None = None
 
@@ -81,8 +81,8 @@ class Switch(Step[Duties]):
             if key in serving and (not device.is_up or device.name in freed)
         }
         # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
-        steps = ("fdb replace {} dev {} master static", "fdb del {} dev {} master")
-        forget = [step.format(port.mac, name) for name, port in rising.items() for step in steps]
+        forgetting, found = self._machine.bridges.forgetting, self._machine.devices.all
+        forget = [step for name, port in rising.items() for step in forgetting(port.mac, found[name])]
         batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
         self._herald.speak(spec.owned)

@@ -133,6 +133,11 @@ class InterfaceKind:
     """That of their `Interface`, such as "qr-"."""
     is_router: bool = False
     """Whether their IPv6 neighbours route through them."""
+    has_known_addresses: bool = False
+    """Whether they answer only at their own MACs, and for their own addresses and their `further_addresses`.
+
+    Where a network has many such ports on a host, they get no ARP or ND for others, and may be on further bridges.
+    """
 
 
 class Role(Builder[Spec]):

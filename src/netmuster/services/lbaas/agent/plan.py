@@ -17,7 +17,7 @@ from netmuster.extensions import (
 )
 from netmuster.services.lbaas.model import Association, Monitor, Pool, PoolMember, Vip
 
-PORT_KIND = InterfaceKind("lb-")
+PORT_KIND = InterfaceKind("lb-", has_known_addresses=True)
 
 
 @dataclass(frozen=True, slots=True)

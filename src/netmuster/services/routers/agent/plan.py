@@ -13,7 +13,7 @@ from netmuster.services.routers.agent.scopes import Scopes
 from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
 from netmuster.services.subnet_pools.model import SubnetScope
 
-GATEWAY, INTERNAL = InterfaceKind("qg-", is_router=True), InterfaceKind("qr-", is_router=True)
+GATEWAY, INTERNAL = (InterfaceKind(prefix, is_router=True, has_known_addresses=True) for prefix in ("qg-", "qr-"))
 
 
 @dataclass(frozen=True, slots=True)

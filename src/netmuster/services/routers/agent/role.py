@@ -9,6 +9,7 @@ from netmuster.extensions import (
     Confinement,
     Dnsmasq,
     Health,
+    Interface,
     InterfaceKind,
     L3AgentExtensionManager,
     NamespaceRole,
@@ -74,7 +75,10 @@ class L3Role(NamespaceRole[RouterPlan]):
         if spec.gateway and anycast_gateways(spec.gateway):  # Or it would keep what guests send to that address.
             as_hosts.append(spec.gateway)
         no_router = {f"ipv6/conf/{each.name}/forwarding": "0" for each in as_hosts}
-        namespace.build(spec.interfaces, _SYSCTLS | no_router | ({} if spec.router.up else _SILENT), nat.rules(spec))
+        # An interface with IPv6 sends several multicasts when its link rises.
+        ipv6 = {f"ipv6/conf/{each.name}/disable_ipv6": str(int(not _has_ipv6(each))) for each in spec.interfaces}
+        sysctls = _SYSCTLS | ipv6 | no_router | ({} if spec.router.up else _SILENT)
+        namespace.build(spec.interfaces, sysctls, nat.rules(spec))
         connections.forget_stale(namespace, Translation.of(spec))
 
         dnsmasq, configuration = self._dnsmasq(id), advertisements.configuration(spec)
@@ -155,3 +159,7 @@ class L3Role(NamespaceRole[RouterPlan]):
             "ex_gw_ports": sum(spec.gateway is not None for spec in specs.values()),
             "floating_ips": sum(len(spec.floating_ips) + len(spec.forwarded) for spec in specs.values()),
         }
+
+
+def _has_ipv6(interface: Interface) -> bool:
+    return any(":" in each for each in (*interface.attachment.addresses, *interface.on_link))
