@@ -99,8 +99,14 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
         oracle.look(cloud)
 
     (owner,) = cloud.hosts_of(f"/routers/{ids['routers']}/l3-agents")
-    drain = admin.create("relocations", kind="drain", host_id=next(it.id for it in hosts if it.name == owner))
-    wait_for(lambda: admin.get(f"/relocations/{drain['id']}")["status"] == "DONE", "the drain")
+    drained = next(it for it in hosts if it.name == owner)
+
+    def relocate(**asked):
+        path = f"/relocations/{admin.create('relocations', grace_time=1, **asked)['id']}"
+        wait_for(lambda: admin.get(path)["status"] == "DONE", "the moves")
+
+    relocate(kind="move", host_id=drained.id, resource_id=ids["lb/pools"])
+    relocate(kind="drain", host_id=drained.id)
     write(cloud, lambda tx: tx.insert(generations, {"id": "lost", "ended_at": tx.now}))
     oracle.look(cloud)
     write(cloud, lambda tx: tx.delete(generations, {"id": "lost"}))

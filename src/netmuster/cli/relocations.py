@@ -15,6 +15,15 @@ if TYPE_CHECKING:
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List the moves, and make none.")]
 AtOnce = Annotated[int, typer.Option("--at-once", "--max-moves", min=1, max=100, help="The most moves at a time.")]
+GraceTime = Annotated[
+    int | None,
+    typer.Option(
+        metavar="SECONDS",
+        min=0,
+        max=86400,
+        help="How long a pool's open connections may go on at its old host. 300, unless it is under way with another.",
+    ),
+]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as it has begun.")]
 
 _SERVER_PATIENCE_SECONDS = 300
@@ -25,17 +34,20 @@ def drain(
     name: Annotated[str, typer.Argument(metavar="HOST", help="A host's name or id.")],
     dry_run: DryRun = False,
     at_once: AtOnce = 10,
+    grace_time: GraceTime = None,
     no_wait: NoWait = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Cordon a host and move its work away, keeping connections open. `host uncordon` stops it."""
     client = api()
-    _relocate(client, {"kind": "drain", "host_id": client.find("hosts", name)["id"]}, dry_run, at_once, no_wait, format)
+    asked = {"kind": "drain", "host_id": client.find("hosts", name)["id"]}
+    _relocate(client, asked, dry_run, at_once, grace_time, no_wait, format)
 
 
 def rebalance(
     dry_run: DryRun = False,
     at_once: AtOnce = 10,
+    grace_time: GraceTime = None,
     no_wait: NoWait = False,
     stop: Annotated[bool, typer.Option("--stop", help="Stop the one that is under way.")] = False,
     format: FormatOption = Format.TABLE,
@@ -43,7 +55,7 @@ def rebalance(
     """Even out load with the fewest moves, keeping connections open."""
     client = api()
     if not stop:
-        _relocate(client, {"kind": "rebalance"}, dry_run, at_once, no_wait, format)
+        _relocate(client, {"kind": "rebalance"}, dry_run, at_once, grace_time, no_wait, format)
         return
     for each in client.list("relocations", kind="rebalance", status=["RUNNING", "WAITING"]):
         client.delete("relocations", each["id"])
@@ -54,15 +66,18 @@ def move(
     name: Annotated[str, typer.Argument(metavar="RESOURCE", help="The name or id of a network, router or pool.")],
     to: Annotated[str, typer.Option(metavar="HOST", help="A host's name or id.")],
     dry_run: DryRun = False,
+    grace_time: GraceTime = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Move a router, a pool or a network's DHCP to a host, keeping connections open."""
     client = api()
     asked = {"kind": "move", "resource_id": find_work(client, name)["id"], "host_id": client.find("hosts", to)["id"]}
-    _relocate(client, asked, dry_run, 1, False, format)
+    _relocate(client, asked, dry_run, 1, grace_time, False, format)
 
 
-def _relocate(client: "Client", asked: "Json", dry_run: bool, at_once: int, no_wait: bool, format: Format) -> None:
+def _relocate(
+    client: "Client", asked: "Json", dry_run: bool, at_once: int, grace_time: int | None, no_wait: bool, format: Format
+) -> None:
     def left() -> "list[Json]":
         return guest_ports(client, asked["host_id"]) if asked["kind"] == "drain" else []
 
@@ -70,7 +85,7 @@ def _relocate(client: "Client", asked: "Json", dry_run: bool, at_once: int, no_w
         _print_plan(client.call("POST", "/relocation_plans", {"relocation": asked})["moves"], format)
         print_guests(left() if format is Format.TABLE else [], _STAY)
         return
-    relocation = client.create("relocations", at_once=at_once, **asked)
+    relocation = client.create("relocations", at_once=at_once, grace_time=grace_time, **asked)
     if not no_wait:
         relocation = _follow(client, relocation)
     if relocation["status"] == "STOPPED":
@@ -118,10 +133,11 @@ def _follow(client: "Client", relocation: "Json") -> "Json":
         task = bar.add_task("")
         while True:
             bar.update(task, completed=relocation["moved"], total=relocation["moved"] + relocation["remaining"])
-            if relocation["status"] == "WAITING" and said != (said := relocation["status_description"]):
+            is_open = relocation["status"] in ("RUNNING", "WAITING")
+            if is_open and said != (said := relocation["status_description"]) and said:
                 print_line(f"Waiting. {said}", screen)
             try:
-                if relocation["status"] in ("DONE", "STOPPED"):
+                if not is_open:
                     done_at = done_at or time.monotonic()
                     if time.monotonic() > done_at + 10 or not client.list(
                         "hosts", alive=True, in_sync=False, fields="id"

@@ -37,7 +37,7 @@ from netmuster.model.names import OPEN, SEALED, VXLAN_PORT, stem
 from netmuster.model.sections import CommaSeparated, Section
 from netmuster.model.settings import ServiceAccount, Settings
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import FixedIp, Network, Port, StaticRoute, Subnet, Tracked, Value
+from netmuster.model.wanted import FixedIp, Network, Port, Relay, StaticRoute, Subnet, Tracked, Twin, Value
 
 __all__ = [
     "L2_AGENT",
@@ -83,6 +83,7 @@ __all__ = [
     "PortGuard",
     "PortInfo",
     "Question",
+    "Relay",
     "Role",
     "RouterInfo",
     "Section",
@@ -92,6 +93,7 @@ __all__ = [
     "Status",
     "Subnet",
     "Tracked",
+    "Twin",
     "Value",
     "Variant",
     "WantedState",

@@ -155,6 +155,28 @@ class Handover(Value, frozen=True):
     state: str = ""
 
 
+class Twin(Struct, frozen=True):
+    """A port with no address, which work has beside one of its own on the host that it is leaving."""
+
+    id: str
+    mac: str
+
+
+class Relay(Value, frozen=True):
+    """For both hosts of a planned move, if both roles have `ABILITY` true in their `configurations`.
+
+    Connections that end on the old host go on there. The new one passes their packets to and from the ports' twins.
+    """
+
+    kind = "relay"
+    ABILITY: ClassVar[str] = "relays_connections"
+    resource_id: str
+    twins: dict[str, Twin]  # By port. The old host gets each as a `Port` too.
+    is_source: bool
+    has_switched: bool  # For the old host, which then reports `open_connections` in a status of this kind.
+    is_over: bool  # Likewise: it is to close them.
+
+
 class Endpoint(Value, frozen=True):
     """Where a port of one of the receiver's overlay networks is: a forwarding entry."""
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from netmuster.model.placement import Candidate, Needs
 from netmuster.scheduler.placement import Demand, eligible, place
 from netmuster.scheduler.rules import (
+    ALL_RULES,
     HARD_RULES,
+    RETURN_RULES,
     STANDBY_RULES,
     VITAL_RULES,
     must_be_in_hinted_zone,
@@ -58,7 +60,8 @@ def assign_owners(
 
     for assignment, why in leaving.items():
         standby = None if assignment.is_standby_broken else agents.get(assignment.standby or "")
-        if standby and not refusals(standby, needs) and all(standby.id != each.owner for each in result):
+        rules = RETURN_RULES if assignment.is_moving else ALL_RULES
+        if standby and not refusals(standby, needs, rules) and all(standby.id != each.owner for each in result):
             heirs = [Assignment(None, standby.id, None, "it was the standby")]
         else:
             heirs = newcomers(len(result) + 1)

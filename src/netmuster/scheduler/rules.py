@@ -65,6 +65,8 @@ HARD_RULES: Sequence[Rule] = (*VITAL_RULES, must_have_extensions, must_suit_plug
 # A standby that breaks one of these is replaced.
 STANDBY_RULES: Sequence[Rule] = (*HARD_RULES, must_be_enabled, must_be_in_hinted_zone, must_be_sound, must_have_carrier)
 ALL_RULES: Sequence[Rule] = (*STANDBY_RULES, must_be_alive, must_not_fail_extensions)
+# Work whose new host fails in the middle of a drain goes back, though the old one is cordoned: it has no other standby.
+RETURN_RULES: Sequence[Rule] = tuple(rule for rule in ALL_RULES if rule is not must_be_enabled)
 
 
 def refusals(agent: Candidate, needs: Needs, rules: Sequence[Rule] = ALL_RULES) -> list[str]:

@@ -15,6 +15,7 @@ from netmuster.scheduler.assignments import Assignment
 from netmuster.scheduler.handover import Situation, Step, advance
 from netmuster.scheduler.moves import Move
 from netmuster.scheduler.rules import refusals
+from netmuster.server.failover import relays
 from netmuster.server.scheduling.assignments import is_standby_built, standby_failure
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
@@ -31,7 +32,7 @@ _TASKS: dict[int, tuple[str, Literal["pack", "pack the rest", "unpack"]]] = {
 
 
 def _publish(tx: Transaction, row: Row) -> Iterator[Item]:
-    for end in ("source_id", "target_id"):
+    for end in ("source_id", "target_id") if row["step"] < Step.LINGER else ():
         value = Handover(row["id"], row["resource_id"], row["agent_type"], 0, "wait")
         if (turn := _TASKS.get(row["step"])) and turn[0] == end:
             value = msgspec.structs.replace(value, step=row["step"], task=turn[1], state=row["state"])
@@ -58,7 +59,11 @@ class Handovers:
         work = self._scheduler.work[tx.get(workloads, binding["resource_id"])["resource"]]
         ends = {"source_id": binding["host_id"], "target_id": target.host_id, "agent_type": work.agent.agent_type}
         what = {"relocation_id": relocation["id"], "binding_id": binding["id"], "resource_id": binding["resource_id"]}
-        tx.insert(handovers, ends | what | {"step": int(Step.PREPARE), "since": tx.now, "state": ""})
+        is_relayed = relocation["grace_time"] > 0 and relays.is_possible(
+            tx, binding["resource_id"], binding["agent_id"], target.id
+        )
+        progress = {"step": int(Step.PREPARE), "since": tx.now, "state": "", "is_relayed": is_relayed}
+        tx.insert(handovers, ends | what | progress)
 
         def prepare(assignment: Assignment) -> Assignment:
             if assignment.id == binding["id"]:
@@ -67,7 +72,7 @@ class Handovers:
 
         self._scheduler.edit(tx, binding["resource_id"], lambda assignments: list(map(prepare, assignments)), fleet)
 
-    def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool) -> dict[str, Step]:
+    def push(self, tx: Transaction, wave: list[Row], reason: str, is_braked: bool, grace_time: int) -> dict[str, Step]:
         """Takes each move as far as it can go now. Returns the steps that were begun, by resource."""
         fleet, begun = Fleet(tx), {}
         is_ready = all(row["step"] >= Step.READY and abs(tx.now - row["since"]) > _LULL_SECONDS for row in wave)
@@ -81,6 +86,9 @@ class Handovers:
                 is_braked=is_braked,
                 waited=abs(tx.now - row["since"]),
                 standby_has_failed=bool(binding and standby_failure(tx, binding)),
+                can_relay=bool(binding and self._can_relay(tx, row, binding, fleet)),
+                open_connections=row["open_connections"],
+                grace_time=grace_time,
             )
             step = advance(Step(row["step"]), situation)
             if step != row["step"]:
@@ -117,6 +125,15 @@ class Handovers:
         needs = self._scheduler.needs(tx, resource, tx.load(resource, row["resource_id"]))
         target = fleet.of(self._scheduler.work[resource].agent)[binding["standby_agent_id"]]
         return not refusals(target, replace(needs, zones=frozenset()))
+
+    def _can_relay(self, tx: Transaction, row: Row, binding: Row, fleet: Fleet) -> bool:
+        """A source goes on forwarding while its agent restarts. One that has failed must make way for a standby."""
+        has_switched = (binding["host_id"], binding["standby_host_id"]) == (row["target_id"], row["source_id"])
+        if not (row["is_relayed"] and has_switched):
+            return False
+        work = self._scheduler.work.get(tx.get(workloads, row["resource_id"])["resource"])
+        source = work and fleet.of(work.agent).get(binding["standby_agent_id"])
+        return bool(source and not source.failure and (source.alive or row["open_connections"] is not None))
 
     def _switch(self, tx: Transaction, row: Row, reason: str, fleet: Fleet) -> None:
         def swap(assignment: Assignment) -> Assignment:

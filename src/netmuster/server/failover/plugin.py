@@ -2,7 +2,7 @@
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
 from netmuster.extensions.server.routes import Route
-from netmuster.server.failover import handovers, watches
+from netmuster.server.failover import handovers, relays, watches
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.failover.supervisor import on_member_change
 from netmuster.server.fleet import guests, outages
@@ -18,7 +18,7 @@ def failover_plugin(relocations: Relocations, status: Route) -> ServicePlugin:
             Alias("netmuster-status", "Status", "Whether all is well with the fleet, and if not, why."),
         ),
         collections=(relocations, events.Events()),
-        publishers=(handovers.PUBLISHER, *watches.PUBLISHERS),
+        publishers=(handovers.PUBLISHER, relays.PUBLISHER, *watches.PUBLISHERS),
         routes=(relocations.plan_route(), status, guests.route()),
         on_start=outages.recount,
         watchers=(

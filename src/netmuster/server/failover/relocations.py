@@ -14,6 +14,7 @@ from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Uuid
 from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.scheduler.handover import Step
 from netmuster.scheduler.moves import Move
+from netmuster.server.failover import relays
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.planning import describe, left_behind, plan
 from netmuster.server.fleet import guests
@@ -29,6 +30,7 @@ _GIVEN = {"drain": {"host_id"}, "rebalance": set(), "move": {"host_id", "resourc
 _REASONS = {"drain": "its host was drained", "rebalance": "load was evened out", "move": "an administrator moved it"}
 _STEP_SECONDS = 0.02
 _MOST_NAMED = 10
+_GRACE_SECONDS = 300
 _OPEN = relocations.select().where(relocations.c.status.in_(["RUNNING", "WAITING"])).order_by(relocations.c.created_at)
 
 
@@ -53,6 +55,7 @@ class Relocations(Resource):
         fixed("host_id", Uuid | None, None),
         fixed("resource_id", Uuid | None, None),
         fixed("at_once", Annotated[int, Field(ge=1, le=100), NOT_BOOLEAN], 10),
+        fixed("grace_time", Annotated[int, Field(ge=0, le=86400), NOT_BOOLEAN] | None, None),
         Attribute("status"),
         Attribute("status_description", str | None),
         Attribute("moved", int),
@@ -78,14 +81,15 @@ class Relocations(Resource):
         moves, same = self._checked(tx, values), {key: values[key] for key in ("kind", "host_id", "resource_id")}
         if values["kind"] == "drain":
             tx.registry.collections["host"].update(tx, {"id": values["host_id"]}, {"cordoned": True})
+        given = {key: values[key] for key in ("at_once", "grace_time") if values[key] is not None}
         for row in tx.rows(_OPEN):
             if same.items() <= row.items():
-                return tx.update(relocations, row, {"at_once": values["at_once"]})
+                return tx.update(relocations, row, given)
         host = tx.load("host", values["host_id"])["name"] if values["host_id"] else None
         what = (id := values["resource_id"]) and (tx.load(tx.get(workloads, id)["resource"], id)["name"] or id)
         title = {"drain": f"drain of {host}", "move": f"move of {what} to {host}"}
         progress = {"title": title.get(values["kind"], values["kind"]), "status": "RUNNING", "remaining": len(moves)}
-        row = tx.insert(relocations, values | progress)
+        row = tx.insert(relocations, values | {"grace_time": _GRACE_SECONDS} | given | progress)
         _tell(tx, row, f"began, with {len(moves)} to move.")
         return row
 
@@ -125,9 +129,11 @@ class Relocations(Resource):
         row, (state,) = tx.first(relocations, id=id), tx.find(fleet_state)
         if row is None:
             return False
-        if wave := tx.find(handovers, relocation_id=id):
+        if lingering := _lingering(tx, id):
+            self._let_linger(tx, row, lingering)
+        if wave := [each for each in tx.find(handovers, relocation_id=id) if each["step"] < Step.LINGER]:
             holdup = self._handovers.holdup(tx, wave)
-            begun = self._handovers.push(tx, wave, _REASONS[row["kind"]], bool(state["brake"]))
+            begun = self._handovers.push(tx, wave, _REASONS[row["kind"]], bool(state["brake"]), row["grace_time"])
             moved = sum(step == Step.PACK_REST for step in begun.values())
             abandoned = [id for id, step in begun.items() if step == Step.ABANDONED]
             progress = {"moved": row["moved"] + moved, "remaining": max(row["remaining"] - moved, 0)}
@@ -138,10 +144,19 @@ class Relocations(Resource):
                 status, reason = "STOPPED", holdup or "It, or one of the two hosts, changed meanwhile."
         else:
             status, reason = self._next_wave(tx, row, state["brake"])
+        is_under_way = status == "RUNNING"
+        if status in ("DONE", "STOPPED") and (lingering := _lingering(tx, id)):
+            status, reason = "RUNNING", relays.awaited(tx, lingering, row["grace_time"])
         if status not in (row["status"], "RUNNING"):
             _tell(tx, row, f"is {status.lower()}, with {row['moved']} moved. {reason or ''}".strip())
         tx.update(relocations, row, {"status": status, "status_description": reason})
-        return status == "RUNNING"
+        return is_under_way
+
+    def _let_linger(self, tx: Transaction, row: Row, lingering: list[Row]) -> None:
+        """They take no place in a wave, so the other moves go on meanwhile."""
+        begun = self._handovers.push(tx, lingering, "", False, row["grace_time"])
+        for each in (it for it in lingering if begun.get(it["resource_id"]) == Step.CUT):
+            _tell(tx, row, f"closed {relays.left_open(tx, each)}, after {row['grace_time']} s.")
 
     def _next_wave(self, tx: Transaction, row: Row, brake: str | None) -> tuple[str, str | None]:
         is_drain, fleet = row["kind"] == "drain", Fleet(tx)
@@ -171,7 +186,7 @@ class Relocations(Resource):
 
     def _obstacle(self, tx: Transaction, move: Move) -> str:
         if move.target:
-            return "Another relocation is moving the same work."
+            return "An earlier move of the same work has yet to end."
         id = move.what.resource_id
         resource = tx.get(workloads, id)["resource"]
         found = self._scheduler.explain(tx, resource, tx.load(resource, id))
@@ -182,6 +197,10 @@ class Relocations(Resource):
 def prune(tx: Transaction) -> None:
     is_over = relocations.c.status.in_(["DONE", "STOPPED"])
     tx.execute(relocations.delete().where(is_over, relocations.c.created_at < timestamp(tx.now - 86400)))
+
+
+def _lingering(tx: Transaction, relocation_id: str) -> list[Row]:
+    return [each for each in tx.find(handovers, relocation_id=relocation_id) if each["step"] >= Step.LINGER]
 
 
 def _outcome_of_drain(tx: Transaction, host_id: str) -> tuple[str, str | None]:

@@ -304,6 +304,7 @@ relocations = Table(
     Column("host_id", String(36)),
     Column("resource_id", String(36)),
     required("at_once", Integer),
+    required("grace_time", Integer, server_default="300"),
     required("status", String(16), index=True),
     Column("status_description", Text),
     required("title", Text),
@@ -326,6 +327,8 @@ handovers = Table(
     required("step", Integer),
     required("since", Float),
     required("state", Text),
+    required("is_relayed", Boolean, server_default=false()),
+    Column("open_connections", Integer),  # On the source, once it has said.
     info={"task": "handover"},
 )
 

@@ -24,19 +24,21 @@ def configuration(balancer: Balancer, folder: Path, is_rootless: bool) -> str:
             f"stats socket {folder / CONTROL_SOCKET} mode 600 level admin expose-fd listeners",
             f"server-state-file {folder / STATE_FILE}",
         ],
-        "defaults": list(_defaults(balancer.pool.protocol)),
+        "defaults": list(_defaults(balancer.pool.protocol, balancer.has_left)),
         "frontend vip": list(_frontend(balancer.vip)),
         "backend pool": list(_backend(balancer, balancer.vip)),
     }
     return "\n".join(f"{name}\n" + "".join(f"    {line}\n" for line in lines) for name, lines in sections.items())
 
 
-def _defaults(protocol: str) -> Iterator[str]:
+def _defaults(protocol: str, has_left: bool) -> Iterator[str]:
     yield from ("retries 3", "option redispatch 1", "timeout connect 5s", "load-server-state-from-file global")
     if protocol == "HTTP":
         yield from ("mode http", "option forwardfor", "timeout client 1m", "timeout server 1m", "timeout tunnel 1h")
         # Closing an idle connection at a reload would race with the client's next request.
         yield "option idle-close-on-response"
+        if has_left:  # The reload for this has every client told to connect anew, with its next response.
+            yield "option httpclose"
     else:
         yield from ("mode tcp", "timeout client 1h", "timeout server 1h")
 

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 
@@ -16,6 +17,7 @@ SILENCE = "Its haproxy does not answer, and will be replaced."
 _CARRIED = "carried.json"  # What earlier processes have counted.
 _READING_SECONDS, _RELOADING_SECONDS = 0.5, 2
 _COMMANDS_PER_LINE = 100
+_WORD = re.compile(r"[0-9a-fA-F:.-]+")
 
 
 class Haproxy:
@@ -62,10 +64,29 @@ class Haproxy:
         own = msgspec.structs.replace(reading.traffic, run=carried.run, active_connections=active)
         return replace(reading, traffic=own.on_top_of(carried))
 
+    def count_sockets(self) -> int:
+        """Of its namespace, without the listener. The kernel also knows those that no process has any more."""
+        files = Path(f"/proc/{self._daemon.pid}/net").glob("sockstat*")
+        if not (counts := [it for file in files for it in re.findall(r"TCP6?: inuse (\d+)", file.read_text())]):
+            raise ProcessLookupError("haproxy has gone.")
+        return max(sum(map(int, counts)) - 1, 0)
+
+    def sessions(self) -> list[tuple[str, str]]:
+        """Each key with its member's number."""
+        return re.findall(r"key=([0-9a-fA-F:.]+) .*server_id=(\d+)", self._ask("show table pool"))
+
+    def failed_members(self) -> Collection[str]:
+        return Reading.parse(self._ask("show stat")).failures.keys()
+
+    def inherit(self, sessions: list[tuple[str, str]], failed_members: Collection[str]) -> None:
+        """From another host's."""
+        self._restore([session for session in sessions if all(map(_WORD.fullmatch, session))])
+        self._tell([f"set server pool/{id} health down" for id in filter(_WORD.fullmatch, failed_members)])
+
     def _reload(self, old: int, configuration: str, members: Collection[str], is_checking: bool) -> None:
         """The running process hands over its listeners, and stays until its last connection ends."""
         state = self._failed_members() if is_checking else "1\n"
-        sessions = re.findall(r"key=([0-9a-fA-F:.]+) .*server_id=(\d+)", self._ask("show table pool"))
+        sessions = self.sessions()
         self._namespace.write(f"old-{old}.pid", str(old))
         predecessor = Predecessor(old, self._socket, _RELOADING_SECONDS)
         try:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 
 from netmuster.extensions import (
@@ -10,6 +10,7 @@ from netmuster.extensions import (
     Interface,
     InterfaceKind,
     Port,
+    Relay,
     StaticRoute,
     Subnet,
     WantedState,
@@ -27,6 +28,13 @@ class Balancer:
     interfaces: Sequence[Interface]
     members: Sequence[PoolMember]
     monitors: Mapping[Association, Monitor]
+    relay: Relay | None = None
+    twins: Mapping[str, Interface] = field(default_factory=dict)  # By port, on the host that it is leaving.
+
+    @property
+    def has_left(self) -> bool:
+        """It has moved, and this host carries the connections that it had."""
+        return self.relay is not None and self.relay.has_switched and (self.is_standby or not self.interfaces)
 
     @property
     def is_serving(self) -> bool:
@@ -55,13 +63,20 @@ def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:
     cidrs = defaultdict[str, list[str]](list)
     for subnet in wanted.ordered(Subnet):
         cidrs[subnet.network_id].append(subnet.cidr)
-    balancers = {}
+    relays, balancers = {relay.resource_id: relay for relay in wanted.all(Relay).values()}, {}
     for id, pool in wanted.all(Pool).items():
-        attachments = [Attachment.of(port, wanted) for port in ports[id]]
+        relay, by_id = relays.get(id), {port.id: Attachment.of(port, wanted) for port in ports[id]}
+        twins = {
+            port_id: Interface(PORT_KIND.prefix, by_id.pop(twin.id))
+            for port_id, twin in (relay.twins.items() if relay else ())
+            if twin.id in by_id
+        }
+        attachments = list(by_id.values())
         interfaces = [
             _interface(each, vips[id], members[id], attachments, cidrs[each.network.id]) for each in attachments
         ]
-        balancers[id] = Balancer(pool, vips.get(id), with_usable_routes(interfaces), members[id], monitors[id])
+        interfaces = with_usable_routes(interfaces)
+        balancers[id] = Balancer(pool, vips.get(id), interfaces, members[id], monitors[id], relay, twins)
     return balancers
 
 

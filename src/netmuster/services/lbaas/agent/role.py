@@ -1,7 +1,7 @@
 """Runs a haproxy for each pool that has a VIP, in the namespace `qlbaas-ID`."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from netmuster.extensions import (
     Machine,
     NamespaceRole,
     NetmusterError,
+    Relay,
     Settings,
     Status,
     WantedState,
@@ -22,6 +23,7 @@ from netmuster.services.dhcp.model import Lease
 from netmuster.services.lbaas.agent.configuration import configuration
 from netmuster.services.lbaas.agent.control import Reading
 from netmuster.services.lbaas.agent.haproxy import SILENCE, Haproxy
+from netmuster.services.lbaas.agent.moving import Move
 from netmuster.services.lbaas.agent.plan import PORT_KIND, Balancer, plan_balancers
 from netmuster.services.lbaas.model import (
     LBAAS_AGENT,
@@ -37,6 +39,7 @@ from netmuster.services.lbaas.model import (
 
 # Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
 _SYSCTLS = {"ipv4/ip_forward": "0", "ipv4/conf/all/arp_ignore": "1", "ipv4/conf/all/arp_announce": "2"}
+_SKIPS_DEAD_LINKS = [f"{version}/conf/all/ignore_routes_with_linkdown" for version in ("ipv4", "ipv6")]
 _READ_EVERY_SECONDS = 1
 _LAST_BUILT_AS = "seat"  # The name of a file that released agents wrote too.
 _NOTHING = Reading(Traffic(), {})
@@ -45,7 +48,7 @@ _NOTHING = Reading(Traffic(), {})
 class LbaasRole(NamespaceRole[Balancer]):
     noun = "pool"
     kind = LBAAS_AGENT
-    consumes = (Pool, Vip, PoolMember, Monitor, Association, Confinement)
+    consumes = (Pool, Vip, PoolMember, Monitor, Association, Confinement, Relay)
     programs = ("haproxy",)
     oldest_programs: ClassVar[Mapping[str, str]] = {"haproxy -v": "2.6"}
     prefix = "qlbaas-"
@@ -55,6 +58,8 @@ class LbaasRole(NamespaceRole[Balancer]):
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)
         self._haproxies: dict[str, Haproxy] = {}
+        self._moves: dict[str, Move] = {}
+        self._left_open: dict[str, int] = {}  # By pool that has moved away.
         self._readings: dict[str, Reading] = {}
         self._read_at: dict[str, float] = {}
 
@@ -63,13 +68,16 @@ class LbaasRole(NamespaceRole[Balancer]):
 
     def ensure(self, id: str, spec: Balancer) -> None:
         namespace = self.machine.namespace(self.prefix + id)
-        namespace.build(spec.interfaces, _SYSCTLS)
+        sysctls = _SYSCTLS | dict.fromkeys(_SKIPS_DEAD_LINKS, "1" if spec.twins else "0")
+        namespace.build([*spec.interfaces, *spec.twins.values()], sysctls)
+        self._move(id).follow(spec)
         haproxy = self._haproxy(id)
         # After a move its counts, sessions and members' health are of the past, and must not return with the pool.
-        if not spec.is_serving or (spec.is_standby and namespace.holds(_LAST_BUILT_AS, "owner")):
+        is_idle = spec.is_standby and (spec.relay is None or spec.relay.is_over)
+        if not spec.is_serving or (is_idle and namespace.holds(_LAST_BUILT_AS, "owner")):
             haproxy.stop()
             self._readings.pop(id, None)
-        namespace.write(_LAST_BUILT_AS, "standby" if spec.is_standby else "owner")
+        namespace.write(_LAST_BUILT_AS, "standby" if is_idle else "owner")
         if spec.is_serving:
             text = configuration(spec, namespace.folder, self.machine.is_rootless)
             haproxy.serve(text, {member.id for member in spec.members if member.up}, bool(spec.checks))
@@ -84,11 +92,20 @@ class LbaasRole(NamespaceRole[Balancer]):
         for id in ids:
             if haproxy := self._haproxies.pop(id, None):
                 haproxy.let_go()
-            self._readings.pop(id, None)
-            self._read_at.pop(id, None)
+            for kept in (self._readings, self._read_at, self._moves, self._left_open):
+                kept.pop(id, None)
+
+    def hand_over(self, id: str, is_last: bool) -> Mapping[str, str]:
+        return {line: line for line in self._move(id).pack(is_last)}
+
+    def take_over(self, id: str, lines: Sequence[str]) -> None:
+        if lines:
+            self.machine.namespace(self.prefix + id).write(_LAST_BUILT_AS, "owner")  # The move may be abandoned.
+            self._move(id).unpack(lines)
 
     def statuses(self, spec: Balancer) -> Iterator[Status]:
-        return _statuses(spec, _NOTHING)
+        yield from _statuses(spec, _NOTHING)
+        yield from _of_relay(spec, 0)
 
     def observe(self, id: str, spec: Balancer) -> Iterator[Status]:
         haproxy = self._haproxy(id)
@@ -98,6 +115,14 @@ class LbaasRole(NamespaceRole[Balancer]):
             with suppress(OSError, NetmusterError):  # If it has died, the next cycle starts another.
                 self._readings[id] = haproxy.read()
             self._read_at[id] = time.monotonic()
+        elif spec.is_serving and spec.has_left and not is_silent and is_due:
+            with suppress(OSError, NetmusterError):
+                # haproxy's own count lacks what is still being sent, and processes from before the agent's start.
+                self._left_open[id] = max(haproxy.read().traffic.active_connections, (haproxy.count_sockets() + 1) // 2)
+            self._read_at[id] = time.monotonic()
+        if not spec.has_left:
+            self._left_open.pop(id, None)
+        yield from _of_relay(spec, self._left_open.get(id) if spec.is_serving else 0)
         for status in _statuses(spec, self._readings.get(id, _NOTHING)):
             is_unserved = is_silent and status.kind in ("pool", "vip")
             yield msgspec.structs.replace(status, state="ERROR", reason=SILENCE) if is_unserved else status
@@ -106,6 +131,11 @@ class LbaasRole(NamespaceRole[Balancer]):
         if id not in self._haproxies:
             self._haproxies[id] = Haproxy(self.machine.namespace(self.prefix + id))
         return self._haproxies[id]
+
+    def _move(self, id: str) -> Move:
+        if id not in self._moves:
+            self._moves[id] = Move(self.machine.namespace(self.prefix + id), self._haproxy(id))
+        return self._moves[id]
 
     def is_standby(self, spec: Balancer) -> bool:
         return spec.is_standby
@@ -117,7 +147,13 @@ class LbaasRole(NamespaceRole[Balancer]):
             "interface_driver": "netmuster.agent.linux.namespace",
             "devices": len(specs),
             "instances": sum(spec.is_serving for spec in specs.values()),
+            Relay.ABILITY: True,
         }
+
+
+def _of_relay(balancer: Balancer, open_connections: int | None) -> Iterator[Status]:
+    if balancer.relay and balancer.has_left and open_connections is not None:
+        yield Status(Relay.kind, balancer.relay.id, 0, "ACTIVE", data={"open_connections": open_connections})
 
 
 def _statuses(balancer: Balancer, reading: Reading) -> Iterator[Status]:

@@ -1,0 +1,86 @@
+"""One pool's part in a planned move: what its old host tells the new one, and the relay between the two."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+
+import msgspec
+
+from netmuster.extensions import Namespace
+from netmuster.services.lbaas.agent.haproxy import Haproxy
+from netmuster.services.lbaas.agent.plan import Balancer
+from netmuster.services.lbaas.agent.relay import TABLE, Leftovers, routes_of_old_host, table_of_new_host
+
+_RECORD = "leftovers.json"
+_SOURCE_PORTS = "/proc/sys/net/ipv4/ip_local_port_range"
+
+
+class Move:
+    def __init__(self, namespace: Namespace, haproxy: Haproxy) -> None:
+        self._namespace = namespace
+        self._haproxy = haproxy
+        self._balancer: Balancer | None = None
+        self._lock = threading.Lock()  # A handover's step may run beside an `ensure`.
+
+    def follow(self, balancer: Balancer) -> None:
+        """Once its namespace is built."""
+        with self._lock:
+            self._balancer = balancer
+            if balancer.twins:
+                self._namespace.run("ip", "-batch", "-", input="\n".join([*routes_of_old_host(balancer), ""]))
+            self._relay(self._recorded())
+
+    def pack(self, is_last: bool) -> Iterator[str]:
+        if not (self._balancer and self._balancer.is_serving):
+            return
+        yield f"ports {self._namespace.run('cat', _SOURCE_PORTS).split()[0]}"
+        with suppress(OSError):  # A haproxy that does not answer must not keep its pool from leaving.
+            yield from (f"session {key} {member}" for key, member in self._haproxy.sessions())
+            yield from () if is_last else (f"failed {id}" for id in self._haproxy.failed_members())
+        if is_last and self._balancer.relay:
+            yield from (f"client {address} {port}" for address, port in self._clients(self._balancer))
+            yield "complete"
+
+    def unpack(self, lines: Sequence[str]) -> None:
+        told = defaultdict[str, list[list[str]]](list)
+        for kind, *words in map(str.split, lines):
+            told[kind].append(words)
+        with self._lock:
+            if not (self._balancer and self._balancer.is_serving):
+                return
+            leftovers = self._recorded()
+            if self._balancer.relay and told["ports"] and leftovers is None:
+                leftovers = Leftovers(self._balancer.relay.id, int(told["ports"][0][0]))
+                # Both hosts call members from one address, and must never choose the same port.
+                self._namespace.run("tee", _SOURCE_PORTS, input=" ".join(map(str, leftovers.free_ports)))
+            if leftovers and told["complete"]:
+                clients = frozenset((str(ip_address(address)), int(port)) for address, port in told["client"])
+                leftovers = msgspec.structs.replace(leftovers, clients=clients)
+            self._relay(leftovers)
+            self._haproxy.inherit([(key, member) for key, member in told["session"]], [id for (id,) in told["failed"]])
+
+    def _clients(self, balancer: Balancer) -> Iterator[tuple[str, str]]:
+        assert balancer.vip
+        listing = self._namespace.run("ss", "-Htna", f"src [{balancer.vip.address}]:{balancer.vip.protocol_port}")
+        for state, *_, peer in map(str.split, listing.splitlines()):
+            if state not in ("LISTEN", "TIME-WAIT"):
+                address, _, port = peer.rpartition(":")
+                yield address.strip("[]"), port
+
+    def _recorded(self) -> Leftovers | None:
+        if self._balancer and self._balancer.vip and (relay := self._balancer.relay):
+            with suppress(FileNotFoundError):
+                leftovers = msgspec.json.decode((self._namespace.folder / _RECORD).read_bytes(), type=Leftovers)
+                return leftovers if leftovers.relay_id == relay.id else None
+        return None
+
+    def _relay(self, leftovers: Leftovers | None) -> None:
+        record = self._namespace.folder / _RECORD
+        if leftovers and self._balancer:
+            self._namespace.write(_RECORD, msgspec.json.encode(leftovers, order="deterministic").decode())
+            self._namespace.keep_table(TABLE, table_of_new_host(self._balancer, leftovers))
+        elif record.exists():
+            self._namespace.keep_table(TABLE, None)
+            record.unlink()
