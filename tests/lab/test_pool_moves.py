@@ -92,7 +92,8 @@ def test_a_drain_keeps_connections_on_every_kind_of_path_and_through_restarts(si
             for name in machines:
                 site.fault(name, "kill")
             for name in machines:
-                site.heal(name)
+                site.restart(name)
+            site.heal("server")
             await_words(site, drain, all_held)
 
         assert outcomes == [{"busy": HELD, "idle": HELD}] * 3

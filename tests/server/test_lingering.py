@@ -69,9 +69,8 @@ def test_a_host_of_an_earlier_release_is_not_waited_for(cloud, fleet, monkeypatc
     present = role.LbaasRole.configurations
 
     def configurations(self, specs):
-        return {
-            k: v for k, v in present(self, specs).items() if k != Relay.ABILITY or self.settings.default.host == "a"
-        }
+        is_old = self.settings.default.host == "b"
+        return {key: value for key, value in present(self, specs).items() if not (is_old and key == Relay.ABILITY)}
 
     monkeypatch.setattr(role.LbaasRole, "configurations", configurations)
     b = cloud.join("b", roles="lbaas")

@@ -172,7 +172,6 @@ class Relay(Value, frozen=True):
     ABILITY: ClassVar[str] = "relays_connections"
     resource_id: str
     twins: dict[str, Twin]  # By port. The old host gets each as a `Port` too.
-    is_source: bool
     has_switched: bool  # For the old host, which then reports `open_connections` in a status of this kind.
     is_over: bool  # Likewise: it is to close them.
 

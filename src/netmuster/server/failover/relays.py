@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
+from functools import partial
 
 from netmuster.extensions.server.publisher import Dependency, Publisher
 from netmuster.extensions.server.publishing import Include, Item, host_topic, member_topic, network_topic
@@ -53,10 +54,9 @@ def _publish(tx: Transaction, row: Row) -> Iterator[Item | Include]:
         yield Include(host_topic(source), network)
         yield Item(network, Endpoint(twin.id, network_id, twin.mac, source))
         yield Include(network, member_topic(source))
-    for host_id in (source, row["target_id"]):
-        is_source = host_id == source
-        has_switched, is_over = (is_source and row["step"] >= step for step in (Step.PACK_REST, Step.CUT))
-        yield Item(host_topic(host_id), Relay(row["id"], row["resource_id"], twins, is_source, has_switched, is_over))
+    relay = partial(Relay, row["id"], row["resource_id"], twins)
+    yield Item(host_topic(source), relay(has_switched=row["step"] >= Step.PACK_REST, is_over=row["step"] >= Step.CUT))
+    yield Item(host_topic(row["target_id"]), relay(has_switched=False, is_over=False))
 
 
 def _twin(handover_id: str, port_id: str) -> Twin:

@@ -1,0 +1,111 @@
+"""Which host gets each packet of a pool that has just moved, on the real kernel."""
+
+import socket
+import struct
+from dataclasses import replace
+from ipaddress import ip_address
+
+from netmuster.agent.linux.frames import checksum
+from netmuster.agent.linux.nft import Tables
+from netmuster.agent.linux.programs import batch
+from netmuster.extensions import Attachment, FixedIp, Interface, Network, NftSet, Port, Relay, StaticRoute, Subnet, Twin
+from netmuster.services.lbaas.agent.plan import Balancer
+from netmuster.services.lbaas.agent.relay import TABLE, Leftovers, table_of_new_host
+from netmuster.services.lbaas.model import Pool, Vip
+from tests.support.own_network import in_own_network
+
+VIP, GUEST, GATEWAY, AFAR = "10.0.0.5", "10.0.0.9", "10.0.0.1", "203.0.113.7"
+MACS = {name: f"02:00:00:00:00:0{n}" for n, name in enumerate(("port", "twin", "guest", "gateway"), start=1)}
+SYN, ACK = 2, 16
+
+
+def tcp(source, destination, ports, flags):
+    ends = ip_address(source).packed + ip_address(destination).packed
+    head, tail = struct.pack("!HHIIBBH", *ports, 1, 1, 0x50, flags, 1000), b"\0\0"
+    return ip(ends, 6, head + checksum(ends + struct.pack("!HH", 6, 20) + head + tail) + tail)
+
+
+def ip(ends, protocol, payload):
+    head = struct.pack("!BBHIBB", 0x45, 0, 20 + len(payload), 0, 64, protocol)
+    return head + checksum(head + ends) + ends + payload
+
+
+class NewHost:
+    """Nothing listens there, so it answers what is its own with a reset."""
+
+    def __init__(self):
+        port = Port("p", "n", "", MACS["port"], (FixedIp("s", VIP),), True, "", "pool", 0)
+        subnets = {"s": Subnet("s", "n", "10.0.0.0/24", GATEWAY, False, (), (), None, None)}
+        attachment = Attachment(port, Network("n", "vxlan", None, 1, 1450, True), subnets)
+        interface = Interface("lb-", attachment, (StaticRoute("0.0.0.0/0", GATEWAY),))
+        relay = Relay("r", "pool", {"p": Twin("t", MACS["twin"])}, False, False)
+        vip = Vip("v", "pool", "p", VIP, 80, -1, None, None, True, 0)
+        self._balancer = Balancer(Pool("pool", "TCP", "ROUND_ROBIN", True, 0), vip, [interface], [], {}, relay)
+        commands = [f"link add name lb-p address {port.mac} up type veth peer name wire", "link set wire up"]
+        commands += [f"address add {VIP}/24 dev lb-p", f"neighbour add {GUEST} lladdr {MACS['guest']} dev lb-p"]
+        batch("ip", [*commands, f"neighbour add {GATEWAY} lladdr {MACS['gateway']} dev lb-p"])
+        self._tables, self._wire = Tables(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        self._wire.bind(("wire", 0x0800))
+        self._wire.settimeout(10)
+
+    def load(self, clients=None, room=10):
+        table = table_of_new_host(self._balancer, Leftovers("r", 32768, clients))
+        few = NftSet(table.sets["new"].declaration.replace("262144", str(room)))
+        self._tables.keep(TABLE, replace(table, sets={**table.sets, "new": few}))
+
+    def takers(self, packet, sender="guest"):
+        """Who gets it. A packet for the guest follows it, so as to show when all have had their turn."""
+        last, takers = tcp(VIP, GUEST, (1, 1), ACK), []
+        for each, mac in ((packet, sender), (last, "twin")):
+            self._wire.send(bytes.fromhex(f"{MACS['port']}{MACS[mac]}0800".replace(":", "")) + each)
+        while (frame := self._wire.recv(2000))[34:] != last[20:]:
+            assert frame[6:12].hex(":") == MACS["port"]
+            (name,) = (name for name, mac in MACS.items() if mac == frame[:6].hex(":"))
+            takers.append(name if frame[34:] == packet[20:] else "itself")
+        return " ".join(takers)
+
+    def from_client(self, port, flags):
+        return self.takers(tcp(GUEST, VIP, (port, 80), flags))
+
+    def to_client(self, port, flags):
+        return self.takers(tcp(VIP, GUEST, (80, port), flags), "twin")
+
+
+@in_own_network
+def test_each_connection_has_one_host():
+    host = NewHost()
+    host.load()
+    assert [host.from_client(1000, ACK), host.to_client(1000, ACK)] == ["twin", "guest"]
+    assert [host.from_client(1001, SYN), host.from_client(1001, ACK)] == ["itself", "itself"]
+    assert [host.takers(tcp(GUEST, VIP, (8080, port), ACK)) for port in (32767, 32768)] == ["itself", "twin"]
+
+    # Both hosts got this client's first packet.
+    assert host.to_client(1001, SYN | ACK) == ""
+    assert [host.to_client(1002, SYN | ACK), host.from_client(1002, SYN)] == ["guest", "twin"]
+
+    host.load(frozenset([(GUEST, 1000), (GUEST, 1003)]))
+    assert [host.from_client(port, ACK) for port in (1000, 1001, 1004)] == ["twin", "itself", "itself"]
+    assert [host.from_client(1003, flags) for flags in (ACK, SYN, ACK)] == ["twin", "itself", "itself"]
+
+
+@in_own_network
+def test_new_connections_come_first_when_there_are_too_many_to_note():
+    host = NewHost()
+    host.load(room=2)
+    assert {host.from_client(port, flags) for port in range(1000, 1005) for flags in (SYN, ACK)} == {"itself"}
+
+    host.load(frozenset([(GUEST, 999)]), room=2)
+    assert host.from_client(999, ACK) == "twin"
+
+
+@in_own_network
+def test_only_the_pool_s_own_packets_are_sent_on_and_both_hosts_hear_of_one_that_is_too_big():
+    host = NewHost()
+    host.load()
+    assert host.takers(tcp(VIP, AFAR, (80, 1000), ACK), "twin") == "gateway"
+    assert host.takers(tcp(AFAR, GUEST, (80, 1000), ACK), "twin") == ""
+    assert host.takers(tcp(VIP, AFAR, (80, 1000), ACK), "guest") == ""
+
+    rest = struct.pack("!HH", 0, 1200) + tcp(VIP, AFAR, (80, 1000), ACK)
+    error = ip(ip_address(GATEWAY).packed + ip_address(VIP).packed, 1, b"\3\4" + checksum(b"\3\4" + rest) + rest)
+    assert host.takers(error, "gateway") == "twin"
