@@ -10,7 +10,7 @@ from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import batch
 from netmuster.extensions import Attachment, FixedIp, Interface, Network, NftSet, Port, Relay, StaticRoute, Subnet, Twin
 from netmuster.services.lbaas.agent.plan import Balancer
-from netmuster.services.lbaas.agent.relay import TABLE, Leftovers, table_of_new_host
+from netmuster.services.lbaas.agent.relay import TABLE, Leftovers, neighbours_of_new_host, table_of_new_host
 from netmuster.services.lbaas.model import Pool, Vip
 from tests.support.own_network import in_own_network
 
@@ -44,6 +44,7 @@ class NewHost:
         commands = [f"link add name lb-p address {port.mac} up type veth peer name wire", "link set wire up"]
         commands += [f"address add {VIP}/24 dev lb-p", f"neighbour add {GUEST} lladdr {MACS['guest']} dev lb-p"]
         batch("ip", [*commands, f"neighbour add {GATEWAY} lladdr {MACS['gateway']} dev lb-p"])
+        batch("ip", list(neighbours_of_new_host(self._balancer)))
         self._tables, self._wire = Tables(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
         self._wire.bind(("wire", 0x0800))
         self._wire.settimeout(10)
@@ -99,13 +100,21 @@ def test_new_connections_come_first_when_there_are_too_many_to_note():
 
 
 @in_own_network
-def test_only_the_pool_s_own_packets_are_sent_on_and_both_hosts_hear_of_one_that_is_too_big():
+def test_only_the_pool_s_own_packets_are_sent_on():
     host = NewHost()
     host.load()
     assert host.takers(tcp(VIP, AFAR, (80, 1000), ACK), "twin") == "gateway"
     assert host.takers(tcp(AFAR, GUEST, (80, 1000), ACK), "twin") == ""
     assert host.takers(tcp(VIP, AFAR, (80, 1000), ACK), "guest") == ""
 
-    rest = struct.pack("!HH", 0, 1200) + tcp(VIP, AFAR, (80, 1000), ACK)
-    error = ip(ip_address(GATEWAY).packed + ip_address(VIP).packed, 1, b"\3\4" + checksum(b"\3\4" + rest) + rest)
-    assert host.takers(error, "gateway") == "twin"
+
+@in_own_network
+def test_the_host_that_sent_a_packet_hears_that_it_was_too_big():
+    def takers(ports):
+        rest = struct.pack("!HH", 0, 1200) + tcp(VIP, AFAR, ports, ACK)
+        ends = ip_address(GATEWAY).packed + ip_address(VIP).packed
+        return host.takers(ip(ends, 1, b"\3\4" + checksum(b"\3\4" + rest) + rest), "gateway")
+
+    host = NewHost()
+    host.load(frozenset([(AFAR, 1000)]))
+    assert [takers(ports) for ports in ((80, 1000), (80, 1001), (40000, 80), (5000, 80))] == ["twin", "", "twin", ""]

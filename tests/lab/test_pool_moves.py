@@ -104,6 +104,7 @@ def test_a_drain_keeps_connections_on_every_kind_of_path_and_through_restarts(si
     for pool_id in (it["pool_id"] for it in (on_wire, inner, by_six)):
         inside = site.where({"id": pool_id}), "ip", "netns", "exec", f"qlbaas-{pool_id}"
         assert "netdev" not in site.out(*inside, "nft", "list", "tables")
+        assert site.out(*inside, "ip", "neighbour", "show", "nud", "permanent") == ""
 
 
 def test_the_limit_closes_what_is_left_and_either_host_may_die(site):

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -11,7 +11,13 @@ import msgspec
 from netmuster.extensions import Namespace
 from netmuster.services.lbaas.agent.haproxy import Haproxy
 from netmuster.services.lbaas.agent.plan import Balancer
-from netmuster.services.lbaas.agent.relay import TABLE, Leftovers, routes_of_old_host, table_of_new_host
+from netmuster.services.lbaas.agent.relay import (
+    TABLE,
+    Leftovers,
+    neighbours_of_new_host,
+    routes_of_old_host,
+    table_of_new_host,
+)
 
 _RECORD = "leftovers.json"
 _SOURCE_PORTS = "/proc/sys/net/ipv4/ip_local_port_range"
@@ -28,9 +34,9 @@ class Move:
         """Once its namespace is built."""
         with self._lock:
             self._balancer = balancer
+            self._relay(self._recorded())  # First, as it may clear away what the move before this one left.
             if balancer.twins:
-                self._namespace.run("ip", "-batch", "-", input="\n".join([*routes_of_old_host(balancer), ""]))
-            self._relay(self._recorded())
+                self._ip(routes_of_old_host(balancer))
 
     def pack(self, is_last: bool) -> Iterator[str]:
         if not (self._balancer and self._balancer.is_serving):
@@ -80,7 +86,12 @@ class Move:
         record = self._namespace.folder / _RECORD
         if leftovers and self._balancer:
             self._namespace.write(_RECORD, msgspec.json.encode(leftovers, order="deterministic").decode())
+            self._ip(neighbours_of_new_host(self._balancer))
             self._namespace.keep_table(TABLE, table_of_new_host(self._balancer, leftovers))
         elif record.exists():
             self._namespace.keep_table(TABLE, None)
+            self._ip(["neighbour flush all nud permanent"])
             record.unlink()
+
+    def _ip(self, commands: Iterable[str]) -> None:
+        self._namespace.run("ip", "-batch", "-", input="".join(f"{command}\n" for command in commands))

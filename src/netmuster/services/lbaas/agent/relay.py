@@ -6,7 +6,7 @@ to members if they come from its half of the source ports.
 """
 
 from collections.abc import Iterator, Sequence
-from ipaddress import IPv4Network, IPv6Network, ip_interface, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
 
 from msgspec import Struct
 
@@ -16,9 +16,13 @@ from netmuster.services.lbaas.model import Vip
 
 TABLE = "netdev netmuster"
 _LOWER_PORTS, _UPPER_PORTS = (4096, 32767), (32768, 60999)  # The second is what a namespace starts with.
-_NEW_HOST = {4: "192.0.0.8", 6: "fe80::1"}  # Stand-ins for a next hop. Neither is ever on the wire.
+_OTHER_HOST = {4: "192.0.0.8", 6: "100::1"}  # As a next hop. Both are reserved, and neither is ever on the wire.
 _BEHIND_THE_PORTS = "metric 2048"
 _IP = {4: "ip", 6: "ip6"}
+# In an ICMP error, the destination and the source port of the packet that it is about.
+_QUOTED_CLIENT = {4: "@th,192,32 . @th,240,16", 6: "@th,256,128 . @th,400,16"}
+_QUOTED_PORT = {4: "@th,224,16", 6: "@th,384,16"}
+_ERROR = {4: "icmp type destination-unreachable", 6: "icmpv6 type { destination-unreachable, packet-too-big }"}
 _OPENING, _ANSWERING = "tcp flags & (syn | ack) == syn", "tcp flags & (syn | ack) == syn | ack"
 
 
@@ -44,21 +48,32 @@ def routes_of_old_host(balancer: Balancer) -> Iterator[str]:
         twin, port = balancer.twins[interface.attachment.port.id].name, interface.attachment.port
         own = {it.version: it.ip for it in map(ip_interface, reversed(interface.attachment.addresses))}
         for version in own:
-            yield f"neighbour replace {_NEW_HOST[version]} lladdr {port.mac} dev {twin} nud permanent"
+            yield f"neighbour replace {_OTHER_HOST[version]} lladdr {port.mac} dev {twin} nud permanent"
         for prefix, _ in _ways(interface):
-            way = f"via {_NEW_HOST[prefix.version]} dev {twin} onlink src {own[prefix.version]}"
+            way = f"via {_OTHER_HOST[prefix.version]} dev {twin} onlink src {own[prefix.version]}"
             yield f"route replace {prefix} {way} {_BEHIND_THE_PORTS}"
+
+
+def neighbours_of_new_host(balancer: Balancer) -> Iterator[str]:
+    """For `ip`."""
+    assert balancer.relay
+    for interface in balancer.interfaces:
+        mac = balancer.relay.twins[interface.attachment.port.id].mac
+        for version in _versions(interface):
+            yield f"neighbour replace {_OTHER_HOST[version]} lladdr {mac} dev {interface.name} nud permanent"
 
 
 def table_of_new_host(balancer: Balancer, leftovers: Leftovers) -> NftTable:
     assert balancer.vip
     assert balancer.relay
     addresses = [ip_interface(it).ip for each in balancer.interfaces for it in each.attachment.addresses]
-    listed = {ip: ", ".join(str(it) for it in addresses if it.version == version) for version, ip in _IP.items()}
-    own = {ip: f"{{ {each} }}" for ip, each in listed.items() if each}
-    client = f"type ipv{ip_interface(balancer.vip.address).version}_addr . inet_service"
+    own = {version: "{ " + ", ".join(str(it) for it in addresses if it.version == version) + " }" for version in _IP}
+    version = ip_address(balancer.vip.address).version
+    client = f"type ipv{version}_addr . inet_service"
+    old = [(ip_address(address), port) for address, port in leftovers.clients or ()]
     sets = {
-        "old": NftSet(client, [f"{address} . {port}" for address, port in leftovers.clients or ()]),
+        "old": NftSet(client, [f"{address} . {port}" for address, port in old]),
+        "quoted": NftSet(f"typeof {_QUOTED_CLIENT[version]}", [f"{int(address):#x} . {port}" for address, port in old]),
         "new": NftSet(f"{client}; flags dynamic; size 262144"),
         "answered": NftSet(f"{client}; flags dynamic, timeout; timeout 3s; size 65535"),
         "overflowed": NftSet("type inet_service; flags dynamic; size 1"),
@@ -67,27 +82,30 @@ def table_of_new_host(balancer: Balancer, leftovers: Leftovers) -> NftTable:
     for n, interface in enumerate(balancer.interfaces):
         twin = balancer.relay.twins[interface.attachment.port.id]
         hook = f'type filter hook ingress device "{interface.name}" priority 0'
+        to_old = [f'fwd {_IP[it]} to {_OTHER_HOST[it]} device "{interface.name}"' for it in _versions(interface)]
         chains |= {
             f"port-{n}": NftChain(list(_sorting(n, interface, twin, balancer.vip, own, leftovers)), hook),
             f"client-{n}": NftChain(list(_from_client(n, balancer.vip, leftovers))),
-            f"to-old-{n}": NftChain([f'{_readdressing(interface, twin)} fwd to "{interface.name}"']),
+            f"to-old-{n}": NftChain(to_old),
             f"from-old-{n}": NftChain(list(_from_old_host(interface, balancer.vip, own))),
         }
     return NftTable(sets, chains=chains)
 
 
 def _sorting(
-    n: int, interface: Interface, twin: Twin, vip: Vip, own: dict[str, str], leftovers: Leftovers
+    n: int, interface: Interface, twin: Twin, vip: Vip, own: dict[int, str], leftovers: Leftovers
 ) -> Iterator[str]:
-    first, last = leftovers.ports
+    ports, of_vip = "-".join(map(str, leftovers.ports)), ip_address(vip.address).version
     yield f"ether daddr != {interface.attachment.port.mac} accept"
     yield f"ether saddr {twin.mac} goto from-old-{n}"
     yield f"{_family(vip)} daddr {vip.address} tcp dport {vip.protocol_port} goto client-{n}"
-    for ip, addresses in own.items():
-        yield f"{ip} daddr {addresses} tcp dport {first}-{last} goto to-old-{n}"
-    # Word that a packet was too big may be for either host.
-    for error in ("icmp type destination-unreachable", "icmpv6 type { destination-unreachable, packet-too-big }"):
-        yield f'{error} {_readdressing(interface, twin)} dup to "{interface.name}"'
+    # Word that a packet was too big is for the host that sent it.
+    to_vip = f"{_ERROR[of_vip]} {_QUOTED_PORT[of_vip]} {vip.protocol_port}"
+    yield f"{to_vip} {_QUOTED_CLIENT[of_vip]} @quoted goto to-old-{n}"
+    yield f"{to_vip} accept"
+    for version in _versions(interface):
+        yield f"{_IP[version]} daddr {own[version]} tcp dport {ports} goto to-old-{n}"
+        yield f"{_ERROR[version]} {_QUOTED_PORT[version]} {ports} goto to-old-{n}"
 
 
 def _from_client(n: int, vip: Vip, leftovers: Leftovers) -> Iterator[str]:
@@ -101,7 +119,7 @@ def _from_client(n: int, vip: Vip, leftovers: Leftovers) -> Iterator[str]:
     yield f"goto to-old-{n}"
 
 
-def _from_old_host(interface: Interface, vip: Vip, own: dict[str, str]) -> Iterator[str]:
+def _from_old_host(interface: Interface, vip: Vip, own: dict[int, str]) -> Iterator[str]:
     # A client that was opening at the switch tries again, as does the old host. The first to pass here decides.
     to_client = f"{_family(vip)} saddr {vip.address} tcp sport {vip.protocol_port}"
     client = f"{_family(vip)} daddr . tcp dport"
@@ -109,7 +127,7 @@ def _from_old_host(interface: Interface, vip: Vip, own: dict[str, str]) -> Itera
     yield f"{to_client} {_ANSWERING} add @answered {{ {client} }}"
     for prefix, hop in _ways(interface):
         ip = _IP[prefix.version]
-        packets = f"meta l4proto tcp {ip} saddr {own[ip]} {ip} daddr {prefix}"
+        packets = f"meta l4proto tcp {ip} saddr {own[prefix.version]} {ip} daddr {prefix}"
         yield f'{packets} fwd {ip} to {hop or f"{ip} daddr"} device "{interface.name}"'
     yield "drop"
 
@@ -120,12 +138,12 @@ def _ways(interface: Interface) -> Sequence[tuple[IPv4Network | IPv6Network, str
     ways: dict[IPv4Network | IPv6Network, str | None] = dict.fromkeys(map(ip_network, interface.on_link))
     ways |= {ip_network(route.destination): route.nexthop for route in interface.routes}
     ways |= dict.fromkeys(connected)
-    versions = {each.version for each in connected}
+    versions = _versions(interface)
     return sorted((way for way in ways.items() if way[0].version in versions), key=lambda way: -way[0].prefixlen)
 
 
-def _readdressing(interface: Interface, twin: Twin) -> str:
-    return f"ether saddr set {interface.attachment.port.mac} ether daddr set {twin.mac}"
+def _versions(interface: Interface) -> list[int]:
+    return sorted({ip_interface(address).version for address in interface.attachment.addresses})
 
 
 def _family(vip: Vip) -> str:
