@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import select
 import socket
 import struct
 import time
@@ -132,6 +133,8 @@ class CrowdedHost:
 
     def answers(self, port, question=None):
         """Returns once it has."""
+        while select.select([self.wire], [], [], 0)[0]:  # Or there may be no room for the answer.
+            self.wire.recv(1)
         self.wire.send(question or asking(port.fixed_ips[0].ip_address))
         while self.wire.recv(100)[:12] != mac_of(OUTSIDER) + mac_of(port):
             pass

@@ -17,3 +17,9 @@ def test_on_debian_s_kernel_with_br_netfilter_and_hardened_sysctls(tmp_path):
     limits = shlex.join([sys.executable, "-m", "tests.vm.stock_limits"])
     script = f"set -e; modprobe --all br_netfilter tun; {HARDENING}; {tests}; {limits}"
     print(run_in_vm(tmp_path, "sh", "-c", script, timeout=3600))
+
+
+@pytest.mark.timeout(3700)
+def test_a_crowded_network_stays_within_a_stock_backlog(tmp_path):
+    backlog = shlex.join([sys.executable, "-m", "tests.vm.stock_backlog"])
+    run_in_vm(tmp_path, "sh", "-c", f"modprobe --all bridge veth nf_tables && {backlog}", timeout=3600)

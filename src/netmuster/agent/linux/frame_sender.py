@@ -1,16 +1,19 @@
 """Sends claims and announcements, from a thread of its own so that no slow build can hold them up."""
 
+import math
 import socket
 import threading
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
-Frame = tuple[str, bytes]  # The bridge to send it on, and its bytes.
+from netmuster.agent.linux import bursts
+from netmuster.agent.linux.bursts import Frame
 
 _CLAIM_SECONDS = 0.5
+_CLAIMS_AT_ONCE = 64  # A NIC that cannot keep up with a whole round would lose the same ones each time.
 _REMINDERS_AT_ONCE = 2
 _REPEATS = (0.2, 1.0, 3.0)
 
@@ -36,9 +39,9 @@ class FrameSender:
             self._repeats = [(at, [it for it in due if it[1][6:12] not in sources]) for at, due in self._repeats]
 
     def send(self, frames: Iterable[Frame]) -> None:
-        for bridge, frame in frames:
-            with suppress(OSError):  # The bridge may not be built yet.
-                self._wire.sendto(frame, (bridge, 0))
+        if listed := list(frames):
+            with suppress(OSError):  # No socket may be had just now.
+                bursts.send(self._wire, listed)
 
     @cached_property
     def _wire(self) -> socket.socket:
@@ -46,7 +49,7 @@ class FrameSender:
         return socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
 
     def _repeat(self) -> None:
-        claim_at, turn = 0.0, iter(self.reminders)
+        claim_at, shares = 0.0, self._shares()
         while True:
             with self._changed:
                 self._changed.wait(min([claim_at, *(at for at, _ in self._repeats)]) - time.monotonic())
@@ -54,7 +57,16 @@ class FrameSender:
                 due = [frame for at, frames in self._repeats if at <= now for frame in frames]
                 self._repeats = [each for each in self._repeats if each[0] > now]
             if claim_at <= now:
-                if not (reminders := list(islice(turn, _REMINDERS_AT_ONCE))):
-                    turn = iter(self.reminders)
-                due, claim_at = [*self.claims, *due, *reminders], now + _CLAIM_SECONDS
+                share, seconds = next(shares)
+                due, claim_at = [*share, *due], max((claim_at or now) + seconds, now + seconds / 2)
             self.send(due)
+
+    def _shares(self) -> Iterator[tuple[Sequence[Frame], float]]:
+        """Round after round of claims, in parts that are spread over its time. Each comes with the pause after it."""
+        turn = iter(self.reminders)
+        while True:
+            if not (reminders := list(islice(turn, _REMINDERS_AT_ONCE))):
+                turn = iter(self.reminders)
+            parts = max(1, math.ceil(len(self.claims) / _CLAIMS_AT_ONCE))
+            for part in range(parts):  # Read anew for each, since a claim that has been withdrawn must not be sent.
+                yield [*self.claims[part::parts], *(() if part else reminders)], _CLAIM_SECONDS / parts

@@ -5,9 +5,12 @@ from itertools import chain
 
 from netmuster.agent.linux import frames
 from netmuster.agent.linux.bridges import Bridges
-from netmuster.agent.linux.frame_sender import Frame, FrameSender
+from netmuster.agent.linux.bursts import Frame
+from netmuster.agent.linux.frame_sender import FrameSender
+from netmuster.agent.overlay.physical import vlan_name
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.changes import changed_keys
+from netmuster.model.wanted import Network
 
 
 class Herald:
@@ -43,10 +46,18 @@ class Herald:
     def _announcements(self, attachment: Attachment) -> list[Frame]:
         """The MAC moves with the port, so these are for the switches, which must learn where it is now."""
         is_router = attachment.port.device_owner in self._router_owners
-        return self._on_bridge(attachment, frames.announcements(attachment.port, is_router, frames.FOR_SWITCHES))
+        return self._outward(attachment, frames.announcements(attachment.port, is_router, frames.FOR_SWITCHES))
 
     def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:
-        return self._on_bridge(attachment, frames.claims(attachment.port, tokens))
+        return self._outward(attachment, frames.claims(attachment.port, tokens))
 
-    def _on_bridge(self, attachment: Attachment, sent: Iterable[bytes]) -> list[Frame]:
-        return [(self._bridges.name(attachment.network), frame) for frame in sent]
+    def _outward(self, attachment: Attachment, sent: Iterable[bytes]) -> list[Frame]:
+        device = self._way_out(attachment.network)
+        return [(device, frame) for frame in sent]
+
+    def _way_out(self, network: Network) -> str:
+        """Nothing on this host needs these frames. With tunnels or an operator's bridge, only that knows the way."""
+        if network.type == "vlan":
+            return vlan_name(network)
+        uplinks = self._bridges.mappings.physical_interface_mappings
+        return uplinks.get(network.physical_network or "") or self._bridges.name(network)
