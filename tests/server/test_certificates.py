@@ -1,8 +1,5 @@
 """Real handshakes with the server's TLS context, in memory."""
 
-import ssl
-from contextlib import suppress
-
 import pytest
 
 from netmuster.agent.runtime.identity import Contact
@@ -11,39 +8,36 @@ from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Ssl
 from netmuster.server.transport import tls
 from netmuster.server.transport.certificates import Certificates
+from tests.support import handshakes
 
 NAME = "server.test"
 
 
-def shown(certificates, trusting):
-    """The serial number that a client sees, having verified the certificate."""
-    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
-    client = ssl.create_default_context(cadata=trusting).wrap_bio(down, up, server_hostname=NAME)
-    server = certificates.context.wrap_bio(up, down, server_side=True)
-    for end in (client, server, client):
-        with suppress(ssl.SSLWantReadError):
-            end.do_handshake()
-    return client.getpeercert()["serialNumber"]
+def shown(certificates, trusting=None):
+    """By default, to a client with a new join token."""
+    serial = handshakes.shown(certificates.context, trusting or certificates.pinned(certificates.authorities), NAME)
+    assert serial
+    return serial
 
 
 def test_the_generated_certificate_renews(tmp_path):
     now = [0]
-    certificates = Certificates(Ssl(), tls.new_authority(), [NAME], tmp_path, lambda: now[0])
-    first = shown(certificates, certificates.pinned)
+    certificates = Certificates(Ssl(), tls.Authorities(tls.new_authority()), [NAME], tmp_path, lambda: now[0])
+    first = shown(certificates)
 
     for days, is_same in ((29, True), (31, False)):
         now[0] = days * 86400
         certificates.refresh()
 
-        assert (shown(certificates, certificates.pinned) == first) == is_same
+        assert (shown(certificates) == first) == is_same
 
 
 def test_an_operator_s_certificate_is_served_and_read_again(tmp_path):
     own, settings = tls.new_authority(), Ssl(ca_file=tmp_path / "own-ca.pem", cert_file=tmp_path / "own.pem")
     settings.ca_file.write_text(tls.certificate_of(own))
     settings.cert_file.write_bytes(tls.new_server_certificate(own, [NAME]))
-    certificates = Certificates(settings, tls.new_authority(), [], tmp_path, lambda: 0)
-    first = shown(certificates, certificates.pinned)
+    certificates = Certificates(settings, tls.Authorities(tls.new_authority()), [], tmp_path, lambda: 0)
+    first = shown(certificates)
 
     settings.cert_file.write_text("half written")
     with pytest.raises(NetmusterError, match=r"own\.pem"):
@@ -57,10 +51,15 @@ def test_an_operator_s_certificate_is_served_and_read_again(tmp_path):
     certificates.refresh()
     assert shown(certificates, certificates.trust) != first
 
+    second, rotated = shown(certificates), tls.Authorities(tls.new_authority())
+    certificates.refresh(rotated)
+    assert certificates.ca_file.read_text() == tls.certificate_of(rotated.signing) + tls.certificate_of(own)
+    assert (shown(certificates), certificates.asked_for(rotated, ())) == (second, tls.certificate_of(own))
+
 
 def test_a_linked_host_learns_the_operator_s_ca_before_it_is_needed(cloud, tmp_path):
     host = cloud.join("a")
-    host.simulated.link.contact = Contact((cloud.url,), cloud.server.certificates.pinned)
+    host.simulated.link.contact = Contact((cloud.url,), cloud.server.certificates.trust)
     (ca_file := tmp_path / "own-ca.pem").write_text(own := tls.certificate_of(tls.new_authority()))
 
     cloud.start(ssl={"ca_file": ca_file})

@@ -21,6 +21,7 @@ from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres
 from tests.support.raw_link import raw_link
 from tests.support.relay import Relay
+from tests.support.rotating import await_new_key, await_trust, believes, ca_file, rotate
 
 pytestmark = pytest.mark.slow
 BRISK = {"agent_down_time": 3, "report_interval": 0.5}
@@ -204,6 +205,30 @@ def test_what_hosts_said_is_said_again_to_a_replica_that_lacks_it(replicated):
 
     wait_for(lambda: is_active(server, port), "the port to be active again")
     assert server.events("death") == []
+
+
+def test_a_rotation_reaches_every_server_and_outlives_a_replica_that_lacks_it(replicated):
+    first, second = replicated.add(), replicated.add()
+    host, old, ended = second.join("a", roles="l2"), ca_file(first), first.admin
+    replica = replicated.replica()
+
+    rotate(first, "host", host)
+    renewed, new = await_new_key(first, host), rotate(first, "ca", now=True)["ca"]["ca_file"]
+    await_trust(host, new)
+    rotate(first, "token_key", now=True)
+    assert second.admin.request("GET", "/networks").status_code == 401
+    first.admin = first.log_in("netmuster")
+    second.admin = replace(first.admin, url=second.url)
+    wait_for(lambda: not believes(first, old) and not believes(second, old), "both to drop the bridge")
+
+    replicated.fail_over_to(replica)
+    for server in first, second:
+        replicated.heal(server)
+
+    wait_for(lambda: first.admin.request("GET", "/networks").ok, "the keys to be put back")
+    assert ended.request("GET", "/networks").status_code == 401
+    assert (ca_file(first), ca_file(second)) == (new, new)
+    wait_for(lambda: first.admin.get(f"/hosts/{host.id}")["public_key"] == renewed.public_key.hex(), "the host's key")
 
 
 def test_a_host_is_not_set_back_by_a_server_that_is_behind(servers, monkeypatch):

@@ -178,7 +178,7 @@ class Cloud:
 class Host:
     def __init__(self, cloud, simulated):
         self.simulated = simulated
-        self.identity = simulated.link.identity
+        self.identity = simulated.link.key.newest
         self.id = self.identity.id
         self.name = simulated.link.latest.facts.name
         self.address = simulated.link.latest.facts.tunnel_address

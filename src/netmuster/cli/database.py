@@ -52,13 +52,18 @@ def restore(
         raise NetmusterError(f"There is no backup at {file}.")
     settings = daemon_settings(config_file)
     target = engines.database_url(settings, state_dir)
-    offline.restore(engines.file_url(file), target, state_dir, installed_plugins(settings), force)
+    has_lost_ca = offline.restore(engines.file_url(file), target, state_dir, installed_plugins(settings), force)
     with offline.transaction(settings, state_dir) as tx:
         tx.actor = f"user {os.getuid()}"
         with suppress(KeyError, OSError):  # The user that systemd makes has no name while its unit is stopped.
             tx.actor = getpass.getuser()
         events.record(tx, "action", f"The database was restored from {file.name}.")
     print(f"{engines.describe(target)} is restored. Start the servers.")
+    if has_lost_ca:
+        print(
+            "The backup is from before a rotation of the CA, and has the old keys. Run `netmuster rotate ca --now` "
+            "and `netmuster rotate token-key --now`, and then start each host's agent with a new join token."
+        )
 
 
 @app.command(epilog=examples("netmuster db copy postgresql://netmuster@db.example.com/netmuster"))

@@ -18,6 +18,7 @@ from netmuster.cli import (
     machine,
     ports,
     relocations,
+    rotation,
     status,
     tokens,
 )
@@ -61,6 +62,7 @@ _add(app, explain.explain, "explain edge")
 _add(app, relocations.move, "move edge --to host3")
 _add(app, relocations.rebalance, "rebalance --dry-run")
 _add(app, status.tasks, "tasks")
+_add(app, rotation.keys, "keys", "keys --save ca.pem")
 _add(app, machine.doctor, "doctor --join TOKEN")
 _add(app, lab.demo, "demo --keep")
 _add(app, daemons.simulate, "simulate --hosts 100 --zones 3")
@@ -71,6 +73,7 @@ for name, commands in {
     "agent": agent,
     "host": hosts.app,
     "token": tokens.app,
+    "rotate": rotation.app,
     "port": ports.app,
     "config": config.app,
     "db": database.app,

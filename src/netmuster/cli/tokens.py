@@ -41,7 +41,7 @@ def list_tokens(format: FormatOption = Format.TABLE) -> None:
             [
                 {
                     "ID": it["id"],
-                    "FOR": "join and admit" if it["admit"] else it["purpose"],
+                    "FOR": "join and admit" if it["admit"] else "a new key" if it["host_id"] else it["purpose"],
                     "USED": f"{it['used']} of {it['uses']}" if it["purpose"] == "join" else None,
                     "EXPIRES": it["expires_at"],
                     "STATE": it["state"],

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.runtime.host import Host, Report
+from netmuster.agent.runtime.host_key import HostKey
 from netmuster.agent.runtime.identity import Contact, Identity
 from netmuster.agent.runtime.link import BEAT_GRID_SECONDS, HostLink, Rejected
 from netmuster.client.api import Client, Json
@@ -42,13 +43,14 @@ class SimulatedHost:
         identity: Identity,
         contact: Contact,
         join_secret: str | None,
+        identity_file: Path | None = None,
     ) -> None:
         self.interfaces = [HostInterface("lo", ("127.0.0.1",)), HostInterface(_NIC, (address,))]
         self.host = Host(identity.id, settings, roles, LinuxMachine(settings))
         self._machine = f"simulated/{os.getpid()}"
         self.welcomed = asyncio.Event()
         self.link = HostLink(
-            identity,
+            HostKey(identity, identity_file),
             contact,
             self.host.wanted.kinds,
             self.report(),
@@ -167,7 +169,8 @@ async def make_fleet(
     first: int = 1,
 ) -> list[SimulatedHost]:
     names = [f"sim{n}" for n in range(first, first + count)]
-    identities = {name: Identity.kept_in(state_dir / f"{name}.json") if state_dir else Identity.new() for name in names}
+    files = {name: state_dir / f"{name}.json" if state_dir else None for name in names}
+    identities = {name: Identity.kept_in(file) if file else Identity.new() for name, file in files.items()}
     for earlier in api.list("hosts"):
         if earlier["name"] in identities and earlier["id"] != identities[earlier["name"]].id:
             _retire_leftover(api, earlier)
@@ -178,7 +181,7 @@ async def make_fleet(
     for n, name in enumerate(names, start=first - 1):
         address = str(_FIRST_ADDRESS + n + 1)
         settings = simulated_settings(name, f"az{n % zones + 1}" if zones else "nova", address)
-        fleet.append(SimulatedHost(settings, address, roles, identities[name], contact, token.secret))
+        fleet.append(SimulatedHost(settings, address, roles, identities[name], contact, token.secret, files[name]))
     return fleet
 
 

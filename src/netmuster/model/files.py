@@ -27,6 +27,11 @@ def write_private(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)  # Or a loss of power could bring the earlier file back.
+    finally:
+        os.close(folder)
 
 
 def keep_copy(path: Path, occasion: str) -> Path | None:

@@ -10,6 +10,7 @@ import msgspec
 from netmuster.model.errors import NetmusterError
 
 _PREFIX = "nmj1."
+NEW_KEY_PREFIX = "newkey."  # Of the secret that lets a host whose key was revoked come back with another.
 
 ServerUrls = Annotated[tuple[Annotated[str, msgspec.Meta(pattern="^https?://")], ...], msgspec.Meta(min_length=1)]
 
@@ -30,6 +31,10 @@ class JoinToken(msgspec.Struct, frozen=True, array_like=True):
             raise NetmusterError(
                 "That is not a whole join token. Copy the line that `netmuster token create` prints."
             ) from None
+
+
+def is_for_a_new_key(secret: str | None) -> bool:
+    return secret is not None and secret.startswith(NEW_KEY_PREFIX)
 
 
 def fingerprint(certificate_pem: str) -> str:

@@ -3,13 +3,15 @@
 server: Challenge            host: Hello
 server: Welcome | Refused
 server: Snapshot, Delta...   host: Beat, Applied, Facts, ProbeReport...
+server: KeyRecord            host: NewKey
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Raw, Struct, json
 
 from netmuster.model.agents import AgentKind
+from netmuster.model.succession import Lineage
 from netmuster.model.wanted import Tunnels
 
 # Within a version, messages only gain fields that have defaults, and a host is sent only the kinds that it asks for.
@@ -20,6 +22,7 @@ CA_PATH = "/ca.pem"
 
 Label = Annotated[str, Meta(min_length=1, max_length=255, pattern=r"\A[^\x00-\x1f]*\Z")]
 HostId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z")]
+Fingerprint = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Key = tuple[str, str]  # A value's kind and id.
 
 
@@ -92,6 +95,8 @@ class Facts(Message, frozen=True):
     is_simulated: bool = False  # It builds nothing.
     failures: tuple[Failure, ...] = ()  # These count for none of `problems`, `has_faults` and `failing_extensions`.
     version: Annotated[str, Meta(max_length=255)] = ""  # Of netmuster. The first release does not say.
+    # The fingerprints of the CAs that it would believe after a restart. The first release does not say.
+    trusts: Annotated[tuple[Fingerprint, ...], Meta(max_length=1000)] | None = None
 
 
 class ProbeReport(Message, frozen=True, omit_defaults=True, tag="hearing"):
@@ -113,6 +118,7 @@ class Hello(Message, frozen=True):
     consumes: Annotated[frozenset[Label], Meta(max_length=1000)]
     facts: Facts
     applied: Revision | None = None  # By this run, on an earlier link.
+    lineage: Lineage = ()  # Of its key, in case the server has an earlier one on record.
 
 
 class Welcome(Message, frozen=True):
@@ -130,6 +136,18 @@ class Refused(Message, frozen=True):
 
     reason: str
     retired: bool = False
+
+
+class KeyRecord(Message, frozen=True):
+    """Which key the server has on record, when it wants another and again when it has that."""
+
+    kind: ClassVar[str] = "key_record"  # Only a host that consumes this is sent one.
+    public_key: bytes
+    is_due: bool
+
+
+class NewKey(Message, frozen=True):
+    lineage: Lineage
 
 
 class Snapshot(Message, frozen=True):
@@ -157,8 +175,8 @@ class Applied(Message, frozen=True):
     statuses: tuple[Status, ...]
 
 
-ToHost = Challenge | Welcome | Refused | Snapshot | Delta
-ToServer = Hello | Beat | Applied | Facts | ProbeReport
+ToHost = Challenge | Welcome | Refused | Snapshot | Delta | KeyRecord
+ToServer = Hello | Beat | Applied | Facts | ProbeReport | NewKey
 
 encode = json.Encoder().encode
 to_host: json.Decoder[ToHost] = json.Decoder(ToHost)

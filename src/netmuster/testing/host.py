@@ -11,6 +11,7 @@ from msgspec import structs
 
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
+from netmuster.agent.runtime.host_key import HostKey
 from netmuster.agent.runtime.identity import Contact, Identity
 from netmuster.agent.runtime.link import HostLink
 from netmuster.agent.runtime.stage import Stage
@@ -36,7 +37,7 @@ class FakeHost:
     @property
     def id(self) -> str:
         """As in `/v2.0/hosts`."""
-        return self._agent.link.identity.id
+        return self._agent.link.key.id
 
     def values(self, type: type[V]) -> Mapping[str, V]:
         """By id, those that it has been sent. Its roles or extensions must consume the type, or `join` be told to."""
@@ -73,7 +74,7 @@ class FakeAgent:
         self.further_statuses: Mapping[Key, Status] = {}
         self._applied = Revision("", 0)
         self._news, self._loop = asyncio.Event(), asyncio.get_running_loop()
-        self.link = HostLink(identity, contact, self.host.wanted.kinds, self._report(), self._take, secret)
+        self.link = HostLink(HostKey(identity), contact, self.host.wanted.kinds, self._report(), self._take, secret)
 
     def wake(self) -> None:
         with suppress(RuntimeError):  # An extension's thread may outlive the loop.

@@ -84,7 +84,7 @@ class FakeServer:
 
         async def start() -> FakeAgent:
             agent = FakeAgent(own, loaded, contact, secret, self._folder)
-            self._agents[agent.link.identity.id] = asyncio.create_task(agent.run())
+            self._agents[agent.link.key.id] = asyncio.create_task(agent.run())
             return agent
 
         host = FakeHost(self._call(start()))

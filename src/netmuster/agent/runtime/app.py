@@ -19,6 +19,7 @@ from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.runtime import identity
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host
+from netmuster.agent.runtime.host_key import HostKey
 from netmuster.agent.runtime.identity import Identity
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.link import HostLink, Rejected
@@ -28,7 +29,7 @@ from netmuster.agent.takeover.prober import Prober
 from netmuster.extensions.agent.role import Role
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import exclusive
-from netmuster.model.join_token import JoinToken
+from netmuster.model.join_token import JoinToken, is_for_a_new_key
 from netmuster.model.link import Revision, Snapshot
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
@@ -56,8 +57,10 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         FOLDERS.mkdir(exist_ok=True)
         for folder in (RUN_DIR, FOLDERS):
             folder.chmod(0o755)  # Daemons read their files after they have given up root.
-        own = Identity.kept_in(state_dir / "identity.json")
+        own = HostKey(Identity.kept_in(identity_file := state_dir / "identity.json"), identity_file)
         contact, secret = await identity.way_in(contact_file, token)
+        if is_for_a_new_key(secret):
+            own.successor_of(own.newest.public_key)
 
         def remember() -> None:
             if not contact_file.exists() or contact_file.read_bytes() != msgspec.json.encode(link.contact):
@@ -92,7 +95,7 @@ async def _serve(link: HostLink, worker: Worker, prober: Prober, inspector: Insp
             linked.result()
     except Rejected as rejection:
         # Started on the wrong state folder, it must leave the work of this machine's true host alone.
-        if is_retired := rejection.is_retired and HOST_FILE.exists() and this_host().id == link.identity.id:
+        if is_retired := rejection.is_retired and HOST_FILE.exists() and this_host().id == link.key.id:
             worker.submit(Snapshot(Revision("", 0), ()))
             await _until_cleared(machine)
         raise

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Self, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -21,6 +21,7 @@ from netmuster.model import link
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import write_private
 from netmuster.model.join_token import JoinToken, ServerUrls, fingerprint
+from netmuster.model.succession import LONGEST_LINEAGE, Lineage, Succession
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -30,6 +31,7 @@ _CERTIFICATE = re.compile(f"{ssl.PEM_HEADER}.*?{ssl.PEM_FOOTER}", re.DOTALL)
 class Identity(msgspec.Struct, frozen=True):
     id: link.HostId
     private_key: bytes
+    lineage: Lineage = ()
 
     def __repr__(self) -> str:
         return f"Identity({self.id!r})"  # Never the key, which a traceback would show.
@@ -49,6 +51,19 @@ class Identity(msgspec.Struct, frozen=True):
     def key(self) -> Ed25519PrivateKey:
         return Ed25519PrivateKey.from_private_bytes(self.private_key)
 
+    @property
+    def public_key(self) -> bytes:
+        return self.key.public_key().public_bytes_raw()
+
+    def renewed(self) -> Self:
+        key = Ed25519PrivateKey.generate()
+        lineage = (*self.lineage, Succession.between(self.id, self.key, key))
+        return type(self)(self.id, key.private_bytes_raw(), lineage[-LONGEST_LINEAGE:])
+
+
+class OtherAuthority(NetmusterError):
+    """The server does not have the CA that a join token pins."""
+
 
 class Contact(msgspec.Struct, frozen=True):
     servers: ServerUrls
@@ -60,8 +75,16 @@ class Contact(msgspec.Struct, frozen=True):
     def urls(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.servers, *self.others)))
 
-    def trusts(self, ca_fingerprint: str) -> bool:
-        return ca_fingerprint in map(fingerprint, _CERTIFICATE.findall(self.ca or ""))
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        return _fingerprints(self.ca or "")
+
+    def is_answered(self) -> bool:
+        """By a server with a certificate that this host believes."""
+        for url in (url for url in self.servers if self.ca and url.startswith("https:")):
+            with suppress(OSError, http.client.HTTPException):
+                return bool(_get(url, link.CA_PATH, tls_context(self.ca)))
+        return False
 
     @classmethod
     async def from_token(cls, token: JoinToken) -> Self:
@@ -101,16 +124,25 @@ async def way_in(contact_file: Path, token: JoinToken | None) -> tuple[Contact, 
     if mark in known.used_tokens:
         log.info("This host has joined with that token before. To join again it would need a new one.")
         return known, None
-    if known.trusts(token.ca_fingerprint):  # The server that made it may be gone, or show another certificate.
-        contact = Contact(token.servers, known.ca, known.others)
-    else:
-        contact = await Contact.from_token(token)
+    contact = Contact(token.servers, known.ca, known.others)
+    if token.ca_fingerprint not in known.fingerprints:  # Otherwise the server that made it need not be there.
+        try:
+            contact = await Contact.from_token(token)
+        except OtherAuthority:
+            # The first release kept no mark of its token, and may have followed a rotation of the CA since.
+            if not await asyncio.to_thread(contact.is_answered):
+                raise
     return msgspec.structs.replace(contact, used_tokens=(*known.used_tokens, mark)), token.secret
 
 
 @cache
 def tls_context(ca: str | None) -> ssl.SSLContext:
     return ssl.create_default_context(cadata=ca)
+
+
+@cache
+def _fingerprints(ca: str) -> tuple[str, ...]:
+    return tuple(map(fingerprint, _CERTIFICATE.findall(ca)))
 
 
 def save(path: Path, value: object) -> None:
@@ -127,16 +159,23 @@ def load(path: Path, type: type[T]) -> T:
 def _fetch_ca(url: str, expected: str) -> str:
     unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
-    connection = http.client.HTTPSConnection(urlsplit(url).netloc, timeout=3, context=unverified)
-    try:
-        connection.request("GET", link.CA_PATH)
-        pem = connection.getresponse().read(16384)
-    finally:
-        connection.close()
+    pem = _get(url, f"{link.CA_PATH}?{urlencode({'fingerprint': expected})}", unverified)
     try:
         if fingerprint(pem.decode()) == expected:
             # Written out afresh, so that nothing but the certificate that was checked can come to be trusted.
             return ssl.DER_cert_to_PEM_cert(ssl.PEM_cert_to_DER_cert(pem.decode()))
     except ValueError:
         pass
-    raise NetmusterError(f"The server at {url} is not the one that made this join token: its CA differs.")
+    raise OtherAuthority(
+        f"The server at {url} is not the one that made this join token: its CA differs. "
+        "If that has been rotated since, make a new token."
+    )
+
+
+def _get(url: str, path: str, context: ssl.SSLContext) -> bytes:
+    connection = http.client.HTTPSConnection(urlsplit(url).netloc, timeout=3, context=context)
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().read(16384)
+    finally:
+        connection.close()

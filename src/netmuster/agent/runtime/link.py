@@ -18,7 +18,8 @@ from websockets.exceptions import WebSocketException
 from websockets.uri import parse_uri
 
 from netmuster.agent.runtime.host import Report
-from netmuster.agent.runtime.identity import Contact, Identity, tls_context
+from netmuster.agent.runtime.host_key import HostKey
+from netmuster.agent.runtime.identity import Contact, tls_context
 from netmuster.model import link
 from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY, _LONGEST_RETRY = 0.2, 3.0
 _UNACKNOWLEDGED_MS = 4000
 _STUCK_SECONDS = 10
+_RENEWAL_RETRY_SECONDS = 2
 BEAT_GRID_SECONDS = 0.05
 _OPEN_SECONDS, _GREETING_SECONDS = 2, 30
 _PONG_SECONDS, _ALONE_SECONDS = 2.5, 15
@@ -44,7 +46,7 @@ class _OutOfStep(Exception):
 
 @dataclass(slots=True)
 class HostLink:
-    identity: Identity
+    key: HostKey
     contact: Contact
     consumes: frozenset[str]
     latest: Report
@@ -61,6 +63,7 @@ class HostLink:
     _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _news: asyncio.Event = field(default_factory=asyncio.Event)
     _welcomed: asyncio.Event = field(default_factory=asyncio.Event)  # Again whenever the servers change.
+    _key_problems: tuple[str, ...] = ()
     _failures: int = 0
     _failed_at: dict[str, bool] = field(default_factory=dict)  # By URL: whether it was starting or swamped.
     _round_seconds: float = 0
@@ -121,36 +124,40 @@ class HostLink:
             log.info("%s is linked to %s.", facts.name, url)
             self._failures, self._failed_at = 0, {}
             self._learn(url, welcome)
+            due_keys: asyncio.Queue[bytes] = asyncio.Queue()
             senders = [
+                asyncio.create_task(self._renew_keys(server, due_keys)),
                 asyncio.create_task(self._watch(server)),
                 asyncio.create_task(self._beat(server, self._interval(welcome))),
                 asyncio.create_task(self._send_reports(server, source, facts)),
             ]
             try:
-                await self._take_updates(server, url)
+                await self._take_updates(server, url, due_keys)
             finally:
                 for sender in senders:
                     sender.cancel()
                 await asyncio.gather(*senders, return_exceptions=True)
 
     async def _greet(self, server: ClientConnection, facts: link.Facts) -> link.Welcome:
-        challenge, key = await _receive(server), self.identity.key
+        challenge, own = await _receive(server), self.key.newest
         if not isinstance(challenge, link.Challenge):
             raise _OutOfStep("the server sent no challenge")
         hello = link.Hello(
             version=link.VERSION,
-            host_id=self.identity.id,
-            public_key=key.public_key().public_bytes_raw(),
-            signature=key.sign(challenge.text_to_sign(self.identity.id)),
+            host_id=own.id,
+            public_key=own.public_key,
+            signature=own.key.sign(challenge.text_to_sign(own.id)),
             run_id=self._run_id,
             join_secret=self.join_secret,
-            consumes=self.consumes,
+            consumes=self.consumes | {link.KeyRecord.kind},
             facts=facts,
             applied=self.latest.applied,
+            lineage=own.lineage,
         )
         await server.send(link.encode(hello))
         if not isinstance(welcome := await _receive(server), link.Welcome):
             raise _OutOfStep("the server sent no welcome")
+        self.key.note_record(hello.public_key)
         self.join_secret = None  # Or a retired host would join again on a token that has uses left.
         return welcome
 
@@ -161,6 +168,21 @@ class HostLink:
         self._round_seconds = welcome.round_seconds
         self._welcomed.set()
         self.on_welcome()
+        self._news.set()  # Whom it trusts is among its facts.
+
+    async def _renew_keys(self, server: ClientConnection, due_keys: asyncio.Queue[bytes]) -> None:
+        while True:
+            due = await due_keys.get()
+            try:
+                renewed = await asyncio.to_thread(self.key.successor_of, due)
+            except OSError as error:
+                self._key_problems = (f"It cannot store a new key, and keeps its old one: {error}.",)
+                due_keys.put_nowait(due)
+            else:
+                self._key_problems = ()
+                await server.send(link.encode(link.NewKey(renewed.lineage)))
+            self._news.set()
+            await asyncio.sleep(_RENEWAL_RETRY_SECONDS if self._key_problems else 0)
 
     async def _watch(self, server: ClientConnection) -> None:
         """Leaves a frozen server, and quickly if there is another. The kernel finds one that has vanished."""
@@ -183,12 +205,17 @@ class HostLink:
             log.warning("[agent] report_interval is over half the server's agent_down_time, which is used instead.")
         return min(self.report_interval or welcome.report_interval, welcome.longest_interval)
 
-    async def _take_updates(self, server: ClientConnection, url: str) -> None:
+    async def _take_updates(self, server: ClientConnection, url: str, due_keys: asyncio.Queue[bytes]) -> None:
         revision = None
         while True:
             update = await _receive(server)
             if isinstance(update, link.Welcome):
                 self._learn(url, update)
+                continue
+            if isinstance(update, link.KeyRecord):
+                self.key.note_record(update.public_key)
+                if update.is_due:
+                    due_keys.put_nowait(update.public_key)
                 continue
             if not (
                 isinstance(update, link.Snapshot) or (isinstance(update, link.Delta) and update.previous == revision)
@@ -227,7 +254,12 @@ class HostLink:
         facts = self.latest.facts
         own = [source, *(address for interface in facts.interfaces for address in interface.ip_addresses)]
         usable = (address for address in own if ":" not in address and not address.startswith("127."))
-        return msgspec.structs.replace(facts, tunnel_address=facts.tunnel_address or next(usable, "127.0.0.1"))
+        return msgspec.structs.replace(
+            facts,
+            tunnel_address=facts.tunnel_address or next(usable, "127.0.0.1"),
+            problems=facts.problems + self._key_problems,
+            trusts=self.contact.fingerprints,
+        )
 
 
 def _dial(uri: str) -> socket.socket:

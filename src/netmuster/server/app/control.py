@@ -1,10 +1,12 @@
 """All that a server does by itself, with no request to prompt it."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.model.settings import Settings
+from netmuster.server.app.key_watch import KeyWatch
 from netmuster.server.app.leader import Duty, Leader
 from netmuster.server.app.loops import Loops
 from netmuster.server.app.plugin_loops import PluginLoop
@@ -12,8 +14,10 @@ from netmuster.server.app.status import FleetStatus
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
 from netmuster.server.failover.relocations import Relocations
+from netmuster.server.fleet import host_keys
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
+from netmuster.server.link.key_news import KeyNews
 from netmuster.server.link.links import Links
 from netmuster.server.link.liveness import SWEEP_SECONDS, Liveness
 from netmuster.server.link.peers import Peers
@@ -22,8 +26,10 @@ from netmuster.server.link.receipts import Receipts
 from netmuster.server.link.roll_call import RollCall
 from netmuster.server.link.roster import Roster
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store import outside_drivers
+from netmuster.server.store import keyring, outside_drivers
 from netmuster.server.store.database import JOURNAL_GREW, Database
+from netmuster.server.store.keyring import Keyring
+from netmuster.server.transport.certificates import Certificates
 
 
 class ControlPlane:
@@ -49,7 +55,13 @@ class ControlPlane:
         duties["relocation"] = relocations.cycle, 0.25
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 
-    async def start(self, database: Database, peers: Peers, loaded: Sequence[ServicePlugin], trust: str) -> Links:
+    def watch_keys(self, database: Database, keys: Keyring, certificates: Certificates) -> None:
+        watch, news = KeyWatch(keys, certificates, self._feed), KeyNews(self._feed)
+        self.loops.start("watch over keys", partial(watch.cycle, database), 1, database.signals[keyring.CHANGED])
+        self.loops.start("news of hosts' keys", partial(news.cycle, database), 1, database.signals[host_keys.CHANGED])
+        self.loops.start("renewal of the certificate", partial(asyncio.to_thread, certificates.refresh), 10)
+
+    async def start(self, database: Database, peers: Peers, loaded: Sequence[ServicePlugin]) -> Links:
         feed, presence, run_id = self._feed, self._presence, self.roster.run_id
         receipts = Receipts(database, feed, run_id)
         inbox, liveness = Inbox(receipts), Liveness(database, feed, presence, run_id)
@@ -76,7 +88,7 @@ class ControlPlane:
             self.loops.start("roll call", RollCall(database, feed, presence, run_id).cycle, 1)
             self.loops.start("check of reports", receipts.check, 1)
             self.loops.start("election", lead, 0.05)
-        return Links(database, feed, presence, inbox, self._settings, run_id, trust)
+        return Links(database, feed, presence, inbox, self._settings, run_id)
 
 
 async def _tell_untold(database: Database) -> None:

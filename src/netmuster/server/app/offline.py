@@ -30,6 +30,7 @@ from netmuster.server.store.engines import (
     sole_use,
     writing,
 )
+from netmuster.server.store.kept_keys import KeptKeys
 from netmuster.server.store.state_folder import StateFolder
 from netmuster.server.store.tables import journal, secrets
 
@@ -83,8 +84,8 @@ def back_up(url: URL, state_dir: Path, path: Path, plugins: Sequence[ServicePlug
         draft.unlink(missing_ok=True)
 
 
-def restore(source: URL, target: URL, state_dir: Path, plugins: Sequence[ServicePlugin], replace: bool) -> None:
-    """In one transaction, from a backup. No server may be using the target."""
+def restore(source: URL, target: URL, state_dir: Path, plugins: Sequence[ServicePlugin], replace: bool) -> bool:
+    """In one transaction, from a backup. No server may be using the target. Returns whether a later CA is lost."""
     folder = StateFolder(state_dir)
     try:
         backup_file.examine(Path(str(source.database)))
@@ -93,12 +94,15 @@ def restore(source: URL, target: URL, state_dir: Path, plugins: Sequence[Service
                 state_folder.check_is_not_left_behind(old)
             clouds = backup_file.clouds_in(old)
             folder.check_may_restore(target)
-            with _filling(folder, target, replace) as new:
+            with _filling(folder, target, replace) as (new, keys):
                 if unknown := copy_rows(old, new, schema.lines_of(plugins)) - {backup_file.FILES.name}:
                     raise Unreadable(f"it gives no version for the table {min(unknown)}")
+                keys.put_into(new)
+                has_lost_ca = folder.has_seen_later_ca(new)
             if clouds is not None and not (folder.clouds_file.exists() and folder.clouds_file.read_bytes() == clouds):
                 keep_copy(folder.clouds_file, "restore")
                 write_private(folder.clouds_file, clouds)
+            return has_lost_ca
     except Unreadable as cause:
         raise NetmusterError(
             f"The backup {describe(source)} is damaged: {cause}. Nothing was changed. Restore from another backup."
@@ -115,7 +119,7 @@ def move(source: URL, target: URL, state_dir: Path, plugins: Sequence[ServicePlu
         reading(original) as old,
     ):
         _keep_servers_out(old)
-        with _filling(folder, target, replace) as new:
+        with _filling(folder, target, replace) as (new, _):
             copy_rows(old, new, schema.lines_of(plugins))
         old.rollback()  # A SQLite file that no server has opened yet takes no writer beside a reader.
         with writing(original) as left:
@@ -145,8 +149,8 @@ def _holding(folder: StateFolder, source: URL, target: URL) -> Iterator[None]:
 
 
 @contextmanager
-def _filling(folder: StateFolder, target: URL, replace: bool) -> Iterator[Connection]:
-    """An empty database, which becomes the folder's own. If the block raises, it keeps what it held."""
+def _filling(folder: StateFolder, target: URL, replace: bool) -> Iterator[tuple[Connection, KeptKeys]]:
+    """An emptied database, which becomes the folder's own, and its former keys. If the block raises, it keeps all."""
     with opened(target) as engine, sole_use(target):
         with writing(engine) as new:
             _keep_servers_out(new)
@@ -155,8 +159,9 @@ def _filling(folder: StateFolder, target: URL, replace: bool) -> Iterator[Connec
                 check_encoding(new)
             elif not replace:
                 raise NetmusterError(f"{describe(target)} is not empty. Give --force to replace all that it holds.")
+            keys = KeptKeys.of(new)
             found.drop_all(new)
-            yield new
+            yield new, keys
             # Hosts may have seen later tasks under the same numbers. A new generation tells the two apart.
             new.execute(journal.update().values(id=str(uuid.uuid4())))
             record = folder.stamp(new)

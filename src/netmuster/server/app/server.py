@@ -1,8 +1,6 @@
 """Puts a server together, and runs it."""
 
-import asyncio
 import logging
-import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,11 +13,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from netmuster.console.app import Console
 from netmuster.extensions.server.plugin import ServicePlugin
-from netmuster.extensions.server.routes import Access, Route
+from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Transaction
 from netmuster.model import link
 from netmuster.model.files import exclusive
-from netmuster.model.join_token import fingerprint
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
 from netmuster.server.api.authority import Authority
@@ -30,6 +27,7 @@ from netmuster.server.app import plugins
 from netmuster.server.app.addons import Addons
 from netmuster.server.app.control import ControlPlane
 from netmuster.server.app.metrics import metrics_route
+from netmuster.server.app.rotations import Rotations
 from netmuster.server.app.status import FleetStatus
 from netmuster.server.fleet.hosts import Hosts
 from netmuster.server.fleet.join_tokens import JoinTokens
@@ -51,8 +49,8 @@ from netmuster.server.store import journal, outside_drivers, schema, tables
 from netmuster.server.store.database import Database
 from netmuster.server.store.disk import free_reserve
 from netmuster.server.store.engines import database_url, explained, open_engine, reading, sole_use, writing
+from netmuster.server.store.keyring import Keyring
 from netmuster.server.store.state_folder import StateFolder
-from netmuster.server.transport import tls
 from netmuster.server.transport.addresses import Addresses
 from netmuster.server.transport.certificates import Certificates
 from netmuster.server.transport.http import listening
@@ -89,11 +87,12 @@ async def running(
         with explained(url), reading(engine) as connection:
             folder.check(connection)
         schema.upgrade(engine, services)
-        authority, token_key = _secrets(engine, folder)
-        certificates = Certificates(settings.ssl, authority, addresses.certified_names, state_dir, clock)
+        keys = _keyring(engine, folder)
+        certificates = Certificates(settings.ssl, keys.authorities, addresses.certified_names, state_dir, clock)
 
-        join_tokens = JoinTokens(control.roster.urls, fingerprint(certificates.pinned))
-        loaded = [fleet_plugin(Hosts(control.roster.progress, scheduler), join_tokens), control.plugin, *services]
+        join_tokens = JoinTokens(control.roster.urls, certificates)
+        loaded = [fleet_plugin(Hosts(control.roster.progress, scheduler), join_tokens), control.plugin]
+        loaded += [Rotations(certificates, join_tokens).plugin(), *services]
         loaded.append((addons := Addons(settings, loaded, lambda: peers.leadership.present)).plugin())
         control.status.addon_faults = addons.faults
         database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)
@@ -110,10 +109,10 @@ async def running(
             await database.write(partial(clouds, ca_file=certificates.ca_file))
 
         stack.push_async_callback(control.loops.stop)
-        links = await control.start(database, peers, loaded, certificates.trust)
-        control.loops.start("renewal of the certificate", partial(asyncio.to_thread, certificates.refresh), 10)
-        identity = keystone or Tokens(token_key)
-        routes = _routes(loaded, scheduler, identity, certificates.pinned, control.status)
+        links = await control.start(database, peers, loaded)
+        control.watch_keys(database, keys, certificates)
+        identity = keystone or Tokens()
+        routes = _routes(loaded, scheduler, identity, certificates, control.status)
         api = Dispatcher(routes, database, identity, addresses.advertised)
         application = _application(api, Console(api, keystone), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificates.context))
@@ -124,17 +123,14 @@ async def running(
         yield Server(database, routes, certificates)
 
 
-def _secrets(engine: Engine, folder: StateFolder) -> list[bytes]:
-    """The CA and the key that signs tokens, which the first server to start makes for all."""
-    makers: dict[str, Callable[[], bytes]] = {"authority": tls.new_authority, "token_key": secrets.token_bytes}
+def _keyring(engine: Engine, folder: StateFolder) -> Keyring:
+    """The first server to start makes it for all."""
     with explained(engine.url), writing(engine) as connection:
-        kept: dict[str, bytes] = {row.id: row.value for row in connection.execute(tables.secrets.select())}
-        for name in makers.keys() - kept.keys():
-            kept[name] = makers[name]()
-            connection.execute(tables.secrets.insert(), {"id": name, "value": kept[name]})
+        if not (keys := Keyring.stored_in(connection)):
+            (keys := Keyring.new()).store(connection)
         record = folder.stamp(connection)
     folder.remember(record)
-    return [kept[name] for name in makers]
+    return keys
 
 
 def _prepare(loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
@@ -156,14 +152,28 @@ def _start(tx: Transaction, starting: Sequence[ServicePlugin]) -> None:
 
 
 def _routes(
-    loaded: Sequence[ServicePlugin], scheduler: Scheduler, identity: Authority, ca: str, status: FleetStatus
+    loaded: Sequence[ServicePlugin],
+    scheduler: Scheduler,
+    identity: Authority,
+    certificates: Certificates,
+    status: FleetStatus,
 ) -> list[Route]:
+    def ca(call: Call) -> str:
+        return certificates.asked_for(Keyring.read(call.tx).authorities, call.query.get("fingerprint", ()))
+
     routes = [
         *plugins.network_routes(loaded, scheduler),
         *(_identity_routes(identity) if isinstance(identity, Tokens) else [root_route()]),
         metrics_route(identity, status),
         Route("GET", "/readyz", status.readiness, Access.PUBLIC, "Answer 200 while the server can do its work"),
-        Route("GET", link.CA_PATH, lambda call: ca, Access.PUBLIC, "The certificate that join tokens pin"),
+        Route(
+            "GET",
+            link.CA_PATH,
+            ca,
+            Access.PUBLIC,
+            "The certificate that a join token pins",
+            parameters=("fingerprint",),
+        ),
     ]
     return [*routes, openapi_route(routes)]
 

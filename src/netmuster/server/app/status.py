@@ -12,6 +12,7 @@ from netmuster.extensions.server.set_aside import apart
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Unavailable
 from netmuster.scheduler.placement import eligible
+from netmuster.server.app import rotations
 from netmuster.server.app.loops import Loops
 from netmuster.server.fleet import guests
 from netmuster.server.link import roster
@@ -84,6 +85,7 @@ class FleetStatus:
         (faults if is_widespread else warnings).extend(news for _, news in broken)
         warnings += guests.stranded(tx)
         warnings += dormant.warnings(tx)
+        warnings += rotations.warnings(tx, hosts)
         warnings += [
             f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host, state["sole_machine"])
         ]

@@ -9,9 +9,9 @@ from sqlalchemy import bindparam, select
 from netmuster.extensions.server.transaction import Row, Task, Transaction
 from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
-from netmuster.model.link import Facts, Hello, Status
+from netmuster.model.link import Facts, Hello, NewKey, Status
 from netmuster.model.wanted import Port, Release
-from netmuster.server.fleet import claims, generations, join_tokens, memberships, outages, reported
+from netmuster.server.fleet import claims, generations, host_keys, join_tokens, memberships, outages, reported
 from netmuster.server.metering import limits
 from netmuster.server.scheduling.backlog import reconsider
 from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, ports, tunnel_zone_hosts
@@ -42,8 +42,8 @@ class Death(NamedTuple):
 def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
     """Make the host alive, and return the number of this connection. Raises the reason if the host is refused."""
     facts, host = hello.facts, tx.first(nsdb_hosts, id=hello.host_id)
-    if host and host["public_key"] != hello.public_key.hex():
-        raise NetmusterError(f"Host {hello.host_id} is registered with another key.")
+    if host:
+        host_keys.take_hello(tx, host, hello)
     token = None if host else _redeem(tx, hello)
     if any(namesake["id"] != hello.host_id for namesake in tx.find(nsdb_hosts, name=facts.name)):
         raise NetmusterError(
@@ -85,10 +85,10 @@ def contest(tx: Transaction, host_id: str) -> None:
 
 def rival_beats(tx: Transaction, hello: Hello) -> int | None:
     """The count of beats from another run of this host, on another machine, if that is alive."""
-    host = tx.first(nsdb_hosts, id=hello.host_id, alive=True, public_key=hello.public_key.hex())
+    host = tx.first(nsdb_hosts, id=hello.host_id, alive=True)
     if host is None or host["run_id"] == hello.run_id or host["condition"].get("machine") == hello.facts.machine:
         return None
-    return int(host["beats"])
+    return int(host["beats"]) if host_keys.is_held_by(host, hello) else None
 
 
 def report_facts(tx: Transaction, host_id: str, connection: int, facts: Facts) -> None:
@@ -97,6 +97,11 @@ def report_facts(tx: Transaction, host_id: str, connection: int, facts: Facts) -
             host = tx.update(nsdb_hosts, host, columns)
         _register_agents(tx, host, facts)
         _record_tunnels(tx, host_id, facts)
+
+
+def report_key(tx: Transaction, host_id: str, connection: int, offer: NewKey) -> None:
+    if host := _current(tx, host_id, connection):
+        host_keys.take_new(tx, host, offer)
 
 
 def report_columns(tx: Transaction, host_id: str, connection: int, columns: Row) -> None:
@@ -185,6 +190,7 @@ def _columns(facts: Facts) -> Row:
             "dead_uplinks": list(facts.dead_uplinks),
             "machine": facts.machine,
             "version": facts.version,
+            "trusts": None if facts.trusts is None else list(facts.trusts),
             "is_simulated": facts.is_simulated,
             "failures": [msgspec.structs.asdict(each) for each in facts.failures],
         },

@@ -59,6 +59,9 @@ class Hosts(Computed):
         Attribute("extensions", list[str]),
         Attribute("physical_networks", list[str]),
         Attribute("interfaces", list[dict[str, Any]]),
+        Attribute("public_key"),
+        Attribute("key_state"),
+        Attribute("key_since"),
         Attribute("description", str | None),
         Attribute("created_at"),
         Attribute("started_at"),
@@ -114,6 +117,7 @@ class Hosts(Computed):
             row["cordoned"] = bool(row["agents"]) and not any(agent["admin_state_up"] for agent in row["agents"])
             row["member"] = row["membership_id"] is not None
             row["version"] = row["condition"].get("version") or None
+            row["key_since"] = row["key_since"] or row["created_at"]
             row["simulated"] = is_simulated(row)
             progress = progress_of(row)
             row["applied_revision"], row["in_sync"] = progress.applied, progress.is_in_sync

@@ -13,9 +13,11 @@ from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.extensions.server.values import NOT_BOOLEAN, Uuid
 from netmuster.model.errors import InvalidInput, NetmusterError
-from netmuster.model.join_token import JoinToken
+from netmuster.model.join_token import NEW_KEY_PREFIX, JoinToken, fingerprint
 from netmuster.server.store import events
+from netmuster.server.store.keyring import Keyring
 from netmuster.server.store.tables import join_tokens
+from netmuster.server.transport.certificates import Certificates
 
 _DAY = 86400
 
@@ -32,34 +34,44 @@ class JoinTokens(Resource):
         fixed("uses", Annotated[int, Field(ge=1, le=10**6), NOT_BOOLEAN], 1),
         fixed("ttl", Annotated[int, Field(ge=1, le=3650 * _DAY), NOT_BOOLEAN], 3600),
         Attribute("used", int),
+        Attribute("host_id", str | None),
         Attribute("created_at"),
         Attribute("expires_at"),
         Attribute("state"),
         Attribute("token", str | None),
     )
 
-    def __init__(self, servers: Callable[[Transaction], tuple[str, ...]], ca_fingerprint: str) -> None:
+    def __init__(self, servers: Callable[[Transaction], tuple[str, ...]], certificates: Certificates) -> None:
         self._servers = servers
-        self._ca_fingerprint = ca_fingerprint
+        self._certificates = certificates
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
+        keys = Keyring.read(tx)
         for row in rows:
             row.setdefault("token", None)
             row["expires_at"] = _expires_at(row)
-            row["state"] = "spent" if row["used"] >= row["uses"] else "expired" if row["expiry"] <= tx.now else "valid"
+            row["state"] = _state(tx, keys, row)
 
     def create(self, tx: Transaction, values: Row) -> Row:
         # Spent tokens stay a while, so that whoever tries one is told why it fails.
         tx.execute(join_tokens.delete().where(join_tokens.c.expiry < tx.now - 30 * _DAY))
         if values["admit"] and values["purpose"] != "join":
             raise InvalidInput("Only a join token can admit a host.")
-        secret = secrets.token_urlsafe(24)
-        row = tx.insert(join_tokens, values | {"secret_hash": _hash(secret), "expiry": tx.now + values["ttl"]})
+        return self._make(tx, values, secrets.token_urlsafe(24))
+
+    def for_a_new_key(self, tx: Transaction, host_id: str) -> str:
+        """With which that host alone may come back, once. It ends any earlier such token."""
+        tx.execute(join_tokens.delete().where(join_tokens.c.host_id == host_id))
+        values = {"purpose": "join", "admit": False, "uses": 1, "ttl": 7 * _DAY, "host_id": host_id}
+        return str(self._make(tx, values, NEW_KEY_PREFIX + secrets.token_urlsafe(24))["token"])
+
+    def _make(self, tx: Transaction, values: Row, secret: str) -> Row:
+        pinned = fingerprint(self._certificates.pinned(Keyring.read(tx).authorities))
+        stored = {"secret_hash": _hash(secret), "expiry": tx.now + values["ttl"], "ca_fingerprint": pinned}
+        row = tx.insert(join_tokens, values | stored)
         events.record(tx, "token", f"The {row['purpose']} token {row['id']} was made.")
         is_for_hosts = row["purpose"] == "join"
-        return row | {
-            "token": str(JoinToken(self._servers(tx), self._ca_fingerprint, secret)) if is_for_hosts else secret
-        }
+        return row | {"token": str(JoinToken(self._servers(tx), pinned, secret)) if is_for_hosts else secret}
 
     def delete(self, tx: Transaction, row: Row) -> None:
         events.record(tx, "token", f"The {row['purpose']} token {row['id']} was revoked.")
@@ -77,11 +89,21 @@ def bar(tx: Transaction, host_id: str) -> None:
         tx.update(join_tokens, token, {"barred_hosts": [*token["barred_hosts"], host_id]})
 
 
-def redeem(tx: Transaction, secret: str, host_id: str) -> Row:
-    remedy = "Make a new one with `netmuster token create`."
+def pinning(tx: Transaction, keys: Keyring, ca_fingerprint: str) -> list[Row]:
+    """The valid ones that pin this CA."""
+    valid = (token for token in tx.find(join_tokens, purpose="join") if _state(tx, keys, token) == "valid")
+    return [token for token in valid if _pinned_by(keys, token) == ca_fingerprint]
+
+
+def redeem(tx: Transaction, secret: str, host_id: str, is_known: bool = False) -> Row:
+    remedy = f"Make a new one with `netmuster {'rotate host HOST --now' if is_known else 'token create'}`."
     token = tx.first(join_tokens, secret_hash=_hash(secret), purpose="join")
     if token is None:
         raise NetmusterError(f"The join token is unknown to this server, or was revoked. {remedy}")
+    if token["host_id"] != (host_id if is_known else None):
+        raise NetmusterError(f"The join token was made for the new key of another host, or a retired one. {remedy}")
+    if _state(tx, Keyring.read(tx), token) == "outdated":
+        raise NetmusterError(f"The join token pins a CA that has been replaced. {remedy}")
     if host_id in token["barred_hosts"]:
         raise NetmusterError(f"This host was retired, and its join token is older than that. {remedy}")
     if token["used"] >= token["uses"]:
@@ -89,6 +111,18 @@ def redeem(tx: Transaction, secret: str, host_id: str) -> Row:
     if token["expiry"] <= tx.now:
         raise NetmusterError(f"The join token expired at {_expires_at(token)}. {remedy}")
     return tx.update(join_tokens, token, {"used": token["used"] + 1})
+
+
+def _state(tx: Transaction, keys: Keyring, token: Row) -> str:
+    if token["used"] >= token["uses"]:
+        return "spent"
+    if token["expiry"] <= tx.now:
+        return "expired"
+    return "outdated" if token["purpose"] == "join" and _pinned_by(keys, token) in keys.former_authorities else "valid"
+
+
+def _pinned_by(keys: Keyring, token: Row) -> str:
+    return str(token["ca_fingerprint"] or keys.fingerprints[0])
 
 
 def _hash(secret: str) -> str:

@@ -125,7 +125,7 @@ class Login:
         auth, audit_id = call.body.auth, secrets.token_hex(8)
         _check_methods(auth.identity)
         grant = (self._by_credential if auth.identity.application_credential else self._by_user)(call, auth, audit_id)
-        call.reply_headers["X-Subject-Token"] = self._tokens.issue(call.tx.get(users, grant.caller.user_id), grant)
+        call.reply_headers["X-Subject-Token"] = self._tokens.issue(call.tx, grant)
         return _describe(call, grant)
 
     def validate(self, call: Call) -> Row:

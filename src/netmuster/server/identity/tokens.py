@@ -9,6 +9,7 @@ from netmuster.extensions.server.routes import Call
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.model.errors import NotAllowed, Unauthorized
 from netmuster.server.api.dispatch import token_of
+from netmuster.server.identity import token_key
 from netmuster.server.identity.revocation import is_revoked
 from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, role_assignments, users
@@ -35,15 +36,13 @@ class Grant:
 
 
 class Tokens:
-    def __init__(self, key: bytes) -> None:
-        self._key = key
-
-    def issue(self, user: Row, grant: Grant) -> str:
+    def issue(self, tx: Transaction, grant: Grant) -> str:
+        user = tx.get(users, grant.caller.user_id)
         times = (str(round(moment * 1000)) for moment in (grant.issued_at, grant.expires_at))
         lineage = ".".join(grant.audit_ids) + (f"-{grant.serial}" if grant.serial else "")
         credential = [grant.credential["id"]] if grant.credential else []
         claims = "_".join([user["id"], grant.caller.project_id, *times, lineage, *credential])
-        return f"{claims}_{self._sign(claims, user)}"
+        return f"{claims}_{_sign(token_key.present(tx), claims, user)}"
 
     async def prepare(self, token: str) -> None:
         """There is nothing to fetch."""
@@ -61,9 +60,7 @@ class Tokens:
             )
         claims, _, signature = token.rpartition("_")
         user = tx.first(users, id=claims.partition("_")[0])
-        if not (
-            user and user["enabled"] and hmac.compare_digest(signature.encode(), self._sign(claims, user).encode())
-        ):
+        if not (user and user["enabled"] and (key_ends_at := _signed_until(tx, claims, signature, user))):
             raise Unauthorized("HTTPUnauthorized", "The token is not valid. Log in again.")
         _, project_id, issued_at, expires_at, lineage, *_ = claims.split("_")
         if int(expires_at) / 1000 <= tx.now:
@@ -75,11 +72,21 @@ class Tokens:
             raise Unauthorized("HTTPUnauthorized", "The token has been revoked. Log in again.")
         credential = _credential_behind(tx, token)
         caller = caller_for(tx, user, project_id, serial, credential)
-        return Grant(caller, int(issued_at) / 1000, int(expires_at) / 1000, audit_ids, serial, credential)
+        # Or a token that is made from this one, under the new key, would carry a former key's word past its end.
+        ends_at = min(int(expires_at) / 1000, key_ends_at)
+        return Grant(caller, int(issued_at) / 1000, ends_at, audit_ids, serial, credential)
 
-    def _sign(self, claims: str, user: Row) -> str:
-        # With the password's hash in the signature, a new password ends all earlier tokens.
-        return hmac.new(self._key, f"{claims}\0{user['password_hash']}".encode(), "sha256").hexdigest()
+
+def _sign(key: bytes, claims: str, user: Row) -> str:
+    # With the password's hash in the signature, a new password ends all earlier tokens.
+    return hmac.new(key, f"{claims}\0{user['password_hash']}".encode(), "sha256").hexdigest()
+
+
+def _signed_until(tx: Transaction, claims: str, signature: str, user: Row) -> float | None:
+    for key, until in token_key.accepted(tx):
+        if hmac.compare_digest(signature.encode(), _sign(key, claims, user).encode()):
+            return until
+    return None
 
 
 def caller_for(tx: Transaction, user: Row, project_id: str, serial: int, credential: Row | None = None) -> Caller:

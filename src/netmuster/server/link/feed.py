@@ -36,11 +36,17 @@ class Feed:
         self.behind: set[Session] = set()
         self._greeting: dict[object, str] = {}
         self.servers: tuple[str, ...] = ()
+        self.trust = ""  # The CAs that hosts are to believe.
         self.round_seconds = 0.0  # Over which hosts take turns to come back to a server.
 
     def announce(self, servers: tuple[str, ...]) -> None:
         if servers != self.servers:
             self.servers = servers
+            self._wake_all()
+
+    def announce_trust(self, trust: str) -> None:
+        if trust != self.trust:
+            self.trust = trust
             self._wake_all()
 
     def _wake_all(self) -> None:

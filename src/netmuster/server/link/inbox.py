@@ -11,7 +11,7 @@ import msgspec
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import TooMany
-from netmuster.model.link import Applied, Beat, Facts, Key, ProbeReport, Revision, Status
+from netmuster.model.link import Applied, Beat, Facts, Key, NewKey, ProbeReport, Revision, Status
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.receipts import Receipts
 from netmuster.server.link.session import Session
@@ -24,12 +24,14 @@ class _Part(NamedTuple):
     """The least that can be written, or set aside, by itself."""
 
     session: Session
-    said: Facts | Status | Row  # The last is one column.
+    said: Facts | Status | NewKey | Row  # The last is one column.
 
     def name(self) -> str:
         said, host = self.said, f"host {self.session.host_id}"
         if isinstance(said, Status):
             return f"Recording the status of {said.kind} {said.id} from {host}"
+        if isinstance(said, NewKey):
+            return f"Recording the new key of {host}"
         return f"Recording the {'facts' if isinstance(said, Facts) else min(said)} of {host}"
 
 
@@ -39,21 +41,23 @@ class _Report:
     applied: Revision | None = None
     statuses: dict[Key, Status] = field(default_factory=dict)
     columns: Row = field(default_factory=dict)  # Of the host's own row.
+    key: NewKey | None = None
 
     def followed_by(self, later: "_Report") -> "_Report":
         statuses, columns = self.statuses | later.statuses, self.columns | later.columns
-        return _Report(later.facts or self.facts, later.applied or self.applied, statuses, columns)
+        return _Report(
+            later.facts or self.facts, later.applied or self.applied, statuses, columns, later.key or self.key
+        )
 
     def take_first(self) -> "_Report":
         """As much as one write should hold. It has `applied` only if nothing is left."""
         statuses = {key: self.statuses.pop(key) for key in list(islice(self.statuses, _AT_ONCE))}
-        first = _Report(self.facts, None if self.statuses else self.applied, statuses, self.columns)
-        self.facts, self.columns = None, {}
+        first = _Report(self.facts, None if self.statuses else self.applied, statuses, self.columns, self.key)
+        self.facts, self.columns, self.key = None, {}, None
         return first
 
     def parts(self, session: Session) -> Iterator[_Part]:
-        if self.facts:
-            yield _Part(session, self.facts)
+        yield from (_Part(session, said) for said in (self.facts, self.key) if said)
         yield from (_Part(session, {key: value}) for key, value in self.columns.items())
         yield from (_Part(session, status) for status in self.statuses.values())
 
@@ -64,10 +68,12 @@ class Inbox:
         self._reports: dict[Session, _Report] = {}
         self.filled = asyncio.Event()
 
-    def add(self, session: Session, message: Facts | Applied | ProbeReport | Beat) -> None:
+    def add(self, session: Session, message: Facts | Applied | ProbeReport | Beat | NewKey) -> None:
         report = self._reports.setdefault(session, _Report())
         if isinstance(message, Facts):
             report.facts = message
+        elif isinstance(message, NewKey):
+            report.key = message
         elif isinstance(message, ProbeReport):
             self._receipts.hurry()  # It may have to wait for the inbox's last write.
             report.columns["hearing"] = msgspec.json.decode(msgspec.json.encode(message))
@@ -112,6 +118,8 @@ def _write(tx: Transaction, parts: Sequence[_Part]) -> None:
                 statuses.append(said)
             elif isinstance(said, Facts):
                 enrolment.report_facts(tx, session.host_id, session.connection, said)
+            elif isinstance(said, NewKey):
+                enrolment.report_key(tx, session.host_id, session.connection, said)
             else:
                 enrolment.report_columns(tx, session.host_id, session.connection, said)
         if statuses:

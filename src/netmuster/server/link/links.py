@@ -40,7 +40,6 @@ class Links:
         inbox: Inbox,
         settings: Default,
         run_id: str,
-        trust: str,
     ) -> None:
         self._database = database
         self._feed = feed
@@ -49,7 +48,7 @@ class Links:
         self._run_id = run_id
         self._report_interval = settings.report_interval
         self._rival_seconds = 3.5 * settings.report_interval
-        self._welcome = partial(link.Welcome, settings.report_interval, settings.agent_down_time / 2, trust=trust)
+        self._welcome = partial(link.Welcome, settings.report_interval, settings.agent_down_time / 2)
         self._failed_joins = limits.Allowance(20, 0.2)
         # When a fleet comes back at once, requests and the hosts that hold work need not wait behind the rest.
         self._queue = asyncio.Semaphore(4)
@@ -146,13 +145,14 @@ class Links:
             self._feed.detach(session)
 
     async def _talk(self, socket: WebSocket, session: Session) -> None:
-        feed, told = self._feed, None
+        feed, told, told_of_key = self._feed, None, None
         while await session.wake.wait() and not session.is_over:
             session.wake.clear()
-            if told != (feed.servers, feed.round_seconds):
-                told = feed.servers, feed.round_seconds
-                welcome = self._welcome(servers=feed.servers, round_seconds=feed.round_seconds)
-                await socket.send_bytes(link.encode(welcome))
+            if told != (feed.servers, feed.trust, feed.round_seconds):
+                told = feed.servers, feed.trust, feed.round_seconds
+                await socket.send_bytes(link.encode(self._welcome(*told)))
+            if told_of_key != session.key_record:
+                await socket.send_bytes(link.encode(told_of_key := session.key_record))
             if session.is_due and (update := session.next_update(feed.revision)):
                 await socket.send_bytes(link.encode(update))
         if session.refusal:

@@ -5,7 +5,7 @@ import time
 
 from msgspec import Raw
 
-from netmuster.model.link import Delta, Entry, Key, Refused, Revision, Snapshot
+from netmuster.model.link import Delta, Entry, Key, KeyRecord, Refused, Revision, Snapshot
 from netmuster.server.metering import timings
 
 
@@ -25,7 +25,8 @@ class Session:
         self.wake = asyncio.Event()
         self.is_over = False
         self.refusal: Refused | None = None
-        self._consumes = consumes
+        self.key_record: KeyRecord | None = None
+        self.consumes = consumes
         self._sent: Revision | None = None
         # The latest value for each key, so that a host that reads slowly costs no more than its own state.
         self._pending: dict[Key, bytes | None] = {}
@@ -35,7 +36,7 @@ class Session:
         return not self._pending and self.applied is not None and self.applied == self._sent
 
     def put(self, key: Key, value: bytes | None) -> None:
-        if key[0] in self._consumes:
+        if key[0] in self.consumes:
             self._pending[key] = value
             self._behind.add(self)
             self.wake.set()

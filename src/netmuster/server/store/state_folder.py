@@ -1,7 +1,7 @@
 """A server's state folder knows its database, so that a slip in the settings cannot put another in its place.
 
-The CA tells one fleet's database from another's. It cannot tell copies apart, so each start also leaves a later stamp
-in the database and in the folder, and `db copy` leaves word in the one that it has copied.
+Its first CA tells one fleet's database from another's. It cannot tell copies apart, so each start also leaves a later
+stamp in the database and in the folder, and `db copy` leaves word in the one that it has copied.
 """
 
 import os
@@ -17,6 +17,7 @@ from netmuster.model.files import write_private
 from netmuster.model.join_token import fingerprint
 from netmuster.server.store import schema
 from netmuster.server.store.engines import DEFAULT_FILE, describe, is_sqlite, opened, reading
+from netmuster.server.store.keyring import AUTHORITY, Keyring
 from netmuster.server.store.tables import secrets
 from netmuster.server.transport import tls
 
@@ -57,7 +58,7 @@ class StateFolder:
             return
         if found.authority is None:
             raise self._refusal(url, known, "is empty")
-        if found.authority != known.authority:
+        if known.authority not in self._authorities(connection):
             raise self._refusal(url, known, "is another fleet's")
         # In its own place it may be older, as after a restore, or when a replica has taken over.
         if found.place != known.place and found.stamp < known.stamp:
@@ -76,6 +77,14 @@ class StateFolder:
             check_is_not_left_behind(connection)
             if is_elsewhere and self._found(connection).authority:
                 self.check(connection)
+
+    def has_seen_later_ca(self, connection: Connection) -> bool:
+        """Whether the fleet's CA was replaced after this copy of its database was made."""
+        known, authorities = self._known(), self._authorities(connection)
+        with suppress(FileNotFoundError, ValueError):
+            last = fingerprint(tls.certificate_of((self.path / "ca.pem").read_bytes()))
+            return known is not None and known.authority in authorities and last not in authorities
+        return False
 
     def stamp(self, connection: Connection) -> _Record:
         """To be given to `remember`, once the transaction is committed."""
@@ -128,11 +137,15 @@ class StateFolder:
         return None
 
     def _found(self, connection: Connection) -> _Record:
+        first = next(iter(self._authorities(connection)), None)
+        return _Record(self.place(connection.engine.url), first, float(_kept(connection).get(STAMP, 0)))
+
+    def _authorities(self, connection: Connection) -> tuple[str, ...]:
+        """A folder that has only its ca.pem to go by may know any of them."""
         kept = _kept(connection)
         try:
-            authority = fingerprint(tls.certificate_of(kept["authority"])) if "authority" in kept else None
-            return _Record(self.place(connection.engine.url), authority, float(kept.get(STAMP, 0)))
-        except ValueError:
+            return Keyring.from_rows(kept).fingerprints if AUTHORITY in kept else ()
+        except (ValueError, KeyError):
             raise NetmusterError(f"The CA in the database {describe(connection.engine.url)} is damaged.") from None
 
     def _has_served_since(self, file: Path) -> bool:

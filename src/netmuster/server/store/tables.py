@@ -114,6 +114,8 @@ join_tokens = Table(
     required("created_at", String(20)),
     required("expiry", Float),
     required("barred_hosts", JSON, default=[], server_default="[]"),  # The ids of those retired since its first use.
+    Column("ca_fingerprint", String(64)),  # What it pins. None is the fleet's first CA.
+    Column("host_id", String(36)),  # The only one that may use it, to replace its revoked key.
 )
 
 # The NSDB, which only the cluster writes
@@ -124,6 +126,8 @@ nsdb_hosts = Table(
     id_column(),
     required("name", String(255), unique=True),
     required("public_key", String(64)),
+    required("key_state", String(16), default="valid", server_default="valid"),
+    Column("key_since", String(20)),  # None while it has the one that it joined with.
     Column("description", String(255)),
     required("availability_zone", String(255)),
     required("tunnel_address", String(45)),

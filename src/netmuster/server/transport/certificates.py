@@ -1,6 +1,7 @@
 """The certificate that the server shows, and the authorities that hosts are to trust."""
 
 import ssl
+import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import write_private
+from netmuster.model.join_token import fingerprint
 from netmuster.model.settings import Ssl
 from netmuster.server.transport import tls
 
@@ -18,30 +20,61 @@ _RENEW_SECONDS = 30 * 86400
 
 class Certificates:
     def __init__(
-        self, settings: Ssl, authority: bytes, names: Collection[str], state_dir: Path, clock: Callable[[], float]
+        self,
+        settings: Ssl,
+        authorities: tls.Authorities,
+        names: Collection[str],
+        state_dir: Path,
+        clock: Callable[[], float],
     ) -> None:
-        self._settings, self._authority, self._names, self._clock = settings, authority, names, clock
-        self._generated = state_dir / "server.pem"
+        self._settings, self._names, self._clock = settings, names, clock
+        self._generated, self.ca_file = state_dir / "server.pem", state_dir / "ca.pem"
+        self._own = _authorities(settings.ca_file) if settings.ca_file else []
         self._version: object = None
-        generated, own = tls.certificate_of(authority), _authorities(settings.ca_file) if settings.ca_file else []
-        self.pinned = own[0] if settings.cert_file else generated  # By join tokens.
-        self.trust = "".join([generated, *own])  # Both, so that a running fleet can change from one to the other.
-        self.ca_file = state_dir / "ca.pem"
-        write_private(self.ca_file, self.trust.encode())
+        self._refreshing = threading.Lock()
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.refresh()
+        self.authorities = authorities
+        self.refresh(authorities)
 
-    def refresh(self) -> None:
+    @property
+    def trust(self) -> str:
+        return self.trust_under(self.authorities)
+
+    def trust_under(self, authorities: tls.Authorities) -> str:
+        """The operator's too, so that a running fleet can change from one to the other."""
+        return "".join([*map(tls.certificate_of, authorities.trusted), *self._own])
+
+    def pinned(self, authorities: tls.Authorities) -> str:
+        """By a new join token, which is to outlast a rotation that is under way."""
+        return self._own[0] if self._settings.cert_file else tls.certificate_of(authorities.trusted[-1])
+
+    def asked_for(self, authorities: tls.Authorities, wanted: Collection[str]) -> str:
+        """The CA with one of these fingerprints, or else that of the certificate which is shown."""
+        generated = [tls.certificate_of(each) for each in authorities.trusted]
+        known = [*self._own, *generated] if self._settings.cert_file else generated
+        return next((each for each in known if fingerprint(each) in wanted), known[0])
+
+    def refresh(self, changed: tls.Authorities | None = None) -> None:
         """Renews the generated one each month, or reads the operator's again if it has changed. Open links stay."""
+        with self._refreshing:
+            if changed and not self._settings.cert_file:
+                self._load(changed)  # First, since it is good under the old trust too.
+            if changed:
+                write_private(self.ca_file, self.trust_under(changed).encode())
+                self.authorities = changed
+            self._load(self.authorities)
+
+    def _load(self, authorities: tls.Authorities) -> None:
         certificate, key = self._settings.cert_file, self._settings.key_file
         try:
-            version = [path.read_bytes() for path in (certificate, key) if path] or self._clock() // _RENEW_SECONDS
-            if version == self._version:
+            files = [path.read_bytes() for path in (certificate, key) if path]
+            if (version := files or (self._clock() // _RENEW_SECONDS, authorities)) == self._version:
                 return
             if certificate is None:
-                write_private(self._generated, tls.new_server_certificate(self._authority, self._names))
+                made = tls.new_server_certificate(authorities.signing, self._names)
+                write_private(self._generated, made + authorities.chain().encode())
             # A failed load would leave the one in use without its key.
-            _try_handshake(certificate or self._generated, key, self.trust)
+            _try_handshake(certificate or self._generated, key, self.trust_under(authorities))
             self.context.load_cert_chain(certificate or self._generated, key, password="")
         except OSError as error:
             raise NetmusterError(

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -16,12 +17,33 @@ _BACKDATED = timedelta(days=1)  # A host whose clock is behind must still be abl
 _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
 
 
+@dataclass(frozen=True, slots=True)
+class Authorities:
+    signing: bytes = field(repr=False)
+    next: bytes | None = field(default=None, repr=False)  # Trusted already, and soon to sign.
+    bridges: tuple[str, ...] = ()  # From former ones.
+
+    @property
+    def trusted(self) -> list[bytes]:
+        return [self.signing, self.next] if self.next else [self.signing]
+
+    def chain(self) -> str:
+        """What follows a server's certificate, so that whoever knows any one of them believes it."""
+        return (bridge(self.next, self.signing) if self.next else "") + "".join(self.bridges)
+
+
 def new_authority() -> bytes:
     """A key and its certificate, as PEM."""
     key = ec.generate_private_key(ec.SECP256R1())
-    draft = _draft(_CA_NAME, key, timedelta(days=30 * 365))
-    draft = draft.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-    return _pem(key, draft.add_extension(_SIGNS_CERTIFICATES, critical=True), signer=key)
+    return _pem(key, _authority_draft(key), signer=key)
+
+
+def bridge(known: bytes, other: bytes) -> str:
+    """A certificate in which one authority vouches for another. They share a name, so it adds to no path's length."""
+    signer = _key_of(known)
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    draft = _authority_draft(_key_of(other)).add_extension(issuer, critical=False)
+    return draft.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM).decode()
 
 
 def certificate_of(authority: bytes) -> str:
@@ -34,8 +56,7 @@ def issued_at(certificate: bytes) -> float:
 
 def new_server_certificate(authority: bytes, hosts: Iterable[str]) -> bytes:
     """A key and its certificate, as PEM."""
-    signer = load_pem_private_key(authority, password=None)
-    assert isinstance(signer, _Key)
+    signer = _key_of(authority)
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "netmuster server")])
     draft = _draft(name, key, timedelta(days=825))
@@ -46,6 +67,18 @@ def new_server_certificate(authority: bytes, hosts: Iterable[str]) -> bytes:
     ):
         draft = draft.add_extension(extension, critical=False)
     return _pem(key, draft, signer)
+
+
+def _key_of(authority: bytes) -> _Key:
+    key = load_pem_private_key(authority, password=None)
+    assert isinstance(key, _Key)
+    return key
+
+
+def _authority_draft(key: _Key) -> x509.CertificateBuilder:
+    draft = _draft(_CA_NAME, key, timedelta(days=30 * 365))
+    draft = draft.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+    return draft.add_extension(_SIGNS_CERTIFICATES, critical=True)
 
 
 def _draft(subject: x509.Name, key: _Key, life: timedelta) -> x509.CertificateBuilder:
