@@ -5,6 +5,7 @@ import requests
 import yaml
 
 from tests.support.http import Caller
+from tests.support.rotating import rotate
 
 
 class Visitor(requests.Session):
@@ -71,3 +72,13 @@ def test_logging_out_ends_the_token_itself(visitor, shared_cloud):
         assert visitor.post(f"{visitor.url}/logout", {"csrf": visitor.csrf("/login")}).url.endswith("/login")
 
     copied.refused(401, "GET", "/networks")
+
+
+def test_a_session_outlasts_a_planned_rotation_and_no_other(cloud):
+    with Visitor(cloud) as visitor:
+        visitor.log_in("netmuster")
+
+        for now in (False, True):
+            rotate(cloud, "token_key", now=now)
+
+            assert visitor.get(f"{visitor.url}/map").url.endswith("/login") == now

@@ -320,3 +320,4 @@ def test_the_commands(cloud, tmp_path):
     shown = json.loads(run("keys", "--format", "json"))
     assert (shown["ca"]["next"], shown["ca"]["hosts_behind"]) == (None, [])
     assert {each["key_state"] for each in shown["hosts"]} == {"valid"}
+    assert "The key of here is revoked" in run("rotate", "host", "here", "--revoke")

@@ -193,6 +193,16 @@ def stop(site, name):
     wait_for(lambda: not process.is_running(), f"netmuster on {name} to stop")
 
 
+def rotate_keys(site, old_hosts):
+    """Every host follows the CA, and one that is upgraded makes the key that it owes."""
+    ids = [host["id"] for host in site.api.list("hosts")]
+    site.api.call("POST", "/rotations", {"rotation": {"key": "host", "host_ids": ids}})
+    ca = site.api.call("POST", "/rotations", {"rotation": {"key": "ca", "now": True}})["rotation"]["ca"]["ca_file"]
+    contacts = [site.lab.layout.path(host, "server.json") for host in HOSTS]
+    wait_for(lambda: {json.loads(each.read_text())["ca"] for each in contacts} == {ca}, "all to trust the new CA")
+    wait_for(lambda: tuple(it["name"] for it in site.api.list("hosts", key_state="due")) == old_hosts, "new keys")
+
+
 @pytest.mark.timeout(500)
 def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
     old, settings = tmp_path / "release", tmp_path / "all.ini"
@@ -215,6 +225,7 @@ def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
                 assert sum(host["version"] is None for host in site.api.list("hosts")) == len(HOSTS) - step
                 assert devices - estate.devices() == set(), f"after {name}"
 
+                rotate_keys(site, old_hosts=HOSTS[step:])
                 estate.renew_leases()
                 estate.change(step)
                 estate.check_a_filtered_port("host2", is_upgraded=step >= 2)

@@ -100,6 +100,9 @@ def host(
     now: Annotated[
         bool, typer.Option("--now", help="After a leak: revoke the key of a host that does not answer.")
     ] = False,
+    revoke: Annotated[
+        bool, typer.Option("--revoke", help="Revoke it unasked, as when the one that is linked may be an impostor.")
+    ] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Have hosts make new keys. The exit status is 0 only if none of their old keys counts any more."""
@@ -113,10 +116,11 @@ def host(
     def states() -> "list[Json]":
         return [each for each in client.list("hosts", fields=_HOST_FIELDS) if each["id"] in ids]
 
-    _rotate(client, key="host", host_ids=sorted(ids))
-    _await(lambda: not any(it["key_state"] == "due" and it["alive"] and it["version"] for it in states()))
-    left = [each["id"] for each in states() if each["key_state"] != "valid"]
-    tokens = _rotate(client, key="host", host_ids=left, now=True)["join_tokens"] if now and left else {}
+    if not revoke:
+        _rotate(client, key="host", host_ids=sorted(ids))
+        _await(lambda: not any(it["key_state"] == "due" and it["alive"] and it["version"] for it in states()))
+    left = [each["id"] for each in states() if revoke or each["key_state"] != "valid"]
+    tokens = _rotate(client, key="host", host_ids=left, now=True)["join_tokens"] if (now or revoke) and left else {}
     hosts = [each | {"join_token": tokens.get(each["id"])} for each in states()]
     if format is Format.JSON:
         print_json(hosts)
@@ -131,7 +135,7 @@ def _outcome(host: "Json") -> str:
     if host["join_token"]:
         return f"The key of {name} is revoked. Start its agent with --join {host['join_token']}"
     if host["key_state"] == "revoked":
-        return f"The key of {name} is revoked already. --now makes another token for it."
+        return f"The key of {name} is revoked already. --revoke makes another token for it."
     if host["key_state"] == "valid":
         return f"{name} has a new key."
     when = "is upgraded" if not host["version"] else "can; see `host show`" if host["alive"] else "next links"

@@ -50,7 +50,7 @@ def take_hello(tx: Transaction, host: Row, hello: Hello) -> None:
     if host["key_state"] == REVOKED:
         if not is_for_a_new_key(hello.join_secret):
             raise NetmusterError(
-                f"The key of {name} was revoked. Give --join TOKEN, from `netmuster rotate host {name} --now`."
+                f"The key of {name} was revoked. Give --join TOKEN, from `netmuster rotate host {name} --revoke`."
             )
         if not hello.lineage:
             raise NetmusterError(f"The key of {name} was revoked, and its agent cannot make a new one. Upgrade it.")
@@ -58,7 +58,7 @@ def take_hello(tx: Transaction, host: Row, hello: Hello) -> None:
     elif not is_held_by(host, hello):
         raise NetmusterError(
             f"Host {host['id']} is registered with another key. If this machine is the true {name}, "
-            f"give --join TOKEN, from `netmuster rotate host {name} --now`."
+            f"give --join TOKEN, from `netmuster rotate host {name} --revoke`."
         )
     _record(tx, host, hello.public_key)
 

@@ -96,7 +96,7 @@ def pinning(tx: Transaction, keys: Keyring, ca_fingerprint: str) -> list[Row]:
 
 
 def redeem(tx: Transaction, secret: str, host_id: str, is_known: bool = False) -> Row:
-    remedy = f"Make a new one with `netmuster {'rotate host HOST --now' if is_known else 'token create'}`."
+    remedy = f"Make a new one with `netmuster {'rotate host HOST --revoke' if is_known else 'token create'}`."
     token = tx.first(join_tokens, secret_hash=_hash(secret), purpose="join")
     if token is None:
         raise NetmusterError(f"The join token is unknown to this server, or was revoked. {remedy}")

@@ -1,0 +1,66 @@
+"""All three rotations under traffic, by the real commands and over real TLS, with hosts that miss them."""
+
+import json
+
+import pytest
+
+from netmuster.agent.runtime import identity
+from netmuster.client.waiting import wait_for
+from netmuster.lab import processes
+
+pytestmark = pytest.mark.slow
+
+
+def test_no_rotation_loses_a_packet_or_a_host(site):
+    public, network, layout = site.public_network(), site.network(), site.lab.layout
+    router = site.router(network, gateway=public, on="host2")
+    site.guest("alice", "host1", network)
+    bob = site.guest("bob", "host3", network)
+    floating = site.floating_ip(public, "alice")["floating_ip_address"]
+    site.await_reach("outside", floating)
+    site.await_reach("alice", bob)
+
+    def netmuster(*arguments):
+        return site.out("host1", "netmuster", *arguments)
+
+    def kept(host):
+        return identity.load(layout.path(host, "identity.json"), identity.Identity)
+
+    def trusted(host):
+        return json.loads(layout.path(host, "server.json").read_text())["ca"]
+
+    def join_again(host, token):
+        """As a host that has nothing but its identity, so that it must fetch the CA that the token pins."""
+        layout.path(host, "server.json").unlink()
+        layout.path("token").write_text(token.strip())
+        site.heal(host)
+
+    before, first_ca = {host: kept(host) for host in layout.hosts}, trusted("host3")
+    with site.pinging("alice", bob) as over_a_tunnel, site.pinging("outside", floating) as through_a_router:
+        site.fault("host3", "kill")
+        netmuster("rotate", "token-key")
+        netmuster("rotate", "host", "host1", "host2")
+        netmuster("rotate", "ca")
+        site.fault("host1", "kill")
+        join_again("host1", netmuster("token", "create"))  # It pins the next CA, while the old one signs.
+        assert "CA is now" in netmuster("rotate", "ca", "--grace", "0")
+        assert "have ended" in netmuster("rotate", "token-key", "--now")
+        assert "dropped the old CA: host3." in netmuster("rotate", "ca", "--now")
+
+        assert trusted("host3") == first_ca
+        site.heal("host3")  # Two CAs behind.
+        site.fault("host3", "kill")
+        token = netmuster("rotate", "host", "host3", "--now").rpartition(" ")[2]
+        site.restart("host3")
+        wait_for(lambda: "was revoked" in processes.last_words(layout, "host3"), "the old key to be refused")
+        wait_for(lambda: not processes.process_of(layout, "host3"), "the agent to end")
+        join_again("host3", token)
+        site.fault("server", "kill")  # So that each makes a new link, with what it has kept.
+        site.heal("server")
+        site.await_calm()
+
+    assert (over_a_tunnel, through_a_router, site.where(router)) == ([], [], "host2")
+    for host in layout.hosts:
+        assert site.host(host)["public_key"] == kept(host).public_key.hex() != before[host].public_key.hex()
+        assert trusted(host) == layout.path("server", "ca.pem").read_text() != first_ca
+    assert site.api.call("GET", "/status")["status"]["warnings"] == []
