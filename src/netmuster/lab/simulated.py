@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.runtime.host import Host, Report
-from netmuster.agent.runtime.host_key import HostKey
 from netmuster.agent.runtime.identity import Contact, Identity
 from netmuster.agent.runtime.link import BEAT_GRID_SECONDS, HostLink, Rejected
+from netmuster.agent.runtime.signer import Signer
 from netmuster.client.api import Client, Json
 from netmuster.extensions.agent.role import Role
 from netmuster.lab.layout import PUBLIC
@@ -50,7 +50,7 @@ class SimulatedHost:
         self._machine = f"simulated/{os.getpid()}"
         self.welcomed = asyncio.Event()
         self.link = HostLink(
-            HostKey(identity, identity_file),
+            Signer(identity, identity_file),
             contact,
             self.host.wanted.kinds,
             self.report(),

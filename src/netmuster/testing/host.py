@@ -11,9 +11,9 @@ from msgspec import structs
 
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
-from netmuster.agent.runtime.host_key import HostKey
 from netmuster.agent.runtime.identity import Contact, Identity
 from netmuster.agent.runtime.link import HostLink
+from netmuster.agent.runtime.signer import Signer
 from netmuster.agent.runtime.stage import Stage
 from netmuster.extensions import Attachment, NetmusterError, PortInfo, Role, RouterInfo, Settings, Status, Value
 from netmuster.model.link import Delta, HostInterface, Key, Revision, Snapshot
@@ -74,7 +74,7 @@ class FakeAgent:
         self.further_statuses: Mapping[Key, Status] = {}
         self._applied = Revision("", 0)
         self._news, self._loop = asyncio.Event(), asyncio.get_running_loop()
-        self.link = HostLink(HostKey(identity), contact, self.host.wanted.kinds, self._report(), self._take, secret)
+        self.link = HostLink(Signer(identity), contact, self.host.wanted.kinds, self._report(), self._take, secret)
 
     def wake(self) -> None:
         with suppress(RuntimeError):  # An extension's thread may outlive the loop.

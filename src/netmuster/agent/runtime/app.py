@@ -19,11 +19,11 @@ from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.runtime import identity
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host
-from netmuster.agent.runtime.host_key import HostKey
 from netmuster.agent.runtime.identity import Identity
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.link import HostLink, Rejected
 from netmuster.agent.runtime.roles import oldest_programs_of, programs_of
+from netmuster.agent.runtime.signer import Signer
 from netmuster.agent.runtime.worker import Worker
 from netmuster.agent.takeover.prober import Prober
 from netmuster.extensions.agent.role import Role
@@ -57,7 +57,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         FOLDERS.mkdir(exist_ok=True)
         for folder in (RUN_DIR, FOLDERS):
             folder.chmod(0o755)  # Daemons read their files after they have given up root.
-        own = HostKey(Identity.kept_in(identity_file := state_dir / "identity.json"), identity_file)
+        own = Signer(Identity.kept_in(identity_file := state_dir / "identity.json"), identity_file)
         contact, secret = await identity.way_in(contact_file, token)
         if is_for_a_new_key(secret):
             own.successor_of(own.newest.public_key)

@@ -18,8 +18,8 @@ from websockets.exceptions import WebSocketException
 from websockets.uri import parse_uri
 
 from netmuster.agent.runtime.host import Report
-from netmuster.agent.runtime.host_key import HostKey
 from netmuster.agent.runtime.identity import Contact, tls_context
+from netmuster.agent.runtime.signer import Signer
 from netmuster.model import link
 from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
@@ -46,7 +46,7 @@ class _OutOfStep(Exception):
 
 @dataclass(slots=True)
 class HostLink:
-    key: HostKey
+    key: Signer
     contact: Contact
     consumes: frozenset[str]
     latest: Report
