@@ -3,7 +3,7 @@ PYTHON ?= $(or $(wildcard /usr/bin/python3.11),python3)
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
 VM_PACKAGES := qemu-system-x86 cpio kmod
-TEST_PACKAGES := iptables ufw isc-dhcp-client systemd chromium chromium-driver iperf3 postgresql prometheus $(VM_PACKAGES)
+TEST_PACKAGES := wireguard-go wireguard-tools iptables ufw isc-dhcp-client systemd chromium chromium-driver iperf3 postgresql prometheus $(VM_PACKAGES)
 PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
@@ -64,8 +64,8 @@ versions: ## Test the lowest and the newest dependencies that pyproject.toml all
 	PYTHON=$(PYTHON) PYTEST_ADDOPTS="$(PARALLEL)" scripts/test-versions
 
 vm: PARALLEL = --numprocesses=2
-vm: setup ## Run the packet tests of GRE, VLANs, security groups and real hosts on Debian's kernel, in VMs
-	@scripts/need-packages $(VM_PACKAGES) iptables ufw
+vm: setup ## Run the packet tests of WireGuard, GRE, VLANs, security groups and real hosts on Debian's kernel, in VMs
+	@scripts/need-packages $(VM_PACKAGES) iptables ufw wireguard-tools
 	$(BIN)/pytest $(PARALLEL) -rP --dist=worksteal tests/vm/run_*.py
 
 deployment: setup ## Follow docs/first-deployment.md on three Debian VMs, reboot them, and restore a backup (as root)
@@ -77,7 +77,7 @@ soak: setup ## Ten minutes of random work and faults in the lab, then an audit
 	$(BIN)/pytest tests/soak/run_soak.py --capture=no
 
 bench: setup ## Measure against the targets in docs/performance.md
-	@scripts/need-packages keepalived iperf3
+	@scripts/need-packages keepalived iperf3 wireguard-go wireguard-tools
 	$(BIN)/python -m bench
 
 bench-scale: setup ## Hold 500 and then 5,000 simulated hosts under load

@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import control_plane, crowds, data_plane, failover, growth, limits, security_groups
+from bench import control_plane, crowds, data_plane, encryption, failover, growth, limits, security_groups
 from bench.figures import hardware
 from bench.peer import ours
 
@@ -25,6 +25,7 @@ BENCHMARKS = {
         security_groups.group_throughput,
         security_groups.group_packet_cost,
         security_groups.group_fan_out,
+        encryption.encrypted_throughput,
         failover.power_off,
         failover.power_off_200,
         failover.beside_bulks,

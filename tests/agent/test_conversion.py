@@ -12,6 +12,7 @@ from netmuster.agent.overlay.plan import plan_segments
 from netmuster.agent.overlay.protocols import Protocols
 from netmuster.model.link import Entry, Revision, Snapshot, encode
 from netmuster.model.state import WantedState
+from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import Endpoint, Member, Network, Tunnels, TunnelZone
 
 CHANGES = [("vxlan", "gre"), ("gre", "vxlan")]
@@ -28,7 +29,7 @@ class Host:
         self.inbox = []
 
     def apply(self, values):
-        wanted = WantedState(self.id, (TunnelZone, Member, Tunnels, Network, Endpoint))
+        wanted = WantedState(self.id, (TunnelZone, TunnelSetup, Member, Tunnels, Network, Endpoint))
         wanted.apply(Snapshot(Revision("", 0), tuple(Entry(it.kind, it.id, Raw(encode(it))) for it in values)))
         self.protocols.plan(wanted)
         self.segment = plan_segments(wanted)["blue"]

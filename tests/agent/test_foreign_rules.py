@@ -57,7 +57,7 @@ IPTABLES = {
 
 
 def dropped(result="fault"):
-    tables, kinds = list(Outline.take().read()), {"tunnels": filters.TUNNELS["vxlan"], "pings": filters.PINGS}
+    tables, kinds = list(Outline.take().read()), {"tunnels": filters.udp(4789), "pings": filters.PINGS}
     return [
         name
         for name, each in kinds.items()

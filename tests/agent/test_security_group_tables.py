@@ -3,7 +3,7 @@
 import random
 from types import SimpleNamespace
 
-from netmuster.extensions import Bridge, FixedIp, Network, Port, Subnet, WantedState
+from netmuster.extensions import Bridge, FixedIp, Network, Port, Subnet, TunnelSetup, WantedState
 from netmuster.model.link import Delta, Entry, Snapshot
 from netmuster.services.security_groups.agent import tracking, zones
 from netmuster.services.security_groups.agent.judging import Judging
@@ -13,7 +13,7 @@ from netmuster.services.security_groups.agent.tracked import Tracked, TrackedEle
 from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Group, PortGroups, Rule
 from tests.agent.test_growth import NETWORK, REVISION, change, entries
 
-TYPES = Network, Subnet, Port, PortGroups, Group, Addresses
+TYPES = Network, Subnet, Port, PortGroups, Group, Addresses, TunnelSetup
 EVERYTHING = tuple(Rule(f"{way}{version}", way, version) for way in ("ingress", "egress") for version in (4, 6))
 SSH, FRIENDS = Rule("ssh", "ingress", 4, 6, (22, 22)), Rule("friends", "ingress", 4, remote_id="friends")
 
@@ -62,7 +62,9 @@ def tracked(id, macs, is_open, bridge="brq", project="ab"):
 
 
 def tracking_tables(elements, ports):
-    return tracking.tables(tracking.IN_THE_BRIDGE, {id: it.port for id, it in ports.items()}, elements.of(ports), 640)
+    return tracking.tables(
+        tracking.IN_THE_BRIDGE, {id: it.port for id, it in ports.items()}, elements.of(ports), 640, 4789
+    )
 
 
 def test_tracking_that_has_followed_changes_is_what_a_fresh_start_gives():

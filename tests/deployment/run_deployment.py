@@ -91,6 +91,9 @@ def check_hosts(site):
     assert type_on(site, HOSTS, "cat /sys/class/net/br0/bridge/stp_state; ls /sys/class/net/br0/brif | grep eth") == [
         "0\neth0\n"
     ] * len(HOSTS)
+    for said in type_on(site, HOSTS, "ip link show type wireguard; wg show all latest-handshakes"):
+        assert "mtu 1440" in said
+        assert len(re.findall(r"=\t[1-9]\d+$", said, re.MULTILINE)) == len(HOSTS) - 1, said
     for said in type_on(site, HOSTS, "journalctl --boot --unit 'netmuster-*'"):
         assert not re.search("Traceback|not permitted|Permission denied|Failed with result", said), said
 

@@ -94,7 +94,7 @@ class Lan:
 def firewall(name):
     rules = ["iif lo", "ct state established,related"]
     for protocol, port, place in re.findall(
-        r"^\| (TCP|UDP|ICMP) (\w+)[^|]*\| (.+?) \|", (PROJECT / PAGE).read_text(), re.M
+        r"^\| (TCP|UDP|ICMP) ([\w-]+)[^|]*\| (.+?) \|", (PROJECT / PAGE).read_text(), re.M
     ):
         if name in PLACES[place]:
             rules.append("icmp type echo-request" if protocol == "ICMP" else f"{protocol.lower()} dport {port}")
@@ -138,4 +138,5 @@ def test_the_page_leads_to_a_guest_with_a_floating_ip(lan):
     lan.type("gateway", f"ping -c 3 -w 20 {FLOATING_IP}")
     lan.type("host1", f"ip netns exec web1 ping -c 3 -w 20 {GATEWAY}")
     assert [lan.type(name, "find /etc/netmuster /var/lib/netmuster -type f -perm /o=r") for name in HOSTS] == [""] * 3
+    assert "Encryption of tunnels: wireguard." in lan.type("host1", "netmuster status", check=False)
     assert not [log.name for log in lan.logs.glob("*.log") if "Traceback" in log.read_text()]

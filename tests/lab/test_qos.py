@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from netmuster.client.waiting import wait_for
+from tests.support.encryption import ENCRYPTED
 
 pytestmark = pytest.mark.slow
 
@@ -89,9 +90,9 @@ def test_changed_rules_apply_to_a_flow_that_is_running(start_site):
         wait_for(delayed, "the new limit to bite")
 
 
-@pytest.mark.parametrize("has_own_queue", [False, True])
-def test_a_minimum_holds_under_contention(start_site, has_own_queue):
-    site = start_site("[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n", hosts=2)
+@pytest.mark.parametrize(("has_own_queue", "more"), [(False, ""), (True, ""), (False, ENCRYPTED)], ids=["plain", "own queue", "encrypted"])
+def test_a_minimum_holds_under_contention(start_site, has_own_queue, more):
+    site = start_site(f"[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n{more}", hosts=2)
     if has_own_queue:
         site.run("host1", "tc", "qdisc", "add", "dev", "eth0", "root", "pfifo")
     network = site.network()

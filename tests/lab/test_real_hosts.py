@@ -71,6 +71,7 @@ def test_guests_get_past_docker_and_ufw_and_nothing_else_does(start_site):
     remedy = problem(site, "host1", "`ufw prepend allow 4789")
     assert f"drops UDP port 4789 from {underlay_address('host2')}" in remedy
     assert not site.reaches("alice", bob)
+    site.run("host1", "sh", "-c", re.search("`(.*?)`", problem(site, "host1", "`ufw prepend allow 4788"))[1])
     follow_remedy(site, "host1", remedy)
     site.run("host1", "ufw", "reload")
     site.run("host1", "iptables", "-I", "FORWARD", "-i", "br0", "-j", "DROP")

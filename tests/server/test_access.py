@@ -83,6 +83,7 @@ TABLE = [
     (THAT_USER_OR_ADMINS, "GET", [CREDENTIALS]),
     (THAT_USER_OR_ADMINS, "GET DELETE", [f"{CREDENTIALS}/*"]),
     (HIDDEN, "GET DELETE", ["agents/*"]),
+    (ADMINS, "POST", ["tunnel_keys/rotate"]),
     (ADMINS, "GET", ["tunnels", "tasks", "placements", "hosts", "status", "events", "events/*", "explanations"]),
     (ADMINS, "GET", ["networks/*/dhcp-agents", "routers/*/l3-agents", "lb/pools/*/loadbalancer-agent"]),
     (ADMINS, "GET", ["agents/*/loadbalancer-pools", "qos/rule-types/*", "/metrics", "/v3/role_assignments"]),

@@ -10,7 +10,7 @@ TYPE, PHYSICAL, SEGMENT = "provider:network_type", "provider:physical_network", 
 @pytest.mark.parametrize(
     ("asked", "mtu", "again"),
     [
-        ({TYPE: "vxlan", SEGMENT: "77"}, 1450, 409),
+        ({TYPE: "vxlan", SEGMENT: "77"}, 1390, 409),
         ({TYPE: "flat", PHYSICAL: "public"}, 1500, 409),
         ({TYPE: "local"}, 1500, 201),
     ],
@@ -49,7 +49,7 @@ def test_segments_and_mtu_follow_the_settings(cloud):
 
     made = [cloud.admin.create("networks") for _ in range(3)]
 
-    assert {(each[SEGMENT], each["mtu"]) for each in made} == {(5, 8950), (6, 8950), (9, 8950)}
+    assert {(each[SEGMENT], each["mtu"]) for each in made} == {(5, 8890), (6, 8890), (9, 8890)}
     assert "vni_ranges" in cloud.admin.refused(409, "POST", "/networks", {"network": {}})["message"]
 
 

@@ -11,6 +11,8 @@ import netmuster.services
 from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Value
 from netmuster.model.withheld import Withheld
+from netmuster.model.link import KeyReport
+from netmuster.server.fleet import tunnel_keys
 from netmuster.server.store.tables import generations, tunnel_zones, workloads
 from tests.support.groups import make, new_group, new_rule
 from tests.support.http import singular
@@ -110,6 +112,10 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
     write(cloud, lambda tx: tx.insert(generations, {"id": "lost", "ended_at": tx.now}))
     oracle.look(cloud)
     write(cloud, lambda tx: tx.delete(generations, {"id": "lost"}))
+    for key in ("old", "new"):
+        write(cloud, lambda tx, it=key: tunnel_keys.record(tx, hosts[0].id, KeyReport(0, {1: it}, ())))
+        oracle.look(cloud)
+    admin.expect(200, "POST", "/tunnel_keys/rotate")
     write(cloud, lambda tx: tx.update(tunnel_zones, tx.first(tunnel_zones), {"type": "GRE"}))
     cloud.settle()
     admin.delete("agent_memberships", admin.get("/agent_memberships")[0]["id"])

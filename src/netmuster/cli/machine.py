@@ -56,11 +56,12 @@ def cleanup(
     config_file: ConfigFiles = None,
 ) -> None:
     """Remove all that the agent has built here, which ends this host's traffic. Stop the agent first."""
+    from netmuster.agent.overlay import keyring
     from netmuster.agent.ports import taps
     from netmuster.agent.runtime.cleanup import clean_up
 
     print(f"Removed {clean_up(daemon_settings(config_file))}.")
-    for name in (taps.FILE, *(("identity.json", "server.json", "host.lock") if forget else ())):
+    for name in (taps.FILE, keyring.FILE, *(("identity.json", "server.json", "host.lock") if forget else ())):
         (state_dir / name).unlink(missing_ok=True)
 
 

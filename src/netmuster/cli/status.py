@@ -27,6 +27,8 @@ def status(format: FormatOption = Format.TABLE) -> None:
     for server in fleet["servers"] if len(fleet["servers"]) > 1 else ():
         role = "away" if not server["present"] else "scheduling" if server["leader"] else "serving"
         print(f"Server {server['name']}: {role}.")
+    tunnels, change = fleet["tunnels"]["encryption"], fleet["tunnels"]["under_way"]
+    print(f"Encryption of tunnels: {tunnels}{f', with a {change} under way' if change else ''}.")
     print(f"Work: {', '.join(f'{name}s {count}' for name, count in sorted(fleet['work'].items())) or 'none'}.")
     if 0 < hosts["joined"] <= _MOST_LINES:
         print()

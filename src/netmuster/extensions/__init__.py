@@ -37,6 +37,7 @@ from netmuster.model.names import OPEN, SEALED, VXLAN_PORT, stem
 from netmuster.model.sections import CommaSeparated, Section
 from netmuster.model.settings import ServiceAccount, Settings
 from netmuster.model.state import WantedState
+from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import FixedIp, Network, Port, Relay, StaticRoute, Subnet, Tracked, Twin, Value
 
 __all__ = [
@@ -93,6 +94,7 @@ __all__ = [
     "Status",
     "Subnet",
     "Tracked",
+    "TunnelSetup",
     "Twin",
     "Value",
     "Variant",

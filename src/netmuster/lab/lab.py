@@ -231,6 +231,8 @@ def _settings_files(folder: Path, name: str, zones: int | None, servers: int, gi
     """The lab's own settings come first, so that the user's can override them."""
     # The server gets the mapping too, since a file that is meant for all machines may rely on it.
     own, text = folder / f"{name}.lab.conf", f"[linux_bridge]\nphysical_interface_mappings = {PUBLIC}:eth1\n"
+    if name.startswith(SERVER):  # The underlay is the lab's own namespaces, where nobody listens.
+        text += "[MIDONET]\ntunnel_encryption = none\n"
     if name.startswith(SERVER) and servers > 1:
         text += f"[database]\nconnection = postgresql://{postgres.USER}@{underlay_address(DATABASE)}/postgres\n"
     if not name.startswith(SERVER):

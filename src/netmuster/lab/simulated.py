@@ -26,6 +26,7 @@ from netmuster.model.grants import Heir, MemberKey
 from netmuster.model.join_token import JoinToken
 from netmuster.model.link import Delta, HostInterface, Snapshot, Status
 from netmuster.model.settings import Settings
+from netmuster.model.tunnel_setup import TunnelKeys
 from netmuster.model.wanted import Endpoint, Member, Tracked, Tunnels
 
 _FIRST_ADDRESS = IPv4Address("100.64.0.0")  # Only ever reported: nothing is sent from or to these.
@@ -145,7 +146,9 @@ def _is_only_of_peers(update: Snapshot | Delta) -> bool:
     if isinstance(update, Snapshot):
         return False
     kinds = {entry.kind for entry in update.put} | {kind for kind, _ in update.drop}
-    return Endpoint.kind in kinds and kinds <= {it.kind for it in (Endpoint, Heir, MemberKey, Member, Tunnels)}
+    return Endpoint.kind in kinds and kinds <= {
+        it.kind for it in (Endpoint, Heir, MemberKey, Member, Tunnels, TunnelKeys)
+    }
 
 
 def simulated_settings(name: str, zone: str, address: str) -> Settings:

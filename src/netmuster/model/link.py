@@ -23,6 +23,8 @@ CA_PATH = "/ca.pem"
 Label = Annotated[str, Meta(min_length=1, max_length=255, pattern=r"\A[^\x00-\x1f]*\Z")]
 HostId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z")]
 Fingerprint = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+PublicKey = Annotated[str, Meta(pattern=r"\A([A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=)?\Z")]  # WireGuard's, or none.
+MOST_BEHIND = 10_000
 Key = tuple[str, str]  # A value's kind and id.
 
 
@@ -77,6 +79,14 @@ class Failure(Struct, frozen=True):
     extension: str | None = None  # The one that fails, if it is not the host's own building.
 
 
+class KeyReport(Struct, frozen=True):
+    """How far a host has got with a `TunnelSetup`."""
+
+    epoch: Annotated[int, Meta(ge=0, lt=2**31)]
+    keys: Annotated[dict[int, PublicKey], Meta(max_length=3)]  # As in `TunnelKeys`.
+    behind: Annotated[tuple[HostId, ...], Meta(max_length=MOST_BEHIND)]  # The peers that it reaches by an earlier path.
+
+
 class Facts(Message, frozen=True):
     """What a host says of itself, sent whole whenever any of it changes."""
 
@@ -97,6 +107,8 @@ class Facts(Message, frozen=True):
     version: Annotated[str, Meta(max_length=255)] = ""  # Of netmuster. The first release does not say.
     # The fingerprints of the CAs that it would believe after a restart. The first release does not say.
     trusts: Annotated[tuple[Fingerprint, ...], Meta(max_length=1000)] | None = None
+    can_encrypt: bool | None = None  # Nor does it say this.
+    tunnel_keys: KeyReport | None = None  # None leaves its last word standing.
 
 
 class ProbeReport(Message, frozen=True, omit_defaults=True, tag="hearing"):

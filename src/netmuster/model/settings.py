@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from netmuster.model.errors import NetmusterError
+from netmuster.model.names import PEER_PORT, VXLAN_PORT, WIREGUARD_PORTS
 from netmuster.model.sections import HIDDEN, CommaSeparated, Line, S, Section, declared_sections, read_section
 from netmuster.model.settings_slips import misplaced, near_miss, restriction
 from netmuster.model.wanted import TunnelProtocol
@@ -56,6 +57,12 @@ def _vlan_range(text: str) -> str:
     return text
 
 
+def _free_port(port: int) -> int:
+    if port in (*WIREGUARD_PORTS, PEER_PORT):
+        raise ValueError("hosts use that port for WireGuard or for their messages to each other")
+    return port
+
+
 Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Mappings = Annotated[dict[str, str], BeforeValidator(_mappings)]
 Seconds = Annotated[float, Field(gt=0, le=10**8)]
@@ -82,7 +89,7 @@ class Default(Section):
     event_retention_days: float = Field(default=30, gt=0, le=10**5)
     """Server: how long events are kept."""
     global_physnet_mtu: int = Field(default=1500, ge=576, le=65535)
-    """Server: the underlay's MTU. Overlay networks get 50 less."""
+    """Server: the underlay's MTU. Overlay networks get 110 less, or 50 if tunnels are not encrypted."""
     journal_length: int = Field(default=1000, ge=1, le=10**9)
     """Server: how many consumed tasks to keep."""
 
@@ -106,6 +113,11 @@ class Database(Section):
 class Midonet(Section):
     tunnel_protocol: Annotated[TunnelProtocol, Lowered] = "vxlan"
     """Server: vxlan or gre, for the whole fleet. It is applied at each start."""
+    tunnel_encryption: Annotated[Literal["none", "wireguard"] | None, Lowered] = None
+    """Server: wireguard or none, for the whole fleet, which converts at the next start. If this is left out, a fleet
+    keeps what it has, and a new one has wireguard."""
+    tunnel_key_days: float = Field(default=30, ge=0, le=10**5)
+    """Server: days after which every host makes a new WireGuard key. 0 is never."""
 
 
 class Token(Section):
@@ -168,6 +180,8 @@ class Vxlan(Section):
     local_ip: IPv4Address | None = None
     """Host: the tunnel address that it proposes. By default, the one from which it reaches the server or, if that is
     loopback or IPv6, its first other IPv4 address."""
+    udp_dstport: Annotated[int, Field(ge=1, le=65535), AfterValidator(_free_port)] = VXLAN_PORT
+    """Server: the UDP port of VXLAN, for the whole fleet. It is applied at each start."""
 
 
 class ServiceAccount(Section):

@@ -150,4 +150,4 @@ class FakeAgent:
 
 
 def _plugged(port: Attachment) -> PortInfo:
-    return PortInfo(port.data(f"tap{port.port.id[:11]}") | {"uplink": None, "nics": []})
+    return PortInfo(port.data(f"tap{port.port.id[:11]}") | {"uplink": None, "nics": [], "wireguard": []})

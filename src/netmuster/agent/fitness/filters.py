@@ -1,14 +1,16 @@
 """Checks that the host's own firewall lets through what a host needs. No I/O."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
 
 from netmuster.agent.firewalls import passage
 from netmuster.agent.firewalls.rules import ICMP_TYPES, PROTOCOLS, Hook, Packet, Table
 from netmuster.agent.fitness.finding import Finding
 from netmuster.agent.linux import bridges
-from netmuster.model.names import SEALED, VXLAN_PORT
+from netmuster.agent.overlay import wireguard
+from netmuster.model.names import PEER_PORT, SEALED, WIREGUARD_PORTS
+from netmuster.model.tunnel_setup import CLEAR, TunnelSetup
 
 _ANY_PORT = 49999
 _NEW: Packet = {
@@ -37,16 +39,12 @@ class Traffic:
     for_ufw: str | None
 
 
-TUNNELS = {
-    "vxlan": Traffic(
-        f"UDP port {VXLAN_PORT}",
-        {"protocol": PROTOCOLS["udp"], "port": VXLAN_PORT},
-        f"udp dport {VXLAN_PORT}",
-        f"-p udp --dport {VXLAN_PORT}",
-        f"{VXLAN_PORT}/udp",
-    ),
-    "gre": Traffic("IP protocol 47", {"protocol": PROTOCOLS["gre"]}, "ip protocol gre", "-p gre", "proto gre to any"),
-}
+def udp(port: int) -> Traffic:
+    fields: Packet = {"protocol": PROTOCOLS["udp"], "port": port}
+    return Traffic(f"UDP port {port}", fields, f"udp dport {port}", f"-p udp --dport {port}", f"{port}/udp")
+
+
+GRE = Traffic("IP protocol 47", {"protocol": PROTOCOLS["gre"]}, "ip protocol gre", "-p gre", "proto gre to any")
 PINGS = Traffic(
     "pings",
     {"protocol": PROTOCOLS["icmp"], "icmp type": ICMP_TYPES["echo-request"]},
@@ -63,6 +61,18 @@ class Underlay:
     device: str | None = None
     address: str | None = None
     peers: Collection[str] = ()
+
+
+def of_the_overlay(
+    tables: Sequence[Table], setup: TunnelSetup, protocols: Collection[str], underlay: Underlay
+) -> Iterator[Finding]:
+    """What is encrypted meets the rules twice: as WireGuard on the underlay, and as itself on WireGuard's device."""
+    carried = [*(GRE if it == "gre" else udp(setup.vxlan_port) for it in sorted(protocols)), udp(PEER_PORT)]
+    ways = [(traffic, underlay) for traffic in carried if CLEAR in setup.paths]
+    if any(setup.paths):
+        ways += [(udp(port), underlay) for port in WIREGUARD_PORTS]
+        ways += [(traffic, replace(underlay, device=device)) for traffic in carried for device in wireguard.DEVICES]
+    return iter(dict.fromkeys(each for traffic, way in ways for each in between_hosts(tables, traffic, way)))
 
 
 def between_hosts(tables: Sequence[Table], traffic: Traffic, underlay: Underlay) -> Iterator[Finding]:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
+from msgspec import json
+
 from netmuster.agent.firewalls.keeper import Keeper
 from netmuster.agent.firewalls.rules import Table
 from netmuster.agent.firewalls.visibility import shown_versions
@@ -17,11 +19,13 @@ from netmuster.agent.overlay.physical import Uplinks
 from netmuster.model.errors import NetmusterError, brief
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
+from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import Member, Tunnels, TunnelZone
 
 log = logging.getLogger(__name__)
 _PAUSE_SECONDS, _PAUSE_PER_WORK = 0.25, 10
 _LIMITS_SECONDS, _VERSIONS_SECONDS = 5, 30
+SETUP_NOTE = "tunnels"  # For the doctor, which has no link.
 
 
 class Inspector:
@@ -31,6 +35,7 @@ class Inspector:
         self._uplinks = Uplinks(settings.linux_bridge, machine.devices)
         self._limits = Limits()
         self._overlay: tuple[Sequence[str], str | None, frozenset[str]] = ((), None, frozenset())
+        self._machine, self._setup = machine, TunnelSetup("")
         self._judged: object = None
         self._of_firewall: Sequence[Finding] = ()
         self._faults: dict[str, list[str]] = {}  # By check.
@@ -43,6 +48,9 @@ class Inspector:
         addresses = {id: member.address for id, member in wanted.all(Member).items()}
         own, tunnels = addresses.pop(wanted.host_id, None), wanted.all(Tunnels).get(wanted.host_id)
         protocols = {*(zone.protocol for zone in wanted.all(TunnelZone).values()), *(tunnels.in_use if tunnels else ())}
+        if (setup := TunnelSetup.of(wanted)) != self._setup:
+            self._machine.remember(SETUP_NOTE, json.encode(setup) if setup.id else None)
+            self._setup = setup
         self._overlay = sorted(protocols), own, frozenset(addresses.values())
 
     def stop(self) -> None:
@@ -85,14 +93,19 @@ class Inspector:
         protocols, address, peers = self._overlay
         device = self._devices.holding(address) if address else None
         underlay = filters.Underlay(device.name, address, peers) if device else filters.Underlay(peers=peers)
-        if (inputs := (tables, protocols, underlay, shown_versions())) != self._judged:
+        if (inputs := (tables, self._setup, protocols, underlay, shown_versions())) != self._judged:
             self._of_firewall, self._judged = list(self._judge(*inputs)), inputs
         return self._of_firewall
 
     def _judge(
-        self, tables: Sequence[Table], protocols: Sequence[str], underlay: filters.Underlay, shown: Sequence[int]
+        self,
+        tables: Sequence[Table],
+        setup: TunnelSetup,
+        protocols: Sequence[str],
+        underlay: filters.Underlay,
+        shown: Sequence[int],
     ) -> Iterator[Finding]:
         """Not of pings: the server knows from the probes which of those get through."""
-        for protocol in protocols:
-            yield from filters.between_hosts(tables, filters.TUNNELS[protocol], underlay)
+        if protocols:
+            yield from filters.of_the_overlay(tables, setup, protocols, underlay)
         yield from filters.on_bridges(tables, shown, list(self._mappings.bridge_mappings.values()))

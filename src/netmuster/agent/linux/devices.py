@@ -14,10 +14,10 @@ from typing import Any
 import msgspec
 
 from netmuster.agent.linux.programs import ProgramFailed, batch
-from netmuster.model.names import OPEN, SEALED, stem
+from netmuster.model.names import ENCRYPTED, OPEN, SEALED, stem
 
 _DOOMED = 0x6E6D03
-_OUR_GROUPS = frozenset(map(str, (SEALED, OPEN, _DOOMED)))
+_OUR_GROUPS = frozenset(map(str, (SEALED, OPEN, ENCRYPTED, _DOOMED)))
 
 # A bridge with no MAC of its own takes the lowest among its ports. Hypervisors begin their taps' with "fe" too.
 _HIGHEST_MAC = "fe:ff:ff:ff:ff:ff"
@@ -266,9 +266,8 @@ class Devices:
         return [it for it in self.others.values() if it.master == device.name and not it.is_ours and it.kind != "tun"]
 
     def holding(self, address: str) -> Device | None:
-        return next(
-            (device for device in self.others.values() if device.addresses and address in device.bare_addresses), None
-        )
+        holders = (it for it in self.others.values() if it.addresses and address in it.bare_addresses)
+        return next((it for it in holders if not it.is_ours), None)
 
     def delete(self, names: Collection[str]) -> None:
         """All at once: the kernel takes about as long over a group as over one device."""

@@ -24,6 +24,7 @@ _PACKAGES = {
     "setsid": "util-linux",
     "tc": "iproute2",
     "unshare": "util-linux",
+    "wg": "wireguard-tools",
 }
 
 
@@ -31,8 +32,12 @@ class ProgramFailed(NetmusterError):
     pass
 
 
+def is_installed(program: str) -> bool:
+    return shutil.which(program, path=SEARCH_PATH) is not None
+
+
 def require(programs: Collection[str]) -> None:
-    if missing := sorted({name for name in programs if not shutil.which(name, path=SEARCH_PATH)}):
+    if missing := sorted({name for name in programs if not is_installed(name)}):
         packages = " ".join(dict.fromkeys(_PACKAGES.get(name, name) for name in missing))
         raise NetmusterError(f"Cannot find {', '.join(missing)}. On Debian: apt-get install {packages}")
 

@@ -1,21 +1,24 @@
 """The host's own nftables rules: our tunnels' packets come from peers only, and no guest reaches the host or a VLAN."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
-from netmuster.agent.linux.devices import Device, Devices
+from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.frames import CLAIM_TYPE
-from netmuster.agent.linux.nft import Tables
-from netmuster.agent.overlay import bridge_filter, gre
+from netmuster.agent.linux.machine import LinuxMachine
+from netmuster.agent.overlay import bridge_filter, gre, vxlan
+from netmuster.agent.overlay.paths import allows_clear
 from netmuster.agent.overlay.plan import Tunnel, plan_segments
-from netmuster.agent.overlay.vxlan import VNI
 from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
-from netmuster.model.names import VXLAN_PORT
+from netmuster.model.names import ENCRYPTED, PEER_PORT
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
+from netmuster.model.tunnel_setup import TunnelSetup
+
+_TABLE = "inet netmuster"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +26,8 @@ class Rules:
     peers: frozenset[str]
     uplinks: frozenset[str]
     tunnels: frozenset[Tunnel]
+    vxlan_port: int
+    allows_clear: bool
 
 
 class MemberFilter(Step[Rules]):
@@ -30,10 +35,10 @@ class MemberFilter(Step[Rules]):
 
     noun = "member filter"
 
-    def __init__(self, mappings: LinuxBridge, tables: Tables, devices: Devices) -> None:
+    def __init__(self, mappings: LinuxBridge, machine: LinuxMachine) -> None:
         self._interfaces = mappings.physical_interface_mappings
-        self._tables = tables
-        self._devices = devices
+        self._tables, self._sentry, self._devices = machine.tables, machine.sentry, machine.devices
+        self._ports: frozenset[int] = frozenset()
         self._seen: Mapping[str, Device] | None = None
         self.covered: frozenset[Tunnel] | None = None  # None while it is not loaded.
         self._loaded: frozenset[Tunnel] = frozenset()
@@ -52,7 +57,8 @@ class MemberFilter(Step[Rules]):
         segments = wanted.derived(plan_segments).values()
         peers = frozenset(peer for segment in segments for peer in segment.peers)
         tunnels = frozenset(tunnel for segment in segments for tunnel in segment.tunnels)
-        return {WHOLE_HOST: Rules(peers, frozenset(self._interfaces.values()), tunnels)}
+        uplinks, port = frozenset(self._interfaces.values()), TunnelSetup.of(wanted).vxlan_port
+        return {WHOLE_HOST: Rules(peers, uplinks, tunnels, port, allows_clear(wanted))}
 
     def ensure(self, id: str, spec: Rules) -> None:
         # In this order, so that a build either is refused, is known of, or has ended and left its devices to be seen.
@@ -60,9 +66,11 @@ class MemberFilter(Step[Rules]):
         in_the_making = self._loaded.intersection(chain(*self._in_the_making.values()))
         self._devices.refresh()
         self._seen, tunnels = self._devices.others, self._to_cover(spec) | in_the_making
+        self._ports = vxlan.ports(spec.vxlan_port, self._seen.values())
         try:
             self._tables.keep(bridge_filter.TABLE, bridge_filter.table(spec.uplinks))
-            self._tables.keep("inet netmuster", _tunnel_table(spec.peers, tunnels))
+            self._tables.keep(_TABLE, _tunnel_table(spec, self._ports, tunnels))
+            self._sentry.keep_stopgap(_TABLE, None if spec.allows_clear else _stopgap(self._ports, tunnels))
         except Exception:
             self.covered = None
             raise
@@ -70,7 +78,10 @@ class MemberFilter(Step[Rules]):
 
     def is_intact(self, id: str, spec: Rules) -> bool:
         if self._seen is not self._devices.others:
-            if self.covered != self._to_cover(spec):
+            if (self.covered, self._ports) != (
+                self._to_cover(spec),
+                vxlan.ports(spec.vxlan_port, self._devices.others.values()),
+            ):
                 return False
             self._seen = self._devices.others
         return True
@@ -78,29 +89,63 @@ class MemberFilter(Step[Rules]):
     def _to_cover(self, spec: Rules) -> frozenset[Tunnel]:
         built, foreign = set[Tunnel](), set[Tunnel]()
         for device in self._devices.others.values():
-            if device.vxlan and device.vxlan[0] == VXLAN_PORT:
+            if device.vxlan and (device.is_ours or device.vxlan[0] == spec.vxlan_port):
                 (built if device.is_ours else foreign).add(("vxlan", device.vxlan[1]))
             elif device.kind == "gretap" and device.is_ours:
                 built.add(("gre", gre.key_of(device)))
         return spec.tunnels - foreign | built
 
 
-def _tunnel_table(peers: frozenset[str], tunnels: frozenset[Tunnel]) -> NftTable:
-    vnis, keys = ([str(number) for it, number in tunnels if it == protocol] for protocol in ("vxlan", "gre"))
+def _tunnel_table(spec: Rules, ports: frozenset[int], tunnels: frozenset[Tunnel]) -> NftTable:
+    vnis, keys = _numbers(tunnels)
     sets = {
-        "peers": NftSet("type ipv4_addr", peers),
+        "peers": NftSet("type ipv4_addr", spec.peers),
         "vnis": NftSet("typeof @th,96,24", vnis),
         "keys": NftSet("typeof @th,32,32", keys),
     }
-    rules = [
+    ours = list(_matches(ports, "@vnis", "@keys"))
+    rules = {"input": []} if spec.allows_clear else _against_the_clear(ours)
+    rules["input"] += [
         # A successor may have come to the network after this host last heard from the server.
-        f"udp dport {VXLAN_PORT} @th,224,16 {CLAIM_TYPE} accept",
+        f"udp dport {_listed(ports)} @th,224,16 {CLAIM_TYPE} accept",
         "ip saddr @peers accept",
-        f"meta nfproto ipv4 {VNI} @vnis counter drop",
-        *(f"{key} @keys counter drop" for key in gre.KEYS),
+        *(f"{match} counter drop" for match in ours),
     ]
-    return NftTable(sets, chains=_hooked({"input": rules}))
+    return NftTable(sets, chains={hook: NftChain(lines, _hooked(hook)) for hook, lines in rules.items()})
 
 
-def _hooked(by_hook: Mapping[str, list[str]]) -> dict[str, NftChain]:
-    return {hook: NftChain(rules, f"type filter hook {hook} priority filter - 10") for hook, rules in by_hook.items()}
+def _stopgap(ports: frozenset[int], tunnels: frozenset[Tunnel]) -> str:
+    rules = _against_the_clear(list(_matches(ports, *map(_listed, _numbers(tunnels)))))
+    return "\n".join(f"chain {hook} {{ {_hooked(hook)}; {'; '.join(lines)}; }}" for hook, lines in rules.items())
+
+
+def _against_the_clear(matches: Sequence[str]) -> dict[str, list[str]]:
+    """By hook. Routes keep packets from leaving in the clear too, but a new peer's entries may be there first."""
+    return {
+        hook: [
+            *(f"{way}group != {ENCRYPTED} {match} counter drop" for match in matches),
+            f'{way}group != {ENCRYPTED} udp dport {PEER_PORT} {way}name != "lo" counter drop',
+        ]
+        for hook, way in (("input", "iif"), ("output", "oif"))
+    }
+
+
+def _matches(ports: frozenset[int], vnis: str, keys: str) -> Iterator[str]:
+    """For the packets of our tunnels."""
+    if vnis:
+        yield f"meta nfproto ipv4 udp dport {_listed(ports)} {vxlan.VNI} {vnis}"
+    if keys:
+        yield from (f"{key} {keys}" for key in gre.KEYS)
+
+
+def _numbers(tunnels: frozenset[Tunnel]) -> list[list[str]]:
+    """The VNIs, and the keys."""
+    return [[str(number) for it, number in tunnels if it == protocol] for protocol in ("vxlan", "gre")]
+
+
+def _listed(items: Collection[object]) -> str:
+    return f"{{ {', '.join(sorted(map(str, items)))} }}" if items else ""
+
+
+def _hooked(hook: str) -> str:
+    return f"type filter hook {hook} priority filter - 10"

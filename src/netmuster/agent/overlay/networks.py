@@ -13,6 +13,7 @@ from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay import gre, vxlan
+from netmuster.agent.overlay.encryption import Encryption
 from netmuster.agent.overlay.forwarding import Entries, forwarding_commands, step_commands
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.physical import mapped_device, vlan_device, vlan_name
@@ -22,10 +23,9 @@ from netmuster.agent.overlay.wanted_device import KINDS, WantedDevice
 from netmuster.extensions.agent.role import Builder
 from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
-from netmuster.model.names import VXLAN_PORT
 from netmuster.model.state import WantedState
+from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import (
-    VXLAN_OVERHEAD,
     Endpoint,
     Member,
     Network,
@@ -42,9 +42,12 @@ _READ_EVERY_SECONDS = 30  # A network that keeps changing is never audited.
 
 class Networks(Builder[Segment]):
     noun = "network"
-    consumes = (TunnelZone, Member, Tunnels, Network, Subnet, Endpoint, Port)
+    consumes = (TunnelZone, TunnelSetup, Member, Tunnels, Network, Subnet, Endpoint, Port)
 
-    def __init__(self, machine: LinuxMachine, member_filter: MemberFilter, protocols: Protocols) -> None:
+    def __init__(
+        self, machine: LinuxMachine, member_filter: MemberFilter, protocols: Protocols, encryption: Encryption
+    ) -> None:
+        self._encryption = encryption
         self._devices = machine.devices
         self._bridges = machine.bridges
         self._filter = member_filter
@@ -118,7 +121,7 @@ class Networks(Builder[Segment]):
         if self._filter.covered is not None and segment.tunnels <= self._filter.covered:
             return
         for device in self._devices.others.values():
-            if device.vxlan == (VXLAN_PORT, segment.network.segment) and not device.is_ours:
+            if device.vxlan == (segment.vxlan_port, segment.network.segment) and not device.is_ours:
                 raise NetmusterError(f"{device.name}, which netmuster did not make, has the VNI {device.vxlan[1]}.")
         raise NetmusterError("The member filter is not in place.")
 
@@ -194,11 +197,13 @@ class Networks(Builder[Segment]):
     def _tunnels(self, segment: Segment) -> dict[TunnelProtocol, list[WantedDevice]]:
         if not (protocols := segment.receives - self._protocols.missing):
             return {}
+        if self._encryption.outage:
+            raise NetmusterError(self._encryption.outage)
         mtu = segment.network.mtu
         underlay = self._devices.holding(segment.local_address)
-        if underlay and underlay.mtu < mtu + VXLAN_OVERHEAD:
+        if underlay and underlay.mtu < mtu + segment.overhead:
             raise NetmusterError(
-                f"The network's MTU of {mtu} needs {mtu + VXLAN_OVERHEAD} on {underlay.name}, "
+                f"The network's MTU of {mtu} needs {mtu + segment.overhead} on {underlay.name}, "
                 f"which has {underlay.mtu}. Lower the network's MTU, or global_physnet_mtu for new ones."
             )
         # An address that the host lacks may be its outside one, behind NAT. The kernel then picks the source.

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from netmuster.agent.overlay.conversion import Conversion
+from netmuster.model.names import VXLAN_PORT
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Endpoint, Member, Network, TunnelProtocol
+from netmuster.model.tunnel_setup import TunnelSetup
+from netmuster.model.wanted import VXLAN_OVERHEAD, Endpoint, Member, Network, TunnelProtocol
 
 Tunnel = tuple[TunnelProtocol, int]  # With the VNI or the key.
 
@@ -17,6 +19,8 @@ class Segment:
     remote: Mapping[str, str]  # By MAC, the tunnel address of the host that has it.
     sends: Mapping[str, TunnelProtocol]  # By tunnel address, how to reach each peer. Broadcast goes to all of these.
     receives: frozenset[TunnelProtocol]  # The tunnels to have, with every peer.
+    vxlan_port: int = VXLAN_PORT
+    overhead: int = VXLAN_OVERHEAD
 
     @property
     def peers(self) -> frozenset[str]:
@@ -32,8 +36,10 @@ class Segment:
 
 def plan_segments(wanted: WantedState) -> dict[str, Segment]:
     members, networks, conversion = wanted.all(Member), wanted.all(Network), Conversion.of(wanted)
-    if conversion is None:
+    # A setup that is not understood may ask for encryption.
+    if conversion is None or any(kind == TunnelSetup.kind for kind, _ in wanted.unusable):
         return {}
+    setup = TunnelSetup.of(wanted)
     hosts: dict[str, dict[str, str]] = {id: {} for id in networks}
     listeners: dict[str, set[str]] = {id: set() for id in networks}
     for endpoint in wanted.all(Endpoint).values():
@@ -53,6 +59,8 @@ def plan_segments(wanted: WantedState) -> dict[str, Segment]:
             remote={mac: members[host].address for mac, host in hosts[network.id].items()},
             sends={members[peer].address: conversion.protocol_to(peer) for peer in peers},
             receives=conversion.protocols_with(peers),
+            vxlan_port=setup.vxlan_port,
+            overhead=setup.overhead,
         )
 
     return {id: plan(network) for id, network in networks.items()}

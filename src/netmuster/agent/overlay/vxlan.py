@@ -1,12 +1,12 @@
 """A network's VXLAN device: one for all its peers, with a table that says which of them has each MAC."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from netmuster.agent.linux.devices import Device
 from netmuster.agent.overlay.plan import Segment
 from netmuster.agent.overlay.wanted_device import TUNNEL_FLAGS, WantedDevice
-from netmuster.model.names import VXLAN_PORT
 
-VNI = f"udp dport {VXLAN_PORT} @th,96,24"  # For nftables.
+VNI = "@th,96,24"  # For nftables.
 _FLOOD = "00:00:00:00:00:00"
 
 Route = tuple[str, str]  # A MAC, and a peer.
@@ -16,9 +16,14 @@ def device_name(segment: Segment) -> str:
     return f"vxlan-{segment.network.segment}"
 
 
+def ports(wanted: int, devices: Iterable[Device]) -> frozenset[int]:
+    """The fleet's, and any that it had before while our devices still use it."""
+    return frozenset({wanted, *(it.vxlan[0] for it in devices if it.vxlan and it.is_ours)})
+
+
 def devices(segment: Segment, source: str | None) -> Iterator[WantedDevice]:
     local = f" local {source}" if source else ""
-    type = f"type vxlan id {segment.network.segment}{local} dstport {VXLAN_PORT} ttl 64 tos inherit nolearning"
+    type = f"type vxlan id {segment.network.segment}{local} dstport {segment.vxlan_port} ttl 64 tos inherit nolearning"
     yield WantedDevice(device_name(segment), type, TUNNEL_FLAGS)
 
 

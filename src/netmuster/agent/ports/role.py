@@ -9,6 +9,7 @@ from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.namespace import disable_ipv6
 from netmuster.agent.linux.programs import batch
+from netmuster.agent.overlay import wireguard
 from netmuster.agent.ports import attachments, port_security, quarantine
 from netmuster.agent.ports.arrivals import Arrivals
 from netmuster.agent.ports.taps import Taps
@@ -41,6 +42,7 @@ class L2Role(Role[Attachment]):
 
     def __init__(self, machine: LinuxMachine, settings: Settings) -> None:
         super().__init__(machine, settings)
+        self._encrypted_by: dict[str, list[str]] = {}  # As extensions were last told.
         self._built: dict[str, int] = {}  # The index of each port's device, when it was last ensured.
         self._specs: Mapping[str, Attachment] = {}
         self._leaving: dict[str, Attachment] = {}  # They keep their rules until they are off their bridges.
@@ -106,6 +108,7 @@ class L2Role(Role[Attachment]):
                 guard.admit(spec.port)
             disable_ipv6(device.name)
             batch("ip", list(setting.port_commands(device.name, device)))
+            self._encrypted_by[id] = self._wireguard(spec.network)
             self._built[id] = device.index  # Before it is up, so that it keeps its rules if its port goes meanwhile.
             self.machine.interlock.settle(device.name, spec)
             # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
@@ -121,7 +124,8 @@ class L2Role(Role[Attachment]):
             return False
         if device is None:
             return not self._is_tap_back(id)
-        return setting.holds_for(device) and not self._arrivals.is_due(id)
+        is_described = self._encrypted_by.get(id) == self._wireguard(spec.network)
+        return is_described and setting.holds_for(device) and not self._arrivals.is_due(id)
 
     def describe(self, id: str, spec: Attachment) -> PortInfo | None:
         device = self._devices().get(id)
@@ -144,6 +148,7 @@ class L2Role(Role[Attachment]):
         self.machine.devices.delete(spent)
         for id in ids:
             self._leaving.pop(id, None)
+            self._encrypted_by.pop(id, None)
         self._guard()
 
     def statuses(self, spec: Attachment) -> Iterable[Status]:
@@ -181,7 +186,12 @@ class L2Role(Role[Attachment]):
         """The device that the network leaves the host by, and the NICs behind that if it is a bridge."""
         devices, mapped = self.machine.devices, self.settings.linux_bridge.devices.get(network.physical_network or "")
         device = devices.holding(self._tunnel_address) if network.type == "vxlan" else devices.all.get(mapped or "")
-        return {"uplink": device and device.name, "nics": [it.name for it in devices.behind(device)] if device else []}
+        nics = [it.name for it in devices.behind(device)] if device else []
+        return {"uplink": device and device.name, "nics": nics, "wireguard": self._wireguard(network)}
+
+    def _wireguard(self, network: Network) -> list[str]:
+        """The devices that encrypt the network's traffic, before it gets to those."""
+        return [name for name in wireguard.DEVICES if name in self.machine.devices.others and network.type == "vxlan"]
 
     def _nameless_taps(self) -> dict[str, Device]:
         """Those that have lost their aliases while on our bridges, and so belong to no port."""

@@ -68,6 +68,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
             identity.save(HOST_FILE, ThisHost(own.id, settings.default.host))
 
         host = Host(own.id, settings, roles, machine)
+        host.encryption.look()
         warn_of_unread(settings)
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
         prober = Prober()

@@ -7,6 +7,7 @@ from netmuster.agent.firewalls.keeper import remove_exemptions
 from netmuster.agent.linux import guest_devices, programs
 from netmuster.agent.linux.machine import RUN_DIR, LinuxMachine, require_privileges
 from netmuster.agent.linux.nft import listed_tables
+from netmuster.agent.overlay.encryption import remove_routing
 from netmuster.agent.runtime.roles import BUILDERS, load_builder
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
 from netmuster.model.entries import installed
@@ -42,6 +43,7 @@ def clean_up(settings: Settings) -> str:
         for device in lent:
             guest_devices.unmark(device)
         machine.devices.delete(doomed)
+        remove_routing(machine)
 
         unmarked = {*_UNMARKED, *(f"bridge ext-{name}" for name in extensions)}
         tables = [name for name, is_marked in listed_tables().items() if is_marked or name in unmarked]

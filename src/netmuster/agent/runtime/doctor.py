@@ -8,19 +8,25 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec import json
+
 from netmuster.agent.firewalls.survey import BR_NETFILTER, Outline
 from netmuster.agent.firewalls.visibility import TRACKING, shown_versions
 from netmuster.agent.fitness import filters, mappings, versions
 from netmuster.agent.fitness.finding import Finding
+from netmuster.agent.fitness.inspector import SETUP_NOTE
 from netmuster.agent.fitness.limits import Limits
 from netmuster.agent.linux import programs
 from netmuster.agent.linux.devices import Device, read_devices
-from netmuster.agent.linux.machine import require_privileges
+from netmuster.agent.linux.guest_devices import HOST_FILE
+from netmuster.agent.linux.machine import LinuxMachine, require_privileges
+from netmuster.agent.overlay import wireguard
 from netmuster.agent.runtime.identity import Contact, tls_context
 from netmuster.agent.runtime.roles import oldest_programs_of, programs_of
 from netmuster.extensions.agent.role import Role
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
+from netmuster.model.tunnel_setup import CLEAR, TunnelSetup
 
 _MOST_SKEW_SECONDS = 30
 _NAT = "table inet t { chain c { type nat hook postrouting priority 100; ct state new snat ip to 192.0.2.1; }; }"
@@ -59,6 +65,7 @@ def examine(settings: Settings, roles: Sequence[type[Role[Any]]], contact: Conta
     source = yield from _server(contact)
     for name, check in (
         ("kernel", _kernel(settings)),
+        ("encryption", _encryption(settings)),
         ("mtu", _devices(settings, source)),
         ("limits", _limits()),
         ("firewall", _firewall(settings, source)),
@@ -81,6 +88,30 @@ def _kernel(settings: Settings) -> Iterator[Finding]:
         except programs.ProgramFailed:
             yield Finding("kernel", "fault" if is_vital else "warning", f"It has no {name}. Install or load {modules}.")
     yield Finding("kernel", "ok", f"It has {', '.join(present) or 'none of what is needed'}.")
+
+
+def _setup(settings: Settings) -> tuple[TunnelSetup, bool]:
+    """The fleet's, and whether that is known. A host that has not joined is taken to be for a new fleet."""
+    if note := LinuxMachine(settings).recall(SETUP_NOTE):
+        return json.decode(note, type=TunnelSetup), True
+    choice = settings.midonet.tunnel_encryption or ("none" if HOST_FILE.exists() else None)
+    return TunnelSetup("", settings.vxlan.udp_dstport, CLEAR if choice == "none" else 1), choice is not None
+
+
+def _encryption(settings: Settings) -> Iterator[Finding]:
+    setup, is_known = _setup(settings)
+    try:
+        is_in_kernel = wireguard.require()
+    except NetmusterError as error:
+        if not any(setup.paths):
+            yield Finding("encryption", "ok", f"Tunnels are in the clear. To encrypt them, mend this: {error}")
+        elif is_known:
+            yield Finding("encryption", "fault", f"The fleet's tunnels are encrypted. {error}")
+        else:
+            yield Finding("encryption", "warning", f"A new fleet's tunnels are encrypted. {error}")
+        return
+    kind = "WireGuard" if is_in_kernel else "wireguard-go, which is slower than the kernel's module, wireguard"
+    yield Finding("encryption", "ok", f"It has {kind}.")
 
 
 def _server(contact: Contact | None) -> Generator[Finding, None, str | None]:
@@ -126,7 +157,8 @@ def _devices(settings: Settings, source: str | None) -> Iterator[Finding]:
 
 
 def _underlay(devices: Iterable[Device], address: str) -> Device | None:
-    usable = [device for device in devices if device.name != "lo" and any("." in each for each in device.addresses)]
+    usable = [device for device in devices if device.name != "lo" and not device.is_ours]
+    usable = [device for device in usable if any("." in each for each in device.addresses)]
     return min(usable, key=lambda device: address not in device.bare_addresses, default=None)
 
 
@@ -138,10 +170,10 @@ def _limits() -> Iterator[Finding]:
 def _firewall(settings: Settings, source: str | None) -> Iterator[Finding]:
     outline, devices, mapped = Outline.take(), read_devices().values(), settings.linux_bridge.bridge_mappings
     tables, device = list(outline.read()), _underlay(devices, str(settings.vxlan.local_ip or source))
-    needed = filters.TUNNELS[_protocol(settings, devices)], filters.PINGS
     own = [each for each in device.bare_addresses if "." in each] if device else []
     underlay = filters.Underlay(device.name if device else None, own[0] if len(own) == 1 else None)
-    findings = [each for traffic in needed for each in filters.between_hosts(tables, traffic, underlay)]
+    findings = list(filters.of_the_overlay(tables, _setup(settings)[0], [_protocol(settings, devices)], underlay))
+    findings += filters.between_hosts(tables, filters.PINGS, underlay)
     mendable = [each for each in tables if each.program != "nft" and settings.linux_bridge.edit_iptables]
     findings += filters.on_bridges([it for it in tables if it not in mendable], shown_versions(), list(mapped.values()))
     if any(filters.on_bridges(mendable, shown_versions(), list(mapped.values()))):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.overlay.leaf_bridges import LeafBridges
+from netmuster.agent.overlay.encryption import Encryption
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.networks import Networks
 from netmuster.agent.overlay.protocols import Protocols
@@ -80,9 +81,10 @@ class Host:
         check_extensions(settings)
         self.settings = settings
         self._spanning_tree = SpanningTree(machine.devices, settings.linux_bridge.bridge_mappings.values())
-        member_filter = MemberFilter(settings.linux_bridge, machine.tables, machine.devices)
-        self._protocols = Protocols()
-        self._networks = Stage(Networks(machine, member_filter, self._protocols))
+        member_filter = MemberFilter(settings.linux_bridge, machine)
+        self._protocols, self.encryption = Protocols(), Encryption(machine)
+        self._member_filter = member_filter
+        self._networks = Stage(Networks(machine, member_filter, self._protocols, self.encryption))
         built = [_role(each, machine, settings) for each in roles]
         neighbours = Neighbours(machine, built)
         self._builders = [Stage(each(machine, settings)) for each in load_builders(settings)]
@@ -91,7 +93,7 @@ class Host:
         self._agents = [_Agent(role, Stage(role)) for role in built]
         seating = Seating(machine, built)
         self.tiers = [
-            [Stage(self._protocols)],
+            [Stage(self._protocols), Stage(self.encryption)],
             [self._networks],
             [Stage(LeafBridges(machine, seating))],
             [*self._builders, *(agent.stage for agent in self._agents)],
@@ -176,6 +178,8 @@ class Host:
             failing_extensions=tuple(sorted({each.extension for each in own if each.extension})),
             failures=tuple(of_work[:_MOST_FAILURES]),
             version=VERSION,
+            can_encrypt=self.encryption.can_encrypt,
+            tunnel_keys=None if self._member_filter.covered is None else self.encryption.report,
         )
         holds_work = any(stage.specs for stage in self._scheduled)
         statuses = self._with_waiting_ports(self._with_shut_ports(statuses))

@@ -12,8 +12,10 @@ from itertools import count
 
 from netmuster.agent.linux.frames import checksum
 from netmuster.model.link import ProbeReport
+from netmuster.model.names import PROBE_TOS
 from netmuster.model.probes import ROUND_SECONDS, ProbeTally
 from netmuster.model.state import WantedState
+from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import Member, Port, Watch
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ class Prober:
         """From any thread. It watches those that the server names, and the owners of its standbys."""
         members, watch = wanted.all(Member), wanted.all(Watch).get(wanted.host_id)
         owners = (port.standby_for for port in wanted.all(Port).values() if port.standby_for)
-        self._mtu = watch.mtu if watch else 0
+        self._mtu = watch.mtu - TunnelSetup.of(wanted).encryption_overhead if watch else 0
         self._targets = (watch.addresses if watch else {}) | {id: members[id].address for id in owners if id in members}
 
     def stop(self) -> None:
@@ -48,6 +50,7 @@ class Prober:
         with socket.socket(socket.AF_INET, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMP) as wire:
             wire.setsockopt(*_ONLY_ECHO_REPLIES)
             wire.setsockopt(*_NEVER_FRAGMENT)
+            wire.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, PROBE_TOS)
             for number in count():
                 targets, mtu, started = self._targets, self._mtu, time.monotonic()
                 tally.watch(targets)

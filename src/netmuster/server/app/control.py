@@ -15,6 +15,7 @@ from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.fleet import host_keys
+from netmuster.server.fleet import encryption
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
 from netmuster.server.link.key_news import KeyNews
@@ -52,6 +53,7 @@ class ControlPlane:
             for plugin in plugins
             for loop in plugin.loops
         }
+        duties["change of tunnels"] = encryption.cycle, 1
         duties["relocation"] = relocations.cycle, 0.25
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 

@@ -31,7 +31,7 @@ from netmuster.server.app.rotations import Rotations
 from netmuster.server.app.status import FleetStatus
 from netmuster.server.fleet.hosts import Hosts
 from netmuster.server.fleet.join_tokens import JoinTokens
-from netmuster.server.fleet.memberships import apply_tunnel_protocol
+from netmuster.server.fleet.memberships import apply_tunnel_settings
 from netmuster.server.fleet.plugin import fleet_plugin
 from netmuster.server.identity.credentials import Credentials
 from netmuster.server.identity.directory import directory_routes
@@ -139,7 +139,7 @@ def _prepare(loaded: Sequence[ServicePlugin], tx: Transaction) -> None:
         tx.insert(tables.fleet_state, {})
     tallies.recount(tx)
     plugins.refresh_indexes(tx)
-    apply_tunnel_protocol(tx)
+    apply_tunnel_settings(tx)
     for plugin in loaded:
         tx.registry.set_aside.run_batch(tx, [plugin], _start, lambda it: f"Starting the plugin {it.name}", retry=True)
     outside_drivers.tell_everything(tx)

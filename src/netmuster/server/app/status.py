@@ -14,7 +14,7 @@ from netmuster.model.errors import Unavailable
 from netmuster.scheduler.placement import eligible
 from netmuster.server.app import rotations
 from netmuster.server.app.loops import Loops
-from netmuster.server.fleet import guests
+from netmuster.server.fleet import encryption, guests
 from netmuster.server.link import roster
 from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.blame import broken_work
@@ -83,6 +83,9 @@ class FleetStatus:
         is_widespread = len({project_id for project_id, _ in broken}) > 1
         warnings: list[str] = []
         (faults if is_widespread else warnings).extend(news for _, news in broken)
+        tunnels = encryption.describe(tx)
+        for lines, more in zip((faults, warnings), encryption.in_words(tunnels), strict=True):
+            lines += more
         warnings += guests.stranded(tx)
         warnings += dormant.warnings(tx)
         warnings += rotations.warnings(tx, hosts)
@@ -105,6 +108,7 @@ class FleetStatus:
             "unplaced": short["owner"],
             "unprotected": unbuilt + short["room"],
             "broken": len(broken),
+            "tunnels": tunnels,
             "brake": state["brake"],
             "hosts": {"joined": len(hosts), "members": len(members)}
             | {key: sum(host[key] for host in members) for key in _COUNTED},

@@ -11,10 +11,18 @@ from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, NewKey, Status
 from netmuster.model.wanted import Port, Release
-from netmuster.server.fleet import claims, generations, host_keys, join_tokens, memberships, outages, reported
+from netmuster.server.fleet import claims, generations, host_keys, join_tokens, memberships, outages, reported, tunnel_keys
 from netmuster.server.metering import limits
 from netmuster.server.scheduling.backlog import reconsider
-from netmuster.server.store.tables import agents, bindings, nsdb_host_tunnels, nsdb_hosts, ports, tunnel_zone_hosts
+from netmuster.server.store.tables import (
+    agents,
+    bindings,
+    nsdb_host_tunnels,
+    nsdb_hosts,
+    nsdb_tunnel_keys,
+    ports,
+    tunnel_zone_hosts,
+)
 
 RETIREMENT_TASK, CONTEST_TASK, _LINK_TASK = "host", "contest", "link"
 
@@ -67,6 +75,8 @@ def connect(tx: Transaction, hello: Hello, server_id: str) -> int:
         host = tx.update(nsdb_hosts, host, columns | {"connection": host["connection"] + 1})
     _register_agents(tx, host, facts)
     _record_tunnels(tx, host["id"], facts)
+    if tx.find(tunnel_zone_hosts, host_id=host["id"]):
+        tunnel_keys.check_may_be_member(tx, host)
     if token and token["admit"]:
         _admit(tx, host)
     # Other servers then know that what its server last said of its hosts is out of date.
@@ -156,8 +166,9 @@ def retire(tx: Transaction, host_id: str) -> None:
         tx.delete(tunnel_zone_hosts, membership)
     for agent in tx.find(agents, host_id=host_id):
         tx.delete(agents, agent)
-    for tunnels in tx.find(nsdb_host_tunnels, id=host_id):
-        tx.delete(nsdb_host_tunnels, tunnels)
+    for table in (nsdb_host_tunnels, nsdb_tunnel_keys):
+        for row in tx.find(table, id=host_id):
+            tx.delete(table, row)
     join_tokens.bar(tx, host_id)
     tx.delete(nsdb_hosts, tx.get(nsdb_hosts, host_id))
     tx.tasks.append(Task("DELETE", RETIREMENT_TASK, {"id": host_id}))  # Whoever holds its link closes it.
@@ -191,6 +202,7 @@ def _columns(facts: Facts) -> Row:
             "machine": facts.machine,
             "version": facts.version,
             "trusts": None if facts.trusts is None else list(facts.trusts),
+            "can_encrypt": facts.can_encrypt,
             "is_simulated": facts.is_simulated,
             "failures": [msgspec.structs.asdict(each) for each in facts.failures],
         },
@@ -198,6 +210,7 @@ def _columns(facts: Facts) -> Row:
 
 
 def _record_tunnels(tx: Transaction, host_id: str, facts: Facts) -> None:
+    tunnel_keys.record(tx, host_id, facts.tunnel_keys)
     if facts.tunnels is None:
         return
     row = {"id": host_id, "ready": facts.tunnels.ready, "in_use": sorted(set(facts.tunnels.in_use))}

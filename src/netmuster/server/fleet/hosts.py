@@ -12,14 +12,18 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Uuid
 from netmuster.server.fleet import enrolment, health
 from netmuster.server.fleet.health import Progress
+from netmuster.server.networks.tunnel_setup import keys_of
 from netmuster.server.scheduling.blame import answered_for, broken_work
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.simulation import is_simulated
-from netmuster.server.store.tables import LOAD, agents, bindings, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import LOAD, agents, bindings, nsdb_hosts, nsdb_tunnel_keys, tunnel_zone_hosts
 
 _HOSTS = (
     select(nsdb_hosts, tunnel_zone_hosts.c.id.label("membership_id"), tunnel_zone_hosts.c.ip_address)
+    .add_columns(nsdb_tunnel_keys.c.public_keys)
+    .select_from(nsdb_hosts)
     .outerjoin(tunnel_zone_hosts)
+    .outerjoin(nsdb_tunnel_keys, nsdb_tunnel_keys.c.id == tunnel_zone_hosts.c.host_id)
     .order_by(nsdb_hosts.c.name)
 )
 _EXTENSIONS = agents.c.configurations["extensions"].label("extensions")
@@ -47,6 +51,8 @@ class Hosts(Computed):
         Attribute("fenced", bool, update=ADMIN),
         Attribute("membership_id", str | None),
         Attribute("tunnel_address"),
+        Attribute("can_encrypt", bool),
+        Attribute("wireguard_key", str | None),
         Attribute("in_sync", bool),
         Attribute("applied_revision", int | None),
         Attribute("healthy", bool),
@@ -118,6 +124,8 @@ class Hosts(Computed):
             row["member"] = row["membership_id"] is not None
             row["version"] = row["condition"].get("version") or None
             row["key_since"] = row["key_since"] or row["created_at"]
+            row["can_encrypt"], keys = bool(row["condition"].get("can_encrypt")), keys_of(row).keys
+            row["wireguard_key"] = keys[max(keys)] or None if keys else None
             row["simulated"] = is_simulated(row)
             progress = progress_of(row)
             row["applied_revision"], row["in_sync"] = progress.applied, progress.is_in_sync

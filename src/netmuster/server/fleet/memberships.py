@@ -11,6 +11,7 @@ from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import IpAddress, Text, Uuid
 from netmuster.model.errors import Conflict, NotFound
+from netmuster.server.fleet import encryption, tunnel_keys
 from netmuster.server.store.tables import nsdb_hosts, tunnel_zone_hosts, tunnel_zones
 
 ZONE_NAME = "DEFAULT"
@@ -23,14 +24,15 @@ def check_tunnel_address(text: str) -> str:
     return text
 
 
-def apply_tunnel_protocol(tx: Transaction) -> None:
+def apply_tunnel_settings(tx: Transaction) -> None:
     """At each start. The cluster gets a task even when nothing changed, so a start repairs its copy."""
     type = tx.settings.midonet.tunnel_protocol.upper()
     if zone := tx.first(tunnel_zones, name=ZONE_NAME):
         tx.note(tunnel_zones, zone["id"], type=type)
         tx.touch(tunnel_zones, zone["id"])
     else:
-        tx.insert(tunnel_zones, {"name": ZONE_NAME, "type": type})
+        zone = tx.insert(tunnel_zones, {"name": ZONE_NAME, "type": type})
+    encryption.apply_settings(tx, zone["id"])
 
 
 def admit(tx: Transaction, host_id: str, address: str) -> Row:
@@ -41,6 +43,7 @@ def admit(tx: Transaction, host_id: str, address: str) -> Row:
     if member := tx.first(tunnel_zone_hosts, ip_address=address):
         holder = tx.get(nsdb_hosts, member["host_id"])["name"]
         raise Conflict("TunnelAddressInUse", f"{address} is already the tunnel address of the member {holder}.")
+    tunnel_keys.check_may_be_member(tx, tx.get(nsdb_hosts, host_id))
     (zone,) = tx.find(tunnel_zones, name=ZONE_NAME)
     return tx.insert(tunnel_zone_hosts, {"host_id": host_id, "tunnel_zone_id": zone["id"], "ip_address": address})
 

@@ -1,7 +1,7 @@
 """What hosts and their agents add to the server."""
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.server.fleet import generations, topics
+from netmuster.server.fleet import encryption, generations, topics
 from netmuster.server.fleet.agents import Agents
 from netmuster.server.fleet.hosts import Hosts
 from netmuster.server.fleet.join_tokens import JoinTokens
@@ -26,5 +26,5 @@ def fleet_plugin(hosts: Hosts, join_tokens: JoinTokens) -> ServicePlugin:
         collections=(Agents(), Memberships(), Zones(), Placements(), hosts, join_tokens),
         publishers=topics.PUBLISHERS,
         on_start=generations.review,
-        routes=overview_routes(),
+        routes=(*overview_routes(), encryption.ROUTE),
     )

@@ -15,6 +15,7 @@ from netmuster.extensions.server.publishing import (
 )
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.wanted import Generation, Member, Tunnels, TunnelZone
+from netmuster.server.networks.tunnel_setup import keys_of, setup_of
 from netmuster.server.store import tables
 
 ZONE = "zone"
@@ -22,6 +23,14 @@ ZONE = "zone"
 
 def _zone(tx: Transaction, row: Row) -> Iterator[Item]:
     yield Item(ZONE, TunnelZone(row["id"], row["type"].lower()))
+
+
+def _setup(tx: Transaction, row: Row) -> Iterator[Item]:
+    yield Item(ZONE, setup_of(row))
+
+
+def _keys(tx: Transaction, row: Row) -> Iterator[Item]:
+    yield Item(member_topic(row["id"]), keys_of(row))
 
 
 def _membership(tx: Transaction, row: Row) -> Iterator[Item | Include]:
@@ -55,6 +64,8 @@ PUBLISHERS = (
     MEMBERS,
     Publisher("tunnel_zone", tables.tunnel_zones, _zone),
     Publisher("host_tunnels", tables.nsdb_host_tunnels, _tunnels),
+    Publisher("tunnel_setup", tables.tunnel_setups, _setup),
+    Publisher("tunnel_keys", tables.nsdb_tunnel_keys, _keys),
     Publisher("binding", tables.bindings, _binding),
     Publisher("notification", notifications, _notification),
     Publisher("generation", tables.generations, _generation),

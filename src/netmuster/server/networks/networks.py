@@ -61,7 +61,7 @@ class Networks(Resource):
     def create(self, tx: Transaction, values: Row) -> Row:
         id = str(uuid.uuid4())
         segment = claim_segment(tx, id, values)
-        mtu = checked_mtu(tx.settings, segment[TYPE], values.get("mtu"))
+        mtu = checked_mtu(tx, segment[TYPE], values.get("mtu"))
         return tx.insert(networks, values | segment | {"id": id, "mtu": mtu})
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
@@ -72,7 +72,7 @@ class Networks(Resource):
                     raise Conflict("NetworkMTUSubnetConflict", message)
             if tx.first(ports, network_id=row["id"]):
                 check_takes_ports(changes["mtu"])
-            checked_mtu(tx.settings, row[TYPE], changes["mtu"])
+            checked_mtu(tx, row[TYPE], changes["mtu"])
         tx.update(networks, row, changes)
 
     def delete(self, tx: Transaction, row: Row) -> None:

@@ -8,9 +8,9 @@ from sqlalchemy import select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Conflict, InvalidInput
-from netmuster.model.settings import LAST_VLAN, Settings
-from netmuster.model.wanted import VXLAN_OVERHEAD
+from netmuster.model.settings import LAST_VLAN
 from netmuster.server.networks import remnants
+from netmuster.server.networks.tunnel_setup import current_setup
 from netmuster.server.store.tables import networks
 
 TYPE, PHYSICAL_NETWORK, SEGMENT_ID = "provider:network_type", "provider:physical_network", "provider:segmentation_id"
@@ -43,9 +43,9 @@ def claim_segment(tx: Transaction, network_id: str, asked: Row) -> Row:
     return {TYPE: type, PHYSICAL_NETWORK: physical, SEGMENT_ID: number, "segment": segment}
 
 
-def checked_mtu(settings: Settings, type: str, asked: int | None) -> int:
-    physical = settings.default.global_physnet_mtu
-    most = physical - VXLAN_OVERHEAD if type == "vxlan" else physical
+def checked_mtu(tx: Transaction, type: str, asked: int | None) -> int:
+    physical = tx.settings.default.global_physnet_mtu
+    most = physical - current_setup(tx).overhead if type == "vxlan" else physical
     if asked and asked > most:
         raise InvalidInput(f"Requested MTU is too big, maximum is {most}, since global_physnet_mtu is {physical}.")
     return asked or most

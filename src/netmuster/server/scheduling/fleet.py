@@ -12,13 +12,14 @@ from netmuster.model.placement import Candidate
 from netmuster.scheduler.verdicts import FENCED, Verdict
 from netmuster.server.scheduling.blame import answered_for, broken_work
 from netmuster.server.scheduling.simulation import is_simulated
-from netmuster.server.store.tables import LOAD, agents, fleet_state, nsdb_hosts, tunnel_zone_hosts
+from netmuster.server.store.tables import LOAD, agents, fleet_state, nsdb_hosts, tunnel_setups, tunnel_zone_hosts
 
 _CANDIDATES = (
     select(
         *agents.c["id", "host_id", "host", "availability_zone", "admin_state_up", "alive"],
         *nsdb_hosts.c["physical_networks", "condition", "verdict", "pulse", "fenced"],
         *(select(each).scalar_subquery().label(each.key) for each in fleet_state.c["sole_machine", "has_real_members"]),
+        select(tunnel_setups.c.goal).scalar_subquery().label("must_encrypt"),
         nsdb_hosts.c.alive.label("host_alive"),
         tunnel_zone_hosts.c.id.is_not(None).label("member"),
         LOAD,
@@ -80,6 +81,8 @@ class Fleet:
 def _candidate(row: Row) -> Candidate:
     condition, verdict = row["condition"], msgspec.convert(row["verdict"], Verdict)
     dropped = "it no longer runs that role" if row["host_alive"] and not row["alive"] else None
+    stuck = "its agent is stuck" if row["pulse"].get("is_stuck") else None
+    bare = "it cannot encrypt its tunnels" if row["must_encrypt"] and not condition.get("can_encrypt") else None
     return Candidate(
         **{key: row[key] for key in ("id", "host_id", "host", "alive", "member", "load", "fenced")},
         zone=row["availability_zone"],
@@ -88,7 +91,7 @@ def _candidate(row: Row) -> Candidate:
         extensions=frozenset(row["extensions"] or ()),
         failing_extensions=frozenset(condition.get("failing_extensions", ())),
         has_faults=bool(condition.get("has_faults") or condition.get("dead_uplinks")),
-        degradation=verdict.degradation or ("its agent is stuck" if row["pulse"].get("is_stuck") else None),
+        degradation=bare or verdict.degradation or stuck,
         dead_uplinks=frozenset(condition.get("dead_uplinks", ())),
         failure=FENCED if row["fenced"] else verdict.failure or dropped,
         cut_off_from=frozenset(verdict.cut_off_from),

@@ -164,6 +164,15 @@ nsdb_host_tunnels = Table(
     required("in_use", JSON),
     info={"task": "host_tunnels"},
 )
+nsdb_tunnel_keys = Table(
+    "nsdb_tunnel_keys",
+    metadata,
+    id_column(),  # The host's.
+    required("public_keys", JSON),
+    required("epoch", Integer),
+    required("behind", JSON),
+    info={"task": "tunnel_keys"},
+)
 nsdb_tunnel_zones = Table(
     "nsdb_tunnel_zones", metadata, id_column(), required("name", String(255)), required("type", String(16))
 )
@@ -207,6 +216,17 @@ tunnel_zones = Table(
     required("name", String(255), unique=True),
     required("type", String(16)),
     info={"task": "tunnel_zone"},
+)
+tunnel_setups = Table(
+    "tunnel_setups",
+    metadata,
+    id_column(),  # The zone's.
+    required("vxlan_port", Integer),
+    required("goal", Integer),
+    required("earlier", JSON),
+    required("epoch", Integer),
+    required("keyed_at", Float),
+    info={"task": "tunnel_setup"},
 )
 tunnel_zone_hosts = Table(
     "tunnel_zone_hosts",

@@ -12,6 +12,7 @@ from netmuster.services.qos.agent.queues import Queues, exists
 from netmuster.services.qos.model import QosPolicy
 
 _NO_RULES = QosPolicy("")
+_BEFORE_ENCRYPTION = 0.94  # Of a NIC's capacity. WireGuard makes a full packet 5% longer.
 
 
 class TcDriver(QosDriver):
@@ -66,8 +67,12 @@ class TcDriver(QosDriver):
 
         uplinks: dict[str, Uplink] = {}
         for port, minimum in guaranteed:
-            for nic in port.data["nics"]:
-                uplinks.setdefault(nic, Uplink(self._capacity(port, nic), {})).minimums[classes[port.device]] = minimum
+            capacities = {nic: self._capacity(port, nic) for nic in port.data["nics"]}
+            # Encryption wipes a packet's class, so the queue must form before it, and not on the NIC.
+            if capacities:
+                capacities |= dict.fromkeys(port.data["wireguard"], int(min(capacities.values()) * _BEFORE_ENCRYPTION))
+            for nic, capacity in capacities.items():
+                uplinks.setdefault(nic, Uplink(capacity, {})).minimums[classes[port.device]] = minimum
         for nic in self._shared.keys() - uplinks.keys():
             self._queues.vacate(nic, "egress")
             del self._shared[nic]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct, json
 
-from netmuster.extensions import Machine, NftTable
+from netmuster.extensions import VXLAN_PORT, Machine, NftTable
 from netmuster.services.security_groups.agent import tracking, zones
 from netmuster.services.security_groups.agent.kernel import Kernel
 from netmuster.services.security_groups.agent.plan import LocalPort
@@ -26,6 +26,7 @@ class _Note(Struct, frozen=True):
 class Connections:
     def __init__(self, machine: Machine, budget: int | None) -> None:
         self._machine, self._budget, self._kernel = machine, budget, Kernel(machine)
+        self.vxlan_port = VXLAN_PORT
         self._tracked: Mapping[str, Tracked] = {}
         self._elements = TrackedElements()
         self._bridges: frozenset[str] = frozenset()  # On which a reply needs tracking to pass.
@@ -76,7 +77,7 @@ class Connections:
         tables: dict[str, NftTable | None] = dict.fromkeys(tracking.TABLES)
         if tracked is not None:
             tracker, budget = self._kernel.tracker, self._budget or self._kernel.usual_budget()
-            tables |= tracking.tables(tracker, ports, self._elements.of(tracked), budget)
+            tables |= tracking.tables(tracker, ports, self._elements.of(tracked), budget, self.vxlan_port)
         for name, table in tables.items():
             self._machine.keep_table(name, table)
 

@@ -5,7 +5,17 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from netmuster.extensions import GuestDevice, Machine, NetmusterError, Port, PortGuard, Settings, WantedState, stem
+from netmuster.extensions import (
+    GuestDevice,
+    Machine,
+    NetmusterError,
+    Port,
+    PortGuard,
+    Settings,
+    TunnelSetup,
+    WantedState,
+    stem,
+)
 from netmuster.services.security_groups.agent import judging
 from netmuster.services.security_groups.agent.connections import Connections
 from netmuster.services.security_groups.agent.plan import NO_PLAN, Plan, Planner, unguarded, with_unknown_groups
@@ -31,7 +41,7 @@ class SecurityGroups(PortGuard[Plan]):
 
     noun = "security groups"
     requirement = REQUIREMENT
-    consumes = (PortGroups, Group, Addresses)
+    consumes = (PortGroups, Group, Addresses, TunnelSetup)
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)
@@ -116,6 +126,8 @@ class SecurityGroups(PortGuard[Plan]):
     def _load(self, state: _State, is_audit: bool) -> None:
         plan, loaded, machine = state.plan, self._loaded, self.machine
         have_ports_changed = state.ports is not loaded.ports or plan.ports != loaded.plan.ports
+        is_audit |= plan.vxlan_port != self._connections.vxlan_port
+        self._connections.vxlan_port = plan.vxlan_port
         is_tracking_due = have_ports_changed or is_audit or self._has_failed or not self._connections.is_intact()
         with self._connections.changing(plan.ports, state.ports) if is_tracking_due else nullcontext():
             if state.ports or state.closed:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from netmuster.extensions import Bridge, Network, Port, Subnet, WantedState
+from netmuster.extensions import VXLAN_PORT, Bridge, Network, Port, Subnet, TunnelSetup, WantedState
 from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Direction, Group, PortGroups
 
 
@@ -34,6 +34,7 @@ class Plan:
     natures: Mapping[str, Nature]  # By group.
     addresses: Mapping[str, Mapping[str, str]]  # By `address_key`. An address may be there under several keys.
     cidrs: Mapping[str, Mapping[str, str]]  # By network and subnet, for IPv4.
+    vxlan_port: int = VXLAN_PORT
 
 
 NO_PLAN = Plan({}, {}, {}, {}, {}, {})
@@ -51,6 +52,7 @@ class Planner:
             wanted.each(Group, _nature),
             wanted.grouped(Addresses, _by_kind),
             wanted.grouped(Subnet, _by_network),
+            TunnelSetup.of(wanted).vxlan_port,
         )
 
     def _local(self, port: Port, wanted: WantedState) -> LocalPort:

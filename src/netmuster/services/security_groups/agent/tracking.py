@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from netmuster.extensions import SEALED, VXLAN_PORT, NftChain, NftMap, NftSet, NftTable
+from netmuster.extensions import SEALED, NftChain, NftMap, NftSet, NftTable
 from netmuster.services.security_groups.agent import budgets, marks
 from netmuster.services.security_groups.agent.plan import LocalPort
 from netmuster.services.security_groups.agent.tracked import Elements
@@ -37,26 +37,28 @@ IN_THE_BRIDGE = Tracker("bridge", "meta ibrname", 'meta ibrname "brq*"', -205, 5
 # This one also shows guests' packets to the host's own firewall, so it is only for a kernel that lacks the other.
 BY_BR_NETFILTER = Tracker("inet", "iifname", f"iifgroup {SEALED}", -450, 300, ("postrouting", 300, "oifname"))
 
-# Tracking takes in the host's own packets too, and a tunnel makes a flow of each of the guests'. None is ever answered.
-_TUNNELS = NftTable(
-    chains={
-        hook: NftChain([f'udp dport {VXLAN_PORT} ct timeout set "brief"'], f"type filter hook {hook} priority -190")
-        for hook in ("input", "output")
-    },
-    objects="ct timeout brief { protocol udp; l3proto ip; policy = { unreplied: 1 }; }",
-)
 _TUNNELS_TABLE, _BYPASS_TABLE = "inet netmuster-tunnel-flows", "bridge netmuster-untracked"
 TABLES = _TUNNELS_TABLE, _BYPASS_TABLE, IN_THE_BRIDGE.table, BY_BR_NETFILTER.table
 
 
 def tables(
-    tracker: Tracker, ports: Mapping[str, LocalPort], elements: Elements, limit: int
+    tracker: Tracker, ports: Mapping[str, LocalPort], elements: Elements, limit: int, vxlan_port: int
 ) -> dict[str, NftTable | None]:
     return {
-        _TUNNELS_TABLE: _TUNNELS,
+        _TUNNELS_TABLE: _tunnels(vxlan_port),
         _BYPASS_TABLE: _bypass(ports, set(elements["watched"].values())),
         tracker.table: _connections(tracker, elements, limit),
     }
+
+
+def _tunnels(port: int) -> NftTable:
+    """Tracking takes in the host's own packets, and a tunnel makes a flow of each of the guests'. None is answered."""
+    return NftTable(
+        chains={
+            hook: _hooked(hook, -190, [f'udp dport {port} ct timeout set "brief"']) for hook in ("input", "output")
+        },
+        objects="ct timeout brief { protocol udp; l3proto ip; policy = { unreplied: 1 }; }",
+    )
 
 
 def _connections(tracker: Tracker, elements: Elements, limit: int) -> NftTable:
