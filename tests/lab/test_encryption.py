@@ -121,8 +121,8 @@ def test_drain_failover_rotation_and_eviction(start_site):
     with tapped(site, "host2", "host3") as seen:  # Between them they see every pair.
         old = keys()
         with site.pinging("guest", "10.0.0.1") as lost:
-            site.api.call("POST", "/tunnel_keys/rotate")
-            await_end_of_change(site)
+            assert site.out("server", "netmuster", "rotate", "tunnel-keys") == "All tunnels have new keys.\n"
+            site.settle()
         assert lost == []
         new = keys()
         assert set(new.values()).isdisjoint(old.values())

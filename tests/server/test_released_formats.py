@@ -35,6 +35,8 @@ def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump):
         admin = log_in(cloud.url, *ACCOUNT)
         now = contents(admin)
         assert cloud.rows(notifications) == []  # Or they would outlive the rows that they were made from.
+        was_new_with_encryption = "tunnel_setups" in dump.read_text()
+        assert admin.create("networks")["mtu"] == (1390 if was_new_with_encryption else 1450)
         admin.create("ports", network_id=next(iter(stored["networks"])))
 
     if "security_group" not in dump.stem:  # The one thing that an upgrade is meant to change.
@@ -58,6 +60,7 @@ def test_the_present_schema_has_a_fixture(tmp_path):
 
 def test_an_agent_that_speaks_version_1_of_the_link(cloud):
     """Spelled out, so that no change to the message classes can change it."""
+    cloud.start(midonet={"tunnel_encryption": "none"})  # As every fleet is that has such an agent.
     identity, token = Identity.new(), JoinToken.parse(cloud.admin.create("join_tokens", admit=True)["token"])
     network = cloud.admin.create("networks")
     port = cloud.admin.create("ports", {"binding:host_id": "old"}, network_id=network["id"])

@@ -14,10 +14,11 @@ from netmuster.model.errors import NetmusterError
 if TYPE_CHECKING:
     from netmuster.client.api import Client, Json
 
-app = group("Replace the CA, the key that signs tokens, or a host's key. No traffic stops.")
+app = group("Replace the CA, the key that signs tokens, a host's key, or the tunnels' keys. No traffic stops.")
 Save = Annotated[Path | None, typer.Option(help="Write the certificates that clients are to trust to this file.")]
 
 _PATIENCE_SECONDS = 30
+_MOST_NAMED = 5
 _HOST_FIELDS = ["id", "name", "alive", "version", "key_state", "key_since"]
 _BACK_UP = "Take a new backup: the earlier ones lack the new key."
 
@@ -128,6 +129,26 @@ def host(
         for each in hosts:
             print(_outcome(each))
     raise typer.Exit(any(each["key_state"] == "due" for each in hosts))
+
+
+@app.command(epilog=examples("netmuster rotate tunnel-keys"))
+def tunnel_keys(format: FormatOption = Format.TABLE) -> None:
+    """Have every host make a new WireGuard key. The exit status is 0 only if the old ones are out of use."""
+    client = api()
+    found = client.call("POST", "/tunnel_keys/rotate")["tunnels"]
+
+    def is_over() -> bool:
+        found.update(client.call("GET", "/status")["status"]["tunnels"])
+        return not found["under_way"]
+
+    _await(is_over)
+    if format is Format.JSON:
+        print_json(found)
+    elif found["under_way"]:
+        print_line(" ".join(["The rotation goes on by itself.", *found["waiting_for"][:_MOST_NAMED]]))
+    else:
+        print_line("All tunnels have new keys.")
+    raise typer.Exit(bool(found["under_way"]))
 
 
 def _outcome(host: "Json") -> str:
