@@ -90,7 +90,9 @@ def test_changed_rules_apply_to_a_flow_that_is_running(start_site):
         wait_for(delayed, "the new limit to bite")
 
 
-@pytest.mark.parametrize(("has_own_queue", "more"), [(False, ""), (True, ""), (False, ENCRYPTED)], ids=["plain", "own queue", "encrypted"])
+@pytest.mark.parametrize(
+    ("has_own_queue", "more"), [(False, ""), (True, ""), (False, ENCRYPTED)], ids=["plain", "own queue", "encrypted"]
+)
 def test_a_minimum_holds_under_contention(start_site, has_own_queue, more):
     site = start_site(f"[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n{more}", hosts=2)
     if has_own_queue:

@@ -9,9 +9,9 @@ import pytest
 
 import netmuster.services
 from netmuster.client.waiting import wait_for
+from netmuster.model.link import KeyReport
 from netmuster.model.wanted import Value
 from netmuster.model.withheld import Withheld
-from netmuster.model.link import KeyReport
 from netmuster.server.fleet import tunnel_keys
 from netmuster.server.store.tables import generations, tunnel_zones, workloads
 from tests.support.groups import make, new_group, new_rule

@@ -8,8 +8,8 @@ from msgspec import json
 from msgspec.structs import replace
 
 from netmuster.agent.linux.machine import LinuxMachine
-from netmuster.agent.overlay.leaf_bridges import LeafBridges
 from netmuster.agent.overlay.encryption import Encryption
+from netmuster.agent.overlay.leaf_bridges import LeafBridges
 from netmuster.agent.overlay.member_filter import MemberFilter
 from netmuster.agent.overlay.networks import Networks
 from netmuster.agent.overlay.protocols import Protocols

@@ -14,8 +14,7 @@ from netmuster.server.app.status import FleetStatus
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
 from netmuster.server.failover.relocations import Relocations
-from netmuster.server.fleet import host_keys
-from netmuster.server.fleet import encryption
+from netmuster.server.fleet import encryption, host_keys
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
 from netmuster.server.link.key_news import KeyNews

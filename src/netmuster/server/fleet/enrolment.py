@@ -11,7 +11,16 @@ from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NetmusterError
 from netmuster.model.link import Facts, Hello, NewKey, Status
 from netmuster.model.wanted import Port, Release
-from netmuster.server.fleet import claims, generations, host_keys, join_tokens, memberships, outages, reported, tunnel_keys
+from netmuster.server.fleet import (
+    claims,
+    generations,
+    host_keys,
+    join_tokens,
+    memberships,
+    outages,
+    reported,
+    tunnel_keys,
+)
 from netmuster.server.metering import limits
 from netmuster.server.scheduling.backlog import reconsider
 from netmuster.server.store.tables import (
