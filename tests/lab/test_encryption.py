@@ -82,7 +82,7 @@ def test_nothing_crosses_the_underlay_in_the_clear_whatever_is_taken_away(start_
         site.run("host1", "nft", "flush", "ruleset")
         wait_for(lambda: "oifgroup !=" in site.out("host1", "nft", "list", "ruleset", "inet"), "the repair")
         site.await_reach("alice", bob)
-    assert seen <= {"udp 4787", "icmp"}  # Probes, which hold nothing, until their routes are back.
+    assert seen == {"udp 4787"}
 
     site.fault("host1", "kill")
     with tapped(site, "host1") as seen:

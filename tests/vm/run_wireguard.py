@@ -1,4 +1,4 @@
-"""This machine's kernel may have no WireGuard, so that the lab's tests use wireguard-go. `make vm` is what runs this."""
+"""This machine's kernel may have no WireGuard, so the lab's tests use wireguard-go. `make vm` is what runs this."""
 
 import sys
 

@@ -13,10 +13,11 @@ from netmuster.agent.overlay.paths import allows_clear
 from netmuster.agent.overlay.plan import Tunnel, plan_segments
 from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
-from netmuster.model.names import ENCRYPTED, PEER_PORT
+from netmuster.model.names import ENCRYPTED, PEER_PORT, PROBE_TOS
 from netmuster.model.settings import LinuxBridge
 from netmuster.model.state import WantedState
 from netmuster.model.tunnel_setup import TunnelSetup
+from netmuster.model.wanted import Member
 
 _TABLE = "inet netmuster"
 
@@ -27,7 +28,7 @@ class Rules:
     uplinks: frozenset[str]
     tunnels: frozenset[Tunnel]
     vxlan_port: int
-    allows_clear: bool
+    encrypted_with: frozenset[str] | None  # The other members that it knows of. None while it may use the clear.
 
 
 class MemberFilter(Step[Rules]):
@@ -58,7 +59,8 @@ class MemberFilter(Step[Rules]):
         peers = frozenset(peer for segment in segments for peer in segment.peers)
         tunnels = frozenset(tunnel for segment in segments for tunnel in segment.tunnels)
         uplinks, port = frozenset(self._interfaces.values()), TunnelSetup.of(wanted).vxlan_port
-        return {WHOLE_HOST: Rules(peers, uplinks, tunnels, port, allows_clear(wanted))}
+        others = (it.address for it in wanted.all(Member).values() if it.id != wanted.host_id)
+        return {WHOLE_HOST: Rules(peers, uplinks, tunnels, port, None if allows_clear(wanted) else frozenset(others))}
 
     def ensure(self, id: str, spec: Rules) -> None:
         # In this order, so that a build either is refused, is known of, or has ended and left its devices to be seen.
@@ -70,7 +72,7 @@ class MemberFilter(Step[Rules]):
         try:
             self._tables.keep(bridge_filter.TABLE, bridge_filter.table(spec.uplinks))
             self._tables.keep(_TABLE, _tunnel_table(spec, self._ports, tunnels))
-            self._sentry.keep_stopgap(_TABLE, None if spec.allows_clear else _stopgap(self._ports, tunnels))
+            self._sentry.keep_stopgap(_TABLE, None if spec.encrypted_with is None else _stopgap(self._ports, tunnels))
         except Exception:
             self.covered = None
             raise
@@ -104,7 +106,13 @@ def _tunnel_table(spec: Rules, ports: frozenset[int], tunnels: frozenset[Tunnel]
         "keys": NftSet("typeof @th,32,32", keys),
     }
     ours = list(_matches(ports, "@vnis", "@keys"))
-    rules = {"input": []} if spec.allows_clear else _against_the_clear(ours)
+    rules: dict[str, list[str]] = {"input": []}
+    if spec.encrypted_with is not None:
+        sets["members"] = NftSet("type ipv4_addr", spec.encrypted_with)
+        rules = _against_the_clear(ours)
+        probe = f"icmp type {{ echo-request, echo-reply }} ip dscp {PROBE_TOS >> 2}"
+        rules["input"].append(f"iifgroup != {ENCRYPTED} {probe} ip saddr @members drop")
+        rules["output"].append(f"oifgroup != {ENCRYPTED} {probe} ip daddr @members drop")
     rules["input"] += [
         # A successor may have come to the network after this host last heard from the server.
         f"udp dport {_listed(ports)} @th,224,16 {CLAIM_TYPE} accept",
