@@ -6,6 +6,7 @@ from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host
 from netmuster.agent.runtime.worker import Worker
+from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.extensions import Settings
 from netmuster.model.link import Revision, Snapshot
 from tests.agent.test_unruly_roles import Odd
@@ -38,9 +39,9 @@ def test_a_change_is_not_applied_before_what_it_takes_away_is_gone(tmp_path):
     (stage,) = (each for each in host.stages if isinstance(each.builder, Released))
     host.urgent, host.tiers = [], [[stage]]  # The others would write to the real /run.
     leftovers = mock.Mock(failures=list)
-    worker = Worker(
-        host, machine.devices, Extensions([], tmp_path / "cleared.json"), leftovers, mock.Mock(), mock.Mock(faults=())
-    )
+    extensions, prober = Extensions([], tmp_path / "cleared.json"), mock.Mock(lost=set, announced=list)
+    record = TakeoverRecord(tmp_path / "takeovers.json")
+    worker = Worker(host, machine.devices, extensions, leftovers, prober, mock.Mock(faults=()), record)
     worker.submit(Snapshot(revision, ()))
 
     reports = [(worker.cycle().applied == revision, "stale" in stage.builder.built) for _ in range(2)]

@@ -2,23 +2,20 @@
 
 from itertools import permutations
 
+from tests.simulation.takeover_checker import TakeoverChecker, Violation
 from tests.simulation.world import DOWN_SECONDS, PATIENCE_SECONDS, SERVER
 
 _SLACK = 0.25
 
 
-class Violation(AssertionError):
-    pass
-
-
 class Checker:
     def __init__(self, world):
         self.world = world
-        self.moves = 0
+        self.moves = self.takeovers = 0
         self._heard_at = dict.fromkeys(world.hosts, float("-inf"))
         self._left_out_since = {}  # Of a host that is unheard while the server is in touch with enough others.
         self._could_ping, self._stopped_answering = set(), set()
-        self._first_seen = {}  # By token, which orders a port's owners.
+        self._hosts_alone = TakeoverChecker(world)
         self._shared_since = {}
         self._orphaned_since = {}
 
@@ -33,6 +30,8 @@ class Checker:
         for port, source, target, is_planned in world.moves:
             self.moves += 1
             self._check_move(port, source, target, is_planned)
+        self.takeovers += len(world.takeovers)
+        self._hosts_alone.look()
         self._check_one_owner()
         self._check_speed()
         self._check_statuses()
@@ -40,7 +39,9 @@ class Checker:
     def look_at_the_end(self):
         """Where most hosts are untouched by any fault, all work must be served by a host that has power."""
         world, cut = self.world, {name for pair in self.world.cuts for name in pair} - {SERVER}
-        sound = [name for name, host in world.hosts.items() if host.is_working and name not in cut | world.deaf]
+        sound = [
+            name for name, host in world.hosts.items() if host.is_working and name not in cut | world.deaf | world.blind
+        ]
         free = [name for name in sound if not world.records[name].cordoned and not world.records[name].fenced]
         if 2 * len([name for name in sound if not world.records[name].fenced]) < len(world.hosts):
             return
@@ -96,7 +97,7 @@ class Checker:
         world, orphans = self.world, {}
         sound = [name for name, host in world.hosts.items() if host.agent == "running" and world.is_linked(host)]
         is_plain = all(name in sound or not host.is_on for name, host in world.hosts.items()) and not (
-            world.cuts or world.deaf
+            world.cuts or world.deaf or world.blind
         )
         is_plain = is_plain and not world.brake and not any(it.cordoned or it.fenced for it in world.records.values())
         for assignments in world.assignments.values() if is_plain and 2 * len(sound) > len(world.hosts) else ():
@@ -120,11 +121,9 @@ class Checker:
         world, shared = self.world, {}
         for port in world.tenures:
             owners = [host for host in world.hosts.values() if host.answers_for(port)]
-            for host in owners:
-                self._first_seen.setdefault(host.tokens[port], world.now)
             for old, new in permutations(owners, 2):
-                is_later = self._first_seen[new.tokens[port]] > self._first_seen[old.tokens[port]]
-                if is_later and new.is_working and world.passes(new.name, old.name):
+                is_later = int(new.tokens[port]) > int(old.tokens[port])
+                if is_later and new.is_informed and world.passes(new.name, old.name):
                     shared[port, old.name] = since = self._shared_since.get((port, old.name), world.now)
                     if world.now - since > 1:
                         raise Violation(f"two owners: {old.name} and {new.name} both answer for {port}")

@@ -1,35 +1,50 @@
 """Random faults, and their ends."""
 
-from netmuster.model.probes import ProbeTally
 from tests.simulation.checker import Checker
-from tests.simulation.world import SERVER, Host, World
+from tests.simulation.hosts import Host
+from tests.simulation.world import SERVER, World
 
 CALM_TICKS, STORMY_TICKS, SETTLING_TICKS = 15, 55, 55
 
 
 def run_history(seed):
-    """Raises a `Violation`, or returns how many moves there were."""
+    """Raises a `Violation`, or returns how many moves the server made, and how many takeovers the hosts made."""
     world = World(seed)
     if world.random.random() < 0.1:
         world.deaf.add(world.random.choice(list(world.hosts)))
     checker, rate = Checker(world), world.random.choice((0.03, 0.1, 0.3))
+    events = world.random.choice((EVENTS, EVENTS, OUTAGES, RIFTS))
     for tick in range(CALM_TICKS + STORMY_TICKS + SETTLING_TICKS):
+        if tick == CALM_TICKS:
+            world.back_up()
         if CALM_TICKS <= tick < CALM_TICKS + STORMY_TICKS and world.random.random() < rate:
-            world.random.choice(EVENTS)(world, world.random.choice(list(world.hosts.values())))
+            world.random.choice(events)(world, world.random.choice(list(world.hosts.values())))
         elif tick == CALM_TICKS + STORMY_TICKS:
             restore_server(world, None)
         world.tick()
         checker.look()
     checker.look_at_the_end()
-    return checker.moves
+    return checker.moves, checker.takeovers
 
 
 def power_off(world, host):
-    world.hosts[host.name] = Host(host.name, host.zone, is_on=False)
+    world.hosts[host.name] = Host(
+        host.name, host.zone, world.new_agent(host.name), host.is_old, host.machine + 1, False
+    )
+
+
+def power_off_with_server(world, host):
+    power_off(world, host)
+    world.server = "down"
+
+
+def power_on_with_server(world, host):
+    heal_all(world, host)
+    restore_server(world, host)
 
 
 def kill(world, host):
-    host.agent, host.connection, host.tally = "killed", None, ProbeTally()
+    host.agent, host.connection, host.memory = "killed", None, world.new_agent(host.name, host.memory.takeovers.taken)
 
 
 def freeze(world, host):
@@ -42,12 +57,17 @@ def starve(world, host):
 
 def heal(world, host):
     host.is_on, host.agent = True, "running"
+    world.blind.discard(host.name)
     world.cuts = {pair for pair in world.cuts if host.name not in pair}
 
 
 def heal_all(world, host):
     for each in world.hosts.values():
         heal(world, each)
+
+
+def blind(world, host):
+    world.blind.add(host.name)
 
 
 def cut_one_way(world, host):
@@ -87,6 +107,14 @@ def restart_server(world, host):
     world.start_server()
 
 
+def back_up(world, host):
+    world.back_up()
+
+
+def restore_backup(world, host):
+    world.restore()
+
+
 def step_clock(world, host):
     world.clock_step += world.random.choice((-3600, 3600))
 
@@ -107,4 +135,7 @@ EVENTS = (
     *(power_off, kill, freeze, starve, heal, heal, heal_all),
     *(cut_one_way, partition, cut_underlay, cut_control, isolate_server),
     *(stop_server, restore_server, restart_server, step_clock, drain, drain, fence),
+    *(power_off_with_server, blind, back_up, restore_backup),
 )
+OUTAGES = (power_off, power_off_with_server, power_on_with_server, heal, stop_server, restore_server, kill)
+RIFTS = (cut_one_way, cut_one_way, partition, cut_underlay, cut_control, blind, heal, heal_all, heal_all, drain)

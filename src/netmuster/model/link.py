@@ -2,7 +2,7 @@
 
 server: Challenge            host: Hello
 server: Welcome | Refused
-server: Snapshot, Delta...   host: Beat, Applied, Facts, ProbeReport...
+server: Snapshot, Delta...   host: Beat, Applied, Facts, ProbeReport, Takeovers...
 server: KeyRecord            host: NewKey
 """
 
@@ -120,6 +120,20 @@ class ProbeReport(Message, frozen=True, omit_defaults=True, tag="hearing"):
     narrow: tuple[HostId, ...] = ()  # They answer small packets, but not those of the full MTU.
 
 
+class Takeover(Struct, frozen=True):
+    """A router, a pool or a DHCP server that the host has taken over on its grant."""
+
+    work_id: Label
+    marks: tuple[Label, ...]  # Of its stays on the ports.
+    seconds_ago: Annotated[float, Meta(ge=0, lt=2**31)]  # And not a time, as the host's clock may be wrong.
+
+
+class Takeovers(Message, frozen=True):
+    """Those that it has not yet told of on this link."""
+
+    taken: tuple[Takeover, ...]
+
+
 class Hello(Message, frozen=True):
     version: int
     host_id: HostId
@@ -131,6 +145,7 @@ class Hello(Message, frozen=True):
     facts: Facts
     applied: Revision | None = None  # By this run, on an earlier link.
     lineage: Lineage = ()  # Of its key, in case the server has an earlier one on record.
+    taken: tuple[Takeover, ...] = ()  # Here, so that a host never counts as linked while these are unknown.
 
 
 class Welcome(Message, frozen=True):
@@ -188,7 +203,7 @@ class Applied(Message, frozen=True):
 
 
 ToHost = Challenge | Welcome | Refused | Snapshot | Delta | KeyRecord
-ToServer = Hello | Beat | Applied | Facts | ProbeReport | NewKey
+ToServer = Hello | Beat | Applied | Facts | ProbeReport | Takeovers | NewKey
 
 encode = json.Encoder().encode
 to_host: json.Decoder[ToHost] = json.Decoder(ToHost)

@@ -36,6 +36,18 @@ class ProbeTally:
         for id, peer in self._peers.items():
             peer.large_misses = 0 if id in answered or peer.misses else peer.large_misses + 1
 
+    def misses(self, host_id: str) -> int:
+        """In a row, since it last answered. One that never has may only be dropping pings."""
+        peer = self._peers.get(host_id)
+        return peer.misses if peer and peer.has_answered else 0
+
+    def is_lost(self, host_id: str) -> bool:
+        return self.misses(host_id) >= MISSES
+
+    @property
+    def hears_anyone(self) -> bool:
+        return any(it.has_answered and it.misses < MISSES - 1 for it in self._peers.values())
+
     @property
     def probes(self) -> ProbeReport:
         peers = sorted(self._peers.items())

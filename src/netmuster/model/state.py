@@ -50,7 +50,7 @@ class WantedState:
         self._types = {each.kind: each for each in (*lasting, *types)} | {Withheld.kind: Withheld}
         self._lasting = self._types.keys() - {each.kind for each in types}
         self._received: dict[str, dict[str, Any]] = {kind: {} for kind in self._types}
-        self._values = self._received
+        self._told = self._values = self._received
         self._keeper = Keeper()
         self._holds: Mapping[str, Hold] = {}
         self._service_ports: Sequence[Port] = ()
@@ -93,6 +93,22 @@ class WantedState:
         """By id, the values of a type that some builder of this host consumes. The mapping never changes."""
         self._inputs.add(type.kind)
         return self._values[type.kind]
+
+    def told(self, type: type[V]) -> Mapping[str, V]:
+        """The same as the server last gave them, without the takeovers that it has yet to hear of."""
+        self._inputs.add(type.kind)
+        return self._told[type.kind]
+
+    def amend(self, values: Iterable[Value]) -> None:
+        """Lays these over what the server gave, until the next call or update."""
+        by_kind = defaultdict[str, dict[str, Value]](dict)
+        for value in values:
+            by_kind[value.kind][value.id] = value
+        earlier = self._values
+        self._values = self._told | {kind: self._told[kind] | own for kind, own in by_kind.items()}
+        self._outdate(changed := {kind for kind, own in self._values.items() if own is not earlier[kind]})
+        if Port.kind in changed:
+            self._pick_service_ports()
 
     def ordered(self, type: type[V]) -> list[V]:
         """The same, sorted by id, so that a plan does not depend on the order in which its parts came."""
@@ -149,6 +165,8 @@ class WantedState:
         return groups
 
     def apply(self, update: Snapshot | Delta) -> None:
+        if self._values is not self._told:
+            self.amend(())
         update = self._keeper.amend(update, (it for values in self._received.values() for it in values.values()))
         earlier, had_unread, ports = self._received, bool(self.unread), self._values.get(Port.kind)
         if isinstance(update, Snapshot):
@@ -177,6 +195,7 @@ class WantedState:
                 kind: {id: value for id, value in values.items() if (kind, id) not in dependants}
                 for kind, values in self._received.items()
             }
+        self._told = self._values
         # What is left out with a value that is not understood may be of any kind.
         if had_unread or self.unread or (self.revision and self.revision.generation != update.revision.generation):
             self._derived = {}

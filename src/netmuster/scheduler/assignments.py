@@ -27,6 +27,7 @@ class Assignment:
     reason: str = ""  # Why its owner was chosen.
     is_moving: bool = False  # A planned move is using the standby's place.
     is_standby_broken: bool = False
+    taken_at: float | None = None  # When its owner took it over by itself, if that is news.
 
 
 @dataclass(frozen=True, slots=True)

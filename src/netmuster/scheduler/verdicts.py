@@ -10,6 +10,8 @@ from netmuster.model.link import ProbeReport
 WITNESSES = 2
 FENCED = "an administrator fenced it"
 _LONGEST_TICK = 2.0
+# Standbys that hold grants have by then taken over and said so, and the server's work has not slowed them.
+HEAD_START_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
 class Ruling:
     verdicts: Mapping[str, Verdict]
     brake: str | None  # Why nothing is moved.
+    is_interim: bool = False  # A verdict is held back for the standbys' head start.
 
 
 class Judge:
@@ -45,6 +48,7 @@ class Judge:
         self._silent_for: dict[str, float] = {}
         self._unreachable: Collection[str] = ()
         self._has_answered: set[str] = set()
+        self._lost_at: dict[str, float] = {}
 
     @property
     def is_counting(self) -> bool:
@@ -60,7 +64,11 @@ class Judge:
         brake = _brake(members, unreachable, awaited)
         self._unreachable = () if brake else unreachable  # With so few witnesses left, no verdict should last.
         self._count_silence(members, now, brake)
-        degradations = _degradations(live)
+        self._lost_at = {id: self._lost_at.get(id, now) for id in self._unreachable}
+        head_start = HEAD_START_SECONDS if len(members) > WITNESSES else 0
+        early = {id for id, at in self._lost_at.items() if now < at + head_start}
+        unreachable = unreachable.difference(early)
+        degradations = {id: cause for id, cause in _degradations(live).items() if id not in early}
 
         def failure(host: MemberState) -> str | None:
             if host.fenced:
@@ -83,7 +91,7 @@ class Judge:
             is_lost = host.id in unreachable or (not host.alive and host.id in unheard)
             return Verdict(cause, cut_off_from, degradations.get(host.id), bool(cause) and is_lost)
 
-        return Ruling({each.id: verdict(each) for each in members}, brake)
+        return Ruling({each.id: verdict(each) for each in members}, brake, bool(early))
 
     def wait(self, now: float) -> bool:
         """Lets time pass while every standing stays as it is. Returns whether the ruling would now be another."""

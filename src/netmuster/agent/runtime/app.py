@@ -25,7 +25,9 @@ from netmuster.agent.runtime.link import HostLink, Rejected
 from netmuster.agent.runtime.roles import oldest_programs_of, programs_of
 from netmuster.agent.runtime.signer import Signer
 from netmuster.agent.runtime.worker import Worker
+from netmuster.agent.takeover.courier import Courier
 from netmuster.agent.takeover.prober import Prober
+from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.extensions.agent.role import Role
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import exclusive
@@ -71,11 +73,13 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         host.encryption.look()
         warn_of_unread(settings)
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
-        prober = Prober()
+        courier = Courier(own.id, own.sign)
+        prober, host.switch.tell_peers = Prober(own.id, courier), courier.announce
         leftovers = Leftovers(host, machine, extensions, RUN_DIR / "addons.json")
         inspector = Inspector(machine, settings, oldest_programs_of(roles, settings))
         inspector.look()  # Before anything is built, so that no port is ACTIVE behind the host's own drop.
-        worker = Worker(host, machine.devices, extensions, leftovers, prober, inspector)
+        record = TakeoverRecord(RUN_DIR / "takeovers.json")
+        worker = Worker(host, machine.devices, extensions, leftovers, prober, inspector, record)
         leftovers.start_extensions(worker.wake)
         threading.Thread(target=machine.sentry.watch, args=[worker.wake], name="sentry", daemon=True).start()
         interval = settings.agent.report_interval
@@ -86,7 +90,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
 async def _serve(link: HostLink, worker: Worker, prober: Prober, inspector: Inspector, machine: LinuxMachine) -> None:
     loop, link.is_watched = asyncio.get_running_loop(), True
     working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
-    probing = loop.run_in_executor(None, prober.run, lambda probes: loop.call_soon_threadsafe(link.hear, probes))
+    probing = loop.run_in_executor(None, prober.run, lambda it: loop.call_soon_threadsafe(link.hear, it), worker.alarm)
     inspecting = loop.run_in_executor(None, inspector.run, worker.wake)
     linked, is_retired = asyncio.create_task(link.run()), False
     try:

@@ -1,6 +1,7 @@
 """A host's wanted state, the stages that build it, and what it has to report. Simulated hosts share this."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +27,7 @@ from netmuster.agent.takeover.neighbours import Neighbours
 from netmuster.agent.takeover.releases import Releases
 from netmuster.agent.takeover.shelter import Shelter
 from netmuster.agent.takeover.switch import FurtherAddresses, Switch
+from netmuster.agent.takeover.takeovers import Announced, Taken, Takeovers
 from netmuster.extensions.agent.role import HostBuilder, PortGuard, Role
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.grants import TYPES
@@ -49,6 +51,7 @@ class Report:
     backlog: int = 0
     holds_work: bool = False  # As owner or standby.
     is_stuck: bool = False  # Though it still reports.
+    taken: Sequence[Taken] = ()
 
 
 @dataclass(slots=True)
@@ -102,7 +105,8 @@ class Host:
         ]
         self.routine = [stage for tier in self.tiers for stage in tier]
         # A move or an eviction must not wait behind slower work.
-        self.urgent = [Stage(seating), Stage(Switch(machine, built)), Stage(member_filter)]
+        self.switch, self.takeovers = Switch(machine, built), Takeovers()
+        self.urgent = [Stage(seating), Stage(self.switch), Stage(member_filter)]
         self.urgent += [Stage(Shelter(machine, seating)), Stage(Quarantine(machine.devices))]
         self.urgent += [Stage(RuleRepair(machine.tables)), Stage(Releases(machine.devices, self._status_of))]
         self.stages = [*self.urgent, *self.routine]
@@ -123,6 +127,22 @@ class Host:
     def take(self, updates: Sequence[Snapshot | Delta]) -> None:
         for update in updates:
             self.wanted.apply(update)
+        if updates:
+            self.takeovers.amend(self.wanted)
+
+    def take_over(
+        self, lost: Collection[str], announced: Collection[Announced], statuses: Mapping[Key, Status]
+    ) -> bool:
+        """Takes the `lost` hosts' work, and follows what others have `announced`. Returns whether that is news."""
+
+        def is_built(port: Port) -> bool:
+            return (status := statuses.get((Port.kind, port.id))) is not None and status.state == "ACTIVE"
+
+        if is_news := self.takeovers.take(self.wanted, lost, is_built, time.monotonic()) | self.takeovers.hear(
+            announced
+        ):
+            self.takeovers.amend(self.wanted)
+        return is_news
 
     def plan(self, stages: Sequence[Stage] | None = None) -> None:
         for stage in stages or self.stages:
@@ -183,7 +203,7 @@ class Host:
         )
         holds_work = any(stage.specs for stage in self._scheduled)
         statuses = self._with_waiting_ports(self._with_shut_ports(statuses))
-        return Report(facts, self.wanted.revision, statuses, holds_work=holds_work)
+        return Report(facts, self.wanted.revision, statuses, holds_work=holds_work, taken=self.takeovers.taken)
 
     def _with_waiting_ports(self, statuses: Mapping[Key, Status]) -> Mapping[Key, Status]:
         held, reasons = self._spanning_tree.held_back(), dict[Key, str]()

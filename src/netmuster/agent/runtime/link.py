@@ -7,7 +7,7 @@ import random
 import socket
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -20,6 +20,7 @@ from websockets.uri import parse_uri
 from netmuster.agent.runtime.host import Report
 from netmuster.agent.runtime.identity import Contact, tls_context
 from netmuster.agent.runtime.signer import Signer
+from netmuster.agent.takeover.takeovers import Taken
 from netmuster.model import link
 from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
@@ -153,6 +154,7 @@ class HostLink:
             facts=facts,
             applied=self.latest.applied,
             lineage=own.lineage,
+            taken=_as_of_now(self.latest.taken),
         )
         await server.send(link.encode(hello))
         if not isinstance(welcome := await _receive(server), link.Welcome):
@@ -230,7 +232,9 @@ class HostLink:
             self._news.clear()
             if self._probes != heard:
                 await server.send(link.encode(heard := self._probes))
-            report = Report(self._facts(source), self.latest.applied, self.latest.statuses)
+            report = Report(self._facts(source), self.latest.applied, self.latest.statuses, taken=self.latest.taken)
+            if taken := set(report.taken).difference(sent.taken):
+                await server.send(link.encode(link.Takeovers(_as_of_now(taken))))
             if report.facts != sent.facts:
                 await server.send(link.encode(report.facts))
             keys = changed_keys(sent.statuses, report.statuses)
@@ -260,6 +264,10 @@ class HostLink:
             problems=facts.problems + self._key_problems,
             trusts=self.contact.fingerprints,
         )
+
+
+def _as_of_now(taken: Iterable[Taken]) -> tuple[link.Takeover, ...]:
+    return tuple(link.Takeover(it.work_id, it.marks, max(time.monotonic() - it.at, 0)) for it in taken)
 
 
 def _dial(uri: str) -> socket.socket:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from netmuster.agent.runtime.stage import Stage
 
 T = TypeVar("T")
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.01  # The longest that a takeover waits to be noticed.
 
 
 class ThreadPerJob(Executor):

@@ -6,7 +6,7 @@ import select
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,14 +20,16 @@ from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.reconciler import Reconciler, ThreadPerJob
 from netmuster.agent.takeover.prober import Prober
+from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
-from netmuster.model.link import Delta, Failure, HostInterface, Revision, Snapshot
+from netmuster.model.link import Delta, Failure, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.wanted import Handover
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
+_LULL_SECONDS = 0.25  # After a takeover the machine is left to the packets, and the books are kept later.
 
 
 class Worker:
@@ -39,7 +41,11 @@ class Worker:
         leftovers: Leftovers,
         prober: Prober,
         inspector: Inspector,
+        record: TakeoverRecord,
     ) -> None:
+        self._record, host.takeovers.taken = record, record.taken
+        self._statuses: Mapping[Key, Status] = {}
+        self._is_alarmed, self._lull_ends_at = False, 0.0
         self._prober = prober
         self._inspector = inspector
         self._is_built = True
@@ -65,6 +71,11 @@ class Worker:
         """From any thread."""
         os.eventfd_write(self._wake, 1)
 
+    def alarm(self) -> None:
+        """From any thread. There is a takeover to make or to follow, for which all else must pause."""
+        self._is_alarmed = True
+        self.wake()
+
     def stop(self) -> None:
         """From any thread. `run` finishes what was submitted, and leaves the machine as it is."""
         self._stopping.set()
@@ -75,7 +86,10 @@ class Worker:
             is_last = self._stopping.is_set()
             try:
                 deliver(self.cycle())
-                select.select([self._wake, self._devices.fileno()], [], [], 0 if is_last else _TICK_SECONDS)
+                if (lull := self._lull_ends_at - time.monotonic()) > 0:
+                    select.select([self._wake], [], [], lull)
+                else:
+                    select.select([self._wake, self._devices.fileno()], [], [], 0 if is_last else _TICK_SECONDS)
             except (NetmusterError, OSError) as error:
                 log.warning("Cannot read the machine's state: %s", error)
                 self._stopping.wait(_TICK_SECONDS)
@@ -90,10 +104,10 @@ class Worker:
         updates = [self._updates.popleft() for _ in range(len(self._updates))]
         host.take(updates)
         if host.wanted.revision is not None:
-            self._converge(is_changed=bool(updates))
+            self._converge(is_changed=self._take_over() or bool(updates))
         own = (device for device in self._devices.others.values() if not device.is_ours and device.kind != "ifb")
         interfaces = (HostInterface(it.name, it.bare_addresses) for it in sorted(own, key=lambda it: it.index))
-        statuses = host.observe(extensions.statuses(host.wanted.holds))
+        self._statuses = statuses = host.observe(extensions.statuses(host.wanted.holds))
         problems, failures = (
             extensions.problems(host.wanted),
             [
@@ -111,24 +125,34 @@ class Worker:
         backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
         return replace(report, facts=facts, applied=self._applied, backlog=backlog, is_stuck=host.is_stuck)
 
+    def _take_over(self) -> bool:
+        self._is_alarmed = False
+        if is_news := self._host.take_over(self._prober.lost(), self._prober.announced(), self._statuses):
+            self._lull_ends_at = time.monotonic() + _LULL_SECONDS
+        self._record.keep(self._host.takeovers.taken)
+        return is_news
+
     def _converge(self, is_changed: bool) -> None:
         host, wanted, extensions, started = self._host, self._host.wanted, self._extensions, time.monotonic()
 
         def must_pause() -> bool:
             """For news, and now and then to report progress."""
             patience = _SLICE_SECONDS if self._updates else 2 * _TICK_SECONDS
-            return time.monotonic() > started + patience and not self._stopping.is_set()
+            return (self._is_alarmed or time.monotonic() > started + patience) and not self._stopping.is_set()
 
         holds = extensions.holds(wanted)
         is_changed, wanted.holds = is_changed or holds != wanted.holds, holds
         may_audit = not (is_changed or wanted.all(Handover))
         host.plan(host.urgent)
         self._urgent.cycle(started, may_audit=may_audit)
-        host.plan(host.routine)
-        self._is_built = self._routine.cycle(started, must_pause, may_audit)
         if is_changed:
             self._prober.aim(wanted)
             self._inspector.aim(wanted)
+        if time.monotonic() < self._lull_ends_at and not self._stopping.is_set():
+            self._is_built = False
+            return
+        host.plan(host.routine)
+        self._is_built = self._routine.cycle(started, must_pause, may_audit)
         if self._is_built:
             extensions.feed(wanted)
         if not self._is_built or extensions.holds(wanted) != holds:

@@ -32,6 +32,10 @@ class Fence:
         self._tokens: Mapping[str, Collection[str]] = {}
         self._elements: set[str] = set()
 
+    def closed(self) -> set[str]:
+        """The devices that claims have closed."""
+        return set(map(_name, nft_kernel.keys(TABLE, "fenced")))
+
     def hold(
         self, tokens: Mapping[str, Collection[str]], generation: str, lower: Callable[[Collection[str]], None]
     ) -> Collection[str]:
@@ -44,7 +48,7 @@ class Fence:
         self._tables.keep(TABLE, _table(self._elements, self._ways, heard))
 
         # In a transaction of its own, since until the tokens are gone their claims would fence the device again.
-        fenced = set(map(_name, nft_kernel.keys(TABLE, "fenced")))  # First, as a claim fills this set last.
+        fenced = self.closed()  # First, as a claim fills this set last.
         claims = {(_name(key), key[_NAME_BYTES:].hex()) for key in nft_kernel.keys(TABLE, heard)}
         void = {(device, token) for device, token in claims if token not in tokens.get(device, ())}
         freed = fenced - {device for device, _ in claims - void}

@@ -1,6 +1,6 @@
 """The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +13,14 @@ from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.ports import attachments
 from netmuster.agent.takeover.fence import Fence
 from netmuster.agent.takeover.herald import Herald
+from netmuster.agent.takeover.notices import Notices
 from netmuster.agent.takeover.tokens import Holdings, Tokens
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.role import Role
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.names import stem
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Generation, Port
+from netmuster.model.wanted import Generation, Member, Port
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class Duties:
     holdings: Holdings
     segments: Mapping[str, Segment]
     owned: Sequence[Attachment]  # The service ports that this host does not just stand by for.
+    standing_by: Mapping[str, str]  # For the others, by token, the address of the owner.
 
 
 class Switch(Step[Duties]):
@@ -42,6 +44,9 @@ class Switch(Step[Duties]):
 
     def __init__(self, machine: LinuxMachine, roles: Sequence[Role[Any]]) -> None:
         self._machine = machine
+        self.tell_peers: Callable[[Mapping[str, Sequence[str]]], None] = lambda marks: None
+        self._notices = Notices()
+        self._silenced: Collection[str] = ()
         kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
         self._herald = Herald(machine.bridges, {owner for owner, kind in kinds.items() if kind.is_router})
         self._segments: Mapping[str, Segment] = {}
@@ -58,17 +63,22 @@ class Switch(Step[Duties]):
         further = {stem(id): it for each in wanted.contributions(FurtherAddresses) for id, it in each.by_port.items()}
         holdings = Holdings(ports, further, generation, ended)
         owned = [ports[stem(port.id)] for port in wanted.service_ports() if not port.standby_for]
-        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments), owned)}
+        members, backed = wanted.all(Member), [port for port in wanted.service_ports() if port.standby_for]
+        standing_by = {port.token: it.address for port in backed if (it := members.get(str(port.standby_for)))}
+        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments), owned, standing_by)}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         if self._seen is not self._machine.devices.all:
             self._look(spec.holdings)
+        if any(each.port.claims for each in spec.owned) and self._fence.closed() != self._silenced:
+            return False
         return self._tokens.held is self._held and self._tokens.claimed is self._herald.claimed
 
     def ensure(self, id: str, spec: Duties) -> None:
         self._machine.devices.refresh()  # A builder may have raised a port just before the interlock heard of its loss.
         devices, ports = self._look(spec.holdings), spec.holdings.ports
         serving = {key: ports[key].port for key in devices if key in ports and ports[key].is_up}
+        self._tell_peers(spec, self._unsilenced(spec.owned, devices))  # First, so that they work meanwhile.
         self._lower([device.name for key, device in devices.items() if key not in serving])
         with suppress(ProgramFailed):  # Only a short cut: the network's own builder checks every entry afterwards.
             batch("bridge", list(repoint_commands(self._segments, spec.segments, self._machine.devices.all)))
@@ -85,10 +95,19 @@ class Switch(Step[Duties]):
         forget = [step for name, port in rising.items() for step in forgetting(port.mac, found[name])]
         batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
-        self._herald.speak(spec.owned)
+        self._herald.speak(self._unsilenced(spec.owned, devices))
         self._herald.claim_addresses(ports, self._tokens.claimed)
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
+
+    def _unsilenced(self, owned: Sequence[Attachment], devices: Mapping[str, Device]) -> Sequence[Attachment]:
+        """To go on speaking for a port that has been claimed would draw its traffic away from the successor."""
+        self._silenced = self._fence.closed()
+        keys = {key for key, device in devices.items() if device.name in self._silenced}
+        return [each for each in owned if stem(each.port.id) not in keys]
+
+    def _tell_peers(self, spec: Duties, owned: Sequence[Attachment]) -> None:
+        self.tell_peers(self._notices.review(spec.standing_by, (each.port for each in owned), spec.segments))
 
     def _look(self, holdings: Holdings) -> Mapping[str, Device]:
         """Brings the tokens up to date. Returns the service ports' devices, by port."""

@@ -23,6 +23,7 @@ from netmuster.server.link.liveness import SWEEP_SECONDS, Liveness
 from netmuster.server.link.peers import Peers
 from netmuster.server.link.presence import Presence
 from netmuster.server.link.receipts import Receipts
+from netmuster.server.link.reception import Reception
 from netmuster.server.link.roll_call import RollCall
 from netmuster.server.link.roster import Roster
 from netmuster.server.scheduling.scheduler import Scheduler
@@ -42,6 +43,7 @@ class ControlPlane:
         origin: str,
     ) -> None:
         self._settings, self._presence = settings.default, Presence(settings.default.agent_down_time)
+        self._scheduler = scheduler
         self._feed, self.loops = Feed(self._presence), Loops()
         self.roster = Roster(urls, origin, self._feed, [plugin.name for plugin in plugins])
         self.status = FleetStatus(scheduler, self.loops, self.roster.set_aside)
@@ -65,7 +67,7 @@ class ControlPlane:
     async def start(self, database: Database, peers: Peers, loaded: Sequence[ServicePlugin]) -> Links:
         feed, presence, run_id = self._feed, self._presence, self.roster.run_id
         receipts = Receipts(database, feed, run_id)
-        inbox, liveness = Inbox(receipts), Liveness(database, feed, presence, run_id)
+        inbox, liveness = Inbox(receipts, self._scheduler), Liveness(database, feed, presence, run_id)
         tail = partial(feed.catch_up, database)
         lead = partial(self._leader.cycle, database, peers, self.roster)
         self.status.servers = lambda: peers.leadership.present
@@ -89,7 +91,8 @@ class ControlPlane:
             self.loops.start("roll call", RollCall(database, feed, presence, run_id).cycle, 1)
             self.loops.start("check of reports", receipts.check, 1)
             self.loops.start("election", lead, 0.05)
-        return Links(database, feed, presence, inbox, self._settings, run_id)
+        reception = Reception(database, self._scheduler, peers, run_id)
+        return Links(database, feed, presence, inbox, self._settings, reception)
 
 
 async def _tell_untold(database: Database) -> None:

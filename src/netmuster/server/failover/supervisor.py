@@ -1,4 +1,4 @@
-"""Has the judge rule whenever a host's standing changes, and moves the work of those that have failed."""
+"""Has the judge rule whenever a host's standing changes, and moves what standbys have not taken by themselves."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, select
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.link import ProbeReport
 from netmuster.model.settings import Settings
-from netmuster.scheduler.verdicts import Judge, MemberState, Verdict
+from netmuster.scheduler.verdicts import HEAD_START_SECONDS, Judge, MemberState, Verdict
 from netmuster.server.failover.watches import set_watches
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.simulation import is_simulated
@@ -72,11 +72,13 @@ class Supervisor:
         was_due, self._is_due, self._awaited = self._is_due, False, awaited
         supervise = partial(self._supervise, awaited=awaited)
         try:
-            self._ring, judged_in, has_moved = await database.write(supervise, is_urgent=was_due)
+            self._ring, judged_in, has_moved, is_interim = await database.write(supervise, is_urgent=was_due)
         except Exception:
             self._is_due = True
             raise
-        if has_moved:
+        if is_interim and not has_moved:
+            await self._sleep(HEAD_START_SECONDS)
+        if has_moved or is_interim:
             database.signal([MEMBERS_CHANGED])
         else:
             await self._rest(judged_in)
@@ -87,7 +89,7 @@ class Supervisor:
         self._rested_at = max(self._rested_at, now) + judged_in / _WRITERS_SHARE
         await self._sleep(max(self._rested_at - now - _BURST_SECONDS / _WRITERS_SHARE, 0))
 
-    def _supervise(self, tx: Transaction, awaited: int) -> tuple[object, float, bool]:
+    def _supervise(self, tx: Transaction, awaited: int) -> tuple[object, float, bool, bool]:
         started, everyone, (state,) = self._clock(), tx.rows(_MEMBERS), tx.find(fleet_state)
         # Among real members a simulated one must be no witness, and must not count for the brake.
         rows = [row for row in everyone if not (state["has_real_members"] and is_simulated(row))]
@@ -103,7 +105,7 @@ class Supervisor:
             set_watches(tx, members, {row["id"]: row["ip_address"] for row in rows})
         judged_in, urgent = self._clock() - started, tx.values(_URGENT)
         self._scheduler.review_apart(tx, urgent, is_urgent=True)
-        return ring, judged_in, bool(urgent)
+        return ring, judged_in, bool(urgent), ruling.is_interim
 
 
 def _record(tx: Transaction, verdicts: Sequence[tuple[Row, Verdict]]) -> None:

@@ -11,11 +11,13 @@ import msgspec
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import TooMany
-from netmuster.model.link import Applied, Beat, Facts, Key, NewKey, ProbeReport, Revision, Status
+from netmuster.model.link import Applied, Beat, Facts, Key, NewKey, ProbeReport, Revision, Status, Takeover, Takeovers
+from netmuster.server.failover import takeovers
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.receipts import Receipts
 from netmuster.server.link.session import Session
 from netmuster.server.metering import limits
+from netmuster.server.scheduling.scheduler import Scheduler
 
 _AT_ONCE, _MOST_WAITING = limits.STATUSES
 
@@ -42,18 +44,26 @@ class _Report:
     statuses: dict[Key, Status] = field(default_factory=dict)
     columns: Row = field(default_factory=dict)  # Of the host's own row.
     key: NewKey | None = None
+    taken: tuple[Takeover, ...] = ()
 
     def followed_by(self, later: "_Report") -> "_Report":
         statuses, columns = self.statuses | later.statuses, self.columns | later.columns
         return _Report(
-            later.facts or self.facts, later.applied or self.applied, statuses, columns, later.key or self.key
+            later.facts or self.facts,
+            later.applied or self.applied,
+            statuses,
+            columns,
+            later.key or self.key,
+            self.taken + later.taken,
         )
 
     def take_first(self) -> "_Report":
         """As much as one write should hold. It has `applied` only if nothing is left."""
         statuses = {key: self.statuses.pop(key) for key in list(islice(self.statuses, _AT_ONCE))}
-        first = _Report(self.facts, None if self.statuses else self.applied, statuses, self.columns, self.key)
-        self.facts, self.columns, self.key = None, {}, None
+        first = _Report(
+            self.facts, None if self.statuses else self.applied, statuses, self.columns, self.key, self.taken
+        )
+        self.facts, self.columns, self.key, self.taken = None, {}, None, ()
         return first
 
     def parts(self, session: Session) -> Iterator[_Part]:
@@ -63,12 +73,13 @@ class _Report:
 
 
 class Inbox:
-    def __init__(self, receipts: Receipts) -> None:
+    def __init__(self, receipts: Receipts, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
         self._receipts = receipts
         self._reports: dict[Session, _Report] = {}
         self.filled = asyncio.Event()
 
-    def add(self, session: Session, message: Facts | Applied | ProbeReport | Beat | NewKey) -> None:
+    def add(self, session: Session, message: Facts | Applied | ProbeReport | Beat | NewKey | Takeovers) -> None:
         report = self._reports.setdefault(session, _Report())
         if isinstance(message, Facts):
             report.facts = message
@@ -80,8 +91,10 @@ class Inbox:
         elif isinstance(message, Beat):
             pulse = {key: value for key, value in zip(("skew", "is_stuck"), session.pulse, strict=True) if value}
             report.columns |= {"pulse": pulse, "beats": session.beats}
-        elif len(report.statuses) > _MOST_WAITING:
+        elif len(report.statuses) + len(report.taken) > _MOST_WAITING:
             raise TooMany("statuses on this link", seconds=10)
+        elif isinstance(message, Takeovers):
+            report.taken += message.taken
         else:
             report.applied = message.revision
             report.statuses.update({(status.kind, status.id): status for status in message.statuses})
@@ -91,9 +104,11 @@ class Inbox:
         reports = {session: report.take_first() for session, report in self._reports.items()}
         self._reports = {session: rest for session, rest in self._reports.items() if rest.statuses}
         is_urgent = any("hearing" in report.columns for report in reports.values())
+        parts = [part for session, report in reports.items() for part in report.parts(session)]
+        taken = [(session.host_id, report.taken) for session, report in reports.items() if report.taken]
         try:
-            if parts := [part for session, report in reports.items() for part in report.parts(session)]:
-                await self._receipts.write(partial(_write_apart, parts), is_urgent)
+            if parts or taken:
+                await self._receipts.write(partial(self._write_apart, taken, parts), is_urgent)
         except Exception:
             for session, report in reports.items():  # The database is away, so keep it all for the next try.
                 self._reports[session] = report.followed_by(self._reports.get(session, _Report()))
@@ -105,9 +120,12 @@ class Inbox:
         if self._reports:
             self.filled.set()
 
-
-def _write_apart(parts: Sequence[_Part], tx: Transaction) -> None:
-    tx.registry.set_aside.run_batch(tx, parts, _write, _Part.name, retry=True)  # Hosts say each thing once.
+    def _write_apart(
+        self, taken: Sequence[tuple[str, Sequence[Takeover]]], parts: Sequence[_Part], tx: Transaction
+    ) -> None:
+        for host_id, own in taken:  # First, as a status counts only from the owner.
+            takeovers.accept_apart(self._scheduler, tx, host_id, own)
+        tx.registry.set_aside.run_batch(tx, parts, _write, _Part.name, retry=True)  # Hosts say each thing once.
 
 
 def _write(tx: Transaction, parts: Sequence[_Part]) -> None:

@@ -20,6 +20,7 @@ from netmuster.server.link import vetting
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
 from netmuster.server.link.presence import Presence
+from netmuster.server.link.reception import Reception
 from netmuster.server.link.session import Session
 from netmuster.server.metering import limits
 from netmuster.server.store.database import JOURNAL_GREW, Database
@@ -39,13 +40,13 @@ class Links:
         presence: Presence,
         inbox: Inbox,
         settings: Default,
-        run_id: str,
+        reception: Reception,
     ) -> None:
         self._database = database
         self._feed = feed
         self._presence = presence
         self._inbox = inbox
-        self._run_id = run_id
+        self._reception = reception
         self._report_interval = settings.report_interval
         self._rival_seconds = 3.5 * settings.report_interval
         self._welcome = partial(link.Welcome, settings.report_interval, settings.agent_down_time / 2)
@@ -94,14 +95,14 @@ class Links:
         )
         if rival_beats is not None:
             await self._check_is_no_copy(hello, rival_beats)
+        if is_urgent:
+            await self._reception.await_standbys(hello)
         try:
             with self._feed.greeting(hello.host_id):
                 async with nullcontext() if is_urgent else self._queue:
                     if has_left(socket.scope):  # It tired of waiting. Enrolled now, it would at once count as dead.
                         raise WebSocketDisconnect
-                    connection = await self._database.write(
-                        partial(enrolment.connect, hello=hello, server_id=self._run_id)
-                    )
+                    connection = await self._database.write(partial(self._reception.connect, hello))
         except NetmusterError as error:
             if not isinstance(error, Unavailable):
                 self._failed_joins.spend(source)

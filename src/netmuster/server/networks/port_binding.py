@@ -25,10 +25,10 @@ def move(tx: Transaction, port: Row, host_id: str | None, **changes: object) -> 
     return set_tenure(tx, port, tenure_of(port).handed_to(host_id, new_token), bound_to_name(tx, port, name) | changes)
 
 
-def back(tx: Transaction, port: Row, standby_host_id: str | None) -> None:
+def back(tx: Transaction, port: Row, standby_host_id: str | None, has_grant: bool = True) -> None:
     """Give a service port a standby, or none."""
     tenure = tenure_of(port).handed_to(port["host_id"], new_token)
-    set_tenure(tx, port, tenure.backed_by(standby_host_id, new_token))
+    set_tenure(tx, port, tenure.backed_by(standby_host_id, new_token, has_grant))
 
 
 def tenure_of(port: Row) -> Tenure:

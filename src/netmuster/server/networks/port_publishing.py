@@ -52,7 +52,8 @@ def publish_port(row: Row) -> Iterator[Item | Include]:
     if standby := tenure.standby:
         holders[standby.host_id] = replace(port, standby_for=host_id, token=standby.token, claims=())
         yield Item(network, Heir(id, standby.host_id, mark_of(standby.token)))
-        yield Item(host_topic(standby.host_id), Grant(id, (*port.claims, port.token)))
+        if tenure.has_grant:
+            yield Item(host_topic(standby.host_id), Grant(id, (*port.claims, port.token)))
     for holder, value in holders.items():
         yield Item(host_topic(holder), value)
         yield from (Include(host_topic(holder), topic) for topic in (port_topic(id), network))

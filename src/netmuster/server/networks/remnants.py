@@ -17,7 +17,7 @@ from netmuster.extensions.server.publishing import Item, root_topic
 from netmuster.extensions.server.service_ports import is_service_port
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.errors import Conflict
-from netmuster.model.tenure import EARLIER_MACHINE, Stay
+from netmuster.model.tenure import EARLIER_MACHINE, Stay, Tenure
 from netmuster.model.wanted import Release
 from netmuster.server.networks.port_binding import set_tenure, tenure_of
 from netmuster.server.store.tables import networks, nsdb_hosts, ports, remnants
@@ -113,10 +113,11 @@ def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> No
 
 
 def leave(tx: Transaction, port: Row, addresses: Collection[str], with_mac: bool = False) -> None:
-    """A service port gives these up: on its host, and on each earlier one that has yet to let it go."""
-    if port["host_id"]:
-        _record(tx, port, port["host_id"], addresses, with_mac)
-    for stay in (each for each in tenure_of(port).claims if each.host_id != EARLIER_MACHINE):
+    """A service port gives these up: on its host, on a standby that could take it, and on hosts yet to let it go."""
+    tenure = tenure_of(port)
+    for host_id in filter(None, (port["host_id"], tenure.standby and tenure.has_grant and tenure.standby.host_id)):
+        _record(tx, port, str(host_id), addresses, with_mac)
+    for stay in (each for each in tenure.claims if each.host_id != EARLIER_MACHINE):
         _record(tx, port, stay.host_id, addresses, with_mac, stay.token)
 
 
@@ -157,10 +158,19 @@ def _can_claim(tx: Transaction, port: Row) -> bool:
 def _on_service_port_change(tx: Transaction, before: Row, after: Row | None, given_up: Collection[str]) -> None:
     if after is None or given_up:
         leave(tx, before, given_up, with_mac=after is None)
-    if (after is None or after["tenure"] != before["tenure"]) and (stay := tenure_of(before).owner):
-        has_ended = after is None or tenure_of(after).owner != stay
-        for remnant in tx.find(remnants, port_id=before["id"], host_id=stay.host_id) if has_ended else ():
-            tx.update(remnants, remnant, {"token": remnant["token"] or stay.token})
+    if after is None or after["tenure"] != before["tenure"]:
+        _note_ended_stays(tx, before, tenure_of(after or {}))
+
+
+def _note_ended_stays(tx: Transaction, port: Row, tenure: Tenure) -> None:
+    """What was given up in a stay that has ended can be claimed, unless its host goes on serving the port."""
+    earlier, lasting = tenure_of(port), (tenure.owner, tenure.standby)
+    for stay in (it for it in (earlier.owner, earlier.standby) if it and it not in lasting):
+        for remnant in (it for it in tx.find(remnants, port_id=port["id"], host_id=stay.host_id) if not it["token"]):
+            if tenure.owner and tenure.owner.host_id == stay.host_id:
+                _record(tx, port, stay.host_id, remnant["addresses"], with_mac=False, token=stay.token)
+            else:
+                tx.update(remnants, remnant, {"token": stay.token})
 
 
 def _record(

@@ -56,10 +56,10 @@ class Assignments:
         for port in self._tx.find(ports, work_id=self._row["id"]):
             port_binding.move(self._tx, port, self.bindings[0]["host_id"] if self.bindings else None)
 
-    def back_ports(self) -> None:
+    def back_ports(self, may_fail_over: bool) -> None:
         standbys = {binding["host_id"]: binding["standby_host_id"] for binding in self.bindings}
         for port in self._tx.find(ports, work_id=self._row["id"]):
-            port_binding.back(self._tx, port, standbys.get(port["host_id"]))
+            port_binding.back(self._tx, port, standbys.get(port["host_id"]), may_fail_over)
 
     def _store(self, assignment: Assignment, binding: Row | None) -> Row:
         if binding and (binding["agent_id"], binding["standby_agent_id"]) == (assignment.owner, assignment.standby):
@@ -72,7 +72,7 @@ class Assignments:
             self._count(owner.id, 1)
             return tx.insert(bindings, columns | {"resource_id": self._row["id"]})
         if binding["agent_id"] != owner.id:
-            has_failed = binding["agent_id"] in agents and agents[binding["agent_id"]].failure
+            has_failed = assignment.taken_at or (binding["agent_id"] in agents and agents[binding["agent_id"]].failure)
             if has_failed:
                 tx.signals.add(WORK_MOVED)
             self._count(owner.id, 1)
@@ -80,7 +80,8 @@ class Assignments:
             columns["created_at"] = tx.timestamp
             for port in tx.find(ports, work_id=self._row["id"], host_id=binding["host_id"]):
                 port_binding.move(tx, port, owner.host_id, failed_over_at=tx.now if has_failed else None)
-            events.record_move(tx, self._work.resource, self._row, binding["host_id"], owner.host_id, assignment.reason)
+            hosts = binding["host_id"], owner.host_id
+            events.record_move(tx, self._work.resource, self._row, *hosts, assignment.reason, assignment.taken_at)
         return tx.update(bindings, binding, columns)
 
     def _count(self, agent_id: str, change: int) -> None:

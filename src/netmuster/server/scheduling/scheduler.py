@@ -17,7 +17,7 @@ from netmuster.server.scheduling.explanation import explain
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.troubles import Trouble
 from netmuster.server.store import events
-from netmuster.server.store.tables import bindings, fleet_state, ports, troubles, workloads
+from netmuster.server.store.tables import bindings, fleet_state, nsdb_hosts, ports, troubles, workloads
 
 # Long enough for a script to follow its "remove" with an "add".
 HOLD_SECONDS = 60
@@ -59,9 +59,7 @@ class Scheduler:
         for id in dict.fromkeys(ids):
             workload = tx.first(workloads, id=id)
             if workload and workload["resource"] in self.work:
-                if is_urgent:
-                    workload |= {"retry_at": tx.now + _BREATHING_SECONDS, "shunned_agent_id": None}
-                self._assign(tx, workload, fleet)
+                self._assign(tx, _breathing(tx, workload) if is_urgent else workload, fleet)
             elif workload:
                 dormant.review(tx, workload)
 
@@ -111,6 +109,13 @@ class Scheduler:
         """Changes a resource's assignments as told. What follows from that is worked out as ever."""
         self._assign(tx, tx.get(workloads, id), fleet, edit)
 
+    def accept_takeover(self, tx: Transaction, binding: Row, at: float, fleet: Fleet) -> None:
+        """Its standby serves it already."""
+        workload, loser = tx.get(workloads, binding["resource_id"]), tx.get(nsdb_hosts, binding["host_id"])["name"]
+        reason = f"it was the standby, and took over when {loser} stopped answering its peers"
+        heir = Assignment(binding["id"], binding["standby_agent_id"], None, reason, taken_at=at)
+        self._assign(tx, _breathing(tx, workload), fleet, lambda all: [heir if it.id == heir.id else it for it in all])
+
     def bind_by_hand(self, tx: Transaction, resource: str, row: Row, agent: Candidate) -> None:
         assignment = Assignment(None, agent.id, reason="an administrator put it there")
         tx.update(workloads, _workload(tx, resource, row["id"]), {"held_until": None})
@@ -152,7 +157,7 @@ class Scheduler:
             barred = None if not wants_standbys or (retry_at and not shunned) else [shunned] if retry_at else []
             assignments = [it if wants_standbys or it.is_moving else replace(it, standby=None) for it in stored.read()]
             stored.write(assignments := stored.with_standbys(assignments, needs, barred))
-            stored.back_ports()
+            stored.back_ports(may_fail_over)
 
         is_short = outcome.lacks_owners or (
             wants_standbys and any(not it.standby or could_stand_further_off(it, needs, agents) for it in assignments)
@@ -170,6 +175,10 @@ class Scheduler:
 
 def _workload(tx: Transaction, resource: str, id: str) -> Row:
     return tx.first(workloads, id=id) or tx.insert(workloads, {"id": id, "resource": resource})
+
+
+def _breathing(tx: Transaction, workload: Row) -> Row:
+    return workload | {"retry_at": tx.now + _BREATHING_SECONDS, "shunned_agent_id": None}
 
 
 def _if_pending(tx: Transaction, at: float | None) -> float | None:

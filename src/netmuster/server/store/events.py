@@ -42,7 +42,9 @@ def record(tx: Transaction, kind: str, message: str, host: str | None = None, **
     log.info("%s: %r", kind, message)
 
 
-def record_move(tx: Transaction, resource: str, row: Row, source: str | None, target: str | None, why: str) -> None:
+def record_move(
+    tx: Transaction, resource: str, row: Row, source: str | None, target: str | None, why: str, at: float | None = None
+) -> None:
     """`source` and `target` are the ids of hosts."""
     old, new = (tx.get(nsdb_hosts, id)["name"] if id else None for id in (source, target))
     journey = f"moved from {old} to {new}" if old and new else f"left {old}" if old else f"went to {new}"
@@ -53,6 +55,7 @@ def record_move(tx: Transaction, resource: str, row: Row, source: str | None, ta
         new or old,
         from_host=old,
         resource_id=row["id"],
+        created_at=timestamp(at or tx.now),
     )
 
 

@@ -1,0 +1,51 @@
+"""Lets a host in, so that what standbys did while the server was away is never undone by the order of their links."""
+
+import asyncio
+import time
+from collections import Counter
+from functools import partial
+
+from netmuster.extensions.server.transaction import Transaction
+from netmuster.model.link import Hello
+from netmuster.server.failover import takeovers
+from netmuster.server.fleet import enrolment
+from netmuster.server.link.peers import Peers
+from netmuster.server.scheduling.scheduler import Scheduler
+from netmuster.server.store.database import Database
+
+_LONGEST_WAIT_SECONDS = 20  # A host gives up on a greeting after 30.
+_LOOK_SECONDS = 0.1
+
+
+class Reception:
+    def __init__(self, database: Database, scheduler: Scheduler, peers: Peers, run_id: str) -> None:
+        self._database = database
+        self._scheduler = scheduler
+        self._peers = peers
+        self._run_id = run_id
+        self._waiting = Counter[str]()
+
+    async def await_standbys(self, hello: Hello) -> None:
+        """A host that has rebooted, perhaps with the server, would be given work that is being served elsewhere.
+
+        The wait ends when they have linked or count as dead. One that waits here too has rebooted, and has nothing.
+        """
+        if not await self._unheard(hello):
+            return
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        self._waiting += (own := Counter([hello.host_id]))
+        try:
+            while await self._unheard(hello) - self._waiting.keys() and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(_LOOK_SECONDS)
+        finally:
+            self._waiting -= own
+
+    async def _unheard(self, hello: Hello) -> set[str]:
+        servers = self._peers.leadership.present
+        return await self._database.read(partial(takeovers.unheard_standbys, hello=hello, servers=servers))
+
+    def connect(self, hello: Hello, tx: Transaction) -> int:
+        """Returns the number of this connection."""
+        connection = enrolment.connect(tx, hello, self._run_id)
+        takeovers.accept_apart(self._scheduler, tx, hello.host_id, hello.taken)
+        return connection
