@@ -169,7 +169,7 @@ class World:
 
     def _talk(self, host):
         name = host.name
-        if host.connection is None and self.random.random() < 0.3:
+        if host.connection is None and (self.ticks == 1 or self.random.random() < 0.3):
             self._connect(host)
         if self.is_linked(host):
             self._presence.heard(name, self.now)

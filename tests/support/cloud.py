@@ -189,14 +189,16 @@ class Host:
     def is_running(self):
         return self._task is not None and not self._task.done()
 
-    def start(self):
-        """Raises the server's refusal, if there is one."""
-
+    def begin_linking(self):
         async def begin():
             self.simulated.welcomed.clear()
             self._task = asyncio.create_task(self.simulated.link.run())
 
         self._cloud.call(begin())
+
+    def start(self):
+        """Raises the server's refusal, if there is one."""
+        self.begin_linking()
         wait_for(lambda: self.simulated.welcomed.is_set() or self._task.done(), f"{self.name} to link")
         if self._task.done():
             self._task.result()
@@ -221,6 +223,18 @@ class Host:
         """Reports, as its probes would, that these hosts have stopped answering."""
         probes = ProbeReport(heard=tuple(host.id for host in hears), lost=tuple(host.id for host in lost))
         self._cloud._loop.call_soon_threadsafe(self.simulated.link.hear, probes)
+
+    def takes_over_from(self, lost):
+        """As it would once its witnesses had agreed. Returns whether it took anything."""
+
+        async def take():
+            simulated = self.simulated
+            has_taken = simulated.host.take_over({lost.id}, (), simulated.link.latest.statuses)
+            simulated.host.plan()
+            simulated.link.report(simulated.report())
+            return has_taken
+
+        return self._cloud.call(take())
 
     def agent(self, agent_type):
         (agent,) = self._cloud.admin.get(f"/agents?host={self.name}&agent_type={agent_type}")
