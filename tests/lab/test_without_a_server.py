@@ -57,8 +57,10 @@ def test_the_machine_with_the_only_server_and_a_router_loses_power_and_comes_bac
 
     with site.traffic("on-host1", "gaps", 0.01, far) as seen:
         site.fault(standby, "kill")  # So that the old owner links first, and only the record tells of the takeover.
-        site.heal("server")
+        site.restart("server")
+        site.lab.wait_for_server("server")
         start_agent_beside_the_server()
+        wait_for(lambda: "Waiting for" in layout.path("server.log").read_text(), "the old owner to be kept waiting")
         site.restart(standby)
         site.await_calm()
     assert (seen["duplicates"], seen["lost"] <= 1) == (0, True)  # The last ping may still be on its way.
@@ -131,7 +133,8 @@ def test_a_standby_that_was_replaced_cannot_win(start_site):
 
     wait_for(lambda: is_serving(site, heir) and site.reaches("outside", edge.address), "the takeover")
     edge.await_one_owner()
-    site.heal("server")
+    site.restart("server")
+    site.lab.wait_for_server("server")
     site.heal("host2")
     wait_for(lambda: site.namespaces("host2") == [], "the old standby to let go")
     assert site.where(edge.router) == heir

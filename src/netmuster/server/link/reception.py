@@ -1,6 +1,7 @@
 """Lets a host in, so that what standbys did while the server was away is never undone by the order of their links."""
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from functools import partial
@@ -13,6 +14,7 @@ from netmuster.server.link.peers import Peers
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.database import Database
 
+log = logging.getLogger(__name__)
 _LONGEST_WAIT_SECONDS = 20  # A host gives up on a greeting after 30.
 _LOOK_SECONDS = 0.1
 
@@ -32,6 +34,7 @@ class Reception:
         """
         if not await self._unheard(hello):
             return
+        log.info("Waiting for the standbys of %s, which has rebooted, before it gets its work.", hello.facts.name)
         deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         self._waiting += (own := Counter([hello.host_id]))
         try:
