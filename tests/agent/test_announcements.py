@@ -31,7 +31,7 @@ def test_a_port_that_moves_on_at_once_is_announced_no_more():
     wire.settimeout(30)
 
     for owned in ([leaving, staying], [staying]):
-        switch.ensure("", Duties(Holdings({}, {}, "", ()), {}, owned))
+        switch.ensure("", Duties(Holdings({}, {}, "", ()), {}, owned, {}))
 
     senders = []
     while senders.count(2) < 4:

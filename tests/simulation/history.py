@@ -13,7 +13,7 @@ def run_history(seed):
     if world.random.random() < 0.1:
         world.deaf.add(world.random.choice(list(world.hosts)))
     checker, rate = Checker(world), world.random.choice((0.03, 0.1, 0.3))
-    events = world.random.choice((EVENTS, EVENTS, OUTAGES, RIFTS))
+    events = world.random.choice((EVENTS, EVENTS, OUTAGES, RIFTS, STALE_GRANTS))
     for tick in range(CALM_TICKS + STORMY_TICKS + SETTLING_TICKS):
         if tick == CALM_TICKS:
             world.back_up()
@@ -89,6 +89,23 @@ def cut_control(world, host):
     _part(world, {host.name}, {SERVER})
 
 
+def cut_control_of_a_standby(world, host):
+    """And of another host, which may be its witness. Then the server has cause to replace it, or to pass it over."""
+    for assignment in world.assignments["r0"][:1]:
+        _part(world, {assignment.standby, host.name} - {None, assignment.owner}, {SERVER})
+        if assignment.standby and world.random.random() < 0.5:
+            drain(world, world.hosts[assignment.standby])
+
+
+def lose_an_owner(world, host):
+    for assignment in world.assignments["r0"][:1]:
+        world.random.choice((power_off, cut_underlay))(world, world.hosts[assignment.owner])
+
+
+def mend_underlay(world, host):
+    world.cuts = {pair for pair in world.cuts if SERVER in pair}
+
+
 def isolate_server(world, host):
     _part(world, {SERVER}, world.hosts)
 
@@ -139,3 +156,4 @@ EVENTS = (
 )
 OUTAGES = (power_off, power_off_with_server, power_on_with_server, heal, stop_server, restore_server, kill)
 RIFTS = (cut_one_way, cut_one_way, partition, cut_underlay, cut_control, blind, heal, heal_all, heal_all, drain)
+STALE_GRANTS = (cut_control_of_a_standby, cut_control_of_a_standby, lose_an_owner, mend_underlay, heal_all)
