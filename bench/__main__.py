@@ -28,10 +28,13 @@ BENCHMARKS = {
         encryption.encrypted_throughput,
         failover.power_off,
         failover.power_off_200,
+        failover.power_off_1000,
+        failover.keepalived,
         failover.beside_bulks,
         failover.services,
         failover.drain,
         failover.outages,
+        failover.false_alarms,
         failover.adoption,
         failover.new_leader,
     )

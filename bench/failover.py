@@ -10,12 +10,13 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from bench.figures import Figure
 from netmuster.client.waiting import wait_for
 from netmuster.lab.guests import guest_namespace, plug_guest
+from tests.support.encryption import ENCRYPTED
 from tests.support.lab import running_site
 
 ROUTERS = 50
 BULKS = 8
 PING_SECONDS = 0.01
-QUIET_SECONDS = 120
+QUIET_SECONDS, LOSSY_SECONDS = 120, 600
 
 
 class Estate:
@@ -70,48 +71,79 @@ class Estate:
         self.uncordon("host2", "host3")
 
 
+@contextmanager
+def _estate(folder, routers=ROUTERS, is_encrypted=False):
+    folder.mkdir(exist_ok=True)
+    (settings := folder / "tunnels.conf").write_text(ENCRYPTED)
+    with running_site(folder / "lab", hosts=4, config_files=[settings] if is_encrypted else []) as site:
+        yield Estate(site, routers)
+
+
+def _power_off_gap(estate, meanwhile=nullcontext, with_server=False):
+    site, patience = estate.site, 90 + len(estate.guests)
+    time.sleep(2)
+    with meanwhile(site), estate.watching() as seen:
+        if with_server:
+            site.fault("server", "power-off")
+        site.fault("host1", "power-off")
+        time.sleep(4)  # Asking sooner would slow what is being measured.
+        estate.await_reach()
+    if with_server:
+        site.restart("server")
+        site.lab.wait_for_server("server")
+    wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", patience)
+    site.heal("host1")
+    estate.gather()
+    return seen["gap"]
+
+
 def _power_off_gaps(folder, routers, runs, meanwhile=nullcontext):
-    with running_site(folder, hosts=4) as site:
-        estate = Estate(site, routers)
-        for _ in range(runs):
-            time.sleep(2)
-            with meanwhile(site), estate.watching() as seen:
-                site.fault("host1", "power-off")
-                time.sleep(4)  # Asking sooner would slow what is being measured.
-                wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", 90)
-                estate.await_reach()
-            yield seen["gap"]
-            site.heal("host1")
-            estate.gather()
+    with _estate(folder, routers) as estate:
+        return [_power_off_gap(estate, meanwhile) for _ in range(runs)]
 
 
 def beside_keepalived(folder):
     """Our gaps and its, as the same pings from outside see them."""
-    ours = list(_power_off_gaps(folder / "ours", ROUTERS, 3))
-    return ours, [_keepalived_gap(folder / f"theirs{run}") for run in range(3)]
+    return _power_off_gaps(folder / "ours", ROUTERS, 3), [_keepalived_gap(folder / f"theirs{run}") for run in range(3)]
+
+
+def keepalived(folder):
+    ours, theirs = beside_keepalived(folder)
+    yield Figure("Power-off of one address's host under keepalived: longest gap", theirs, "s")
+    yield Figure(f"netmuster's gap for {ROUTERS} routers, as a share of that", [max(ours) / min(theirs)], "", 0.2)
+
+
+def _power_offs(folder, routers, runs, target):
+    for words, is_encrypted in (("", False), (", encrypted", True)):
+        with _estate(folder / str(is_encrypted), routers, is_encrypted) as estate:
+            gaps = [_power_off_gap(estate) for _ in range(runs)]
+            yield Figure(f"Power-off of a host with {routers} routers{words}: longest gap", gaps, "s", target)
+            gaps = [_power_off_gap(estate, with_server=True) for _ in range(runs)]
+            yield Figure("... with the server and its database dead", gaps, "s", target)
 
 
 def power_off(folder):
-    ours, theirs = beside_keepalived(folder)
-    yield Figure(f"Power-off of a host with {ROUTERS} routers: longest gap", ours, "s", 1)
-    yield Figure("The same for one address under keepalived", theirs, "s")
-    yield Figure("netmuster's gap, as a share of keepalived's", [max(ours) / min(theirs)], "", 0.2)
+    return _power_offs(folder, ROUTERS, 5, 0.45)
 
 
 def power_off_200(folder):
-    yield Figure("Power-off of a host with 200 routers: longest gap", list(_power_off_gaps(folder, 200, 2)), "s")
+    return _power_offs(folder, 200, 3, 0.6)
+
+
+def power_off_1000(folder):
+    yield Figure("Power-off of a host with 1,000 routers: longest gap", _power_off_gaps(folder, 1000, 1), "s")
 
 
 def beside_bulks(folder):
     alone = Figure(
         f"Power-off of a host with {ROUTERS} routers: longest gap",
-        list(_power_off_gaps(folder / "alone", ROUTERS, 5)),
+        _power_off_gaps(folder / "alone", ROUTERS, 5),
         "s",
     )
     yield alone
     beside = Figure(
         f"... during {BULKS} bulk creates of 1,000 ports",
-        list(_power_off_gaps(folder / "beside", ROUTERS, 5, _bulks)),
+        _power_off_gaps(folder / "beside", ROUTERS, 5, _bulks),
         "s",
     )
     yield beside
@@ -180,7 +212,7 @@ def services(folder):
 def drain(folder):
     with running_site(folder, hosts=4) as site:
         estate = Estate(site)
-        for count, guests, target in ((500, estate.guests, 100), (5000, estate.guests[:5], None)):
+        for count, guests, target in ((500, estate.guests, 50), (5000, estate.guests[:5], None)):
             gaps, lost = [], []
             for _ in range(3):
                 gap, dropped = _drain_once(estate, guests, count)
@@ -223,10 +255,30 @@ def outages(folder):
         yield Figure("Agent down 18 s, then server 2 min with restarts: pings lost", [seen["lost"]], "", 0)
         yield Figure("... moves", [estate.moves() - moves], "", 0)
 
-        spin = sys.executable, "-c", f"import time\nend = time.time() + {QUIET_SECONDS}\nwhile time.time() < end: pass"
-        for burner in [subprocess.Popen(spin) for _ in range(4 * os.cpu_count())]:
-            burner.wait()
-        yield Figure("Every core saturated for 2 min: moves", [estate.moves() - moves], "", 0)
+
+def false_alarms(folder):
+    for words, is_encrypted in (("", False), (", encrypted", True)):
+        with _estate(folder / str(is_encrypted), is_encrypted=is_encrypted) as estate:
+            for what, strain in (("Every core saturated for 2 min", _saturate), ("1% loss for 10 min", _lose_packets)):
+                moves = estate.moves()
+                strain(estate.site)
+                estate.site.await_calm()
+                yield Figure(f"{what}{words}: moves", [estate.moves() - moves], "", 0)
+
+
+def _saturate(site):
+    spin = sys.executable, "-c", f"import time\nend = time.time() + {QUIET_SECONDS}\nwhile time.time() < end: pass"
+    for burner in [subprocess.Popen(spin) for _ in range(4 * os.cpu_count())]:
+        burner.wait()
+
+
+def _lose_packets(site):
+    """In each direction, on every cable."""
+    switch, rule = site.lab.layout.switch, "numgen random mod 100 0 counter drop"
+    switch.run("nft", f"table bridge loss {{ chain forward {{ type filter hook forward priority 0; {rule}; }}; }}")
+    time.sleep(LOSSY_SECONDS)
+    assert "packets 0 " not in switch.run("nft", "list", "table", "bridge", "loss")
+    switch.run("nft", "delete", "table", "bridge", "loss")
 
 
 def adoption(folder):

@@ -96,6 +96,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing(user):
 
         assert done.returncode == 0, done.stdout + done.stderr
         assert "carol pings 10.1.0.3: 5 of 5 answered" in done.stdout
+        assert "the server returns and learns" in done.stdout
         assert (machine_state(folder), list(scratch.iterdir())) == (before, [])
 
 

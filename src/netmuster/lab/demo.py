@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import time
-from functools import partial
 from ipaddress import ip_interface
 from pathlib import Path
 
@@ -14,9 +13,9 @@ from netmuster.agent.linux import programs
 from netmuster.client.api import Json
 from netmuster.client.waiting import wait_for
 from netmuster.lab import guests
-from netmuster.lab.faults import inflict
+from netmuster.lab.faults import heal, inflict
 from netmuster.lab.lab import Lab
-from netmuster.lab.layout import OUTSIDE, OUTSIDE_ADDRESS, PUBLIC, underlay_address
+from netmuster.lab.layout import OUTSIDE, OUTSIDE_ADDRESS, PUBLIC, SERVER, underlay_address
 from netmuster.lab.traffic import answered_pings, dropped_tunnel_packets, fetch, forge_tunnel, longest_gap, serve_name
 from netmuster.model.errors import NetmusterError
 
@@ -167,20 +166,28 @@ class _Story:
         self.check(sorted(names) == ["alice", "alice", "bob", "bob"], f"outside asks {address}: {', '.join(names)}")
 
     def _power_cut(self, lab: Lab) -> None:
-        self.step("The router's host loses its power during a ping, and the standby takes over.")
+        self.step("The server and the router's host lose their power together, during a ping.")
         wait_for(lambda: lab.api.call("GET", "/status")["status"]["ok"], "the standbys")
-        (before,) = lab.api.list("explanations", resource="edge")[0]["placements"]
+        before = _placement(lab, "edge")
         guest = next(name for name, host in lab.layout.guests.items() if host != before["host"])
-        gap = longest_gap(
-            lab, guest, OUTSIDE_ADDRESS.partition("/")[0], partial(inflict, lab, before["host"], "power-off")
+
+        def cut_power() -> None:
+            for name in (SERVER, before["host"]):
+                inflict(lab, name, "power-off")
+
+        gap = longest_gap(lab, guest, OUTSIDE_ADDRESS.partition("/")[0], cut_power)
+        self.check(gap, f"the standby takes over by itself: {guest}'s pings to outside are back after {gap:.2f} s")
+        heal(lab, SERVER)
+        lab.wait_for_server(SERVER)
+        after = wait_for(lambda: (it := _placement(lab, "edge"))["host"] != before["host"] and it, "the standby's word")
+        self.check(
+            after["host"] == before["standby"],
+            f"the server returns and learns: edge is on {after['host']}, as {after['reason']}",
         )
-        (after,) = lab.api.list("explanations", resource="edge")[0]["placements"]
-        self.check(after["host"] == before["standby"], f"edge is on {after['host']}, as {after['reason']}")
-        self.check(gap, f"{guest}'s pings to outside went unanswered for {gap:.2f} s")
 
     def _placed(self, lab: Lab, collection: str, resource: Json) -> None:
         lab.wait_until_in_sync()
-        (where,) = lab.api.list("explanations", resource=resource["id"])[0]["placements"]
+        where = _placement(lab, resource["id"])
         is_active = lab.api.show(collection, resource["id"])["status"] == "ACTIVE"
         self.check(is_active, f"{resource['name']} is ACTIVE on {where['host']}, as {where['reason']}")
 
@@ -201,3 +208,8 @@ class _Story:
         lab.wait_until_in_sync()
         replies = answered_pings(lab, name, address, count=5)
         self.check(replies == 5, f"{name} pings {address}: {replies} of 5 answered")
+
+
+def _placement(lab: Lab, resource: str) -> Json:
+    placement: Json = lab.api.list("explanations", resource=resource)[0]["placements"][0]
+    return placement
