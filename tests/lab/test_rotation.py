@@ -29,20 +29,21 @@ def test_no_rotation_loses_a_packet_or_a_host(site):
     def trusted(host):
         return json.loads(layout.path(host, "server.json").read_text())["ca"]
 
-    def join_again(host, token):
-        """As a host that has nothing but its identity, so that it must fetch the CA that the token pins."""
-        layout.path(host, "server.json").unlink()
-        layout.path("token").write_text(token.strip())
-        site.heal(host)
+    def join_again(host, token, forgetting=None):
+        contact = json.loads(layout.path(host, "server.json").read_text())
+        identity.save(layout.path(host, "server.json"), contact | (forgetting or {}))
+        processes.start_agent(layout, host, token.strip())
+        site.lab.wait_until_in_sync(host)
 
     before, first_ca = {host: kept(host) for host in layout.hosts}, trusted("host3")
+    first_token = layout.path("token").read_text()
     with site.pinging("alice", bob) as over_a_tunnel, site.pinging("outside", floating) as through_a_router:
         site.fault("host3", "kill")
         netmuster("rotate", "token-key")
         netmuster("rotate", "host", "host1", "host2")
         netmuster("rotate", "ca")
         site.fault("host1", "kill")
-        join_again("host1", netmuster("token", "create"))  # It pins the next CA, while the old one signs.
+        join_again("host1", netmuster("token", "create"), {"ca": None})  # It pins the next CA, and the old signs.
         assert "CA is now" in netmuster("rotate", "ca", "--grace", "0")
         assert "have ended" in netmuster("rotate", "token-key", "--now")
         assert "dropped the old CA: host3." in netmuster("rotate", "ca", "--now")
@@ -55,6 +56,8 @@ def test_no_rotation_loses_a_packet_or_a_host(site):
         wait_for(lambda: "was revoked" in processes.last_words(layout, "host3"), "the old key to be refused")
         wait_for(lambda: not processes.process_of(layout, "host3"), "the agent to end")
         join_again("host3", token)
+        site.fault("host2", "kill")
+        join_again("host2", first_token, {"used_tokens": []})  # As one of the first release, under its unit.
         site.fault("server", "kill")  # So that each makes a new link, with what it has kept.
         site.heal("server")
         site.await_calm()

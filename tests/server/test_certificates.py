@@ -1,11 +1,14 @@
 """Real handshakes with the server's TLS context, in memory."""
 
+from itertools import pairwise
+
 import pytest
 
 from netmuster.agent.runtime.identity import Contact
 from netmuster.client.waiting import wait_for
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Ssl
+from netmuster.server.fleet.authority import MOST_BRIDGES
 from netmuster.server.transport import tls
 from netmuster.server.transport.certificates import Certificates
 from tests.support import handshakes
@@ -30,6 +33,16 @@ def test_the_generated_certificate_renews(tmp_path):
         certificates.refresh()
 
         assert (shown(certificates) == first) == is_same
+
+
+def test_a_host_that_has_missed_any_number_of_rotations_believes_the_server(tmp_path):
+    *former, signing, following = (tls.new_authority() for _ in range(MOST_BRIDGES + 2))
+    bridges = tuple(tls.bridge(*pair) for pair in pairwise([*former, signing]))[::-1]
+
+    certificates = Certificates(Ssl(), tls.Authorities(signing, following, bridges), [NAME], tmp_path, lambda: 0)
+
+    assert len({shown(certificates, tls.certificate_of(each)) for each in (*former, signing, following)}) == 1
+    assert not handshakes.shown(certificates.context, tls.certificate_of(tls.new_authority()), NAME)
 
 
 def test_an_operator_s_certificate_is_served_and_read_again(tmp_path):

@@ -321,3 +321,13 @@ def test_the_commands(cloud, tmp_path):
     assert (shown["ca"]["next"], shown["ca"]["hosts_behind"]) == (None, [])
     assert {each["key_state"] for each in shown["hosts"]} == {"valid"}
     assert "The key of here is revoked" in run("rotate", "host", "here", "--revoke")
+
+
+def test_keystone_s_keys_are_not_ours_to_rotate(shared_cloud, monkeypatch):
+    settings = shared_cloud.call(shared_cloud.server.database.read(lambda tx: tx.settings))
+    monkeypatch.setitem(vars(settings.default), "auth_strategy", "keystone")
+
+    refused = shared_cloud.admin.refused(409, "POST", "/rotations", {"rotation": {"key": "token_key"}})
+
+    assert "Keystone" in refused["message"]
+    assert shared_cloud.admin.get("/keys")["token_key"] is None

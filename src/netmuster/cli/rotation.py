@@ -66,7 +66,7 @@ def ca(
 
     def have_hosts_followed() -> bool:
         found.update(client.call("GET", "/keys")["keys"]["ca"])
-        return not any(host["alive"] and host["reports"] for host in found["hosts_behind"])
+        return found["in_effect"] and not any(host["alive"] and host["reports"] for host in found["hosts_behind"])
 
     _await(have_hosts_followed)
     if format is Format.JSON:

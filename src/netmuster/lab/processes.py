@@ -53,9 +53,10 @@ def start_database(layout: Layout) -> None:
     wait_for(lambda: subprocess.run(asking).returncode == 0, "the lab's database", 60, 0.1)
 
 
-def start_agent(layout: Layout, name: str) -> None:
-    has_joined = layout.path(name, "server.json").exists()
-    _start(layout, name, ["agent", *([] if has_joined else ["--join", layout.path("token").read_text()])])
+def start_agent(layout: Layout, name: str, token: str | None = None) -> None:
+    if not (token or layout.path(name, "server.json").exists()):
+        token = layout.path("token").read_text()
+    _start(layout, name, ["agent", *(["--join", token] if token else [])])
 
 
 def _start(layout: Layout, name: str, arguments: list[str], pass_fds: Sequence[int] = ()) -> None:

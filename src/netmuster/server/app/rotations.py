@@ -59,6 +59,7 @@ class Rotations:
                 {"name": it["name"], "alive": it["alive"], "reports": it["trusts"] is not None}
                 for it in authority.hosts_behind(tx, keys)
             ],
+            "in_effect": self._certificates.authorities == keys.authorities,  # On this server, and in its ca.pem.
             "ca_file": self._certificates.trust_under(keys.authorities),
         }
         since = timestamp(keys.token_key_since) if keys.token_key_since else None

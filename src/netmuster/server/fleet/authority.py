@@ -16,7 +16,7 @@ from netmuster.server.store.keyring import Keyring, NextAuthority, fingerprint_o
 from netmuster.server.store.tables import nsdb_hosts
 from netmuster.server.transport import tls
 
-_MOST_BRIDGES = 16  # Each is in every handshake.
+MOST_BRIDGES = 16  # Each is in every handshake.
 _MOST_NAMED = 5
 _TRUST = select(*nsdb_hosts.c["name", "alive"], nsdb_hosts.c.condition["trusts"].label("trusts")).order_by(
     nsdb_hosts.c.name
@@ -95,7 +95,7 @@ def _hand_over(tx: Transaction, successor: bytes) -> None:
         serial=keys.serial + 1,
         next=None,
         former_authorities=(*keys.former_authorities, old),
-        bridges=(tls.bridge(keys.authority, successor), *keys.bridges)[:_MOST_BRIDGES],
+        bridges=(tls.bridge(keys.authority, successor), *keys.bridges)[:MOST_BRIDGES],
     ).write(tx)
     news = f"The CA {_short(successor)} has taken over, and the key of {_short(keys.authority)} is deleted."
     events.record(tx, "rotation", news + f" Join tokens that have ended with it: {len(ended)}." * bool(ended))

@@ -29,7 +29,9 @@ class Authorities:
 
     def chain(self) -> str:
         """What follows a server's certificate, so that whoever knows any one of them believes it."""
-        return (bridge(self.next, self.signing) if self.next else "") + "".join(self.bridges)
+        # To the next one and back again, since OpenSSL follows one line of issuers and never tries another.
+        detour = [bridge(self.next, self.signing), bridge(self.signing, self.next)] if self.next else []
+        return "".join([*detour, *self.bridges])
 
 
 def new_authority() -> bytes:
