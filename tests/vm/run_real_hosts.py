@@ -22,6 +22,5 @@ def test_on_debian_s_kernel_with_br_netfilter_and_hardened_sysctls(tmp_path):
 @pytest.mark.timeout(3700)
 def test_a_crowded_network_stays_within_a_stock_backlog(tmp_path):
     backlog = shlex.join([sys.executable, "-m", "tests.vm.stock_backlog"])
-    run_in_vm(
-        tmp_path, "sh", "-c", f"mkdir /dev/shm && modprobe --all bridge veth nf_tables && {backlog}", timeout=3600
-    )
+    script = f"set -e; mkdir /dev/shm; modprobe --all bridge veth nf_tables; {backlog}"
+    run_in_vm(tmp_path, "sh", "-c", script, timeout=3600)
