@@ -7,11 +7,13 @@ import pytest
 from netmuster.agent.runtime import identity
 from netmuster.client.waiting import wait_for
 from netmuster.lab import processes
+from tests.support.encryption import ENCRYPTED, await_end_of_change
 
 pytestmark = pytest.mark.slow
 
 
-def test_no_rotation_loses_a_packet_or_a_host(site):
+def test_no_rotation_loses_a_packet_or_a_host(start_site):
+    site = start_site(ENCRYPTED)
     public, network, layout = site.public_network(), site.network(), site.lab.layout
     router = site.router(network, gateway=public, on="host2")
     site.guest("alice", "host1", network)
@@ -36,11 +38,12 @@ def test_no_rotation_loses_a_packet_or_a_host(site):
         site.lab.wait_until_in_sync(host)
 
     before, first_ca = {host: kept(host) for host in layout.hosts}, trusted("host3")
+    tunnel_keys = {host["wireguard_key"] for host in site.api.list("hosts")}
     first_token = layout.path("token").read_text()
     with site.pinging("alice", bob) as over_a_tunnel, site.pinging("outside", floating) as through_a_router:
+        assert "All tunnels have new keys" in netmuster("rotate", "host", "host1", "host2")
         site.fault("host3", "kill")
         netmuster("rotate", "token-key")
-        netmuster("rotate", "host", "host1", "host2")
         netmuster("rotate", "ca")
         site.fault("host1", "kill")
         join_again("host1", netmuster("token", "create"), {"ca": None})  # It pins the next CA, and the old signs.
@@ -51,7 +54,9 @@ def test_no_rotation_loses_a_packet_or_a_host(site):
         assert trusted("host3") == first_ca
         site.heal("host3")  # Two CAs behind.
         site.fault("host3", "kill")
-        token = netmuster("rotate", "host", "host3", "--now").rpartition(" ")[2]
+        revoked = site.run("host1", "netmuster", "rotate", "host", "host3", "--now", check=False)
+        assert (revoked.returncode, "goes on by itself" in revoked.stdout) == (1, True)  # Its WireGuard key counts.
+        token = revoked.stdout.partition("--join ")[2].split()[0]
         site.restart("host3")
         wait_for(lambda: "was revoked" in processes.last_words(layout, "host3"), "the old key to be refused")
         wait_for(lambda: not processes.process_of(layout, "host3"), "the agent to end")
@@ -60,10 +65,12 @@ def test_no_rotation_loses_a_packet_or_a_host(site):
         join_again("host2", first_token, {"used_tokens": []})  # As one of the first release, under its unit.
         site.fault("server", "kill")  # So that each makes a new link, with what it has kept.
         site.heal("server")
+        await_end_of_change(site)
         site.await_calm()
 
     assert (over_a_tunnel, through_a_router, site.where(router)) == ([], [], "host2")
     for host in layout.hosts:
         assert site.host(host)["public_key"] == kept(host).public_key.hex() != before[host].public_key.hex()
         assert trusted(host) == layout.path("server", "ca.pem").read_text() != first_ca
+    assert tunnel_keys.isdisjoint(host["wireguard_key"] for host in site.api.list("hosts"))
     assert site.api.call("GET", "/status")["status"]["warnings"] == []

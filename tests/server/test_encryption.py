@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.errors import NetmusterError
+from netmuster.model.grants import MemberKey
 from netmuster.model.link import KeyReport
 from netmuster.model.tunnel_setup import CLEAR, TunnelKeys, TunnelSetup
 from tests.support.pretending import alter_reports
+from tests.support.rotating import await_new_key, rotate
 
 NONE, WIREGUARD = ({"tunnel_encryption": choice} for choice in ("none", "wireguard"))
 DAY = 24 * 3600
@@ -137,3 +139,20 @@ def test_a_host_that_cannot_encrypt_gets_no_work(cloud):
 
     say(cloud, host)
     wait_for(lambda: cloud.hosts_of(f"/networks/{network['id']}/dhcp-agents") == ["bare"], "its work")
+
+
+def test_a_host_s_new_key_brings_new_tunnel_keys_after_any_change_that_is_under_way(cloud):
+    host = join(cloud.start(midonet={"tunnel_key_days": 0}), "first")
+    listen(cloud, host, 1)
+
+    rotate(cloud, "host", host)
+    wait_for(lambda: setup(host).paths == (2, 1), "the rotation")
+    rotate(cloud, "host", host)
+    listen(cloud, host, 2, 1)
+
+    wait_for(lambda: setup(host).paths == (3, 2), "another")
+    listen(cloud, host, 3, 2)
+    await_change(cloud)
+    assert setup(host).paths == (3,)
+    renewed = await_new_key(cloud, host).public_key
+    wait_for(lambda: host.wanted(MemberKey)[host.id].public_key == renewed, "the key to be published")

@@ -303,18 +303,18 @@ def test_the_commands(cloud, tmp_path):
         assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
         return " ".join((done.stdout + done.stderr).split())
 
-    cloud.join("here")
-    (away := cloud.join("away")).die()
+    cloud.join("here", admit=False)
+    (away := cloud.join("away", admit=False)).die()
 
     assert "away will make a new key when it next links" in (said := run("rotate", "host", "--all", status=1))
     assert "here has a new key" in said
-    token = run("rotate", "host", "away", "--now").rpartition("--join ")[2]
+    token = run("rotate", "host", "away", "--now").partition("--join ")[2].split()[0]
     assert "either" in run("rotate", "host", status=1)
     assert "No such file" in run("rotate", "ca", "--now", "--save", tmp_path / "none" / "ca.pem", status=1)
     assert "will take over by itself. First, clients have until" in run("rotate", "ca", "--save", tmp_path / "ca.pem")
     assert (tmp_path / "ca.pem").read_text() == ca_file(cloud)
     cloud.new_host("away", identity=away.identity.renewed(), token=token).start()
-    assert "rotating token key the first start valid host away" in run("keys")
+    assert "rotating token key the first start valid tunnel keys" in run("keys")
     assert "the old one's key is deleted" in run("rotate", "ca", "--grace", "0")
     assert "have ended" in run("rotate", "token-key", "--now")
     shown = json.loads(run("keys", "--format", "json"))

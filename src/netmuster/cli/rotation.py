@@ -19,7 +19,7 @@ Save = Annotated[Path | None, typer.Option(help="Write the certificates that cli
 
 _PATIENCE_SECONDS = 30
 _MOST_NAMED = 5
-_HOST_FIELDS = ["id", "name", "alive", "version", "key_state", "key_since"]
+_HOST_FIELDS = ["id", "name", "alive", "member", "version", "key_state", "key_since"]
 _BACK_UP = "Take a new backup: the earlier ones lack the new key."
 
 
@@ -37,6 +37,9 @@ def keys(save: Save = None, format: FormatOption = Format.TABLE) -> None:
     if tokens:
         state = "rotating" if tokens["former_until"] else "valid"
         rows.append({"KEY": "token key", "SINCE": tokens["since"] or "the first start", "STATE": state})
+    if (tunnels := found["tunnels"])["encryption"] != "none":
+        state = "rotating" if tunnels["under_way"] else "valid"
+        rows.append({"KEY": "tunnel keys", "SINCE": tunnels["since"], "STATE": state})
     rows += [{"KEY": f"host {it['name']}", "SINCE": it["key_since"], "STATE": it["key_state"]} for it in hosts]
     print_table(rows)
     _print_what_is_left(ca)
@@ -106,7 +109,7 @@ def host(
     ] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Have hosts make new keys. The exit status is 0 only if none of their old keys counts any more."""
+    """Have hosts make new keys, WireGuard's too. The exit status is 0 only if none of their old ones counts."""
     if bool(names) == every:
         raise NetmusterError("Give either one or more HOSTs, or --all.")
     client = api()
@@ -123,12 +126,19 @@ def host(
     left = [each["id"] for each in states() if revoke or each["key_state"] != "valid"]
     tokens = _rotate(client, key="host", host_ids=left, now=True)["join_tokens"] if (now or revoke) and left else {}
     hosts = [each | {"join_token": tokens.get(each["id"])} for each in states()]
+    tunnels = client.call("GET", "/keys")["keys"]["tunnels"]
+    has_tunnel_keys = tunnels["encryption"] != "none" and any(each["member"] for each in hosts)
+    if has_tunnel_keys and not left:
+        _await_tunnels(client, tunnels)
     if format is Format.JSON:
-        print_json(hosts)
+        print_json({"hosts": hosts, "tunnels": tunnels})
     else:
         for each in hosts:
             print(_outcome(each))
-    raise typer.Exit(any(each["key_state"] == "due" for each in hosts))
+        if has_tunnel_keys:
+            _print_tunnels(tunnels)
+    is_tunnel_key_left = has_tunnel_keys and bool(tunnels["under_way"])
+    raise typer.Exit(is_tunnel_key_left or any(each["key_state"] == "due" for each in hosts))
 
 
 @app.command(epilog=examples("netmuster rotate tunnel-keys"))
@@ -136,19 +146,27 @@ def tunnel_keys(format: FormatOption = Format.TABLE) -> None:
     """Have every host make a new WireGuard key. The exit status is 0 only if the old ones are out of use."""
     client = api()
     found = client.call("POST", "/tunnel_keys/rotate")["tunnels"]
-
-    def is_over() -> bool:
-        found.update(client.call("GET", "/status")["status"]["tunnels"])
-        return not found["under_way"]
-
-    _await(is_over)
+    _await_tunnels(client, found)
     if format is Format.JSON:
         print_json(found)
-    elif found["under_way"]:
-        print_line(" ".join(["The rotation goes on by itself.", *found["waiting_for"][:_MOST_NAMED]]))
+    else:
+        _print_tunnels(found)
+    raise typer.Exit(bool(found["under_way"]))
+
+
+def _await_tunnels(client: "Client", tunnels: "Json") -> None:
+    def is_over() -> bool:
+        tunnels.update(client.call("GET", "/keys")["keys"]["tunnels"])
+        return not tunnels["under_way"]
+
+    _await(is_over)
+
+
+def _print_tunnels(tunnels: "Json") -> None:
+    if tunnels["under_way"]:
+        print_line(" ".join(["The tunnels' rotation goes on by itself.", *tunnels["waiting_for"][:_MOST_NAMED]]))
     else:
         print_line("All tunnels have new keys.")
-    raise typer.Exit(bool(found["under_way"]))
 
 
 def _outcome(host: "Json") -> str:

@@ -10,12 +10,12 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Uuid
 from netmuster.model.errors import Conflict, InvalidInput
-from netmuster.server.fleet import authority, host_keys
+from netmuster.server.fleet import authority, encryption, host_keys
 from netmuster.server.fleet.authority import some_of
 from netmuster.server.fleet.join_tokens import JoinTokens
 from netmuster.server.identity import token_key
 from netmuster.server.store.keyring import Keyring, fingerprint_of
-from netmuster.server.store.tables import nsdb_hosts
+from netmuster.server.store.tables import nsdb_hosts, tunnel_zone_hosts
 from netmuster.server.transport import tls
 from netmuster.server.transport.certificates import Certificates
 
@@ -43,7 +43,7 @@ class Rotations:
             "rotation",
             aliases=(Alias("netmuster-rotations", "Rotations", "Replaces the CA, the tokens' key and hosts' keys."),),
             routes=(
-                Route("GET", "/keys", self._show, Access.ADMIN, "Show the CA and the key that signs tokens"),
+                Route("GET", "/keys", self._show, Access.ADMIN, "Show the fleet's keys and their rotations"),
                 Route("POST", "/rotations", self._rotate, Access.ADMIN, "Replace a key", body=RotationRequest),
             ),
         )
@@ -64,7 +64,9 @@ class Rotations:
         }
         since = timestamp(keys.token_key_since) if keys.token_key_since else None
         tokens = {"since": since, "former_until": _former_until(tx, keys)}
-        return {"keys": {"ca": ca, "token_key": None if _uses_keystone(tx) else tokens}}
+        keyed_at = encryption.keyed_at(tx)
+        tunnels = encryption.describe(tx) | {"since": timestamp(keyed_at) if keyed_at else None}
+        return {"keys": {"ca": ca, "token_key": None if _uses_keystone(tx) else tokens, "tunnels": tunnels}}
 
     def _rotate(self, call: Call) -> Row:
         tx, asked, tokens = call.tx, call.body.rotation, {}
@@ -79,6 +81,8 @@ class Rotations:
                     tokens[host["id"]] = self._join_tokens.for_a_new_key(tx, host["id"])
                 else:
                     host_keys.ask_for_new(tx, host)
+                if tx.find(tunnel_zone_hosts, host_id=host["id"]):
+                    encryption.owe_rotation(tx)  # Its WireGuard key is kept in the same folder.
         elif asked.key == "token_key":
             if _uses_keystone(tx):
                 raise Conflict("Conflict", "With auth_strategy = keystone the tokens' keys are Keystone's to rotate.")

@@ -25,6 +25,7 @@ from netmuster.server.store.tables import networks, nsdb_hosts, nsdb_tunnel_keys
 _EVENT = "encryption"
 _DAY = 24 * 3600
 _MOST_NAMED = 5
+_OWED = 0  # As the time of the keys, when a rotation is to begin as soon as it can.
 _MEMBERS = (
     select(
         *nsdb_hosts.c["id", "name", "alive", "fenced", "verdict", "condition"],
@@ -96,6 +97,18 @@ def rotate_keys(tx: Transaction) -> None:
     _head_for(tx, row, row["goal"] + 1, "The tunnels' keys are being rotated.")
 
 
+def owe_rotation(tx: Transaction) -> None:
+    """It follows any change that is under way, whose keys may have been made already."""
+    (row,) = tx.find(tunnel_setups)
+    tx.note(tunnel_setups, row["id"], keyed_at=_OWED)
+
+
+def keyed_at(tx: Transaction) -> float | None:
+    """None while a rotation is owed."""
+    (row,) = tx.find(tunnel_setups)
+    return None if row["keyed_at"] == _OWED else float(row["keyed_at"])
+
+
 def _head_for(tx: Transaction, row: Row, goal: int, news: str) -> None:
     earlier = sorted({row["goal"], *row["earlier"]} - {goal}, reverse=True)
     tx.update(tunnel_setups, row, {"goal": goal, "earlier": earlier, "epoch": row["epoch"] + 1})
@@ -132,7 +145,8 @@ def _is_due(tx: Transaction) -> bool:
     (row,), days = tx.find(tunnel_setups), tx.settings.midonet.tunnel_key_days
     if row["earlier"]:
         return not any(_obstacles(tx, setup_of(row)))
-    return row["goal"] != CLEAR and days > 0 and tx.now >= row["keyed_at"] + days * _DAY
+    is_old: bool = days > 0 and tx.now >= row["keyed_at"] + days * _DAY
+    return row["goal"] != CLEAR and (is_old or keyed_at(tx) is None)
 
 
 def _advance(tx: Transaction) -> None:
@@ -163,7 +177,7 @@ def describe(tx: Transaction) -> Row:
     return {
         "encryption": "wireguard" if setup.goal else "none",
         "vxlan_port": setup.vxlan_port,
-        "under_way": change if setup.earlier else None,
+        "under_way": change if setup.earlier or (setup.goal and keyed_at(tx) is None) else None,
         "waiting_for": list(_obstacles(tx, setup)) if setup.earlier else [],
     }
 
