@@ -12,6 +12,7 @@ from netmuster.extensions.server.set_aside import apart
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Unavailable
 from netmuster.scheduler.placement import eligible
+from netmuster.scheduler.verdicts import WITNESSES
 from netmuster.server.app import rotations
 from netmuster.server.app.loops import Loops
 from netmuster.server.fleet import encryption, guests
@@ -89,9 +90,9 @@ class FleetStatus:
         warnings += guests.stranded(tx)
         warnings += dormant.warnings(tx)
         warnings += rotations.warnings(tx, hosts)
-        warnings += [
-            f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host, state["sole_machine"])
-        ]
+        # With a witness, hosts fail over by themselves.
+        vital_machine = state["sole_machine"] if sum(host["member"] for host in hosts) <= WITNESSES else ""
+        warnings += [f"{host['name']}: {warning}" for host in hosts for warning in _warnings(host, vital_machine)]
         known = roster.listing(tx, self.servers())
         warnings += [f"The server at {it['name']} is away." for it in known if not it["present"]]
         if short["room"]:
@@ -169,13 +170,13 @@ def _faults(host: Row) -> Iterator[str]:
         yield f"{host['name']} is not healthy: {told}" + f" `netmuster host show` has {len(rest)} more." * bool(rest)
 
 
-def _warnings(host: Row, sole_machine: str) -> Iterator[str]:
+def _warnings(host: Row, vital_machine: str) -> Iterator[str]:
     yield from host["warnings"]
     if not host["member"]:
         yield "It waits for admission."
     if (
-        sole_machine
-        and host["condition"].get("machine") == sole_machine
+        vital_machine
+        and host["condition"].get("machine") == vital_machine
         and any(agent["load"] for agent in host["agents"])
     ):
-        yield "It shares a machine with the only server, so nothing would move its work if that machine failed."
+        yield "It shares a machine with the only server, and its work cannot fail over until there is a third host."
