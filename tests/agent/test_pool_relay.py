@@ -3,14 +3,25 @@
 import socket
 import struct
 from dataclasses import replace
+from functools import partial
 from ipaddress import ip_address
 
+import pytest
+
 from netmuster.agent.linux.frames import checksum
+from netmuster.agent.linux.netns import set_sysctls
 from netmuster.agent.linux.nft import Tables
-from netmuster.agent.linux.programs import batch
+from netmuster.agent.linux.programs import batch, run
+from netmuster.client.waiting import wait_for
 from netmuster.extensions import Attachment, FixedIp, Interface, Network, NftSet, Port, Relay, StaticRoute, Subnet, Twin
 from netmuster.services.lbaas.agent.plan import Balancer
-from netmuster.services.lbaas.agent.relay import TABLE, Leftovers, neighbours_of_new_host, table_of_new_host
+from netmuster.services.lbaas.agent.relay import (
+    TABLE,
+    Leftovers,
+    neighbours_of_new_host,
+    routes_of_old_host,
+    table_of_new_host,
+)
 from netmuster.services.lbaas.model import Pool, Vip
 from tests.support.own_network import in_own_network
 
@@ -30,19 +41,28 @@ def ip(ends, protocol, payload):
     return head + checksum(head + ends) + ends + payload
 
 
+def balancer(address, cidr, route):
+    network = Network("n", "vxlan", None, 1, 1450, True)
+    port = Port("p", "n", "", MACS["port"], (FixedIp("s", address),), True, "", "pool", 0)
+    subnets = {"s": Subnet("s", "n", cidr, route.nexthop, False, (), (), None, None)}
+    interface = Interface("lb-", Attachment(port, network, subnets), (route,))
+    twin = Interface("lb-", Attachment(Port("t", "n", "", MACS["twin"], (), True, "", "pool", 0), network, {}))
+    relay = Relay("r", "pool", {"p": Twin("t", MACS["twin"])}, False, False)
+    vip = Vip("v", "pool", "p", address, 80, -1, None, None, True, 0)
+    return Balancer(Pool("pool", "TCP", "ROUND_ROBIN", True, 0), vip, [interface], [], {}, relay, {"p": twin})
+
+
+def pair(name, mac, peer):
+    return [f"link add name {name} address {mac} up type veth peer name {peer}", f"link set {peer} up"]
+
+
 class NewHost:
     """Nothing listens there, so it answers what is its own with a reset."""
 
     def __init__(self):
-        port = Port("p", "n", "", MACS["port"], (FixedIp("s", VIP),), True, "", "pool", 0)
-        subnets = {"s": Subnet("s", "n", "10.0.0.0/24", GATEWAY, False, (), (), None, None)}
-        attachment = Attachment(port, Network("n", "vxlan", None, 1, 1450, True), subnets)
-        interface = Interface("lb-", attachment, (StaticRoute("0.0.0.0/0", GATEWAY),))
-        relay = Relay("r", "pool", {"p": Twin("t", MACS["twin"])}, False, False)
-        vip = Vip("v", "pool", "p", VIP, 80, -1, None, None, True, 0)
-        self._balancer = Balancer(Pool("pool", "TCP", "ROUND_ROBIN", True, 0), vip, [interface], [], {}, relay)
-        commands = [f"link add name lb-p address {port.mac} up type veth peer name wire", "link set wire up"]
-        commands += [f"address add {VIP}/24 dev lb-p", f"neighbour add {GUEST} lladdr {MACS['guest']} dev lb-p"]
+        self._balancer = balancer(VIP, "10.0.0.0/24", StaticRoute("0.0.0.0/0", GATEWAY))
+        commands = [*pair("lb-p", MACS["port"], "wire"), f"address add {VIP}/24 dev lb-p"]
+        commands.append(f"neighbour add {GUEST} lladdr {MACS['guest']} dev lb-p")
         batch("ip", [*commands, f"neighbour add {GATEWAY} lladdr {MACS['gateway']} dev lb-p"])
         batch("ip", list(neighbours_of_new_host(self._balancer)))
         self._tables, self._wire = Tables(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
@@ -118,3 +138,30 @@ def test_the_host_that_sent_a_packet_hears_that_it_was_too_big():
     host = NewHost()
     host.load(frozenset([(AFAR, 1000)]))
     assert [takers(ports) for ports in ((80, 1000), (80, 1001), (40000, 80), (5000, 80))] == ["twin", "", "twin", ""]
+
+
+@pytest.mark.parametrize(
+    ("address", "cidr", "route", "peers"),
+    [
+        (VIP, "10.0.0.0/24", StaticRoute("0.0.0.0/0", GATEWAY), (GUEST, AFAR)),
+        ("fd00::5", "fd00::/64", StaticRoute("::/0", "fd00::1"), ("fd00::9", "2001:db8::7")),
+    ],
+)
+@in_own_network
+def test_the_old_host_sends_by_the_twin_only_while_the_port_is_down(address, cidr, route, peers):
+    pool = balancer(address, cidr, route)
+    set_sysctls({f"{it}/conf/all/ignore_routes_with_linkdown": "1" for it in ("ipv4", "ipv6")})
+    commands = [*pair("lb-p", MACS["port"], "wire"), *pair("lb-t", MACS["twin"], "other")]
+    commands.append(f"address add {pool.interfaces[0].attachment.addresses[0]} dev lb-p{' nodad' * (':' in address)}")
+    batch("ip", [*commands, f"route add {route.destination} via {route.nexthop} metric 1024"])
+    wait_for(lambda: not run("ip", "address", "show", "to", address, "tentative"), "the address")
+    batch("ip", list(routes_of_old_host(pool)))
+    Tables().keep(TABLE, table_of_new_host(pool, Leftovers("r", 4096, frozenset([(peers[0], 1000)]))))
+
+    def is_by(device):
+        ways = [run("ip", "route", "get", peer) for peer in peers]
+        return all(f"dev {device} " in way and f"src {address} " in way for way in ways)
+
+    for state, device in (("up", "lb-p"), ("down", "lb-t"), ("up", "lb-p")):
+        run("ip", "link", "set", "wire", state)
+        wait_for(partial(is_by, device), f"packets to leave by {device}")

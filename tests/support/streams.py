@@ -9,7 +9,7 @@ import time
 from collections import Counter
 
 _MOST_SECONDS = 300
-_PATIENCE_SECONDS = 20
+_PATIENCE_SECONDS = 10
 
 
 async def echo():
