@@ -75,6 +75,19 @@ def test_a_testimony_from_an_earlier_silence_counts_for_nothing():
     assert standby.hears(fresh)
 
 
+def test_a_replayed_question_does_not_displace_a_new_one():
+    witness = Vigil("witness", bytes)
+    witness.circle = Circle({"owner", "standby"}, standbys=["standby"])
+    for answering in (["owner", "standby"], *[["standby"]] * 3):
+        witness.begin_round(0)
+        witness.end_round(answering, 0.1)
+
+    for nonce in (b"new", b"recorded"):
+        witness.take(messages.Question("standby", "owner", nonce), 0)
+
+    assert b"new" in [testimony.nonce for _, testimony in witness.answers(0)]
+
+
 @pytest.mark.parametrize("zones", [2, 3])
 def test_a_panel_leaves_the_rest_in_the_larger_half_when_a_zone_is_lost(zones):
     members = [MemberState(f"{n:03}", "", True, zone=f"az{n % zones}") for n in range(60)]

@@ -55,7 +55,8 @@ class Checker:
     def _note_who_is_heard(self):
         world = self.world
         for name, host in world.hosts.items():
-            if world.is_linked(host) or (world.server == "frozen" and self._is_in_touch(name)):
+            is_excused = world.server == "frozen" and self._heard_at[name] > world.now - DOWN_SECONDS - 0.05
+            if world.is_linked(host) or is_excused:
                 self._heard_at[name] = world.now
         is_informed = world.server != "down" and self._is_in_touch_with_half()
         unheard = [name for name, at in self._heard_at.items() if at < world.now and is_informed]

@@ -17,7 +17,8 @@ class Vigil:
         self._new_nonce = new_nonce
         self._asked: dict[bytes, tuple[str, float]] = {}  # By nonce, about whom and when.
         self._confirmed: dict[str, float] = {}  # By owner, when the question was asked that a witness has answered.
-        self._open: dict[tuple[str, str], tuple[Question, float]] = {}  # Others' questions, and when each came.
+        # When each of others' questions came. All are kept, or one that is replayed could displace a new one.
+        self._open: dict[Question, float] = {}
         self._is_with_most = False
 
     def begin_round(self, now: float) -> tuple[set[str], list[tuple[str, Question]]]:
@@ -45,17 +46,17 @@ class Vigil:
     def take(self, message: Question | Testimony, now: float) -> None:
         """One that matters."""
         if isinstance(message, Question):
-            self._open[message.sender, message.about] = message, now
+            self._open[message] = now
         elif (asked := self._asked[message.nonce])[0] == message.about:
             self._confirmed[message.about] = max(asked[1], self._confirmed.get(message.about, asked[1]))
 
     def answers(self, now: float) -> Iterator[tuple[str, Testimony]]:
         """A question is held for a moment, since this host's third miss may come just after it."""
-        for key, (question, at) in list(self._open.items()):
+        for question, at in list(self._open.items()):
             if not is_fresh(at, now):
-                del self._open[key]
+                del self._open[question]
             elif self.tally.is_lost(question.about) and self.tally.hears_anyone:
-                del self._open[key]
+                del self._open[question]
                 yield question.sender, Testimony(self._id, question.about, question.nonce)
 
     def proofs(self) -> dict[str, float]:
