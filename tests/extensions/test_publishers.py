@@ -264,10 +264,10 @@ def test_a_publisher_that_is_slow_for_every_row_falls_behind_alone(cloud, labels
     wait_for(lambda: texts(cloud, host) == ["red/"] * 200, "the labels")
     labels.faults = {port["id"]: delay.of(0.1) for port in ports}
 
-    cloud.admin.update("networks", network, name="blue", mtu=1400)
+    cloud.admin.update("networks", network, name="blue", mtu=1380)
 
     assert "red/" in texts(cloud, host)
-    assert host.wanted(Network)[network].mtu == 1400
+    assert host.wanted(Network)[network].mtu == 1380
     wait_for(lambda: {*texts(cloud, host)} == {"blue/", "red/"}, "the first rows, ahead of the rest")
     delay.end()
     wait_for(lambda: texts(cloud, host) == ["blue/"] * 200, "it to catch up")
@@ -287,10 +287,10 @@ def test_many_rows_that_each_take_a_moment_hold_up_no_other(cloud, labels, host,
 
     labels.faults = dict.fromkeys(ports, take_a_moment)
 
-    cloud.admin.update("networks", wide, name="blue", mtu=1400)
+    cloud.admin.update("networks", wide, name="blue", mtu=1380)
 
     wait_for(lambda: texts(cloud, host) == ["blue/"] * 1000, "it to catch up", 120)
-    assert mtus[-1] == 1400
+    assert mtus[-1] == 1380
 
 
 def test_a_publisher_that_hangs_keeps_no_snapshot_of_the_database(cloud, labels, host, network, delay):

@@ -11,7 +11,7 @@ TAGS = {"a": ["red"], "b": ["blue", "red"], "c": ["blue"], "d": [], "": []}
 def listed(shared_cloud):
     caller = shared_cloud.account("member", "listed")
     for name, tags in TAGS.items():
-        network = caller.create("networks", name=name, admin_state_up=name != "b", mtu=1400 if name < "c" else 1300)
+        network = caller.create("networks", name=name, admin_state_up=name != "b", mtu=1380 if name < "c" else 1300)
         caller.expect(200, "PUT", f"/networks/{network['id']}/tags", {"tags": tags})
     return caller
 
@@ -21,7 +21,7 @@ def listed(shared_cloud):
     [
         ("name=a&name=c", ["a", "c"]),
         ("name=", [""]),
-        ("mtu=1400&admin_state_up=False", ["b"]),
+        ("mtu=1380&admin_state_up=False", ["b"]),
         ("tags=red,blue", ["b"]),
         ("tags-any=red,blue", ["a", "b", "c"]),
         ("not-tags=red,blue", ["", "a", "c", "d"]),

@@ -47,7 +47,7 @@ def walk(caller, path, between, by_link, rel="next"):
         ("subnets", {"cidr": "10.46.0.9/24", "ip_version": "4", "enable_dhcp": "off"}, "network"),
         ("subnets", {"cidr": "2001:DB8:0::5/64", "gateway_ip": "2001:0DB8::0001", "ip_version": "6"}, "network"),
         ("ports", {"mac_address": "FA-16-3E-00-00-0A", "admin_state_up": "f"}, "network"),
-        ("networks", {"mtu": "1400.0", "name": " Spaced "}, None),
+        ("networks", {"mtu": "1380.0", "name": " Spaced "}, None),
         ("fwaas/firewall_rules", {"protocol": "TCP", "action": "ALLOW", "source_ip_address": "10.0.0.9/8"}, None),
         ("fwaas/firewall_rules", {"protocol": "6", "destination_port": "0080"}, None),
     ],

@@ -12,12 +12,14 @@ _WHOLE, _HOST, _OTHERS = (f"{HANDLE}{n}" for n in (1, 2, 3))
 _OUR_DEVICES = "iifgroup { 0x6e6d01, 0x6e6d02 }"  # The operator's own bridges pass the same hook.
 _HOOK = "type filter hook prerouting priority filter"
 _BURST_SECONDS = 0.02
+_TURN = "quantum 60000"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Uplink:
     capacity: int
     minimums: dict[str, int]  # By class.
+    encrypted: int = 0  # The sum of those whose packets come as the host's own, having been shared out already.
 
 
 def bucket(device: str, limit: Limit, mtu: int) -> str:
@@ -36,11 +38,15 @@ def share(nic: str, uplink: Uplink, is_new: bool) -> Iterator[str]:
     """Any class may borrow all that the others leave. The host has its own, so that guests cannot delay heartbeats."""
     if is_new:
         yield f"qdisc replace dev {nic} root handle {HANDLE} htb default {_HOST.removeprefix(HANDLE)}"
-    yield f"class replace dev {nic} parent {HANDLE} classid {_WHOLE} htb rate {uplink.capacity}kbit quantum 60000"
+    # The usual burst is one frame. What has been shared out comes in lumps, and must not queue here a second time.
+    burst = int(min(uplink.capacity * _BURST_SECONDS * 125 + 2**16, 2**30))
+    options = f"burst {burst} cburst {burst} {_TURN}" if uplink.encrypted else _TURN
+    yield f"class replace dev {nic} parent {HANDLE} classid {_WHOLE} htb rate {uplink.capacity}kbit {options}"
     sliver = max(uplink.capacity // 100, 8)
-    for name, rate in {_HOST: sliver, _OTHERS: sliver, **uplink.minimums}.items():
+    for name, rate in {_HOST: sliver + uplink.encrypted, _OTHERS: sliver, **uplink.minimums}.items():
         rates = f"rate {min(rate, uplink.capacity)}kbit ceil {uplink.capacity}kbit"
-        yield f"class replace dev {nic} parent {_WHOLE} classid {name} htb {rates} quantum 60000"
+        rates += f" {options if name == _HOST else _TURN}"
+        yield f"class replace dev {nic} parent {_WHOLE} classid {name} htb {rates}"
 
 
 def marking_rules(dscp_marks: Mapping[str, int], classes: Mapping[str, str]) -> NftTable | None:

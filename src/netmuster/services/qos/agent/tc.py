@@ -73,6 +73,8 @@ class TcDriver(QosDriver):
                 capacities |= dict.fromkeys(port.data["wireguard"], int(min(capacities.values()) * _BEFORE_ENCRYPTION))
             for nic, capacity in capacities.items():
                 uplinks.setdefault(nic, Uplink(capacity, {})).minimums[classes[port.device]] = minimum
+            for nic in port.data["nics"] if port.data["wireguard"] else ():
+                uplinks[nic].encrypted += int(minimum / _BEFORE_ENCRYPTION)
         for nic in self._shared.keys() - uplinks.keys():
             self._queues.vacate(nic, "egress")
             del self._shared[nic]
