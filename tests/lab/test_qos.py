@@ -90,11 +90,9 @@ def test_changed_rules_apply_to_a_flow_that_is_running(start_site):
         wait_for(delayed, "the new limit to bite")
 
 
-@pytest.mark.parametrize(
-    ("has_own_queue", "more"), [(False, ""), (True, ""), (False, ENCRYPTED)], ids=["plain", "own queue", "encrypted"]
-)
-def test_a_minimum_holds_under_contention(start_site, has_own_queue, more):
-    site = start_site(f"[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n{more}", hosts=2)
+@pytest.mark.parametrize("has_own_queue", [False, True])
+def test_a_minimum_holds_under_contention(start_site, has_own_queue):
+    site = start_site("[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:50000:50000\n", hosts=2)
     if has_own_queue:
         site.run("host1", "tc", "qdisc", "add", "dev", "eth0", "root", "pfifo")
     network = site.network()
@@ -110,6 +108,23 @@ def test_a_minimum_holds_under_contention(start_site, has_own_queue, more):
     site.api.delete("ports", site.api.find("ports", "gold")["id"])
     site.settle()
     assert shaped(site, "host1") == []
+
+
+def test_a_minimum_holds_through_encryption(start_site):
+    """At a rate so low that wireguard-go is not what limits it."""
+    site = start_site(f"{ENCRYPTED}[linux_bridge]\nresource_provider_bandwidths = rp_tunnelled:5000:5000\n", hosts=2)
+    network = site.network()
+    for name in ("gold", "greedy"):
+        site.guest(name, "host1", network)
+    address = site.guest("far", "host2", network)
+    attach(site, "ports", "gold", minimum_bandwidth=[{"min_kbps": 3500}])
+
+    site.api.call("POST", "/tunnel_keys/rotate")
+    wait_for(lambda: "netmuster-wg1" not in site.links("host1"), "the old keys to go")
+    site.settle()
+
+    gold, _ = rates(site, "far", address, "gold", "greedy -P8")
+    assert 0.9 * 3.5 < gold < 5.5
 
 
 def test_a_network_s_mark_shows_on_the_wire_inside_and_outside_the_tunnel(start_site):

@@ -55,12 +55,12 @@ class Judge:
         """Whether time alone could change the ruling."""
         return any(seconds < self._patience for seconds in self._silent_for.values())
 
-    def rule(self, members: Sequence[MemberState], awaited: int, now: float) -> Ruling:
+    def rule(self, members: Sequence[MemberState], awaited: int, now: float, is_encrypted: bool = False) -> Ruling:
         """`awaited` hosts were alive when their server stopped, and have yet to reconnect."""
         live = {each.id: each for each in members if each.alive}
         self._has_answered.update(id for each in members for id in (*each.probes.heard, *each.probes.lost))
         self._has_answered &= {each.id for each in members}
-        unreachable = _unreachable(live, self._has_answered, self._unreachable)
+        unreachable = _unreachable(live, self._has_answered, self._unreachable, is_encrypted)
         brake = _brake(members, unreachable, awaited)
         self._unreachable = () if brake else unreachable  # With so few witnesses left, no verdict should last.
         self._count_silence(members, now, brake)
@@ -120,13 +120,18 @@ def _brake(members: Sequence[MemberState], unreachable: Collection[str], awaited
     return None
 
 
-def _unreachable(live: Mapping[str, MemberState], has_answered: set[str], earlier: Collection[str]) -> set[str]:
+def _unreachable(
+    live: Mapping[str, MemberState], has_answered: set[str], earlier: Collection[str], is_encrypted: bool
+) -> set[str]:
     """Hosts that are cut off from each other accuse each other. The first verdict voids that host's word.
 
     A witness that hears nobody is more likely the one at fault. A verdict stands until someone hears the host again.
+    With encryption a host answers a new watcher only once its agent has heard of that one, so only the lost count.
     """
     accused = _testimony(
-        live, lambda it: (*it.lost, *it.never_heard), lambda it: it.heard or sum(id in live for id in it.lost) == 1
+        live,
+        lambda it: it.lost if is_encrypted else (*it.lost, *it.never_heard),
+        lambda it: it.heard or sum(id in live for id in it.lost) == 1,
     )
     judges = [each for each in live.values() if each.id not in earlier]
     found = has_answered.intersection(earlier).difference(*(each.probes.heard for each in judges)) if judges else set()

@@ -195,7 +195,7 @@ class L2Role(Role[Attachment]):
 
     def _nameless_taps(self) -> dict[str, Device]:
         """Those that have lost their aliases while on our bridges, and so belong to no port."""
-        others = self.machine.devices.others.values()
+        others = (it for it in self.machine.devices.others.values() if it.name not in wireguard.DEVICES)
         return {f"tap {it.name}": it for it in others if it.kind == "tun" and it.is_ours and not it.alias}
 
     def _is_tap_back(self, id: str) -> bool:

@@ -14,6 +14,7 @@ from netmuster.model.link import ProbeReport
 from netmuster.model.settings import Settings
 from netmuster.scheduler.verdicts import HEAD_START_SECONDS, Judge, MemberState, Verdict
 from netmuster.server.failover.watches import set_watches
+from netmuster.server.networks.tunnel_setup import current_setup
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store import events
@@ -94,7 +95,7 @@ class Supervisor:
         # Among real members a simulated one must be no witness, and must not count for the brake.
         rows = [row for row in everyone if not (state["has_real_members"] and is_simulated(row))]
         members = [_state_of(row) for row in rows]
-        ruling = self._judge.rule(members, awaited, started)
+        ruling = self._judge.rule(members, awaited, started, is_encrypted=any(current_setup(tx).paths))
         _set_brake(tx, ruling.brake)
         verdicts = ((row, ruling.verdicts.get(row["id"], _SHAM)) for row in everyone)
         news = [(row, verdict) for row, verdict in verdicts if verdict != msgspec.convert(row["verdict"], Verdict)]
