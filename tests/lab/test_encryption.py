@@ -149,7 +149,8 @@ def test_drain_failover_rotation_and_eviction(start_site):
     site.heal("host3")
     assert wireguard_devices(site, "host3") == []
     site.admit("host3")
-    site.await_reach("outside", edge.address)
+    site.await_reach("guest", "10.0.0.1")
+    assert "encrypt" not in site.lab.layout.path("host3.log").read_text()
     assert keys()["host3"] not in (None, new["host3"])
 
 
