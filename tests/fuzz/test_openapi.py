@@ -17,6 +17,7 @@ def test_no_generated_request_is_a_server_error(cloud, tmp_path):
     command = [BIN / "schemathesis", "run", f"{cloud.url}/openapi.json", f"--header=X-Auth-Token:{cloud.admin.token}"]
     command += ["--checks=not_a_server_error", "--phases=fuzzing", "--seed=1", "--generation-database=none"]
     command += [f"--max-examples={os.environ.get('FUZZ_EXAMPLES', '4')}", "--suppress-health-check=all", "--no-shrink"]
+    command += ["--exclude-path=/v2.0/rotations"]  # One of them ends this token.
 
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 

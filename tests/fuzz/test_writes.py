@@ -45,6 +45,7 @@ def valid_bodies(admin, ids):
         "subnetpools": {"prefixes": ["10.128.0.0/16"]},
         "rbac-policies": group | {"action": "access_as_shared", "target_tenant": "friend"},
         "application_credentials": {"name": "new"},
+        "rotations": {"key": "ca"},
         "pools": http | {"lb_method": "ROUND_ROBIN"},
         "vips": http | {"pool_id": pool, "protocol_port": 80},
         "members": {"pool_id": pool, "address": "10.0.0.9", "protocol_port": 80},
