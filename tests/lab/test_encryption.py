@@ -44,10 +44,14 @@ def count(site, name, match):
 
 
 def test_nothing_crosses_the_underlay_in_the_clear_whatever_is_taken_away(start_site):
-    site = start_site(f"{ENCRYPTED}[vxlan]\nudp_dstport = 8472\n", hosts=2)
+    site = start_site(ENCRYPTED, hosts=2)
     network, (here, there) = site.network(), map(underlay_address, HOSTS[:2])
     alice, bob = site.guest("alice", "host1", network), site.guest("bob", "host2", network)
     segment = network["provider:segmentation_id"]
+    with tapped(site, "host1") as seen, site.pinging("alice", bob):
+        restart_server_with(site, "[vxlan]\nudp_dstport = 8472\n")
+        site.lab.wait_until_in_sync()
+    assert seen == {"udp 4787"}
     assert site.links("host1")[f"vxlan-{segment}"]["linkinfo"]["info_data"]["port"] == 8472
     assert "udp dport 8472" in site.out("host1", "nft", "list", "table", "inet", "netmuster-tunnel-flows")
     assert wireguard_peers(site, "host1") == {site.host("host2")["wireguard_key"]}
@@ -122,7 +126,8 @@ def test_drain_failover_rotation_and_eviction(start_site):
         old = keys()
         with site.pinging("guest", "10.0.0.1") as lost:
             assert site.out("server", "netmuster", "rotate", "tunnel-keys") == "All tunnels have new keys.\n"
-            site.settle()
+            site.fault("host3", "kill")
+            site.heal("host3")
         assert lost == []
         new = keys()
         assert set(new.values()).isdisjoint(old.values())
@@ -164,12 +169,17 @@ def test_a_running_fleet_converts_both_ways_and_waits_for_what_is_in_the_way(sta
     site.run("host3", "mount", "--bind", "/bin/false", "/usr/bin/wg")
     wall = "table bridge wall { chain c { type filter hook forward priority 0; udp dport 4786 drop; }; }"
     site.lab.layout.switch.run("nft", wall)
+    by_nic = 'type filter hook input priority 0; iifname != "eth0" udp dport 4789 drop;'
+    site.run("host2", "nft", f"table ip own {{ chain in {{ {by_nic} }}; }}")
 
     def await_obstacles(*sentences):
         wait_for(lambda: tuple(tunnels(site)["waiting_for"]) == sentences, " ".join(sentences))
 
     with site.pinging("alice", bob) as lost_to_bob, site.pinging("alice", carol) as lost_to_carol:
         restart_server_with(site, ENCRYPTED)
+        await_obstacles("host2 has a problem.", "host3 cannot encrypt.")
+        assert "drops UDP port 4789" in site.host("host2")["problems"][0]
+        site.run("host2", "nft", "delete table ip own")
         await_obstacles(
             "host1 has yet to reach host2 on UDP port 4786.",
             "host2 has yet to reach host1 on UDP port 4786.",

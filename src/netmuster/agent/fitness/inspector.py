@@ -19,7 +19,7 @@ from netmuster.agent.overlay.physical import Uplinks
 from netmuster.model.errors import NetmusterError, brief
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
-from netmuster.model.tunnel_setup import TunnelSetup
+from netmuster.model.tunnel_setup import CLEAR, TunnelSetup
 from netmuster.model.wanted import Member, Tunnels, TunnelZone
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ class Inspector:
         self._limits = Limits()
         self._overlay: tuple[Sequence[str], str | None, frozenset[str]] = ((), None, frozenset())
         self._machine, self._setup = machine, TunnelSetup("")
+        self._passable: TunnelSetup | None = None  # One for which the firewall has been found to be no obstacle.
         self._judged: object = None
         self._of_firewall: Sequence[Finding] = ()
         self._faults: dict[str, list[str]] = {}  # By check.
@@ -48,10 +49,15 @@ class Inspector:
         addresses = {id: member.address for id, member in wanted.all(Member).items()}
         own, tunnels = addresses.pop(wanted.host_id, None), wanted.all(Tunnels).get(wanted.host_id)
         protocols = {*(zone.protocol for zone in wanted.all(TunnelZone).values()), *(tunnels.in_use if tunnels else ())}
+        self._overlay = sorted(protocols), own, frozenset(addresses.values())
         if (setup := TunnelSetup.of(wanted)) != self._setup:
             self._machine.remember(SETUP_NOTE, json.encode(setup) if setup.id else None)
             self._setup = setup
-        self._overlay = sorted(protocols), own, frozenset(addresses.values())
+
+    @property
+    def holds_conversion_back(self) -> bool:
+        """A handshake does not show that the host's own firewall lets in what comes out of WireGuard."""
+        return CLEAR in self._setup.earlier and self._passable != self._setup
 
     def stop(self) -> None:
         self._stopping.set()
@@ -67,7 +73,9 @@ class Inspector:
 
     def look(self) -> None:
         self._check("mappings", 0, lambda: mappings.check(self._mappings, self._devices.others))
+        setup = self._setup
         self._check("firewall", 0, self._firewall)
+        self._passable = None if self._faults["firewall"] else setup
         self._check("limits", _LIMITS_SECONDS, lambda: self._limits.near(self._devices.all))
         if self._faults.get("versions") != []:  # Nobody downgrades a running host.
             self._check("versions", _VERSIONS_SECONDS, partial(versions.check, self._oldest))

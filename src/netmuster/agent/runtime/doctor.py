@@ -93,7 +93,9 @@ def _kernel(settings: Settings) -> Iterator[Finding]:
 def _setup(settings: Settings) -> tuple[TunnelSetup, bool]:
     """The fleet's, and whether that is known. A host that has not joined is taken to be for a new fleet."""
     if note := LinuxMachine(settings).recall(SETUP_NOTE):
-        return json.decode(note, type=TunnelSetup), True
+        setup = json.decode(note, type=TunnelSetup)
+        is_to_convert = settings.midonet.tunnel_encryption == "wireguard" and not any(setup.paths)
+        return TunnelSetup("", setup.vxlan_port, 1, (CLEAR,)) if is_to_convert else setup, True
     choice = settings.midonet.tunnel_encryption or ("none" if HOST_FILE.exists() else None)
     return TunnelSetup("", settings.vxlan.udp_dstport, CLEAR if choice == "none" else 1), choice is not None
 
@@ -106,7 +108,7 @@ def _encryption(settings: Settings) -> Iterator[Finding]:
         if not any(setup.paths):
             yield Finding("encryption", "ok", f"Tunnels are in the clear. To encrypt them, mend this: {error}")
         elif is_known:
-            yield Finding("encryption", "fault", f"The fleet's tunnels are encrypted. {error}")
+            yield Finding("encryption", "fault", f"Tunnels are to be encrypted. {error}")
         else:
             yield Finding("encryption", "warning", f"A new fleet's tunnels are encrypted. {error}")
         return

@@ -121,6 +121,7 @@ class Worker:
             report.facts,
             dead_uplinks=tuple(self._uplinks.dead()),
             machine=this_machine(),
+            tunnel_keys=None if self._inspector.holds_conversion_back else report.facts.tunnel_keys,
         )
         backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
         return replace(report, facts=facts, applied=self._applied, backlog=backlog, is_stuck=host.is_stuck)

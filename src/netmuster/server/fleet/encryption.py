@@ -134,7 +134,9 @@ def _why_not_ready(host: Row) -> str:
         return "is not alive"
     if is_of_an_earlier_release(host):
         return "must be upgraded"
-    return "has yet to begin" if host["condition"]["can_encrypt"] else "cannot encrypt"
+    if not host["condition"]["can_encrypt"]:
+        return "cannot encrypt"
+    return "has a problem" if host["condition"]["has_faults"] else "has yet to begin"
 
 
 def _in_brief(names: Sequence[str]) -> str:
