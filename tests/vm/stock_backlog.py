@@ -1,6 +1,8 @@
-"""Run in a VM: 1,500 ports on one network all hear a broadcast, while the kernel's queue holds only 1,000 frames."""
+"""Run in a VM: 1,500 ports are taken over and hear a broadcast, while the kernel's queue holds only 1,000 frames."""
 
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from netmuster.agent.linux import frames
 from netmuster.client.waiting import wait_for
@@ -24,7 +26,8 @@ def main():
 @in_own_network
 def check():
     host = CrowdedHost()
-    assert host.serve(PORTS) == []
+    assert host.serve([replace(each, standby_for="another") for each in PORTS]) == []
+    assert host.serve([replace(each, claims=("ab" * 16,)) for each in PORTS]) == []
     assert all(map(host.answers, PORTS[::10]))  # Each answer takes one of the 1,024 neighbours.
     assert host.copies(frames.announcements(gateway(2000)), PORTS[-1]).keys() >= set(map(device_of, PORTS))
 
