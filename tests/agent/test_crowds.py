@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from typing import ClassVar
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
 
 from netmuster.agent.linux import frames, leaves
+from netmuster.agent.linux.frame_sender import FrameSender
 from netmuster.agent.linux.programs import ProgramFailed, batch, run
 from netmuster.agent.runtime.spanning_tree import SpanningTree
 from netmuster.client.waiting import wait_for
@@ -103,6 +105,36 @@ def test_a_takeover_is_copied_to_no_port_and_each_bridge_forgets_where_the_ports
 
     host.serve([*PORTS[:11], *standing_by([DEEPEST])])
     assert not re.search(rf"{DEEPEST.mac} dev trd\S+\.[24] ", run("bridge", "fdb", "show"))
+
+
+@in_own_network
+def test_a_port_with_nothing_to_claim_is_announced_once_it_serves_but_not_at_a_restart():
+    host, ports = CrowdedHost(is_borrowed=True), PORTS[:2]
+    host.serve(standing_by([FIRST]))
+
+    def announced():
+        with mock.patch.object(FrameSender, "announce") as announce:
+            host.serve(ports)
+            host.serve(ports)
+        return [frame[6:12] for call in announce.call_args_list for _, frame in call.args[0]]
+
+    assert announced() == list(map(mac_of, ports))
+    host.restart()
+    assert announced() == []
+
+
+@in_own_network
+def test_a_port_that_is_built_to_serve_is_reached_though_the_kernel_s_announcement_is_lost():
+    host = CrowdedHost()
+    host.serve(PORTS[:11])
+    host.wire.send(*frames.announcements(DEEPEST))
+    wait_for(lambda: run("bridge", "fdb", "show").count(DEEPEST.mac) == 6, "all bridges to learn it")
+    losing = 'type filter hook prerouting priority -300; arp operation request iifname "qgh*" drop'
+    run("nft", f"table bridge losing {{ chain lose {{ {losing}; }}; }}")
+
+    host.serve(PORTS)
+    host.serve(PORTS)
+    assert host.answers(DEEPEST, asking("10.0.0.12", to=mac_of(DEEPEST)))
 
 
 @in_own_network

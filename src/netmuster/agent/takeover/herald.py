@@ -1,15 +1,19 @@
 """Tells the wire which ports are here now: claims for their old hosts, and announcements for the switches."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 
 from netmuster.agent.linux import frames
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.bursts import Frame
+from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.frame_sender import FrameSender
+from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.physical import vlan_name
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.changes import changed_keys
+from netmuster.model.names import stem
 from netmuster.model.wanted import Network
 
 
@@ -21,15 +25,43 @@ class Herald:
         self._announced: dict[str, str] = {}  # By token, the MAC.
         self.claimed: Mapping[str, Sequence[str]] = {}  # What `claim_addresses` was last given.
         self._reminders: dict[str, Sequence[Frame]] = {}  # By port.
+        self._serving: Mapping[str, Attachment] | None = None  # By stem, those that are to be up.
+        self._awaited: set[str] = set()  # Those of them whose devices are not built yet.
 
-    def speak(self, owned: Sequence[Attachment]) -> None:
-        """`owned` are all the service ports that this host does not just stand by for."""
+    def speak(self, owned: Sequence[Attachment], devices: Mapping[str, Device]) -> None:
+        """`owned` are all the service ports that this host does not just stand by for.
+
+        `devices` are by port, as they were before the switch raised any.
+        """
         new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
         earlier, self._announced = self._announced, {each.port.token: each.port.mac for each in owned}
         self._sender.withdraw([mac for token, mac in earlier.items() if token not in self._announced])
         self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
         self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
-        self._sender.announce([frame for each in new if each.is_up for frame in self._announcements(each)])
+        self._announce({stem(it.port.id): it for it in new if it.is_up} | self._risen(owned, devices))
+
+    def greet(self, devices: Mapping[str, Device]) -> None:
+        """For those that builders have raised since. The kernel's one announcement may have come too early to pass."""
+        self._announce(self._arrived({key for key in self._awaited if key in devices and devices[key].is_up}, devices))
+
+    def _risen(self, owned: Sequence[Attachment], devices: Mapping[str, Device]) -> dict[str, Attachment]:
+        """With nothing to claim, a port must still be announced: switches may have it where it was last."""
+        serving = {stem(it.port.id): it for it in owned if it.is_up}
+        earlier = {key for key, it in devices.items() if it.is_up} if self._serving is None else self._serving.keys()
+        self._serving, self._awaited = serving, serving.keys() - earlier | self._awaited & serving.keys()
+        return self._arrived(self._awaited & devices.keys(), devices)
+
+    def _arrived(self, keys: set[str], devices: Mapping[str, Device]) -> dict[str, Attachment]:
+        """Returns those that have switches to tell. Our bridges forget the MACs of those that builders raised."""
+        ports = {key: self._serving[key] for key in keys} if self._serving else {}
+        self._awaited -= keys
+        raised = ((it.port.mac, devices[key]) for key, it in ports.items() if devices[key].is_up)
+        with suppress(ProgramFailed):  # A device may have gone again.
+            batch("bridge", [step for mac, device in raised for step in self._bridges.forgetting(mac, device)])
+        return {key: it for key, it in ports.items() if it.network.physical_network}
+
+    def _announce(self, ports: Mapping[str, Attachment]) -> None:
+        self._sender.announce([frame for each in ports.values() for frame in self._announcements(each)])
 
     def claim_addresses(self, ports: Mapping[str, Attachment], claimed: Mapping[str, Sequence[str]]) -> None:
         """From any host that still serves what an earlier generation of the database told it."""

@@ -69,7 +69,7 @@ class Switch(Step[Duties]):
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         if self._seen is not self._machine.devices.all:
-            self._look(spec.holdings)
+            self._herald.greet(self._look(spec.holdings))
         if any(each.port.claims for each in spec.owned) and self._fence.closed() != self._silenced:
             return False
         return self._tokens.held is self._held and self._tokens.claimed is self._herald.claimed
@@ -95,7 +95,7 @@ class Switch(Step[Duties]):
         forget = [step for name, port in rising.items() for step in forgetting(port.mac, found[name])]
         batch("bridge", forget)
         batch("ip", [f"link set dev {name} up" for name in rising])
-        self._herald.speak(self._unsilenced(spec.owned, devices))
+        self._herald.speak(self._unsilenced(spec.owned, devices), devices)
         self._herald.claim_addresses(ports, self._tokens.claimed)
         with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
             batch("bridge", forget)
