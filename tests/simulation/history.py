@@ -19,6 +19,8 @@ def run_history(seed):
             world.back_up()
         if CALM_TICKS <= tick < CALM_TICKS + STORMY_TICKS and world.random.random() < rate:
             world.random.choice(events)(world, world.random.choice(list(world.hosts.values())))
+        elif tick < CALM_TICKS + STORMY_TICKS and tick in world.due:
+            world.due[tick](world, None)
         elif tick == CALM_TICKS + STORMY_TICKS:
             restore_server(world, None)
         world.tick()
@@ -90,11 +92,13 @@ def cut_control(world, host):
 
 
 def cut_control_of_a_standby(world, host):
-    """And of another host, which may be its witness. Then the server has cause to replace it, or to pass it over."""
-    for assignment in world.assignments["r0"][:1]:
-        _part(world, {assignment.standby, host.name} - {None, assignment.owner}, {SERVER})
-        if assignment.standby and world.random.random() < 0.5:
+    """And of a witness. The server then has cause to replace it or to pass it over, and soon its owner is lost."""
+    for assignment in (it for it in world.assignments["r0"][:1] if it.standby):
+        witnesses = [id for id, it in world.watches.items() if assignment.owner in it and id != assignment.standby]
+        _part(world, {assignment.standby, *witnesses[:1]}, {SERVER})
+        if world.random.random() < 0.5:
             drain(world, world.hosts[assignment.standby])
+        world.due[world.ticks + world.random.randint(1, 15)] = lose_an_owner
 
 
 def lose_an_owner(world, host):
@@ -156,4 +160,4 @@ EVENTS = (
 )
 OUTAGES = (power_off, power_off_with_server, power_on_with_server, heal, stop_server, restore_server, kill)
 RIFTS = (cut_one_way, cut_one_way, partition, cut_underlay, cut_control, blind, heal, heal_all, heal_all, drain)
-STALE_GRANTS = (cut_control_of_a_standby, cut_control_of_a_standby, lose_an_owner, mend_underlay, heal_all)
+STALE_GRANTS = (cut_control_of_a_standby, mend_underlay, heal_all)

@@ -18,6 +18,7 @@ class TakeoverChecker:
         self._ever_fenced, self._blind_since = set(), {}
         self._unheard_for = dict.fromkeys(world.hosts, 0.0)  # While a server was running.
         self._given_up_at = {}  # By host, the version of the database by which the server must have lost it.
+        self._versions = {}  # What each host had been told, by the last tick.
         self._served = set()  # Tokens.
         self._taken = {}  # By port, the host and the token of a takeover that nothing has disturbed.
         self._calm_for, self._due = 0.0, None
@@ -30,6 +31,7 @@ class TakeoverChecker:
         self._served.update(host.tokens[port] for host in world.hosts.values() for port in host.serving)
         for port, source, target in world.takeovers:
             self._check_takeover(port, source, target)
+        self._versions = {name: it.memory.version for name, it in world.hosts.items() if it.memory.wanted}
         self._note_who_is_unheard()
         self._check_it_is_kept()
         self._check_forwarding()
@@ -58,9 +60,7 @@ class TakeoverChecker:
         counted = [it for it in world.hosts if it not in self._ever_fenced]
         if 2 * (1 + sum(world.can_ping(target, it) for it in world.hosts if it != target)) < len(counted):
             raise Violation(f"taken by a minority: {target} took {port} from {source}")
-        others = [
-            it.memory.version for it in world.hosts.values() if it.is_informed and it.name not in (source, target)
-        ]
+        others = [version for name, version in self._versions.items() if name not in (source, target)]
         if target in self._given_up_at and min(others, default=0) >= self._given_up_at[target]:
             raise Violation(f"taken on an old grant: {target} took {port}, long after the server had lost it")
         standby = world.tenures[port].standby if port in world.tenures else None

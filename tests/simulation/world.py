@@ -65,6 +65,7 @@ class World:
         self.now, self.ticks, self.clock_step = 0.0, 0, 0.0
         self.moves = []  # Of this tick: the port, its old and new hosts, and whether it was planned.
         self.takeovers = []  # Likewise, those that hosts made by themselves.
+        self.due = {}  # By tick, a fault that follows from an earlier one.
         self.server = "down"
         self.records = {name: Record() for name in self.hosts}
         self.replicas = {f"r{n}": chance.choice((1, 1, 2)) for n in range(chance.randint(1, 4))}

@@ -138,9 +138,8 @@ class Host:
         def is_built(port: Port) -> bool:
             return (status := statuses.get((Port.kind, port.id))) is not None and status.state == "ACTIVE"
 
-        if is_news := self.takeovers.take(self.wanted, lost, is_built, time.monotonic()) | self.takeovers.hear(
-            announced
-        ):
+        has_taken = self.takeovers.take(self.wanted, lost, is_built, time.monotonic())
+        if is_news := self.takeovers.hear(announced) or has_taken:
             self.takeovers.amend(self.wanted)
         return is_news
 

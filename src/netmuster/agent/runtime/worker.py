@@ -146,14 +146,16 @@ class Worker:
         may_audit = not (is_changed or wanted.all(Handover))
         host.plan(host.urgent)
         self._urgent.cycle(started, may_audit=may_audit)
+        if is_lull := time.monotonic() < self._lull_ends_at and not self._stopping.is_set():
+            self._is_built = False
+        else:
+            host.plan(host.routine)
+            self._is_built = self._routine.cycle(started, must_pause, may_audit)
         if is_changed:
             self._prober.aim(wanted)
             self._inspector.aim(wanted)
-        if time.monotonic() < self._lull_ends_at and not self._stopping.is_set():
-            self._is_built = False
+        if is_lull:
             return
-        host.plan(host.routine)
-        self._is_built = self._routine.cycle(started, must_pause, may_audit)
         if self._is_built:
             extensions.feed(wanted)
         if not self._is_built or extensions.holds(wanted) != holds:
