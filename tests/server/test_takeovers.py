@@ -191,3 +191,18 @@ def test_an_address_is_held_back_for_a_standby_that_could_still_raise_it(cloud, 
     cloud.admin.expect(409, "POST", "/ports", wish)
     c.start()
     cloud.admin.expect(201, "POST", "/ports", wish)
+
+
+def test_a_new_holder_of_an_address_claims_the_token_that_a_silent_owner_really_has(cloud, edge):
+    router, a, b, c = edge
+    gateway, held = cloud.admin.get(f"/routers/{router['id']}")["external_gateway_info"], port_of(a).token
+    a.die()
+    cloud.admin.update("hosts", c.id, cordoned=True)
+    wait_for(lambda: cloud.assignments(router) == {"a": "b"}, "a new standby, and so a token that a has not heard of")
+    cloud.admin.delete("routers", router["id"])
+    cloud.settle()
+
+    cloud.admin.create("routers", external_gateway_info=gateway)
+
+    cloud.settle()
+    assert held in port_of(b).claims

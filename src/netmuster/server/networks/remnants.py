@@ -125,7 +125,10 @@ def inherit_claims(tx: Transaction, port: Row, addresses: Collection[str]) -> No
     if not addresses:
         return
     found = on_segment(tx, segment_of(tx, port))
-    if stays := [Stay(it["host_id"], it["token"]) for each in addresses for it in found.of(each) if it["token"]]:
+    holders = {(it["port_id"], it["host_id"]) for each in addresses for it in found.of(each) if it["token"]}
+    # All that each may hold for that port, since it may not have heard of its last token.
+    held = (it for it in (found.all if holders else ()) if it["token"] and (it["port_id"], it["host_id"]) in holders)
+    if stays := [Stay(it["host_id"], it["token"]) for it in held]:
         tenure = tenure_of(port := tx.get(ports, port["id"]))
         set_tenure(tx, port, replace(tenure, claims=tuple(dict.fromkeys((*tenure.claims, *stays)))))
 
@@ -164,13 +167,10 @@ def _on_service_port_change(tx: Transaction, before: Row, after: Row | None, giv
 
 def _note_ended_stays(tx: Transaction, port: Row, tenure: Tenure) -> None:
     """What was given up in a stay that has ended can be claimed, unless its host goes on serving the port."""
-    earlier, lasting = tenure_of(port), (tenure.owner, tenure.standby)
-    for stay in (it for it in (earlier.owner, earlier.standby) if it and it not in lasting):
-        for remnant in (it for it in tx.find(remnants, port_id=port["id"], host_id=stay.host_id) if not it["token"]):
-            if tenure.owner and tenure.owner.host_id == stay.host_id:
-                _record(tx, port, stay.host_id, remnant["addresses"], with_mac=False, token=stay.token)
-            else:
-                tx.update(remnants, remnant, {"token": stay.token})
+    earlier, serving = tenure_of(port), tenure.owner and tenure.owner.host_id
+    for stay in (it for it in (earlier.owner, earlier.standby) if it and it != tenure.standby):
+        for remnant in tx.find(remnants, port_id=port["id"], host_id=stay.host_id) if stay.host_id != serving else ():
+            tx.update(remnants, remnant, {"token": remnant["token"] or stay.token})
 
 
 def _record(
