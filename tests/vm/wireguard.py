@@ -24,7 +24,7 @@ def check_that_full_packets_pass_encrypted(site, port):
     with tapped(site, "host1") as seen:
         site.await_reach("alice", BOB, "-Mdo", "-s1362", *WITH_MARKER)
     assert seen == {f"udp {port}"}, seen
-    assert [host["problems"] + host["warnings"] for host in site.api.list("hosts")] == [[], []]
+    waiting.wait_for(lambda: not any(it["problems"] + it["warnings"] for it in site.api.list("hosts")), "sound hosts")
 
 
 def story(site):
@@ -54,11 +54,10 @@ def story(site):
 
     say("sending GRE in the clear")
     site.fault("host1", "kill")
-    site.run("server", "ip", "address", "add", f"{underlay_address('host1')}/32", "dev", "lo")
-    site.run("server", "ip", "route", "add", underlay_address("host2"), "dev", "eth0", "src", underlay_address("host1"))
+    posing = f"type filter hook postrouting priority 0; ip protocol gre ip saddr set {underlay_address('host1')};"
+    site.run("server", "nft", f"table ip pose {{ chain out {{ {posing} }}; }}")
     with forge_tunnel(site.lab, "server", network, underlay_address("host2"), "10.0.0.99/24", "gre"):
         assert not site.reaches("server", BOB)
-    site.run("server", "ip", "address", "del", f"{underlay_address('host1')}/32", "dev", "lo")
     assert dropped_tunnel_packets(site.lab, "host2") > 0
     assert "10.0.0.99" not in site.out("bob", "ip", "neigh")
 
@@ -68,7 +67,6 @@ def story(site):
         site.run("host1", "nft", "flush", "ruleset")
         assert not site.reaches("alice", BOB, *WITH_MARKER)
     assert seen <= WIREGUARD, seen
-    site.run("host2", "ip", "neigh", "flush", "dev", "eth0")
     site.heal("host1")
     site.await_reach("alice", BOB)
 

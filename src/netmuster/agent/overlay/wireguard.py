@@ -115,4 +115,4 @@ def _create(name: str) -> None:
 
 
 def _configure(name: str, text: str) -> None:
-    programs.run("wg", "addconf", name, "/dev/stdin", input=text)
+    programs.run("wg", "addconf", name, "/proc/self/fd/0", input=text)  # Without udev there is no /dev/stdin.
