@@ -54,6 +54,7 @@ def story(site):
 
     say("sending GRE in the clear")
     site.fault("host1", "kill")
+    site.run("host2", "sh", "-c", "echo 0 > /proc/sys/net/ipv4/conf/all/rp_filter")  # Or that would drop it first.
     posing = f"type filter hook postrouting priority 0; ip protocol gre ip saddr set {underlay_address('host1')};"
     site.run("server", "nft", f"table ip pose {{ chain out {{ {posing} }}; }}")
     with forge_tunnel(site.lab, "server", network, underlay_address("host2"), "10.0.0.99/24", "gre"):
