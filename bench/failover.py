@@ -6,6 +6,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 
 from bench.figures import Figure
 from netmuster.client.waiting import wait_for
@@ -79,10 +80,18 @@ def _estate(folder, routers=ROUTERS, is_encrypted=False):
         yield Estate(site, routers)
 
 
+@contextmanager
+def _remains(site, name):
+    """Keeps a machine's namespaces. To free them the one kernel would hold a lock that the survivors need."""
+    pid = site.lab.machine(name).pid
+    with Path(f"/proc/{pid}/ns/net").open(), Path(f"/proc/{pid}/ns/mnt").open():
+        yield
+
+
 def _power_off_gap(estate, meanwhile=nullcontext, with_server=False):
     site, patience = estate.site, 90 + len(estate.guests)
     time.sleep(2)
-    with meanwhile(site), estate.watching() as seen:
+    with meanwhile(site), _remains(site, "host1"), estate.watching() as seen:
         if with_server:
             site.fault("server", "power-off")
         site.fault("host1", "power-off")

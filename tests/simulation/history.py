@@ -92,13 +92,14 @@ def cut_control(world, host):
 
 
 def cut_control_of_a_standby(world, host):
-    """And of a witness. The server then has cause to replace it or to pass it over, and soon its owner is lost."""
+    """And often of a witness. The server has cause to replace it or pass it over, and then its owner is lost."""
     for assignment in (it for it in world.assignments["r0"][:1] if it.standby):
         witnesses = [id for id, it in world.watches.items() if assignment.owner in it and id != assignment.standby]
-        _part(world, {assignment.standby, *witnesses[:1]}, {SERVER})
+        stale = witnesses[:1] if world.random.random() < 0.7 else []
+        _part(world, {assignment.standby, *stale}, {SERVER})
         if world.random.random() < 0.5:
             drain(world, world.hosts[assignment.standby])
-        world.due[world.ticks + world.random.randint(1, 15)] = lose_an_owner
+        world.due[world.ticks + world.random.randint(1, 15) + (0 if stale else 30)] = lose_an_owner
 
 
 def lose_an_owner(world, host):

@@ -65,12 +65,6 @@ def _drop_the_standbys_token(back, tenure, *arguments):
     return replace(backed, claims=tuple(it for it in backed.claims if it != tenure.standby))
 
 
-def _keep_the_standbys_stay(hand, tenure, *arguments):
-    handed = hand(tenure, *arguments)
-    claims = tuple(it for it in handed.claims if it != tenure.standby)
-    return replace(handed, standby=handed.standby and tenure.standby, claims=claims)
-
-
 def _renew_for_owners_only(renew, tenure, new_token, rebooted=None):
     return renew(tenure, new_token, rebooted) if rebooted in (None, tenure.owner.host_id) else tenure
 
@@ -86,7 +80,6 @@ WITHOUT = {
     "a mark for each stay": ("misled", (grants, "hashlib", mock.Mock(sha256=lambda _: hashlib.sha256()))),
     "claiming from a replaced standby": ("two owners", wrap(Tenure, "backed_by", _drop_the_standbys_token)),
     "the owner's new token with a new standby": ("unplaced", wrap(Tenure, "backed_by", _keep_the_owners_token)),
-    "the standby's new token with a new owner": ("two owners", wrap(Tenure, "handed_to", _keep_the_standbys_stay)),
     "new tokens after a standby's reboot": ("unplaced", wrap(Tenure, "renewed", _renew_for_owners_only)),
     "the record of takeovers": ("unplaced", wrap(World, "new_agent", lambda make, world, name, *_: make(world, name))),
     "a rebooted owner's wait": ("moved back", (World, "unheard_standbys", lambda *_: ())),

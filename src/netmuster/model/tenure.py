@@ -35,13 +35,11 @@ class Tenure(Struct, frozen=True, omit_defaults=True):
         return self._between(host_id, _host_of(self.standby), new_token)
 
     def backed_by(self, host_id: str | None, new_token: Callable[[], str], has_grant: bool = True) -> "Tenure":
-        if host_id == _host_of(self.standby) and (has_grant or not self.has_grant):
-            return replace(self, has_grant=has_grant or host_id is None)
-        if self.standby and self.has_grant:
-            backed = self._between(_host_of(self.owner), host_id, new_token)
-        else:
-            backed = replace(self, standby=Stay(host_id, new_token()) if host_id else None)
-        return replace(backed, has_grant=has_grant or host_id is None)
+        is_same, has_grant = host_id == _host_of(self.standby), has_grant or host_id is None
+        if self.standby and self.has_grant and not (is_same and has_grant):
+            return replace(self._between(_host_of(self.owner), host_id, new_token), has_grant=has_grant)
+        standby = self.standby if is_same else Stay(host_id, new_token()) if host_id else None
+        return replace(self, standby=standby, has_grant=has_grant)
 
     def renewed(self, new_token: Callable[[], str], rebooted: str | None = None) -> "Tenure":
         """After a restore, or when a host is on another machine. Nobody can confirm for the one that it was on."""

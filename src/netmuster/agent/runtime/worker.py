@@ -104,7 +104,7 @@ class Worker:
         updates = [self._updates.popleft() for _ in range(len(self._updates))]
         host.take(updates)
         if host.wanted.revision is not None:
-            self._converge(is_changed=self._take_over() or bool(updates))
+            self._converge(is_changed=bool(updates))
         own = (device for device in self._devices.others.values() if not device.is_ours and device.kind != "ifb")
         interfaces = (HostInterface(it.name, it.bare_addresses) for it in sorted(own, key=lambda it: it.index))
         self._statuses = statuses = host.observe(extensions.statuses(host.wanted.holds))
@@ -128,8 +128,7 @@ class Worker:
 
     def _take_over(self) -> bool:
         self._is_alarmed = False
-        if is_news := self._host.take_over(self._prober.lost(), self._prober.announced(), self._statuses):
-            self._lull_ends_at = time.monotonic() + _LULL_SECONDS
+        is_news = self._host.take_over(self._prober.lost(), self._prober.announced(), self._statuses)
         self._record.keep(self._host.takeovers.taken)
         return is_news
 
@@ -141,11 +140,13 @@ class Worker:
             patience = _SLICE_SECONDS if self._updates else 2 * _TICK_SECONDS
             return (self._is_alarmed or time.monotonic() > started + patience) and not self._stopping.is_set()
 
-        holds = extensions.holds(wanted)
-        is_changed, wanted.holds = is_changed or holds != wanted.holds, holds
+        is_takeover, holds = self._take_over(), extensions.holds(wanted)
+        is_changed, wanted.holds = is_changed or is_takeover or holds != wanted.holds, holds
         may_audit = not (is_changed or wanted.all(Handover))
         host.plan(host.urgent)
         self._urgent.cycle(started, may_audit=may_audit)
+        if is_takeover:
+            self._lull_ends_at = time.monotonic() + _LULL_SECONDS
         if is_lull := time.monotonic() < self._lull_ends_at and not self._stopping.is_set():
             self._is_built = False
         else:
