@@ -111,6 +111,17 @@ def mend_underlay(world, host):
     world.cuts = {pair for pair in world.cuts if SERVER in pair}
 
 
+def cut_off_an_owner_with_no_server(world, host):
+    """It comes back and is silenced. Then its successor may reboot or restart, with the server none the wiser."""
+    assignment, mishap = next(iter(world.assignments["r0"]), None), world.random.choice((power_off, kill, heal))
+    if assignment and assignment.standby:
+        world.server = "down"
+        cut_underlay(world, world.hosts[assignment.owner])
+        world.due[world.ticks + 5] = mend_underlay
+        world.due[world.ticks + 12] = lambda world, _: mishap(world, world.hosts[assignment.standby])
+        world.due[world.ticks + 13] = heal_all
+
+
 def isolate_server(world, host):
     _part(world, {SERVER}, world.hosts)
 
@@ -161,4 +172,4 @@ EVENTS = (
 )
 OUTAGES = (power_off, power_off_with_server, power_on_with_server, heal, stop_server, restore_server, kill)
 RIFTS = (cut_one_way, cut_one_way, partition, cut_underlay, cut_control, blind, heal, heal_all, heal_all, drain)
-STALE_GRANTS = (cut_control_of_a_standby, mend_underlay, heal_all)
+STALE_GRANTS = (cut_control_of_a_standby, cut_off_an_owner_with_no_server, mend_underlay, heal_all)
