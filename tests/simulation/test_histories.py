@@ -17,7 +17,13 @@ from tests.simulation.world import World
 pytestmark = pytest.mark.slow
 
 HISTORIES, AT_ONCE = 3000, 500  # In parts, which the workers can share.
-FIRST_SEED = {"the brake on drains": 3500}  # Few histories need it, so its search starts near one.
+FIRST_SEED = {  # Few histories need these, so their searches start near one.
+    "a witness that hears someone": 600,
+    "vouching for standbys": 900,
+    "a rebooted owner's wait": 300,
+    "the wait at start-up": 700,
+    "the brake on drains": 3000,
+}
 
 
 @pytest.mark.parametrize("first", range(0, HISTORIES, AT_ONCE))
@@ -95,7 +101,7 @@ WITHOUT = {
     "discarding late rounds": ("moved needlessly", (probes, "is_on_time", lambda took: True)),
     "having answered before": (
         "moved needlessly",
-        wrap(verdicts, "_unreachable", lambda find, live, _, earlier: find(live, set(live), earlier)),
+        wrap(verdicts, "_unreachable", lambda find, live, _, *rest: find(live, set(live), *rest)),
     ),
     "a fresh count after the brake": (
         "moved needlessly",
