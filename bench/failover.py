@@ -90,12 +90,13 @@ def _remains(site, name):
 
 def _power_off_gap(estate, meanwhile=nullcontext, with_server=False):
     site, patience = estate.site, 90 + len(estate.guests)
-    time.sleep(2)
-    with meanwhile(site), _remains(site, "host1"), estate.watching() as seen:
-        if with_server:
-            site.fault("server", "power-off")
-        site.fault("host1", "power-off")
-        time.sleep(4)  # Asking sooner would slow what is being measured.
+    with _remains(site, "host1"), estate.watching() as seen:
+        time.sleep(2)  # Until every address has been resolved, and answers.
+        with meanwhile(site):
+            if with_server:
+                site.fault("server", "power-off")
+            site.fault("host1", "power-off")
+            time.sleep(4)  # Asking sooner would slow what is being measured.
         estate.await_reach()
     if with_server:
         site.restart("server")
@@ -241,6 +242,7 @@ def _drain_once(estate, guests, count):
         for start in range(0, len(addresses), step):
             clients.enter_context(site.traffic("outside", "connect", count, 0, *addresses[start : start + step]))
         with estate.watching() as seen:
+            time.sleep(1)
             site.relocate("drain", "host1")
         servers.close()
     return seen["gap"] * 1000, count * len(guests) - sum(each["answered"] for each in accepted)

@@ -21,7 +21,7 @@ ALLOWED = {
     ("model/wanted.py", "server/networks/subnet"): "dhcp",  # A subnet's `enable_dhcp`.
     ("server/networks/subnet_rules.py", "server/networks/occupancy.py"): "pools?",  # Of addresses.
     ("server/store/", "agent/runtime/"): "pools?",  # Of threads or connections.
-    ("agent/linux/frames.py", "agent/takeover/switch.py", "extensions/agent/role.py"): "is router",  # IPv6's flag.
+    ("agent/linux/frames.py", "agent/takeover/herald.py", "extensions/agent/role.py"): "is router",  # IPv6's flag.
     ("agent/ports/port_security.py", "agent/linux/confinement.py"): "nd-router",
     (
         "agent/runtime/doctor.py",

@@ -157,3 +157,22 @@ def test_a_claim_closes_no_other_network_s_port_with_the_same_mac(start_site):
 
     assert lost == []
     assert site.owners("a", "0.0.0.0", "10.0.0.1") == [1]
+
+
+def test_an_old_owner_s_last_words_do_not_leave_the_bridges_pointing_at_it(site):
+    public = site.public_network()
+    router = site.router(gateway=public, on="host1")
+    (gateway,) = site.api.list("ports", device_id=router["id"])
+    address, bridge = gateway["fixed_ips"][0]["ip_address"], f"brq{public['id'][:11]}"
+    site.await_calm()
+    site.fault("host1", "freeze")
+    site.api.update("hosts", site.host("host1")["id"], fenced=True)
+    heir = wait_for(lambda: (it := site.where(router)) != "host1" and it, "the move")
+    site.await_reach("outside", address)
+
+    def place_of_the_mac():
+        return site.out(heir, "bridge", "fdb", "get", gateway["mac_address"], "br", bridge).split()[2]
+
+    site.run(heir, "bridge", "fdb", "replace", gateway["mac_address"], "dev", "eth1", "master", "dynamic")
+
+    wait_for(lambda: place_of_the_mac().startswith("qgh"), "its bridge to learn again where the port is")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from netmuster.model.link import ProbeReport
 
 ROUND_SECONDS = 0.1
+LAST_WAIT_SECONDS = 0.04  # For the answer to the last ping, by when the two before have had far longer.
 MISSES = 3
 
 
@@ -43,6 +44,11 @@ class ProbeTally:
 
     def is_lost(self, host_id: str) -> bool:
         return self.misses(host_id) >= MISSES
+
+    @property
+    def is_last_chance(self) -> bool:
+        """Whether one more miss would lose a host."""
+        return any(it.has_answered and it.misses == MISSES - 1 for it in self._peers.values())
 
     @property
     def hears_anyone(self) -> bool:

@@ -48,13 +48,12 @@ class Bridges:
             return Setting(bridge, self._mtu_on(bridge, network), is_up, OPEN)
         return Setting(self.name(network), network.mtu, is_up, SEALED)
 
-    def forgetting(self, mac: str, device: Device) -> Iterator[str]:
-        """For `bridge`, about a port that rises: each bridge on the way to it forgets where else the MAC was."""
-        yield from forgetting_at(mac, device.name)
+    def way_to(self, device: Device) -> Iterator[Device]:
+        """Of each bridge from the network's own to a port's, the port that leads there."""
+        yield device
         if leaf := Leaf.named(device.master):
-            for each in leaf.path:
-                if (trunk := self._devices.all.get(each.trunk)) and trunk.master:
-                    yield from forgetting_at(mac, trunk.name)
+            trunks = (self._devices.all.get(each.trunk) for each in leaf.path)
+            yield from (trunk for trunk in trunks if trunk and trunk.master)
 
     def _mtu_on(self, bridge: str, network: Network) -> int:
         """For our ports on the operator's bridge, which takes the lowest MTU among its ports. Guests keep their own."""
@@ -73,11 +72,6 @@ class Bridges:
             )
             self._measured = devices, {bridge: mtu for mtu, bridge in theirs}
         return self._measured[1]
-
-
-def forgetting_at(mac: str, port: str) -> tuple[str, str]:
-    """For `bridge`: that port's bridge forgets the MAC, whichever port it had it behind."""
-    return f"fdb replace {mac} dev {port} master static", f"fdb del {mac} dev {port} master"
 
 
 def making(name: str, network: Network) -> str:

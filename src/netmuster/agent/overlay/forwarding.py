@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
+from netmuster.agent.linux import rtnetlink
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.programs import ProgramFailed, run
 from netmuster.agent.overlay import gre, vxlan
@@ -89,21 +90,30 @@ def forwarding_commands(
     ]
 
 
-def repoint_commands(
-    before: Mapping[str, Segment], after: Mapping[str, Segment], devices: Collection[str]
-) -> Iterator[str]:
-    """For the MACs that have moved, on networks that are built. It reads nothing, so one process serves them all."""
+def repointings(
+    before: Mapping[str, Segment], after: Mapping[str, Segment], devices: Mapping[str, Device]
+) -> Iterator[bytes]:
+    """For `rtnetlink`: the MACs that have moved, on networks that are built. It reads nothing."""
     for id in before.keys() & after.keys():
-        for mac in changed_keys(before[id].remote, after[id].remote):
-            if (peer := after[id].remote.get(mac)) and (tunnel := _tunnel(after[id], peer)) in devices:
-                if after[id].sends[peer] == "vxlan":
-                    yield f"fdb replace {mac} dev {tunnel} self dst {peer} permanent"
-                yield f"fdb replace {mac} dev {tunnel} master static sticky"
+        for mac, peer, tunnel in _arrivals(before[id], after[id], devices):
+            if after[id].sends[peer] == "vxlan":
+                yield rtnetlink.route(mac, devices[tunnel], peer)
+            yield rtnetlink.pin(mac, devices[tunnel])
+
+
+def _arrivals(before: Segment, after: Segment, devices: Collection[str]) -> Iterator[tuple[str, str, str]]:
+    """Each MAC that is at a new peer, with that peer and the tunnel to it."""
+    for mac in changed_keys(before.remote, after.remote):
+        if (peer := after.remote.get(mac)) and (tunnel := _tunnel(after, peer)) in devices:
+            yield mac, peer, tunnel
 
 
 def step_commands(before: Segment, after: Segment, devices: Collection[str]) -> Iterator[str]:
     """For `bridge`: from one segment's entries to the next's, where the two differ only in their remote MACs."""
-    yield from repoint_commands({"": before}, {"": after}, devices)
+    for mac, peer, tunnel in _arrivals(before, after, devices):
+        if after.sends[peer] == "vxlan":
+            yield f"fdb replace {mac} dev {tunnel} self dst {peer} permanent"
+        yield f"fdb replace {mac} dev {tunnel} master static sticky"
     for mac in changed_keys(before.remote, after.remote):
         old, new = before.remote.get(mac), after.remote.get(mac)
         if old and not new:

@@ -26,7 +26,15 @@ class Reconciler:
     Their jobs run in the pool, and go on while the cycle pauses. One that hangs is no longer waited for.
     """
 
-    def __init__(self, tiers: Sequence[Sequence[Stage]], pool: Executor, look_again: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        tiers: Sequence[Sequence[Stage]],
+        pool: Executor,
+        look_again: Callable[[], None],
+        is_alarmed: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """While it `is_alarmed` it does not even finish checking what is built."""
+        self._is_alarmed = is_alarmed
         self._tiers = tiers
         self._stages = [stage for tier in tiers for stage in tier]
         self._pool = pool
@@ -56,6 +64,8 @@ class Reconciler:
         return True
 
     def _ensure(self, tier: Sequence[Stage], now: float, must_pause: Callable[[], bool], may_audit: bool) -> bool:
+        if not all(stage.check_suspects(self._is_alarmed) for stage in tier):
+            return False
         for stage in tier:
             stage.queue_due(now, may_audit)
         while True:

@@ -3,7 +3,7 @@
 import logging
 import random
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -179,10 +179,22 @@ class Stage:
             elif not (last and last.spec == stale and now < last.next_at):
                 self._jobs[_REMOVAL] = _Job(stale, pool.submit(partial(self.builder.remove, stale)))
 
+    def check_suspects(self, must_stop: Callable[[], bool]) -> bool:
+        """Returns whether it got to the end, and so only those that need repair are left."""
+        for id in self._suspects - self._busy:
+            if must_stop():
+                return False
+            if self._is_intact(id):
+                self._suspects.remove(id)
+        return True
+
+    @property
+    def _busy(self) -> set[str]:
+        return self._jobs.keys() | (self._jobs[_REMOVAL].spec if _REMOVAL in self._jobs else ())
+
     def queue_due(self, now: float, may_audit: bool) -> None:
         """The latest changes go first, ahead of a long start-up."""
-        busy = self._jobs.keys() | (self._jobs[_REMOVAL].spec if _REMOVAL in self._jobs else ())
-        self._suspects = {id for id in self._suspects if id in busy or not self._is_intact(id)}
+        busy = self._busy
         retries = (id for id in self._failed if id in self.specs and self._attempts[id].next_at <= now)
         repairs = (id for id in self._suspects - busy if self._may_repair(id, now))
         changes = sorted(self._untried, key=lambda id: -self._untried[id])

@@ -57,7 +57,7 @@ class Worker:
         self._uplinks = Uplinks(host.settings.linux_bridge, devices)
         pool = ThreadPerJob()
         self._urgent = Reconciler([[stage] for stage in host.urgent], pool, devices.refresh)
-        self._routine = Reconciler(host.tiers, pool, devices.refresh)
+        self._routine = Reconciler(host.tiers, pool, devices.refresh, lambda: self._is_alarmed)
         self._updates: deque[Snapshot | Delta] = deque()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._stopping = threading.Event()
@@ -105,6 +105,8 @@ class Worker:
         host.take(updates)
         if host.wanted.revision is not None:
             self._converge(is_changed=bool(updates))
+            if self._is_alarmed:  # The report can wait.
+                self._converge(is_changed=False)
         own = (device for device in self._devices.others.values() if not device.is_ours and device.kind != "ifb")
         interfaces = (HostInterface(it.name, it.bare_addresses) for it in sorted(own, key=lambda it: it.index))
         self._statuses = statuses = host.observe(extensions.statuses(host.wanted.holds))

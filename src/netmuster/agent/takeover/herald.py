@@ -1,32 +1,33 @@
 """Tells the wire which ports are here now: claims for their old hosts, and announcements for the switches."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 
-from netmuster.agent.linux import frames
+from netmuster.agent.linux import frames, rtnetlink
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.bursts import Frame
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.frame_sender import FrameSender
-from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.physical import vlan_name
 from netmuster.extensions.agent.machine import Attachment
+from netmuster.extensions.agent.role import InterfaceKind
 from netmuster.model.changes import changed_keys
 from netmuster.model.names import stem
 from netmuster.model.wanted import Network
 
 
 class Herald:
-    def __init__(self, bridges: Bridges, router_owners: Collection[str]) -> None:
+    def __init__(self, bridges: Bridges, kinds: Mapping[str, InterfaceKind]) -> None:
         self._bridges = bridges
-        self._router_owners = router_owners
+        self._kinds = kinds  # By device owner.
         self._sender = FrameSender()
         self._announced: dict[str, str] = {}  # By token, the MAC.
         self.claimed: Mapping[str, Sequence[str]] = {}  # What `claim_addresses` was last given.
         self._reminders: dict[str, Sequence[Frame]] = {}  # By port.
         self._serving: Mapping[str, Attachment] | None = None  # By stem, those that are to be up.
         self._awaited: set[str] = set()  # Those of them whose devices are not built yet.
+        self._contested: Mapping[str, Attachment] = {}  # Those on physical networks that have claims outstanding.
 
     def speak(self, owned: Sequence[Attachment], devices: Mapping[str, Device]) -> None:
         """`owned` are all the service ports that this host does not just stand by for.
@@ -39,6 +40,24 @@ class Herald:
         self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
         self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
         self._announce({stem(it.port.id): it for it in new if it.is_up} | self._risen(owned, devices))
+        self._note_contests(devices)
+
+    def insist(self, devices: Mapping[str, Device]) -> None:
+        """An old owner's frames teach our own bridge too that the port is there, and claims leave it none the wiser."""
+        self._teach(self._contested, devices)
+
+    def _note_contests(self, devices: Mapping[str, Device]) -> None:
+        """A host that confirms may have spoken for the port just before, as one does that was frozen."""
+        serving, earlier = self._serving or {}, self._contested
+        self._contested = {key: it for key, it in serving.items() if it.port.claims and it.network.physical_network}
+        settled = {key: serving[key] for key in earlier if key in serving and key not in self._contested}
+        self._announce(settled)
+        self._teach(settled, devices)
+
+    def _teach(self, ports: Mapping[str, Attachment], devices: Mapping[str, Device]) -> None:
+        built = ((it.port.mac, devices[key]) for key, it in ports.items() if key in devices)
+        with suppress(OSError):
+            rtnetlink.send(rtnetlink.learn(mac, it) for mac, device in built for it in self._bridges.way_to(device))
 
     def greet(self, devices: Mapping[str, Device]) -> None:
         """For those that builders have raised since. The kernel's one announcement may have come too early to pass."""
@@ -56,8 +75,8 @@ class Herald:
         ports = {key: self._serving[key] for key in keys} if self._serving else {}
         self._awaited -= keys
         raised = ((it.port.mac, devices[key]) for key, it in ports.items() if devices[key].is_up)
-        with suppress(ProgramFailed):  # A device may have gone again.
-            batch("bridge", [step for mac, device in raised for step in self._bridges.forgetting(mac, device)])
+        with suppress(OSError):  # A device may have left its bridge again.
+            rtnetlink.send(rtnetlink.forget(mac, it) for mac, device in raised for it in self._bridges.way_to(device))
         return {key: it for key, it in ports.items() if it.network.physical_network}
 
     def _announce(self, ports: Mapping[str, Attachment]) -> None:
@@ -77,7 +96,7 @@ class Herald:
 
     def _announcements(self, attachment: Attachment) -> list[Frame]:
         """The MAC moves with the port, so these are for the switches, which must learn where it is now."""
-        is_router = attachment.port.device_owner in self._router_owners
+        is_router = (kind := self._kinds.get(attachment.port.device_owner)) is not None and kind.is_router
         return self._outward(attachment, frames.announcements(attachment.port, is_router, frames.FOR_SWITCHES))
 
     def _claims(self, attachment: Attachment, tokens: Iterable[str]) -> list[Frame]:

@@ -15,7 +15,7 @@ from netmuster.agent.takeover.pinger import SMALL, Pinger
 from netmuster.agent.takeover.takeovers import Announced
 from netmuster.agent.takeover.vigil import Vigil, is_fresh
 from netmuster.model.link import ProbeReport
-from netmuster.model.probes import ROUND_SECONDS
+from netmuster.model.probes import LAST_WAIT_SECONDS, ROUND_SECONDS
 from netmuster.model.state import WantedState
 from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import Member, Watch
@@ -66,9 +66,7 @@ class Prober:
                 self._courier.send(witness, question)
             if number % _ROUNDS_PER_NOTICE == 0:
                 self._courier.repeat()
-            self._listen(started + ROUND_SECONDS, alarm)
-            if self._stopping.is_set():
-                return
+            self._listen(started + (LAST_WAIT_SECONDS if vigil.tally.is_last_chance else ROUND_SECONDS), alarm)
             replies = set(pinger.replies())
             addresses = {address for address, _ in replies}
             vigil.end_round({id for id, it in targets.items() if it in addresses}, time.monotonic() - started)
@@ -79,6 +77,9 @@ class Prober:
                 large.clear()
             if (probes := vigil.tally.probes) != told:
                 deliver(told := probes)
+            self._listen(started + ROUND_SECONDS, alarm)
+            if self._stopping.is_set():
+                return
 
     def _listen(self, until: float, alarm: Callable[[], None]) -> None:
         while (left := until - time.monotonic()) > 0 and select.select([self._courier], [], [], left)[0]:

@@ -21,7 +21,7 @@ class TakeoverRecord:
         if taken == self.taken:
             return
         if news := len(set(taken).difference(self.taken)):
-            log.warning("A host is lost. Taking over %d of its routers, pools and DHCP servers.", news)
+            log.warning("A host is lost. Taking over %d pieces of its work.", news)
         self.taken = taken
         try:
             replace_whole(self._path, msgspec.json.encode(taken))

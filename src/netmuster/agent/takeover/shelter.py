@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from netmuster.agent.linux import bridges
+from netmuster.agent.linux import rtnetlink
 from netmuster.agent.linux.machine import LinuxMachine
-from netmuster.agent.linux.programs import ProgramFailed, batch
 from netmuster.agent.overlay.seating import Seating
 from netmuster.agent.takeover.flood_rules import TABLE, FloodRules, Listener
 from netmuster.agent.takeover.switch import FurtherAddresses
@@ -45,7 +44,7 @@ class Shelter(Step[Crowd]):
     def ensure(self, id: str, spec: Crowd) -> None:
         # These leaves are sheltered from the announcements that would tell them where a port has gone.
         left, self._deep = self._deep - spec.deep, spec.deep
-        with suppress(ProgramFailed):
-            still_there = ((mac, trunk) for mac, trunk in left if trunk in self._machine.devices.all)
-            batch("bridge", [step for mac, trunk in still_there for step in bridges.forgetting_at(mac, trunk)])
+        with suppress(OSError):
+            devices = self._machine.devices.all
+            rtnetlink.send(rtnetlink.forget(mac, devices[trunk]) for mac, trunk in left if trunk in devices)
         self._machine.tables.keep(TABLE, self._rules.table(spec.listeners))

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from netmuster.agent.linux import rtnetlink
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.machine import LinuxMachine
-from netmuster.agent.linux.programs import ProgramFailed, batch
-from netmuster.agent.overlay.forwarding import repoint_commands
+from netmuster.agent.overlay.forwarding import repointings
 from netmuster.agent.overlay.plan import Segment, plan_segments
 from netmuster.agent.ports import attachments
 from netmuster.agent.takeover.fence import Fence
@@ -48,11 +48,12 @@ class Switch(Step[Duties]):
         self._notices = Notices()
         self._silenced: Collection[str] = ()
         kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
-        self._herald = Herald(machine.bridges, {owner for owner, kind in kinds.items() if kind.is_router})
+        self._herald = Herald(machine.bridges, kinds)
         self._segments: Mapping[str, Segment] = {}
         self._tokens = Tokens({owner: kind.prefix for owner, kind in kinds.items()})
         self._fence = Fence(machine.tables, machine.bridges)
         self._held: Mapping[str, Collection[str]] = {}
+        self._devices: Mapping[str, Device] = {}
         self._seen: Mapping[str, Device] | None = None
 
     def plan(self, wanted: WantedState) -> Mapping[str, Duties]:
@@ -72,6 +73,7 @@ class Switch(Step[Duties]):
             self._herald.greet(self._look(spec.holdings))
         if any(each.port.claims for each in spec.owned) and self._fence.closed() != self._silenced:
             return False
+        self._herald.insist(self._devices)
         return self._tokens.held is self._held and self._tokens.claimed is self._herald.claimed
 
     def ensure(self, id: str, spec: Duties) -> None:
@@ -80,25 +82,20 @@ class Switch(Step[Duties]):
         serving = {key: ports[key].port for key in devices if key in ports and ports[key].is_up}
         self._tell_peers(spec, self._unsilenced(spec.owned, devices))  # First, so that they work meanwhile.
         self._lower([device.name for key, device in devices.items() if key not in serving])
-        with suppress(ProgramFailed):  # Only a short cut: the network's own builder checks every entry afterwards.
-            batch("bridge", list(repoint_commands(self._segments, spec.segments, self._machine.devices.all)))
+        with suppress(OSError):  # Only a short cut: the network's own builder checks every entry afterwards.
+            rtnetlink.send(repointings(self._segments, spec.segments, self._machine.devices.all))
         self._segments = spec.segments
         freed = self._fence.hold(self._tokens.held, spec.holdings.generation, self._lower)
         self._held = self._tokens.held
-        rising = {
-            device.name: serving[key]
-            for key, device in devices.items()
-            if key in serving and (not device.is_up or device.name in freed)
-        }
-        # The bridge may have the MAC behind a tunnel or the uplink. This forgets it wherever it is.
-        forgetting, found = self._machine.bridges.forgetting, self._machine.devices.all
-        forget = [step for name, port in rising.items() for step in forgetting(port.mac, found[name])]
-        batch("bridge", forget)
-        batch("ip", [f"link set dev {name} up" for name in rising])
+        rising = [key for key, it in devices.items() if key in serving and (not it.is_up or it.name in freed)]
+        # The bridges may have the MAC behind a tunnel or the uplink.
+        way_to = self._machine.bridges.way_to
+        forget = [rtnetlink.forget(serving[key].mac, it) for key in rising for it in way_to(devices[key])]
+        rtnetlink.send([*forget, *(rtnetlink.set_link(devices[key], is_up=True) for key in rising)])
         self._herald.speak(self._unsilenced(spec.owned, devices), devices)
         self._herald.claim_addresses(ports, self._tokens.claimed)
-        with suppress(ProgramFailed):  # Again, in case the old owner was heard on the uplink before its claim.
-            batch("bridge", forget)
+        with suppress(OSError):  # Again, in case the old owner was heard on the uplink before its claim.
+            rtnetlink.send(forget)
 
     def _unsilenced(self, owned: Sequence[Attachment], devices: Mapping[str, Device]) -> Sequence[Attachment]:
         """To go on speaking for a port that has been claimed would draw its traffic away from the successor."""
@@ -114,8 +111,9 @@ class Switch(Step[Duties]):
         devices = self._machine.devices
         self._seen, of_services = devices.all, {key: it for it in devices.others.values() if (key := it.port)}
         self._tokens.update(holdings, {**devices.by_port, **of_services})
+        self._devices = of_services
         return of_services
 
     def _lower(self, names: Collection[str]) -> None:
         devices = filter(None, map(self._machine.devices.all.get, names))
-        batch("ip", [f"link set dev {it.name} down" for it in devices if it.is_ours and it.is_up])
+        rtnetlink.send(rtnetlink.set_link(it, is_up=False) for it in devices if it.is_ours and it.is_up)
