@@ -1,6 +1,7 @@
 """Messages between hosts, and what a standby and a witness make of them."""
 
 import itertools
+import random
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -8,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from netmuster.agent.takeover import messages
 from netmuster.agent.takeover.circle import Circle
 from netmuster.agent.takeover.messages import MARKS_PER_NOTICE, Notice, seal, unseal
-from netmuster.agent.takeover.vigil import Vigil
+from netmuster.agent.takeover.vigil import Vigil, is_larger_half
 from netmuster.model.grants import mark_of
 from netmuster.scheduler.ring import panels
 from netmuster.scheduler.verdicts import MemberState
@@ -29,6 +30,7 @@ def test_a_message_counts_only_as_its_sender_signed_it():
     assert opened(seal(NOTICE, KEYS["other"].sign)) is None
     assert opened(seal(Notice("stranger", NOTICE.marks), KEYS["other"].sign)) is None
     assert opened(KEYS["standby"].sign(datagram[64:]) + datagram[64:]) is None
+    assert opened(datagram[:64] + bytes([datagram[64] + 1]) + datagram[65:] + b"\x91" * 1300 + b"\xc0") is None
     for place in range(len(datagram)):
         assert opened(datagram[:place]) is None
         assert opened(datagram[:place] + bytes([datagram[place] ^ 1]) + datagram[place + 1 :]) is None
@@ -96,3 +98,13 @@ def test_a_panel_leaves_the_rest_in_the_larger_half_when_a_zone_is_lost(zones):
     for id, panel in panels(members).items():
         assert len(panel) == 7
         assert zone_of[id] == "az0" or sum(zone_of[it] == "az0" for it in panel) <= 4
+
+
+@pytest.mark.parametrize(("few", "many"), [(4, 12), (20, 80), (35, 65)])
+def test_a_small_zone_that_is_cut_off_is_in_no_larger_half(few, many):
+    zones = random.Random(1).sample(["small"] * few + ["large"] * many, few + many)
+    members = [MemberState(f"{n:03}", "", True, zone=zone) for n, zone in enumerate(zones)]
+    small, large = ({each.id for each in members if each.zone == zone} for zone in ("small", "large"))
+
+    for id, panel in panels(members).items():
+        assert is_larger_half(panel, small if id in small else large) == (id in large)

@@ -10,6 +10,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.extensions.server.transaction import timestamp
 from netmuster.model.grants import Grant, Panel, Standby, Witness
 from netmuster.model.wanted import Port, Release
+from netmuster.server.link import reception
 from netmuster.server.store.tables import ports
 
 pytestmark = pytest.mark.slow
@@ -99,7 +100,8 @@ def test_a_standby_that_was_replaced_is_claimed_from_and_its_takeover_comes_to_n
     wait_for(lambda: not port_of(a).claims and not c.wanted(Release), "the confirmation")
 
 
-def test_a_takeover_on_an_earlier_grant_of_the_same_standby_is_not_kept(cloud, edge):
+def test_a_takeover_on_an_earlier_grant_of_the_same_standby_is_not_kept(cloud, edge, monkeypatch):
+    monkeypatch.setattr(reception, "_LONGEST_WAIT_SECONDS", 0)
     router, a, _, c = edge
     c.die()
     c.takes_over_from(a)
@@ -112,8 +114,11 @@ def test_a_takeover_on_an_earlier_grant_of_the_same_standby_is_not_kept(cloud, e
     assert (port_of(c).standby_for, c.simulated.host.takeovers.taken) == (a.id, ())
 
 
-def test_an_owner_that_reboots_with_the_server_waits_for_its_standby_s_word(cloud, edge):
+@pytest.mark.parametrize("counts_as_dead", [False, True])
+def test_an_owner_that_reboots_with_the_server_waits_for_its_standby_s_word(cloud, edge, counts_as_dead):
     router, a, b, c = edge
+    if counts_as_dead:
+        c.die()
     cloud.stop()
     c.stop()
     reboot(a)

@@ -9,6 +9,7 @@ import socket
 import struct
 import sys
 import time
+from contextlib import suppress
 
 PORT = 7200
 _LIMIT_SECONDS = 600
@@ -24,6 +25,8 @@ def _until_told(seconds):
 
 def gaps(interval, *addresses):
     """Pings each address. Gives its longest silence in seconds, by the kernel's times, and the duplicate replies."""
+    with suppress(PermissionError):  # Or its own waits for the lab's cores would count as silence.
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     wire = socket.socket(socket.AF_INET, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMP)
     wire.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**22)
     wire.setsockopt(socket.SOL_SOCKET, 35, 1)  # SO_TIMESTAMPNS

@@ -1,7 +1,8 @@
 """Chooses the few hosts that each host deals with, from a ring, so that a newcomer changes only its neighbours'."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from netmuster.scheduler.verdicts import WITNESSES, MemberState
 
@@ -27,19 +28,26 @@ def watch_lists(members: Sequence[MemberState]) -> dict[str, list[str]]:
     return lists
 
 
-def panels(members: Sequence[MemberState]) -> dict[str, list[str]]:
+def panels(members: Sequence[MemberState]) -> Mapping[str, list[str]]:
     """By host, the others that stand for the fleet when it asks whether it is in the larger half.
 
-    Those that are down count, as they do for the brake. Zones take turns, so that the loss of one is not that of most.
+    Those that are down count, as they do for the brake. Each zone has seats in proportion to its size.
     """
-    ring = sorted(members, key=lambda each: each.id)
+    return _panels(tuple(sorted((each.id, each.zone, each.fenced) for each in members)))
+
+
+@lru_cache(maxsize=1)  # A death changes none of them, and its ruling must be quick.
+def _panels(ring: Sequence[tuple[str, str, bool]]) -> Mapping[str, list[str]]:
+    sizes = Counter(zone for _, zone, _ in ring)
+    # Coarse, so that one host's coming does not change every panel.
+    shares = {zone: max(1, round(_NEIGHBOURS * size / len(ring))) for zone, size in sizes.items()}
 
     def panel(place: int) -> list[str]:
         after = (ring[(place + step) % len(ring)] for step in range(1, min(_NEIGHBOURS + 1, len(ring))))
-        seats, ranked = Counter([ring[place].zone]), list[tuple[int, int, str]]()
-        for each in (it for it in after if not it.fenced):
-            ranked.append((seats[each.zone], len(ranked), each.id))
-            seats[each.zone] += 1
+        seats, ranked = Counter([ring[place][1]]), list[tuple[float, int, str]]()
+        for id, zone, _ in (it for it in after if not it[2]):
+            ranked.append(((seats[zone] + 0.5) / shares[zone], len(ranked), id))
+            seats[zone] += 1
         return sorted(id for _, _, id in sorted(ranked)[:_PANEL])
 
-    return {each.id: panel(place) for place, each in enumerate(ring)}
+    return {id: panel(place) for place, (id, _, _) in enumerate(ring)}

@@ -1,5 +1,6 @@
 """Decides which hosts must give up their work, and which should get no more. Time is passed in."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ FENCED = "an administrator fenced it"
 _LONGEST_TICK = 2.0
 # Standbys that hold grants have by then taken over and said so, and the server's work has not slowed them.
 HEAD_START_SECONDS = 0.25
+RELINKING_SECONDS = 6  # For every host to link again, once it can.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,7 @@ class Judge:
         self._unreachable: Collection[str] = ()
         self._has_answered: set[str] = set()
         self._lost_at: dict[str, float] = {}
+        self._braked_at = -math.inf
 
     @property
     def is_counting(self) -> bool:
@@ -66,7 +69,10 @@ class Judge:
         self._count_silence(members, now, brake)
         self._lost_at = {id: self._lost_at.get(id, now) for id in self._unreachable}
         head_start = HEAD_START_SECONDS if len(members) > WITNESSES else 0
-        early = {id for id, at in self._lost_at.items() if now < at + head_start}
+        self._braked_at = now if brake and not awaited else self._braked_at
+        # After a cut, a standby that has taken over may only be the last to link.
+        is_gathering = now < self._braked_at + RELINKING_SECONDS and _has_unlinked_hosts(live, members)
+        early = {id for id, at in self._lost_at.items() if is_gathering or now < at + head_start}
         unreachable = unreachable.difference(early)
         degradations = {id: cause for id, cause in _degradations(live).items() if id not in early}
 
@@ -118,6 +124,11 @@ def _brake(members: Sequence[MemberState], unreachable: Collection[str], awaited
     if 2 * in_touch < len(counted):
         return f"the server is in touch with only {in_touch} of {len(counted)} hosts"
     return None
+
+
+def _has_unlinked_hosts(live: Mapping[str, MemberState], members: Sequence[MemberState]) -> bool:
+    heard = {id for each in live.values() for id in each.probes.heard}
+    return any(not each.alive and each.id in heard for each in members)
 
 
 def _unreachable(

@@ -15,7 +15,7 @@ from netmuster.agent.linux.bursts import Frame
 _CLAIM_SECONDS = 0.5
 _CLAIMS_AT_ONCE = 64  # A NIC that cannot keep up with a whole round would lose the same ones each time.
 _REMINDERS_AT_ONCE = 2
-_REPEATS = (0.2, 1.0, 3.0)
+_QUICK_REPEATS, _REPEATS = (0.015, 0.04), (0.2, 1.0, 3.0)
 
 
 class FrameSender:
@@ -25,11 +25,12 @@ class FrameSender:
         self._repeats: list[tuple[float, Sequence[Frame]]] = []
         self._changed = threading.Condition()
 
-    def announce(self, frames: Sequence[Frame]) -> None:
-        """Now, and a few times more in case one is lost."""
+    def announce(self, frames: Sequence[Frame], is_contested: bool = False) -> None:
+        """Now, and a few times more in case one is lost. If another host has just been sending, soon again too."""
         self.send(frames)
+        pauses = (*_QUICK_REPEATS, *_REPEATS) if is_contested else _REPEATS
         with self._changed:
-            self._repeats += [(time.monotonic() + pause, frames) for pause in _REPEATS if frames]
+            self._repeats += [(time.monotonic() + pause, frames) for pause in pauses if frames]
             self._changed.notify()
 
     def withdraw(self, macs: Collection[str]) -> None:

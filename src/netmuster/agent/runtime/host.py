@@ -114,6 +114,7 @@ class Host:
         self.subscribed = [type for it in self.stages if it.extensions for type in it.extensions.registry.types]
         consumed = (type for stage in self.stages for type in stage.builder.consumes)
         self.wanted = WantedState(id, [Watch, *TYPES, *consumed, *neighbours.types], lasting=self.subscribed)
+        self._planned: Revision | None = None  # What the routine stages last planned for.
         self._tunnels: Tunnels | None = None
         self._statuses: dict[Key, Status] = {}
         self._of_extensions: Sequence[Status] = ()
@@ -150,6 +151,8 @@ class Host:
                     agent.plan_addresses(self.wanted)
                 self._offer_contributions()
             stage.plan(self.wanted)
+            if stage is self.routine[-1]:
+                self._planned = self.wanted.revision
             if isinstance(stage.builder, HostBuilder):
                 self._offer_contributions()
             elif isinstance(stage.builder, Role) and stage.builder.kind == L2_AGENT:
@@ -234,6 +237,8 @@ class Host:
         self.wanted.take_contributions([*(agent.addresses for agent in self._agents), *of_builders])
 
     def _status_of(self, key: Key) -> Status | None:
+        if self._planned != self.wanted.revision:
+            return None
         return next((stage.statuses[key] for stage in self.routine if key in stage.statuses), None)
 
     def _configurations(self, agent: _Agent) -> dict[str, Any]:

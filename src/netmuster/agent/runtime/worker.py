@@ -23,6 +23,7 @@ from netmuster.agent.takeover.prober import Prober
 from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
+from netmuster.model.grants import Heir
 from netmuster.model.link import Delta, Failure, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.wanted import Handover
 
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
 _LULL_SECONDS = 0.25  # After a takeover the machine is left to the packets, and the books are kept later.
+_SHORT_LULL_SECONDS = 0.05  # Likewise when the server moves ports, though not so often that it starves the rest.
 
 
 class Worker:
@@ -65,6 +67,8 @@ class Worker:
     def submit(self, update: Snapshot | Delta) -> None:
         """From any thread."""
         self._updates.append(update)
+        if _may_move_ports(update):
+            self.alarm()
         self.wake()
 
     def wake(self) -> None:
@@ -101,12 +105,9 @@ class Worker:
             os.eventfd_read(self._wake)
         self._devices.refresh()
         host, extensions = self._host, self._extensions
-        updates = [self._updates.popleft() for _ in range(len(self._updates))]
-        host.take(updates)
-        if host.wanted.revision is not None:
-            self._converge(is_changed=bool(updates))
-            if self._is_alarmed:  # The report can wait.
-                self._converge(is_changed=False)
+        self._take_news()
+        if self._is_alarmed:  # The report can wait.
+            self._take_news()
         own = (device for device in self._devices.others.values() if not device.is_ours and device.kind != "ifb")
         interfaces = (HostInterface(it.name, it.bare_addresses) for it in sorted(own, key=lambda it: it.index))
         self._statuses = statuses = host.observe(extensions.statuses(host.wanted.holds))
@@ -128,13 +129,19 @@ class Worker:
         backlog = 0 if self._is_built else sum(stage.backlog for stage in host.stages)
         return replace(report, facts=facts, applied=self._applied, backlog=backlog, is_stuck=host.is_stuck)
 
-    def _take_over(self) -> bool:
+    def _take_news(self) -> None:
         self._is_alarmed = False
+        updates = [self._updates.popleft() for _ in range(len(self._updates))]
+        self._host.take(updates)
+        if self._host.wanted.revision is not None:
+            self._converge(bool(updates), is_move=any(map(_may_move_ports, updates)))
+
+    def _take_over(self) -> bool:
         is_news = self._host.take_over(self._prober.lost(), self._prober.announced(), self._statuses)
         self._record.keep(self._host.takeovers.taken)
         return is_news
 
-    def _converge(self, is_changed: bool) -> None:
+    def _converge(self, is_changed: bool, is_move: bool) -> None:
         host, wanted, extensions, started = self._host, self._host.wanted, self._extensions, time.monotonic()
 
         def must_pause() -> bool:
@@ -147,8 +154,8 @@ class Worker:
         may_audit = not (is_changed or wanted.all(Handover))
         host.plan(host.urgent)
         self._urgent.cycle(started, may_audit=may_audit)
-        if is_takeover:
-            self._lull_ends_at = time.monotonic() + _LULL_SECONDS
+        if is_takeover or (is_move and time.monotonic() > self._lull_ends_at + _LULL_SECONDS):
+            self._lull_ends_at = time.monotonic() + (_LULL_SECONDS if is_takeover else _SHORT_LULL_SECONDS)
         if is_lull := time.monotonic() < self._lull_ends_at and not self._stopping.is_set():
             self._is_built = False
         else:
@@ -169,3 +176,10 @@ class Worker:
                 self._applied = wanted.revision
         # Until then statuses still go up, under a revision that does not count as being in sync.
         self._applied = self._applied or Revision("", 0)
+
+
+def _may_move_ports(update: Snapshot | Delta) -> bool:
+    """A port's standby changes whenever its owner does."""
+    if isinstance(update, Snapshot):
+        return False
+    return Heir.kind in {*(entry.kind for entry in update.put), *(kind for kind, _ in update.drop)}

@@ -1,5 +1,6 @@
 """Carries messages between this host and others, as signed datagrams."""
 
+import math
 import socket
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from netmuster.model.state import WantedState
 from netmuster.model.wanted import Member
 
 _LONGEST = 1500
+_LAST_REPEATS = 20  # Once the server knows, only peers that it cannot tell still need them.
 _AT_ONCE = 100  # So that a flood cannot make a round of probes late.
 
 
@@ -23,6 +25,7 @@ class Courier:
         self._members: Mapping[str, Member] = {}
         self._keys: Mapping[str, bytes] = {}
         self._notices: Mapping[tuple[str, ...], Collection[str]] = {}
+        self._repeats_left = 0.0
         self._wire = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         try:
             self._wire.bind(("", PEER_PORT))
@@ -39,18 +42,21 @@ class Courier:
         if member := self._members.get(host_id):
             self._post(self._seal(message), [member.address])
 
-    def announce(self, marks: Mapping[str, Sequence[str]]) -> None:
+    def announce(self, marks: Mapping[str, Sequence[str]], is_settled: bool) -> None:
         """From any thread. By address, the stays to tell each host of: now if that is news, and at each `repeat`."""
         notices: dict[tuple[str, ...], list[str]] = {}
         for address, own in marks.items():
             for start in range(0, len(own), MARKS_PER_NOTICE):
                 notices.setdefault(tuple(own[start : start + MARKS_PER_NOTICE]), []).append(address)
-        if notices != self._notices:
-            self._notices = notices
+        is_news, self._notices = not notices.keys() <= self._notices.keys(), notices
+        most = _LAST_REPEATS if is_settled else math.inf
+        self._repeats_left = most if is_news else min(self._repeats_left, most)
+        if is_news:
             self.repeat()
 
     def repeat(self) -> None:
-        for marks, addresses in self._notices.items():
+        self._repeats_left -= 1
+        for marks, addresses in self._notices.items() if self._repeats_left >= 0 else ():
             self._post(self._seal(Notice(self._id, marks)), addresses)
 
     def receive(self, matters: Callable[[Message], bool]) -> Iterator[Message]:

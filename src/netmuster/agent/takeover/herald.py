@@ -80,7 +80,9 @@ class Herald:
         return {key: it for key, it in ports.items() if it.network.physical_network}
 
     def _announce(self, ports: Mapping[str, Attachment]) -> None:
-        self._sender.announce([frame for each in ports.values() for frame in self._announcements(each)])
+        for is_switched in (True, False):  # Only switches learn. Tunnels are pointed by the agents.
+            own = (each for each in ports.values() if bool(each.network.physical_network) == is_switched)
+            self._sender.announce([frame for each in own for frame in self._announcements(each)], is_switched)
 
     def claim_addresses(self, ports: Mapping[str, Attachment], claimed: Mapping[str, Sequence[str]]) -> None:
         """From any host that still serves what an earlier generation of the database told it."""

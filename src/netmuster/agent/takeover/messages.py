@@ -57,6 +57,6 @@ def unseal(datagram: bytes, keys: Mapping[str, bytes], matters: Callable[[Messag
         if message.sender not in keys or not matters(message):  # First, as it is far cheaper.
             return None
         Ed25519PublicKey.from_public_bytes(keys[message.sender]).verify(signature, _PURPOSE + body)
-    except (DecodeError, InvalidSignature, ValueError):
+    except (DecodeError, InvalidSignature, RecursionError, ValueError):
         return None
     return message

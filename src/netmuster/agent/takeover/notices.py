@@ -9,7 +9,7 @@ from netmuster.model.wanted import Port
 
 
 class Notices:
-    """Of each port that it stood by for and now serves, for as long as an earlier owner has yet to confirm."""
+    """Of each port that it stood by for and now serves, while an earlier owner has yet to confirm."""
 
     def __init__(self) -> None:
         self._predecessors: dict[str, str] = {}  # By token, the address of the host that it stood by for.

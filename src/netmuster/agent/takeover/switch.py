@@ -36,6 +36,7 @@ class Duties:
     segments: Mapping[str, Segment]
     owned: Sequence[Attachment]  # The service ports that this host does not just stand by for.
     standing_by: Mapping[str, str]  # For the others, by token, the address of the owner.
+    is_settled: bool = True  # The server knows of each takeover.
 
 
 class Switch(Step[Duties]):
@@ -44,7 +45,7 @@ class Switch(Step[Duties]):
 
     def __init__(self, machine: LinuxMachine, roles: Sequence[Role[Any]]) -> None:
         self._machine = machine
-        self.tell_peers: Callable[[Mapping[str, Sequence[str]]], None] = lambda marks: None
+        self.tell_peers: Callable[[Mapping[str, Sequence[str]], bool], None] = lambda marks, is_settled: None
         self._notices = Notices()
         self._silenced: Collection[str] = ()
         kinds = {owner: kind for role in roles for owner, kind in role.ports.items()}
@@ -66,7 +67,8 @@ class Switch(Step[Duties]):
         owned = [ports[stem(port.id)] for port in wanted.service_ports() if not port.standby_for]
         members, backed = wanted.all(Member), [port for port in wanted.service_ports() if port.standby_for]
         standing_by = {port.token: it.address for port in backed if (it := members.get(str(port.standby_for)))}
-        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments), owned, standing_by)}
+        is_settled = wanted.told(Port) is wanted.all(Port)
+        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments), owned, standing_by, is_settled)}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         if self._seen is not self._machine.devices.all:
@@ -80,7 +82,6 @@ class Switch(Step[Duties]):
         self._machine.devices.refresh()  # A builder may have raised a port just before the interlock heard of its loss.
         devices, ports = self._look(spec.holdings), spec.holdings.ports
         serving = {key: ports[key].port for key in devices if key in ports and ports[key].is_up}
-        self._tell_peers(spec, self._unsilenced(spec.owned, devices))  # First, so that they work meanwhile.
         self._lower([device.name for key, device in devices.items() if key not in serving])
         with suppress(OSError):  # Only a short cut: the network's own builder checks every entry afterwards.
             rtnetlink.send(repointings(self._segments, spec.segments, self._machine.devices.all))
@@ -92,7 +93,11 @@ class Switch(Step[Duties]):
         way_to = self._machine.bridges.way_to
         forget = [rtnetlink.forget(serving[key].mac, it) for key in rising for it in way_to(devices[key])]
         rtnetlink.send([*forget, *(rtnetlink.set_link(devices[key], is_up=True) for key in rising)])
-        self._herald.speak(self._unsilenced(spec.owned, devices), devices)
+        owned = self._unsilenced(spec.owned, devices)
+        self.tell_peers(
+            self._notices.review(spec.standing_by, [it.port for it in owned], spec.segments), spec.is_settled
+        )
+        self._herald.speak(owned, devices)
         self._herald.claim_addresses(ports, self._tokens.claimed)
         with suppress(OSError):  # Again, in case the old owner was heard on the uplink before its claim.
             rtnetlink.send(forget)
@@ -102,9 +107,6 @@ class Switch(Step[Duties]):
         self._silenced = self._fence.closed()
         keys = {key for key, device in devices.items() if device.name in self._silenced}
         return [each for each in owned if stem(each.port.id) not in keys]
-
-    def _tell_peers(self, spec: Duties, owned: Sequence[Attachment]) -> None:
-        self.tell_peers(self._notices.review(spec.standing_by, (each.port for each in owned), spec.segments))
 
     def _look(self, holdings: Holdings) -> Mapping[str, Device]:
         """Brings the tokens up to date. Returns the service ports' devices, by port."""

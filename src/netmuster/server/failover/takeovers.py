@@ -15,7 +15,7 @@ from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports
 
 _STANDBYS = select(bindings.c.standby_host_id).where(bindings.c.host_id == bindparam("host"))
-_LIVE_STANDBYS = select(*nsdb_hosts.c["id", "server_id"]).where(nsdb_hosts.c.id.in_(_STANDBYS), nsdb_hosts.c.alive)
+_STANDING = select(*nsdb_hosts.c["id", "server_id", "alive", "verdict"]).where(nsdb_hosts.c.id.in_(_STANDBYS))
 
 
 def accept_apart(scheduler: Scheduler, tx: Transaction, host_id: str, taken: Sequence[Takeover]) -> None:
@@ -42,4 +42,5 @@ def unheard_standbys(tx: Transaction, hello: Hello, servers: Collection[str]) ->
     host = tx.first(nsdb_hosts, id=hello.host_id)
     if host is None or host["condition"].get("machine") == hello.facts.machine:
         return set()
-    return {row["id"] for row in tx.rows(_LIVE_STANDBYS, host=hello.host_id) if row["server_id"] not in servers}
+    hopeful = (row for row in tx.rows(_STANDING, host=hello.host_id) if not row["verdict"].get("failure"))
+    return {row["id"] for row in hopeful if not (row["alive"] and row["server_id"] in servers)}

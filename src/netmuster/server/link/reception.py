@@ -1,4 +1,4 @@
-"""Lets a host in, so that what standbys did while the server was away is never undone by the order of their links."""
+"""Lets a host in, so that what standbys did while the server was away is not undone by the order of their links."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.database import Database
 
 log = logging.getLogger(__name__)
-_LONGEST_WAIT_SECONDS = 20  # A host gives up on a greeting after 30.
+_LONGEST_WAIT_SECONDS = 10  # A standby that can link has tried at least twice by then.
 _LOOK_SECONDS = 0.1
 
 
@@ -30,7 +30,7 @@ class Reception:
     async def await_standbys(self, hello: Hello) -> None:
         """A host that has rebooted, perhaps with the server, would be given work that is being served elsewhere.
 
-        The wait ends when they have linked or count as dead. One that waits here too has rebooted, and has nothing.
+        The wait ends when they have linked or have failed. One that waits here too has rebooted, and has nothing.
         """
         if not await self._unheard(hello):
             return
