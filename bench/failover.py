@@ -222,15 +222,19 @@ def services(folder):
 def drain(folder):
     with running_site(folder, hosts=4) as site:
         estate = Estate(site)
-        for count, guests, target in ((500, estate.guests, 50), (5000, estate.guests[:5], None)):
-            gaps, lost = [], []
+        for count, guests, target in (
+            (20, estate.guests, 50),
+            (500, estate.guests, 50),
+            (5000, estate.guests[:5], None),
+        ):
+            runs = []
             for _ in range(3):
-                gap, dropped = _drain_once(estate, guests, count)
-                gaps.append(gap)
-                lost.append(dropped)
+                runs.append(_drain_once(estate, guests, count))
                 estate.gather()
+            gaps, outages, lost = map(list, zip(*runs, strict=True))
             what = f"{count:,} connections on each of {len(guests)}"
             yield Figure(f"Drain of {ROUTERS} routers, {what}: gap", gaps, "ms", target)
+            yield Figure("... the longest in which a ping was lost", outages, "ms")
             yield Figure("... connections lost", [sum(lost)], "", 0)
 
 
@@ -245,7 +249,7 @@ def _drain_once(estate, guests, count):
             time.sleep(1)
             site.relocate("drain", "host1")
         servers.close()
-    return seen["gap"] * 1000, count * len(guests) - sum(each["answered"] for each in accepted)
+    return seen["gap"] * 1000, seen["outage"] * 1000, count * len(guests) - sum(each["answered"] for each in accepted)
 
 
 def outages(folder):

@@ -24,7 +24,10 @@ def _until_told(seconds):
 
 
 def gaps(interval, *addresses):
-    """Pings each address. Gives its longest silence in seconds, by the kernel's times, and the duplicate replies."""
+    """Pings each address. Gives its longest silence in seconds, by the kernel's times, and the duplicate replies.
+
+    `outage` is the longest silence in which a ping was lost, and not merely late.
+    """
     with suppress(PermissionError):  # Or its own waits for the lab's cores would count as silence.
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     wire = socket.socket(socket.AF_INET, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMP)
@@ -37,6 +40,7 @@ def gaps(interval, *addresses):
         0,
         0,
     )
+    numbers, outage = {}, 0
     for number, _ in enumerate(_until_told(float(interval))):
         body = struct.pack("!HH", os.getpid() % 2**16, number % 2**16)
         request = b"\x08\0" + (-int.from_bytes(b"\x08\0" + body) % 0xFFFF).to_bytes(2) + body
@@ -52,11 +56,15 @@ def gaps(interval, *addresses):
             if packet[20] == 0 and address in last:
                 seconds, nanoseconds = struct.unpack("qq", stamp)
                 at = seconds + nanoseconds / 1e9
+                answered = int.from_bytes(packet[26:28])
+                if (answered - numbers.get(address, answered - 1)) % 2**16 > 1:
+                    outage = max(outage, at - last[address])
+                numbers[address] = answered
                 longest[address], last[address] = max(longest[address], at - last[address]), at
                 duplicates += (address, packet[24:28]) in seen
                 seen.add((address, packet[24:28]))
     longest = max(max(longest[address], time.time() - last[address]) for address in addresses)
-    return {"gap": longest, "duplicates": duplicates, "lost": sent - len(seen)}
+    return {"gap": longest, "outage": outage, "duplicates": duplicates, "lost": sent - len(seen)}
 
 
 def _many_files():
