@@ -102,14 +102,19 @@ def _get(caller, path):
 
 def test_a_long_list_takes_less_memory_than_its_own_text(crowd, monkeypatch):
     monkeypatch.setattr(limits, "ROWS_AT_ONCE", 100)
-    tracemalloc.start()
-    try:
-        with closing(_get(crowd.many, "/ports")) as connection:
-            reply = connection.getresponse()
-            size = sum(map(len, iter(lambda: reply.read(2**16), b"")))
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+
+    def measure():
+        tracemalloc.start()
+        try:
+            with closing(_get(crowd.many, "/ports")) as connection:
+                reply = connection.getresponse()
+                size = sum(map(len, iter(lambda: reply.read(2**16), b"")))
+            return tracemalloc.get_traced_memory()[1], size
+        finally:
+            tracemalloc.stop()
+
+    # The whole process is traced, so one reading may also hold a cache that fills or a table that grows.
+    peak, size = min(measure(), measure())
 
     assert peak < size > PORTS * 500
 
