@@ -1,10 +1,12 @@
 """The few requests of a move, by netlink. `ip` and `bridge` take several times as long over hundreds of them."""
 
 import errno
+import fcntl
 import os
 import socket
 import struct
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -13,7 +15,9 @@ from netmuster.agent.linux.netfilter import attribute, messages
 
 _SET_LINK, _NEW_ENTRY, _DELETE_ENTRY = 19, 28, 29
 _REQUEST, _OR_REPLACE = 0x1, 0x501
-_UP = 0x1
+_UP, _RUNNING = 0x1, 0x40
+_GET_FLAGS, _FLAGS = 0x8913, struct.Struct("16sH22x")
+_LINKS_AT_ONCE, _CARRIER_SECONDS = 12, 0.03
 _LEARNT, _STATIC, _PERMANENT = 0x02, 0x42, 0xC0
 _USE, _SELF, _MASTER, _STICKY = 0x01, 0x02, 0x04, 0x40
 _DESTINATION, _MAC = 1, 2
@@ -23,6 +27,23 @@ _GONE = (errno.ENODEV, errno.ENOENT)
 
 def set_link(device: Device, is_up: bool) -> bytes:
     return _message(_SET_LINK, _REQUEST, struct.pack("=4xiII", device.index, _UP if is_up else 0, _UP))
+
+
+def raise_links(devices: Sequence[Device]) -> None:
+    """A few at a time. The kernel takes up 100 changes of carrier at once, and leaves any more for a second later."""
+    for start in range(0, len(devices), _LINKS_AT_ONCE):
+        some = devices[start : start + _LINKS_AT_ONCE]
+        send(set_link(device, is_up=True) for device in some)
+        deadline = time.monotonic() + _CARRIER_SECONDS
+        while len(devices) > _LINKS_AT_ONCE and _awaits_carrier(some[-1]) and time.monotonic() < deadline:
+            time.sleep(0.0005)
+
+
+def _awaits_carrier(device: Device) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as kernel:
+        _, flags = _FLAGS.unpack(fcntl.ioctl(kernel, _GET_FLAGS, _FLAGS.pack(device.name.encode(), 0)))
+        return not flags & _RUNNING
+    return False
 
 
 def forget(mac: str, port: Device) -> bytes:

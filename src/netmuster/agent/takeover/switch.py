@@ -92,7 +92,8 @@ class Switch(Step[Duties]):
         # The bridges may have the MAC behind a tunnel or the uplink.
         way_to = self._machine.bridges.way_to
         forget = [rtnetlink.forget(serving[key].mac, it) for key in rising for it in way_to(devices[key])]
-        rtnetlink.send([*forget, *(rtnetlink.set_link(devices[key], is_up=True) for key in rising)])
+        rtnetlink.send(forget)
+        rtnetlink.raise_links([devices[key] for key in rising])
         owned = self._unsilenced(spec.owned, devices)
         self.tell_peers(
             self._notices.review(spec.standing_by, [it.port for it in owned], spec.segments), spec.is_settled
