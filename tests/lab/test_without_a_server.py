@@ -137,6 +137,7 @@ def test_a_standby_that_was_replaced_cannot_win(start_site):
     site.lab.wait_for_server("server")
     site.heal("host2")
     wait_for(lambda: site.namespaces("host2") == [], "the old standby to let go")
+    wait_for(lambda: site.where(edge.router) != "host1", "the successor to link, and tell of it")
     assert site.where(edge.router) == heir
     assert site.reaches("outside", edge.address)
 
