@@ -1,17 +1,11 @@
 """Raises and lowers ports' devices for builders, whose specs may have gone out of date while they worked."""
 
-import fcntl
-import socket
-import struct
 import threading
 from collections.abc import Mapping
 
+from netmuster.agent.linux import link_flags
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.model.names import stem
-
-_GET_FLAGS, _SET_FLAGS = 0x8913, 0x8914
-_REQUEST = struct.Struct("16sH22x")
-_UP = 1
 
 
 class Interlock:
@@ -31,13 +25,6 @@ class Interlock:
         with self._lock:
             latest = self._latest.get(stem(attachment.port.id))
             if latest is None or not latest.is_up:
-                _set_state(device, is_up=False)
+                link_flags.set_state(device, is_up=False)
             elif attachment.is_up:
-                _set_state(device, is_up=True)
-
-
-def _set_state(device: str, is_up: bool) -> None:
-    with socket.socket(socket.AF_UNIX) as kernel:
-        name, flags = _REQUEST.unpack(fcntl.ioctl(kernel, _GET_FLAGS, _REQUEST.pack(device.encode(), 0)))
-        if bool(flags & _UP) != is_up:
-            fcntl.ioctl(kernel, _SET_FLAGS, _REQUEST.pack(name, flags ^ _UP))
+                link_flags.set_state(device, is_up=True)

@@ -1,7 +1,6 @@
 """The few requests of a move, by netlink. `ip` and `bridge` take several times as long over hundreds of them."""
 
 import errno
-import fcntl
 import os
 import socket
 import struct
@@ -10,13 +9,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from netmuster.agent.linux import link_flags
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.netfilter import attribute, messages
 
 _SET_LINK, _NEW_ENTRY, _DELETE_ENTRY = 19, 28, 29
 _REQUEST, _OR_REPLACE = 0x1, 0x501
-_UP, _RUNNING = 0x1, 0x40
-_GET_FLAGS, _FLAGS = 0x8913, struct.Struct("16sH22x")
 _LINKS_AT_ONCE, _CARRIER_SECONDS = 12, 0.03
 _LEARNT, _STATIC, _PERMANENT = 0x02, 0x42, 0xC0
 _USE, _SELF, _MASTER, _STICKY = 0x01, 0x02, 0x04, 0x40
@@ -26,7 +24,9 @@ _GONE = (errno.ENODEV, errno.ENOENT)
 
 
 def set_link(device: Device, is_up: bool) -> bytes:
-    return _message(_SET_LINK, _REQUEST, struct.pack("=4xiII", device.index, _UP if is_up else 0, _UP))
+    return _message(
+        _SET_LINK, _REQUEST, struct.pack("=4xiII", device.index, link_flags.UP if is_up else 0, link_flags.UP)
+    )
 
 
 def raise_links(devices: Sequence[Device]) -> None:
@@ -40,9 +40,8 @@ def raise_links(devices: Sequence[Device]) -> None:
 
 
 def _awaits_carrier(device: Device) -> bool:
-    with suppress(OSError), socket.socket(socket.AF_UNIX) as kernel:
-        _, flags = _FLAGS.unpack(fcntl.ioctl(kernel, _GET_FLAGS, _FLAGS.pack(device.name.encode(), 0)))
-        return not flags & _RUNNING
+    with suppress(OSError):
+        return not link_flags.read(device.name) & link_flags.RUNNING
     return False
 
 
