@@ -1,6 +1,7 @@
 """A qemu guest, with a kernel of its own, on a tap."""
 
 import json
+import re
 
 import pytest
 
@@ -41,7 +42,8 @@ def test_a_vm_on_a_tap_gets_its_lease_and_outlasts_an_agent_restart(start_site, 
     qemu += ["-netdev", f"tap,id=nic,ifname={plugged['device']},script=no,downscript=no"]
     qemu += ["-device", f"virtio-net-pci,netdev=nic,mac={plugged['mac_address']},romfile="]
     with console.open("w") as output, site.background("host1", *qemu, output=output) as vm:
-        wait_for(lambda: "Leased" in console.read_text() or not vm.is_running(), "the VM's lease", 180, 0.2)
+        # A serial console gives a line a few characters at a time.
+        wait_for(lambda: re.search("Leased.*\n", console.read_text()) or not vm.is_running(), "the lease", 180, 0.2)
         assert f"Leased {address}/24 with MTU 1450." in console.read_text()
         site.await_reach("peer", address, "-Mdo", "-s1422")
 
