@@ -7,13 +7,13 @@ from itertools import chain
 from netmuster.agent.linux import drivers, netns, programs
 from netmuster.agent.linux.devices import Device, Devices
 from netmuster.agent.linux.namespace import disable_ipv6
+from netmuster.agent.overlay import wireguard_go
 from netmuster.agent.overlay.keyring import public_key
 from netmuster.model.errors import NetmusterError
 from netmuster.model.names import ENCRYPTED, wireguard_port
 from netmuster.model.tunnel_setup import WIREGUARD_OVERHEAD
 
 DEVICES = ("netmuster-wg0", "netmuster-wg1")
-_IN_USERSPACE = "wireguard-go"
 # An idle session must be ready for a failover. WireGuard renews one only for a packet, at the latest in its last 15 s.
 _KEEPALIVE_SECONDS = 10
 # rp_filter drops all that comes to a device with no address. The tunnel address itself would draw the host's multicast.
@@ -39,7 +39,7 @@ def require() -> bool:
     try:
         drivers.require("wireguard")
     except NetmusterError:
-        if not programs.is_installed(_IN_USERSPACE):
+        if not programs.is_installed(wireguard_go.PROGRAM):
             raise
         return False
     return True
@@ -80,6 +80,8 @@ def ensure(path: int, private: str, address: str, devices: Devices) -> dict[str,
         except programs.ProgramFailed as error:
             raise NetmusterError(f"{name} cannot listen on UDP port {port}. {error}") from None
     if not is_of(devices.others.get(name), key):
+        if devices.others[name].kind == "tun":
+            wireguard_go.steady(name)
         programs.batch("ip", [f"link set dev {name} alias {key}"])
         devices.refresh()
     return {peer[0]: Session(peer[3], peer[4] != "0") for peer in peers}
@@ -110,7 +112,7 @@ def _create(name: str) -> None:
     if require():
         programs.batch("ip", [f"link add name {name} group {ENCRYPTED} type wireguard"])
     else:
-        programs.run(_IN_USERSPACE, name)  # It stays behind, until its device is deleted.
+        wireguard_go.start(name)
         programs.batch("ip", [f"link set dev {name} group {ENCRYPTED}"])
 
 
