@@ -26,6 +26,7 @@ from netmuster.agent.runtime.roles import oldest_programs_of, programs_of
 from netmuster.agent.runtime.signer import Signer
 from netmuster.agent.runtime.worker import Worker
 from netmuster.agent.takeover.courier import Courier
+from netmuster.agent.takeover.crier import Crier
 from netmuster.agent.takeover.prober import Prober
 from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.extensions.agent.role import Role
@@ -74,7 +75,7 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         warn_of_unread(settings)
         extensions = Extensions(host.stages, RUN_DIR / "cleared.json")
         courier = Courier(own.id, own.sign)
-        prober, host.switch.tell_peers = Prober(own.id, courier), courier.announce
+        prober, host.switch.tell_peers = Prober(own.id, courier), Crier(courier.notify).announce
         leftovers = Leftovers(host, machine, extensions, RUN_DIR / "addons.json")
         inspector = Inspector(machine, settings, oldest_programs_of(roles, settings))
         inspector.look()  # Before anything is built, so that no port is ACTIVE behind the host's own drop.

@@ -20,7 +20,7 @@ from netmuster.model.state import WantedState
 from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import Member, Watch
 
-_ROUNDS_PER_LARGE, _ROUNDS_PER_NOTICE = 10, 5
+_ROUNDS_PER_LARGE = 10
 
 
 class Prober:
@@ -64,8 +64,6 @@ class Prober:
                 pinger.send(targets.values(), number, mtu)
             for witness, question in questions:
                 self._courier.send(witness, question)
-            if number % _ROUNDS_PER_NOTICE == 0:
-                self._courier.repeat()
             self._listen(started + (LAST_WAIT_SECONDS if vigil.tally.is_last_chance else ROUND_SECONDS), alarm)
             replies = set(pinger.replies())
             addresses = {address for address, _ in replies}
