@@ -19,7 +19,7 @@ from netmuster.extensions import (
 )
 from netmuster.services.dhcp.model import Lease
 from netmuster.services.port_forwarding.model import ForwardedAddress
-from netmuster.services.routers.agent import advertisements, connections, nat
+from netmuster.services.routers.agent import advertisements, connections, nat, neighbours
 from netmuster.services.routers.agent.plan import (
     GATEWAY,
     INTERNAL,
@@ -114,10 +114,12 @@ class L3Role(NamespaceRole[RouterPlan]):
         return RouterInfo(spec.data(), namespace.incarnation, namespace)
 
     def hand_over(self, id: str, is_last: bool) -> Mapping[str, str]:
-        return connections.dump(self.machine.namespace(self.prefix + id), is_last)
+        namespace = self.machine.namespace(self.prefix + id)
+        return connections.dump(namespace, is_last) | ({} if is_last else neighbours.dump(namespace))
 
     def take_over(self, id: str, lines: Sequence[str]) -> None:
-        connections.load(self.machine.namespace(self.prefix + id), lines)
+        connections.load(namespace := self.machine.namespace(self.prefix + id), lines)
+        neighbours.load(namespace, lines)
 
     def is_standby(self, spec: RouterPlan) -> bool:
         return spec.is_standby
