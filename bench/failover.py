@@ -68,7 +68,7 @@ class Estate:
         self.cordon("host2", "host3")
         self.uncordon("host1")
         for name in ("host2", "host3"):
-            self.site.relocate("drain", name)
+            self.site.relocate("drain", name, at_once=50)
         self.uncordon("host2", "host3")
 
 

@@ -28,16 +28,23 @@ class FrameSender:
     def announce(self, frames: Sequence[Frame], is_contested: bool = False) -> None:
         """Now, and a few times more in case one is lost. If another host has just been sending, soon again too."""
         self.send(frames)
-        pauses = (*_QUICK_REPEATS, *_REPEATS) if is_contested else _REPEATS
+        self._schedule(frames, (*_QUICK_REPEATS, *_REPEATS) if is_contested else _REPEATS)
+
+    def announce_later(self, frames: Sequence[Frame]) -> None:
+        """For those that no packet waits for."""
+        self._schedule(frames, _REPEATS[1:])
+
+    def _schedule(self, frames: Sequence[Frame], pauses: Sequence[float]) -> None:
         with self._changed:
             self._repeats += [(time.monotonic() + pause, frames) for pause in pauses if frames]
             self._changed.notify()
 
     def withdraw(self, macs: Collection[str]) -> None:
-        """Announces these no more. Bridges would learn that they are here, wherever they have gone."""
+        """Announces and claims for these no more. Bridges would learn that they are here, wherever they have gone."""
         sources = {bytes.fromhex(mac.replace(":", "")) for mac in macs}
         with self._changed:
             self._repeats = [(at, [it for it in due if it[1][6:12] not in sources]) for at, due in self._repeats]
+            self.claims = [it for it in self.claims if it[1][6:12] not in sources]
 
     def send(self, frames: Iterable[Frame]) -> None:
         if listed := list(frames):

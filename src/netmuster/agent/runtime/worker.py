@@ -18,20 +18,18 @@ from netmuster.agent.overlay.physical import Uplinks
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
+from netmuster.agent.runtime.lulls import Lulls, may_move_ports
 from netmuster.agent.runtime.reconciler import Reconciler, ThreadPerJob
 from netmuster.agent.takeover.prober import Prober
 from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
-from netmuster.model.grants import Heir
 from netmuster.model.link import Delta, Failure, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.wanted import Handover
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _SLICE_SECONDS = 0.1  # The longest that news waits for routine work.
-_LULL_SECONDS = 0.25  # After a takeover the machine is left to the packets, and the books are kept later.
-_SHORT_LULL_SECONDS = 0.05  # Likewise when the server moves ports, though not so often that it starves the rest.
 
 
 class Worker:
@@ -47,7 +45,7 @@ class Worker:
     ) -> None:
         self._record, host.takeovers.taken = record, record.taken
         self._statuses: Mapping[Key, Status] = {}
-        self._is_alarmed, self._lull_ends_at = False, 0.0
+        self._is_alarmed, self._lulls = False, Lulls()
         self._prober = prober
         self._inspector = inspector
         self._is_built = True
@@ -67,7 +65,7 @@ class Worker:
     def submit(self, update: Snapshot | Delta) -> None:
         """From any thread."""
         self._updates.append(update)
-        if _may_move_ports(update):
+        if may_move_ports(update):
             self.alarm()
         self.wake()
 
@@ -90,7 +88,7 @@ class Worker:
             is_last = self._stopping.is_set()
             try:
                 deliver(self.cycle())
-                if (lull := self._lull_ends_at - time.monotonic()) > 0:
+                if lull := self._lulls.seconds_left(time.monotonic()):
                     select.select([self._wake], [], [], lull)
                 else:
                     select.select([self._wake, self._devices.fileno()], [], [], 0 if is_last else _TICK_SECONDS)
@@ -134,7 +132,7 @@ class Worker:
         updates = [self._updates.popleft() for _ in range(len(self._updates))]
         self._host.take(updates)
         if self._host.wanted.revision is not None:
-            self._converge(bool(updates), is_move=any(map(_may_move_ports, updates)))
+            self._converge(bool(updates), is_move=any(map(may_move_ports, updates)))
 
     def _take_over(self) -> bool:
         is_news = self._host.take_over(self._prober.lost(), self._prober.announced(), self._statuses)
@@ -154,9 +152,11 @@ class Worker:
         may_audit = not (is_changed or wanted.all(Handover))
         host.plan(host.urgent)
         self._urgent.cycle(started, may_audit=may_audit)
-        if is_takeover or (is_move and time.monotonic() > self._lull_ends_at + _LULL_SECONDS):
-            self._lull_ends_at = time.monotonic() + (_LULL_SECONDS if is_takeover else _SHORT_LULL_SECONDS)
-        if is_lull := time.monotonic() < self._lull_ends_at and not self._stopping.is_set():
+        if is_takeover:
+            self._lulls.after_takeover(time.monotonic())
+        elif is_move:
+            self._lulls.after_move(time.monotonic())
+        if is_lull := self._lulls.seconds_left(time.monotonic()) and not self._stopping.is_set():
             self._is_built = False
         else:
             host.plan(host.routine)
@@ -176,10 +176,3 @@ class Worker:
                 self._applied = wanted.revision
         # Until then statuses still go up, under a revision that does not count as being in sync.
         self._applied = self._applied or Revision("", 0)
-
-
-def _may_move_ports(update: Snapshot | Delta) -> bool:
-    """A port's standby changes whenever its owner does."""
-    if isinstance(update, Snapshot):
-        return False
-    return Heir.kind in {*(entry.kind for entry in update.put), *(kind for kind, _ in update.drop)}

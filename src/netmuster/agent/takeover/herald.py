@@ -1,6 +1,6 @@
 """Tells the wire which ports are here now: claims for their old hosts, and announcements for the switches."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -35,12 +35,23 @@ class Herald:
         `devices` are by port, as they were before the switch raised any.
         """
         new = [each for each in owned if each.port.claims and each.port.token not in self._announced]
-        earlier, self._announced = self._announced, {each.port.token: each.port.mac for each in owned}
-        self._sender.withdraw([mac for token, mac in earlier.items() if token not in self._announced])
+        self.hush(owned)
+        self._announced = {each.port.token: each.port.mac for each in owned}
         self._sender.claims = [frame for each in owned for frame in self._claims(each, each.port.claims)]
         self._sender.send(frame for each in new for frame in self._claims(each, each.port.claims))
-        self._announce({stem(it.port.id): it for it in new if it.is_up} | self._risen(owned, devices))
+        arrivals = {stem(it.port.id): it for it in new if it.is_up} | self._risen(owned, devices)
+        # Across tunnels a standby's rise changes nothing for its neighbours, and their packets need the room.
+        promoted = (key for key in arrivals.keys() & devices.keys() if not devices[key].is_up)
+        unhurried = [arrivals.pop(key) for key in promoted if not arrivals[key].network.physical_network]
+        self._announce(arrivals)
+        self._sender.announce_later([frame for each in unhurried for frame in self._announcements(each)])
         self._note_contests(devices)
+
+    def hush(self, owned: Sequence[Attachment]) -> None:
+        """Drops what was still to be sent for any other port. One late frame would draw its traffic back here."""
+        tokens = {each.port.token for each in owned}
+        if gone := [mac for token, mac in self._announced.items() if token not in tokens]:
+            self._sender.withdraw(gone)
 
     def insist(self, devices: Mapping[str, Device]) -> None:
         """An old owner's frames teach our own bridge too that the port is there, and claims leave it none the wiser."""
@@ -55,9 +66,11 @@ class Herald:
         self._teach(settled, devices)
 
     def _teach(self, ports: Mapping[str, Attachment], devices: Mapping[str, Device]) -> None:
-        built = ((it.port.mac, devices[key]) for key, it in ports.items() if key in devices)
-        with suppress(OSError):
-            rtnetlink.send(rtnetlink.learn(mac, it) for mac, device in built for it in self._bridges.way_to(device))
+        self._tell_bridges(rtnetlink.learn, ((it, devices[key]) for key, it in ports.items() if key in devices))
+
+    def _tell_bridges(self, news: Callable[[str, Device], bytes], ports: Iterable[tuple[Attachment, Device]]) -> None:
+        with suppress(OSError):  # A device may have left its bridge again.
+            rtnetlink.send(news(it.port.mac, each) for it, device in ports for each in self._bridges.way_to(device))
 
     def greet(self, devices: Mapping[str, Device]) -> None:
         """For those that builders have raised since. The kernel's one announcement may have come too early to pass."""
@@ -74,9 +87,7 @@ class Herald:
         """Returns those that have switches to tell. Our bridges forget the MACs of those that builders raised."""
         ports = {key: self._serving[key] for key in keys} if self._serving else {}
         self._awaited -= keys
-        raised = ((it.port.mac, devices[key]) for key, it in ports.items() if devices[key].is_up)
-        with suppress(OSError):  # A device may have left its bridge again.
-            rtnetlink.send(rtnetlink.forget(mac, it) for mac, device in raised for it in self._bridges.way_to(device))
+        self._tell_bridges(rtnetlink.forget, ((it, devices[key]) for key, it in ports.items() if devices[key].is_up))
         return {key: it for key, it in ports.items() if it.network.physical_network}
 
     def _announce(self, ports: Mapping[str, Attachment]) -> None:

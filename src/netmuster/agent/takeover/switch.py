@@ -1,5 +1,6 @@
 """The few steps of a move that packets wait for. They come first in each cycle, for all ports at once."""
 
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +21,10 @@ from netmuster.extensions.agent.role import Role
 from netmuster.extensions.agent.step import WHOLE_HOST, Step
 from netmuster.model.names import stem
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Generation, Member, Port
+from netmuster.model.wanted import Generation, Handover, Member, Port
+
+# In a planned move both hosts serve while others turn their tunnels: the new one claims late, and the old one waits.
+_OVERLAP_SECONDS, _GIVING_WAY_SECONDS = 0.03, 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,7 @@ class Duties:
     segments: Mapping[str, Segment]
     owned: Sequence[Attachment]  # The service ports that this host does not just stand by for.
     standing_by: Mapping[str, str]  # For the others, by token, the address of the owner.
+    moving: frozenset[str] = frozenset()  # By stem, the ports of planned moves from or to this host.
     is_settled: bool = True  # The server knows of each takeover.
 
 
@@ -68,7 +73,10 @@ class Switch(Step[Duties]):
         members, backed = wanted.all(Member), [port for port in wanted.service_ports() if port.standby_for]
         standing_by = {port.token: it.address for port in backed if (it := members.get(str(port.standby_for)))}
         is_settled = wanted.told(Port) is wanted.all(Port)
-        return {WHOLE_HOST: Duties(holdings, wanted.derived(plan_segments), owned, standing_by, is_settled)}
+        handed_over = {it.resource_id for it in wanted.all(Handover).values()}
+        moving = frozenset(stem(port.id) for port in wanted.service_ports() if port.work_id in handed_over)
+        segments = wanted.derived(plan_segments)
+        return {WHOLE_HOST: Duties(holdings, segments, owned, standing_by, moving, is_settled)}
 
     def is_intact(self, id: str, spec: Duties) -> bool:
         if self._seen is not self._machine.devices.all:
@@ -82,26 +90,43 @@ class Switch(Step[Duties]):
         self._machine.devices.refresh()  # A builder may have raised a port just before the interlock heard of its loss.
         devices, ports = self._look(spec.holdings), spec.holdings.ports
         serving = {key: ports[key].port for key in devices if key in ports and ports[key].is_up}
+        self._herald.hush(spec.owned)
+        changing = {key for key, device in devices.items() if device.is_up != (key in serving)}
+        is_planned = bool(changing) and changing <= spec.moving
+        if is_planned and changing.isdisjoint(serving):
+            self._await_claims({devices[key].name for key in changing})
+        self._turn_tunnels(spec.segments)
         self._lower([device.name for key, device in devices.items() if key not in serving])
-        with suppress(OSError):  # Only a short cut: the network's own builder checks every entry afterwards.
-            rtnetlink.send(repointings(self._segments, spec.segments, self._machine.devices.all))
-        self._segments = spec.segments
         freed = self._fence.hold(self._tokens.held, spec.holdings.generation, self._lower)
         self._held = self._tokens.held
+
         rising = [key for key, it in devices.items() if key in serving and (not it.is_up or it.name in freed)]
         # The bridges may have the MAC behind a tunnel or the uplink.
         way_to = self._machine.bridges.way_to
         forget = [rtnetlink.forget(serving[key].mac, it) for key in rising for it in way_to(devices[key])]
+        owned = self._unsilenced(spec.owned, devices)
+        marks = self._notices.review(spec.standing_by, [it.port for it in owned], spec.segments)
+        if not is_planned:  # Nobody serves, so the peers may as well turn their tunnels while the links come up.
+            self.tell_peers(marks, spec.is_settled)
         rtnetlink.send(forget)
         rtnetlink.raise_links([devices[key] for key in rising])
-        owned = self._unsilenced(spec.owned, devices)
-        self.tell_peers(
-            self._notices.review(spec.standing_by, [it.port for it in owned], spec.segments), spec.is_settled
-        )
+        if is_planned:
+            self.tell_peers(marks, spec.is_settled)
+            time.sleep(_OVERLAP_SECONDS if rising else 0)
         self._herald.speak(owned, devices)
         self._herald.claim_addresses(ports, self._tokens.claimed)
         with suppress(OSError):  # Again, in case the old owner was heard on the uplink before its claim.
             rtnetlink.send(forget)
+
+    def _turn_tunnels(self, segments: Mapping[str, Segment]) -> None:
+        with suppress(OSError):  # Only a short cut: the network's own builder checks every entry afterwards.
+            rtnetlink.send(repointings(self._segments, segments, self._machine.devices.all))
+        self._segments = segments
+
+    def _await_claims(self, names: set[str]) -> None:
+        deadline = time.monotonic() + _GIVING_WAY_SECONDS
+        while not names <= self._fence.closed() and time.monotonic() < deadline:
+            time.sleep(0.002)
 
     def _unsilenced(self, owned: Sequence[Attachment], devices: Mapping[str, Device]) -> Sequence[Attachment]:
         """To go on speaking for a port that has been claimed would draw its traffic away from the successor."""
