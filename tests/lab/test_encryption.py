@@ -3,12 +3,13 @@
 import json
 import sys
 
+import psutil
 import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.lab.layout import underlay_address
 from netmuster.lab.traffic import dropped_tunnel_packets
-from netmuster.model.names import PEER_PORT
+from netmuster.model.names import PEER_PORT, PROBE_TOS
 from tests.lab.test_failover import Edge
 from tests.support.encryption import (
     ENCRYPTED,
@@ -113,6 +114,21 @@ def test_nothing_crosses_the_underlay_in_the_clear_whatever_is_taken_away(start_
     assert "4787" not in site.out("host1", "ip", "rule") + site.out("host1", "ip", "route", "show", "table", "all")
     assert not (state / "wireguard.json").exists()
     wait_for(lambda: not site.pids("host1", "wireguard-go"), "wireguard-go to end")
+
+
+def test_wireguard_go_outlasts_more_events_of_links_than_it_can_read(start_site):
+    site = start_site(ENCRYPTED, hosts=2)
+    ping = "host1", underlay_address("host2"), "-Q", str(PROBE_TOS)
+    site.await_reach(*ping)
+    (daemon,) = map(psutil.Process, site.pids("host1", "wireguard-go"))
+
+    daemon.suspend()
+    site.run("host1", "ip", "-batch", "-", input="".join(f"link set lo alias {n}\n" for n in range(2000)))
+    daemon.resume()
+
+    for _ in range(2):  # It would notice at its next packet.
+        site.await_reach(*ping)
+    assert site.pids("host1", "wireguard-go") == [daemon.pid]
 
 
 def test_drain_failover_rotation_and_eviction(start_site):

@@ -35,6 +35,7 @@ _BUDGETS = (
     "table inet t { ct timeout o { protocol tcp; l3proto ip; policy = { close: 5 }; }; "
     "chain c { numgen inc mod 2 0 ct count over 9 limit rate 9/second; }; }"
 )
+_RELAY = "table netdev t { chain c { fwd ip to 192.0.2.1 device lo; }; }"
 _QUEUES = "ip link add name t type ifb && tc qdisc add dev t root htb && tc qdisc add dev t ingress"
 # Each is tried in a namespace of its own: the modules that it takes, whether it is vital, and a script.
 _FEATURES = {
@@ -45,6 +46,7 @@ _FEATURES = {
     "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{TRACKING}' || test -e {BR_NETFILTER}"),
     "limits on connections": ("nft_connlimit, nft_limit and nft_numgen", True, f"nft '{_BUDGETS}'"),
     "QoS": ("ifb, sch_htb and sch_ingress", False, _QUEUES),
+    "relays for pools that move": ("nft_fwd_netdev", False, f"nft '{_RELAY}'"),
     "VLANs": ("8021q", False, "ip link add name u type veth && ip link add name t link u type vlan id 1"),
 }
 _GRE = ("ip_gre", True, "ip link add name t type gretap remote 192.0.2.1")

@@ -106,13 +106,14 @@ class Switch(Step[Duties]):
         forget = [rtnetlink.forget(serving[key].mac, it) for key in rising for it in way_to(devices[key])]
         owned = self._unsilenced(spec.owned, devices)
         marks = self._notices.review(spec.standing_by, [it.port for it in owned], spec.segments)
-        if not is_planned:  # Nobody serves, so the peers may as well turn their tunnels while the links come up.
+        is_overlapping = is_planned and bool(rising)
+        if not is_overlapping:  # Nobody serves, so the peers may as well turn their tunnels while the links come up.
             self.tell_peers(marks, spec.is_settled)
         rtnetlink.send(forget)
         rtnetlink.raise_links([devices[key] for key in rising])
-        if is_planned:
+        if is_overlapping:
             self.tell_peers(marks, spec.is_settled)
-            time.sleep(_OVERLAP_SECONDS if rising else 0)
+            time.sleep(_OVERLAP_SECONDS)
         self._herald.speak(owned, devices)
         self._herald.claim_addresses(ports, self._tokens.claimed)
         with suppress(OSError):  # Again, in case the old owner was heard on the uplink before its claim.
