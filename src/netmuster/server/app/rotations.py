@@ -11,8 +11,8 @@ from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Uuid
 from netmuster.model.errors import Conflict, InvalidInput
 from netmuster.server.fleet import authority, encryption, host_keys
-from netmuster.server.fleet.authority import some_of
 from netmuster.server.fleet.join_tokens import JoinTokens
+from netmuster.server.fleet.naming import some_of
 from netmuster.server.identity import token_key
 from netmuster.server.store.keyring import Keyring, fingerprint_of
 from netmuster.server.store.tables import nsdb_hosts, tunnel_zone_hosts

@@ -11,13 +11,13 @@ from sqlalchemy import select
 
 from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.server.fleet import join_tokens
+from netmuster.server.fleet.naming import some_of
 from netmuster.server.store import events
 from netmuster.server.store.keyring import Keyring, NextAuthority, fingerprint_of
 from netmuster.server.store.tables import nsdb_hosts
 from netmuster.server.transport import tls
 
 MOST_BRIDGES = 16  # Each is in every handshake.
-_MOST_NAMED = 5
 _TRUST = select(*nsdb_hosts.c["name", "alive"], nsdb_hosts.c.condition["trusts"].label("trusts")).order_by(
     nsdb_hosts.c.name
 )
@@ -71,10 +71,6 @@ def hosts_behind(tx: Transaction, keys: Keyring) -> list[Row]:
     former = set(keys.former_authorities)
     hosts = tx.rows(_TRUST) if former else []
     return [host for host in hosts if host["trusts"] is None or former.intersection(host["trusts"])]
-
-
-def some_of(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
 
 def _may_hand_over(tx: Transaction, keys: Keyring) -> bool:

@@ -3,7 +3,7 @@
 The server names the goal, and each pair of hosts moves by itself. The earlier paths are closed once no pair uses them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from sqlalchemy import bindparam, select
 
@@ -14,6 +14,7 @@ from netmuster.model.names import VXLAN_PORT, wireguard_port
 from netmuster.model.tunnel_setup import CLEAR, WIREGUARD_OVERHEAD, TunnelSetup
 from netmuster.model.wanted import VXLAN_OVERHEAD
 from netmuster.server.fleet import outages
+from netmuster.server.fleet.naming import MOST_NAMED, some_of
 from netmuster.server.fleet.tunnel_keys import is_of_an_earlier_release
 from netmuster.server.networks.segments import TYPE
 from netmuster.server.networks.tunnel_setup import current_setup, keys_of, setup_of
@@ -24,7 +25,6 @@ from netmuster.server.store.tables import networks, nsdb_hosts, nsdb_tunnel_keys
 
 _EVENT = "encryption"
 _DAY = 24 * 3600
-_MOST_NAMED = 5
 _OWED = 0  # As the time of the keys, when a rotation is to begin as soon as it can.
 _MEMBERS = (
     select(
@@ -91,7 +91,7 @@ def rotate_keys(tx: Transaction) -> None:
     if row["goal"] == CLEAR:
         raise Conflict("TunnelsNotEncrypted", "The tunnels are not encrypted. See [MIDONET] tunnel_encryption.")
     if row["earlier"]:
-        obstacles = " ".join(list(_obstacles(tx, setup_of(row)))[:_MOST_NAMED])
+        obstacles = " ".join(list(_obstacles(tx, setup_of(row)))[:MOST_NAMED])
         raise Conflict("TunnelsChanging", f"The last change of the tunnels is not over. {obstacles}".strip())
     row = tx.update(tunnel_setups, row, {"keyed_at": tx.now})
     _head_for(tx, row, row["goal"] + 1, "The tunnels' keys are being rotated.")
@@ -126,7 +126,7 @@ def _obstacles(tx: Transaction, setup: TunnelSetup) -> Iterator[str]:
             yield f"{host['name']} {_why_not_ready(host)}."
         elif id in ready and (peers := sorted(hosts[peer]["name"] for peer in ready.intersection(host["behind"]))):
             way = f"on UDP port {wireguard_port(setup.goal)}" if setup.goal else "in the clear"
-            yield f"{host['name']} has yet to reach {_in_brief(peers)} {way}."
+            yield f"{host['name']} has yet to reach {some_of(peers)} {way}."
 
 
 def _why_not_ready(host: Row) -> str:
@@ -137,10 +137,6 @@ def _why_not_ready(host: Row) -> str:
     if not host["condition"]["can_encrypt"]:
         return "cannot encrypt"
     return "has a problem" if host["condition"]["has_faults"] else "has yet to begin"
-
-
-def _in_brief(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
 
 def _is_due(tx: Transaction) -> bool:
@@ -189,7 +185,7 @@ def in_words(tunnels: Row) -> tuple[list[str], list[str]]:
     if not tunnels["under_way"]:
         return [], []
     waits = tunnels["waiting_for"]
-    waits = [*waits[:_MOST_NAMED], *[f"And {len(waits) - _MOST_NAMED} more."] * (len(waits) > _MOST_NAMED)]
+    waits = [*waits[:MOST_NAMED], *[f"And {len(waits) - MOST_NAMED} more."] * (len(waits) > MOST_NAMED)]
     if (tunnels["encryption"], tunnels["under_way"]) == ("wireguard", "conversion"):
         return [" ".join(["Not all tunnels are encrypted yet.", *waits])], []
     return [], [" ".join([f"The {tunnels['under_way']} of the tunnels is not over.", *waits])]
