@@ -44,7 +44,7 @@ class Vm:
     def __init__(self, name, gateway, key):
         self.name, self.exports = name, []
         self.mac = f"52:54:00:00:00:0{name[-1]}"
-        options = ["BatchMode=yes", "StrictMemberKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"]
+        options = ["BatchMode=yes", "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"]
         options += ["ConnectTimeout=30", "IdentitiesOnly=yes", "IdentityAgent=none"]
         self._ssh = gateway.command("ssh", "-F", "none", "-i", str(key), *(f"-o{it}" for it in options))
 
