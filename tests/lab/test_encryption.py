@@ -92,8 +92,13 @@ def test_nothing_crosses_the_underlay_in_the_clear_whatever_is_taken_away(start_
     site.fault("host1", "kill")
     with tapped(site, "host1") as seen:
         assert site.reaches("alice", bob, *WITH_MARKER)
-        site.run("host1", "ip", "link", "del", "dev", "netmuster-wg1")
+        # The kernel answers for a tunnel that has gone, and quotes the packet. Routes alone must encrypt that.
+        refusals = count(site, "host2", "icmp type destination-unreachable")
+        site.run("host1", "ip", "link", "del", "dev", f"vxlan-{segment}")
         site.run("host1", "nft", "flush", "ruleset")
+        wait_for(lambda: not site.reaches("bob", alice, *WITH_MARKER) and refusals(), "host1's kernel to answer")
+        site.run("host1", "ip", "link", "del", "dev", "netmuster-wg1")
+        assert not send(site, "host1", there, 8472, forged)
         assert not site.reaches("alice", bob, *WITH_MARKER)
         assert not send(site, "host1", there, PEER_PORT, b"hello")
     assert seen == {"udp 4787"}

@@ -17,7 +17,7 @@ def kind_of(frame):
     if protocol == socket.IPPROTO_UDP:
         return f"udp {int.from_bytes(frame[36:38])}"
     if protocol == socket.IPPROTO_ICMP and frame[34] == 3 and frame[51] == socket.IPPROTO_UDP:
-        return None  # A port was closed. It quotes a packet that has been counted already.
+        return f"udp {int.from_bytes(frame[64:66])}"  # A port was closed. This is as much as the packet that it quotes.
     return {socket.IPPROTO_ICMP: "icmp", socket.IPPROTO_GRE: "gre"}.get(protocol, str(protocol))
 
 

@@ -20,6 +20,7 @@ from netmuster.model.tunnel_setup import TunnelSetup
 from netmuster.model.wanted import Member
 
 _TABLE = "inet netmuster"
+_QUOTING = "icmp type { destination-unreachable, redirect, time-exceeded, parameter-problem }"
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +113,7 @@ def _tunnel_table(spec: Rules, ports: frozenset[int], tunnels: frozenset[Tunnel]
         rules = _against_the_clear(ours)
         probe = f"icmp type {{ echo-request, echo-reply }} ip dscp {PROBE_TOS >> 2}"
         rules["input"].append(f"iifgroup != {ENCRYPTED} {probe} ip saddr @members drop")
-        rules["output"].append(f"oifgroup != {ENCRYPTED} {probe} ip daddr @members drop")
+        rules["output"] += [f"oifgroup != {ENCRYPTED} {it} ip daddr @members drop" for it in (probe, _QUOTING)]
     rules["input"] += [
         # A successor may have come to the network after this host last heard from the server.
         f"udp dport {_listed(ports)} @th,224,16 {CLAIM_TYPE} accept",

@@ -22,6 +22,7 @@ _FIRST_PRIORITY = 100
 _ROUTE_AND_RULE_EVENTS = 0x40 | 0x80
 _DELETIONS = (25, 33)  # RTM_DELROUTE, RTM_DELRULE
 _LOOSENED = "rp_filter"
+_UNREACHABLE, _REDIRECT, _TIME_EXCEEDED, _BAD_PARAMETER = 3, 5, 11, 12
 
 Routes = Mapping[str, str | None]  # By each peer that is not in the clear, the device. None: it cannot be reached.
 
@@ -82,6 +83,9 @@ def _selectors(vxlan_ports: Collection[int]) -> dict[_Rule, str]:
     return by_port | {
         _Rule(_FIRST_PRIORITY + 1): "ipproto 47",
         _Rule(_FIRST_PRIORITY + 2): f"ipproto 1 tos {PROBE_TOS:#x}",
+        # An ICMP error quotes what was decrypted. To a rule, its type and code are the two bytes of a port.
+        _Rule(_FIRST_PRIORITY + 3): f"ipproto 1 dport {_UNREACHABLE << 8}-{_REDIRECT << 8 | 0xFF}",
+        _Rule(_FIRST_PRIORITY + 4): f"ipproto 1 dport {_TIME_EXCEEDED << 8}-{_BAD_PARAMETER << 8 | 0xFF}",
     }
 
 
