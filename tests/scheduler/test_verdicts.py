@@ -19,3 +19,15 @@ def test_after_a_cut_the_verdict_waits_a_while_for_a_host_that_is_up_and_has_yet
             assert (ruling.brake, ruling.verdicts["owner"].failure, ruling.is_interim) == (None, None, True)
 
         assert judge.rule(fleet(*most, back), 0, 100 + seconds).verdicts["owner"].failure
+
+
+def test_of_two_hosts_one_s_word_is_enough_though_the_server_never_saw_the_other_alive():
+    members = [
+        MemberState("owner", "owner", False),
+        MemberState("standby", "standby", True, probes=ProbeReport(lost=("owner",))),
+    ]
+    judge = Judge(30)
+    assert judge.rule(members, 1, 100).brake
+
+    assert judge.rule(members, 0, 108).verdicts["owner"].failure == "it stopped answering its peers"
+    assert Judge(30).rule([*members, MemberState("third", "third", False)], 0, 108).verdicts["owner"].failure is None

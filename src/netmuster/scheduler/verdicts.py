@@ -136,13 +136,14 @@ def _unreachable(
 ) -> set[str]:
     """Hosts that are cut off from each other accuse each other. The first verdict voids that host's word.
 
-    A witness that hears nobody is more likely the one at fault. A verdict stands until someone hears the host again.
+    A witness that hears nobody is more likely the one at fault, unless only two are left.
+    A verdict stands until someone hears the host again.
     With encryption a host answers a new watcher only once its agent has heard of that one, so only the lost count.
     """
     accused = _testimony(
         live,
         lambda it: it.lost if is_encrypted else (*it.lost, *it.never_heard),
-        lambda it: it.heard or sum(id in live for id in it.lost) == 1,
+        lambda it: it.heard or len(live) == 1 or sum(id in live for id in it.lost) == 1,
     )
     judges = [each for each in live.values() if each.id not in earlier]
     found = has_answered.intersection(earlier).difference(*(each.probes.heard for each in judges)) if judges else set()
