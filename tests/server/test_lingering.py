@@ -54,6 +54,7 @@ def test_a_drain_moves_the_rest_says_what_it_waits_for_and_keeps_to_its_limit(cl
 
     both = "Still open: 7 connections of pool db on a, 7 connections of pool db on a. What is left at "
     wait_for(lambda: both in (cloud.admin.get(path)["status_description"] or ""), "both to linger")
+    assert any(it.startswith(f"The drain of a is waiting. {both}") for it in cloud.admin.get("/status")["warnings"])
     assert (cloud.admin.get(path)["moved"], len(a.wanted(Port)), len(b.wanted(Port))) == (2, 4, 2)
     assert len(cloud.admin.get("/ports?device_owner=neutron:LOADBALANCER")) == 2
     assert cloud.admin.create("relocations", asked)["grace_time"] == 3600  # Watching it again leaves that.

@@ -80,7 +80,9 @@ def test_one_made_with_no_server_is_recorded_with_its_true_time_even_under_the_b
 
     assert cloud.status()["brake"]
     assert list(cloud.assignments(router)) == ["c"]
-    assert before < cloud.admin.get("/events?kind=move")[-1]["created_at"] <= timestamp(time.time() - 3600)
+    moved_at = cloud.admin.get("/events?kind=move")[-1]["created_at"]
+    assert before < moved_at <= timestamp(time.time() - 3600)
+    assert cloud.admin.get(f"/explanations?resource={router['id']}")[0]["placements"][0]["since"] == moved_at
 
 
 def test_a_standby_that_was_replaced_is_claimed_from_and_its_takeover_comes_to_nothing(cloud, edge):

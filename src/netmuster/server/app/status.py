@@ -99,7 +99,9 @@ class FleetStatus:
             warnings.append(f"Replicas with no standby, as no other agent is eligible: {short['room']}.")
         warnings += [
             f"The {each['title']} is waiting. {each['status_description']}"
-            for each in tx.find(relocations, status="WAITING")
+            for status in ("WAITING", "RUNNING")
+            for each in tx.find(relocations, status=status)
+            if each["status_description"]
         ]
         return {
             "ok": not faults,
@@ -173,7 +175,7 @@ def _faults(host: Row) -> Iterator[str]:
 def _warnings(host: Row, vital_machine: str) -> Iterator[str]:
     yield from host["warnings"]
     if not host["member"]:
-        yield "It waits for admission."
+        yield "It is not a member: it has yet to be admitted, or was evicted."
     if (
         vital_machine
         and host["condition"].get("machine") == vital_machine

@@ -84,6 +84,8 @@ class Relocations(Resource):
         given = {key: values[key] for key in ("at_once", "grace_time") if values[key] is not None}
         for row in tx.rows(_OPEN):
             if same.items() <= row.items():
+                if "grace_time" in given:
+                    _tell(tx, row, f"now gives open connections {given['grace_time']} s from their move.")
                 return tx.update(relocations, row, given)
         host = tx.load("host", values["host_id"])["name"] if values["host_id"] else None
         what = (id := values["resource_id"]) and (tx.load(tx.get(workloads, id)["resource"], id)["name"] or id)

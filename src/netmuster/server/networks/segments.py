@@ -47,7 +47,9 @@ def checked_mtu(tx: Transaction, type: str, asked: int | None) -> int:
     physical = tx.settings.default.global_physnet_mtu
     most = physical - current_setup(tx).overhead if type == "vxlan" else physical
     if asked and asked > most:
-        raise InvalidInput(f"Requested MTU is too big, maximum is {most}, since global_physnet_mtu is {physical}.")
+        tunnels = "encrypted tunnels" if any(current_setup(tx).paths) else "tunnels"
+        cause = f"global_physnet_mtu is {physical}" + f", and {tunnels} take {physical - most}" * (most < physical)
+        raise InvalidInput(f"Requested MTU is too big, maximum is {most}, since {cause}.")
     return asked or most
 
 

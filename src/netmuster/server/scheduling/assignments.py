@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.extensions.server.work import Work
 from netmuster.model.placement import Needs
 from netmuster.scheduler.assignments import Assignment, assign_standbys
@@ -77,7 +77,7 @@ class Assignments:
                 tx.signals.add(WORK_MOVED)
             self._count(owner.id, 1)
             self._count(binding["agent_id"], -1)
-            columns["created_at"] = tx.timestamp
+            columns["created_at"] = timestamp(assignment.taken_at or tx.now)
             for port in tx.find(ports, work_id=self._row["id"], host_id=binding["host_id"]):
                 port_binding.move(tx, port, owner.host_id, failed_over_at=tx.now if has_failed else None)
             hosts = binding["host_id"], owner.host_id
