@@ -16,6 +16,7 @@ from tests.support.encryption import (
     WIREGUARD,
     WITH_MARKER,
     await_end_of_change,
+    count,
     restart_server_with,
     tapped,
     tunnels,
@@ -36,12 +37,6 @@ socket.socket(type=socket.SOCK_DGRAM).sendto(bytes.fromhex(sys.argv[3]), (sys.ar
 def send(site, name, address, port, payload):
     """Returns whether the machine's kernel took it."""
     return not site.run(name, sys.executable, "-SIc", _SEND, address, port, payload.hex(), check=False).returncode
-
-
-def count(site, name, match):
-    """Returns a function that says how many such packets have come in since."""
-    site.run(name, "nft", f"table ip watch {{ chain in {{ type filter hook input priority 9; {match} counter; }}; }}")
-    return lambda: int(site.out(name, "nft", "list", "table", "ip", "watch").partition("packets ")[2].split()[0])
 
 
 def test_nothing_crosses_the_underlay_in_the_clear_whatever_is_taken_away(start_site):

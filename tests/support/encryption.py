@@ -24,6 +24,12 @@ def tapped(site, *hosts):
         seen.update(json.loads(tap.communicate()[0]))
 
 
+def count(site, name, match):
+    """Returns a function that says how many such packets have come in since."""
+    site.run(name, "nft", f"table ip watch {{ chain in {{ type filter hook input priority 9; {match} counter; }}; }}")
+    return lambda: int(site.out(name, "nft", "list", "table", "ip", "watch").partition("packets ")[2].split()[0])
+
+
 def tunnels(site):
     return site.api.call("GET", "/status")["status"]["tunnels"]
 

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 from netmuster.client import waiting
 from netmuster.lab.layout import underlay_address
 from netmuster.lab.traffic import dropped_tunnel_packets, forge_tunnel
-from tests.support.encryption import WIREGUARD, WITH_MARKER, await_end_of_change, restart_server_with, tapped
+from tests.support.encryption import WIREGUARD, WITH_MARKER, await_end_of_change, count, restart_server_with, tapped
 from tests.support.lab import forking_daemons, running_site
 from tests.vm.gre_and_vlan import ADDRESSES, SETTINGS, add_guest, await_protocols, write_settings
 
 HOSTS = "host1", "host2"
-BOB = ADDRESSES["bob"]
+ALICE, BOB = ADDRESSES["alice"], ADDRESSES["bob"]
 
 
 def say(step):
@@ -62,10 +62,17 @@ def story(site):
     assert dropped_tunnel_packets(site.lab, "host2") > 0
     assert "10.0.0.99" not in site.out("bob", "ip", "neigh")
 
-    say("taking the device and the rules away")
+    say("taking the rules and the devices away")
     with tapped(site, "host1") as seen:
-        site.run("host1", "ip", "link", "del", "dev", "netmuster-wg1")
         site.run("host1", "nft", "flush", "ruleset")
+        refusals = count(site, "host2", "icmp type destination-unreachable")
+        bridged = (it for it in site.links("host1").values() if "master" in it)
+        (tunnel,) = (it["ifname"] for it in bridged if it["linkinfo"]["info_kind"] == "gretap")
+        site.run("host1", "ip", "link", "set", "dev", tunnel, "down")
+        waiting.wait_for(lambda: not site.reaches("bob", ALICE, *WITH_MARKER) and refusals(), "the kernel to answer")
+        site.run("host1", "ip", "link", "set", "dev", tunnel, "up")
+        site.await_reach("alice", BOB)
+        site.run("host1", "ip", "link", "del", "dev", "netmuster-wg1")
         assert not site.reaches("alice", BOB, *WITH_MARKER)
     assert seen <= WIREGUARD, seen
     site.heal("host1")
