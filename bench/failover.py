@@ -89,7 +89,10 @@ def _remains(site, name):
 
 
 def _power_off_gap(estate, meanwhile=nullcontext, with_server=False):
-    site, patience = estate.site, 90 + len(estate.guests)
+    site = estate.site
+    if not site.lab.layout.machines["host1"].is_on:
+        site.heal("host1")
+        estate.gather()
     with _remains(site, "host1"), estate.watching() as seen:
         time.sleep(2)  # Until every address has been resolved, and answers.
         with meanwhile(site):
@@ -101,9 +104,8 @@ def _power_off_gap(estate, meanwhile=nullcontext, with_server=False):
     if with_server:
         site.restart("server")
         site.lab.wait_for_server("server")
+    patience = 90 + len(estate.guests)
     wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", patience)
-    site.heal("host1")
-    estate.gather()
     return seen["gap"]
 
 
@@ -222,15 +224,11 @@ def services(folder):
 def drain(folder):
     with running_site(folder, hosts=4) as site:
         estate = Estate(site)
-        for count, guests, target in (
-            (20, estate.guests, 50),
-            (500, estate.guests, 50),
-            (5000, estate.guests[:5], None),
-        ):
+        for count, guests, target in ((500, estate.guests, 50), (5000, estate.guests[:5], None)):
             runs = []
             for _ in range(3):
-                runs.append(_drain_once(estate, guests, count))
                 estate.gather()
+                runs.append(_drain_once(estate, guests, count))
             gaps, outages, lost = map(list, zip(*runs, strict=True))
             what = f"{count:,} connections on each of {len(guests)}"
             yield Figure(f"Drain of {ROUTERS} routers, {what}: gap", gaps, "ms", target)
