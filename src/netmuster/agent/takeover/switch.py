@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from netmuster.agent.linux import rtnetlink
@@ -100,24 +101,35 @@ class Switch(Step[Duties]):
         freed = self._fence.hold(self._tokens.held, spec.holdings.generation, self._lower)
         self._held = self._tokens.held
 
-        rising = [key for key, it in devices.items() if key in serving and (not it.is_up or it.name in freed)]
+        rising = {key: it for key, it in devices.items() if key in serving and (not it.is_up or it.name in freed)}
         # The bridges may have the MAC behind a tunnel or the uplink.
         way_to = self._machine.bridges.way_to
-        forget = [rtnetlink.forget(serving[key].mac, it) for key in rising for it in way_to(devices[key])]
+        forget = [rtnetlink.forget(serving[key].mac, it) for key, device in rising.items() for it in way_to(device)]
         owned = self._unsilenced(spec.owned, devices)
         marks = self._notices.review(spec.standing_by, [it.port for it in owned], spec.segments)
-        is_overlapping = is_planned and bool(rising)
-        if not is_overlapping:  # Nobody serves, so the peers may as well turn their tunnels while the links come up.
-            self.tell_peers(marks, spec.is_settled)
-        rtnetlink.send(forget)
-        rtnetlink.raise_links([devices[key] for key in rising])
-        if is_overlapping:
-            self.tell_peers(marks, spec.is_settled)
-            time.sleep(_OVERLAP_SECONDS)
+        rise = self._rise_beside_the_owner if is_planned and rising else self._rise_alone
+        rise(list(rising.values()), forget, partial(self.tell_peers, marks, spec.is_settled))
         self._herald.speak(owned, devices)
         self._herald.claim_addresses(ports, self._tokens.claimed)
         with suppress(OSError):  # Again, in case the old owner was heard on the uplink before its claim.
             rtnetlink.send(forget)
+
+    @staticmethod
+    def _rise_alone(devices: Sequence[Device], forget: Sequence[bytes], tell_peers: Callable[[], None]) -> None:
+        """Nobody serves, so the peers may as well turn their tunnels while the links come up."""
+        tell_peers()
+        rtnetlink.send(forget)
+        rtnetlink.raise_links(devices)
+
+    @staticmethod
+    def _rise_beside_the_owner(
+        devices: Sequence[Device], forget: Sequence[bytes], tell_peers: Callable[[], None]
+    ) -> None:
+        """Peers turn their tunnels only to what is up, and have time for it before the old owner is silenced."""
+        rtnetlink.send(forget)
+        rtnetlink.raise_links(devices)
+        tell_peers()
+        time.sleep(_OVERLAP_SECONDS)
 
     def _turn_tunnels(self, segments: Mapping[str, Segment]) -> None:
         with suppress(OSError):  # Only a short cut: the network's own builder checks every entry afterwards.
