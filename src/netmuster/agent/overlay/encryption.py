@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from netmuster.agent.linux.machine import LinuxMachine
-from netmuster.agent.overlay import keyring, steering, vxlan, wireguard
+from netmuster.agent.overlay import keyring, steering, vxlan, wireguard, wireguard_go
 from netmuster.agent.overlay.paths import Mesh, Peer, plan_mesh
 from netmuster.extensions.agent.role import Builder
 from netmuster.extensions.agent.step import WHOLE_HOST
@@ -36,6 +36,7 @@ class Encryption(Builder[Mesh]):
         self._keys: Mapping[int, str] = {}  # By path, the public keys of the devices.
         self._waiting: dict[str, tuple[int, float]] = {}  # By a peer's key: how often it was added, and when to again.
         self._look_at = math.inf
+        self._steadied: set[int] = set()  # The indexes of wireguard-go's devices, an earlier run's too.
 
     def look(self) -> None:
         """Before the first link, so that a host that cannot encrypt is given no work even for a moment."""
@@ -100,9 +101,7 @@ class Encryption(Builder[Mesh]):
         public = {path: keyring.public_key(key) for path, key in private.items()}
         for path, key in private.items():
             try:
-                met[path] = self._meet(
-                    path, wireguard.ensure(path, key, mesh.address, self._devices), mesh.peers.values()
-                )
+                met[path] = self._meet(path, self._listen(path, key, mesh.address), mesh.peers.values())
             except (NetmusterError, OSError) as error:
                 failures.append(str(error))
         devices = {path: self._devices.others.get(wireguard.name_of(path)) for path in public}
@@ -123,6 +122,14 @@ class Encryption(Builder[Mesh]):
             self._look_at = min(self._look_at, time.monotonic() + _LOOK_SECONDS)
         if failures:
             raise NetmusterError(" ".join(dict.fromkeys(failures)))
+
+    def _listen(self, path: int, private: str, address: str) -> Mapping[str, wireguard.Session]:
+        sessions = wireguard.ensure(path, private, address, self._devices)
+        device = self._devices.others.get(wireguard.name_of(path))
+        if device and device.kind == "tun" and device.index not in self._steadied:
+            wireguard_go.steady(device.name)
+            self._steadied.add(device.index)
+        return sessions
 
     def _meet(self, path: int, sessions: Mapping[str, wireguard.Session], peers: Iterable[Peer]) -> set[str]:
         """Gives a device its peers. Returns the keys of those that it has shaken hands with."""

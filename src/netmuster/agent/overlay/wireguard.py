@@ -80,8 +80,6 @@ def ensure(path: int, private: str, address: str, devices: Devices) -> dict[str,
         except programs.ProgramFailed as error:
             raise NetmusterError(f"{name} cannot listen on UDP port {port}. {error}") from None
     if not is_of(devices.others.get(name), key):
-        if devices.others[name].kind == "tun":
-            wireguard_go.steady(name)
         programs.batch("ip", [f"link set dev {name} alias {key}"])
         devices.refresh()
     return {peer[0]: Session(peer[3], peer[4] != "0") for peer in peers}
