@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
+from netmuster.server.fleet.naming import some_of
 from netmuster.server.networks.port_binding import HOST_NAME
 from netmuster.server.networks.ports import IS_SERVICE_PORT
 from netmuster.server.store.tables import nsdb_hosts, ports, tunnel_zone_hosts
@@ -42,5 +43,4 @@ def stranded(tx: Transaction) -> Iterator[str]:
 
 
 def in_brief(held: Sequence[Row]) -> str:
-    named = ", ".join(f"{it['name']} ({it['id']})" if it["name"] else it["id"] for it in held[:_MOST_NAMED])
-    return f"{named} and {len(held) - _MOST_NAMED} more" if len(held) > _MOST_NAMED else named
+    return some_of([f"{it['name']} ({it['id']})" if it["name"] else it["id"] for it in held], _MOST_NAMED)

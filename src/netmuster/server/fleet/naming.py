@@ -5,5 +5,5 @@ from collections.abc import Sequence
 MOST_NAMED = 5
 
 
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+def some_of(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
