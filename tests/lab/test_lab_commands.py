@@ -59,6 +59,11 @@ def test_the_lab_from_up_to_down(lab, tmp_path):
     assert lab("heal", "host2").returncode == 0
     assert pings("alice", "10.0.0.2")
 
+    (tmp_path / "lab/server.lab.conf").write_text("[DEFAULT]\nagent_down_time = soon\n")
+    assert lab("fault", "server", "kill").returncode == 0
+    assert "agent_down_time" in (refused := lab("heal", "server")).stderr
+    assert refused.returncode != 0
+
     assert "already running" in lab("up").stderr
     assert "power-off, kill" in lab("fault", "host1", "melt").stderr
     assert "no bob" in lab("exec", "bob", "--", "true").stderr

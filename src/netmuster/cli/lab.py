@@ -96,7 +96,9 @@ def heal(folder: Folder, name: MachineName) -> None:
     from netmuster.lab import faults
     from netmuster.lab.lab import Lab
 
-    faults.heal(Lab.open(folder), name)
+    faults.heal(lab := Lab.open(folder), name)
+    if faults.should_serve(lab, name):
+        lab.wait_for_server(name)
 
 
 def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up afterwards.")] = False) -> None:

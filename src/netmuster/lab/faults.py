@@ -52,6 +52,15 @@ def heal(lab: Lab, name: str) -> None:
             processes.start_agent(layout, name)
 
 
+def should_serve(lab: Lab, name: str) -> bool:
+    """Whether it is a server that no fault of the database holds back."""
+    layout = lab.layout
+    if name not in layout.api_ports or DATABASE not in layout.machines:
+        return name in layout.api_ports
+    database = processes.process_of(layout, DATABASE) if layout.machines[DATABASE].is_on else None
+    return database is not None and database.status() != psutil.STATUS_STOPPED and not layout.cuts.get(DATABASE)
+
+
 def _signal(lab: Lab, name: str, kind: str) -> None:
     process = processes.process_of(lab.layout, name)
     if process is None:
