@@ -79,8 +79,11 @@ def test_nothing_crosses_the_underlay_in_the_clear_whatever_is_taken_away(start_
         for damage in ("ip link del dev netmuster-wg1", "ip rule flush table 4787", "ip route flush table 4787"):
             site.run("host1", *damage.split())
             site.await_reach("alice", bob, *WITH_MARKER)
+        tables = set(site.out("host1", "nft", "list", "tables").splitlines())
         site.run("host1", "nft", "flush", "ruleset")
-        wait_for(lambda: "oifgroup !=" in site.out("host1", "nft", "list", "ruleset", "inet"), "the repair")
+        # The stopgaps come first. An agent that is killed before it has taken them away leaves its guests cut off.
+        wait_for(lambda: set(site.out("host1", "nft", "list", "tables").splitlines()) == tables, "the repair")
+        assert "oifgroup !=" in site.out("host1", "nft", "list", "ruleset", "inet")
         site.await_reach("alice", bob)
     assert seen == {"udp 4787"}
 
