@@ -29,6 +29,7 @@ class Estate:
         site.open_default_group(self.public["project_id"])
         self.cordon("host2", "host3", "host4")
         self.addresses, self.guests = [], [f"g{n}" for n in range(routers)]
+        self.patience = 90 + routers  # Seconds, in which all of them are built or moved.
         for name in self.guests:
             self.network = site.network(enable_dhcp=False)
             router = api.create("routers", external_gateway_info={"network_id": self.public["id"]})
@@ -55,7 +56,7 @@ class Estate:
     def uncordon(self, *hosts):
         for name in hosts:
             self.site.api.update("hosts", self.site.host(name)["id"], cordoned=False)
-        self.site.await_calm()
+        self.site.await_calm(self.patience)
 
     def watching(self):
         return self.site.traffic("outside", "gaps", PING_SECONDS * max(1, len(self.guests) / ROUTERS), *self.addresses)
@@ -104,8 +105,7 @@ def _power_off_gap(estate, meanwhile=nullcontext, with_server=False):
     if with_server:
         site.restart("server")
         site.lab.wait_for_server("server")
-    patience = 90 + len(estate.guests)
-    wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", patience)
+    wait_for(lambda: not any(agent["load"] for agent in site.host("host1")["agents"]), "the moves", estate.patience)
     return seen["gap"]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.model.grants import MemberKey
-from netmuster.model.wanted import Endpoint, Member, Network, Port, Subnet, TunnelZone
+from netmuster.model.wanted import Endpoint, Member, Network, Port, Subnet, Tunnels, TunnelZone
 from netmuster.server.fleet import nsdb
 from netmuster.server.fleet.memberships import admit
 from netmuster.server.store import tables
@@ -186,4 +186,5 @@ def test_two_members_know_each_other_only_if_they_have_to_speak(cloud):
     assert known == {(other, id) for id, other in known}
     assert (one.id, far.id) in known
     assert len(known) == 18 * 15 + 2
-    assert all(host.wanted(MemberKey).keys() == host.wanted(Member).keys() for host in hosts)
+    for kind in (MemberKey, Tunnels):
+        assert all(host.wanted(kind).keys() == host.wanted(Member).keys() for host in hosts)

@@ -158,9 +158,9 @@ class Site:
         """Until every host that is alive has applied all that was asked before this call."""
         wait_for(lambda: all(host["in_sync"] for host in self.api.list("hosts", alive=True)), "the hosts to be in sync")
 
-    def await_calm(self):
+    def await_calm(self, seconds=90):
         """Until `netmuster status` would exit with 0, and so every standby is built."""
-        wait_for(lambda: self.api.call("GET", "/status")["status"]["ok"], "all to be well", 90)
+        wait_for(lambda: self.api.call("GET", "/status")["status"]["ok"], "all to be well", seconds)
 
     def relocate(self, kind, host=None, **more):
         id = self.api.create("relocations", kind=kind, host_id=host and self.host(host)["id"], **more)["id"]
