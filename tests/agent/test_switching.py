@@ -11,11 +11,12 @@ from netmuster.agent.linux.devices import Devices
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import batch
-from netmuster.agent.runtime.lulls import Lulls
+from netmuster.agent.runtime.lulls import Lulls, has_moved_ports
 from netmuster.agent.takeover import switch
 from netmuster.agent.takeover.switch import Duties, Switch
 from netmuster.agent.takeover.tokens import Holdings
 from netmuster.extensions import Attachment, Settings
+from netmuster.model.grants import Heir
 from netmuster.model.names import OPEN
 from netmuster.model.wanted import Network, Port
 from tests.support.own_network import in_own_network
@@ -123,3 +124,11 @@ def test_a_stream_of_the_servers_moves_leaves_most_of_the_time_for_other_work():
     assert 100 < resting < 250
     lulls.after_takeover(11)
     assert lulls.seconds_left(11.3)
+
+
+def test_building_rests_for_a_port_that_has_moved_but_not_for_a_new_one():
+    known = {"port": Heir("port", "second", "mark")}
+
+    assert not has_moved_ports(known, known | {"new": Heir("new", "second", "other mark")})
+    assert has_moved_ports(known, {"port": Heir("port", "first", "next mark")})
+    assert has_moved_ports(known, {})

@@ -1,5 +1,8 @@
 """When the worker leaves the machine to the packets of a move, and keeps its books later. No I/O and no clock."""
 
+from collections.abc import Mapping
+
+from netmuster.model.changes import changed_keys
 from netmuster.model.grants import Heir
 from netmuster.model.link import Delta, Snapshot
 
@@ -28,3 +31,8 @@ def may_move_ports(update: Snapshot | Delta) -> bool:
     if isinstance(update, Snapshot):
         return False
     return Heir.kind in {*(entry.kind for entry in update.put), *(kind for kind, _ in update.drop)}
+
+
+def has_moved_ports(before: Mapping[str, Heir], after: Mapping[str, Heir]) -> bool:
+    """A port that is new, or gets its first standby, has moved nowhere, and waits only to be built."""
+    return any(id in before for id in changed_keys(before, after))

@@ -18,12 +18,13 @@ from netmuster.agent.overlay.physical import Uplinks
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
-from netmuster.agent.runtime.lulls import Lulls, may_move_ports
+from netmuster.agent.runtime.lulls import Lulls, has_moved_ports, may_move_ports
 from netmuster.agent.runtime.reconciler import Reconciler, ThreadPerJob
 from netmuster.agent.takeover.prober import Prober
 from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.model.errors import NetmusterError
 from netmuster.model.files import this_machine
+from netmuster.model.grants import Heir
 from netmuster.model.link import Delta, Failure, HostInterface, Key, Revision, Snapshot, Status
 from netmuster.model.wanted import Handover
 
@@ -130,9 +131,11 @@ class Worker:
     def _take_news(self) -> None:
         self._is_alarmed = False
         updates = [self._updates.popleft() for _ in range(len(self._updates))]
+        wanted = self._host.wanted
+        heirs = wanted.told(Heir)
         self._host.take(updates)
-        if self._host.wanted.revision is not None:
-            self._converge(bool(updates), is_move=any(map(may_move_ports, updates)))
+        if wanted.revision is not None:
+            self._converge(bool(updates), is_move=has_moved_ports(heirs, wanted.told(Heir)))
 
     def _take_over(self) -> bool:
         is_news = self._host.take_over(self._prober.lost(), self._prober.announced(), self._statuses)
