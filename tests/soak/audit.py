@@ -1,15 +1,21 @@
 """Compares each host's kernel with what the API says, and measures all that might grow."""
 
 import json
+import math
 import sys
 
 import psutil
 
 from netmuster.lab import postgres, processes
 from netmuster.lab.layout import DATABASE, SERVER_PORT, underlay_address
+from tests.soak.work import MOST
 
-# Kept for a time or up to a count, which other tests check.
-HISTORY = {"rows events", "rows relocations", "rows tasks"}
+_MOST_ROWS = {
+    "rows events": math.inf,  # Kept for a time or up to a count, which other tests check.
+    "rows relocations": math.inf,
+    "rows tasks": 100,
+    "rows quota_counts": len(MOST) + 4,  # A server's start empties it. One for each kind made, subnets and rules too.
+}
 _COUNT_ROWS = """
 import json, sys, psycopg
 with psycopg.connect(sys.argv[1]) as db:
@@ -89,6 +95,6 @@ def sizes(site, survivors, hosts):
 
 def allowed(name, early):
     """Pools of threads and of connections fill as they are needed, and the allocator keeps some of what is freed."""
-    if name in HISTORY:
-        return 100 if name == "rows tasks" else float("inf")
+    if name in _MOST_ROWS:
+        return _MOST_ROWS[name]
     return {"MiB": early * 1.15, "threads": early + 4, "descriptors": early + 4}.get(name.split()[0], early)
