@@ -74,3 +74,21 @@ def test_no_rotation_loses_a_packet_or_a_host(start_site):
         assert trusted(host) == layout.path("server", "ca.pem").read_text() != first_ca
     assert tunnel_keys.isdisjoint(host["wireguard_key"] for host in site.api.list("hosts"))
     assert site.api.call("GET", "/status")["status"]["warnings"] == []
+
+
+def test_a_host_that_had_only_missed_the_server_says_so_when_it_no_longer_trusts_it(start_site, tmp_path):
+    site = start_site(hosts=1)
+    folder, log = site.lab.layout.path("server"), site.lab.layout.path("host1.log")
+    site.db("backup", tmp_path / "backup")
+    new = site.api.create("rotations", key="ca", now=True)["ca"]["ca_file"]
+    contact = site.lab.layout.path("host1", "server.json")
+    wait_for(lambda: json.loads(contact.read_text())["ca"] == new, "the host to trust the new CA alone")
+
+    site.fault("server", "kill")
+    wait_for(lambda: "Connection refused" in log.read_text(), "the host to miss the server")
+    for each in folder.glob("netmuster.db*"):
+        each.unlink()
+    site.db("restore", tmp_path / "backup")
+    site.restart("server")
+
+    wait_for(lambda: "certificate verify failed" in log.read_text(), "the new cause")

@@ -172,6 +172,9 @@ class Site:
     def await_reach(self, name, address, *options):
         wait_for(lambda: self.reaches(name, address, *options), f"{name} to reach {address}")
 
+    def db(self, *command):
+        self.run("server", "netmuster", "db", *command, "--state-dir", self.lab.layout.path("server"))
+
     def host(self, name):
         return self.api.find("hosts", name)
 

@@ -67,6 +67,7 @@ class HostLink:
     _key_problems: tuple[str, ...] = ()
     _failures: int = 0
     _failed_at: dict[str, bool] = field(default_factory=dict)  # By URL: whether it was starting or swamped.
+    _logged: set[tuple[str, type]] = field(default_factory=set)  # Since the last link: each URL and kind of error.
     _round_seconds: float = 0
     _turn: float = field(default_factory=random.random)  # Its place in each round.
 
@@ -87,7 +88,8 @@ class HostLink:
                 await self._hold(url)
             except (OSError, WebSocketException, msgspec.DecodeError, _OutOfStep) as error:
                 self._failed_at[url] = isinstance(error, ConnectionRefusedError | TimeoutError)
-                if self._failures < len(self.contact.urls):
+                if (cause := (url, type(error))) not in self._logged:
+                    self._logged.add(cause)
                     log.warning("No link to %s: %s. Still trying.", url, str(error) or "it timed out")
             others = [each for each in self.contact.urls if each != url]
             url = random.choice([each for each in others if each not in self._failed_at] or others or [url])
@@ -123,7 +125,7 @@ class HostLink:
             async with asyncio.timeout(_GREETING_SECONDS):
                 welcome = await self._greet(server, facts)
             log.info("%s is linked to %s.", facts.name, url)
-            self._failures, self._failed_at = 0, {}
+            self._failures, self._failed_at, self._logged = 0, {}, set()
             self._learn(url, welcome)
             due_keys: asyncio.Queue[bytes] = asyncio.Queue()
             senders = [
