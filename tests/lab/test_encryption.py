@@ -178,6 +178,26 @@ def test_drain_failover_rotation_and_eviction(start_site):
     assert keys()["host3"] not in (None, new["host3"])
 
 
+def test_a_restore_keeps_the_keys_that_were_made_since_the_backup_and_loses_no_packet(start_site, tmp_path):
+    site = start_site(ENCRYPTED, hosts=2)
+    network = site.network()
+    _, bob = site.guest("alice", "host1", network), site.guest("bob", "host2", network)
+    site.await_calm()
+    site.db("backup", tmp_path / "backup")
+    site.api.call("POST", "/tunnel_keys/rotate")
+    await_end_of_change(site)
+    keys = site.api.call("GET", "/keys")["keys"]["tunnels"], wireguard_peers(site, "host1")
+
+    with site.pinging("alice", bob) as lost:
+        site.fault("server", "kill")
+        site.db("restore", tmp_path / "backup", "--force")
+        site.heal("server")
+        site.lab.wait_until_in_sync()
+
+    assert (site.api.call("GET", "/keys")["keys"]["tunnels"], wireguard_peers(site, "host1")) == keys
+    assert (lost, site.api.list("events", kind="failure")) == ([], [])
+
+
 def test_a_running_fleet_converts_both_ways_and_waits_for_what_is_in_the_way(start_site):
     site = start_site()
     network = site.network(network={"mtu": 1390})
