@@ -27,10 +27,6 @@ def kill_agent(site, host):
     wait_for(lambda: not site.host(host)["alive"], f"{host} to count as dead")
 
 
-def database(site, *command):
-    site.run("server", "netmuster", "db", *command, "--state-dir", site.lab.layout.path("server"))
-
-
 def test_a_deleted_router_s_addresses_are_not_live_twice(start_site):
     site = start_site(PATIENT)
     api, public, ours, theirs = site.api, site.public_network(), site.network(), site.network("10.1.0.0/24")
@@ -64,7 +60,7 @@ def test_after_a_restore_a_host_that_is_out_of_touch_is_silenced(start_site, tmp
     inner = site.network()
     site.guest("witness", "host3", inner)
     site.await_calm()
-    database(site, "backup", tmp_path / "backup")
+    site.db("backup", tmp_path / "backup")
     site.relocate("move", "host3", resource_id=router["id"])
     forgotten = site.router(gateway=public, on="host3")
     lost_port = site.api.create("ports", network_id=inner["id"])
@@ -74,7 +70,7 @@ def test_after_a_restore_a_host_that_is_out_of_touch_is_silenced(start_site, tmp
     site.fault("host3", "kill")
 
     site.fault("server", "kill")
-    database(site, "restore", tmp_path / "backup", "--force")
+    site.db("restore", tmp_path / "backup", "--force")
     site.restart("server")
     site.lab.wait_for_server()
     site.lab.wait_until_in_sync("host1", "host2")
@@ -95,13 +91,38 @@ def test_after_a_restore_a_host_that_is_out_of_touch_is_silenced(start_site, tmp
         site.await_reach("witness", address)
 
 
+def test_a_restored_owner_that_has_rebooted_since_the_backup_does_not_wait_for_its_standby(start_site, tmp_path):
+    site = start_site(PATIENT)
+    router = site.router(gateway=site.public_network(), on="host1")
+    site.await_calm()
+    standby = site.standby(router)
+    site.db("backup", tmp_path / "backup")
+    site.fault("host1", "power-off")
+    wait_for(lambda: site.where(router) == standby, "the takeover")
+    site.heal("host1")
+    site.await_calm()
+
+    site.fault("server", "kill")
+    site.fault(standby, "cut-control")
+    site.db("restore", tmp_path / "backup", "--force")
+    log = site.lab.layout.path("server.log")
+    said = len(log.read_text())
+    site.restart("server")
+    site.lab.wait_for_server()
+    site.lab.wait_until_in_sync("host1")
+
+    assert site.where(router) == "host1"
+    await_one_owner(site, gateway_address(router))
+    assert "Waiting for the standbys" not in log.read_text()[said:]
+
+
 def test_a_host_that_joined_after_the_backup_clears_its_work(start_site, tmp_path):
     site = start_site(PATIENT)
     public = site.public_network()
     site.fault("host3", "kill")
     site.api.delete("hosts", site.host("host3")["id"])
     router = site.router(gateway=public, on="host1")
-    database(site, "backup", tmp_path / "backup")
+    site.db("backup", tmp_path / "backup")
     shutil.rmtree(site.lab.layout.path("host3"))
     site.lab.layout.path("token").write_text(site.api.create("join_tokens", admit=True)["token"])
     site.heal("host3")
@@ -109,7 +130,7 @@ def test_a_host_that_joined_after_the_backup_clears_its_work(start_site, tmp_pat
     forgotten = site.router(gateway=public, on="host3")
 
     site.fault("server", "kill")
-    database(site, "restore", tmp_path / "backup", "--force")
+    site.db("restore", tmp_path / "backup", "--force")
     site.restart("server")
 
     wait_for(lambda: not processes.process_of(site.lab.layout, "host3"), "host3 to be refused")

@@ -1,10 +1,12 @@
 """Failover that the hosts make by themselves, judged from packets."""
 
 import sys
+import time
 
 import pytest
 
 from netmuster.client.waiting import wait_for
+from netmuster.extensions.server.transaction import timestamp
 from netmuster.lab.layout import underlay_address
 from netmuster.lab.traffic import fetch, serve_name
 from netmuster.model.names import PEER_PORT
@@ -93,6 +95,22 @@ def test_a_router_a_pool_and_dhcp_move_with_the_server_and_its_database_dead(sta
     site.lab.wait_for_server("server")
     wait_for(lambda: len(moves(site)) == 3, "the servers to learn of it")
     assert all("took over when host1" in each for each in moves(site))
+
+
+def test_a_takeover_that_a_server_hears_of_while_its_database_is_dead_keeps_its_time(start_site):
+    site = start_site(servers=2)
+    edge = Edge(site)
+
+    for name in ("database", "host1"):
+        site.fault(name, "power-off")
+    site.await_reach("outside", edge.address)
+    taken_by = timestamp(time.time())
+    wait_for(lambda: timestamp(time.time() - 1) > taken_by, "a time that could not be taken for that one")
+    site.restart("database")
+    site.lab.wait_for_server("server")
+
+    wait_for(lambda: len(moves(site)) == 2, "the servers to record it")
+    assert max(it["created_at"] for it in site.api.list("events", kind="move")) <= taken_by
 
 
 def test_an_owner_that_was_cut_off_gives_way_when_it_is_back_and_took_nothing_meanwhile(site):

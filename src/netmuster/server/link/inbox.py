@@ -11,7 +11,7 @@ import msgspec
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import TooMany
-from netmuster.model.link import Applied, Beat, Facts, Key, NewKey, ProbeReport, Revision, Status, Takeover, Takeovers
+from netmuster.model.link import Applied, Beat, Facts, Key, NewKey, ProbeReport, Revision, Status, Takeovers
 from netmuster.server.failover import takeovers
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.receipts import Receipts
@@ -44,7 +44,7 @@ class _Report:
     statuses: dict[Key, Status] = field(default_factory=dict)
     columns: Row = field(default_factory=dict)  # Of the host's own row.
     key: NewKey | None = None
-    taken: tuple[Takeover, ...] = ()
+    taken: tuple[takeovers.Dated, ...] = ()
 
     def followed_by(self, later: "_Report") -> "_Report":
         statuses, columns = self.statuses | later.statuses, self.columns | later.columns
@@ -94,7 +94,7 @@ class Inbox:
         elif len(report.statuses) + len(report.taken) > _MOST_WAITING:
             raise TooMany("statuses on this link", seconds=10)
         elif isinstance(message, Takeovers):
-            report.taken += message.taken
+            report.taken += takeovers.dated(message.taken)
         else:
             report.applied = message.revision
             report.statuses.update({(status.kind, status.id): status for status in message.statuses})
@@ -121,7 +121,7 @@ class Inbox:
             self.filled.set()
 
     def _write_apart(
-        self, taken: Sequence[tuple[str, Sequence[Takeover]]], parts: Sequence[_Part], tx: Transaction
+        self, taken: Sequence[tuple[str, Sequence[takeovers.Dated]]], parts: Sequence[_Part], tx: Transaction
     ) -> None:
         for host_id, own in taken:  # First, as a status counts only from the owner.
             takeovers.accept_apart(self._scheduler, tx, host_id, own)

@@ -15,6 +15,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from netmuster.model import link, logs
 from netmuster.model.errors import NetmusterError, TooMany, Unavailable
 from netmuster.model.settings import Default
+from netmuster.server.failover import takeovers
 from netmuster.server.fleet import enrolment
 from netmuster.server.link import vetting
 from netmuster.server.link.feed import Feed
@@ -87,7 +88,7 @@ class Links:
         return hello
 
     async def _enrol(self, socket: WebSocket, hello: link.Hello) -> Session:
-        source = socket.client and socket.client.host
+        source, taken = socket.client and socket.client.host, takeovers.dated(hello.taken)
         if hello.join_secret:
             self._failed_joins.check(source, "failed joins from this address")
         rival_beats, is_urgent = await self._database.read(
@@ -102,7 +103,7 @@ class Links:
                 async with nullcontext() if is_urgent else self._queue:
                     if has_left(socket.scope):  # It tired of waiting. Enrolled now, it would at once count as dead.
                         raise WebSocketDisconnect
-                    connection = await self._database.write(partial(self._reception.connect, hello))
+                    connection = await self._database.write(partial(self._reception.connect, hello, taken))
         except NetmusterError as error:
             if not isinstance(error, Unavailable):
                 self._failed_joins.spend(source)

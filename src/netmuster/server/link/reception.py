@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 
 from netmuster.extensions.server.transaction import Transaction
@@ -47,8 +48,8 @@ class Reception:
         servers = self._peers.leadership.present
         return await self._database.read(partial(takeovers.unheard_standbys, hello=hello, servers=servers))
 
-    def connect(self, hello: Hello, tx: Transaction) -> int:
+    def connect(self, hello: Hello, taken: Sequence[takeovers.Dated], tx: Transaction) -> int:
         """Returns the number of this connection."""
         connection = enrolment.connect(tx, hello, self._run_id)
-        takeovers.accept_apart(self._scheduler, tx, hello.host_id, hello.taken)
+        takeovers.accept_apart(self._scheduler, tx, hello.host_id, taken)
         return connection
