@@ -70,6 +70,7 @@ def test_the_machine_with_the_only_server_and_a_router_loses_power_and_comes_bac
     assert site.standby(router)
     (move,) = (it for it in site.api.list("events", kind="move", resource_id=router["id"]) if it["from_host"])
     assert "took over when beside stopped answering" in move["message"]
+    assert "takeovers.json" not in site.out(standby, "ls", "/run/netmuster")
 
 
 def test_a_router_a_pool_and_dhcp_move_with_the_server_and_its_database_dead(start_site):

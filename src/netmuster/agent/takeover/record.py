@@ -24,6 +24,9 @@ class TakeoverRecord:
             log.warning("A host is lost. Taking over %d pieces of its work.", news)
         self.taken = taken
         try:
-            replace_whole(self._path, msgspec.json.encode(taken))
+            if taken:
+                replace_whole(self._path, msgspec.json.encode(taken))
+            else:
+                self._path.unlink(missing_ok=True)
         except OSError as error:
             log.warning("Cannot record the takeover, which a restart of the agent would now undo: %s", error)
