@@ -35,7 +35,7 @@ def reboot(host):
     host.stop()
     host.simulated.host.takeovers.taken = ()
     host.simulated._machine += " again"
-    host.simulated.link.report(host.simulated.report())
+    host.simulated.link.report(replace(host.simulated.report(), applied=None))
 
 
 def test_a_standby_is_told_whom_to_ask_and_its_witnesses_whom_to_answer(cloud, edge):
@@ -76,6 +76,7 @@ def test_one_made_with_no_server_is_recorded_with_its_true_time_even_under_the_b
     before = timestamp(time.time() - 3660)
 
     cloud.start(default={"agent_down_time": 600})
+    wait_for(lambda: cloud.status()["brake"], "the server to lead, and so to set the brake")
     c.start()
 
     assert cloud.status()["brake"]

@@ -58,6 +58,7 @@ class Peers:
         self._database = database
         self.are_possible = not is_sqlite(database.engine.url)
         self.leadership = Leadership() if self.are_possible else Leadership(frozenset([run_id]), 1)
+        self.proven = frozenset([run_id])  # Those present, but none that died with nobody there to end its locks.
         self._terms = 0
         self._unanswered_rounds = 0
         self._failure: str | None = None
@@ -103,12 +104,14 @@ class Peers:
 
     def _hold(self, connection: Connection, loop: asyncio.AbstractEventLoop) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_lock_shared({LOCKS}, {PRESENT}); LISTEN {CHANNEL}")
-        term, news, silences = None, {JOURNAL_GREW}, _Silences()
+        term, news, silences, rounds = None, {JOURNAL_GREW}, _Silences(), 0
         while not self._stopping.is_set():
-            silences = _end_frozen(connection, silences)
+            silences, rounds = _end_frozen(connection, silences), rounds + 1
             if term is None and connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({LOCKS}, {LEADER})").scalar():
                 term = self._terms = self._terms + 1
             present = frozenset(name.partition("/")[2] for name in connection.exec_driver_sql(_PRESENT).scalars())
+            if rounds > _FROZEN_ROUNDS + 1:
+                self.proven = present
             if self._failure:
                 log.info("The database is back.")
             self.leadership, self._unanswered_rounds, self._failure = Leadership(present, term), 0, None

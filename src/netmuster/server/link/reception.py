@@ -45,8 +45,7 @@ class Reception:
             self._waiting -= own
 
     async def _unheard(self, hello: Hello) -> set[str]:
-        servers = self._peers.leadership.present
-        return await self._database.read(partial(takeovers.unheard_standbys, hello=hello, servers=servers))
+        return await self._database.read(partial(takeovers.unheard_standbys, hello=hello, servers=self._peers.proven))
 
     def connect(self, hello: Hello, taken: Sequence[takeovers.Dated], tx: Transaction) -> int:
         """Returns the number of this connection."""
