@@ -128,6 +128,14 @@ class Takeover(Struct, frozen=True):
     seconds_ago: Annotated[float, Meta(ge=0, lt=2**31)]  # And not a time, as the host's clock may be wrong.
 
 
+class Taken(Struct, frozen=True):
+    """The same as either end keeps it, with a time that stays true however long it is kept."""
+
+    work_id: str
+    marks: tuple[str, ...]
+    at: float  # By that machine's monotonic clock.
+
+
 class Takeovers(Message, frozen=True):
     """Those that it has not yet told of on this link."""
 

@@ -27,11 +27,22 @@ from netmuster.agent.takeover.neighbours import Neighbours
 from netmuster.agent.takeover.releases import Releases
 from netmuster.agent.takeover.shelter import Shelter
 from netmuster.agent.takeover.switch import FurtherAddresses, Switch
-from netmuster.agent.takeover.takeovers import Announced, Taken, Takeovers
+from netmuster.agent.takeover.takeovers import Announced, Takeovers
 from netmuster.extensions.agent.role import HostBuilder, PortGuard, Role
 from netmuster.model.agents import L2_AGENT
 from netmuster.model.grants import TYPES
-from netmuster.model.link import AgentReport, Delta, Facts, Failure, HostInterface, Key, Revision, Snapshot, Status
+from netmuster.model.link import (
+    AgentReport,
+    Delta,
+    Facts,
+    Failure,
+    HostInterface,
+    Key,
+    Revision,
+    Snapshot,
+    Status,
+    Taken,
+)
 from netmuster.model.names import stem
 from netmuster.model.release import VERSION
 from netmuster.model.settings import Settings

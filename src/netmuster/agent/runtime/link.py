@@ -20,10 +20,10 @@ from websockets.uri import parse_uri
 from netmuster.agent.runtime.host import Report
 from netmuster.agent.runtime.identity import Contact, tls_context
 from netmuster.agent.runtime.signer import Signer
-from netmuster.agent.takeover.takeovers import Taken
 from netmuster.model import link
 from netmuster.model.changes import changed_keys
 from netmuster.model.errors import NetmusterError
+from netmuster.model.link import Taken
 
 log = logging.getLogger(__name__)
 _FIRST_RETRY, _LONGEST_RETRY = 0.2, 3.0

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from netmuster.agent.takeover.takeovers import Taken
 from netmuster.model.files import replace_whole
+from netmuster.model.link import Taken
 
 log = logging.getLogger(__name__)
 

@@ -7,22 +7,14 @@ was made on: the server ends that stay whether it accepts the takeover or not.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from netmuster.model.grants import Grant, Heir, mark_of
+from netmuster.model.link import Taken
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Endpoint, Port, Value
 
 Announced = tuple[str, str]  # A host, and the mark of its stay.
-
-
-class Taken(Struct, frozen=True):
-    """One router, pool or DHCP server that this host has taken over."""
-
-    work_id: str
-    marks: tuple[str, ...]  # Of its stays on the ports.
-    at: float
 
 
 class Takeovers:

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.grants import mark_of
-from netmuster.model.link import Hello, Takeover
+from netmuster.model.link import Hello, Taken, Takeover
 from netmuster.server.networks.port_binding import tenure_of
 from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.fleet import Fleet
@@ -20,27 +19,19 @@ _STANDBYS = select(bindings.c.standby_host_id).where(bindings.c.host_id == bindp
 _STANDING = select(*nsdb_hosts.c["id", "server_id", "alive", "verdict"]).where(nsdb_hosts.c.id.in_(_STANDBYS))
 
 
-class Dated(NamedTuple):
-    """A takeover whose time stays true however long it waits for the database."""
-
-    work_id: str
-    marks: tuple[str, ...]
-    at: float  # By the monotonic clock.
-
-
-def dated(taken: Iterable[Takeover]) -> tuple[Dated, ...]:
+def dated(taken: Iterable[Takeover]) -> tuple[Taken, ...]:
     """As soon as a host has told of them."""
-    return tuple(Dated(it.work_id, it.marks, time.monotonic() - it.seconds_ago) for it in taken)
+    return tuple(Taken(it.work_id, it.marks, time.monotonic() - it.seconds_ago) for it in taken)
 
 
-def accept_apart(scheduler: Scheduler, tx: Transaction, host_id: str, taken: Sequence[Dated]) -> None:
+def accept_apart(scheduler: Scheduler, tx: Transaction, host_id: str, taken: Sequence[Taken]) -> None:
     """One on a grant that has ended needs no refusal: its host is told of that end, and its token is claimed."""
     name = f"Recording the takeover of {{0.work_id}} by host {host_id}".format
     accept = partial(_accept, scheduler, host_id, tx.now - time.monotonic())
     tx.registry.set_aside.run_batch(tx, taken, accept, name, retry=True)
 
 
-def _accept(scheduler: Scheduler, host_id: str, clock_zero: float, tx: Transaction, taken: Sequence[Dated]) -> None:
+def _accept(scheduler: Scheduler, host_id: str, clock_zero: float, tx: Transaction, taken: Sequence[Taken]) -> None:
     fleet = Fleet(tx)
     for each in taken:
         binding = tx.first(bindings, resource_id=each.work_id, standby_host_id=host_id)
@@ -48,7 +39,7 @@ def _accept(scheduler: Scheduler, host_id: str, clock_zero: float, tx: Transacti
             scheduler.accept_takeover(tx, binding, clock_zero + each.at, fleet)
 
 
-def _is_on_its_grant(tx: Transaction, binding: Row, takeover: Dated) -> bool:
+def _is_on_its_grant(tx: Transaction, binding: Row, takeover: Taken) -> bool:
     tenures = map(tenure_of, tx.find(ports, work_id=binding["resource_id"], host_id=binding["host_id"]))
     return any(it.standby and it.has_grant and mark_of(it.standby.token) in takeover.marks for it in tenures)
 

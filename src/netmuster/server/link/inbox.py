@@ -11,7 +11,7 @@ import msgspec
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import TooMany
-from netmuster.model.link import Applied, Beat, Facts, Key, NewKey, ProbeReport, Revision, Status, Takeovers
+from netmuster.model.link import Applied, Beat, Facts, Key, NewKey, ProbeReport, Revision, Status, Taken, Takeovers
 from netmuster.server.failover import takeovers
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.receipts import Receipts
@@ -44,7 +44,7 @@ class _Report:
     statuses: dict[Key, Status] = field(default_factory=dict)
     columns: Row = field(default_factory=dict)  # Of the host's own row.
     key: NewKey | None = None
-    taken: tuple[takeovers.Dated, ...] = ()
+    taken: tuple[Taken, ...] = ()
 
     def followed_by(self, later: "_Report") -> "_Report":
         statuses, columns = self.statuses | later.statuses, self.columns | later.columns
@@ -121,7 +121,7 @@ class Inbox:
             self.filled.set()
 
     def _write_apart(
-        self, taken: Sequence[tuple[str, Sequence[takeovers.Dated]]], parts: Sequence[_Part], tx: Transaction
+        self, taken: Sequence[tuple[str, Sequence[Taken]]], parts: Sequence[_Part], tx: Transaction
     ) -> None:
         for host_id, own in taken:  # First, as a status counts only from the owner.
             takeovers.accept_apart(self._scheduler, tx, host_id, own)

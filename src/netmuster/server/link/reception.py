@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from netmuster.extensions.server.transaction import Transaction
-from netmuster.model.link import Hello
+from netmuster.model.link import Hello, Taken
 from netmuster.server.failover import takeovers
 from netmuster.server.fleet import enrolment
 from netmuster.server.link.peers import Peers
@@ -47,7 +47,7 @@ class Reception:
     async def _unheard(self, hello: Hello) -> set[str]:
         return await self._database.read(partial(takeovers.unheard_standbys, hello=hello, servers=self._peers.proven))
 
-    def connect(self, hello: Hello, taken: Sequence[takeovers.Dated], tx: Transaction) -> int:
+    def connect(self, hello: Hello, taken: Sequence[Taken], tx: Transaction) -> int:
         """Returns the number of this connection."""
         connection = enrolment.connect(tx, hello, self._run_id)
         takeovers.accept_apart(self._scheduler, tx, hello.host_id, taken)
