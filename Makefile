@@ -3,7 +3,8 @@ PYTHON ?= $(or $(wildcard /usr/bin/python3.11),python3)
 BIN := .venv/bin
 PACKAGES := python3-venv iproute2 nftables dnsmasq-base conntrack haproxy busybox iputils-ping util-linux
 VM_PACKAGES := qemu-system-x86 cpio kmod
-TEST_PACKAGES := wireguard-go wireguard-tools iptables ufw isc-dhcp-client systemd chromium chromium-driver iperf3 postgresql prometheus $(VM_PACKAGES)
+TEST_PACKAGES := wireguard-go wireguard-tools iptables ufw isc-dhcp-client systemd chromium chromium-driver iperf3 postgresql prometheus $(VM_PACKAGES) \
+	podman crun containerd libvirt-daemon libvirt-clients
 PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils iptables iputils-arping keepalived
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4

@@ -55,7 +55,7 @@ def serving(folder, option_lists, subnet=SUBNET):
     ]
     service = Service(SimpleNamespace(network=SimpleNamespace(mtu=1500)), [subnet], {it.id: it for it in leases})
     roster = dnsmasq.Roster([subnet], "domain")
-    roster.update(service.leases)
+    roster.update(service.leases, {})
     for name, text in (
         roster.files(service) | {"conf": dnsmasq.configuration(service, DhcpSettings(), folder)}
     ).items():

@@ -116,8 +116,9 @@ def test_a_roster_that_follows_its_leases_writes_what_a_new_one_would():
         leases = leases | {id: Lease(id, "net", chance.choice("xyz"), (address,), (), chance.random() < 0.5)}
         leases.pop(chance.choice("abcdefgh"), None)
         fresh, service = dnsmasq.Roster([subnet(0)], "domain"), Service(None, [subnet(0)], leases)
-        roster.update(leases)
-        fresh.update(leases)
+        labels = {id: chance.choice(["web", "db"]) for id in chance.sample("abcde", 2)}
+        roster.update(leases, labels)
+        fresh.update(leases, labels)
         assert roster.files(service) == fresh.files(service)
 
 

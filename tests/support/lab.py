@@ -69,8 +69,12 @@ class Site:
 
     def project(self, name):
         """The id of a new one."""
-        auth = yaml.safe_load(self.lab.clouds_file.read_text())["clouds"]["netmuster"]["auth"]
-        return log_in(self.api.url, **auth).create("v3/projects", name=name)["id"]
+        return log_in(self.api.url, **self.credentials).create("v3/projects", name=name)["id"]
+
+    @property
+    def credentials(self):
+        """The administrator's."""
+        return yaml.safe_load(self.lab.clouds_file.read_text())["clouds"]["netmuster"]["auth"]
 
     def network(self, cidr="10.0.0.0/24", network=None, **subnet):
         created = self.api.create("networks", **network or {})

@@ -1,7 +1,7 @@
-"""`netmuster port`: run on a host, as root, with API credentials."""
+"""`netmuster port`. To plug is for root on a host, and to bind is for an administrator anywhere."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,107 +9,127 @@ from netmuster.cli.common import Format, FormatOption, api, examples, group
 from netmuster.cli.output import print_json
 from netmuster.model.errors import NetmusterError
 
-if TYPE_CHECKING:
-    from netmuster.client.api import Client, Json
-
-app = group("Connect guests on this host to their ports.")
+app = group("Connect guests to their ports.")
 PortName = Annotated[str, typer.Argument(metavar="PORT", help="A port's name or id.")]
-_HOST = "binding:host_id"
+HostName = Annotated[str, typer.Argument(metavar="HOST", help="A host's name or id.")]
 
 
-@app.command(epilog=examples("netmuster port plug web1 --tap tap-web1", "netmuster port plug db --netns db"))
+@app.command(
+    epilog=examples(
+        "netmuster port plug web1 --tap tap-web1",
+        "netmuster port plug db --netns db --configure",
+        "netmuster port plug job --network blue --pid 4242 --configure",
+    )
+)
 def plug(
     name: PortName,
     netns: Annotated[
         str | None,
         typer.Option(metavar="NAME|PID", help="Into this network namespace, made if need be, or that of a process."),
     ] = None,
+    pid: Annotated[int | None, typer.Option(min=1, help="Into the network namespace of this process.")] = None,
     tap: Annotated[str | None, typer.Option(metavar="NAME", help="Into this tap, made if need be.")] = None,
+    configure: Annotated[
+        bool, typer.Option("--configure", help="Set its addresses and routes, so that it needs no DHCP client.")
+    ] = False,
+    network: Annotated[
+        str | None, typer.Option(help="Make the port if this host has none, on this network with hosts_may_attach.")
+    ] = None,
+    security_group: Annotated[
+        list[str] | None, typer.Option(help="For a port that is made. Repeat it.", show_default="default")
+    ] = None,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the port to become ACTIVE.")] = 45,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Bind a port to this host, give it a device, and return when it is ACTIVE."""
-    from netmuster.agent.linux import guest_devices, plug_targets, programs
+    """Give a port a device on this host, and return when it is ACTIVE.
+
+    With an administrator's credentials, the port is bound to this host first. With none, it must be bound already.
+    """
     from netmuster.agent.linux.machine import require_privileges
-    from netmuster.agent.linux.netns import exists as namespace_exists
+    from netmuster.agent.linux.plug_targets import Target
+    from netmuster.cli import port_sources
 
-    if (netns is None) == (tap is None):
-        raise NetmusterError("Give either --netns NAME or --tap NAME.")
-    guest_devices.check_name(*((netns, 200) if netns is not None else (tap or "", 15)))
+    if [netns, pid, tap].count(None) != 2:
+        raise NetmusterError("Give one of --netns NAME, --pid PID and --tap NAME.")
+    if configure and tap is not None:
+        raise NetmusterError("--configure is for a namespace. What is behind a tap sets its own addresses.")
+    if security_group and network is None:
+        raise NetmusterError("--security-group is for a port that is made, so it needs --network.")
+    target = Target(netns, pid, tap)
     require_privileges()
-    host_id, client = guest_devices.this_host().id, api()
-    host, port = client.show("hosts", host_id), client.find("ports", name)
-    network = client.show("networks", port["network_id"])
-    _check_can_plug(host, port, network)
-    namespace = plug_targets.find_namespace(netns, port["name"]) if netns else None
-    if tap:
-        plug_targets.check_tap(tap, port["name"])
-
-    is_new_namespace = isinstance(namespace, str) and not namespace_exists(namespace)
-    was_plugged = guest_devices.device_of(port["id"]) is not None
-    client.update("ports", port["id"], **{_HOST: host["name"]})
-    try:
-        if namespace is not None:
-            device = guest_devices.plug_namespace(port["id"], port["mac_address"], network["mtu"], namespace)
-        else:
-            guest_devices.plug_tap(port["id"], device := str(tap))
-        active = _wait_until_active(client, port["id"], timeout)
-    except NetmusterError:
-        if not was_plugged:
-            guest_devices.unplug(port["id"])
-            client.update("ports", port["id"], **{_HOST: port[_HOST]})
-        if is_new_namespace and namespace_exists(str(namespace)):
-            programs.run("ip", "netns", "del", str(namespace))
-        raise
-    if is_new_namespace:
-        typer.echo(f"There was no network namespace {namespace}, so it has been made, with nothing in it.", err=True)
-    if port[_HOST] not in ("", host["name"]):
-        typer.echo(f"The port has been taken from {port[_HOST]}, where it was bound.", err=True)
+    source = port_sources.choose(name, network, security_group or None, is_tap=tap is not None)
+    target.resolve(source.name)
+    with source.taken() as port, target.plugged(port["id"], port["mac_address"], port["mtu"]) as device:
+        if configure:
+            _configure(port["id"], target.namespace, device)
+        active: dict[str, Any] = source.await_active(timeout) | {"device": device, "mtu": port["mtu"]}
+    for note in (*target.notes, *source.notes):
+        typer.echo(note, err=True)
     if format is Format.JSON:
-        print_json(active | {"device": device, "mtu": network["mtu"]})
+        print_json(active)
     else:
         addresses = "".join(f", {ip['ip_address']}" for ip in active["fixed_ips"])
-        print(f"Port {port['id']} is ACTIVE on {device}: MAC {port['mac_address']}, MTU {network['mtu']}{addresses}.")
+        print(f"Port {port['id']} is ACTIVE on {device}: MAC {port['mac_address']}, MTU {port['mtu']}{addresses}.")
+
+
+def _configure(port_id: str, namespace: str | int | None, interface: str) -> None:
+    from netmuster.agent.plugging import commands, containers
+
+    assert namespace is not None
+    containers.configure(wiring := commands.ask(commands.Find(port_id)), namespace, interface)
+    if wiring.name_servers:
+        typer.echo(f"Its name servers are {', '.join(wiring.name_servers)}, and its domain {wiring.domain}.", err=True)
 
 
 @app.command()
 def unplug(name: PortName) -> None:
-    """Unbind a port from this host, and remove the device that `plug` made for it."""
-    from netmuster.agent.linux import guest_devices
+    """Remove the device that `plug` made for a port.
+
+    A port that this host made is deleted. With an administrator's credentials, any other is unbound.
+    """
     from netmuster.agent.linux.machine import require_privileges
+    from netmuster.cli import port_sources
 
     require_privileges()
-    host, client = guest_devices.this_host(), api()
+    port_sources.choose(name).unplug()
+
+
+@app.command(epilog=examples("netmuster port bind web1 host1", "netmuster port bind web1 host2 --inactive"))
+def bind(
+    name: PortName,
+    host: HostName,
+    inactive: Annotated[
+        bool, typer.Option("--inactive", help="Only wire it there, for a live migration. Its traffic follows the VM.")
+    ] = False,
+) -> None:
+    """Send a port's traffic to a host."""
+    client = api()
+    port, host = client.find("ports", name), client.find("hosts", host)["name"]
+    if inactive:
+        bindings = client.call("GET", path := f"/ports/{port['id']}/bindings")["bindings"]
+        if host not in (binding["host"] for binding in bindings):
+            client.call("POST", path, {"binding": {"host": host}})
+    else:
+        client.update("ports", port["id"], **{"binding:host_id": host})
+    _print_bindings(port["id"])
+
+
+@app.command(epilog=examples("netmuster port unbind web1 host1"))
+def unbind(name: PortName, host: HostName) -> None:
+    """Take a port off a host, whether its binding there is active or not."""
+    from urllib.parse import quote
+
+    from netmuster.client.api import Refusal
+
+    client = api()
     port = client.find("ports", name)
-    if port.get(_HOST) != host.name and guest_devices.device_of(port["id"]) is None:
-        elsewhere = f", but on {port[_HOST]}" if port.get(_HOST) else ""
-        raise NetmusterError(f"Port {port['id']} is not plugged on {host.name}{elsewhere}.")
-    guest_devices.unplug(port["id"])
-    if port.get(_HOST) == host.name:
-        client.update("ports", port["id"], **{_HOST: ""})
+    with suppress(Refusal):  # A port may be bound to the name of a host that has gone.
+        host = client.find("hosts", host)["name"]
+    client.call("DELETE", f"/ports/{port['id']}/bindings/{quote(host, safe='')}")
+    _print_bindings(port["id"])
 
 
-def _check_can_plug(host: "Json", port: "Json", network: "Json") -> None:
-    from netmuster.model.agents import L2_AGENT
-
-    if not host["member"]:
-        raise NetmusterError(f"{host['name']} is not a member. Run `netmuster host admit {host['name']}` first.")
-    if not any(agent["alive"] and agent["agent_type"] == L2_AGENT.agent_type for agent in host["agents"]):
-        raise NetmusterError(f"{host['name']} has no live agent with the l2 role.")
-    if port["device_owner"].startswith("network:"):
-        raise NetmusterError(f"Port {port['id']} belongs to {port['device_owner']}, not to a guest.")
-    if not (port["admin_state_up"] and network["admin_state_up"]):
-        raise NetmusterError(f"Port {port['id']} or its network is disabled, so it cannot become ACTIVE.")
-
-
-def _wait_until_active(client: "Client", port_id: str, timeout: float) -> "Json":
-    from netmuster.client.waiting import TimedOut, wait_for
-
-    with suppress(TimedOut):
-        wait_for(lambda: client.show("ports", port_id)["status"] != "DOWN", "the port", timeout)
-    port = client.show("ports", port_id)
-    if port["status"] != "ACTIVE":
-        raise NetmusterError(
-            f"Port {port_id} is {port['status']}. {port['status_description'] or 'Its host has not reported.'}"
-        )
-    return port
+def _print_bindings(port_id: str) -> None:
+    bindings = api().call("GET", f"/ports/{port_id}/bindings")["bindings"]
+    places = ", ".join(f"{each['host']} ({each['status'].lower()})" for each in bindings)
+    print(f"Port {port_id} is bound to {places or 'no host'}.")

@@ -27,6 +27,7 @@ from netmuster.extensions.agent.machine import (
 from netmuster.extensions.agent.manager import AgentExtensionManager, L3AgentExtensionManager
 from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, rules_by_source
 from netmuster.extensions.agent.role import HostBuilder, InterfaceKind, NamespaceRole, PortGuard, Role, Variant
+from netmuster.extensions.agent.shared_daemon import Listener, SharedDaemon
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
 from netmuster.model.agents import L2_AGENT, AgentKind
 from netmuster.model.changes import changed_keys
@@ -71,6 +72,7 @@ __all__ = [
     "L3AgentExtension",
     "L3AgentExtensionAPI",
     "L3AgentExtensionManager",
+    "Listener",
     "Machine",
     "Namespace",
     "NamespaceRole",
@@ -90,6 +92,7 @@ __all__ = [
     "Section",
     "ServiceAccount",
     "Settings",
+    "SharedDaemon",
     "StaticRoute",
     "Status",
     "Subnet",

@@ -9,7 +9,7 @@ from netmuster.agent.linux.guest_devices import HOST_FILE, ThisHost, check_name,
 from netmuster.agent.runtime.identity import load
 from netmuster.client.api import Json
 from netmuster.client.waiting import TimedOut, wait_for
-from netmuster.lab.lab import Lab, guest_namespace
+from netmuster.lab.lab import Lab, guest_file, guest_namespace
 from netmuster.model.errors import NetmusterError
 
 LEASE_SECONDS = 20
@@ -69,14 +69,15 @@ def start_dhcp_client(lab: Lab, name: str, patience: float = LEASE_SECONDS) -> s
         "-A",
         "1",
         "-p",
-        _file(name, "pid"),
+        guest_file(name, "pid"),
         "-s",
         str(_SCRIPT),
     ]
     options = ["-O", "mtu", "-O", "staticroutes", "-O", "search", "-O", "bootfile", "-O", "tftp"]
+    files = f"LEASE={guest_file(name, 'lease')}", f"RESOLVERS={guest_file(name, 'resolv')}"
     with lab.layout.path(f"{guest_namespace(name)}.log").open("ab") as log:
         machine.spawn(
-            ["env", f"LEASE={_file(name, 'lease')}", "ip", "netns", "exec", guest_namespace(name), *client, *options],
+            ["env", *files, "ip", "netns", "exec", guest_namespace(name), *client, *options],
             log,
         )
     try:
@@ -105,16 +106,16 @@ def _await_slaac(lab: Lab, name: str, address: str, patience: float) -> str:
 def lease_of(lab: Lab, name: str) -> dict[str, str]:
     """What the guest's DHCP client was last told, under the names that udhcpc gives the options."""
     with suppress(FileNotFoundError):
-        text = Path(f"/proc/{lab.machine(name).pid}/root{_file(name, 'lease')}").read_text()
+        text = Path(f"/proc/{lab.machine(name).pid}/root{guest_file(name, 'lease')}").read_text()
         return dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
     return {}
 
 
 def remove_guest(lab: Lab, name: str, port_id: str) -> None:
     if name in lab.layout.guests:
-        script = 'kill $(cat "$1"); rm -f "$1" "$2"; ip netns del "$0"'
+        script = 'kill $(cat "$1"); rm -f "$@"; ip netns del "$0"'
         command = lab.machine(name).command(
-            "sh", "-c", script, guest_namespace(name), _file(name, "pid"), _file(name, "lease")
+            "sh", "-c", script, guest_namespace(name), *(guest_file(name, it) for it in ("pid", "lease", "resolv"))
         )
         subprocess.run(command, env=lab.environment, capture_output=True)
         _record(lab, name, None)
@@ -144,7 +145,3 @@ def _suspect(lab: Lab, name: str) -> str:
         " ".join(host["problems"])
         or "`netmuster explain` says where its DHCP is; on a local network that must be this host."
     )
-
-
-def _file(name: str, kind: str) -> str:
-    return f"/run/{guest_namespace(name)}.{kind}"

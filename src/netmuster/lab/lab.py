@@ -24,6 +24,8 @@ from netmuster.model.files import write_private
 from netmuster.model.settings_file import load_settings
 
 _INNER_CLOUDS = "clouds-inside.yaml"
+# Only that command sees the mount, since `ip netns exec` gives it mounts of its own.
+_WITH_RESOLVERS = 'mount --no-mtab --bind "$0" /etc/resolv.conf 2>/dev/null; exec "$@"'
 
 
 class Lab:
@@ -109,8 +111,8 @@ class Lab:
 
     def command(self, name: str, *command: str) -> list[str]:
         """The command line that runs `command` on a machine or in a guest, to be run with `environment`."""
-        guest = ["ip", "netns", "exec", guest_namespace(name)] if name in self.layout.guests else []
-        return self.machine(name).command(*guest, *command)
+        guest = "ip", "netns", "exec", guest_namespace(name), "sh", "-c", _WITH_RESOLVERS, guest_file(name, "resolv")
+        return self.machine(name).command(*(guest if name in self.layout.guests else ()), *command)
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -203,6 +205,11 @@ class Lab:
 
 def guest_namespace(name: str) -> str:
     return f"guest-{name}"
+
+
+def guest_file(name: str, kind: str) -> str:
+    """On the guest's host."""
+    return f"/run/{guest_namespace(name)}.{kind}"
 
 
 def _addresses(host: Json) -> list[str]:

@@ -19,6 +19,8 @@ from netmuster.model.errors import NetmusterError
 _BOOT = "set -e; read -r pid _ < /proc/self/stat; {prepare}; echo $pid; exec 3<&0 >/dev/null 2>&1; {idle} & wait $!"
 _PREPARE_MACHINE = (
     "mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t tmpfs -o mode=755 tmpfs /run; "
+    # Where /etc/resolv.conf is a link into /run, guests need something there to mount theirs on.
+    'f=$(readlink -m /etc/resolv.conf); case $f in /run/*) mkdir -p "${f%/*}"; : > "$f";; esac; '
     'printf %s "$0" > /proc/sys/kernel/hostname || true; ip link set dev lo up'
 )
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run by udhcpc in a lab guest. It applies the lease and records it in $LEASE; it never touches /etc.
+# Run by udhcpc in a lab guest. It applies the lease and records it in $LEASE and $RESOLVERS; it never touches /etc.
 
 # A next hop is on the link even if no route says so, as when the client did not ask for routes.
 route_via() {
@@ -28,7 +28,11 @@ bound | renew)
     elif [ -n "$router" ]; then
         route_via default "${router%% *}"
     fi
-    for key in ip mask router dns domain search mtu staticroutes lease serverid bootfile tftp; do
+    {
+        [ -z "${search:-$domain}" ] || echo "search ${search:-$domain}"
+        for server in $dns; do echo "nameserver $server"; done
+    } >"${RESOLVERS:-/dev/null}"
+    for key in ip mask router hostname dns domain search mtu staticroutes lease serverid bootfile tftp; do
         printf '%s=%s\n' "$key" "$(printenv "$key")"
     done >"$LEASE.new"
     mv "$LEASE.new" "$LEASE"

@@ -4,6 +4,7 @@ server: Challenge            host: Hello
 server: Welcome | Refused
 server: Snapshot, Delta...   host: Beat, Applied, Facts, ProbeReport, Takeovers...
 server: KeyRecord            host: NewKey
+server: Answer, Spread       host: Call
 """
 
 from typing import Annotated, Any, ClassVar, Literal
@@ -17,6 +18,7 @@ from netmuster.model.wanted import Tunnels
 # Within a version, messages only gain fields that have defaults, and a host is sent only the kinds that it asks for.
 VERSION = 1
 CHANGING_SERVER = 4000  # The close code of a host that is not stopping, but looking for another server.
+NOT_A_MEMBER = "HostNotMember"  # The type of a `CallRefusal`.
 PATH = "/link"
 CA_PATH = "/ca.pem"
 
@@ -185,6 +187,33 @@ class NewKey(Message, frozen=True):
     lineage: Lineage
 
 
+class Call(Message, frozen=True):
+    """Of a plugin's `HostCall`."""
+
+    number: Annotated[int, Meta(ge=0, lt=2**62)]
+    name: Label
+    body: dict[str, Any]
+    awaits_spread: bool = False
+
+
+class CallRefusal(Struct, frozen=True):
+    type: str  # As in the API.
+    message: str
+    is_passing: bool = False  # The same call may work later.
+
+
+class Answer(Message, frozen=True):
+    number: int
+    result: Any = None
+    refusal: CallRefusal | None = None
+
+
+class Spread(Message, frozen=True):
+    """After the answer to a call that awaits it: the hosts that its changes concern have applied them."""
+
+    number: int
+
+
 class Snapshot(Message, frozen=True):
     revision: Revision
     put: tuple[Entry, ...]
@@ -210,8 +239,8 @@ class Applied(Message, frozen=True):
     statuses: tuple[Status, ...]
 
 
-ToHost = Challenge | Welcome | Refused | Snapshot | Delta | KeyRecord
-ToServer = Hello | Beat | Applied | Facts | ProbeReport | Takeovers | NewKey
+ToHost = Challenge | Welcome | Refused | Snapshot | Delta | KeyRecord | Answer | Spread
+ToServer = Hello | Beat | Applied | Facts | ProbeReport | Takeovers | NewKey | Call
 
 encode = json.Encoder().encode
 to_host: json.Decoder[ToHost] = json.Decoder(ToHost)

@@ -216,6 +216,9 @@ class KeystoneAuthtoken(ServiceAccount):
     """Which of Keystone's endpoints to use, in order."""
     token_cache_time: float = Field(default=60, ge=0, le=3600)
     """Seconds for which an answer is kept, and so how long a revoked token may still work."""
+    service_token_roles: Annotated[tuple[str, ...], CommaSeparated] = ("service",)
+    """With one of these roles, an X-Service-Token lets a user's token through that has expired, or whose access rules
+    do not name the request."""
 
 
 class Ssl(Section):

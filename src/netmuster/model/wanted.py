@@ -7,6 +7,7 @@ from msgspec import Struct
 
 TunnelProtocol = Literal["vxlan", "gre"]
 VXLAN_OVERHEAD = 50  # GRE's is 42, so a network's MTU suits either.
+HAS_RESUMED = "has_resumed"  # In the status of a port that is bound elsewhere: its guest runs on this host now.
 
 
 class Value(Struct, frozen=True):
@@ -102,7 +103,7 @@ class Port(Value, frozen=True):
     work_id: str | None  # The scheduled work that it goes with; None for a guest's port.
     epoch: int
     requires: tuple[str, ...] = ()  # It stays shut until these extensions have succeeded for it.
-    standby_for: str | None = None  # The host that serves it, if the receiver only stands by.
+    standby_for: str | None = None  # The host that serves it, if the receiver stands by or has an inactive binding.
     token: str = ""  # For a service port. See `Tenure`.
     claims: tuple[str, ...] = ()
     sources: dict[str, tuple[str, ...]] | None = None  # By MAC, the addresses that a guest may send from. None: any.
@@ -111,6 +112,11 @@ class Port(Value, frozen=True):
     def is_service(self) -> bool:
         """Whether a role builds it, as opposed to a guest's port."""
         return self.work_id is not None
+
+    @property
+    def is_standby(self) -> bool:
+        """Whether it is kept down here. A guest's port is not, since its guest may run here at any moment."""
+        return self.is_service and bool(self.standby_for)
 
 
 def interface_id(mac: str) -> int:

@@ -73,9 +73,15 @@ def plug_namespace(port_id: str, mac: str, mtu: int, namespace: str | int) -> st
     return inner
 
 
-def veth_commands(port_id: str, mac: str, mtu: int, namespace: str, inner: str) -> list[str]:
-    outer, peer = f"tap{stem(port_id)}", f"peer name {inner} address {mac} mtu {mtu} netns {namespace}"
-    return [f"link add name {outer} type veth {peer}", f"link set dev {outer} alias {GUEST_MARK}{VETH}:{port_id}"]
+def veth_commands(port_id: str, mac: str, mtu: int, namespace: str, inner: str, key: str = "") -> list[str]:
+    """With a `key`, whoever asked for it can find it again."""
+    outer, peer = veth_name(port_id), f"peer name {inner} address {mac} mtu {mtu} netns {namespace}"
+    alias = GUEST_MARK + ":".join(filter(None, (VETH, key, port_id)))
+    return [f"link add name {outer} type veth {peer}", f"link set dev {outer} alias {alias}"]
+
+
+def veth_name(port_id: str) -> str:
+    return f"tap{stem(port_id)}"
 
 
 def plug_tap(port_id: str, name: str) -> None:

@@ -12,6 +12,7 @@ from netmuster.agent.linux.interlock import Interlock
 from netmuster.agent.linux.namespace import LinuxNamespace
 from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.sentry import Sentry
+from netmuster.agent.linux.shared_daemon import LinuxSharedDaemon
 from netmuster.extensions.agent.machine import Bridge, Flow
 from netmuster.extensions.agent.nft import NftTable
 from netmuster.model.errors import NetmusterError
@@ -39,6 +40,7 @@ class LinuxMachine:
         self.sentry = Sentry(self, self.tables)
         self.bridges = Bridges(settings.linux_bridge, self.devices)
         self.interlock = Interlock()
+        self.wake: Callable[[], None] = lambda: None  # Has the agent look again at once. From any thread.
         self._namespaces: dict[str, LinuxNamespace] = {}
 
     @property
@@ -73,6 +75,9 @@ class LinuxMachine:
     @property
     def guest_devices(self) -> Mapping[str, Device]:
         return self.devices.by_port
+
+    def shared_daemon(self, name: str, module: str) -> LinuxSharedDaemon:
+        return LinuxSharedDaemon(RUN_DIR / "daemons" / name, module, lambda: self.is_rootless)
 
     def remember(self, name: str, content: bytes | None) -> None:
         if content is None:

@@ -122,6 +122,10 @@ class LinuxNamespace:
             self._tables.keep(name, body)
 
     @property
+    def exists(self) -> bool:
+        return netns.exists(self.name)
+
+    @property
     def inherited(self) -> Collection[str]:
         return self._tables.inherited
 

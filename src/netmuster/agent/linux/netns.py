@@ -17,13 +17,13 @@ def exists(name: str) -> bool:
     return path.exists() and path.stat().st_dev != NAMESPACES.stat().st_dev
 
 
-def path_of(namespace: str | int) -> Path:
-    """By its name, or by the id of a process that is in it."""
-    return NAMESPACES / namespace if isinstance(namespace, str) else Path(f"/proc/{namespace}/ns/net")
+def path_of(namespace: Path | str | int) -> Path:
+    """By its own path, by its name, or by the id of a process that is in it."""
+    return Path(f"/proc/{namespace}/ns/net") if isinstance(namespace, int) else NAMESPACES / namespace
 
 
 @contextmanager
-def inside(namespace: str | int) -> Iterator[None]:
+def inside(namespace: Path | str | int) -> Iterator[None]:
     with Path("/proc/thread-self/ns/net").open("rb") as home, path_of(namespace).open("rb") as target:
         _enter(target.fileno())
         try:

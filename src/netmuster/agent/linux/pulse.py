@@ -3,7 +3,7 @@
 import random
 import socket
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import ClassVar
 from weakref import WeakSet
@@ -22,7 +22,7 @@ class Pulse:
 
     _all: ClassVar[WeakSet["Pulse"]] = WeakSet()
 
-    def __init__(self, pid: int, namespace: str, question: Question) -> None:
+    def __init__(self, pid: int, namespace: str | None, question: Question) -> None:
         self.pid = pid
         self._namespace = namespace
         self._question = question
@@ -61,7 +61,7 @@ class Pulse:
                 family, type = (
                     (socket.AF_INET, socket.SOCK_DGRAM) if isinstance(to, int) else (socket.AF_UNIX, socket.SOCK_STREAM)
                 )
-                with netns.inside(self._namespace):
+                with netns.inside(self._namespace) if self._namespace else nullcontext():
                     self._line = socket.socket(family, type | socket.SOCK_NONBLOCK)
             elif not isinstance(to, int):  # Only a datagram can be lost.
                 return

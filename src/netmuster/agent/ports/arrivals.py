@@ -19,11 +19,16 @@ _AGAIN_SECONDS = 1  # A host that is new to the network is not heard by its peer
 class Arrivals:
     def __init__(self) -> None:
         self._sender = FrameSender()
-        self._addresses: dict[str, tuple[FixedIp, ...]] = {}
+        self._addresses: dict[str, tuple[FixedIp, ...] | None] = {}
         self._again_at: dict[str, float] = {}
 
     def forget(self, id: str) -> None:
         self._addresses.pop(id, None)
+        self._again_at.pop(id, None)
+
+    def expect(self, id: str) -> None:
+        """Its guest is on another host, so it is announced only once it has come."""
+        self._addresses[id] = None
         self._again_at.pop(id, None)
 
     def due(self) -> list[str]:

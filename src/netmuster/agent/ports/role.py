@@ -4,6 +4,8 @@ import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from netmuster.agent.linux import bridge_entries, guest_devices
 from netmuster.agent.linux.devices import Device
 from netmuster.agent.linux.machine import LinuxMachine
@@ -12,6 +14,7 @@ from netmuster.agent.linux.programs import batch
 from netmuster.agent.overlay import wireguard
 from netmuster.agent.ports import attachments, port_security, quarantine
 from netmuster.agent.ports.arrivals import Arrivals
+from netmuster.agent.ports.resumptions import Resumptions
 from netmuster.agent.ports.taps import Taps
 from netmuster.extensions.agent.machine import Attachment
 from netmuster.extensions.agent.manager import L2AgentExtensionManager
@@ -24,7 +27,7 @@ from netmuster.model.link import Status
 from netmuster.model.names import stem
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import Member, Network, Tunnels
+from netmuster.model.wanted import HAS_RESUMED, Member, Network, Tunnels
 
 
 class L2Role(Role[Attachment]):
@@ -54,7 +57,7 @@ class L2Role(Role[Attachment]):
         self._guarded_specs: Mapping[str, Attachment] = {}
         self._guarded_devices: Mapping[str, Device] = {}
         self._guarding = threading.Lock()
-        self._arrivals = Arrivals()
+        self._arrivals, self._resumptions = Arrivals(), Resumptions(lambda: machine.wake())
         self._taps = Taps(machine.state_dir, machine.has_just_booted)
 
     def plan(self, wanted: WantedState) -> Mapping[str, Attachment]:
@@ -69,6 +72,7 @@ class L2Role(Role[Attachment]):
             if self._built.pop(id, None):
                 self._leaving[id] = self._specs[id]
             self._arrivals.forget(id)
+            self._resumptions.forget(id)
         if gone and self._is_member:  # An evicted host's ports, and those that are shut, will be back.
             for id in set(gone) - quarantine.shut_ports(wanted):
                 self._taps.forget(id)
@@ -93,7 +97,7 @@ class L2Role(Role[Attachment]):
         if surroundings != self._surroundings:
             self._surroundings = surroundings
             return None
-        return [*changed, *self._arrivals.due()]
+        return [*changed, *self._arrivals.due(), *self._resumptions.heard()]
 
     def ensure(self, id: str, spec: Attachment) -> None:
         setting = self.machine.bridges.setting_for(spec)
@@ -111,12 +115,21 @@ class L2Role(Role[Attachment]):
             self._encrypted_by[id] = self._wireguard(spec.network)
             self._built[id] = device.index  # Before it is up, so that it keeps its rules if its port goes meanwhile.
             self.machine.interlock.settle(device.name, spec)
-            # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
-            if spec.network.type == "vxlan":
-                bridge_entries.pin(spec.port.mac, device)
-            self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), not setting.holds_for(device))
+            self._draw_traffic(id, spec, device, is_plugged_anew=not setting.holds_for(device))
         else:
             self._built.pop(id, None)
+            self._resumptions.forget(id)
+
+    def _draw_traffic(self, id: str, spec: Attachment, device: Device, is_plugged_anew: bool) -> None:
+        if spec.port.standby_for:
+            self._arrivals.expect(id)
+            self._resumptions.watch(id, device, spec.port.epoch)
+            return
+        self._resumptions.forget(id)
+        # Such a bridge soon forgets what it learns, and would flood to a quiet guest.
+        if spec.network.type == "vxlan":
+            bridge_entries.pin(spec.port.mac, device)
+        self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), is_plugged_anew)
 
     def is_intact(self, id: str, spec: Attachment) -> bool:
         setting, device = self.machine.bridges.setting_for(spec), self._devices().get(id)
@@ -155,6 +168,8 @@ class L2Role(Role[Attachment]):
         return (spec.status,)
 
     def observe(self, id: str, spec: Attachment) -> Iterable[Status]:
+        if id in self._resumptions.heard():
+            return (replace(spec.status, data={HAS_RESUMED: True}),)
         if id in self._devices():
             return self.statuses(spec)
         return (Status("port", spec.port.id, spec.port.epoch, "DOWN", "No device is plugged into it."),)

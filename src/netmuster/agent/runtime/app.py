@@ -4,7 +4,8 @@ import asyncio
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from netmuster.agent.linux import programs
 from netmuster.agent.linux.guest_devices import HOST_FILE, ThisHost, this_host
 from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
 from netmuster.agent.overlay.physical import check_mappings
+from netmuster.agent.plugging.listener import listening
+from netmuster.agent.plugging.ports import Ports
 from netmuster.agent.runtime import identity
 from netmuster.agent.runtime.extensions import Extensions
-from netmuster.agent.runtime.host import Host
+from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.identity import Identity
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.link import HostLink, Rejected
@@ -36,6 +39,7 @@ from netmuster.model.join_token import JoinToken, is_for_a_new_key
 from netmuster.model.link import Revision, Snapshot
 from netmuster.model.settings import Settings
 from netmuster.model.settings_file import warn_of_unread
+from netmuster.model.wanted import Port
 
 _CLEARING_SECONDS = 60
 # A move waits this long at each of its system calls for a builder that is busy computing. The default is 5 ms.
@@ -81,16 +85,31 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         inspector.look()  # Before anything is built, so that no port is ACTIVE behind the host's own drop.
         record = TakeoverRecord(RUN_DIR / "takeovers.json")
         worker = Worker(host, machine.devices, extensions, leftovers, prober, inspector, record)
+        machine.wake = worker.wake
         leftovers.start_extensions(worker.wake)
         threading.Thread(target=machine.sentry.watch, args=[worker.wake], name="sentry", daemon=True).start()
         interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
-        await _serve(link, worker, prober, inspector, machine)
+        ports, loop = Ports(link.calls, machine.devices), asyncio.get_running_loop()
+
+        def deliver(report: Report) -> None:
+            ports.take_news(host.wanted.all(Port), report.statuses)
+            loop.call_soon_threadsafe(link.report, report)
+
+        with listening(ports, machine):
+            await _serve(link, partial(worker.run, deliver), worker, prober, inspector, machine)
 
 
-async def _serve(link: HostLink, worker: Worker, prober: Prober, inspector: Inspector, machine: LinuxMachine) -> None:
+async def _serve(
+    link: HostLink,
+    work: Callable[[], None],
+    worker: Worker,
+    prober: Prober,
+    inspector: Inspector,
+    machine: LinuxMachine,
+) -> None:
     loop, link.is_watched = asyncio.get_running_loop(), True
-    working = loop.run_in_executor(None, worker.run, lambda report: loop.call_soon_threadsafe(link.report, report))
+    working = loop.run_in_executor(None, work)
     probing = loop.run_in_executor(None, prober.run, lambda it: loop.call_soon_threadsafe(link.hear, it), worker.alarm)
     inspecting = loop.run_in_executor(None, inspector.run, worker.wake)
     linked, is_retired = asyncio.create_task(link.run()), False

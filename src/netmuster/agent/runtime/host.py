@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from msgspec import json
@@ -106,15 +107,22 @@ class Host:
             role.guards = [it.builder for it in self._builders if isinstance(it.builder, PortGuard)]
         self._agents = [_Agent(role, Stage(role)) for role in built]
         seating = Seating(machine, built)
-        self.tiers = [
+        before = [
             [Stage(self._protocols), Stage(self.encryption)],
             [self._networks],
             [Stage(LeafBridges(machine, seating))],
-            [*self._builders, *(agent.stage for agent in self._agents)],
-            [Stage(neighbours)],
-            [Stage(Handovers(built))],
         ]
-        self.routine = [stage for tier in self.tiers for stage in tier]
+        of_roles, after = [agent.stage for agent in self._agents], [Stage(neighbours), Stage(Handovers(built))]
+        late = [it for it in self._builders if isinstance(it.builder, HostBuilder) and it.builder.follows_roles]
+        self.tiers = [
+            *before,
+            [*(it for it in self._builders if it not in late), *of_roles],
+            after[:1],
+            after[1:],
+            late,
+        ]
+        # In the order of planning, in which every builder has contributed before a role asks.
+        self.routine = [*chain(*before), *self._builders, *of_roles, *after]
         # A move or an eviction must not wait behind slower work.
         self.switch, self.takeovers = Switch(machine, built), Takeovers()
         self.urgent = [Stage(seating), Stage(self.switch), Stage(member_filter)]

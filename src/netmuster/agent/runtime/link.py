@@ -17,6 +17,7 @@ from websockets.asyncio.server import broadcast
 from websockets.exceptions import WebSocketException
 from websockets.uri import parse_uri
 
+from netmuster.agent.runtime.calls import Calls
 from netmuster.agent.runtime.host import Report
 from netmuster.agent.runtime.identity import Contact, tls_context
 from netmuster.agent.runtime.signer import Signer
@@ -59,6 +60,7 @@ class HostLink:
     is_watched: bool = False  # Reports come at least every second, so their absence means that the worker is stuck.
     before_trying: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
     between_beats: Callable[[float], Awaitable[None]] = asyncio.sleep
+    calls: Calls = field(default_factory=Calls)
     _reported_at: float = field(default_factory=time.monotonic)
     _probes: link.ProbeReport = field(default_factory=link.ProbeReport)
     _run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -135,7 +137,9 @@ class HostLink:
                 asyncio.create_task(self._send_reports(server, source, facts)),
             ]
             try:
-                await self._take_updates(server, url, due_keys)
+                with self.calls.over_a_link() as outbox:
+                    senders.append(asyncio.create_task(_send_all(server, outbox)))
+                    await self._take_updates(server, url, due_keys)
             finally:
                 for sender in senders:
                     sender.cancel()
@@ -215,18 +219,17 @@ class HostLink:
             update = await _receive(server)
             if isinstance(update, link.Welcome):
                 self._learn(url, update)
-                continue
-            if isinstance(update, link.KeyRecord):
+            elif isinstance(update, link.KeyRecord):
                 self.key.note_record(update.public_key)
                 if update.is_due:
                     due_keys.put_nowait(update.public_key)
-                continue
-            if not (
-                isinstance(update, link.Snapshot) or (isinstance(update, link.Delta) and update.previous == revision)
-            ):
+            elif isinstance(update, link.Answer | link.Spread):
+                self.calls.hear(update)
+            elif isinstance(update, link.Snapshot) or (isinstance(update, link.Delta) and update.previous == revision):
+                revision = update.revision
+                self.on_update(update)
+            else:
                 raise _OutOfStep("an update was missed")
-            revision = update.revision
-            self.on_update(update)
 
     async def _send_reports(self, server: ClientConnection, source: str, facts: link.Facts) -> None:
         sent, heard = Report(facts, None, {}), link.ProbeReport()
@@ -266,6 +269,11 @@ class HostLink:
             problems=facts.problems + self._key_problems,
             trusts=self.contact.fingerprints,
         )
+
+
+async def _send_all(server: ClientConnection, calls: asyncio.Queue[link.Call]) -> None:
+    while True:
+        await server.send(link.encode(await calls.get()))
 
 
 def _as_of_now(taken: Iterable[Taken]) -> tuple[link.Takeover, ...]:

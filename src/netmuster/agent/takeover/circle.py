@@ -26,7 +26,7 @@ def circle_of(wanted: WantedState) -> Circle:
     watch, panel = wanted.all(Watch).get(id), wanted.all(Panel).get(id)
     for each in wanted.all(Witness).values():
         witnesses[each.of].append(each.host_id)
-    backed = [port for port in wanted.told(Port).values() if port.standby_for]
+    backed = [port for port in wanted.told(Port).values() if port.is_standby]
     untaken = (port for port in wanted.service_ports() if port.standby_for and port.id in grants)
     return Circle(
         probed={*(watch.addresses if watch else ()), *(str(port.standby_for) for port in backed)},

@@ -31,7 +31,7 @@ class Releases(Step[Asked]):
     def plan(self, wanted: WantedState) -> Mapping[str, Asked]:
         releases = wanted.ordered(Release)
         ports = filter(None, (wanted.all(Port).get(each.port_id) for each in releases))
-        served = frozenset(port.id for port in ports if not port.standby_for)
+        served = frozenset(port.id for port in ports if not port.is_standby)
         return {WHOLE_HOST: Asked(releases, served)} if releases else {}
 
     def ensure(self, id: str, spec: Asked) -> None:

@@ -10,6 +10,7 @@ from signal import Signals
 from typing import Any, Protocol, Self
 
 from netmuster.extensions.agent.nft import NftTable
+from netmuster.extensions.agent.shared_daemon import SharedDaemon
 from netmuster.model.confinement import Confinement
 from netmuster.model.link import Status
 from netmuster.model.names import stem
@@ -42,7 +43,7 @@ class Attachment:
     @property
     def is_up(self) -> bool:
         """Whether it is to pass packets on this host."""
-        return self.port.up and self.network.up and self.hold is None and not self.port.standby_for
+        return self.port.up and self.network.up and self.hold is None and not self.port.is_standby
 
     @property
     def addresses(self) -> tuple[str, ...]:
@@ -53,7 +54,7 @@ class Attachment:
     def status(self) -> Status:
         """As it is once applied. From a standby, ACTIVE means ready."""
         port = self.port
-        status = partial(Status, "port", port.id, port.epoch, data={"token": port.token} if port.standby_for else None)
+        status = partial(Status, "port", port.id, port.epoch, data={"token": port.token} if port.is_standby else None)
         if self.hold:
             return status("ERROR" if self.hold.is_failure else "DOWN", self.hold.reason)
         if self.is_up or port.standby_for:
@@ -196,6 +197,10 @@ class Namespace(Protocol):
     def incarnation(self) -> int:
         """Changes whenever the namespace is made anew."""
 
+    @property
+    def exists(self) -> bool:
+        """Whether the kernel has it now."""
+
     def keep_table(self, name: str, body: NftTable | str | None) -> None:
         """Make a further nftables table so, such as "inet mine", as `keep_rules` does. None removes it."""
 
@@ -276,6 +281,9 @@ class Machine(Protocol):
     @property
     def guest_devices(self) -> Mapping[str, GuestDevice]:
         """By the `stem` of each one's port's id. The mapping never changes, and is replaced when a device does."""
+
+    def shared_daemon(self, name: str, module: str) -> SharedDaemon:
+        """A handle. The process comes with its first value."""
 
     def remember(self, name: str, content: bytes | None) -> None:
         """Keep a note for later runs of the agent, until a reboot. None forgets it."""

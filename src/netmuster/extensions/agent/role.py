@@ -78,6 +78,8 @@ class HostBuilder(Builder[Spec]):
     """The agent does not start without these."""
     oldest_programs: ClassVar[Mapping[str, str]] = MappingProxyType({})
     """By the command that prints a program's version, the oldest that will do. An older one is the host's problem."""
+    follows_roles: ClassVar[bool] = False
+    """It adds to what the roles build, such as their namespaces, and so is ensured after them."""
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self.machine = machine

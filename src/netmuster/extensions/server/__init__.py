@@ -16,6 +16,7 @@ from netmuster.extensions.server.attributes import (
 )
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
 from netmuster.extensions.server.grant_table import grants
+from netmuster.extensions.server.host_calls import HostCall
 from netmuster.extensions.server.loops import Loop, Store
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
 from netmuster.extensions.server.pipeline import Guard
@@ -65,6 +66,7 @@ __all__ = [
     "ExtraFields",
     "Filter",
     "Guard",
+    "HostCall",
     "Include",
     "InvalidInput",
     "Item",

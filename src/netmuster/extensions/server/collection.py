@@ -61,6 +61,8 @@ class Collection(ABC):
     parent: ClassVar[tuple[str, str] | None] = None  # Its collection, and the key in both the path and the rows.
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete"})
     """Those that get routes."""
+    service_operations: ClassVar[frozenset[str]] = frozenset()
+    """Those in which a caller with the `service` role is an administrator."""
     flags: ClassVar[tuple[str, ...]] = ()  # Query keys that a list accepts, and that change nothing.
     read_access: ClassVar[Access] = Access.READER
     write_access: ClassVar[Access] = Access.MEMBER

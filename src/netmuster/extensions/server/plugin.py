@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from sqlalchemy import Table
 
 from netmuster.extensions.server.collection import Collection, ExtraFields
+from netmuster.extensions.server.host_calls import HostCall
 from netmuster.extensions.server.loops import Loop
 from netmuster.extensions.server.pipeline import Guard, Pipeline
 from netmuster.extensions.server.publisher import Publisher, Source
@@ -18,6 +19,7 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
 from netmuster.model.placement import Candidate
 from netmuster.model.settings import Settings
+from netmuster.model.wanted import Value
 
 # Gets a row before and after a change, inside its transaction; None for one that is new or about to be deleted.
 # It may write further rows, or raise to refuse the change.
@@ -66,6 +68,8 @@ class ServicePlugin:
     approvers: Mapping[type, Approver] = field(default_factory=dict)  # By the type of value that each decides on.
     quota_source: QuotaSource | None = None  # Of several, the first that has a limit decides.
     built_in_requirements: Sequence[str] = ()  # What its ports require that every agent meets, and so is no add-on.
+    host_calls: Sequence[HostCall] = ()
+    for_all_hosts: Sequence[Value] = ()  # Values that follow from the settings alone. Every member gets them.
 
 
 class Quotas(Protocol):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Table, Update, bindparam, true
 
@@ -26,6 +26,15 @@ TaskType = Literal["CREATE", "UPDATE", "DELETE", "PUBLISH"]  # The last names a 
 Statement = statements.Statement
 
 
+SERVICE = "service"  # The role of another service's account, such as Nova's.
+
+
+class AccessRule(NamedTuple):
+    service: str
+    method: str
+    path: str
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     """Whom a transaction acts for."""
@@ -34,6 +43,8 @@ class Caller:
     project_id: str
     roles: frozenset[str]
     user_name: str = ""
+    access_rules: tuple[AccessRule, ...] | None = None
+    """If its application credential has any, the only requests that it may make."""
 
     @property
     def is_admin(self) -> bool:

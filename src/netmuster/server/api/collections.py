@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic import BaseModel
@@ -78,7 +79,8 @@ class Engine:
             ),
             "delete": Route("DELETE", member, self.delete, it.delete_access or write, f"Delete one {words}", 204),
         }
-        return (route for operation, route in routes.items() if operation in it.operations)
+        for operation in (each for each in routes if each in it.operations):
+            yield replace(routes[operation], is_for_services=operation in it.service_operations)
 
     @cached_property
     def _model(self) -> type[BaseModel]:

@@ -1,6 +1,7 @@
 """What a client asks first: versions, resources and extensions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from netmuster.extensions.server.attributes import Attribute
 from netmuster.extensions.server.collection import Computed
@@ -79,13 +80,14 @@ def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
             raise NotFound("ExtensionNotFound", f"Extension with alias {call.path['alias']} does not exist.")
         return {"extension": extensions[call.path["alias"]]}
 
-    return [
+    routes = [
         Route("GET", "/healthz", lambda call: {"status": "ok"}, Access.PUBLIC, "Answer 200 once the server serves"),
         Route("GET", PREFIX, _resources, Access.READER, "List the collections"),
         _listing("/extensions", _Extensions(list(extensions.values())), "List the extensions"),
         Route("GET", f"{PREFIX}/extensions/{{alias}}", show_extension, Access.READER, "Show one extension"),
         _listing("/service-providers", _Providers(), "List the service providers"),
     ]
+    return [replace(route, is_for_services=True) for route in routes]
 
 
 def _listing(path: str, it: Computed, summary: str) -> Route:

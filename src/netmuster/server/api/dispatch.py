@@ -20,7 +20,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.transaction import Caller, Transaction
+from netmuster.extensions.server.transaction import SERVER, SERVICE, Caller, Transaction
 from netmuster.model import logs
 from netmuster.model.errors import (
     ApiError,
@@ -33,7 +33,7 @@ from netmuster.model.errors import (
     TooLarge,
     Unavailable,
 )
-from netmuster.server.api import bodies, writes
+from netmuster.server.api import access_rules, bodies, writes
 from netmuster.server.api.authority import Authority
 from netmuster.server.api.discovery import PREFIX
 from netmuster.server.api.large_replies import LargeReplies, LargeText
@@ -48,6 +48,7 @@ HEALTH, READINESS = "/healthz", "/readyz"
 
 _Reply = Response | LongList | LargeText
 V2_LOGIN = f"{PREFIX}/tokens"  # Where a client that takes this for Keystone's version 2 tries to log in.
+_SERVICE_TOKEN = "x-service-token"
 _ANONYMOUS = Caller("", "", frozenset())
 
 
@@ -55,6 +56,7 @@ _ANONYMOUS = Caller("", "", frozenset())
 class _Match:
     route: Route
     path: Mapping[str, str]
+    parts: Sequence[str]
 
 
 class Dispatcher:
@@ -116,7 +118,7 @@ class Dispatcher:
         if route.path == READINESS:
             await self._database.check()
         if route.access is not Access.PUBLIC or "x-auth-token" in request.headers:
-            await self._authority.prepare(token)
+            await self._authority.prepare(token, request.headers.get(_SERVICE_TOKEN, ""))
         content = await self._content(request, route, held)
         cost = Cost.GREAT if len(content) > limits.SMALL_BODY_BYTES else Cost.PAGE if route.lists else Cost.SLIGHT
         read = partial(self._database.read_for, _client_of(request), cost)
@@ -158,7 +160,7 @@ class Dispatcher:
             if literals(parts) == literals(pattern) and all(parts[1:]):
                 if route.method == request.method:
                     pairs = zip(pattern, parts, strict=True)
-                    return _Match(route, {want[1:-1]: part for want, part in pairs if want[:1] == "{"})
+                    return _Match(route, {want[1:-1]: part for want, part in pairs if want[:1] == "{"}, parts)
                 allowed.append(route.method)
         if allowed:
             raise MethodNotAllowed(
@@ -166,13 +168,21 @@ class Dispatcher:
             )
         raise NotFound("HTTPNotFound", "The resource could not be found.")
 
+    def _identify(self, request: Request, tx: Transaction) -> Caller:
+        return self._authority.identify(tx, token_of(request.headers), request.headers.get(_SERVICE_TOKEN, ""))
+
+    def _authorized(self, tx: Transaction, request: Request, match: _Match) -> Caller:
+        route, caller = match.route, self._identify(request, tx)
+        access_rules.check(caller, route.method, match.parts)
+        if route.is_for_services and SERVICE in caller.roles:
+            return replace(caller, roles=caller.roles | SERVER.roles)
+        if route.access is not Access.USER and route.access.value not in caller.roles:
+            raise NotAllowed(f"{route.method} {route.path} needs the {route.access.value} role.")
+        return caller
+
     def _admit(self, tx: Transaction, request: Request, match: _Match, content: bytes) -> Call:
         route = match.route
-        tx.caller = _ANONYMOUS
-        if route.access is not Access.PUBLIC:
-            tx.caller = self._authority.identify(tx, token_of(request.headers))
-            if route.access is not Access.USER and route.access.value not in tx.caller.roles:
-                raise NotAllowed(f"{route.method} {route.path} needs the {route.access.value} role.")
+        tx.caller = _ANONYMOUS if route.access is Access.PUBLIC else self._authorized(tx, request, match)
         try:
             query = parse_qs(request.scope["query_string"].decode("latin-1"), True, max_num_fields=5000)
         except ValueError:
@@ -209,7 +219,7 @@ class Dispatcher:
         """For a large body, before it is read."""
         most = limits.SMALL_BODY_BYTES
         if route.access is not Access.PUBLIC:
-            identify = partial(self._authority.identify, token=token_of(request.headers))
+            identify = partial(self._identify, request)
             caller, most = await self._database.read_for(_client_of(request), Cost.SLIGHT, identify), limits.BODY_BYTES
         if size > most:
             raise TooLarge("HTTPRequestEntityTooLarge", f"This request's body may have at most {most} bytes.")

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from netmuster.extensions.server.routes import Access, Call, Route
-from netmuster.extensions.server.transaction import Transaction
+from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
 from netmuster.model.errors import ApiError, Unavailable
 from netmuster.server.api.approvals import write_approved
 from netmuster.server.metering import limits
@@ -44,12 +44,12 @@ async def write(
             pause = min(pause * 2, _LONGEST_PAUSE)
 
 
-async def write_for_plugin(database: Database, work: Callable[[Transaction], T]) -> T:
+async def write_for_plugin(database: Database, work: Callable[[Transaction], T], caller: Caller = SERVER) -> T:
     """On a request's terms, so that a plugin's loop can hold up failover no more than a tenant can."""
     began = time.monotonic()
     while True:
         try:
-            return await write_approved(partial(database.write, terms=Terms()), work)
+            return await write_approved(partial(database.write, caller=caller, terms=Terms()), work)
         except GaveWay:
             await _wait_for_failover(began)
 

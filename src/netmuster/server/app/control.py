@@ -15,6 +15,7 @@ from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.fleet import encryption, host_keys
+from netmuster.server.link.calls import Calls
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
 from netmuster.server.link.key_news import KeyNews
@@ -26,6 +27,7 @@ from netmuster.server.link.receipts import Receipts
 from netmuster.server.link.reception import Reception
 from netmuster.server.link.roll_call import RollCall
 from netmuster.server.link.roster import Roster
+from netmuster.server.link.spreading import Spreading
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import keyring, outside_drivers
 from netmuster.server.store.database import JOURNAL_GREW, Database
@@ -92,7 +94,9 @@ class ControlPlane:
             self.loops.start("check of reports", receipts.check, 1)
             self.loops.start("election", lead, 0.05)
         reception = Reception(database, self._scheduler, peers, run_id)
-        return Links(database, feed, presence, inbox, self._settings, reception)
+        offered = (call for plugin in loaded for call in plugin.host_calls)
+        calls = Calls(offered, database, Spreading(database, feed, peers, run_id))
+        return Links(database, feed, presence, inbox, self._settings, reception, calls)
 
 
 async def _tell_untold(database: Database) -> None:

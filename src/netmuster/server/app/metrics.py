@@ -13,6 +13,7 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.agents import MIDONET_AGENT
 from netmuster.model.errors import NotAllowed
+from netmuster.server.api import access_rules
 from netmuster.server.api.authority import Authority
 from netmuster.server.api.dispatch import token_of
 from netmuster.server.app.status import FleetStatus, all_hosts
@@ -34,8 +35,10 @@ class _Scrape(Collector):
 def metrics_route(authority: Authority, status: FleetStatus) -> Route:
     def scrape(call: Call) -> str:
         token = token_of(call.headers)
-        if not may_scrape(call.tx, token) and not authority.identify(call.tx, token).is_admin:
-            raise NotAllowed("The metrics need the admin role, or a token from `netmuster token create --metrics`.")
+        if not may_scrape(call.tx, token):
+            access_rules.check(caller := authority.identify(call.tx, token), "GET", ["", "metrics"])
+            if not caller.is_admin:
+                raise NotAllowed("The metrics need the admin role, or a token from `netmuster token create --metrics`.")
         with call.tx.elevated():
             return generate_latest(_Scrape(list(_gauges(call.tx, status)))).decode()
 

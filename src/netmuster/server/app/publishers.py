@@ -5,8 +5,10 @@ from collections.abc import Container, Iterator, Sequence
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.extensions.server.publisher import Publisher, Source
+from netmuster.extensions.server.publishing import Item
 from netmuster.model.errors import NetmusterError
-from netmuster.server.store.tables import metadata
+from netmuster.server.fleet.topics import ZONE
+from netmuster.server.store.tables import metadata, tunnel_zones
 
 
 def sources(plugins: Sequence[ServicePlugin], addons: Container[str]) -> dict[str, Source]:
@@ -26,6 +28,8 @@ def sources(plugins: Sequence[ServicePlugin], addons: Container[str]) -> dict[st
 
 def _publishers(plugin: ServicePlugin) -> Iterator[Publisher]:
     yield from plugin.publishers
+    if items := [Item(ZONE, value) for value in plugin.for_all_hosts]:
+        yield Publisher(f"{plugin.name}_settings", tunnel_zones, lambda tx, zone: items)
     for each in plugin.collections:
         if isinstance(each, Resource) and type(each).publish is not Resource.publish:
             yield _of_collection(each)

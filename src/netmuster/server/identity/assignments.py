@@ -1,4 +1,4 @@
-"""Who has which role in which project. The three roles are fixed."""
+"""Who has which role in which project. The roles are fixed."""
 
 import uuid
 
@@ -7,7 +7,8 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.server.identity import revocation
 from netmuster.server.identity.queries import PAGING, flag, listing, matching, one
 from netmuster.server.identity.registers import PROJECTS, USERS, keep_an_admin, named
-from netmuster.server.identity.tokens import ROLES, implied_by
+from netmuster.server.identity.roles import ROLES, in_order, with_implied
+from netmuster.server.identity.tokens import roles_of
 from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, role_assignments, users
 
@@ -61,7 +62,7 @@ def _index(call: Call) -> Row:
     held = dict.fromkeys(
         (row["user_id"], row["project_id"], role)
         for row in call.tx.find(role_assignments)
-        for role in (implied_by(row["role"]) if is_effective else [row["role"]])
+        for role in (in_order(with_implied([row["role"]])) if is_effective else [row["role"]])
     )
     flat = (
         {"user.id": user, "scope.project.id": project, "role.id": role_of(role)["id"], "role": role}
@@ -97,7 +98,7 @@ def _take(call: Call) -> None:
 
 def _drop_credentials_without_a_role(tx: Transaction, whose: Row) -> None:
     """Or they would work again on the day that the user got the role back."""
-    kept = {role for row in tx.find(role_assignments, **whose) for role in implied_by(row["role"])}
+    kept = with_implied(row["role"] for row in tx.find(role_assignments, **whose))
     for credential in tx.find(application_credentials, **whose):
-        if credential["role"] not in kept:
+        if not roles_of(credential) <= kept:
             tx.delete(application_credentials, credential)

@@ -4,7 +4,7 @@ import math
 import secrets
 import uuid
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 from sqlalchemy import func, select
@@ -14,11 +14,14 @@ from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, Label, Text
 from netmuster.model.errors import BadRequest, Conflict, NotAllowed
 from netmuster.server.api.dispatch import token_of
+from netmuster.server.identity import access_rules
+from netmuster.server.identity.access_rules import MOST_RULES, AccessRuleBody
 from netmuster.server.identity.assignments import role_of
 from netmuster.server.identity.passwords import hash_password
 from netmuster.server.identity.queries import PAGING, listing, matching, one, strict
 from netmuster.server.identity.registers import USERS
-from netmuster.server.identity.tokens import ROLES, Tokens, implied_by, refuse_if_restricted
+from netmuster.server.identity.roles import ROLES, in_order, with_implied
+from netmuster.server.identity.tokens import Tokens, refuse_if_restricted, roles_of
 from netmuster.server.store.credential_table import application_credentials
 
 _NAME = "application_credential"
@@ -41,12 +44,6 @@ def _in_utc(text: str) -> str:
     return moment.isoformat(timespec="microseconds")
 
 
-def _no_rules(rules: list[Any]) -> list[Any]:
-    if rules:
-        raise ValueError("access rules are not supported; give the credential a weaker role instead")
-    return rules
-
-
 Secret = Annotated[str, BeforeValidator(_secret)]
 
 
@@ -62,7 +59,9 @@ class NewCredential(Body):
     expires_at: Annotated[Text, AfterValidator(_in_utc)] | None = None
     roles: Annotated[list[RoleReference], Field(max_length=16), NULL_IS_EMPTY] = Field(default_factory=list)
     unrestricted: bool | None = None
-    access_rules: Annotated[list[Any], NULL_IS_EMPTY, AfterValidator(_no_rules)] = Field(default_factory=list)
+    access_rules: Annotated[list[AccessRuleBody], Field(max_length=MOST_RULES), NULL_IS_EMPTY] = Field(
+        default_factory=list
+    )
 
 
 class CredentialRequest(Body):
@@ -77,12 +76,14 @@ class Credentials:
 
     def routes(self) -> list[Route]:
         path, user, noun = f"/v3/users/{{user}}/{_NAME}s", Access.USER, "an application credential"
-        member = f"{path}/{{id}}"
+        member, rules = f"{path}/{{id}}", "/v3/users/{user}/access_rules"
         routes = [
             Route("GET", path, _index, user, "List application credentials", parameters=("name", *PAGING)),
             Route("POST", path, self._create, Access.READER, f"Create {noun}", 201, CredentialRequest, prepare=_hashed),
             Route("GET", member, _show, user, f"Show {noun}"),
             Route("DELETE", member, _delete, user, f"Delete {noun}", 204),
+            Route("GET", rules, _index_rules, user, "List the access rules of a user's credentials", parameters=PAGING),
+            Route("GET", f"{rules}/{{id}}", _show_rule, user, "Show an access rule"),
         ]
         return [strict(route) for route in routes]
 
@@ -94,7 +95,8 @@ class Credentials:
             "id": uuid.uuid4().hex,
             "user_id": caller.user_id,
             "project_id": caller.project_id,
-            "role": _strongest(caller, given.roles),
+            "role": " ".join(_roles(caller, given.roles)),
+            "access_rules": access_rules.chosen(tx, caller.user_id, given.access_rules),
             "secret_hash": secret_hash,
             "unrestricted": bool(given.unrestricted),
         }
@@ -121,14 +123,14 @@ def _hashed(call: Call) -> tuple[NewCredential, str, str]:
     return given, secret, hash_password(secret)
 
 
-def _strongest(caller: Caller, asked: list[RoleReference]) -> str:
+def _roles(caller: Caller, asked: list[RoleReference]) -> list[str]:
     """With none asked for, it has the token's."""
     names = [_role_name(reference) for reference in asked] or list(caller.roles)
     if lacking := set(names) - caller.roles:
         raise BadRequest(
             "HTTPBadRequest", f"The credential cannot have the role {min(lacking)}, as this token lacks it."
         )
-    return min(names, key=ROLES.index)
+    return in_order(with_implied(names))
 
 
 def _role_name(reference: RoleReference) -> str:
@@ -158,6 +160,14 @@ def _delete(call: Call) -> None:
     call.tx.delete(application_credentials, _load(call))
 
 
+def _index_rules(call: Call) -> Row:
+    return listing(call, "access_rule", access_rules.of_user(call.tx, _user_id(call)))
+
+
+def _show_rule(call: Call) -> Row:
+    return {"access_rule": access_rules.find(call.tx, _user_id(call), call.path["id"])}
+
+
 def _user_id(call: Call) -> str:
     if call.path["user"] != call.tx.caller.user_id and not call.tx.caller.is_admin:
         raise NotAllowed("Another user's application credentials need the admin role.")
@@ -170,9 +180,8 @@ def _load(call: Call) -> Row:
 
 
 def _view(call: Call, row: Row) -> Row:
-    shown = ("id", "name", "description", "user_id", "project_id", "expires_at", "unrestricted")
+    shown = ("id", "name", "description", "user_id", "project_id", "expires_at", "unrestricted", "access_rules")
     return {key: row[key] for key in shown} | {
-        "roles": [role_of(name) | {"domain_id": None} for name in implied_by(row["role"])],
-        "access_rules": [],
+        "roles": [role_of(name) | {"domain_id": None} for name in in_order(roles_of(row))],
         "links": {"self": f"{call.base_url}/v3/users/{row['user_id']}/{_NAME}s/{row['id']}"},
     }

@@ -6,7 +6,7 @@ from netmuster.server.identity.assignments import assignment_routes, role_of
 from netmuster.server.identity.project_tags import tag_routes
 from netmuster.server.identity.queries import PAGING, listing, matching, one, strict
 from netmuster.server.identity.registers import DOMAIN, PROJECTS, USERS
-from netmuster.server.identity.tokens import ROLES
+from netmuster.server.identity.roles import ROLES
 
 
 def directory_routes() -> list[Route]:

@@ -18,7 +18,8 @@ from netmuster.server.identity.assignments import role_of
 from netmuster.server.identity.fields import NewPassword
 from netmuster.server.identity.queries import strict
 from netmuster.server.identity.registers import DOMAIN, named
-from netmuster.server.identity.tokens import ROLES, Grant, Tokens, caller_for, refuse_if_restricted
+from netmuster.server.identity.roles import in_order
+from netmuster.server.identity.tokens import Grant, Tokens, caller_for, refuse_if_restricted
 from netmuster.server.metering.limits import Allowance
 from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, users
@@ -130,6 +131,9 @@ class Login:
 
     def validate(self, call: Call) -> Row:
         grant = self._subject(call)
+        # A service that does not say that it knows of access rules would let the token do anything.
+        if grant.caller.access_rules and "openstack-identity-access-rules" not in call.headers:
+            raise NotFound("TokenNotFound", "The token has access rules, so send OpenStack-Identity-Access-Rules: 1.0.")
         call.reply_headers["X-Subject-Token"] = call.headers["x-subject-token"]
         return _describe(call, grant)
 
@@ -283,11 +287,12 @@ def _describe(call: Call, grant: Grant) -> Row:
     }
     if credential := grant.credential:
         shown = {"id": credential["id"], "name": credential["name"], "restricted": not credential["unrestricted"]}
+        shown |= {"access_rules": credential["access_rules"]} if credential["access_rules"] else {}
         token |= {"methods": ["application_credential"], "application_credential": shown}
     if grant.caller.project_id:
         token |= {
             "project": named(call.tx, projects, grant.caller.project_id),
-            "roles": [role_of(name) for name in ROLES if name in grant.caller.roles],
+            "roles": [role_of(name) for name in in_order(grant.caller.roles)],
         }
         if "nocatalog" not in call.query:
             token["catalog"] = [_service("identity", f"{call.base_url}/v3"), _service("network", call.base_url)]

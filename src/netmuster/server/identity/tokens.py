@@ -1,21 +1,19 @@
 """Signed tokens. Issuing one stores nothing; the user, project, roles and revocations are looked up at each use."""
 
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server.routes import Call
-from netmuster.extensions.server.transaction import Caller, Row, Transaction
+from netmuster.extensions.server.transaction import SERVICE, AccessRule, Caller, Row, Transaction
 from netmuster.model.errors import NotAllowed, Unauthorized
 from netmuster.server.api.dispatch import token_of
 from netmuster.server.identity import token_key
 from netmuster.server.identity.revocation import is_revoked
+from netmuster.server.identity.roles import in_order, with_implied
 from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, role_assignments, users
-
-# Each role implies those after it.
-ROLES = ("admin", "member", "reader")
 
 _ROLES_HELD = (
     select(role_assignments.c.role)
@@ -44,14 +42,21 @@ class Tokens:
         claims = "_".join([user["id"], grant.caller.project_id, *times, lineage, *credential])
         return f"{claims}_{_sign(token_key.present(tx), claims, user)}"
 
-    async def prepare(self, token: str) -> None:
+    async def prepare(self, token: str, service_token: str = "") -> None:
         """There is nothing to fetch."""
 
     async def vouch_for_owners(self, call: Call, token: str) -> None:
         """The projects are in the database, so the write itself looks."""
 
-    def identify(self, tx: Transaction, token: str) -> Caller:
-        return self.verify(tx, token).caller
+    def identify(self, tx: Transaction, token: str, service_token: str = "") -> Caller:
+        caller = self.verify(tx, token).caller
+        return replace(caller, access_rules=None) if service_token and self._is_service(tx, service_token) else caller
+
+    def _is_service(self, tx: Transaction, token: str) -> bool:
+        try:
+            return SERVICE in self.verify(tx, token).caller.roles
+        except Unauthorized:
+            raise Unauthorized("The token in X-Service-Token is not valid.") from None
 
     def verify(self, tx: Transaction, token: str | None) -> Grant:
         if not token:
@@ -97,17 +102,16 @@ def caller_for(tx: Transaction, user: Row, project_id: str, serial: int, credent
             "HTTPUnauthorized",
             f"User {user['name']} has no role in that project, or lost it since logging in, or it is disabled.",
         )
-    strongest = min(map(ROLES.index, held), default=len(ROLES))
-    roles = frozenset(ROLES[strongest:])
-    if credential:
-        if credential["role"] not in roles:
-            raise Unauthorized(f"User {user['name']} has lost the role {credential['role']} since logging in.")
-        roles = frozenset(implied_by(credential["role"]))
-    return Caller(user["id"], project_id, roles, user["name"])
+    if credential is None:
+        return Caller(user["id"], project_id, with_implied(held), user["name"])
+    if lost := (roles := roles_of(credential)) - with_implied(held):
+        raise Unauthorized(f"User {user['name']} has lost the role {in_order(lost)[0]} since logging in.")
+    rules = tuple(AccessRule(it["service"], it["method"], it["path"]) for it in credential["access_rules"])
+    return Caller(user["id"], project_id, roles, user["name"], rules or None)
 
 
-def implied_by(role: str) -> tuple[str, ...]:
-    return ROLES[ROLES.index(role) :]
+def roles_of(credential: Row) -> frozenset[str]:
+    return with_implied(credential["role"].split())
 
 
 def refuse_if_restricted(call: Call, deed: str) -> None:

@@ -18,6 +18,7 @@ from netmuster.model.settings import Default
 from netmuster.server.failover import takeovers
 from netmuster.server.fleet import enrolment
 from netmuster.server.link import vetting
+from netmuster.server.link.calls import Calls
 from netmuster.server.link.feed import Feed
 from netmuster.server.link.inbox import Inbox
 from netmuster.server.link.presence import Presence
@@ -42,7 +43,9 @@ class Links:
         inbox: Inbox,
         settings: Default,
         reception: Reception,
+        calls: Calls,
     ) -> None:
+        self._calls = calls
         self._database = database
         self._feed = feed
         self._presence = presence
@@ -155,6 +158,8 @@ class Links:
                 await socket.send_bytes(link.encode(self._welcome(*told)))
             if told_of_key != session.key_record:
                 await socket.send_bytes(link.encode(told_of_key := session.key_record))
+            while session.answers:
+                await socket.send_bytes(link.encode(session.answers.popleft()))
             if session.is_due and (update := session.next_update(feed.revision)):
                 await socket.send_bytes(link.encode(update))
         if session.refusal:
@@ -174,6 +179,8 @@ class Links:
         if isinstance(message, link.Beat):
             self._take_pulse(session, message)
             self._end_fence_if_back(session, now)
+        elif isinstance(message, link.Call):
+            self._calls.take(session, message)
         elif not isinstance(message, link.Hello):
             self._inbox.add(session, message)
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from collections import deque
 
 from msgspec import Raw
 
-from netmuster.model.link import Delta, Entry, Key, KeyRecord, Refused, Revision, Snapshot
+from netmuster.model.link import Answer, Delta, Entry, Key, KeyRecord, Refused, Revision, Snapshot, Spread
 from netmuster.server.metering import timings
 
 
@@ -26,6 +27,9 @@ class Session:
         self.is_over = False
         self.refusal: Refused | None = None
         self.key_record: KeyRecord | None = None
+        self.calls: set[asyncio.Task[None]] = set()  # That are being answered.
+        self.answers: deque[Answer | Spread] = deque()  # To be sent.
+        self.changed_at = 0.0  # When it was last given something to send.
         self.consumes = consumes
         self._sent: Revision | None = None
         # The latest value for each key, so that a host that reads slowly costs no more than its own state.
@@ -37,9 +41,17 @@ class Session:
 
     def put(self, key: Key, value: bytes | None) -> None:
         if key[0] in self.consumes:
-            self._pending[key] = value
+            self._pending[key], self.changed_at = value, time.monotonic()
             self._behind.add(self)
             self.wake.set()
+
+    def say(self, message: Answer | Spread) -> None:
+        self.answers.append(message)
+        self.wake.set()
+
+    def has_reached(self, task_id: int) -> bool:
+        """For a task that the feed has read. It is also true of a host that no longer could."""
+        return self.is_over or self.is_in_sync or (self.applied is not None and self.applied.task_id >= task_id)
 
     def has_applied(self, revision: Revision) -> None:
         self.applied = revision

@@ -29,7 +29,7 @@ def decode(content: bytes) -> link.ToServer:
     except (ValueError, RecursionError) as error:
         raise NetmusterError(f"The host sent a message that the server cannot read: {error}.") from None
     match message:
-        case link.Beat() | link.NewKey() | link.Takeovers():
+        case link.Beat() | link.NewKey() | link.Takeovers() | link.Call():
             return message
         case link.Applied():
             return replace(message, statuses=tuple(_statuses(message.statuses)))

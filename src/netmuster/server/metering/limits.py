@@ -38,6 +38,8 @@ PASSING_SECONDS = 10  # For which a write is tried again, while what refuses it 
 LINK_MESSAGE_BYTES = 8 * 2**20
 AGENTS_PER_HOST = 64  # Also those of roles that it no longer runs.
 STATUSES = (5000, 500_000)  # Of one host: in one write, and waiting to be written.
+CALLS_PER_HOST = 1000  # At once.
+SPREAD_SECONDS = 5  # That a call waits for other hosts to apply its change.
 LINK_MESSAGES = (5000, 1000)  # At once, and then each second.
 
 _MOST_KEYS = 100_000

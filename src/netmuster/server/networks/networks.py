@@ -36,6 +36,7 @@ _USERS = select(ports.c.project_id).where(ports.c.network_id == bindparam("netwo
 class Networks(Resource):
     name = "network"
     table = networks
+    service_operations = frozenset({"list", "show"})
     attributes = (
         *STANDARD,
         writable("name", Text, ""),

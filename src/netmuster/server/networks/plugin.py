@@ -1,7 +1,14 @@
 """What networks, subnets and ports add to the server."""
 
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
-from netmuster.server.networks import machine_addresses, occupancy, port_binding, remnants
+from netmuster.server.networks import (
+    binding_routes,
+    inactive_bindings,
+    machine_addresses,
+    occupancy,
+    port_binding,
+    remnants,
+)
 from netmuster.server.networks.networks import Networks
 from netmuster.server.networks.ports import Ports
 from netmuster.server.networks.subnets import Subnets
@@ -13,6 +20,7 @@ def network_plugin() -> ServicePlugin:
         aliases=(
             Alias("allowed-address-pairs", "Allowed Address Pairs", "Further addresses that a port may send from."),
             Alias("binding", "Port Binding", "Binds ports to hosts."),
+            Alias("binding-extended", "Port Bindings Extended", "A port is wired on a host before it moves there."),
             Alias("external-net", "Neutron external network", "Marks networks as external."),
             Alias("ip-substring-filtering", "IP address substring filtering", "Finds ports by part of an address."),
             Alias("net-mtu", "Network MTU", "Networks have an MTU."),
@@ -21,6 +29,7 @@ def network_plugin() -> ServicePlugin:
             Alias("provider", "Provider Network", "Maps networks to physical networks and segments."),
         ),
         collections=(Networks(), Subnets(), Ports()),
+        routes=binding_routes.routes(),
         publishers=(remnants.PUBLISHER,),
         fields=(machine_addresses.Clashes(), remnants.Withheld()),
         watchers=(
@@ -30,6 +39,7 @@ def network_plugin() -> ServicePlugin:
             ("nsdb_hosts", machine_addresses.on_host_change),
             ("tunnel_zone_hosts", machine_addresses.on_membership_change),
             ("nsdb_hosts", port_binding.on_host_change),
+            ("nsdb_hosts", inactive_bindings.on_host_change),
             ("tunnel_zone_hosts", port_binding.on_membership_change),
         ),
     )

@@ -6,6 +6,7 @@ import msgspec
 
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.tenure import Tenure
+from netmuster.server.networks import inactive_bindings
 from netmuster.server.store.tables import nsdb_hosts, ports
 
 HOST_NAME = "binding:host_id"
@@ -16,7 +17,9 @@ def bound_to_name(tx: Transaction, port: Row, name: str) -> Row:
     if name == port.get(HOST_NAME):
         return {}
     host = tx.first(nsdb_hosts, name=name) if name else None
-    return {HOST_NAME: name, "host_id": host and host["id"], **_to_be_applied(port)}
+    host_id = host["id"] if host else None
+    inactive = inactive_bindings.without(port if name else {}, host_id)
+    return {HOST_NAME: name, "host_id": host_id, **inactive, **_to_be_applied(port)}
 
 
 def move(tx: Transaction, port: Row, host_id: str | None, **changes: object) -> Row:

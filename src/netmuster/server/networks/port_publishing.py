@@ -16,7 +16,7 @@ from netmuster.extensions.server.publishing import (
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.grants import Grant, Heir, mark_of
 from netmuster.model.wanted import Endpoint, FixedIp, Port, Release
-from netmuster.server.networks import port_security
+from netmuster.server.networks import inactive_bindings, port_security
 from netmuster.server.networks.port_binding import tenure_of
 
 
@@ -49,6 +49,8 @@ def publish_port(row: Row) -> Iterator[Item | Include]:
     )
     yield from port_security.confinement(row)
     holders = {host_id: port}
+    for binding in () if port.is_service else inactive_bindings.of(row):
+        holders[binding["host_id"]] = replace(port, standby_for=host_id)
     if standby := tenure.standby:
         holders[standby.host_id] = replace(port, standby_for=host_id, token=standby.token, claims=())
         yield Item(network, Heir(id, standby.host_id, mark_of(standby.token)))

@@ -20,7 +20,8 @@ from netmuster.model.errors import Conflict, InvalidInput, NotAllowed
 from netmuster.model.link import Status
 from netmuster.model.tenure import Stay
 from netmuster.server.metering import timings
-from netmuster.server.networks import allocation, port_security, remnants
+from netmuster.server.networks import allocation, inactive_bindings, port_security, remnants
+from netmuster.server.networks.binding_routes import Profile
 from netmuster.server.networks.port_binding import HOST_NAME, bound_to_name, tenure_of
 from netmuster.server.networks.port_publishing import publish_port
 from netmuster.server.networks.segments import check_takes_ports
@@ -69,13 +70,7 @@ class Ports(Resource):
         writable(
             HOST_NAME, Annotated[Text, BeforeValidator(lambda name: "" if name is None else name)], "", ADMIN, True
         ),
-        writable(
-            "binding:profile",
-            Annotated[dict[str, Any], BeforeValidator(lambda it: {} if it is None else it)],
-            {},
-            ADMIN,
-            True,
-        ),
+        writable("binding:profile", Profile, {}, ADMIN, True),
         writable("binding:vnic_type", Literal["normal"], "normal"),
         Attribute("binding:vif_type", secret=True),
         Attribute("binding:vif_details", dict[str, Any], secret=True),
@@ -84,6 +79,7 @@ class Ports(Resource):
     )
     filters: ClassVar[dict[str, Filter]] = {"fixed_ips": _by_fixed_ips}
     permissions = Permissions(see=[Audience.OWNER.of("network")], delete=[Audience.OWNER.of("network")])
+    service_operations = Resource.operations
 
     def needs_quota(self, values: Row) -> bool:
         """A router's or a VIP's port is a part of something that has a quota of its own."""
@@ -139,6 +135,8 @@ class Ports(Resource):
             tx.note(ports, status.id, status=status.state, status_description=status.reason, failed_over_at=None)
             if port["failed_over_at"] and status.state == "ACTIVE":
                 timings.FAILOVER.observe(tx.now - port["failed_over_at"])
+        elif port and (binding := inactive_bindings.on_host(port, host_id)):
+            inactive_bindings.take_status(tx, port, binding, status)
         elif port and tenure_of(port).standby == Stay(host_id, (status.data or {}).get("token", "")):
             failure = (status.reason or "It has failed.") if status.state == "ERROR" else None
             tx.note(ports, status.id, standby_ready=status.state == "ACTIVE", standby_failure=failure)

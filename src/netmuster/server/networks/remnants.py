@@ -19,6 +19,7 @@ from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.errors import Conflict
 from netmuster.model.tenure import EARLIER_MACHINE, Stay, Tenure
 from netmuster.model.wanted import Release
+from netmuster.server.networks import inactive_bindings
 from netmuster.server.networks.port_binding import set_tenure, tenure_of
 from netmuster.server.store.tables import networks, nsdb_hosts, ports, remnants
 
@@ -104,10 +105,10 @@ def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> No
     had, has = _addresses(before), _addresses(after)
     if before and is_service_port(before):
         _on_service_port_change(tx, before if after else tx.get(ports, before["id"]), after, had - has)
-    elif before and before["host_id"]:
-        has_left = after is None or after["host_id"] != before["host_id"]
-        if has_left or had - has:
-            _record(tx, before, before["host_id"], had if has_left else had - has, with_mac=has_left)
+    elif before:
+        for host_id in _wired_on(before):
+            if (has_left := host_id not in _wired_on(after)) or had - has:
+                _record(tx, before, host_id, had if has_left else had - has, with_mac=has_left)
     if after and _can_claim(tx, after):
         inherit_claims(tx, after, has - had if before and is_service_port(before) else has)
 
@@ -179,6 +180,10 @@ def _record(
     held = {"addresses": sorted(addresses), "mac_address": port["mac_address"] if with_mac else None}
     where = {"host_id": host_id, "port_id": port["id"], "segment": segment_of(tx, port)}
     tx.insert(remnants, held | where | {"token": token})
+
+
+def _wired_on(port: Row | None) -> list[str]:
+    return [it["host_id"] for it in (port, *inactive_bindings.of(port))] if port and port["host_id"] else []
 
 
 def _addresses(port: Row | None) -> set[str]:

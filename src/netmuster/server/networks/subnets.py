@@ -45,6 +45,7 @@ def _span(cidr: str) -> tuple[int, int, int]:
 class Subnets(Resource):
     name = "subnet"
     table = subnets
+    service_operations = frozenset({"list", "show"})
     attributes = (
         *STANDARD,
         writable("name", Text, ""),

@@ -1,6 +1,6 @@
 """The table of application credentials. Change it only together with a migration; a test compares the two."""
 
-from sqlalchemy import Boolean, Column, String, Table, Text, UniqueConstraint
+from sqlalchemy import JSON, Boolean, Column, String, Table, Text, UniqueConstraint
 
 from netmuster.extensions.server.tables import id_column, reference, required
 from netmuster.server.store.tables import metadata
@@ -13,9 +13,10 @@ application_credentials = Table(
     reference("project_id", "projects", ondelete="CASCADE"),
     required("name", String(255)),
     Column("description", Text),
-    required("role", String(36)),  # The strongest, which implies the rest.
+    required("role", String(36)),  # Its roles, with spaces between. Those that they imply may be left out.
     required("secret_hash", String(255)),
     Column("expires_at", String(26)),  # In UTC, as the API spells it.
     required("unrestricted", Boolean),
+    required("access_rules", JSON, default=[], server_default="[]"),
     UniqueConstraint("user_id", "name"),
 )

@@ -435,6 +435,7 @@ ports = Table(
     required("untrusted", Boolean, default=False, server_default=false()),  # A service port on another's network.
     required("required_extensions", JSON, default=[], server_default="[]"),
     required("epoch", Integer, default=1),
+    Column("inactive_bindings", JSON(none_as_null=True)),  # Of a guest's port.
     UniqueConstraint("mac_address", "network_id"),
     info={"task": "port"},
 )

@@ -1,8 +1,8 @@
 """What a DHCP server's host is told, and the options that a port may set."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ __all__ = ["DhcpAddition", "DhcpOption", "Lease", "is_host_name"]
 
 DHCP_AGENT = AgentKind("DHCP agent", "netmuster-dhcp-agent", "dhcp_agent")
 DHCP_OWNER = "network:dhcp"
+DHCP_NAMESPACE, DHCP_INTERFACE = "qdhcp-", "ns-"  # Before the network's id, and the `stem` of the port's.
 
 
 class DhcpOption(Struct, frozen=True):
@@ -47,6 +48,16 @@ class DhcpAddition:
     """Each goes to the IPv4 subnet that holds its next hop, if the reply has room for it."""
     names: Sequence[tuple[str, str]] = ()
     """Each name with an address, answered both ways. One that fails `is_host_name` is left out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Naming:
+    """How a network's DNS is to answer. The `dns` feature contributes one for each."""
+
+    network_id: str = ""
+    domain: str = "openstacklocal"
+    forwarders: Sequence[str] = ()  # Where other questions go, in order. Each is an address, or ADDRESS#PORT.
+    labels: Mapping[str, str] = field(default_factory=dict)  # By port, its name without the domain.
 
 
 def is_host_name(text: str) -> bool:

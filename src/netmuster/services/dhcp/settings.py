@@ -1,10 +1,8 @@
 """DHCP's settings."""
 
-from typing import Annotated
+from pydantic import Field, field_validator
 
-from pydantic import Field, IPvAnyAddress, field_validator
-
-from netmuster.extensions import CommaSeparated, Section
+from netmuster.extensions import Section
 
 ENDLESS = -1
 
@@ -16,10 +14,6 @@ class DhcpSettings(Section):
     """Server: DHCP replicas. Raising it adds replicas at the next start; lowering it removes none."""
     dhcp_lease_duration: int = Field(default=86400, lt=2**31)
     """Host: seconds, at least 120, or -1 for leases that never end."""
-    dns_domain: str = Field(default="openstacklocal", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")
-    """Host: the domain of the ports' names, such as host-10-1-0-3."""
-    dnsmasq_dns_servers: Annotated[tuple[IPvAnyAddress, ...], CommaSeparated] = ()
-    """Host: where dnsmasq sends other DNS queries."""
 
     @field_validator("dhcp_lease_duration")
     @classmethod

@@ -11,6 +11,8 @@ INTERFACE_OWNER = "network:router_interface"
 GATEWAY_OWNER = "network:router_gateway"
 FLOATING_IP_OWNER = "network:floatingip"
 
+ROUTER_NAMESPACE, INTERNAL_INTERFACE = "qrouter-", "qr-"  # Before the router's id, and the `stem` of the port's.
+
 ADDRESS_SCOPES = "address_scopes"  # What a router's port in a scope requires of its host.
 
 

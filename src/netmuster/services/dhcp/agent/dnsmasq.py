@@ -23,6 +23,7 @@ _ROUTER = 3
 _LISTS = {*values.DOMAINS[4], values.SIP_SERVERS}  # Of names.
 # Addresses, prefixes, numbers, hex strings and domain names. Anything else is quoted, and so is only ever a string.
 _PLAIN_WORD = re.compile(r"[0-9a-fA-F.:/]+|[\w.-]+", re.ASCII)
+_NO_HOST_NAME = re.compile(r"|.*\..*|ignore|infinite|\d+[smhdw]?")  # dnsmasq would read these as something else.
 _CONDITIONS = {None: "", True: "tag:ipxe,", False: "tag:!ipxe,"}
 
 # Only an authoritative dnsmasq renews a lease that it has no record of. But it also refuses a request that names
@@ -58,10 +59,11 @@ def configuration(service: Service, settings: DhcpSettings, folder: Path) -> str
         f"dhcp-hostsfile={folder}/hosts",
         f"dhcp-optsfile={folder}/options",
         f"addn-hosts={folder}/names",
-        f"domain={settings.dns_domain}",
-        f"local=/{settings.dns_domain}/",
+        f"domain={service.naming.domain}",
+        "no-negcache",  # The name may be about to be given to a port on another network.
+        "strict-order",
         f"dhcp-option-force=option:mtu,{service.attachment.network.mtu}",
-        *(f"server={address}" for address in settings.dnsmasq_dns_servers),
+        *(f"server={address}" for address in service.naming.forwarders),
     ]
     duration = "infinite" if settings.dhcp_lease_duration == ENDLESS else f"{settings.dhcp_lease_duration}s"
     for subnet in service.subnets_of(4):
@@ -76,15 +78,17 @@ class Roster:
     def __init__(self, subnets: Sequence[Subnet], domain: str) -> None:
         self.subnets = subnets
         self._by_id = {subnet.id: subnet for subnet in subnets}
-        self._domain = domain
+        self.domain = domain
         self._leases: Mapping[str, Lease] = {}
+        self._labels: Mapping[str, str] = {}
         self._hosts: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._in_options: dict[str, Lease] = {}
 
-    def update(self, leases: Mapping[str, Lease]) -> dict[str, str]:
+    def update(self, leases: Mapping[str, Lease], labels: Mapping[str, str]) -> dict[str, str]:
         """Returns `holders` of those that are new or have changed."""
-        changed, self._leases = sorted(changed_keys(self._leases, leases)), leases
+        changed = sorted({*changed_keys(self._leases, leases), *changed_keys(self._labels, labels)})
+        self._leases, self._labels = leases, labels
         for id in changed:
             for by_id in (self._hosts, self._names, self._in_options):
                 by_id.pop(id, None)
@@ -117,13 +121,18 @@ class Roster:
         own = keyed(lease.options, 4)
         tag = f"set:{lease.id}," if own else ""
         seconds = values.seconds_in(own.get(values.LEASE_TIME, ""))
+        label = self._labels.get(lease.id, "")
         for subnet, address in self._addresses(lease):
             if subnet.version == 4:
-                yield f"{lease.mac},{tag}{_host_name(address)},{address}{f',{seconds}' if seconds else ''}"
+                name = _host_name(address) if _NO_HOST_NAME.fullmatch(label) else label
+                yield f"{lease.mac},{tag}{name},{address}{f',{seconds}' if seconds else ''}"
 
     def _name_lines(self, lease: Lease) -> Iterator[str]:
+        """A label with a dot is not given alone, or a port could take any outside name."""
         for _, address in self._addresses(lease):
-            yield f"{address} {_host_name(address)}.{self._domain} {_host_name(address)}"
+            labels = [*filter(None, [self._labels.get(lease.id)]), _host_name(address)]
+            names = [*(f"{label}.{self.domain}" for label in labels), *(it for it in labels if "." not in it)]
+            yield " ".join([address, *names])
 
 
 def options(service: Service) -> str:

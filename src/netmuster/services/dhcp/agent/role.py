@@ -27,10 +27,20 @@ from netmuster.services.dhcp.agent import dnsmasq
 from netmuster.services.dhcp.agent.dhcpv6.control import Dhcpv6Server
 from netmuster.services.dhcp.agent.dnsmasq import Roster
 from netmuster.services.dhcp.agent.service import Service
-from netmuster.services.dhcp.model import DHCP_AGENT, DHCP_OWNER, DhcpAddition, Lease
+from netmuster.services.dhcp.model import (
+    DHCP_AGENT,
+    DHCP_INTERFACE,
+    DHCP_NAMESPACE,
+    DHCP_OWNER,
+    DhcpAddition,
+    Lease,
+    Naming,
+)
 from netmuster.services.dhcp.settings import DhcpSettings
 
-_PORT_KIND = InterfaceKind("ns-")
+_PORT_KIND = InterfaceKind(DHCP_INTERFACE)
+# An address that a feature puts on the loopback is not for the wire, which may be the operator's own.
+_SYSCTLS = {"ipv4/conf/all/arp_ignore": "1", "ipv4/conf/all/arp_announce": "2"}
 
 
 class DhcpRole(NamespaceRole[Service]):
@@ -39,7 +49,7 @@ class DhcpRole(NamespaceRole[Service]):
     consumes = (Lease,)
     programs = ("dnsmasq",)
     oldest_programs: ClassVar[Mapping[str, str]] = {"dnsmasq --version": "2.81"}
-    prefix = "qdhcp-"
+    prefix = DHCP_NAMESPACE
     ports: ClassVar[Mapping[str, InterfaceKind]] = {DHCP_OWNER: _PORT_KIND}
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
@@ -59,15 +69,18 @@ class DhcpRole(NamespaceRole[Service]):
         additions = defaultdict[str, list[DhcpAddition]](list)
         for addition in wanted.contributions(DhcpAddition):
             additions[addition.network_id].append(addition)
+        namings = {naming.network_id: naming for naming in wanted.contributions(Naming)}
         return {
-            id: Service(Attachment.of(port, wanted), subnets[id], leases.get(id, {}), additions[id])
+            id: Service(
+                Attachment.of(port, wanted), subnets[id], leases.get(id, {}), additions[id], namings.get(id, Naming())
+            )
             for id, port in ports.items()
         }
 
     def ensure(self, id: str, spec: Service) -> None:
         namespace, settings = self.machine.namespace(self.prefix + id), self.settings.section("DEFAULT", DhcpSettings)
         interface = Interface(_PORT_KIND.prefix, spec.attachment, tuple(spec.attachment.default_routes()))
-        namespace.build(with_usable_routes([interface]), rules=dnsmasq.RULES)
+        namespace.build(with_usable_routes([interface]), _SYSCTLS, dnsmasq.RULES)
         self._ensure_dnsmasq(id, spec, namespace, settings)
         # After dnsmasq, since one that the last release started holds DHCPv6's port.
         self._dhcpv6(id).ensure(interface.name, spec, settings)
@@ -78,18 +91,21 @@ class DhcpRole(NamespaceRole[Service]):
         if program.health() is Health.HUNG:
             daemon.kill()
         roster, told = self._known.pop(id, None) or (None, _holders(namespace) if daemon.pid else {})
-        if roster is None or roster.subnets != spec.subnets:
-            roster = Roster(spec.subnets, settings.dns_domain)
-        news = roster.update(spec.leases)
+        if roster is None or (roster.subnets, roster.domain) != (spec.subnets, spec.naming.domain):
+            roster = Roster(spec.subnets, spec.naming.domain)
+        news = roster.update(spec.leases, spec.naming.labels)
         # An address stays tied to its old MAC while that lease lasts, and only a restart makes dnsmasq forget it.
         is_reassigned = any(told.get(address, mac) != mac for address, mac in news.items())
         configuration = dnsmasq.configuration(spec, settings, namespace.folder)
-        if is_reassigned or not namespace.holds("dnsmasq.conf", configuration):
+        # Likewise, it answers for a deleted port's name.
+        has_lost_a_name = daemon.pid and not spec.leases.keys() >= _named(namespace)
+        if is_reassigned or has_lost_a_name or not namespace.holds("dnsmasq.conf", configuration):
             daemon.stop()
         told = told | news if daemon.pid else roster.holders(spec.leases.values())
 
         namespace.write("dnsmasq.conf", configuration)
         namespace.write("holders.json", msgspec.json.encode(told).decode())
+        namespace.write("named", " ".join(id for id in spec.naming.labels if id in spec.leases))
         files = roster.files(spec)
         had_tags = daemon.pid is not None and "set:" in (namespace.folder / "hosts").read_text()
         for name, text in files.items():
@@ -162,3 +178,8 @@ def _by_network(lease: Lease) -> list[tuple[str, str, Lease]]:
 def _holders(namespace: Namespace) -> dict[str, str]:
     """Every address that the running dnsmasq has been told of, and for which MAC."""
     return msgspec.json.decode((namespace.folder / "holders.json").read_bytes(), type=dict[str, str])
+
+
+def _named(namespace: Namespace) -> set[str]:
+    """The ports whose own names the running dnsmasq has."""
+    return set(file.read_text().split()) if (file := namespace.folder / "named").exists() else set()

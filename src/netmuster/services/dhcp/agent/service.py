@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from netmuster.extensions import Attachment, Subnet
-from netmuster.services.dhcp.model import DhcpAddition, DhcpOption, Lease
+from netmuster.services.dhcp.model import DhcpAddition, DhcpOption, Lease, Naming
 from netmuster.services.dhcp.option_names import OptionKey, option_key
 
 MOST_SERVERS = 16  # Replicas may have hundreds of addresses, which neither a line nor an option holds.
@@ -17,6 +17,7 @@ class Service:
     subnets: Sequence[Subnet]  # Those with DHCP on.
     leases: Mapping[str, Lease]  # By id.
     additions: Sequence[DhcpAddition] = ()
+    naming: Naming = field(default_factory=Naming)
 
     def subnets_of(self, version: int) -> list[Subnet]:
         return [subnet for subnet in self.subnets if subnet.version == version]

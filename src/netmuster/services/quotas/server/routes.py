@@ -46,7 +46,7 @@ def quota_routes() -> list[Route]:
         ),
         Route("GET", "/quotas/project", lambda call: _whose(call, "project"), reader, "Show the caller's project"),
         Route("GET", "/quotas/tenant", lambda call: _whose(call, "tenant"), reader, "Show the caller's tenant"),
-        Route("GET", one, _show, reader, "Show a project's limits"),
+        Route("GET", one, _show, reader, "Show a project's limits", is_for_services=True),
         Route("GET", f"{one}/default", _defaults, reader, "Show the limits of a project that has none of its own"),
         Route("GET", f"{one}/details", _details, reader, "Show a project's limits, and what it uses"),
         Route("PUT", one, _update, admin, "Set a project's limits", body=QuotaRequest, prepare=_with_project),

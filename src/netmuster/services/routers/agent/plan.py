@@ -10,10 +10,12 @@ from netmuster.extensions import Attachment, Interface, InterfaceKind, Port, Sub
 from netmuster.services.dhcp.model import Lease
 from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.routers.agent.scopes import Scopes
-from netmuster.services.routers.model import GATEWAY_OWNER, FloatingIp, Router
+from netmuster.services.routers.model import GATEWAY_OWNER, INTERNAL_INTERFACE, FloatingIp, Router
 from netmuster.services.subnet_pools.model import SubnetScope
 
-GATEWAY, INTERNAL = (InterfaceKind(prefix, is_router=True, has_known_addresses=True) for prefix in ("qg-", "qr-"))
+GATEWAY, INTERNAL = (
+    InterfaceKind(prefix, is_router=True, has_known_addresses=True) for prefix in ("qg-", INTERNAL_INTERFACE)
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,7 @@ from netmuster.services.routers.model import (
     GATEWAY_OWNER,
     INTERFACE_OWNER,
     L3_AGENT,
+    ROUTER_NAMESPACE,
     FloatingIp,
     Router,
 )
@@ -56,7 +57,7 @@ class L3Role(NamespaceRole[RouterPlan]):
     consumes = (Router, FloatingIp, ForwardedAddress, SubnetScope, Confinement, Lease)
     programs = ("conntrack", "dnsmasq")
     oldest_programs: ClassVar[Mapping[str, str]] = {"conntrack --version": "1.4.7"}
-    prefix = "qrouter-"
+    prefix = ROUTER_NAMESPACE
     ports: ClassVar[Mapping[str, InterfaceKind]] = {GATEWAY_OWNER: GATEWAY, INTERFACE_OWNER: INTERNAL}
     neighbours = Lease
     extension_manager = L3AgentExtensionManager

@@ -45,6 +45,7 @@ def _port_details(ports: Table) -> Select[*tuple[Any, ...]]:
 class FloatingIps(Resource):
     name = "floatingip"
     table = floating_ips
+    service_operations = frozenset({"list", "show"})
     attributes = (
         *STANDARD,
         fixed("floating_network_id", Uuid, REQUIRED),

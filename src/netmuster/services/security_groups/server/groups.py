@@ -48,6 +48,7 @@ class Groups(new_groups.ListedWithDefault):
     name = "security_group"
     path = "/security-groups"
     table = groups
+    service_operations = frozenset({"list", "show"})
     attributes = (
         *STANDARD,
         writable("name", Text, ""),

@@ -36,12 +36,12 @@ class Roster:
         # A SLAAC guest that asks is told of the same name servers as its advertisements have.
         servers = {id: name_servers(it, [] if _is_slaac(it) else sorted(replicas[id])) for id, it in subnets.items()}
         own = next((ip.ip_address for ip in service.attachment.port.fixed_ips if ip.subnet_id in subnets), "::")
-        if self._basis != (basis := (subnets, servers, own, settings)):
+        if self._basis != (basis := (subnets, servers, own, domain := service.naming.domain)):
             self._basis, self._leases, self._lines = basis, {}, {}
         for id in changed_keys(self._leases, service.leases):
             self._lines.pop(id, None)
             if lease := service.leases.get(id):
-                self._lines[id] = _line(lease, subnets, servers, own, settings.dns_domain)
+                self._lines[id] = _line(lease, subnets, servers, own, domain)
         self._leases = service.leases
 
         # The replicas have one name, so that each answers what a guest asks of any.

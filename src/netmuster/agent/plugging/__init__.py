@@ -1,0 +1,1 @@
+"""The local socket, through which root plugs guests and containers with no credentials."""

@@ -1,0 +1,1 @@
+"""Names for ports, and the way out for guests' other DNS queries."""

@@ -1,0 +1,1 @@
+"""The host's resolver, and what it and DHCP are given."""

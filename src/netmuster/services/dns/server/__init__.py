@@ -1,0 +1,1 @@
+"""Names in the API, and what hosts are told of them."""

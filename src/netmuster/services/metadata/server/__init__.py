@@ -1,0 +1,1 @@
+"""Tells hosts which instance has which address."""

@@ -1,0 +1,1 @@
+"""Nova's kind of device, and its events."""
