@@ -9,7 +9,7 @@ PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils ip
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
 
-.PHONY: help setup demo test conformance opentofu versions vm deployment soak check lint bench bench-scale bench-peer reference pins
+.PHONY: help setup demo test conformance opentofu openstack versions vm deployment soak check lint bench bench-scale bench-peer reference pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +61,15 @@ lint: setup ## Formatting, lint, strict types and import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+openstack: setup .venv-openstack/installed ## Run the real Nova, Keystone, Placement and Horizon on the lab (as root)
+	@scripts/need-packages mariadb-server rabbitmq-server chromium chromium-driver
+	$(BIN)/pytest -rP --show-capture=stdout tests/openstack/run_*.py
+
+.venv-openstack/installed: tests/openstack/requirements.txt
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --requirement $<
+	touch $@
+
 versions: ## Test the lowest and the newest dependencies that pyproject.toml allows (needs uv)
 	PYTHON=$(PYTHON) PYTEST_ADDOPTS="$(PARALLEL)" scripts/test-versions
 
@@ -78,7 +87,7 @@ soak: setup ## Ten minutes of random work and faults in the lab, then an audit
 	$(BIN)/pytest tests/soak/run_soak.py --capture=no
 
 bench: setup ## Measure against the targets in docs/performance.md
-	@scripts/need-packages keepalived iperf3 wireguard-go wireguard-tools
+	@scripts/need-packages containernetworking-plugins keepalived iperf3 wireguard-go wireguard-tools
 	$(BIN)/python -m bench
 
 bench-scale: setup ## Hold 500 and then 5,000 simulated hosts under load
@@ -101,6 +110,8 @@ reference: setup ## Rewrite docs/reference.md, and put new public names on recor
 pins: ## Rewrite the pinned versions (needs uv)
 	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 tests/conformance/requirements.in \
 		-o tests/conformance/requirements.txt
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 tests/openstack/requirements.in \
+		-o tests/openstack/requirements.txt
 	uv pip compile --quiet --extra dev --no-header --no-annotate --python-version 3.11 pyproject.toml -o requirements.txt
 	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 bench/peer/neutron-api.in -o bench/peer/neutron-api.txt
 	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 bench/peer/neutron-agents.in \

@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import control_plane, crowds, data_plane, encryption, failover, growth, limits, security_groups
+from bench import containers, control_plane, crowds, data_plane, encryption, failover, growth, limits, security_groups
 from bench.figures import hardware
 from bench.peer import ours
 
@@ -19,6 +19,7 @@ BENCHMARKS = {
         limits.refusals,
         data_plane.agent_memory,
         data_plane.eviction,
+        containers.cni,
         crowds.crowded_network,
         growth.one_more_port,
         growth.busy_neighbour,

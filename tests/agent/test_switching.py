@@ -22,7 +22,7 @@ from netmuster.model.wanted import Network, Port
 from tests.support.own_network import in_own_network
 
 NETWORK = Network("net", "flat", "public", None, 1500, True)
-OWNED = Port("port", NETWORK.id, "project", "fa:16:3e:00:00:01", (), True, "", None, 1, token="01" * 16)
+OWNED = Port("port", NETWORK.id, "project", "fa:16:3e:00:00:01", (), True, "", "router", 1, token="01" * 16)
 STANDBY = replace(OWNED, standby_for="other", token="02" * 16)
 PROMOTED = replace(STANDBY, standby_for=None, claims=(OWNED.token,))
 DEVICE = "qghport"

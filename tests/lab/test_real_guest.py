@@ -6,32 +6,15 @@ import re
 import pytest
 
 from netmuster.client.waiting import wait_for
-from tests.support.vm import Kernel, pack_initramfs, qemu_command
+from tests.support.small_guest import small_guest
+from tests.support.vm import qemu_command
 
 pytestmark = pytest.mark.slow
-
-_INIT = """#!/bin/busybox sh
-set -e
-export PATH=/bin
-/bin/busybox --install -s /bin
-for module in {modules}; do insmod /$module; done
-ip link set dev eth0 up
-exec udhcpc -f -i eth0 -T 1 -A 1 -O mtu -s /lease
-"""
-_LEASE = """#!/bin/sh
-[ "$1" = bound ] || exit 0
-ip link set dev eth0 mtu "$mtu"
-ip address add "$ip/$mask" dev eth0
-echo "Leased $ip/$mask with MTU $mtu."
-"""
 
 
 @pytest.mark.timeout(400)
 def test_a_vm_on_a_tap_gets_its_lease_and_outlasts_an_agent_restart(start_site, tmp_path):
-    kernel, console = Kernel.fetch(), tmp_path / "console"
-    modules = kernel.module_files(["virtio_pci", "virtio_net"])
-    init = _INIT.format(modules=" ".join(path.name for path in modules))
-    qemu = qemu_command(kernel, pack_initramfs(tmp_path, init, modules, {"lease": _LEASE}), "256M")
+    qemu, console = qemu_command(*small_guest(tmp_path), "256M"), tmp_path / "console"
     site = start_site(hosts=2)
     network = site.network()
     site.guest("peer", "host2", network)

@@ -109,7 +109,7 @@ def test_neutrons_keys_that_look_like_ours_are_only_ignored(check):
         "ml2_type_gre": "tunnel_id_ranges",
         "ovs": "local_ip bridge_mappings resource_provider_bandwidths",
         "placement": "interface service_type",
-        "nova": "auth_type region_name",
+        "nova": "region_name split_loggers",
         "oslo_policy": "enforce_scope enforce_new_defaults",
         "securitygroup": "enable_ipset",
         "fwaas": "driver enabled",

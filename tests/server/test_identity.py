@@ -35,7 +35,7 @@ def test_the_life_of_dynamic_credentials(shared_cloud):
     reply = admin.request("POST", TOKENS, {"auth": {"identity": identity, "scope": {"project": {"id": project["id"]}}}})
 
     token, caller = reply.json()["token"], Caller(url, reply.headers["X-Subject-Token"])
-    assert (reply.status_code, roles.keys()) == (201, {"admin", "member", "reader"})
+    assert (reply.status_code, roles.keys()) == (201, {"admin", "member", "reader", "service"})
     assert token["project"] == {"id": project["id"], "name": "dynamic", "domain": {"id": "default", "name": "Default"}}
     assert [role["name"] for role in token["roles"]] == ["member", "reader"]
     assert {each["type"]: each["endpoints"][0]["url"] for each in token["catalog"]} == {

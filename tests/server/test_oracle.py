@@ -10,8 +10,10 @@ import pytest
 import netmuster.services
 from netmuster.client.waiting import wait_for
 from netmuster.model.link import KeyReport
+from netmuster.model.settings import Settings
 from netmuster.model.wanted import Value
 from netmuster.model.withheld import Withheld
+from netmuster.server.app.plugins import enabled_plugins
 from netmuster.server.fleet import tunnel_keys
 from netmuster.server.store.tables import generations, tunnel_zones, workloads
 from tests.support.groups import make, new_group, new_rule
@@ -55,7 +57,9 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
 
     change("ports", mac_address="fa:16:3e:00:00:01")
     change("ports", **{"binding:host_id": "a"})
-    change("ports", allowed_address_pairs=[])
+    change("ports", allowed_address_pairs=[], dns_name="web", device_id="one")
+    change("ports", dns_name="db", device_id="two")
+    change("networks", dns_domain="example.org.")
     change("ports", **{"binding:host_id": "b", "qos_policy_id": None})
     change("networks", mtu=1300, qos_policy_id=ids["qos/policies"])
     change("subnets", dns_nameservers=[])
@@ -122,7 +126,8 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
 
     oracle.look(cloud)
     assert oracle.stale == set()
-    assert oracle.changed == value_types().keys()
+    from_settings = {value.kind for plugin in enabled_plugins(Settings()) for value in plugin.for_all_hosts}
+    assert oracle.changed == value_types().keys() - from_settings
 
 
 class RandomCalls:

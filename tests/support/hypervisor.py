@@ -19,17 +19,22 @@ from pathlib import Path
 _TUNSETIFF, _PLAIN_TAP, _CLONE_NEWNET = 0x400454CA, 0x1002, 0x40000000
 
 
-def attach(control, guest, mac, mtu, tap, announces=False):
-    """On the tap's host. If the guest has that MAC already, it moves here. QEMU `announces` that by RARP."""
+def attach(control, guest, mac, mtu, tap, is_incoming=False):
+    """On the tap's host. One that `is_incoming` is used only after `resume`."""
     with _open_tap(tap) as outer:
-        _tell(control, {"guest": guest, "mac": mac, "mtu": int(mtu), "announces": bool(announces)}, [outer.fileno()])
+        _tell(control, ["attach", guest, mac, int(mtu), bool(is_incoming)], [outer.fileno()])
+
+
+def resume(control, mac, announces):
+    """QEMU `announces` a guest by RARP."""
+    _tell(control, ["resume", mac, announces])
 
 
 def detach(control, mac):
-    _tell(control, {"mac": mac}, [])
+    _tell(control, ["detach", mac])
 
 
-def _tell(control, order, descriptors):
+def _tell(control, order, descriptors=()):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as line:
         line.connect(str(control))
         socket.send_fds(line, [json.dumps(order).encode()], descriptors)
@@ -59,7 +64,7 @@ def _new_interface(guest, mac, mtu):
 
 class _Hypervisor:
     def __init__(self):
-        self._inner, self._outer = {}, {}  # By MAC.
+        self._inner, self._outer, self._incoming = {}, {}, {}  # By MAC.
 
     def serve(self, control):
         while True:
@@ -71,7 +76,8 @@ class _Hypervisor:
             if control in ready:
                 with control.accept()[0] as line:
                     order, descriptors, _, _ = socket.recv_fds(line, 1024, 1)
-                    self._obey(*descriptors, **json.loads(order))
+                    verb, *arguments = json.loads(order)
+                    getattr(self, verb)(*arguments, *descriptors)
                     line.send(b"done")
 
     def _copy(self, source, sink):
@@ -83,17 +89,19 @@ class _Hypervisor:
         with suppress(OSError):  # It is down.
             sink.write(frame)
 
-    def _obey(self, descriptor=None, *, mac, guest=None, mtu=None, announces=False):
-        if former := self._outer.pop(mac, None):
-            former.close()
-        if descriptor is None:
-            if inner := self._inner.pop(mac, None):
-                inner.close()
-            return
+    def attach(self, guest, mac, mtu, is_incoming, descriptor):
         self._inner[mac] = self._inner.get(mac) or _new_interface(guest, mac, mtu)
-        self._outer[mac] = outer = os.fdopen(descriptor, "r+b", buffering=0)
+        (self._incoming if is_incoming else self._outer)[mac] = os.fdopen(descriptor, "r+b", buffering=0)
+
+    def resume(self, mac, announces):
+        self._outer.pop(mac).close()
+        self._outer[mac] = self._incoming.pop(mac)
         if announces:
-            outer.write(bytes.fromhex(f"{'ff' * 6}{mac.replace(':', '')}8035").ljust(60, b"\0"))
+            self._outer[mac].write(bytes.fromhex(f"{'ff' * 6}{mac.replace(':', '')}8035").ljust(60, b"\0"))
+
+    def detach(self, mac):
+        for tap in filter(None, (self._outer.pop(mac, None), self._inner.pop(mac, None))):
+            tap.close()
 
 
 if __name__ == "__main__":

@@ -56,12 +56,14 @@ def inhabit(cloud):
     firewall = new("fwaas/firewall_policies", firewall_rules=[rule])
     new("fwaas/firewall_groups", ingress_firewall_policy_id=firewall, ports=[interface])
 
-    server = api.create("ports", name="server", network_id=network, security_groups=[group])["id"]
-    floating = ids["parent of port_forwardings"] = api.create("floatingips", floating_network_id=public["id"])["id"]
+    server = api.create("ports", name="server", dns_name="server", network_id=network, security_groups=[group])["id"]
+    named = {"floating_network_id": public["id"], "dns_name": "www", "dns_domain": "example.org."}
+    floating = ids["parent of port_forwardings"] = api.create("floatingips", named)["id"]
     ends = {"internal_port_id": server, "internal_port_range": "80:89", "external_port_range": "8080:8089"}
     ids["port_forwardings"] = api.create(f"floatingips/{floating}/port_forwardings", ends)["id"]
 
-    scoped = api.create("networks", name="scoped")["id"]
+    scoped = api.create("networks", name="scoped", dns_domain="scoped.example.")["id"]
+    cloud.admin.update("networks", scoped, hosts_may_attach=True)
     api.create("subnets", network_id=scoped, ip_version=4, subnetpool_id=blocks, prefixlen=24, enable_dhcp=False)
     new("rbac-policies", object_type="network", object_id=scoped, action="access_as_shared", target_tenant="friend")
     default = {"is_default": True, "shared": True, "default_prefixlen": 26}
@@ -74,7 +76,10 @@ def inhabit(cloud):
     ids["default-security-group-rules"] = ping["id"]
     cloud.admin.update("quotas", api.project_id, floatingip=60)
     user = ids["parent of application_credentials"] = cloud.admin.get("/v3/users?name=demo")[0]["id"]
-    ids["application_credentials"] = api.create(f"v3/users/{user}/application_credentials", name="ci")["id"]
+    rules = [{"service": "network", "method": "GET", "path": "/v2.0/ports"}]
+    credential = api.create(f"v3/users/{user}/application_credentials", name="ci", access_rules=rules)
+    ids["application_credentials"], ids["access_rules"] = credential["id"], credential["access_rules"][0]["id"]
+    ids["parent of access_rules"] = user
     return ids
 
 

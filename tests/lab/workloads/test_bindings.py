@@ -31,8 +31,12 @@ def test_traffic_stays_until_the_binding_is_activated_or_the_guest_announces_its
         wait_for(lambda: "UP" in site.links(host)[tap]["flags"], "the tap to be wired")
         site.settle()
 
-    def run_on(host, *announcing):
-        site.run(host, *program, "vm", port["mac_address"], network["mtu"], tap, *announcing)
+    def attach(host, *incoming):
+        site.run(host, *program, "vm", port["mac_address"], network["mtu"], tap, *incoming)
+
+    def move_to(host, announces):
+        attach(host, "incoming")
+        hypervisor.resume(control, port["mac_address"], announces)
 
     def bindings():
         return {each["host"]: each["status"] for each in site.api.call("GET", path)["bindings"]}
@@ -45,7 +49,7 @@ def test_traffic_stays_until_the_binding_is_activated_or_the_guest_announces_its
     with site.background("server", *program):
         wait_for(control.exists, "the hypervisor")
         wire("host1")
-        run_on("host1")
+        attach("host1")
         site.run("server", "ip", "-netns", "guest-vm", "address", "add", f"{address}/24", "dev", "eth0")
         check_who_reaches_it()
 
@@ -53,13 +57,13 @@ def test_traffic_stays_until_the_binding_is_activated_or_the_guest_announces_its
             wire("host2", "--inactive")
         assert (near, far) == ([], [])
 
-        run_on("host2")
+        move_to("host2", announces=False)
         site.settle()
         assert bindings() == {"host1": "ACTIVE", "host2": "INACTIVE"}
         site.api.call("PUT", f"{path}/host2/activate")
         check_who_reaches_it()
 
-        run_on("host1", "announces")
+        move_to("host1", announces=True)
         check_who_reaches_it()
         assert bindings() == {"host1": "ACTIVE", "host2": "INACTIVE"}
 

@@ -10,18 +10,15 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from tests.lab.workloads.containers import open_network, own_ports
+from tests.lab.workloads.hosts import set_up
 from tests.support.pages import PROJECT, code_blocks
 
 pytestmark = pytest.mark.slow
 
-# crun refuses a machine that has both versions of cgroups, and none are used here. Each lab host has its own mounts.
 _PREPARE = """
-set -e
-for folder in /var/lib /dev/shm /sys/fs/cgroup /opt; do mount -t tmpfs none $folder; done
-mkdir -p /run/etc/upper /run/etc/work
-mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work none /etc
 rm -rf /etc/cni; mkdir -p /opt/cni/bin /etc/cni/net.d /etc/containers
-ln -s "$0" /opt/cni/bin/
+ln -sf "$0" /opt/cni/bin/
+printf '#!/bin/sh\\nexec crun --cgroup-manager=disabled "$@"\\n' > /opt/crun; chmod +x /opt/crun
 cat > /etc/cni/net.d/blue.conflist
 printf '[network]\\nnetwork_backend = "cni"\\n' > /etc/containers/containers.conf
 """
@@ -44,7 +41,7 @@ def test_podman_and_containerd_run_containers_that_reach_each_other(start_site, 
     open_network(site)
     (config,) = code_blocks((PROJECT / "docs/containers.md").read_text(), "json")
     for host in ("host1", "host2"):
-        site.run(host, "sh", "-c", _PREPARE, Path(sys.executable).with_name("netmuster-cni"), input=config)
+        set_up(site, host, _PREPARE, Path(sys.executable).with_name("netmuster-cni"), input=config)
     assert json.loads(config)["name"] == "blue"
     podman = *_PODMAN, *_RUN
 
@@ -57,7 +54,7 @@ def test_podman_and_containerd_run_containers_that_reach_each_other(start_site, 
     assert "1 packets received" in site.out("host2", *podman, "--rootfs", root, *ping, "web")
     with site.background("host2", "containerd"):
         wait_for(lambda: site.run("host2", "ctr", "version", check=False).returncode == 0, "containerd")
-        ctr = "ctr", "run", "--rm", "--cni", "--cgroup=", "--runc-binary=crun", "--rootfs", root, "job"
+        ctr = "ctr", "run", "--rm", "--cni", "--cgroup=", "--runc-binary=/opt/crun", "--rootfs", root, "job"
         assert "1 packets received" in site.out("host2", *ctr, *ping, web["fixed_ips"][0]["ip_address"])
     wait_for(lambda: own_ports(site) == ["web"], "the ports of those that have ended to go")
 
