@@ -51,7 +51,9 @@ def _dashboard():
         ALLOWED_HOSTS=["127.0.0.1"],
         OPENSTACK_KEYSTONE_URL=os.environ["KEYSTONE_URL"],
         SESSION_ENGINE="django.contrib.sessions.backends.cache",
-        CACHES={"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"}},
+        CACHES={
+            "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 10**6}}
+        },
         STATIC_ROOT=str(files),
         COMPRESS_ROOT=str(files),
         COMPRESS_OFFLINE=False,

@@ -1,6 +1,7 @@
 """The real Nova, Keystone and Placement on netmuster. Not named test_*, since `make openstack` is what runs it."""
 
 import json
+import re
 import statistics
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from tests.support.http import Caller
 
 pytestmark = pytest.mark.timeout(1200)
 
-PING_SECONDS = 0.005
+PING_SECONDS = 0.002
 
 
 class Server:
@@ -99,14 +100,15 @@ def test_a_server_boots_gains_an_interface_and_a_floating_ip_migrates_and_goes(s
         vm.call("POST", "/metadata", {"metadata": {"announces": announces}})
         gaps = []
         for _ in range(runs):
-            with site.pinging("outside", public, PING_SECONDS) as lost:
+            with site.traffic("outside", "gaps", PING_SECONDS, public) as seen:
                 vm.migrate()
-            gaps.append(len(lost))
+                site.await_reach("outside", public)
+            gaps.append(round(seen["gap"] * 1000))
             for client, address in (("peer", vm.address), ("behind", second)):
                 assert site.reaches(client, address)
             bindings = site.api.call("GET", f"/ports/{port['id']}/bindings")["bindings"]
             assert [(each["host"], each["status"]) for each in bindings] == [(vm.host, "ACTIVE")]
-        print(f"\nPings lost at a live migration where {how}: median {statistics.median(gaps):g} of {sorted(gaps)}")
+        print(f"\nGap at a live migration where {how}: {statistics.median(gaps):g} ms, the median of {sorted(gaps)}")
     assert call(site, "web1", "GET /openstack HTTP/1.1\r\n\r\n")[0] == 200
 
     # Nova detaches an interface when it hears that its port has gone, also if netmuster is killed before it can say so.
@@ -119,7 +121,8 @@ def test_a_server_boots_gains_an_interface_and_a_floating_ip_migrates_and_goes(s
     wait_for(lambda: not site.api.list("ports", device_id=vm.id), "its port to be deleted", 60)
     assert not site.reaches("outside", public)
     wait_for(lambda: not any(f"tap{port['id'][:11]}" in site.links(host) for host in COMPUTES), "its tap to go")
-    assert [name for name in ("compute", *(f"nova-{it}" for it in COMPUTES)) if "Traceback" in stack.log_of(name)] == []
+    logs = "".join(map(stack.log_of, ("compute", "conductor", *(f"nova-{host}" for host in COMPUTES))))
+    assert re.findall(r" ERROR nova\S+ \[None .*", logs) == []
 
 
 def test_a_service_token_carries_an_expired_token_and_one_with_access_rules(stack):

@@ -41,12 +41,13 @@ class Stack:
         self.urls["network"] = site.api.url
         self._ca_file = site.lab.layout.path("server", "ca.pem")
 
-    def account(self, user, project, role):
-        """Makes what is missing of the three, and logs in."""
+    def account(self, user, project, *roles):
+        """Makes the user, and the project if need be, and logs in."""
         admin = self.log_in("admin", "admin")
         (found,) = admin.get(f"/v3/projects?name={project}") or [admin.create("v3/projects", name=project)]
-        (held,), new = admin.get(f"/v3/roles?name={role}"), admin.create("v3/users", name=user, password=PASSWORD)
-        admin.expect(204, "PUT", f"/v3/projects/{found['id']}/users/{new['id']}/roles/{held['id']}")
+        new = admin.create("v3/users", name=user, password=PASSWORD)
+        for (held,) in (admin.get(f"/v3/roles?name={role}") for role in roles):
+            admin.expect(204, "PUT", f"/v3/projects/{found['id']}/users/{new['id']}/roles/{held['id']}")
         return self.log_in(user, project)
 
     def log_in(self, user, project):
@@ -144,13 +145,15 @@ class Stack:
             service = {"service_id": admin.create("v3/services", type=kind, name=kind)["id"], "region_id": "RegionOne"}
             for interface, url in (("internal", inside[kind]), ("public", self.urls.get(kind, inside[kind]))):
                 admin.create("v3/endpoints", service, interface=interface, url=url + "/v2.1" * (kind == "compute"))
-        for user in ("nova", "netmuster"):
-            self.account(user, "service", "service")
+        self.account("nova", "service", "service")
+        self.account("netmuster", "service", "service", "admin")
 
     def _put_netmuster_behind_keystone(self):
         (self.folder / "netmuster.conf").write_text(settings.netmuster(self._ca_file))
         domains = {"user_domain_id": "default", "project_domain_id": "default"}
-        auth = Password(f"{self.urls['identity']}/v3", username="admin", password=PASSWORD, project_name="admin", **domains)
+        auth = Password(
+            f"{self.urls['identity']}/v3", username="admin", password=PASSWORD, project_name="admin", **domains
+        )
         self.site.api = self.site.lab.api = Client(Session(auth))
         self.restart_netmuster()
 

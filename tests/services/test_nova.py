@@ -16,7 +16,7 @@ HOST = "binding:host_id"
 class Nova(ThreadingHTTPServer):
     def __init__(self, cloud):
         super().__init__(("127.0.0.1", 0), Events)
-        self.cloud, self.taken, self.refusals = cloud, [], 0
+        self.cloud, self.taken = cloud, []
         self.status_for = lambda server_ids: 200
         self.account = {
             "auth_type": "admin_token",
@@ -42,9 +42,11 @@ class Events(BaseHTTPRequestHandler):
         sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["events"]
         status = self.server.status_for({each["server_uuid"] for each in sent})
         self.server.taken += sent if status < 300 else []
-        self.server.refusals += status >= 300
         self.send_response(status)
         self.end_headers()
+        self.wfile.write(
+            json.dumps({"events": [each | {"code": 404 if status == 207 else 200} for each in sent]}).encode()
+        )
 
     def log_message(self, *arguments):
         pass
@@ -101,7 +103,7 @@ def test_each_of_the_four_events(cloud, nova):
     assert nova.news() == ["vif-deleted"]
 
 
-def test_events_wait_in_order_through_an_outage_and_a_restart(cloud, nova):
+def test_events_wait_in_order_through_an_outage_and_a_restart(cloud, nova, caplog):
     nova.status_for = lambda _: 503
     port = nova.port(cloud.admin.create("networks"))
     for is_up in (False, True):
@@ -115,6 +117,7 @@ def test_events_wait_in_order_through_an_outage_and_a_restart(cloud, nova):
     nova.status_for = lambda _: 207
 
     assert nova.news() == ["vif-plugged", "vif-unplugged", "changed", "vif-plugged", "vif-deleted"]
+    assert f"Nova knows no server {port['device_id']}" in caplog.text
 
 
 def test_a_server_that_nova_fails_on_holds_up_no_other(cloud, nova):

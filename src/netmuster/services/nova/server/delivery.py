@@ -1,5 +1,6 @@
 """Sends Nova its events, each server's in order. One is forgotten only once Nova has answered for it."""
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -11,10 +12,15 @@ from keystoneauth1.adapter import Adapter
 
 from netmuster.extensions import NetmusterError
 from netmuster.extensions.server import Row, Store, Transaction, open_session
+from netmuster.services.nova.server.recording import PLUGGED
 from netmuster.services.nova.server.tables import events
 from netmuster.services.nova.settings import Nova
 
+log = logging.getLogger(__name__)
+
 _AT_ONCE, _RETRY_SECONDS, _LONGEST_PAUSE, _MOST_SET_ASIDE = 100, 5, 2, 500
+_ROLES = "The [nova] account needs the roles admin and service."
+_QUIET_SECONDS = 60
 _SENT = ("server_uuid", "name", "tag", "status")
 
 
@@ -32,7 +38,7 @@ class Delivery:
             endpoint_override=account.endpoint_override,
         )
         self._set_aside: dict[str, tuple[float, str]] = {}  # By server, until when and why.
-        self._pause = 0.0
+        self._pause = self._quiet_until = 0.0
 
     def cycle(self, store: Store) -> None:
         time.sleep(self._pause)
@@ -72,9 +78,18 @@ class Delivery:
         if reply.status_code in (HTTPStatus.BAD_REQUEST, HTTPStatus.INTERNAL_SERVER_ERROR):
             raise _Choked(f"Nova answers {reply.status_code}.")
         if reply.status_code not in (HTTPStatus.OK, HTTPStatus.MULTI_STATUS):
-            advice = " The [nova] account needs the service role, or admin." * (reply.status_code in (401, 403))
+            advice = f" {_ROLES}" * (reply.status_code in (401, 403))
             raise NetmusterError(f"Nova answers {reply.status_code} to its events.{advice}")
+        if reply.status_code == HTTPStatus.MULTI_STATUS:
+            self._warn_of_unknown(reply.json()["events"])
         store.write(partial(_forget, batch))
+
+    def _warn_of_unknown(self, outcomes: Sequence[Row]) -> None:
+        """Nova takes events from an account without the admin role, and then finds no other project's server."""
+        unknown = [it for it in outcomes if it["name"] == PLUGGED and it.get("code") == HTTPStatus.NOT_FOUND]
+        if unknown and time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            log.warning("Nova knows no server %s, though its port is plugged. %s", unknown[0]["server_uuid"], _ROLES)
 
 
 def _oldest(but_servers: Collection[str], tx: Transaction) -> list[Row]:
