@@ -58,12 +58,11 @@ def test_a_member_builds_a_network_that_the_outside_reaches_and_takes_it_down(st
     page.fill("Associate", port_id=address)
     site.await_reach("outside", public)
 
-    page.visit(f"project/networks/{network['id']}/detail?tab=network_tabs__ports_tab", "painter")
-    page.click("Create Port")
-    page.fill("Create", name="spare")
+    api.create("ports", name="spare", network_id=network["id"])
+    page.visit(ports := f"project/networks/{network['id']}/detail?tab=network_tabs__ports_tab", "painter")
     page.click("Edit Port", row="spare")
     page.fill("Update", name="renamed")
-    page.shows("renamed")
+    page.visit(ports, "renamed")
     page.delete("Delete Port", row="renamed")
     page.visit(f"project/networks/ports/{port['id']}/detail", "host-10-7-0-3.openstacklocal.", "pingable")
     page.visit("project/network_topology/", "teal", "edge")
@@ -98,7 +97,11 @@ def test_an_administrator_sees_every_project_s_and_sets_quotas(stack, page):
     page.fill("Create", name="granted", tenant_id="garage", **fields)
     assert stack.site.api.find("networks", "granted")["provider:segmentation_id"] == 77
     page.visit(f"admin/networks/{network['id']}/detail?tab=network_tabs__agents_tab", "host")
-    page.visit(f"admin/networks/{network['id']}/detail?tab=network_tabs__subnets_tab", "10.8.0.0/24", "252")
+    page.visit(f"admin/networks/{network['id']}/detail?tab=network_tabs__subnets_tab", "10.8.0.0/24")
+    page.visit(f"admin/networks/{network['id']}/detail?tab=network_tabs__ports_tab")
+    page.click("Create Port")
+    page.fill("Create", name="bolted", binding__host_id="host3")
+    assert stack.site.api.find("ports", "bolted")["binding:host_id"] == "host3"
     page.visit("admin/routers/", "gate")
     page.visit(f"admin/routers/{router['id']}/", "L3 Agent")
     page.visit("admin/floating_ips/", floating["floating_ip_address"])

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from netmuster.client.waiting import wait_for
-from tests.lab.workloads.containers import open_network
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +58,8 @@ def test_a_host_plugs_what_is_bound_to_it_and_nothing_else(start_site):
 
 def test_a_host_makes_and_deletes_ports_of_its_own(start_site):
     site = start_site(hosts=1)
-    network = open_network(site)
+    network = site.network(network={"name": "blue"})
+    site.run("server", "netmuster", "network", "open", "blue")
     group = site.api.create("security-groups", name="web")
 
     port(site, "host1", "plug", "job", "--network", "blue", "--netns", "job", "--configure", "--security-group", "web")
@@ -76,5 +76,7 @@ def test_a_host_makes_and_deletes_ports_of_its_own(start_site):
     port(site, "host1", "plug", "vm", "--network", "blue", "--tap", "vm0")
     assert site.api.find("ports", "vm")["id"] == vm["id"]
 
+    site.run("server", "netmuster", "network", "close", "blue")
+    assert port(site, "host1", "plug", "more", "--network", "blue", "--tap", "vm1", check=False).returncode
     port(site, "host1", "unplug", "vm")
     assert (site.api.list("ports", name="vm"), "vm0" in site.links("host1")) == ([], False)
