@@ -60,7 +60,7 @@ LEFT_OUT = [
     LeftOut(8, "Segment ranges in the API; they are settings", _in(PLUGIN, "admin.test_network_segment_range")),
     LeftOut(7, "NDP proxies", [r"\.test_ndp_proxy"]),
     LeftOut(6, "Packet logging", [r"\.admin\.test_logging"]),
-    LeftOut(5, "DNS names", [r"\.test_\w+_dns_(name|domain)(_bumps_revision)?$"]),
+    LeftOut(1, "A port's own DNS domain", _tests("create_update_port_with_dns_domain")),
     LeftOut(4, "Local IPs", _in(PLUGIN, "test_local_ip")),
     LeftOut(3, "Conntrack helpers", _in(PLUGIN, "test_conntrack_helper")),
     LeftOut(3, "Choosing a floating IP's router", [r"\.IndirectFloatingIPsNegativeTestJSON\."]),
