@@ -147,6 +147,22 @@ def test_a_pool_a_limit_and_a_tap_work_under_the_unit_s_restrictions(site):
     check_other_work(site)
 
 
+def test_a_container_and_names_work_under_the_unit_s_restrictions(site):
+    site.as_client("netmuster network open blue")
+    cni = """printf '{"cniVersion": "1.1.0", "name": "blue", "network": "blue"}' | /opt/netmuster/bin/netmuster-cni"""
+    variables = "export CNI_CONTAINERID=pod CNI_IFNAME=eth0 CNI_NETNS=/run/netns/pod CNI_COMMAND"
+
+    result = json.loads(site.vms["host2"].type(f"ip netns add pod; {variables}=ADD; {cni}"))
+
+    inside, (server,) = "ip netns exec pod", result["dns"]["nameservers"]
+    site.vms["host2"].type(f"{inside} ping -c 1 -w 60 10.1.0.1")
+    # dnsmasq does not know the router's name, so the answer is the resolver's.
+    assert "10.1.0.1" in site.vms["host2"].type(
+        f"{inside} busybox nslookup -type=a host-10-1-0-1.openstacklocal {server}"
+    )
+    site.vms["host2"].type(f"{variables}=DEL; {cni}; ip netns del pod")
+
+
 def test_installing_again_keeps_the_settings_and_the_traffic(site):
     host1, settings = site.vms["host1"], "/etc/netmuster/netmuster.conf"
     before = host1.type(f"printf '[DEFAULT]\\ndns_domain = example.com\\n' >> {settings}; cat {settings}")

@@ -105,7 +105,7 @@ def test_an_administrator_sees_every_project_s_and_sets_quotas(stack, page):
     page.visit("admin/routers/", "gate")
     page.visit(f"admin/routers/{router['id']}/", "L3 Agent")
     page.visit("admin/floating_ips/", floating["floating_ip_address"])
-    page.visit("admin/rbac_policies/", "access_as_external")
+    page.visit("admin/rbac_policies/", "network public")
     page.visit("admin/info/?tab=system_info__network_agents", "L3 agent")
     page.visit("admin/defaults/?tab=defaults__network_quotas", "Floating IPs")
     page.visit("project/security_groups/", "default")
