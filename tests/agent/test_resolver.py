@@ -28,12 +28,8 @@ def resolver(monkeypatch):
     monkeypatch.setattr(Outside, "ask", ask)
     it = server.Server()
     for id, project_id, address in (("theirs", "q", "10.6.0.1"), ("ours", "p", "10.2.0.1")):
-        it.put(
-            f"zone/{id}",
-            {"domain": "local", "project_id": project_id, "addresses": {id: [address]}, "labels": {id: "db"}},
-        )
-    floating = {"addresses": {"f": ["203.0.113.7"]}, "labels": {"f": "www.example.org"}}
-    it.put("zone/p", {"domain": "", "project_id": "p"} | floating)
+        it.put(f"zone/{id}", {"domain": "local", "addresses": {id: [address]}, "labels": {id: ["db", project_id]}})
+    it.put("zone/p", {"domain": "", "addresses": {"f": ["203.0.113.7"]}, "labels": {"f": ["www.example.org", "p"]}})
     it.put("router/r", {"network_ids": ["theirs", "ours"]})
     for key in ("view/own", "view/other"):
         it.put(key, VIEW)
@@ -60,6 +56,24 @@ def test_updates_notices_transfers_and_versions_do_not_go_outside(resolver, how)
     assert wire.code_of(ask(resolver, question("example.com", **how))) == wire.REFUSED
 
 
+@pytest.mark.parametrize(
+    ("name", "type", "goes_out"),
+    [
+        ("printer", 16, False),
+        ("org", 48, True),
+        ("gone.local", wire.A, False),
+        ("9.9.9.10.in-addr.arpa", wire.PTR, False),
+        ("0.10.in-addr.arpa", 6, False),
+        ("d.f.ip6.arpa", 2, False),
+        ("8.8.8.8.in-addr.arpa", wire.PTR, True),
+        ("192.in-addr.arpa", 2, True),
+        ("arpa", 2, True),
+    ],
+)
+def test_what_would_tell_of_the_host_s_neighbours_stays_inside(resolver, name, type, goes_out):
+    assert (ask(resolver, question(name, type)) == OUTSIDE) == goes_out
+
+
 def test_only_the_question_goes_outside():
     edns, client_subnet = b"\0\0\x29\x04\xd0\0\0\x80\0", b"\0\x08\0\x04\0\1\0\0"
     passed = wire.Query(question("example.com", more=edns + b"\0\x08" + client_subnet)).passed_on()
@@ -80,4 +94,4 @@ def test_any_bytes_are_answered_or_refused(rest):
     except ValueError:
         return
     assert query.is_answered_by(query.reply(wire.REFUSED))
-    assert query.reversed_address is None
+    assert query.reversed_range is None

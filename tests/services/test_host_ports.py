@@ -84,3 +84,17 @@ def test_a_host_deletes_only_its_own_which_go_when_it_is_retired(cloud):
     b.die()
     cloud.admin.delete("hosts", b.id)
     assert {it["id"] for it in cloud.admin.get("/ports")} == {moved["id"], bound["id"]}
+
+
+def test_a_member_cannot_draw_containers_to_its_network_by_renaming_it(cloud):
+    host, blue, red = cloud.join("a"), open_network(cloud), open_network(cloud, "red")
+
+    cloud.member.update("networks", red["id"], name="blue", hosts_may_attach=True)
+
+    assert [make(host, name)["network_id"] for name in ("blue", "red")] == [blue["id"], red["id"]]
+    cloud.admin.refused(409, "PUT", f"/networks/{red['id']}", {"network": {"hosts_may_attach": True}})
+
+
+def test_a_host_s_port_keeps_the_owner_by_which_it_is_collected(cloud):
+    host, _ = cloud.join("a"), open_network(cloud)
+    cloud.member.refused(409, "PUT", f"/ports/{make(host)['id']}", {"port": {"device_owner": "mine"}})

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import typer
 
@@ -105,11 +106,13 @@ def bind(
     """Send a port's traffic to a host."""
     client = api()
     port, host = client.find("ports", name), client.find("hosts", host)["name"]
-    if inactive:
-        bindings = client.call("GET", path := f"/ports/{port['id']}/bindings")["bindings"]
-        if host not in (binding["host"] for binding in bindings):
-            client.call("POST", path, {"binding": {"host": host}})
-    else:
+    path = f"/ports/{port['id']}/bindings"
+    status = next((each["status"] for each in client.call("GET", path)["bindings"] if each["host"] == host), None)
+    if status is None and inactive:
+        client.call("POST", path, {"binding": {"host": host}})
+    elif status == "INACTIVE" and not inactive:
+        client.call("PUT", f"{path}/{quote(host, safe='')}/activate")
+    elif status is None:
         client.update("ports", port["id"], **{"binding:host_id": host})
     _print_bindings(port["id"])
 
@@ -117,8 +120,6 @@ def bind(
 @app.command(epilog=examples("netmuster port unbind web1 host1"))
 def unbind(name: PortName, host: HostName) -> None:
     """Take a port off a host, whether its binding there is active or not."""
-    from urllib.parse import quote
-
     from netmuster.client.api import Refusal
 
     client = api()

@@ -60,7 +60,7 @@ def test_traffic_stays_until_the_binding_is_activated_or_the_guest_announces_its
         move_to("host2", announces=False)
         site.settle()
         assert bindings() == {"host1": "ACTIVE", "host2": "INACTIVE"}
-        site.api.call("PUT", f"{path}/host2/activate")
+        site.run("server", "netmuster", "port", "bind", "vm", "host2")
         check_who_reaches_it()
 
         move_to("host1", announces=True)

@@ -58,7 +58,12 @@ def test_add_gives_addresses_routes_mtu_and_dns_and_del_takes_all_away(start_sit
     assert "via 10.0.0.9" in runtime.inside("web", "ip", "route", "get", "172.16.0.1").stdout
     assert runtime.refusal("ADD", "web") == (100, "The container has an interface named eth0 already.")
 
-    second = runtime.do("ADD", "web", {"cniVersion": "0.4.0", "prevResult": result}, CNI_IFNAME="net1")
+    second = runtime.do(
+        "ADD",
+        "web",
+        {"cniVersion": "0.4.0", "prevResult": result, "runtimeConfig": {"portMappings": []}},
+        CNI_IFNAME="net1",
+    )
     assert [(ip["interface"], ip.get("version")) for ip in second["ips"]] == [(1, None), (1, None), (3, "4"), (3, "6")]
     assert "dev eth0" in runtime.inside("web", "ip", "route", "get", "203.0.113.1").stdout
 
@@ -164,7 +169,9 @@ def test_what_cannot_work_is_refused_by_name_and_leaves_nothing(start_site):
         ({"network": ""}, {}, 7, 'needs "network"'),
         ({"security_groups": ["nope"]}, {}, 7, "'nope'"),
         ({"security_groups": "web"}, {}, 7, "security_groups"),
-        ({"security_group": ["web"]}, {}, 2, "takes no security_group"),
+        ({"security_group": []}, {}, 2, "takes no security_group"),
+        ({"args": {"cni": {"ips": ["10.0.0.7"]}}}, {}, 2, "cannot have ips"),
+        ({"dns": {"nameservers": 5}}, {}, 7, "nameservers"),
         ({"ipam": {"type": "host-local"}}, {}, 2, "takes no ipam"),
         ({"cniVersion": "0.2.0"}, {}, 1, "not 0.2.0"),
         ("{", {}, 6, "cannot be read"),
@@ -175,6 +182,7 @@ def test_what_cannot_work_is_refused_by_name_and_leaves_nothing(start_site):
     ]:
         found, message = runtime.refusal("ADD", "c", config, **variables)
         assert (found, words in message) == (code, True), message
+    assert runtime.refusal("STATUS", None, {"security_groups": ["nope"]})[0] == 50
     site.api.update("quotas", network["project_id"], port=1)
     assert "Quota exceeded" in runtime.refusal("ADD", "c")[1]
     assert own_ports(site) == []

@@ -132,7 +132,9 @@ def test_a_tenant_of_a_shared_network_takes_no_name_from_another(start_site, tmp
     shared, mallory = site.network(network={"shared": True}), Tenant(site, "mallory")
     site.guest("alice", "host1", shared)
     _, own = named_port(site, shared, "db")
-    for name in ("db", "www.example.com", "wpad"):
+    site.router(shared, behind := site.network("10.1.0.0/24", {"dns_domain": "red.openstacklocal."}))
+    _, routed = named_port(site, behind, "mail")
+    for name in ("db", "www.example.com", "wpad", "mail", "mail.red"):
         named_port(site, shared, name, **mallory.owner)
     private = mallory.network("10.6.6.0/24", dns_domain="example.com.")
     named_port(site, private, "www", **mallory.owner)
@@ -146,9 +148,11 @@ def test_a_tenant_of_a_shared_network_takes_no_name_from_another(start_site, tmp
     site.settle()
 
     with name_server(site, "server", tmp_path / "asked", WORLD):
-        found = [addresses_of(site, "alice", name) for name in ("db", "www.example.com", "wpad", "www")]
+        found = [
+            addresses_of(site, "alice", name) for name in ("db", "www.example.com", "wpad", "www", "mail.red", "mail.")
+        ]
 
-    assert found == [set(own), set(WWW), set(), set()]
+    assert found == [set(own), set(WWW), set(), set(), set(routed), set(routed)]
 
 
 def test_the_resolver_outlasts_its_agent_and_is_replaced_when_it_dies_or_hangs(start_site):

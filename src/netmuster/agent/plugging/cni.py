@@ -84,7 +84,7 @@ class Cni:
 
     def _status(self, request: Request) -> None:
         try:
-            self._ports.check_network(request.config.network)
+            self._ports.check({"network": request.config.network, "security_groups": request.config.security_groups})
         except Refused as error:
             code = messages.CUT_OFF if error.refusal.type == NOT_A_MEMBER else messages.UNAVAILABLE
             raise CniError(code, str(error)) from None

@@ -24,7 +24,9 @@ _VERBS = {
     "STATUS": ("1.1.0", ()),
 }
 _FORMS = {"CNI_CONTAINERID": r"[A-Za-z0-9][\w.-]{0,254}", "CNI_IFNAME": r"\w[\w.-]{0,14}", "CNI_NETNS": r".+"}
-_ANY_PLUGINS_KEYS = {"type", "capabilities", "args", "cniVersions", "disableCheck", "disableGC"}
+_ANY_PLUGINS_KEYS = {"type", "capabilities", "cniVersions", "disableCheck", "disableGC"}
+_OTHER_PLUGINS_KEYS = {"ipam", "ipMasq", "runtimeConfig"}  # Runtimes send them empty.
+_CHOICES = ("IP", "MAC", "ips", "mac")
 
 
 class CniError(NetmusterError):
@@ -44,12 +46,24 @@ class Result(Struct, frozen=True):
     routes: list[dict[str, Any]] = []
 
 
+class Dns(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    nameservers: list[str] = []
+    domain: str = ""
+    search: list[str] = []
+    options: list[str] = []
+
+
+class Arguments(Struct, frozen=True):
+    cni: dict[str, Any] = {}
+
+
 class Config(Struct, frozen=True):
     version: str = msgspec.field(name="cniVersion")
     name: str
     network: str = ""
     security_groups: list[str] | None = None
-    dns: dict[str, Any] | None = None
+    dns: Dns | None = None
+    args: Arguments | None = None
     previous: Result | None = msgspec.field(name="prevResult", default=None)
     valid: list[Attachment] | UnsetType | None = msgspec.field(name="cni.dev/valid-attachments", default=UNSET)
 
@@ -88,12 +102,14 @@ class Request:
         """A misspelt `security_groups` must not leave a container in the default group."""
         known = {*Config.__struct_encode_fields__, *_ANY_PLUGINS_KEYS}
         for key, value in self.document.items():
-            if value and key not in known and "/" not in key:  # With a slash, it is some runtime's own.
+            asks_nothing = key in _OTHER_PLUGINS_KEYS and not (any(value.values()) if type(value) is dict else value)
+            if not (key in known or asks_nothing or "/" in key):  # With a slash, it is some runtime's own.
                 raise CniError(
                     UNSUPPORTED, f"netmuster-cni takes no {key}: {msgspec.json.encode(value).decode()[:200]}"
                 )
-        for key in {"IP", "MAC"} & self.arguments.keys():
-            raise CniError(UNSUPPORTED, f"netmuster chooses a container's addresses, so CNI_ARGS cannot have {key}.")
+        asked = {"CNI_ARGS": self.arguments, "args": self.config.args.cni if self.config.args else {}}
+        for place, key in ((place, key) for place in asked for key in _CHOICES if asked[place].get(key)):
+            raise CniError(UNSUPPORTED, f"netmuster chooses a container's addresses, so {place} cannot have {key}.")
 
     def result(self, wiring: Wiring, outer: str) -> dict[str, Any]:
         """After whatever the plug-ins before this one have made."""
@@ -112,7 +128,7 @@ class Request:
             "interfaces": interfaces,
             "ips": [*earlier.ips, *ips],
             "routes": [*earlier.routes, *({"dst": it.destination, "gw": it.nexthop} for it in wiring.routes())],
-            "dns": self.config.dns or dns,
+            "dns": dns if self.config.dns in (None, Dns()) else self.config.dns,
         }
 
 

@@ -53,8 +53,9 @@ class Ports:
     def find(self, name_or_id: str) -> Wiring:
         return self._spared(self._server("find_port", {"port": name_or_id}))
 
-    def check_network(self, name_or_id: str) -> None:
-        self._server("check_network", {"network": name_or_id}).result()
+    def check(self, place: dict[str, Any]) -> None:
+        """That a port could be made there."""
+        self._server("check_place", place).result()
 
     def make(self, values: dict[str, Any]) -> tuple[Wiring, threading.Event]:
         """The event is set once other hosts know of the port."""

@@ -31,6 +31,7 @@ class Label(Value, frozen=True):
 
     kind = "dns_label"
     zone_id: str
+    project_id: str
     text: str
 
 

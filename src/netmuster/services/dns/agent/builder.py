@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from netmuster.extensions import HostBuilder, Listener, Machine, Settings, WantedState
 from netmuster.services.dhcp.model import DHCP_NAMESPACE, DHCP_OWNER, Naming
@@ -12,6 +13,8 @@ from netmuster.services.dns.settings import DnsSettings
 
 _MODULE = "netmuster.services.dns.agent.resolver.server"
 _ADDRESS, _PORT = "127.0.0.1", 5355  # Inside each network's namespace, where only its dnsmasq can reach it.
+
+Labels = Mapping[str, tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,18 +41,17 @@ class Names(HostBuilder[Entry]):
             return {}
         defaults, networks = self._own.over(next(iter(wanted.all(DnsDefaults).values()), None)), wanted.all(NetworkZone)
         addresses, labels = wanted.grouped(Addresses, _addresses), wanted.grouped(Label, _label)
-        entries = {}
+        domains, entries = {id: network.domain or defaults.domain for id, network in networks.items()}, {}
         for id in addresses.keys() | networks.keys():
-            network = networks.get(id)
-            domain, project_id = (network.domain or defaults.domain, network.project_id) if network else ("", id)
-            zone = Zone(
-                domain=domain, project_id=project_id, addresses=addresses.get(id, {}), labels=labels.get(id, {})
-            )
+            zone = Zone(domain=domains.get(id, ""), addresses=addresses.get(id, {}), labels=labels.get(id, {}))
             entries[key_of(Zone, id)] = Entry(zone)
         networks_of, routers_of = wanted.derived(_links)
         entries |= {key_of(Router, id): Entry(Router(network_ids=its)) for id, its in networks_of.items()}
         for network in (networks[id] for id in served if id in networks):
-            entries[key_of(View, network.id)] = _view(network, routers_of.get(network.id, []), labels, defaults)
+            router_ids = routers_of.get(network.id, [])
+            beyond = chain([network.project_id], *(networks_of[id] for id in router_ids))
+            own = _for_dnsmasq(network, labels.get(network.id, {}), (labels.get(id, {}) for id in beyond))
+            entries[key_of(View, network.id)] = _view(network, router_ids, own, defaults)
         return entries
 
     def contribute(self, specs: Mapping[str, Entry]) -> Iterator[Naming]:
@@ -71,9 +73,7 @@ class Names(HostBuilder[Entry]):
         self._resolver.drop(ids)
 
 
-def _view(
-    network: NetworkZone, router_ids: list[str], labels: Mapping[str, Mapping[str, str]], defaults: DnsDefaults
-) -> Entry:
+def _view(network: NetworkZone, router_ids: list[str], labels: Mapping[str, str], defaults: DnsDefaults) -> Entry:
     view = View(
         network_id=network.id,
         project_id=network.project_id,
@@ -86,9 +86,15 @@ def _view(
     listeners = Listener(namespace, "udp", _ADDRESS, _PORT), Listener(namespace, "tcp", _ADDRESS, _PORT)
     # If the host cannot reach the chosen servers, dnsmasq tries them from the network itself.
     forwarders = f"{_ADDRESS}#{_PORT}", *defaults.servers
-    return Entry(
-        view, listeners, Naming(network.id, network.domain or defaults.domain, forwarders, labels.get(network.id, {}))
-    )
+    return Entry(view, listeners, Naming(network.id, network.domain or defaults.domain, forwarders, labels))
+
+
+def _for_dnsmasq(network: NetworkZone, labels: Labels, beyond: Iterable[Labels]) -> dict[str, str]:
+    """It answers first, so it is not told another project's name that may shadow one of the network's owner."""
+    owner, taken = network.project_id, set[str]()
+    if any(project_id != owner for _, project_id in labels.values()):
+        taken = {text.partition(".")[0] for each in beyond for text, project_id in each.values() if project_id == owner}
+    return {id: text for id, (text, project_id) in labels.items() if project_id == owner or text not in taken}
 
 
 def _links(wanted: WantedState) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
@@ -105,5 +111,5 @@ def _addresses(value: Addresses) -> list[tuple[str, str, tuple[str, ...]]]:
     return [(value.zone_id, value.id, value.addresses)]
 
 
-def _label(value: Label) -> list[tuple[str, str, str]]:
-    return [(value.zone_id, value.id, value.text)]
+def _label(value: Label) -> list[tuple[str, str, tuple[str, str]]]:
+    return [(value.zone_id, value.id, (value.text, value.project_id))]

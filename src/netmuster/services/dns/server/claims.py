@@ -40,6 +40,6 @@ def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> No
 
 
 def _may_hold(tx: Transaction, name: Row) -> bool:
-    if name["label"] in _TRUSTED_BY_GUESTS:
+    if name["label"] in _TRUSTED_BY_GUESTS or "." in name["label"]:  # With a dot, it may be in another's domain.
         return bool(tx.get(tx.table("network"), name["network_id"])["project_id"] == name["project_id"])
     return not looks_generated(name["label"])

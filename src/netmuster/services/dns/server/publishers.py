@@ -40,13 +40,15 @@ def _port(tx: Transaction, port: Row) -> Iterator[Item | Include]:
 
 def _port_name(tx: Transaction, name: Row) -> Iterator[Item]:
     if name["is_served"]:
-        yield Item(_zone(name["network_id"]), Label(name["id"], name["network_id"], name["label"]))
+        yield Item(_zone(name["network_id"]), Label(name["id"], name["network_id"], name["project_id"], name["label"]))
 
 
 def _floating_name(tx: Transaction, name: Row) -> Iterator[Item]:
     id, zone_id = name["id"], name["project_id"]
     yield Item(_zone(zone_id), Addresses(id, zone_id, (name["address"],)))
-    yield Item(_zone(zone_id), Label(id, zone_id, f"{name['dns_name']}.{name['dns_domain'].rstrip('.')}"))
+    yield Item(
+        _zone(zone_id), Label(id, zone_id, name["project_id"], f"{name['dns_name']}.{name['dns_domain'].rstrip('.')}")
+    )
 
 
 def _zone(id: str) -> str:

@@ -17,15 +17,15 @@ class PortName(Body):
     port: Label
 
 
-class NetworkName(Body):
+class Place(Body):
     network: Label
+    security_groups: Annotated[list[Label], Field(max_length=16)] | None = None
 
 
-class NewPort(NetworkName):
+class NewPort(Place):
     name: Text
     device_owner: Annotated[str, Field(pattern=r"^host:[a-z]{1,32}$")]
     guest: Text
-    security_groups: Annotated[list[Label], Field(max_length=16)] | None = None
 
 
 class PortIds(Body):
@@ -43,8 +43,10 @@ def _find(tx: Transaction, host: Row, asked: PortName) -> Row:
     return wiring_of(tx, found[0])
 
 
-def _check(tx: Transaction, host: Row, asked: NetworkName) -> None:
-    _network_for(tx, host, asked.network)
+def _check(tx: Transaction, host: Row, asked: Place) -> None:
+    network = _network_for(tx, host, asked.network)
+    for name in set(asked.security_groups or ()) - {"default"}:  # Which is made when it is first needed.
+        _group_id(tx, name, network["project_id"])
 
 
 def _make(tx: Transaction, host: Row, asked: NewPort) -> Row:
@@ -77,6 +79,8 @@ def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> No
     """A port that an administrator has unbound, or bound elsewhere, is an ordinary one from then on."""
     if before and before["host_id"] and (after is None or _is_rebound(before, after)):
         tx.delete(own_ports, before)
+    elif before and after and before["device_owner"] != after["device_owner"] and tx.find(own_ports, id=after["id"]):
+        raise Conflict("PortInUse", f"Port {after['id']} is a host's own, which knows it by its device_owner.")
 
 
 def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
@@ -122,7 +126,7 @@ def _group_id(tx: Transaction, name_or_id: str, project_id: str) -> str:
 
 CALLS = (
     HostCall("find_port", PortName, _find, only_reads=True),
-    HostCall("check_network", NetworkName, _check, only_reads=True),
+    HostCall("check_place", Place, _check, only_reads=True),
     HostCall("make_port", NewPort, _make),
     HostCall("delete_ports", PortIds, _delete),
 )

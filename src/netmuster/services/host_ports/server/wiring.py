@@ -2,6 +2,7 @@
 
 from netmuster.extensions.server import Row, Transaction, ports_of
 from netmuster.services.dhcp.model import DHCP_OWNER
+from netmuster.services.host_ports.server.tables import open_networks
 
 _SHOWN = ("id", "name", "network_id", "mac_address", "fixed_ips", "device_owner")
 _NO_SERVER = ("0.0.0.0", "::")
@@ -15,7 +16,7 @@ def wiring_of(tx: Transaction, port: Row) -> Row:
     servers = (address for subnet in subnets.values() for address in _name_servers(subnet, replicas))
     return {
         "port": {key: port[key] for key in _SHOWN},
-        "network_name": network["name"],
+        "network_name": (tx.first(open_networks, id=network["id"]) or network)["name"],
         "is_enabled": port["admin_state_up"] and network["admin_state_up"],
         "mtu": network["mtu"],
         "addresses": [_address(ip["ip_address"], subnets[ip["subnet_id"]]) for ip in port["fixed_ips"]],

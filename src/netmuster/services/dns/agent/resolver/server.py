@@ -62,8 +62,8 @@ class Server:
         return await self._outside.ask(servers, query, by_tcp)
 
     def _records(self, view: View, query: wire.Query) -> list[wire.Record]:
-        if address := query.reversed_address:
-            return [wire.name_record(name)] if (name := self._directory.name_of(view, address)) else []
+        if (asked := query.reversed_range) and asked.num_addresses == 1:
+            return [wire.name_record(name)] if (name := self._directory.name_of(view, asked[0])) else []
         return list(map(wire.address_record, self._directory.addresses_of(view, query.name)))
 
     def _may_go_outside(self, key: str) -> bool:
@@ -77,7 +77,7 @@ class Server:
 
 def _stays_inside(view: View, query: wire.Query) -> bool:
     """The host's own resolvers know its neighbours, by their short names and their private addresses."""
-    if address := query.reversed_address:
-        return not (address.is_global or view["servers"])
-    is_short = "." not in query.name and query.type in (wire.A, wire.AAAA, wire.ANY)
+    if asked := query.reversed_range:
+        return not (asked[-1].is_global or view["servers"])
+    is_short = "." not in query.name and query.type not in wire.OF_DELEGATIONS  # A guest may check DNSSEC itself.
     return is_short or query.name.endswith(f".{view['fleets_domain']}")

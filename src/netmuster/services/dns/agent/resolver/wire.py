@@ -3,9 +3,10 @@
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address
 
 A, PTR, AAAA, ANY = 1, 12, 28, 255
+OF_DELEGATIONS = (2, 6, 43, 48)  # NS, SOA, DS and DNSKEY.
 TRANSFERS = (251, 252)
 INTERNET = 1
 NO_ERROR, SERVER_FAILURE, NO_SUCH_NAME, REFUSED = 0, 2, 3, 5
@@ -39,15 +40,14 @@ class Query:
         self._edns = rest[:9] + b"\0\0" if rest.startswith(_EDNS) and len(rest) >= 11 else b""
 
     @property
-    def reversed_address(self) -> IPv4Address | IPv6Address | None:
-        """The one whose name it asks for."""
-        *parts, family, top = ["", "", *self.name.split(".")]
-        parts = parts[2:][::-1]
+    def reversed_range(self) -> IPv4Network | IPv6Network | None:
+        """The address whose name it asks for, or the range whose zone."""
+        top, family, *parts = [*self.name.split(".")[::-1], ""]
         with suppress(ValueError):
-            if (family, top) == ("in-addr", "arpa"):
-                return IPv4Address(".".join(parts))
-            if (family, top) == ("ip6", "arpa") and len(parts) == 32 == len(digits := "".join(parts)):
-                return IPv6Address(bytes.fromhex(digits))
+            if (family, top) == ("in-addr", "arpa") and (parts := parts[:-1]):
+                return IPv4Network((".".join([*parts, *"000"][:4]), 8 * len(parts)))
+            if (family, top) == ("ip6", "arpa") and 0 < len(digits := "".join(parts)) == len(parts) - 1:
+                return IPv6Network((bytes.fromhex(digits.ljust(32, "0")), 4 * len(digits)))
         return None
 
     def passed_on(self) -> bytes:

@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.create_table(
         "networks_open_to_hosts",
         sa.Column("id", sa.String(36), nullable=False),
+        sa.Column("name", sa.String(255), nullable=False, index=True),
         sa.PrimaryKeyConstraint("id", name="pk_networks_open_to_hosts"),
     )
     op.create_table(
