@@ -46,6 +46,7 @@ def valid_bodies(admin, ids):
         "rbac-policies": group | {"action": "access_as_shared", "target_tenant": "friend"},
         "application_credentials": {"name": "new"},
         "rotations": {"key": "ca"},
+        "bindings": {"host": admin.get("/hosts")[0]["name"]},
         "pools": http | {"lb_method": "ROUND_ROBIN"},
         "vips": http | {"pool_id": pool, "protocol_port": 80},
         "members": {"pool_id": pool, "address": "10.0.0.9", "protocol_port": 80},
@@ -79,7 +80,11 @@ def writes(document):
 def test_each_write_takes_a_valid_body_and_survives_odd_values(cloud, caplog):
     """A new route fails here until it has a valid body above."""
     cloud.join("a")
-    admin, rng, ids = cloud.admin, random.Random(0), inhabit(cloud) | {"quotas": cloud.member.project_id}
+    admin, rng, ids = (
+        cloud.admin,
+        random.Random(0),
+        inhabit(cloud) | {"quotas": cloud.member.project_id, "bindings": "a"},
+    )
     bodies, known, failed = valid_bodies(admin, ids), sorted(ids), []
     with_room = ids | {"qos/policies": admin.create("qos/policies")["id"]}  # A policy takes one rule of each kind.
 

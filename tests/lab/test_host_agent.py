@@ -191,7 +191,7 @@ def test_a_refused_plug_changes_nothing(start_site):
 
     assert "host admit host1" in plug("vm", "--netns", "box")
     site.admit("host1")
-    assert "either" in plug("vm")
+    assert "Give one of" in plug("vm")
     assert "will not do" in plug("vm", "--netns", "a b\nlink del eth0")
     assert "not a tap" in plug("vm", "--tap", "eth0")
     assert "No port" in plug("nothing", "--tap", "vm0")

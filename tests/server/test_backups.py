@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from netmuster.lab.processes import free_port
 from netmuster.model.wanted import Network
 from tests.support.cloud import Cloud, run_program
 from tests.support.declared import features_tables
@@ -105,7 +106,11 @@ def test_every_row_of_every_feature_comes_through_a_backup_and_a_copy(cloud, tmp
 
         return cloud.call(cloud.server.database.read(read))
 
-    host, ids = cloud.start(**PATIENT).join("a"), inhabit(cloud)
+    nova_is_away = {"auth_type": "admin_token", "token": "t", "endpoint": f"http://127.0.0.1:{free_port()}"}
+    host, ids = cloud.start(**PATIENT, nova=nova_is_away).join("a"), inhabit(cloud)
+    own = {"network": "scoped", "name": "job", "guest": "job", "device_owner": "host:tap"}
+    host.simulated.link.calls("make_port", own).result()
+    cloud.member.update("ports", ids["ports"], device_owner="compute:nova", device_id=ids["ports"])
     cloud.settle()
     host.die()
     cloud.member.delete("floatingips", ids["floatingips"])  # Its address is now held back.

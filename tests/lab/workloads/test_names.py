@@ -118,10 +118,19 @@ def test_the_servers_settings_serve_the_fleet_and_a_hosts_own_win(start_site, tm
 
     with (
         name_server(site, "server", tmp_path / "a", WORLD),
-        name_server(site, "outside", tmp_path / "b", "--host-record=www.example.com,203.0.113.81"),
+        name_server(
+            site,
+            "outside",
+            tmp_path / "b",
+            "--host-record=www.example.com,203.0.113.81",
+            "--host-record=mail.example.com,203.0.113.25",
+        ),
     ):
         assert addresses_of(site, "guest-of-host1", "www.example.com") == set(WWW)
         assert addresses_of(site, "guest-of-host2", "www.example.com") == {"203.0.113.81"}
+        # A real host has a default route, and so hears nothing where this one had an error.
+        site.run("host2", "ip", "route", "add", "198.18.0.0/16", "via", SERVER)
+        assert addresses_of(site, "guest-of-host2", "mail.example.com") == {"203.0.113.25"}
         assert name_of(site, "guest-of-host1", addresses["host2"]).endswith(".fleet.example")
         assert name_of(site, "guest-of-host2", addresses["host1"]).endswith(".own.example")
 

@@ -9,12 +9,14 @@ from pydantic import Field, field_validator
 from netmuster.extensions import NetmusterError, Section, Settings
 from netmuster.services.metadata.model import MetadataService
 
+_THIS_HOST = "127.0.0.1"
+
 
 class Upstream(Section):
     metadata_proxy_shared_secret: str = ""
     """Server: the secret that the metadata service shares. Until it is set there is no proxy. A host's own value wins
     there, as it does for the next three."""
-    nova_metadata_host: str = Field(default="127.0.0.1", pattern=r"^[A-Za-z0-9.:_-]{1,253}$")
+    nova_metadata_host: str = Field(default=_THIS_HOST, pattern=r"^[A-Za-z0-9.:_-]{1,253}$")
     """The name or address at which the hosts of routers and DHCP reach that service."""
     nova_metadata_port: int = Field(default=8775, ge=1, le=65535)
     """Its port."""
@@ -41,7 +43,7 @@ def service_of(settings: Settings, fleet: MetadataService | None = None) -> Meta
     upstream, own = settings.section("DEFAULT", Upstream), settings.section("metadata", Metadata)
     given = upstream.model_fields_set | own.model_fields_set
     is_on = bool(upstream.metadata_proxy_shared_secret or (fleet and fleet.is_on))
-    if "nova_metadata_host" in given and not is_on:
+    if upstream.nova_metadata_host != _THIS_HOST and not is_on:
         origin = settings.origin("DEFAULT", "nova_metadata_host")
         raise NetmusterError(f"{origin} needs metadata_proxy_shared_secret, beside it or on the server.")
     return MetadataService(

@@ -10,7 +10,8 @@ from pathlib import Path
 from netmuster.services.dns.agent.resolver import wire
 
 _PORT = 53
-_ANSWER_SECONDS, _FRESH_SECONDS = 1.5, 1
+_ANSWER_SECONDS, _FRESH_SECONDS = 4.5, 1  # The first is for all servers together.
+_UNHEARD_SECONDS = 0.5  # For one that has only ever failed. It may be in reach of the guests' network alone.
 _MOST_TRIED = 3
 _HOSTS_FILE, _BEHIND_THE_STUB = Path("/etc/resolv.conf"), Path("/run/systemd/resolve/resolv.conf")
 _STUBS = {"127.0.0.53", "127.0.0.54"}
@@ -21,6 +22,7 @@ class Outside:
         self._own: list[str] = []
         self._read_at = float("-inf")
         self._failed_at: dict[str, float] = {}
+        self._heard: set[str] = set()
 
     def hosts_resolvers(self) -> list[str]:
         """Those behind systemd's stub, which itself would also answer from /etc/hosts and by multicast."""
@@ -33,12 +35,15 @@ class Outside:
         """One that has failed is tried last from then on."""
         reply = query.reply(wire.SERVER_FAILURE if servers else wire.REFUSED)
         for server in sorted(servers, key=lambda it: self._failed_at.get(it, 0))[:_MOST_TRIED]:
+            is_unheard = server in self._failed_at and server not in self._heard
+            seconds = _UNHEARD_SECONDS if is_unheard else _ANSWER_SECONDS / min(len(servers), _MOST_TRIED)
             try:
-                async with asyncio.timeout(_ANSWER_SECONDS * _MOST_TRIED / min(len(servers), _MOST_TRIED)):
+                async with asyncio.timeout(seconds):
                     reply = await (_by_tcp if by_tcp else _by_udp)(server, query)
             except (OSError, EOFError):
                 self._failed_at[server] = time.monotonic()
             else:
+                self._heard.add(server)
                 if wire.code_of(reply) not in (wire.SERVER_FAILURE, wire.REFUSED):
                     break
         return reply
