@@ -107,7 +107,7 @@ def test_an_administrator_sees_every_project_s_and_sets_quotas(stack, page):
     page.visit("admin/floating_ips/", floating["floating_ip_address"])
     page.visit("admin/rbac_policies/", "network public")
     page.visit("admin/info/?tab=system_info__network_agents", "L3 agent")
-    page.visit("admin/defaults/?tab=defaults__network_quotas", "Floating IPs")
+    page.visit("admin/defaults/?tab=defaults__network_quotas", "Floating Ips 50")
     page.visit("project/security_groups/", "default")
 
     page.visit("identity/", "garage")
