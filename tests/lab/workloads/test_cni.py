@@ -1,6 +1,7 @@
 """`netmuster-cni`, verb by verb."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -84,10 +85,19 @@ def test_the_first_packet_passes_to_another_host_and_security_groups_hold(start_
     Tenant(site).group(name="loner")
     peer = address_in(Runtime(site, "host1").start("peer"))
 
-    for n, host in enumerate(["host2", "host3", "host1", "host2"]):
-        (runtime := Runtime(site, host)).create(name := f"c{n}")
+    def add_and_ping(name, host):
+        (runtime := Runtime(site, host)).create(name)
         variables = "CNI_COMMAND=ADD", f"CNI_CONTAINERID={name}", f"CNI_NETNS=/run/netns/{name}", "CNI_IFNAME=eth0"
         site.run(host, "env", *variables, "sh", "-c", _ADD_AND_PING, peer, input=json.dumps(runtime.config))
+
+    site.fault("host1", "freeze")  # So that the peer's host is the last to hear.
+    with ThreadPoolExecutor() as pool:
+        adding = pool.submit(add_and_ping, "first", "host2")
+        wait_for(lambda: site.api.list("ports", name="first", status="ACTIVE"), "its own host")
+        site.restart("host1")
+        adding.result()
+    for host in ("host1", "host2", "host3"):
+        add_and_ping(f"on-{host}", host)
 
     (loner := Runtime(site, "host2", security_groups=["loner"])).start("loner")
     assert not loner.pings("loner", peer)
