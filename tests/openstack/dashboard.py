@@ -25,13 +25,15 @@ class Dashboard:
         self.driver.get(f"{self._url}/{path}")
         self.shows(*words)
 
-    def shows(self, *words):
+    def shows(self, *words, complaint=""):
         """Horizon puts a call that failed into a message, on a page that otherwise looks well."""
         for each in words:
             self._browser.await_text(each, "#content_body")
         self._settle()
-        alerts = "return jQuery('.alert-danger:visible, .alert-warning:visible').text().trim()"
-        assert self.driver.execute_script(alerts) == ""
+        alerts = (
+            "return jQuery('.alert-danger:visible, .alert-warning:visible').get().map(it => it.innerText).join(' ')"
+        )
+        assert " ".join(self.driver.execute_script(alerts).split()) == complaint
 
     def click(self, words, row=None):
         """A button or a link of the page or of its dialog. With `row`, one of the table's row that has that text."""
@@ -44,7 +46,7 @@ class Dashboard:
         self.driver.execute_script("arguments[0].click()", found[-1])
         self._settle()
 
-    def fill(self, button, **fields):
+    def fill(self, button, complaint="", **fields):
         """In the dialog. A list's choice is named by part of its text."""
         wait_for(self._dialog, "the dialog")
         for name, value in fields.items():
@@ -55,7 +57,7 @@ class Dashboard:
             self.driver.execute_script(_SET, field, value)
         self.click(button)
         wait_for(lambda: not self._dialog(), f"{button} to be accepted", 20)
-        self.shows()
+        self.shows(complaint=complaint)
 
     def delete(self, button, row):
         self.click(button, row)

@@ -112,7 +112,11 @@ def test_an_administrator_sees_every_project_s_and_sets_quotas(stack, page):
 
     page.visit("identity/", "garage")
     page.click("Modify Quotas", row="garage")
-    page.fill("Save", router="1", floatingip="3")
+    # Horizon 27 fills this form from the SDK's `location`, not from the reply. So it complains, and opens empty.
+    others = dict.fromkeys(("network", "subnet", "port", "security_group", "security_group_rule"), "40")
+    page.fill(
+        "Save", "Error: Unable to retrieve Neutron quota information. Details", router="1", floatingip="3", **others
+    )
     assert [api.get(f"/quotas/{api.project_id}")[key] for key in ("router", "floatingip")] == [1, 3]
 
     page.log_in("dave")
