@@ -44,6 +44,7 @@ export PATH={path} HOME=/root LANG=C.UTF-8
 mkdir -p /proc /sys /dev /run /tmp /root /var/tmp /lib/modules
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev; mount -t tmpfs tmpfs /run
 ln -s {modules} /lib/modules/
+modprobe tun  # On a real machine systemd makes /dev/net/tun beforehand.
 ip link set dev lo up
 cd {project}
 {command}
