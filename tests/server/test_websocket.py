@@ -1,16 +1,22 @@
-"""The short way for small messages must not change what arrives, or its order."""
+"""The server's WebSocket. Its short way for small messages must not change what arrives, or its order."""
 
 import asyncio
 import random
+import socket
+import ssl
 from contextlib import suppress
 from itertools import pairwise
 
 import pytest
+import uvloop
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.asyncio.client import connect
+from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
+from websockets.uri import parse_uri
 
 from netmuster.model.errors import NetmusterError
+from netmuster.server.transport import tls
 from netmuster.server.transport.addresses import Listener
 from netmuster.server.transport.http import listening
 from netmuster.server.transport.websocket import taking_messages
@@ -79,3 +85,36 @@ def test_messages_arrive_whole_and_in_order_however_they_are_cut(longest_read):
     arrived = asyncio.run(deliver(stream[start:end] for start, end in pairwise(cuts)))
 
     assert [content for content, _ in arrived] == messages
+
+
+def test_the_server_stops_cleanly_after_a_host_said_goodbye_and_lost_power(tmp_path, monkeypatch):
+    """TLS then holds the connection half closed, waiting for the host's last word."""
+    authority, serving = tls.new_authority(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    (tmp_path / "server.pem").write_bytes(tls.new_server_certificate(authority, ["127.0.0.1"]))
+    serving.load_cert_chain(tmp_path / "server.pem")
+    (trusting := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)).check_hostname = False
+    trusting.verify_mode = ssl.CERT_NONE
+    monkeypatch.setattr(Listener, "encrypted", True)
+    door = Listener.bind("127.0.0.1:0")
+
+    async def application(scope, receive, send):
+        await (link := WebSocket(scope, receive, send)).accept()
+        await link.receive()
+
+    def say_goodbye(host):
+        host.connect(door.socket.getsockname())
+        protocol = ClientProtocol(parse_uri("wss://127.0.0.1"))
+        protocol.send_request(protocol.connect())
+        host.sendall(*protocol.data_to_send())
+        protocol.receive_data(host.recv())
+        host.sendall(frame(b"", Opcode.CLOSE))
+        protocol.receive_data(host.recv())
+        return protocol.close_rcvd
+
+    async def serve(host):
+        async with asyncio.timeout(30), listening(application, [door], serving):
+            return await asyncio.to_thread(say_goodbye, host)
+
+    with trusting.wrap_socket(socket.socket()) as host:
+        host.settimeout(30)
+        assert uvloop.run(serve(host)) is not None

@@ -48,6 +48,13 @@ class _LongWay(WebSocketsSansIOProtocol):
             self.unparsed -= _HEAD + length + (0 if length <= _SMALL else 2 if length < 2**16 else 8)
         super().handle_events()
 
+    def shutdown(self) -> None:
+        """TLS keeps a closed link until the host has answered, and uvicorn would raise at closing it again."""
+        if self.transport.is_closing():
+            self.transport.abort()
+        else:
+            super().shutdown()
+
 
 class WebSocketProtocol(asyncio.BufferedProtocol):
     """Every link reads into the one `buffer`. Else each read from TLS would borrow 256 KiB from the kernel."""
