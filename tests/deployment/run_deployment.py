@@ -149,10 +149,10 @@ def test_a_pool_a_limit_and_a_tap_work_under_the_unit_s_restrictions(site):
 
 def test_a_container_and_names_work_under_the_unit_s_restrictions(site):
     site.as_client("netmuster network open blue")
-    cni = """printf '{"cniVersion": "1.1.0", "name": "blue", "network": "blue"}' | /opt/netmuster/bin/netmuster-cni"""
-    variables = "export CNI_CONTAINERID=pod CNI_IFNAME=eth0 CNI_NETNS=/run/netns/pod CNI_COMMAND"
+    config = json.dumps({"cniVersion": "1.1.0", "name": "blue", "network": "blue"})
+    cni = f"CNI_CONTAINERID=pod CNI_IFNAME=eth0 CNI_NETNS=/run/netns/pod /opt/netmuster/bin/netmuster-cni <<<'{config}'"
 
-    result = json.loads(site.vms["host2"].type(f"ip netns add pod; {variables}=ADD; {cni}"))
+    result = json.loads(site.vms["host2"].type(f"ip netns add pod; CNI_COMMAND=ADD {cni}"))
 
     inside, (server,) = "ip netns exec pod", result["dns"]["nameservers"]
     site.vms["host2"].type(f"{inside} ping -c 1 -w 60 10.1.0.1")
@@ -160,7 +160,7 @@ def test_a_container_and_names_work_under_the_unit_s_restrictions(site):
     assert "10.1.0.1" in site.vms["host2"].type(
         f"{inside} busybox nslookup -type=a host-10-1-0-1.openstacklocal {server}"
     )
-    site.vms["host2"].type(f"{variables}=DEL; {cni}; ip netns del pod")
+    site.vms["host2"].type(f"CNI_COMMAND=DEL {cni}; ip netns del pod")
 
 
 def test_installing_again_keeps_the_settings_and_the_traffic(site):
