@@ -20,12 +20,13 @@ _CORES = sorted(os.sched_getaffinity(0))  # The server gets the first, and the s
 
 
 class Estate:
-    """As many networks as hosts, and two routers for every five."""
+    """As many networks as hosts, each with a group that lets in its own members, and two routers for every five."""
 
     def __init__(self, site, hosts):
         self.site, self.wire, self.rng = site, Wire.logged_in(site.lab.clouds_file), random.Random(1)
         self.hosts = [f"sim{n + 1}" for n in range(hosts)]
         self.ports = {}  # For each network, the host of each port.
+        self._groups = {}  # Of each network's ports.
         self._traces = []
 
     @property
@@ -61,8 +62,10 @@ class Estate:
                 yield float(at), host, kind, ids
 
     def populate(self):
-        self.wire.call("PUT", f"/quotas/{self.wire.project_id}", {"quota": {"router": -1}})
+        unlimited = dict.fromkeys(("router", "security_group", "security_group_rule"), -1)
+        self.wire.call("PUT", f"/quotas/{self.wire.project_id}", {"quota": unlimited})
         networks = self._create("network", [{}] * len(self.hosts))
+        self._groups = dict(zip((it["id"] for it in networks), self._create_groups(len(networks)), strict=True))
         cidrs = [
             {"network_id": network["id"], "ip_version": 4, "cidr": f"10.{n // 256}.{n % 256}.0/24"}
             for n, network in enumerate(networks)
@@ -80,7 +83,8 @@ class Estate:
         self.wire.call("PUT", f"/routers/{router['id']}/add_router_interface", {"subnet_id": subnet["id"]})
 
     def new_port(self, network_id):
-        return {"network_id": network_id, HOST: self.rng.choice(self.hosts)}
+        host, group = self.rng.choice(self.hosts), self._groups[network_id]
+        return {"network_id": network_id, HOST: host, "security_groups": [group]}
 
     def await_calm(self):
         try:
@@ -100,6 +104,13 @@ class Estate:
     def _faults(self):
         return self.wire.call("GET", "/status")["status"]["faults"]
 
+    def _create_groups(self, count):
+        ids = [group["id"] for group in self._create("security_group", [{}] * count)]
+        rules = [{"security_group_id": id, "direction": "ingress", "remote_group_id": id} for id in ids]
+        self._create("security_group_rule", rules)
+        return ids
+
     def _create(self, noun, members):
-        bulks = ({f"{noun}s": members[start : start + _BULK]} for start in range(0, len(members), _BULK))
-        return [each for bulk in bulks for each in self.wire.call("POST", f"/{noun}s", bulk)[f"{noun}s"]]
+        key, path = f"{noun}s", f"/{noun.replace('_', '-')}s"
+        bulks = ({key: members[start : start + _BULK]} for start in range(0, len(members), _BULK))
+        return [each for bulk in bulks for each in self.wire.call("POST", path, bulk)[key]]
