@@ -9,7 +9,7 @@ PEER_PACKAGES := gcc python3-dev mariadb-server rabbitmq-server dnsmasq-utils ip
 # Tests spend half of their time waiting, so two share each core.
 PARALLEL ?= --numprocesses=4
 
-.PHONY: help setup demo test conformance opentofu openstack versions vm deployment soak check lint bench bench-scale bench-peer reference pins
+.PHONY: help setup demo test conformance octavia opentofu openstack versions vm deployment soak check lint bench bench-scale bench-peer reference pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -35,6 +35,9 @@ test: setup ## Run every test that has no target of its own
 conformance: PARALLEL = --numprocesses=2
 conformance: setup .venv-tempest/installed ## Run Tempest's network tests, unmodified, against the lab and a real Keystone
 	$(BIN)/pytest $(PARALLEL) --dist=loadfile -rP --show-capture=stdout tests/conformance/run_*.py
+
+octavia: setup .venv-tempest/installed ## Run the API tests of Octavia's Tempest plugin, unmodified, against the lab
+	$(BIN)/pytest $(PARALLEL) -rP --show-capture=stdout tests/octavia/run_tempest.py
 
 .venv-tempest/installed: tests/conformance/requirements.txt
 	test -x .venv-tempest/bin/pip || $(PYTHON) -m venv .venv-tempest

@@ -2,7 +2,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import containers, control_plane, crowds, data_plane, encryption, failover, growth, limits, security_groups
+from bench import (
+    containers,
+    control_plane,
+    crowds,
+    data_plane,
+    encryption,
+    failover,
+    growth,
+    limits,
+    load_balancers,
+    security_groups,
+)
 from bench.figures import hardware
 from bench.peer import ours
 
@@ -20,6 +31,7 @@ BENCHMARKS = {
         data_plane.agent_memory,
         data_plane.eviction,
         containers.cni,
+        load_balancers.nested_create,
         crowds.crowded_network,
         growth.one_more_port,
         growth.busy_neighbour,

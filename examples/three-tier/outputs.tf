@@ -3,6 +3,11 @@ output "floating_ips" {
   value       = { for guest, ip in openstack_networking_floatingip_v2.web : guest => ip.address }
 }
 
+output "app_address" {
+  description = "Where web calls app: the load balancer's VIP."
+  value       = openstack_lb_loadbalancer_v2.app.vip_address
+}
+
 output "ports" {
   description = "Each guest's port, to plug it into."
   value = {

@@ -33,6 +33,12 @@ variable "tcp_ports" {
   default     = {}
 }
 
+variable "health_path" {
+  description = "What the load balancer asks each of app's guests for. One that does not answer 200 gets no calls."
+  type        = string
+  default     = "/health"
+}
+
 variable "client_cidrs" {
   description = "The IPv4 ranges that may call web."
   type        = set(string)

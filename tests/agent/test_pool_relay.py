@@ -14,15 +14,17 @@ from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import batch, run
 from netmuster.client.waiting import wait_for
 from netmuster.extensions import Attachment, FixedIp, Interface, Network, NftSet, Port, Relay, StaticRoute, Subnet, Twin
-from netmuster.services.lbaas.agent.plan import Balancer
+from netmuster.services.lbaas.agent.octavia import OctaviaBalancer
+from netmuster.services.lbaas.agent.plan import Wires
 from netmuster.services.lbaas.agent.relay import (
     TABLE,
+    Client,
     Leftovers,
     neighbours_of_new_host,
     routes_of_old_host,
     table_of_new_host,
 )
-from netmuster.services.lbaas.model import Pool, Vip
+from netmuster.services.lbaas.model import Frontend, Handling
 from tests.support.own_network import in_own_network
 
 VIP, GUEST, GATEWAY, AFAR = "10.0.0.5", "10.0.0.9", "10.0.0.1", "203.0.113.7"
@@ -48,8 +50,12 @@ def balancer(address, cidr, route):
     interface = Interface("lb-", Attachment(port, network, subnets), (route,))
     twin = Interface("lb-", Attachment(Port("t", "n", "", MACS["twin"], (), True, "", "pool", 0), network, {}))
     relay = Relay("r", "pool", {"p": Twin("t", MACS["twin"])}, False, False)
-    vip = Vip("v", "pool", "p", address, 80, -1, None, None, True, 0)
-    return Balancer(Pool("pool", "TCP", "ROUND_ROBIN", True, 0), vip, [interface], [], {}, relay, {"p": twin})
+    frontends = [Frontend(str(port), port, None, -1, 0, Handling(False, 0, 0)) for port in (80, 443)]
+    return OctaviaBalancer(Wires([interface], relay, {"p": twin}), [address], frontends, [], None, "pool", "p", 0)
+
+
+def old(*clients, vip=VIP):
+    return frozenset(Client(address, port, vip, 80) for address, port in clients)
 
 
 def pair(name, mac, peer):
@@ -71,8 +77,8 @@ class NewHost:
 
     def load(self, clients=None, room=10):
         table = table_of_new_host(self._balancer, Leftovers("r", 32768, clients))
-        few = NftSet(table.sets["new"].declaration.replace("262144", str(room)))
-        self._tables.keep(TABLE, replace(table, sets={**table.sets, "new": few}))
+        few = NftSet(table.sets["new-0"].declaration.replace("262144", str(room)))
+        self._tables.keep(TABLE, replace(table, sets={**table.sets, "new-0": few}))
 
     def takers(self, packet, sender="guest"):
         """Who gets it. A packet for the guest follows it, so as to show when all have had their turn."""
@@ -104,9 +110,18 @@ def test_each_connection_has_one_host():
     assert host.to_client(1001, SYN | ACK) == ""
     assert [host.to_client(1002, SYN | ACK), host.from_client(1002, SYN)] == ["guest", "twin"]
 
-    host.load(frozenset([(GUEST, 1000), (GUEST, 1003)]))
+    host.load(old((GUEST, 1000), (GUEST, 1003)))
     assert [host.from_client(port, ACK) for port in (1000, 1001, 1004)] == ["twin", "itself", "itself"]
     assert [host.from_client(1003, flags) for flags in (ACK, SYN, ACK)] == ["twin", "itself", "itself"]
+
+
+@in_own_network
+def test_a_client_s_port_may_be_old_at_one_listener_and_new_at_another():
+    host = NewHost()
+    for clients in None, old((GUEST, 1000)):
+        host.load(clients)
+        assert [host.takers(tcp(GUEST, VIP, (1000, 443), flags)) for flags in (SYN, ACK)] == ["itself", "itself"]
+        assert [host.from_client(1000, ACK), host.to_client(1000, ACK)] == ["twin", "guest"]
 
 
 @in_own_network
@@ -115,7 +130,7 @@ def test_new_connections_come_first_when_there_are_too_many_to_note():
     host.load(room=2)
     assert {host.from_client(port, flags) for port in range(1000, 1005) for flags in (SYN, ACK)} == {"itself"}
 
-    host.load(frozenset([(GUEST, 999)]), room=2)
+    host.load(old((GUEST, 999)), room=2)
     assert host.from_client(999, ACK) == "twin"
 
 
@@ -136,7 +151,7 @@ def test_the_host_that_sent_a_packet_hears_that_it_was_too_big():
         return host.takers(ip(ends, 1, b"\3\4" + checksum(b"\3\4" + rest) + rest), "gateway")
 
     host = NewHost()
-    host.load(frozenset([(AFAR, 1000)]))
+    host.load(old((AFAR, 1000)))
     assert [takers(ports) for ports in ((80, 1000), (80, 1001), (40000, 80), (5000, 80))] == ["twin", "", "twin", ""]
 
 
@@ -156,7 +171,7 @@ def test_the_old_host_sends_by_the_twin_only_while_the_port_is_down(address, cid
     batch("ip", [*commands, f"route add {route.destination} via {route.nexthop} metric 1024"])
     wait_for(lambda: not run("ip", "address", "show", "to", address, "tentative"), "the address")
     batch("ip", list(routes_of_old_host(pool)))
-    Tables().keep(TABLE, table_of_new_host(pool, Leftovers("r", 4096, frozenset([(peers[0], 1000)]))))
+    Tables().keep(TABLE, table_of_new_host(pool, Leftovers("r", 4096, old((peers[0], 1000), vip=address))))
 
     def is_by(device):
         ways = [run("ip", "route", "get", peer) for peer in peers]

@@ -50,6 +50,7 @@ def simulated_settings(cloud, auth):
 
 def write_ini(path, sections):
     config = configparser.ConfigParser()
+    config.optionxform = str  # Some of the names have capitals.
     config.read_dict(sections)
     with path.open("w") as file:
         config.write(file)

@@ -22,8 +22,9 @@ from netmuster.services.dhcp.option_names import RESERVED
 from netmuster.services.dhcp.server.options import merged
 from netmuster.services.firewall.agent.ruleset import render
 from netmuster.services.firewall.model import PortFirewall
+from netmuster.services.lbaas.agent import pools
 from netmuster.services.lbaas.agent.configuration import configuration
-from netmuster.services.lbaas.agent.plan import plan_balancers
+from netmuster.services.lbaas.agent.plan import Wiring
 from tests.support.cloud import Cloud
 from tests.support.inhabited import inhabit
 
@@ -69,14 +70,14 @@ def test_haproxy(change, tmp_path, path, key, value, cookie):
     change("lb/health_monitors", {key: value})
     change("lb/vips", {"session_persistence": {"type": "APP_COOKIE", "cookie_name": "first"}})
     wanted = change("lb/vips", {"session_persistence": {"type": "APP_COOKIE", "cookie_name": cookie}})
-    (balancer,) = plan_balancers(wanted).values()
+    (balancer,) = pools.plan(wanted, Wiring(wanted)).values()
 
-    (file := tmp_path / "haproxy.cfg").write_text(text := configuration(balancer, Path("/run"), is_rootless=True))
+    (file := tmp_path / "haproxy.cfg").write_text(text := configuration(balancer, Path("/run"), is_rootless=True).text)
 
     accepts("haproxy", "-c", "-f", file, text=text)
     request, expectation, server = (line.split() for line in text.splitlines()[-3:])
     assert (len(request), len(expectation), server[0]) == (6, 4, "server")
-    assert unquote(request[-1][1:-1]) == unquote(balancer.checks[0].url_path) == unquote(f"/{path}")
+    assert unquote(request[-1][1:-1]) == unquote(balancer.backends[0].checks[0].url_path) == unquote(f"/{path}")
 
 
 def test_dnsmasq(change):
@@ -133,10 +134,11 @@ def test_nft(change, key, value):
 
 
 def test_haproxy_with_members_whose_ids_give_one_number(change, tmp_path):
-    (balancer,) = plan_balancers(change("lb/pools", {})).values()
-    twins = [replace(balancer.members[0], id=str(uuid.UUID(int=n))) for n in (1, 2**31)]
+    (balancer,) = pools.plan(wanted := change("lb/pools", {}), Wiring(wanted)).values()
+    (backend,) = balancer.backends
+    twins = replace(backend, members=tuple(replace(backend.members[0], id=str(uuid.UUID(int=n))) for n in (1, 2**31)))
 
-    text = configuration(dataclasses.replace(balancer, members=twins), Path("/run"), is_rootless=True)
+    text = configuration(dataclasses.replace(balancer, backends=[twins]), Path("/run"), is_rootless=True).text
 
     (file := tmp_path / "haproxy.cfg").write_text(text)
     accepts("haproxy", "-c", "-f", file, text=text)

@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from tests.support.inhabited import RULES, filled, inhabit
+from tests.support.http import LBAAS
+from tests.support.inhabited import RULES, filled, inhabit, octavia_bodies
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -31,7 +32,11 @@ def valid_bodies(admin, ids):
     rule = {"direction": "ingress", "protocol": "tcp", "port_range_min": 1, "port_range_max": 2}
     group = {"object_type": "security_group", "object_id": ids["security-groups"]}
     routes = {"routes": [{"destination": "10.9.0.0/24", "nexthop": "10.0.0.9"}]}
+    octavia = octavia_bodies(ids)
+    octavia["healthmonitors"]["pool_id"] = admin.create(f"{LBAAS}/pools", octavia["pools"])["id"]
     return {
+        **octavia,
+        **{f"/{LBAAS}/{path}": octavia[path.rpartition("/")[2]] for path in ("pools", "pools/{pool_id}/members")},
         **{name: {} for name in ("networks", "routers", "security-groups", "address-groups", "policies")},
         **{f"firewall_{name}": {} for name in ("rules", "policies", "groups")},
         **RULES,
@@ -94,7 +99,7 @@ def test_each_write_takes_a_valid_body_and_survives_odd_values(cloud, caplog):
 
     def send(caller, method, path, wrapper, values):
         reply = caller.request(method, path, {wrapper: values} if wrapper else values)
-        if reply.status_code >= 500:
+        if reply.status_code >= 500 and (reply.status_code, LBAAS in path) != (501, True):  # Octavia's "not built".
             failed.append((method, path, values))
         if reply.status_code == 201 and "id" in (made := reply.json()[wrapper]):
             admin.request("DELETE", f"{path}/{made['id']}")
@@ -107,6 +112,9 @@ def test_each_write_takes_a_valid_body_and_survives_odd_values(cloud, caplog):
             path = filled(re.sub(r"{\w+}", "*", route), with_room if method == "POST" else ids)
             last = route.rpartition("/")[2]
             valid = {} if last.startswith("{") else bodies.get(route) or bodies[last]
+            # A batch that keeps what is there, since later requests name that.
+            path += "?additive_only=true" * ((method, last) == ("PUT", "members"))
+            valid = {"members": [valid | {"protocol_port": 8}]} if (method, last) == ("PUT", "members") else valid
             callers = [cloud.member] if last == "application_credentials" else [admin, cloud.member]
             if not is_odd and not (reply := send(callers[0], method, path, wrapper, valid)).ok:
                 failed.append((method, route, reply.text))

@@ -92,6 +92,11 @@ def test_a_sick_member_stays_out_across_a_reload_and_a_path_is_only_a_path(farm,
     farm.await_status("a", "ACTIVE")
     assert farm.answers() == "aabb"
 
+    farm.change("health_monitors", monitor, admin_state_up=True, delay=1, url_path="/strict")
+    farm.await_status("b", "INACTIVE")
+    farm.change("health_monitors", monitor, http_version=1.1, domain_name="shop.test")
+    farm.await_status("b", "ACTIVE")
+
 
 def test_reloads_and_agent_restarts_drop_nothing_and_stats_only_rise(farm, tmp_path):
     farm.balance()

@@ -1,14 +1,17 @@
 """examples/three-tier, from apply to destroy. Not named test_*, since `make opentofu` is what runs it."""
 
+import json
 import shutil
 from itertools import permutations
 
 import pytest
 import yaml
 
+from netmuster.client.waiting import wait_for
 from netmuster.lab.guests import plug_guest, start_dhcp_client
 from netmuster.lab.layout import OUTSIDE
 from tests.opentofu.tofu import Tofu
+from tests.support.balancers import MIRROR, Octavia
 from tests.support.http import log_in
 from tests.support.lab import running_site
 from tests.support.pages import PROJECT
@@ -52,12 +55,13 @@ def test_a_member_applies_it_and_only_neighbouring_tiers_talk(site, credential, 
     outputs = tofu.apply()
 
     tagged = {kind: len(site.api.list(kind, project_id=project_id, tags="shop")) for kind in COLLECTIONS}
-    assert tagged == {"networks": 3, "subnets": 3, "ports": 4, "routers": 1, "floatingips": 1, "security-groups": 3}
+    assert tagged == {"networks": 3, "subnets": 3, "ports": 4, "routers": 1, "floatingips": 1, "security-groups": 4}
     addresses = {guest: port["ip_address"] for guest, port in outputs["ports"].items()}
     assert start_guests(site, outputs["ports"]) == addresses
     with Calls(site) as calls:
         check_between_tiers(calls, addresses)
         check_from_outside(calls, outputs["floating_ips"]["web1"])
+    check_balancing(site, outputs["app_address"], addresses["web1"])
     assert "No changes." in tofu.run("plan")
 
     tofu.destroy()
@@ -86,6 +90,28 @@ def check_between_tiers(calls, addresses):
     closed += [("web1", "app1", SSH), ("app1", "db1", SSH)]
     assert ("web1", "db1", 5432) in closed
     assert [(client, to, port) for client, to, port in closed if calls.attempt(client, to, addresses[to], port)] == []
+
+
+def check_balancing(site, vip, web):
+    lb = Octavia(log_in(site.api.url, **site.credentials))
+    (balancer,) = lb.get("loadbalancers")
+
+    def ask(client, count):
+        return json.loads(
+            site.run(client, *MIRROR, "ask", input=json.dumps([{"address": vip, "port": 8080}] * count)).stdout
+        )
+
+    def await_states(**states):
+        wait_for(lambda: states.items() <= lb.states(balancer).items(), str(states))
+
+    with site.background("app1", *MIRROR, "serve", "app1", 8080):
+        with site.background("app2", *MIRROR, "serve", "app2", 8080):
+            await_states(app1="ONLINE", app2="ONLINE")
+            seen = sorted((each["name"], each["headers"]["x-forwarded-for"]) for each in ask("web1", 4))
+            assert seen == [("app1", web)] * 2 + [("app2", web)] * 2
+            assert [ask(client, 1)[0]["status"] for client in ("db1", "app1")] == ["TimeoutError"] * 2
+        await_states(app2="ERROR")
+        assert {each["name"] for each in ask("web1", 4)} == {"app1"}
 
 
 def check_from_outside(calls, floating_ip):

@@ -33,6 +33,7 @@ class Tofu:
             "TF_INPUT": 0,
             "OS_CLIENT_CONFIG_FILE": self._folder / "clouds.yaml",
             "OS_CLOUD": "ci",
+            "OS_USE_OCTAVIA": "true",
         }
         only = "env", "--ignore-environment", *(f"{name}={value}" for name, value in environment.items())
         return self._site.out("server", *only, INSTALLED / "bin/tofu", f"-chdir={self._folder}", *arguments)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.support.http import singular
-from tests.support.inhabited import RULES, contents, filled, inhabit
+from tests.support.http import LBAAS, singular
+from tests.support.inhabited import IN_OCTAVIA, OF_OCTAVIA, RULES, contents, filled, inhabit, octavia_bodies
 
 IN = "let in"
 # For no token, a reader and a member of the owner's project, a member of another project, and an administrator.
@@ -106,6 +106,20 @@ TABLE = [
     (ADMINS, "GET HEAD PUT DELETE", ["/v3/projects/*/users/*/roles/*", "/v3/projects/*/tags/*"]),
     (ADMINS, "GET PUT DELETE", ["/v3/projects/*/tags"]),
     (ADMINS, "DELETE", [f"agents/*/{name}/*" for name in HOSTED]),
+    (ANYONE, "GET", ["/load-balancer"]),
+    (USERS, "GET", [f"/{name}" for name in OF_OCTAVIA]),
+    (USERS, "GET", [f"/{LBAAS}/{name}" for name in ("providers", "quotas", "quotas/defaults")]),
+    (MEMBERS, "POST", [f"/{OF_OCTAVIA[0]}"]),
+    (OWN_MEMBERS, "POST", [f"/{name}" for name in OF_OCTAVIA[1:] + IN_OCTAVIA]),
+    (OWN_MEMBERS, "PUT", [f"/{IN_OCTAVIA[0]}"]),
+    (OWN_MEMBERS, "PUT DELETE", [f"/{name}/*" for name in OF_OCTAVIA + IN_OCTAVIA]),
+    (OWN_READERS, "GET", [f"/{name}/*" for name in OF_OCTAVIA + IN_OCTAVIA] + [f"/{name}" for name in IN_OCTAVIA]),
+    (OWN_READERS, "GET", [f"/{LBAAS}/loadbalancers/*/{name}" for name in ("status", "statuses", "stats")]),
+    (OWN_READERS, "GET", [f"/{LBAAS}/listeners/*/stats"]),
+    (ITS_READERS, "GET", [f"/{LBAAS}/quotas/*"]),
+    (ADMINS, "PUT DELETE", [f"/{LBAAS}/quotas/*"]),
+    (ADMINS, "PUT", [f"/{LBAAS}/loadbalancers/*/failover"]),
+    (ADMINS, "GET", ["agents/*/agent-loadbalancers", "lbaas/loadbalancers/*/loadbalancer-hosting-agent"]),
 ]
 EXPECTED = {
     (method, path if path.startswith("/") else f"/v2.0/{path}"): outcomes
@@ -121,6 +135,8 @@ def body_for(method, path, ids):
     name = collection if last == "*" else last
     if method not in ("PUT", "POST") or (name, last) == ("tags", "*"):
         return None
+    if LBAAS in path and last != "*":
+        return {last: []} if method == "PUT" else {singular(last): octavia_bodies(ids).get(last, {})}
     for pattern, body in {
         "tags": {"tags": ["red"]},
         ".*_router_interface": {"subnet_id": ids["subnets"]},
@@ -174,7 +190,7 @@ def test_each_caller_gets_what_the_table_says(cloud):
 def test_another_project_lists_none_of_it(cloud):
     ids, stranger = inhabit(cloud), cloud.account("member", "other")
 
-    assert {each["id"] for name in OWNED for each in stranger.get(f"/{name}")}.isdisjoint(ids.values())
+    assert {each["id"] for name in OWNED + OF_OCTAVIA for each in stranger.get(f"/{name}")}.isdisjoint(ids.values())
 
 
 def test_an_administrative_action_names_who_acted(cloud):

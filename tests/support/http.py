@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import requests
 
+LBAAS = "load-balancer/v2/lbaas"
+_ROOTS = "/v3", "/load-balancer"
+
 
 @dataclass
 class Caller:
-    """Paths are under /v2.0, unless they start with /v3 or with ^, which stands for the server's root."""
+    """Paths are under /v2.0, unless they start with /v3, /load-balancer or ^, which stands for the server's root."""
 
     url: str
     token: str | None = None
@@ -16,7 +19,7 @@ class Caller:
 
     def request(self, method, path, body=None, headers=()):
         """`body` is sent as JSON, or as it is if it is bytes."""
-        path = path[1:] if path.startswith("^") else path if path.startswith("/v3") else f"/v2.0{path}"
+        path = path[1:] if path.startswith("^") else path if path.startswith(_ROOTS) else f"/v2.0{path}"
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
         headers = (
             {"Content-Type": "application/json"} | dict(headers) | ({"X-Auth-Token": self.token} if self.token else {})

@@ -2,12 +2,17 @@
 
 import re
 
+from tests.support.http import LBAAS
+
 RULES = {
     "bandwidth_limit_rules": {"max_kbps": 900},
     "minimum_bandwidth_rules": {"min_kbps": 100},
     "dscp_marking_rules": {"dscp_mark": 26},
 }
+OF_OCTAVIA = [f"{LBAAS}/{name}" for name in ("loadbalancers", "listeners", "pools", "healthmonitors", "l7policies")]
+IN_OCTAVIA = [f"{LBAAS}/pools/*/members", f"{LBAAS}/l7policies/*/rules"]
 LISTS = [
+    *OF_OCTAVIA,
     *("networks", "subnets", "ports", "routers", "floatingips", "qos/policies", "agent_memberships"),
     *(f"lb/{name}" for name in ("pools", "vips", "members", "health_monitors")),
     *(f"fwaas/firewall_{name}" for name in ("groups", "policies", "rules")),  # The first makes the defaults.
@@ -16,6 +21,7 @@ LISTS = [
     *("v3/projects", "v3/users", "join_tokens", "agents", "hosts"),
 ]
 _CHANGE_BY_THEMSELVES = {"status", "status_description", "updated_at", "revision_number", "state"}
+_CHANGE_BY_THEMSELVES |= {"provisioning_status", "operating_status"}
 _OF_HOSTS = {"id", "host", "name", "agent_type", "description", "admin_state_up", "member", "tunnel_address"}
 
 
@@ -52,6 +58,8 @@ def inhabit(cloud):
     new("lb/members", pool_id=pool, address="10.0.0.9", protocol_port=80)
     new("lb/vips", pool_id=pool, protocol_port=80, **http)
 
+    ids |= _load_balancer(api, subnet, group)
+
     rule = new("fwaas/firewall_rules", action="allow", protocol="tcp", destination_port="80:90")
     firewall = new("fwaas/firewall_policies", firewall_rules=[rule])
     new("fwaas/firewall_groups", ingress_firewall_policy_id=firewall, ports=[interface])
@@ -83,6 +91,33 @@ def inhabit(cloud):
     return ids
 
 
+def _load_balancer(api, subnet_id, group_id):
+    monitor = {"type": "HTTP", "delay": 5, "timeout": 2, "max_retries": 3, "http_version": 1.1, "domain_name": "a.test"}
+    members = [{"address": "10.0.0.9", "protocol_port": 80, "subnet_id": subnet_id}]
+    pool = {"protocol": "HTTP", "lb_algorithm": "ROUND_ROBIN", "members": members, "healthmonitor": monitor}
+    policy = {"action": "REJECT", "rules": [{"type": "PATH", "compare_type": "REGEX", "value": "^/admin"}]}
+    listener = {"protocol": "HTTP", "protocol_port": 80, "default_pool": pool, "l7policies": [policy]}
+    made = api.create(OF_OCTAVIA[0], vip_subnet_id=subnet_id, vip_sg_ids=[group_id], tags=["red"], listeners=[listener])
+    (listener,), (pool,) = made["listeners"], made["pools"]
+    (policy,) = listener["l7policies"]
+    parts = made, listener, pool, pool["healthmonitor"], policy, *pool["members"], *policy["rules"]
+    return {name: part["id"] for name, part in zip(OF_OCTAVIA + IN_OCTAVIA, parts, strict=True)}
+
+
+def octavia_bodies(ids):
+    """By collection, a valid one for a new member, beside those that `inhabit` made."""
+    balancer_id, listener_id, pool_id = (ids[name] for name in OF_OCTAVIA[:3])
+    return {
+        "loadbalancers": {"vip_subnet_id": ids["subnets"]},
+        "listeners": {"loadbalancer_id": balancer_id, "protocol": "HTTP", "protocol_port": 81},
+        "pools": {"loadbalancer_id": balancer_id, "protocol": "HTTP", "lb_algorithm": "SOURCE_IP"},
+        "members": {"address": "10.0.0.10", "protocol_port": 80},
+        "healthmonitors": {"pool_id": pool_id, "type": "HTTP", "delay": 5, "timeout": 2, "max_retries": 3},
+        "l7policies": {"listener_id": listener_id, "action": "REJECT"},
+        "rules": {"type": "PATH", "compare_type": "REGEX", "value": "^/a"},
+    }
+
+
 def _ipv6_from_own_group(admin):
     return admin.get("/default-security-group-rules?ethertype=IPv6&direction=ingress")[0]
 
@@ -105,6 +140,9 @@ def contents(admin):
         return key in _OF_HOSTS if collection in ("agents", "hosts") else key not in _CHANGE_BY_THEMSELVES | {"links"}
 
     found = {name: admin.get(f"/{name}") for name in LISTS}
+    for path in IN_OCTAVIA:
+        parents = found[path.partition("/*")[0]]
+        found[path] = [each for parent in parents for each in admin.get(f"/{path}".replace("*", parent["id"]))]
     found["quotas"] = [each | {"id": each["project_id"]} for each in admin.get("/quotas")]
     found["application_credentials"] = [
         each for user in found["v3/users"] for each in admin.get(f"/v3/users/{user['id']}/application_credentials")

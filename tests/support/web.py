@@ -18,7 +18,12 @@ class Member(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         name = sys.argv[2]
-        self.send_response(503 if self.path.startswith("/health") and Path(f"/run/{name}.sick").exists() else 200)
+        is_sick = self.path.startswith("/health") and Path(f"/run/{name}.sick").exists()
+        is_refused = self.path == "/strict" and (self.request_version, self.headers["Host"]) != (
+            "HTTP/1.1",
+            "shop.test",
+        )
+        self.send_response(503 if is_sick or is_refused else 200)
         if self.path == "/login":
             self.send_header("Set-Cookie", f"session={uuid.uuid4()}")
         self.send_header("Content-Length", len(name))

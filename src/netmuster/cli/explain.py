@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 
 def explain(
-    name: Annotated[str, typer.Argument(metavar="RESOURCE", help="The name or id of a network, router or pool.")],
+    name: Annotated[
+        str, typer.Argument(metavar="RESOURCE", help="The name or id of a network, router or load balancer.")
+    ],
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Say where a network, router or pool is and why, or why each agent was refused."""
+    """Say where a network, router or load balancer is and why, or why each agent was refused."""
     it = find_work(api(), name)
     if format is Format.JSON:
         print_json(it)
@@ -43,7 +45,7 @@ def explain(
 def find_work(client: "Client", name: str) -> dict[str, Any]:
     found = client.list("explanations", resource=name)
     if not found:
-        raise NetmusterError(f"No network, router or pool has the name or id {name!r}.")
+        raise NetmusterError(f"No network, router or load balancer has the name or id {name!r}.")
     if len(found) > 1:
         choices = ", ".join(f"{each['resource']} {each['id']}" for each in found)
         raise NetmusterError(f"Several resources are named {name!r}. Give an id: {choices}.")

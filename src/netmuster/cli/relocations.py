@@ -21,7 +21,7 @@ GraceTime = Annotated[
         metavar="SECONDS",
         min=0,
         max=86400,
-        help="How long a pool's open connections may go on at its old host. 300, unless it is under way with another.",
+        help="How long a load balancer's open connections may go on at its old host. 300, unless already set.",
     ),
 ]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as it has begun.")]
@@ -63,13 +63,15 @@ def rebalance(
 
 
 def move(
-    name: Annotated[str, typer.Argument(metavar="RESOURCE", help="The name or id of a network, router or pool.")],
+    name: Annotated[
+        str, typer.Argument(metavar="RESOURCE", help="The name or id of a network, router or load balancer.")
+    ],
     to: Annotated[str, typer.Option(metavar="HOST", help="A host's name or id.")],
     dry_run: DryRun = False,
     grace_time: GraceTime = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Move a router, a pool or a network's DHCP to a host, keeping connections open."""
+    """Move a router, a load balancer or a network's DHCP to a host, keeping connections open."""
     client = api()
     asked = {"kind": "move", "resource_id": find_work(client, name)["id"], "host_id": client.find("hosts", to)["id"]}
     _relocate(client, asked, dry_run, 1, grace_time, False, format)

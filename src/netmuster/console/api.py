@@ -26,6 +26,16 @@ class Api:
         """The reply's first value, for a path under /v2.0."""
         return await self.send("GET", path, None, query)
 
+    async def load_balancers(self, **query: object) -> list[Json] | None:
+        """With their `operating_status` as `status`. None if that API is switched off."""
+        try:
+            document, _ = await self._call("GET", ("load-balancer", "v2", "lbaas", "loadbalancers"), None, query)
+        except Refusal as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+        return [each | {"status": each["operating_status"]} for each in document["loadbalancers"]]
+
     async def send(self, method: str, path: tuple[str, ...], body: object, query: Json | None = None) -> Any:
         document, _ = await self._call(method, ("v2.0", *path), body, query or {})
         return next(iter(document.values())) if document else None

@@ -8,7 +8,7 @@ from netmuster.console.api import Json
 
 _MOST_HOSTS = 12
 _BOX = (190, 104)
-_NOUNS = {"network": "DHCP", "router": "router", "pool": "pool"}
+_NOUNS = {"network": "DHCP", "router": "router", "pool": "pool", "loadbalancer": "balancer"}
 
 
 def choose(members: Sequence[Json], placements: Sequence[Json], around: str) -> list[Json]:

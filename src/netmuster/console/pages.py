@@ -69,9 +69,11 @@ async def all_work(api: Api, given: Json) -> tuple[str, Json]:
 async def resource(api: Api, given: Json) -> tuple[str, Json]:
     found = [each for each in await api.get("explanations", resource=given["id"]) if each["id"] == given["id"]]
     if not found:
-        raise Refusal(404, "There is no such network, router or pool.")
+        raise Refusal(404, "There is no such network, router or load balancer.")
     path = _COLLECTIONS.get(found[0]["resource"])
     shown = await api.get(*path, given["id"]) if path else {}
+    if found[0]["resource"] == "loadbalancer":
+        shown = next(iter(await api.load_balancers(id=given["id"]) or ()), {})
     return "resource.html", {"it": found[0], "shown": shown, "events": await _events(api, 20, resource_id=given["id"])}
 
 
@@ -109,7 +111,9 @@ def _relocation(given: Json) -> Json:
 async def _own_project(api: Api) -> tuple[str, Json]:
     aliases = {each["alias"] for each in await api.get("extensions")}
     kinds = {kind: path for kind, path in _COLLECTIONS.items() if kind != "pool" or "lbaas" in aliases}
-    return "project.html", {"kinds": {kind: await api.get(*path, limit=_MOST_ROWS) for kind, path in kinds.items()}}
+    found = {kind: await api.get(*path, limit=_MOST_ROWS) for kind, path in kinds.items()}
+    balancers = await api.load_balancers(limit=_MOST_ROWS)
+    return "project.html", {"kinds": found | ({} if balancers is None else {"load balancer": balancers})}
 
 
 async def _events(api: Api, limit: int, **filters: str) -> list[Json]:

@@ -80,6 +80,12 @@ class TooMany(ApiError):
         self.retry_after = seconds
 
 
+class Unsupported(ApiError):
+    """501: the API defines it, and this server has not built it. Raise it with a message."""
+
+    status, type = 501, "HTTPNotImplemented"
+
+
 class Unavailable(ApiError):
     """503: the same request may succeed later. Raise it with a message, or with Neutron's type and a message."""
 

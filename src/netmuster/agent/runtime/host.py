@@ -266,7 +266,7 @@ class Host:
             assert isinstance(stage.builder, HostBuilder)
             with stage.containing(f"reported for the {role.kind.agent_type}"):
                 configurations = _sendable(stage.builder.configurations(role.kind)) | configurations
-        if role.extension_manager:
+        if role.extension_manager or role.built_in_extensions:
             loaded = role.extensions.loaded if role.extensions else ()
             return configurations | {"extensions": [*loaded, *role.built_in_extensions]}
         return configurations

@@ -2,6 +2,7 @@
 
 from netmuster.extensions.server.access import Audience, Permissions, narrows_sharing
 from netmuster.extensions.server.accounts import open_session
+from netmuster.extensions.server.api_root import ApiRoot
 from netmuster.extensions.server.attributes import (
     ADMIN,
     OWNED,
@@ -10,6 +11,7 @@ from netmuster.extensions.server.attributes import (
     STANDARD,
     Attribute,
     fixed,
+    object_model,
     owned_columns,
     standard_columns,
     writable,
@@ -25,6 +27,7 @@ from netmuster.extensions.server.plugin import (
     Approver,
     Quotas,
     QuotaSource,
+    QuotaStore,
     Registry,
     SchedulingRule,
     ServicePlugin,
@@ -40,7 +43,16 @@ from netmuster.extensions.server.subnets import check_for_ports, is_usable, subn
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
-from netmuster.model.errors import BadRequest, Conflict, InvalidInput, NotAllowed, NotFound, Unavailable
+from netmuster.model.errors import (
+    ApiError,
+    BadRequest,
+    Conflict,
+    InvalidInput,
+    NotAllowed,
+    NotFound,
+    Unavailable,
+    Unsupported,
+)
 from netmuster.model.link import Status
 from netmuster.model.placement import Candidate, Needs
 from netmuster.model.settings import Settings
@@ -53,6 +65,8 @@ __all__ = [
     "STANDARD",
     "Access",
     "Alias",
+    "ApiError",
+    "ApiRoot",
     "Approver",
     "Attribute",
     "Audience",
@@ -81,6 +95,7 @@ __all__ = [
     "PortKind",
     "Publisher",
     "QuotaSource",
+    "QuotaStore",
     "Quotas",
     "Registry",
     "Resource",
@@ -97,6 +112,7 @@ __all__ = [
     "Store",
     "Transaction",
     "Unavailable",
+    "Unsupported",
     "Watcher",
     "Work",
     "check_for_ports",
@@ -111,6 +127,7 @@ __all__ = [
     "narrows_sharing",
     "network_topic",
     "new_metadata",
+    "object_model",
     "open_session",
     "owned_columns",
     "port_topic",

@@ -1,12 +1,14 @@
 """A collection's attributes, from which its validation, filters, sorting and OpenAPI schema all follow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from pydantic import BaseModel, Field, create_model
 from sqlalchemy import JSON, Column, Integer, String
 
-from netmuster.extensions.server.values import Label, Text, Uuid
+from netmuster.extensions.server.values import Body, Label, Text, Uuid
 
 
 class Who(Enum):
@@ -39,6 +41,7 @@ class Attribute:
     secret: bool = False  # Shown to administrators only.
     sortable: bool = True
     ignore_case: bool = False  # In filters.
+    shown_type: Any = None  # For the OpenAPI document, where a reply has another type than a request.
 
 
 def writable(name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret: bool = False) -> Attribute:
@@ -49,6 +52,15 @@ def writable(name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secr
 def fixed(name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret: bool = False) -> Attribute:
     """Given at creation, and never changed."""
     return Attribute(name, type, default, create=by, secret=secret)
+
+
+def object_model(name: str, attributes: Sequence[Attribute], creating: bool = False) -> type[BaseModel]:
+    """The type of a JSON object with these attributes, as for a member that is given inside another."""
+    fields: dict[str, Any] = {
+        f"field_{n}": (each.type, Field(... if creating and each.default is REQUIRED else None, alias=each.name))
+        for n, each in enumerate(attributes)
+    }
+    return create_model(name, __base__=Body, **fields)
 
 
 OWNED = (Attribute("id", Uuid), fixed("project_id", Label), fixed("tenant_id", Label))

@@ -55,7 +55,7 @@ class ExtraFields:
 
 
 class Collection(ABC):
-    name: ClassVar[str]  # Of one member, such as "port".
+    name: ClassVar[str]  # Of one member, such as "port". No two collections have the same, in whatever API.
     attributes: Sequence[Attribute]
     extra_fields: Sequence[ExtraFields] = ()
     parent: ClassVar[tuple[str, str] | None] = None  # Its collection, and the key in both the path and the rows.
@@ -73,12 +73,17 @@ class Collection(ABC):
     providers: ClassVar[Mapping[str, Sequence[str]]] = {}
 
     @property
+    def json_name(self) -> str:
+        """What requests, replies and messages call one member."""
+        return self.name
+
+    @property
     def plural(self) -> str:
-        return f"{self.name}s"
+        return f"{self.json_name}s"
 
     @property
     def path(self) -> str:
-        """Under /v2.0."""
+        """Under /v2.0, or under its plugin's `root`."""
         return f"/{self.plural}"
 
     @cached_property
@@ -102,7 +107,7 @@ class Collection(ABC):
 
     def not_found(self, id: str) -> NotFound:
         """The error to raise for an id that is not there, with Neutron's type."""
-        words = self.name.split("_")
+        words = self.json_name.split("_")
         title = " ".join(words).capitalize()
         return NotFound(f"{''.join(map(str.capitalize, words))}NotFound", f"{title} {id} could not be found.")
 
@@ -118,6 +123,10 @@ class Collection(ABC):
     def allows(self, tx: Transaction, caller: Caller, action: Action, row: Row) -> bool:
         """What `tx.may` answers."""
         return caller.is_admin or (caller.owns(row) and not self.is_for_admins(action))
+
+    def project_of(self, tx: Transaction, given: Row) -> str | None:
+        """For a new member that is a part of something: that one's project, which is then its own whoever asks."""
+        return None
 
     def needs_quota(self, values: Row) -> bool:
         """Whether this new member is refused when its project's quota is used up. It is counted either way."""
@@ -165,6 +174,7 @@ class Resource(Collection):
 
     table: ClassVar[Table]
     filters: ClassVar[Mapping[str, Filter]] = {}  # For query keys that are not plain columns.
+    default_order: ClassVar[tuple[str, ...]] = ()  # The columns that a list is sorted by, unless it names others.
     further_tag_paths: ClassVar[tuple[str, ...]] = ()  # Where clients look for its tags, besides under `path`.
     permissions: ClassVar[Permissions] = Permissions()
     """Who may do what, besides a member's own project and administrators."""

@@ -33,6 +33,7 @@ class Pipeline:
         _check_attributes(tx.caller, it, given, it.defaults, "create")
         values = {key: copy.deepcopy(default) for key, default in it.defaults.items() if key not in given} | given
         values["project_id"] = _owner(tx.caller, given)
+        values["project_id"] = it.project_of(tx, values) or values["project_id"]
         if tx.caller is not SERVER:
             self.admit(tx, it, values)
             if it.parent:
@@ -64,7 +65,7 @@ class Pipeline:
     def authorize(self, tx: Transaction, it: Collection, row: Row, action: Literal["change", "delete"]) -> None:
         _check_role(tx.caller, it, action)
         if not it.allows(tx, tx.caller, action, row):
-            raise NotAllowed(f"This {it.name} belongs to another project, and is only shared with yours.")
+            raise NotAllowed(f"This {it.json_name} belongs to another project, and is only shared with yours.")
 
     @contextmanager
     def _guarded(self, tx: Transaction, it: Collection, row: Row | None, given: Row | None) -> Iterator[None]:

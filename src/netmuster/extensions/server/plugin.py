@@ -1,12 +1,13 @@
 """A service plugin: everything that one feature adds to the server."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from sqlalchemy import Table
 
+from netmuster.extensions.server.api_root import ApiRoot
 from netmuster.extensions.server.collection import Collection, ExtraFields
 from netmuster.extensions.server.host_calls import HostCall
 from netmuster.extensions.server.loops import Loop
@@ -36,6 +37,16 @@ Approver = Callable[[Sequence[Any]], Callable[[], object]]
 QuotaSource = Callable[[Transaction, str, str], int | None]
 
 
+class QuotaStore(Protocol):
+    """The limits that administrators have set for single projects, for another API that offers them too."""
+
+    def projects(self, tx: Transaction, names: Container[str]) -> list[str]:
+        """Those that have a limit of their own on any of these, sorted."""
+
+    def put(self, tx: Transaction, project_id: str, limits: Mapping[str, int | None]) -> None:
+        """None gives the project the default again. Limits that are not named stay as they are."""
+
+
 @dataclass(frozen=True, slots=True)
 class Alias:
     """An entry of GET /v2.0/extensions."""
@@ -52,7 +63,7 @@ class ServicePlugin:
     name: str  # That of its entry point. Its schema's version is kept under it.
     aliases: Sequence[Alias] = ()
     collections: Sequence[Collection] = ()
-    routes: Sequence[Route] = ()  # Paths are under /v2.0.
+    routes: Sequence[Route] = ()  # Paths are under /v2.0, or under `root`.
     publishers: Sequence[Publisher] = ()  # Beside those collections that have a `publish`.
     work: Sequence[Work] = ()  # Its kinds of work for the scheduler.
     watchers: Sequence[tuple[str, Watcher]] = ()  # By table name.
@@ -70,6 +81,8 @@ class ServicePlugin:
     built_in_requirements: Sequence[str] = ()  # What its ports require that every agent meets, and so is no add-on.
     host_calls: Sequence[HostCall] = ()
     for_all_hosts: Sequence[Value] = ()  # Values that follow from the settings alone. Every member gets them.
+    root: ApiRoot | None = None  # For a plugin that is an API of its own.
+    quota_store: QuotaStore | None = None  # Keeps what `quota_source` reads. Only one plugin has it.
 
 
 class Quotas(Protocol):
@@ -78,6 +91,10 @@ class Quotas(Protocol):
     @property
     def names(self) -> Sequence[str]:
         """Those of the collections whose members have a project, or take that of their `parent`."""
+
+    @property
+    def store(self) -> QuotaStore:
+        """Where projects' own limits are kept."""
 
     def limit(self, tx: Transaction, name: str, project_id: str) -> int:
         """The project's own, or else that of the settings. -1 is no limit. `name` need not be a collection's."""
@@ -101,6 +118,7 @@ class Registry:
     # By table name, each with its plugin's name.
     status_watchers: Mapping[str, Sequence[tuple[str, StatusWatcher]]] = field(default_factory=dict)
     approvers: Mapping[type, Approver] = field(default_factory=dict)
+    roots: Mapping[str, ApiRoot] = field(default_factory=dict)  # By the type of service.
     _: KW_ONLY
     quotas: Quotas
     allocations: Table  # To read only: each of the ports' `fixed_ips` as `subnet_id`, `ip_address` and `port_id`.

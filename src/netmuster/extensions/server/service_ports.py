@@ -46,6 +46,8 @@ class PortKind:
     """The API may delete it, and change its `fixed_ips`."""
     prefers_old_address: bool = False
     """It takes an address that was lately given up before one that is untouched, as guests may still know it."""
+    takes_security_groups: bool = False
+    """It may be put in groups, and starts in none. Its role enforces them: the bridge's filter is for guests."""
 
     def create(self, tx: Transaction, served_id: str, values: Row) -> Row:
         """Make a port, from a port's usual attributes, for the work or the holder with that id."""
@@ -84,6 +86,9 @@ class ServicePorts(Protocol):
 
     def move(self, tx: Transaction, port: Row, host_id: str | None, **changes: object) -> Row:
         """Put a port on a host, or on none. The scheduler does this by itself for work that is `exclusive`."""
+
+    def give_back(self, tx: Transaction, port: Row) -> Row:
+        """Make a port that was adopted a guest's again, on no host and with no device."""
 
     def choose_addresses(self, tx: Transaction, port: Row, asked: Sequence[Row]) -> list[Row]:
         """The `fixed_ips` for a request in the API's form, or its refusal. Store them before choosing any more."""

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
+from netmuster.extensions.server.api_root import ApiRoot
 from netmuster.extensions.server.transaction import Caller
 from netmuster.model.errors import Unauthorized
 
 
-def check(caller: Caller, method: str, parts: Sequence[str]) -> None:
-    """`parts` are those of the path, as it is routed."""
+def check(caller: Caller, method: str, parts: Sequence[str], root: ApiRoot | None = None) -> None:
+    """`parts` are those of the path, as it is routed. A rule's path starts at its service's endpoint."""
     if (rules := caller.access_rules) is None:
         return
     service = "identity" if parts[1:2] == ["v3"] else "network"
+    if root:
+        service, parts = root.service_type, ["", *parts[2:]]
     own = (rule for rule in rules if (rule.service, rule.method) == (service, method))
     if not any(_fits(rule.path.rstrip("/").split("/"), parts) for rule in own):
         # 401, as from every service behind Keystone.

@@ -1,15 +1,15 @@
 """Request bodies: from bytes to checked values, or to a 400 that names the attribute."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import msgspec
-from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from netmuster.extensions.server.attributes import NOBODY, REQUIRED, Attribute, fixed
+from netmuster.extensions.server.attributes import NOBODY, fixed, object_model
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.transaction import Row
 from netmuster.extensions.server.values import Body, Tags
@@ -99,17 +99,15 @@ def _refusal(fault: ErrorDetails) -> BadRequest:
     return BadRequest("HTTPBadRequest", message)
 
 
-def object_model(name: str, attributes: Sequence[Attribute], creating: bool = False) -> type[BaseModel]:
-    fields: dict[str, Any] = {
-        f"field_{n}": (each.type, Field(... if creating and each.default is REQUIRED else None, alias=each.name))
-        for n, each in enumerate(attributes)
-    }
-    return create_model(name, __base__=Body, **fields)
-
-
 def envelope(name: str, key: str, content: Any) -> type[BaseModel]:
     fields: dict[str, Any] = {key: (content, ...)}
     return create_model(name, __base__=Body, **fields)
+
+
+def has_tag_routes(it: Collection) -> TypeGuard[Resource]:
+    """As in Neutron. A collection whose `tags` are writable has them changed as any attribute is."""
+    are_writable = any(each.name == "tags" and each.update is not NOBODY for each in it.attributes)
+    return isinstance(it, Resource) and "tags" in it.table.c and not are_writable
 
 
 class Bodies:
@@ -118,7 +116,7 @@ class Bodies:
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
         self.title = collection.name.title().replace("_", "")
-        has_tags = isinstance(collection, Resource) and "tags" in collection.table.c
+        has_tags = has_tag_routes(collection)
         self._attributes = [
             fixed("tags", Tags) if has_tags and it.name == "tags" else it for it in collection.attributes
         ]
@@ -131,14 +129,14 @@ class Bodies:
         """A list stands for a bulk request."""
         plural = self._collection.plural
         if not (isinstance(document, dict) and plural in document):
-            return self._new(self._unwrap(document, self._collection.name))
+            return self._new(self._unwrap(document, self._collection.json_name))
         members = self._unwrap(document, plural)
         if not isinstance(members, list) or not 0 < len(members) <= limits.BULK:
             raise BadRequest("HTTPBadRequest", f"'{plural}' must be a list of 1 to {limits.BULK} objects")
         return [self._new(self._bare(member)) for member in members]
 
     def for_update(self, document: Any) -> Row:
-        given = self._object(self._unwrap(document, self._collection.name))
+        given = self._object(self._unwrap(document, self._collection.json_name))
         for each in self._collection.attributes:
             if each.name in given and each.update is NOBODY:
                 raise BadRequest("HTTPBadRequest", f"Cannot update read-only attribute {each.name}")
@@ -154,13 +152,13 @@ class Bodies:
 
     def _bare(self, member: Any) -> Any:
         """In a bulk request, Neutron also takes each member wrapped as it would be alone."""
-        name = self._collection.name
+        name = self._collection.json_name
         is_wrapped = isinstance(member, dict) and member.keys() == {name} and name not in self._collection.known_keys
         return member[name] if is_wrapped else member
 
     def _object(self, member: Any) -> Row:
         if not isinstance(member, dict):
-            raise BadRequest("HTTPBadRequest", f"Object '{self._collection.name}' contains invalid data")
+            raise BadRequest("HTTPBadRequest", f"Object '{self._collection.json_name}' contains invalid data")
         return member
 
     @staticmethod

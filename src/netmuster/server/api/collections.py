@@ -7,12 +7,13 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
+from netmuster.extensions.server.attributes import object_model
 from netmuster.extensions.server.collection import Collection, Computed, Resource
 from netmuster.extensions.server.routes import Call, Route, named_by_path, parent_in_path, views
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.errors import BadRequest
 from netmuster.server.api import query, selection
-from netmuster.server.api.bodies import Bodies, envelope, object_model
+from netmuster.server.api.bodies import Bodies, envelope
 from netmuster.server.api.pages import Page
 from netmuster.server.api.views import LongList, page
 
@@ -24,7 +25,7 @@ class Engine:
 
     def routes(self) -> Iterator[Route]:
         it, bodies, title = self._collection, self._bodies, self._bodies.title
-        member, words = f"{it.path}/{{id}}", it.name.replace("_", " ")
+        member, words = f"{it.path}/{{id}}", it.json_name.replace("_", " ")
 
         def one() -> type[BaseModel]:
             return self._reply
@@ -33,8 +34,8 @@ class Engine:
             return envelope(f"{title}List", it.plural, list[self._model])  # type: ignore[name-defined]
 
         filters, view = query.filter_keys(it), query.VIEW_KEYS
-        new = envelope(f"{title}CreateRequest", it.name, bodies.create_model)
-        changed = envelope(f"{title}UpdateRequest", it.name, bodies.update_model)
+        new = envelope(f"{title}CreateRequest", it.json_name, bodies.create_model)
+        changed = envelope(f"{title}UpdateRequest", it.json_name, bodies.update_model)
         read, write = it.read_access, it.write_access
         prepares = isinstance(it, Resource) and type(it).before_list is not Resource.before_list
         routes = {
@@ -84,11 +85,12 @@ class Engine:
 
     @cached_property
     def _model(self) -> type[BaseModel]:
-        return object_model(self._bodies.title, self._collection.attributes)
+        shown = [replace(each, type=each.shown_type or each.type) for each in self._collection.attributes]
+        return object_model(self._bodies.title, shown)
 
     @cached_property
     def _reply(self) -> type[BaseModel]:
-        return envelope(f"{self._bodies.title}Reply", self._collection.name, self._model)
+        return envelope(f"{self._bodies.title}Reply", self._collection.json_name, self._model)
 
     def list(self, call: Call) -> Row | LongList:
         it = self._collection
@@ -107,12 +109,12 @@ class Engine:
             named_by_path(call, self._collection)
         if call.query.keys() - query.VIEW_KEYS and not self._passes_filters(call):
             raise self._collection.not_found(call.path["id"])
-        return {self._collection.name: call.view(self._collection.name, call.path["id"])}
+        return {self._collection.json_name: call.view(self._collection.name, call.path["id"])}
 
     def create(self, call: Call) -> Row:
         it = self._collection
         if isinstance(call.body, dict):
-            return {it.name: self._create(call, call.body)}
+            return {it.json_name: self._create(call, call.body)}
         return {it.plural: [self._create(call, values) for values in call.body]}
 
     def update(self, call: Call) -> Row:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from netmuster.extensions.server.attributes import Attribute
-from netmuster.extensions.server.collection import Computed
+from netmuster.extensions.server.collection import Collection, Computed
 from netmuster.extensions.server.plugin import Alias
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -63,7 +64,7 @@ class _Providers(Computed):
         raise self.not_found(id)
 
 
-def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
+def discovery_routes(aliases: Sequence[Alias], collections: Sequence[Collection]) -> list[Route]:
     extensions = {
         each.alias: {
             "alias": each.alias,
@@ -82,7 +83,7 @@ def discovery_routes(aliases: Sequence[Alias]) -> list[Route]:
 
     routes = [
         Route("GET", "/healthz", lambda call: {"status": "ok"}, Access.PUBLIC, "Answer 200 once the server serves"),
-        Route("GET", PREFIX, _resources, Access.READER, "List the collections"),
+        Route("GET", PREFIX, partial(_resources, collections), Access.READER, "List the collections"),
         _listing("/extensions", _Extensions(list(extensions.values())), "List the extensions"),
         Route("GET", f"{PREFIX}/extensions/{{alias}}", show_extension, Access.READER, "Show one extension"),
         _listing("/service-providers", _Providers(), "List the service providers"),
@@ -108,10 +109,10 @@ def root_route() -> Route:
     return Route("GET", "/", lambda call: {"versions": [network_version(call)]}, Access.PUBLIC, "List the API versions")
 
 
-def _resources(call: Call) -> Row:
-    collections = (it for it in call.tx.registry.collections.values() if it.operations and not it.parent)
+def _resources(collections: Sequence[Collection], call: Call) -> Row:
+    listed = (it for it in collections if it.operations and not it.parent)
     return {
-        "resources": [{"name": it.name, "collection": it.plural, "links": _self(call, it.path)} for it in collections]
+        "resources": [{"name": it.json_name, "collection": it.plural, "links": _self(call, it.path)} for it in listed]
     }
 
 

@@ -19,6 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from netmuster.extensions.server.api_root import ApiRoot, QueryString
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import SERVER, SERVICE, Caller, Transaction
 from netmuster.model import logs
@@ -57,14 +58,26 @@ class _Match:
     route: Route
     path: Mapping[str, str]
     parts: Sequence[str]
+    root: ApiRoot | None
+
+    @property
+    def takes_fields(self) -> bool:
+        """It is no list, and its query is checked and its `fields` honoured here."""
+        return bool(self.root or self.route.path.startswith(PREFIX)) and not self.route.lists
 
 
 class Dispatcher:
     """An ASGI application."""
 
     def __init__(
-        self, routes: Sequence[Route], database: Database, authority: Authority, advertised: str | None
+        self,
+        routes: Sequence[Route],
+        roots: Sequence[ApiRoot],
+        database: Database,
+        authority: Authority,
+        advertised: str | None,
     ) -> None:
+        self._roots = {root.service_type: root for root in roots}
         self._database = database
         self._authority = authority
         self._advertised = advertised
@@ -84,9 +97,9 @@ class Dispatcher:
     async def _respond(self, request: Request, held: AsyncExitStack) -> Response | None:
         scope, request_id, started, route = request.scope, f"req-{uuid.uuid4()}", time.monotonic(), None
         logs.request_id.set(request_id)
-        refusal = ""
+        refusal, root = "", self._roots.get(scope["path"][1:].partition("/")[0])
         try:
-            route = (match := self._match(request)).route
+            route = (match := self._match(request, root)).route
             reply = await self._answer(request, match, request_id, held)
             if not isinstance(reply, Response):
                 reply = await held.enter_async_context(self._large_replies.response(reply))
@@ -94,12 +107,14 @@ class Dispatcher:
         except ClientDisconnect:
             return None
         except ApiError as error:
-            response, refusal = _error(request, error), f" {error.type}"  # Its message may repeat what was sent.
+            response, refusal = _error(request, root, error), f" {error.type}"  # Its message may repeat what was sent.
         except DataError:
-            response = _error(request, InvalidInput("A value is too large for the database."))
+            response = _error(request, root, InvalidInput("A value is too large for the database."))
         except Exception:
             log.exception("%s %r failed", request.method, scope["path"])
-            response = _error(request, ApiError("HTTPInternalServerError", f"The server's log explains {request_id}."))
+            response = _error(
+                request, root, ApiError("HTTPInternalServerError", f"The server's log explains {request_id}.")
+            )
         response.headers["x-openstack-request-id"] = request_id
         took, status = time.monotonic() - started, response.status_code
         # Every write is logged, as some stock clients hide a refusal.
@@ -125,7 +140,7 @@ class Dispatcher:
 
         def unless_it_writes(tx: Transaction) -> _Reply | None:
             call = self._admit(tx, request, match, content)
-            return None if route.writes_if and route.writes_if(call) else _run(route, call)
+            return None if route.writes_if and route.writes_if(call) else _run(match, call)
 
         may_only_read = (route.method == "GET" and not route.writes) or route.read_only
         if may_only_read and (reply := await read(unless_it_writes)):
@@ -140,7 +155,7 @@ class Dispatcher:
             """On a reader, so that the one writer spends no time on requests that will be refused."""
             return await self._vouched_for(route, await read(check), token)
 
-        return await writes.write(self._database, route, admit, partial(_run, route), request_id)
+        return await writes.write(self._database, route, admit, partial(_run, match), request_id)
 
     async def _vouched_for(self, route: Route, call: Call, token: str) -> Call:
         try:
@@ -151,16 +166,18 @@ class Dispatcher:
             return replace(call, body=None)  # What a deleted project has left can still be listed.
         return call
 
-    def _match(self, request: Request) -> _Match:
+    def _match(self, request: Request, root: ApiRoot | None) -> _Match:
         # Split before unquoting, so that a tag can hold a slash.
         path = request.scope["raw_path"].decode("latin-1").rstrip("/").removesuffix(".json")
-        parts = [unquote(part) for part in path.split("/")]
+        parts = given = [unquote(part) for part in path.split("/")]
+        if root and given[2:] and given[2] in root.versions:
+            parts = [*given[:2], root.versions[0], *given[3:]]
         allowed = []
         for literals, pattern, route in self._by_length.get(len(parts), ()):
             if literals(parts) == literals(pattern) and all(parts[1:]):
                 if route.method == request.method:
                     pairs = zip(pattern, parts, strict=True)
-                    return _Match(route, {want[1:-1]: part for want, part in pairs if want[:1] == "{"}, parts)
+                    return _Match(route, {want[1:-1]: part for want, part in pairs if want[:1] == "{"}, given, root)
                 allowed.append(route.method)
         if allowed:
             raise MethodNotAllowed(
@@ -173,7 +190,7 @@ class Dispatcher:
 
     def _authorized(self, tx: Transaction, request: Request, match: _Match) -> Caller:
         route, caller = match.route, self._identify(request, tx)
-        access_rules.check(caller, route.method, match.parts)
+        access_rules.check(caller, route.method, match.parts, match.root)
         if route.is_for_services and SERVICE in caller.roles:
             return replace(caller, roles=caller.roles | SERVER.roles)
         if route.access is not Access.USER and route.access.value not in caller.roles:
@@ -183,13 +200,10 @@ class Dispatcher:
     def _admit(self, tx: Transaction, request: Request, match: _Match, content: bytes) -> Call:
         route = match.route
         tx.caller = _ANONYMOUS if route.access is Access.PUBLIC else self._authorized(tx, request, match)
-        try:
-            query = parse_qs(request.scope["query_string"].decode("latin-1"), True, max_num_fields=5000)
-        except ValueError:
-            raise BadRequest("HTTPBadRequest", "A query may have at most 5000 parameters.") from None
+        query = _query(request, match.root)
         if "\0" in "".join([*match.path.values(), *query, *chain(*query.values()), token_of(request.headers)]):
             raise InvalidInput("A path or a query cannot hold a NUL character.")
-        if route.path.startswith(PREFIX) and not route.lists:
+        if match.takes_fields:
             _check_keys(route, query)
         body = None
         if route.body:
@@ -240,18 +254,27 @@ def _client_of(request: Request) -> str:
     return token_of(request.headers) or (request.client.host if request.client else "")
 
 
+def _query(request: Request, root: ApiRoot | None) -> QueryString:
+    try:
+        query = parse_qs(request.scope["query_string"].decode("latin-1"), True, max_num_fields=5000)
+    except ValueError:
+        raise BadRequest("HTTPBadRequest", "A query may have at most 5000 parameters.") from None
+    return root.query(query) if root else query
+
+
 def _check_keys(route: Route, query: Mapping[str, object]) -> None:
     if unknown := query.keys() - {*route.parameters, *(VIEW_KEYS if route.method == "GET" else ())}:
         raise unknown_keys(unknown)
 
 
-def _run(route: Route, call: Call) -> _Reply:
+def _run(match: _Match, call: Call) -> _Reply:
+    route = match.route
     reply = route.handler(call)
     if isinstance(reply, LongList):
         return reply
-    if route.path.startswith(PREFIX) and not route.lists and "fields" not in route.parameters:
+    if match.takes_fields and "fields" not in route.parameters:
         reply = narrowed(call, reply)
-    if route.status == HTTPStatus.NO_CONTENT:
+    if route.status == HTTPStatus.NO_CONTENT or (route.status == HTTPStatus.ACCEPTED and reply is None):
         return Response(status_code=route.status)
     if isinstance(reply, str):
         return Response(reply, route.status, call.reply_headers, "text/plain")
@@ -260,13 +283,18 @@ def _run(route: Route, call: Call) -> _Reply:
     return Response(content, route.status, call.reply_headers, "application/json")
 
 
-def _error(request: Request, error: ApiError) -> Response:
+def _error_body(path: str, error: ApiError) -> dict[str, object]:
     body: dict[str, object] = {}
-    if (path := request.scope["path"]).startswith(("/v3", V2_LOGIN)):
+    if path.startswith(("/v3", V2_LOGIN)):
         body["error"] = {"code": error.status, "title": HTTPStatus(error.status).phrase, "message": str(error)}
     if not path.startswith("/v3"):
         body["NeutronError"] = {"type": error.type, "message": str(error), "detail": ""}
+    return body
+
+
+def _error(request: Request, root: ApiRoot | None, error: ApiError) -> Response:
+    status, body = root.error(error) if root else (error.status, _error_body(request.scope["path"], error))
     headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
     if isinstance(error, RequestTimeout):
         headers["Connection"] = "close"
-    return Response(msgspec.json.encode(body), error.status, headers, "application/json")
+    return Response(msgspec.json.encode(body), status, headers, "application/json")

@@ -12,6 +12,7 @@ from pydantic_core import core_schema
 from netmuster.extensions.server.routes import Access, Route
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.release import VERSION
+from netmuster.server.api.discovery import PREFIX
 
 
 class ErrorDetail(BaseModel):
@@ -58,7 +59,7 @@ def _document(routes: Sequence[Route]) -> Row:
             "responses": {
                 str(route.status): {"description": HTTPStatus(route.status).phrase}
                 | (content(reply) if route.status != HTTPStatus.NO_CONTENT else {}),
-                "4XX": {"description": "Refused"} | content(None if route.path.startswith("/v3") else Error),
+                "4XX": {"description": "Refused"} | content(Error if route.path.startswith(PREFIX) else None),
             },
         }
         if route.access is not Access.PUBLIC:

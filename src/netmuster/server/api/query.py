@@ -163,4 +163,5 @@ def _order(
                 "BadRequest", f"Bad {collection.plural} request: '{key}' is an invalid attribute for sort key."
             )
         order.setdefault(key, direction == "desc")
-    return list(order.items())
+    usual = collection.default_order if isinstance(collection, Resource) else ()
+    return list(order.items()) or [(key, False) for key in usual]

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, func, select
 
 from netmuster.extensions.server import statements
 from netmuster.extensions.server.collection import Collection, Resource
-from netmuster.extensions.server.plugin import QuotaSource, Watcher
+from netmuster.extensions.server.plugin import QuotaStore, ServicePlugin, Watcher
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import Conflict
 from netmuster.server.store.tables import quota_counts
@@ -26,12 +26,17 @@ def may_have_quota(it: Collection) -> TypeGuard[Resource]:
 class CoreQuotas:
     """The core's side of `Quotas`, and their enforcement."""
 
-    def __init__(self, collections: Iterable[Collection], sources: Sequence[QuotaSource]) -> None:
+    def __init__(self, collections: Iterable[Collection], plugins: Sequence[ServicePlugin]) -> None:
         candidates = [each for each in collections if may_have_quota(each)]
         owned = {each.name for each in candidates if "project_id" in each.table.c}
         self._resources = {it.name: it for it in candidates if (_owning_parent(it) or [it.name])[0] in owned}
-        self._sources = sources
+        self._sources = [plugin.quota_source for plugin in plugins if plugin.quota_source]
+        self._stores = [plugin.quota_store for plugin in plugins if plugin.quota_store]
         self.names = list(self._resources)
+
+    @property
+    def store(self) -> QuotaStore:
+        return self._stores[0]
 
     def limit(self, tx: Transaction, name: str, project_id: str) -> int:
         for source in self._sources:
@@ -60,7 +65,9 @@ class CoreQuotas:
         if known and known["at_most"] < most:
             return
         if (count := self.used(tx, it.name, project_id)) >= most:
-            raise Conflict("OverQuota", f"Quota exceeded for resources: ['{it.name}']. The project may have {most}.")
+            raise Conflict(
+                "OverQuota", f"Quota exceeded for resources: ['{it.json_name}']. The project may have {most}."
+            )
         tx.execute(_FORGET, _table=it.table.name, _project=project_id)
         tx.insert(quota_counts, {"table_name": it.table.name, "project_id": project_id, "at_most": count})
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint
 
@@ -12,22 +11,17 @@ from netmuster.extensions.loading import built_in, cannot_load, check_installed,
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.pipeline import Guard, Pipeline
 from netmuster.extensions.server.plugin import Registry, ServicePlugin, StatusWatcher, Watcher
-from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.entries import installed
 from netmuster.model.errors import NetmusterError
 from netmuster.model.settings import Settings
 from netmuster.server.api import quota, tag_index
-from netmuster.server.api.collections import Engine
-from netmuster.server.api.discovery import PREFIX, discovery_routes
-from netmuster.server.api.tags import Tags
 from netmuster.server.app import publishers
 from netmuster.server.identity.ownership import check_owner
 from netmuster.server.networks.service_ports import CoreServicePorts
 from netmuster.server.networks.zones import ZoneFields
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.backlog import Backlog
-from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store.tables import ip_allocations
 
@@ -101,7 +95,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
     collections = [each for plugin in plugins for each in plugin.collections]
     watchers: dict[str, list[Watcher]] = {}
     sources = publishers.sources(plugins, addons=installed(GROUP).keys() - built_in(installed(GROUP)))
-    quotas = quota.CoreQuotas(collections, [plugin.quota_source for plugin in plugins if plugin.quota_source])
+    quotas = quota.CoreQuotas(collections, plugins)
     declared: list[tuple[str, Watcher]] = [
         *(each for source in sources.values() for each in source.watchers()),  # First, while all references stand.
         ("bindings", tallies.on_binding_change),
@@ -141,6 +135,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         pipeline=Pipeline(partial(_admit, quotas), guards),
         status_watchers=status_watchers,
         approvers={kind: approver for plugin in plugins for kind, approver in plugin.approvers.items()},
+        roots={plugin.root.service_type: plugin.root for plugin in plugins if plugin.root},
         quotas=quotas,
         allocations=ip_allocations,
         check_project=check_owner,
@@ -174,19 +169,3 @@ def refresh_indexes(tx: Transaction) -> None:
 
 def _tables_with(column: str, collections: Iterable[Collection]) -> set[Table]:
     return {each.table for each in collections if isinstance(each, Resource) and column in each.table.c}
-
-
-def network_routes(plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> list[Route]:
-    routes = [route for plugin in plugins for route in _routes_of(plugin, scheduler)] + [explanation_route(scheduler)]
-    aliases = [alias for plugin in plugins for alias in plugin.aliases]
-    return [*discovery_routes(aliases), *(replace(route, path=PREFIX + route.path) for route in routes)]
-
-
-def _routes_of(plugin: ServicePlugin, scheduler: Scheduler) -> Iterator[Route]:
-    yield from plugin.routes
-    for collection in plugin.collections:
-        yield from Engine(collection).routes()
-        if isinstance(collection, Resource) and "tags" in collection.table.c:
-            yield from Tags(collection).routes()
-        if isinstance(collection, Resource) and collection.name in scheduler.work:
-            yield from SchedulerApi(scheduler, scheduler.work[collection.name], collection).routes()

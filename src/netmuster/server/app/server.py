@@ -27,6 +27,7 @@ from netmuster.server.app import plugins
 from netmuster.server.app.addons import Addons
 from netmuster.server.app.control import ControlPlane
 from netmuster.server.app.metrics import metrics_route
+from netmuster.server.app.plugin_routes import plugin_routes
 from netmuster.server.app.rotations import Rotations
 from netmuster.server.app.status import FleetStatus
 from netmuster.server.fleet.hosts import Hosts
@@ -113,7 +114,7 @@ async def running(
         control.watch_keys(database, keys, certificates)
         identity = keystone or Tokens()
         routes = _routes(loaded, scheduler, identity, certificates, control.status)
-        api = Dispatcher(routes, database, identity, addresses.advertised)
+        api = Dispatcher(routes, [it.root for it in loaded if it.root], database, identity, addresses.advertised)
         application = _application(api, Console(api, keystone), links)
         await stack.enter_async_context(listening(application, addresses.listeners, certificates.context))
         folder.hand_over(url)
@@ -162,7 +163,7 @@ def _routes(
         return certificates.asked_for(Keyring.read(call.tx).authorities, call.query.get("fingerprint", ()))
 
     routes = [
-        *plugins.network_routes(loaded, scheduler),
+        *plugin_routes(loaded, scheduler),
         *(_identity_routes(identity) if isinstance(identity, Tokens) else [root_route()]),
         metrics_route(identity, status),
         Route("GET", "/readyz", status.readiness, Access.PUBLIC, "Answer 200 while the server can do its work"),

@@ -17,7 +17,7 @@ MOST_RULES = 100
 
 class AccessRuleBody(Body):
     id: Text | None = None
-    service: Literal["network", "identity"] | None = None
+    service: Text | None = None
     method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] | None = None
     path: Annotated[str, Field(max_length=225, pattern=r"^/[!-~]*$")] | None = None
 
@@ -38,6 +38,8 @@ def chosen(tx: Transaction, user_id: str, asked: Sequence[AccessRuleBody]) -> li
 
 
 def _rule(tx: Transaction, user_id: str, asked: AccessRuleBody) -> Row:
+    if asked.service and asked.service not in (known := ["network", "identity", *tx.registry.roots]):
+        raise BadRequest("HTTPBadRequest", f"An access rule's service must be one of: {', '.join(known)}.")
     if asked.service and asked.method and asked.path:
         id = uuid.uuid5(uuid.NAMESPACE_URL, f"{user_id} {asked.service} {asked.method} {asked.path}").hex
         return asked.model_dump() | {"id": id}

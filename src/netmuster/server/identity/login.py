@@ -295,18 +295,17 @@ def _describe(call: Call, grant: Grant) -> Row:
             "roles": [role_of(name) for name in in_order(grant.caller.roles)],
         }
         if "nocatalog" not in call.query:
-            token["catalog"] = [_service("identity", f"{call.base_url}/v3"), _service("network", call.base_url)]
+            token["catalog"] = [
+                _service("identity", "keystone", f"{call.base_url}/v3"),
+                _service("network", "neutron", call.base_url),
+                *(_service(type, it.name, call.base_url + it.endpoint) for type, it in call.tx.registry.roots.items()),
+            ]
     return {"token": token}
 
 
-def _service(type: str, url: str) -> Row:
+def _service(type: str, name: str, url: str) -> Row:
     endpoints = [
         {"id": f"{type}-{interface}", "interface": interface, "region": REGION, "region_id": REGION, "url": url}
         for interface in ("public", "internal", "admin")
     ]
-    return {
-        "id": type,
-        "type": type,
-        "name": {"identity": "keystone", "network": "neutron"}[type],
-        "endpoints": endpoints,
-    }
+    return {"id": type, "type": type, "name": name, "endpoints": endpoints}

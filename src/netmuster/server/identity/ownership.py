@@ -40,4 +40,4 @@ def _holdings(tx: Transaction, project_id: str, by_admins: bool) -> Iterator[str
                 rows = tx.rows(it.table.select().where(is_owned).limit(_MOST_NAMED))
                 names = ", ".join(f"{row['name']} ({row['id']})" if row.get("name") else row["id"] for row in rows)
                 more = f" and {count - len(rows)} more" * (count > len(rows))
-                yield f"{count} {(it.plural if count > 1 else it.name).replace('_', ' ')}: {names}{more}"
+                yield f"{count} {(it.plural if count > 1 else it.json_name).replace('_', ' ')}: {names}{more}"

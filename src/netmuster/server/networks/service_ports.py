@@ -7,6 +7,7 @@ from netmuster.extensions.server.subnets import is_automatic
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NetmusterError
 from netmuster.server.networks import allocation, port_binding, remnants
+from netmuster.server.store.tables import ports
 
 _PLAIN = PortKind("")
 
@@ -24,6 +25,11 @@ class CoreServicePorts:
 
     def move(self, tx: Transaction, port: Row, host_id: str | None, **changes: object) -> Row:
         return port_binding.move(tx, port, host_id, **changes)
+
+    def give_back(self, tx: Transaction, port: Row) -> Row:
+        port_binding.back(tx, port, None)
+        port = port_binding.move(tx, tx.get(ports, port["id"]), None)
+        return tx.update(ports, port, {"work_id": None, "device_owner": "", "device_id": "", "untrusted": False})
 
     def choose_addresses(self, tx: Transaction, port: Row, asked: Sequence[Row]) -> list[Row]:
         return allocation.assign(tx, port, asked)

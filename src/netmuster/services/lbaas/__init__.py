@@ -1,1 +1,1 @@
-"""Load balancers: LBaaS v1 on haproxy."""
+"""Load balancers on haproxy: the hosts' side for both APIs, and the server's side of LBaaS v1."""

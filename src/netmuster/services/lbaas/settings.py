@@ -5,12 +5,12 @@ from netmuster.extensions import Section
 
 class LbaasSettings(Section):
     allow_automatic_lbaas_agent_failover: bool = True
-    """Server: with false, pools have no standbys, and only a fence, an eviction or a drain moves them."""
+    """Server: with false, load balancers have no standbys, and only a fence, eviction or drain moves them."""
 
 
 class LbaasQuotas(Section):
     quota_pool: int | None = None
-    """Load balancers' pools."""
+    """Pools of LBaaS v1."""
     quota_vip: int | None = None
     """Their VIPs."""
     quota_member: int | None = None

@@ -32,7 +32,7 @@ class Group(Value, frozen=True):
 
 
 class PortGroups(Value, frozen=True):
-    """Has the id of a guest's port that has port security."""
+    """Has the id of a guest's port that has port security, or of a service port that takes groups."""
 
     kind = "port_security_groups"
     group_ids: tuple[str, ...]  # Sorted.

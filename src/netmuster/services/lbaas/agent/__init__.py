@@ -1,1 +1,1 @@
-"""The lbaas role: one haproxy per pool."""
+"""The lbaas role: one haproxy for each load balancer, whichever API it was made through."""

@@ -4,7 +4,7 @@ import csv
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -13,29 +13,45 @@ from netmuster.services.lbaas.model import Traffic
 _PROMPT = "\n> "
 _MOST_UNANSWERED = 30  # It is looked at about once a second.
 _SESSION_SECONDS = 300
+_COUNTS = ("bin", "bout", "conn_tot", "scur", "ereq")  # In the order of `Traffic`.
+_COLUMNS = {*_COUNTS, "pxname", "svname", "status", "check_status", "check_desc"}
+
+
+Seat = tuple[str, str]  # A backend's name, and a member's id.
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    traffic: Traffic
-    failures: Mapping[str, str]  # By member, why it is out of the pool.
-    members: frozenset[str] = frozenset()
+    traffic: Mapping[str, Traffic] = field(default_factory=dict)  # By frontend.
+    failures: Mapping[str, str] = field(default_factory=dict)  # By member, why it is out of its pool.
+    unchecked: tuple[str, ...] = ()  # Members that are taken for healthy until their first check ends.
+    seats: tuple[Seat, ...] = ()
+    checked: tuple[Seat, ...] = ()  # Those with a check of their own.
     is_listening: bool = True
+    has_earlier_connections: bool = False
 
     @classmethod
     def parse(cls, answer: str) -> Self:
         """That of `show stat`."""
-        rows = list(csv.DictReader(answer.partition("# ")[2].partition("\n\n")[0].splitlines()))
-        vip = next((row for row in rows if row["svname"] == "FRONTEND"), None)
-        if vip is None:
+        rows = csv.reader(answer.partition("# ")[2].partition("\n\n")[0].splitlines())
+        wanted = [(n, key) for n, key in enumerate(next(rows, ())) if key in _COLUMNS]
+        lines = [{key: row[n] for n, key in wanted} for row in rows]
+        if not (frontends := [it for it in lines if it["svname"] == "FRONTEND"]):
             raise ConnectionError("haproxy did not answer.")
-        members = {row["svname"]: row for row in rows if row["svname"] not in ("FRONTEND", "BACKEND")}
+        members = [it for it in lines if it["svname"] not in ("FRONTEND", "BACKEND")]
+        checked = [it for it in members if it["check_status"]]
         return cls(
-            Traffic("", *(int(vip[key]) for key in ("bin", "bout", "conn_tot", "scur"))),
-            {id: row["check_desc"] for id, row in members.items() if row["status"].startswith("DOWN")},
-            frozenset(members),
-            vip["status"] != "STOP",
+            {it["pxname"]: Traffic("", *(int(it[key] or 0) for key in _COUNTS)) for it in frontends},
+            {it["svname"]: it["check_desc"] for it in checked if it["status"].startswith("DOWN")},
+            tuple(it["svname"] for it in checked if it["check_status"].endswith("INI")),
+            tuple((it["pxname"], it["svname"]) for it in members),
+            tuple((it["pxname"], it["svname"]) for it in checked),
+            any(it["status"] != "STOP" for it in frontends),
         )
+
+    @property
+    def active_connections(self) -> int:
+        return sum(each.active_connections for each in self.traffic.values())
 
 
 def ask(path: Path, command: str, patience: float) -> str:
@@ -80,7 +96,7 @@ class Predecessor:
             while (reading := self._listen()) is None:
                 pass
             self.reading = reading
-            if reading.is_listening or reading.traffic.active_connections:
+            if reading.is_listening or reading.active_connections:
                 self.ask_again()
             else:
                 self.close()

@@ -1,4 +1,4 @@
-"""One pool's part in a planned move: what its old host tells the new one, and the relay between the two."""
+"""One load balancer's part in a planned move: what its old host tells the new one, and the relay between the two."""
 
 import threading
 from collections import defaultdict
@@ -13,6 +13,7 @@ from netmuster.services.lbaas.agent.haproxy import Haproxy
 from netmuster.services.lbaas.agent.plan import Balancer
 from netmuster.services.lbaas.agent.relay import (
     TABLE,
+    Client,
     Leftovers,
     neighbours_of_new_host,
     routes_of_old_host,
@@ -42,11 +43,11 @@ class Move:
         if not (self._balancer and self._balancer.is_serving):
             return
         yield f"ports {self._namespace.run('cat', _SOURCE_PORTS).split()[0]}"
-        with suppress(OSError):  # A haproxy that does not answer must not keep its pool from leaving.
-            yield from (f"session {key} {member}" for key, member in self._haproxy.sessions())
-            yield from () if is_last else (f"failed {id}" for id in self._haproxy.failed_members())
+        with suppress(OSError):  # A haproxy that does not answer must not keep it from leaving.
+            yield from (" ".join(["session", *each]) for each in self._haproxy.sessions())
+            yield from () if is_last else (" ".join(["failed", *each]) for each in self._haproxy.failed_members())
         if is_last and self._balancer.relay:
-            yield from (f"client {address} {port}" for address, port in self._clients(self._balancer))
+            yield from self._clients(self._balancer)
             yield "complete"
 
     def unpack(self, lines: Sequence[str]) -> None:
@@ -62,21 +63,23 @@ class Move:
                 # Both hosts call members from one address, and must never choose the same port.
                 self._namespace.run("tee", _SOURCE_PORTS, input=" ".join(map(str, leftovers.free_ports)))
             if leftovers and told["complete"]:
-                clients = frozenset((str(ip_address(address)), int(port)) for address, port in told["client"])
+                clients = frozenset(
+                    Client(str(ip_address(a)), int(b), str(ip_address(c)), int(d)) for a, b, c, d in told["client"]
+                )
                 leftovers = msgspec.structs.replace(leftovers, clients=clients)
             self._relay(leftovers)
-            self._haproxy.inherit([(key, member) for key, member in told["session"]], [id for (id,) in told["failed"]])
+            sessions = [(table, key, member) for table, key, member in told["session"]]
+            self._haproxy.inherit(sessions, [(backend, id) for backend, id in told["failed"]])
 
-    def _clients(self, balancer: Balancer) -> Iterator[tuple[str, str]]:
-        assert balancer.vip
-        listing = self._namespace.run("ss", "-Htna", f"src [{balancer.vip.address}]:{balancer.vip.protocol_port}")
-        for state, *_, peer in map(str.split, listing.splitlines()):
-            if state not in ("LISTEN", "TIME-WAIT"):
-                address, _, port = peer.rpartition(":")
-                yield address.strip("[]"), port
+    def _clients(self, balancer: Balancer) -> Iterator[str]:
+        ports = " or ".join(f"sport = :{port}" for port in balancer.ports)
+        for state, *_, own, peer in map(str.split, self._namespace.run("ss", "-Htna", ports).splitlines()):
+            (vip, vip_port), (address, port) = (end.rsplit(":", 1) for end in (own, peer))
+            if state not in ("LISTEN", "TIME-WAIT") and vip.strip("[]") in balancer.addresses:
+                yield f"client {address.strip('[]')} {port} {vip.strip('[]')} {vip_port}"
 
     def _recorded(self) -> Leftovers | None:
-        if self._balancer and self._balancer.vip and (relay := self._balancer.relay):
+        if self._balancer and self._balancer.is_serving and (relay := self._balancer.relay):
             with suppress(FileNotFoundError):
                 leftovers = msgspec.json.decode((self._namespace.folder / _RECORD).read_bytes(), type=Leftovers)
                 return leftovers if leftovers.relay_id == relay.id else None

@@ -1,7 +1,8 @@
-"""From wanted state to what each pool needs. No I/O."""
+"""What a load balancer needs of its host, whichever API it was made through. No I/O."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 
@@ -12,24 +13,62 @@ from netmuster.extensions import (
     Port,
     Relay,
     StaticRoute,
+    Status,
     Subnet,
     WantedState,
     with_usable_routes,
 )
-from netmuster.services.lbaas.model import Association, Monitor, Pool, PoolMember, Vip
+from netmuster.services.lbaas.agent.control import Reading
+from netmuster.services.lbaas.model import Backend, Frontend
+from netmuster.services.security_groups.model import Rule
 
 PORT_KIND = InterfaceKind("lb-", has_known_addresses=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Balancer:
-    pool: Pool
-    vip: Vip | None
+class Groups:
+    """What the security groups of a VIP's port allow."""
+
+    device: str
+    is_stateful: bool
+    rules: Sequence[Rule]
+    remotes: Mapping[str, Sequence[str]]  # The addresses that each rule's `remote_id` stands for.
+
+
+@dataclass(frozen=True, slots=True)
+class Wires:
     interfaces: Sequence[Interface]
-    members: Sequence[PoolMember]
-    monitors: Mapping[Association, Monitor]
     relay: Relay | None = None
     twins: Mapping[str, Interface] = field(default_factory=dict)  # By port, on the host that it is leaving.
+
+
+@dataclass(frozen=True, slots=True)
+class Balancer(ABC):
+    wires: Wires
+    addresses: Sequence[str]  # The VIPs.
+    frontends: Sequence[Frontend]
+    backends: Sequence[Backend]
+    groups: Groups | None
+
+    @abstractmethod
+    def statuses(self, reading: Reading) -> Iterator[Status]:
+        """Of its parts, in the words of their API."""
+
+    @property
+    def interfaces(self) -> Sequence[Interface]:
+        return self.wires.interfaces
+
+    @property
+    def relay(self) -> Relay | None:
+        return self.wires.relay
+
+    @property
+    def twins(self) -> Mapping[str, Interface]:
+        return self.wires.twins
+
+    @property
+    def ports(self) -> list[int]:
+        return [each.port for each in self.frontends]
 
     @property
     def has_left(self) -> bool:
@@ -38,65 +77,67 @@ class Balancer:
 
     @property
     def is_serving(self) -> bool:
-        return self.pool.up and self.vip is not None and self.vip.up
-
-    @property
-    def checks(self) -> list[Monitor]:
-        """None on a standby, which reaches no member and would take over with all of them marked as failed."""
-        return [monitor for monitor in self.monitors.values() if monitor.up and not self.is_standby]
+        return bool(self.frontends)
 
     @property
     def is_standby(self) -> bool:
         return any(each.attachment.port.standby_for for each in self.interfaces)
 
 
-def plan_balancers(wanted: WantedState) -> dict[str, Balancer]:
-    vips = {vip.pool_id: vip for vip in wanted.all(Vip).values()}
-    ports, members = defaultdict[str | None, list[Port]](list), defaultdict[str, list[PoolMember]](list)
-    monitors = defaultdict[str, dict[Association, Monitor]](dict)
-    for port in wanted.service_ports():
-        ports[port.work_id].append(port)
-    for member in wanted.ordered(PoolMember):
-        members[member.pool_id].append(member)
-    for association in wanted.ordered(Association):
-        monitors[association.pool_id][association] = wanted.all(Monitor)[association.monitor_id]
-    cidrs = defaultdict[str, list[str]](list)
-    for subnet in wanted.ordered(Subnet):
-        cidrs[subnet.network_id].append(subnet.cidr)
-    relays, balancers = {relay.resource_id: relay for relay in wanted.all(Relay).values()}, {}
-    for id, pool in wanted.all(Pool).items():
-        relay, by_id = relays.get(id), {port.id: Attachment.of(port, wanted) for port in ports[id]}
+class Wiring:
+    """The interfaces of all of a host's load balancers."""
+
+    def __init__(self, wanted: WantedState) -> None:
+        self._wanted = wanted
+        self._ports, self._cidrs = defaultdict[str | None, list[Port]](list), defaultdict[str, list[str]](list)
+        for port in wanted.service_ports():
+            self._ports[port.work_id].append(port)
+        for subnet in wanted.ordered(Subnet):
+            self._cidrs[subnet.network_id].append(subnet.cidr)
+        self._relays = {relay.resource_id: relay for relay in wanted.all(Relay).values()}
+
+    def of(self, id: str, vip_port_id: str | None, called_from: Callable[[Attachment], Iterable[str]]) -> Wires:
+        """`called_from` gives the members' addresses that a port other than the VIP's leads to."""
+        relay, by_id = self._relays.get(id), {port.id: Attachment.of(port, self._wanted) for port in self._ports[id]}
         twins = {
             port_id: Interface(PORT_KIND.prefix, by_id.pop(twin.id))
             for port_id, twin in (relay.twins.items() if relay else ())
             if twin.id in by_id
         }
-        attachments = list(by_id.values())
+        connected = [subnet.cidr for each in by_id.values() for subnet in each.subnets.values()]
         interfaces = [
-            _interface(each, vips[id], members[id], attachments, cidrs[each.network.id]) for each in attachments
+            _toward_clients(each, self._cidrs[each.network.id])
+            if each.port.id == vip_port_id
+            else _toward_members(each, self._cidrs[each.network.id], called_from(each), connected)
+            for each in by_id.values()
         ]
-        interfaces = with_usable_routes(interfaces)
-        balancers[id] = Balancer(pool, vips.get(id), interfaces, members[id], monitors[id], relay, twins)
-    return balancers
+        return Wires(with_usable_routes(interfaces), relay, twins)
 
 
-def _interface(
-    attachment: Attachment, vip: Vip, members: list[PoolMember], both: list[Attachment], on_link: list[str]
-) -> Interface:
+def _routes(attachment: Attachment) -> dict[str, StaticRoute]:
     unusable = {"0.0.0.0", "::", *(ip.ip_address for ip in attachment.port.fixed_ips)}
     given = (route for subnet in attachment.subnets.values() for route in subnet.routes)
     routes = {route.destination: route for route in given if route.nexthop not in unusable}
-    routes = {route.destination: route for route in attachment.default_routes()} | routes
-    if attachment.port.id != vip.port_id:
-        # Replies to clients must leave the way that they came, so this side's wire and gateway lead to members alone.
-        way_out = next((routes.pop(to) for to in list(routes) if to.endswith("/0")), None)
-        known = [ip_network(it) for it in (*routes, *(it.cidr for each in both for it in each.subnets.values()))]
-        near, on_link = [ip_network(it) for it in on_link], []
-        for address in (ip_address(member.address) for member in members):
-            if any(address in network for network in known):
-                continue
-            if any(address in network for network in near):
-                on_link.append(str(ip_network(address)))
-            elif way_out:
-                routes[str(address)] = StaticRoute(str(ip_network(address)), way_out.nexthop)
+    return {route.destination: route for route in attachment.default_routes()} | routes
+
+
+def _toward_clients(attachment: Attachment, on_wire: list[str]) -> Interface:
+    return Interface(PORT_KIND.prefix, attachment, tuple(_routes(attachment).values()), on_link=tuple(on_wire))
+
+
+def _toward_members(
+    attachment: Attachment, on_wire: list[str], members: Iterable[str], connected: list[str]
+) -> Interface:
+    """Replies to clients must leave the way that they came, so this side's wire and gateway lead to members alone."""
+    routes, on_link = _routes(attachment), []
+    way_out = next((routes.pop(to) for to in list(routes) if to.endswith("/0")), None)
+    known, near = [ip_network(it) for it in (*routes, *connected)], [ip_network(it) for it in on_wire]
+    versions = {subnet.version for subnet in attachment.subnets.values()}
+    for address in map(ip_address, dict.fromkeys(members)):
+        if address.version not in versions or any(address in network for network in known):
+            continue
+        if any(address in network for network in near):
+            on_link.append(str(ip_network(address)))
+        elif way_out:
+            routes[str(address)] = StaticRoute(str(ip_network(address)), way_out.nexthop)
     return Interface(PORT_KIND.prefix, attachment, tuple(routes.values()), on_link=tuple(on_link))

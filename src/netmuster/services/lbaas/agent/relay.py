@@ -1,29 +1,36 @@
-"""The routes and rules with which a pool's connections go on at the host that it has left. No I/O.
+"""The routes and rules with which a load balancer's connections go on at the host that it has left. No I/O.
 
-The new host alone speaks for the pool's ports. It passes the old connections' packets to each port's twin on the old
+The new host alone speaks for its ports. It passes the old connections' packets to each port's twin on the old
 host, and sends on what comes back from there. Clients' connections are the new host's if it saw them open, and those
 to members if they come from its half of the source ports.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from netmuster.extensions import Interface, NftChain, NftSet, NftTable, Twin
 from netmuster.services.lbaas.agent.plan import Balancer
-from netmuster.services.lbaas.model import Vip
 
 TABLE = "netdev netmuster"
 _LOWER_PORTS, _UPPER_PORTS = (4096, 32767), (32768, 60999)  # The second is what a namespace starts with.
 _OTHER_HOST = {4: "192.0.0.8", 6: "100::1"}  # As a next hop. Both are reserved, and neither is ever on the wire.
 _BEHIND_THE_PORTS = "metric 2048"
 _IP = {4: "ip", 6: "ip6"}
-# In an ICMP error, the destination and the source port of the packet that it is about.
-_QUOTED_CLIENT = {4: "@th,192,32 . @th,240,16", 6: "@th,256,128 . @th,400,16"}
+# In an ICMP error, parts of the packet that it is about: its destination and both ports, and its source port.
+_QUOTED_CLIENT = {4: "@th,192,32 . @th,240,16 . @th,224,16", 6: "@th,256,128 . @th,400,16 . @th,384,16"}
 _QUOTED_PORT = {4: "@th,224,16", 6: "@th,384,16"}
 _ERROR = {4: "icmp type destination-unreachable", 6: "icmpv6 type { destination-unreachable, packet-too-big }"}
 _OPENING, _ANSWERING = "tcp flags & (syn | ack) == syn", "tcp flags & (syn | ack) == syn | ack"
+
+
+class Client(NamedTuple):
+    address: str
+    port: int
+    vip: str
+    vip_port: int
 
 
 class Leftovers(Struct, frozen=True):
@@ -31,7 +38,7 @@ class Leftovers(Struct, frozen=True):
 
     relay_id: str
     first_port: int  # Of those that it calls members from.
-    clients: frozenset[tuple[str, int]] | None = None  # None until it has stopped taking new ones.
+    clients: frozenset[Client] | None = None  # None until it has stopped taking new ones.
 
     @property
     def ports(self) -> tuple[int, int]:
@@ -40,6 +47,13 @@ class Leftovers(Struct, frozen=True):
     @property
     def free_ports(self) -> tuple[int, int]:
         return _LOWER_PORTS if self.ports == _UPPER_PORTS else _UPPER_PORTS
+
+
+class _Vip(NamedTuple):
+    n: int  # Tells its sets from those of the other addresses.
+    address: str
+    version: int
+    ports: str
 
 
 def routes_of_old_host(balancer: Balancer) -> Iterator[str]:
@@ -64,67 +78,74 @@ def neighbours_of_new_host(balancer: Balancer) -> Iterator[str]:
 
 
 def table_of_new_host(balancer: Balancer, leftovers: Leftovers) -> NftTable:
-    assert balancer.vip
     assert balancer.relay
     addresses = [ip_interface(it).ip for each in balancer.interfaces for it in each.attachment.addresses]
-    own = {version: "{ " + ", ".join(str(it) for it in addresses if it.version == version) + " }" for version in _IP}
-    version = ip_address(balancer.vip.address).version
-    client = f"type ipv{version}_addr . inet_service"
-    old = [(ip_address(address), port) for address, port in leftovers.clients or ()]
-    sets = {
-        "old": NftSet(client, [f"{address} . {port}" for address, port in old]),
-        "quoted": NftSet(f"typeof {_QUOTED_CLIENT[version]}", [f"{int(address):#x} . {port}" for address, port in old]),
-        "new": NftSet(f"{client}; flags dynamic; size 262144"),
-        "answered": NftSet(f"{client}; flags dynamic, timeout; timeout 3s; size 65535"),
-        "overflowed": NftSet("type inet_service; flags dynamic; size 1"),
-    }
+    own = {version: _one_of(it for it in addresses if it.version == version) for version in _IP}
+    ports = _one_of(balancer.ports)
+    vips = [_Vip(n, address, ip_address(address).version, ports) for n, address in enumerate(balancer.addresses)]
+    sets = {"overflowed": NftSet("type inet_proto; flags dynamic; size 1")}
+    for vip in vips:
+        sets |= _clients_of(vip, [each for each in leftovers.clients or () if each.vip == vip.address])
     chains: dict[str, NftChain] = {}
     for n, interface in enumerate(balancer.interfaces):
         twin = balancer.relay.twins[interface.attachment.port.id]
         hook = f'type filter hook ingress device "{interface.name}" priority 0'
         to_old = [f'fwd {_IP[it]} to {_OTHER_HOST[it]} device "{interface.name}"' for it in _versions(interface)]
         chains |= {
-            f"port-{n}": NftChain(list(_sorting(n, interface, twin, balancer.vip, own, leftovers)), hook),
-            f"client-{n}": NftChain(list(_from_client(n, balancer.vip, leftovers))),
+            f"port-{n}": NftChain(list(_sorting(n, interface, twin, vips, own, leftovers)), hook),
+            **{f"client-{n}-{vip.n}": NftChain(list(_from_client(n, vip, leftovers))) for vip in vips},
             f"to-old-{n}": NftChain(to_old),
-            f"from-old-{n}": NftChain(list(_from_old_host(interface, balancer.vip, own))),
+            f"from-old-{n}": NftChain(list(_from_old_host(interface, vips, own))),
         }
     return NftTable(sets, chains=chains)
 
 
+def _clients_of(vip: _Vip, old: Sequence[Client]) -> dict[str, NftSet]:
+    key = f"type ipv{vip.version}_addr . inet_service . inet_service"
+    quoted = [f"{int(ip_address(it.address)):#x} . {it.port} . {it.vip_port}" for it in old]
+    return {
+        f"old-{vip.n}": NftSet(key, [f"{it.address} . {it.port} . {it.vip_port}" for it in old]),
+        f"quoted-{vip.n}": NftSet(f"typeof {_QUOTED_CLIENT[vip.version]}", quoted),
+        f"new-{vip.n}": NftSet(f"{key}; flags dynamic; size 262144"),
+        f"answered-{vip.n}": NftSet(f"{key}; flags dynamic, timeout; timeout 3s; size 65535"),
+    }
+
+
 def _sorting(
-    n: int, interface: Interface, twin: Twin, vip: Vip, own: dict[int, str], leftovers: Leftovers
+    n: int, interface: Interface, twin: Twin, vips: Sequence[_Vip], own: dict[int, str], leftovers: Leftovers
 ) -> Iterator[str]:
-    ports, of_vip = "-".join(map(str, leftovers.ports)), ip_address(vip.address).version
+    ports = "-".join(map(str, leftovers.ports))
     yield f"ether daddr != {interface.attachment.port.mac} accept"
     yield f"ether saddr {twin.mac} goto from-old-{n}"
-    yield f"{_family(vip)} daddr {vip.address} tcp dport {vip.protocol_port} goto client-{n}"
-    # Word that a packet was too big is for the host that sent it.
-    to_vip = f"{_ERROR[of_vip]} {_QUOTED_PORT[of_vip]} {vip.protocol_port}"
-    yield f"{to_vip} {_QUOTED_CLIENT[of_vip]} @quoted goto to-old-{n}"
-    yield f"{to_vip} accept"
+    for vip in vips:
+        yield f"{_IP[vip.version]} daddr {vip.address} tcp dport {vip.ports} goto client-{n}-{vip.n}"
+        # Word that a packet was too big is for the host that sent it.
+        error = f"{_IP[vip.version]} daddr {vip.address} {_ERROR[vip.version]} {_QUOTED_PORT[vip.version]} {vip.ports}"
+        yield f"{error} {_QUOTED_CLIENT[vip.version]} @quoted-{vip.n} goto to-old-{n}"
+        yield f"{error} accept"
     for version in _versions(interface):
         yield f"{_IP[version]} daddr {own[version]} tcp dport {ports} goto to-old-{n}"
         yield f"{_ERROR[version]} {_QUOTED_PORT[version]} {ports} goto to-old-{n}"
 
 
-def _from_client(n: int, vip: Vip, leftovers: Leftovers) -> Iterator[str]:
+def _from_client(n: int, vip: _Vip, leftovers: Leftovers) -> Iterator[str]:
     """Until the old host has named its clients, every new one is noted. If they are too many, the old ones give way."""
-    client = f"{_family(vip)} saddr . tcp sport"
-    yield "tcp dport @overflowed accept" if leftovers.clients is None else f"{client} != @old accept"
-    yield f"{client} @answered goto to-old-{n}"
-    yield f"{_OPENING} add @new {{ {client} }} accept"
-    yield f"{_OPENING} add @overflowed {{ tcp dport }} accept"
-    yield f"{client} @new accept"
+    client = f"{_IP[vip.version]} saddr . tcp sport . tcp dport"
+    yield "meta l4proto @overflowed accept" if leftovers.clients is None else f"{client} != @old-{vip.n} accept"
+    yield f"{client} @answered-{vip.n} goto to-old-{n}"
+    yield f"{_OPENING} add @new-{vip.n} {{ {client} }} accept"
+    yield f"{_OPENING} add @overflowed {{ meta l4proto }} accept"
+    yield f"{client} @new-{vip.n} accept"
     yield f"goto to-old-{n}"
 
 
-def _from_old_host(interface: Interface, vip: Vip, own: dict[int, str]) -> Iterator[str]:
+def _from_old_host(interface: Interface, vips: Sequence[_Vip], own: dict[int, str]) -> Iterator[str]:
     # A client that was opening at the switch tries again, as does the old host. The first to pass here decides.
-    to_client = f"{_family(vip)} saddr {vip.address} tcp sport {vip.protocol_port}"
-    client = f"{_family(vip)} daddr . tcp dport"
-    yield f"{to_client} {client} @new drop"
-    yield f"{to_client} {_ANSWERING} add @answered {{ {client} }}"
+    for vip in vips:
+        to_client = f"{_IP[vip.version]} saddr {vip.address} tcp sport {vip.ports}"
+        client = f"{_IP[vip.version]} daddr . tcp dport . tcp sport"
+        yield f"{to_client} {client} @new-{vip.n} drop"
+        yield f"{to_client} {_ANSWERING} add @answered-{vip.n} {{ {client} }}"
     for prefix, hop in _ways(interface):
         ip = _IP[prefix.version]
         packets = f"meta l4proto tcp {ip} saddr {own[prefix.version]} {ip} daddr {prefix}"
@@ -146,5 +167,5 @@ def _versions(interface: Interface) -> list[int]:
     return sorted({ip_interface(address).version for address in interface.attachment.addresses})
 
 
-def _family(vip: Vip) -> str:
-    return _IP[ip_interface(vip.address).version]
+def _one_of(values: Iterable[object]) -> str:
+    return "{ " + ", ".join(map(str, values)) + " }"

@@ -1,8 +1,9 @@
-"""Runs a haproxy for each pool that has a VIP, in the namespace `qlbaas-ID`."""
+"""Runs a haproxy for each load balancer, and for each v1 pool that has a VIP, in the namespace `qlbaas-ID`."""
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import msgspec
@@ -20,21 +21,20 @@ from netmuster.extensions import (
     WantedState,
 )
 from netmuster.services.dhcp.model import Lease
+from netmuster.services.lbaas.agent import octavia, pools
+from netmuster.services.lbaas.agent.admission import admission
 from netmuster.services.lbaas.agent.configuration import configuration
 from netmuster.services.lbaas.agent.control import Reading
 from netmuster.services.lbaas.agent.haproxy import SILENCE, Haproxy
 from netmuster.services.lbaas.agent.moving import Move
-from netmuster.services.lbaas.agent.plan import PORT_KIND, Balancer, plan_balancers
+from netmuster.services.lbaas.agent.plan import PORT_KIND, Balancer, Wiring
 from netmuster.services.lbaas.model import (
     LBAAS_AGENT,
+    MEMBER_SIDE_OWNER,
+    OCTAVIA,
     PORT_OWNER,
     PROVIDER,
-    Association,
-    Monitor,
-    Pool,
-    PoolMember,
-    Traffic,
-    Vip,
+    VIP_OWNER,
 )
 
 # Two subnets of one network give two interfaces on one wire, and each must answer for itself alone.
@@ -42,45 +42,47 @@ _SYSCTLS = {"ipv4/ip_forward": "0", "ipv4/conf/all/arp_ignore": "1", "ipv4/conf/
 _SKIPS_DEAD_LINKS = [f"{version}/conf/all/ignore_routes_with_linkdown" for version in ("ipv4", "ipv6")]
 _READ_EVERY_SECONDS = 1
 _LAST_BUILT_AS = "seat"  # The name of a file that released agents wrote too.
-_NOTHING = Reading(Traffic(), {})
+_NOTHING = Reading()
 
 
 class LbaasRole(NamespaceRole[Balancer]):
-    noun = "pool"
+    noun = "load balancer"
     kind = LBAAS_AGENT
-    consumes = (Pool, Vip, PoolMember, Monitor, Association, Confinement, Relay)
+    consumes = (*pools.VALUES, *octavia.VALUES, Confinement, Relay)
     programs = ("haproxy",)
     oldest_programs: ClassVar[Mapping[str, str]] = {"haproxy -v": "2.6"}
     prefix = "qlbaas-"
-    ports: ClassVar[Mapping[str, InterfaceKind]] = {PORT_OWNER: PORT_KIND}
+    ports: ClassVar[Mapping[str, InterfaceKind]] = dict.fromkeys([PORT_OWNER, VIP_OWNER, MEMBER_SIDE_OWNER], PORT_KIND)
+    built_in_extensions = (OCTAVIA,)
     neighbours = Lease
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         super().__init__(machine, settings)
         self._haproxies: dict[str, Haproxy] = {}
         self._moves: dict[str, Move] = {}
-        self._left_open: dict[str, int] = {}  # By pool that has moved away.
+        self._left_open: dict[str, int] = {}  # By one that has moved away.
         self._readings: dict[str, Reading] = {}
         self._read_at: dict[str, float] = {}
 
     def plan(self, wanted: WantedState) -> Mapping[str, Balancer]:
-        return plan_balancers(wanted)
+        wiring = Wiring(wanted)
+        return {**pools.plan(wanted, wiring), **octavia.plan(wanted, wiring)}
 
     def ensure(self, id: str, spec: Balancer) -> None:
         namespace = self.machine.namespace(self.prefix + id)
         sysctls = _SYSCTLS | dict.fromkeys(_SKIPS_DEAD_LINKS, "1" if spec.twins else "0")
-        namespace.build([*spec.interfaces, *spec.twins.values()], sysctls)
+        namespace.build([*spec.interfaces, *spec.twins.values()], sysctls, admission(spec))
         self._move(id).follow(spec)
         haproxy = self._haproxy(id)
-        # After a move its counts, sessions and members' health are of the past, and must not return with the pool.
+        # After a move its counts, sessions and members' health are of the past, and must not return with it.
         is_idle = spec.is_standby and (spec.relay is None or spec.relay.is_over)
         if not spec.is_serving or (is_idle and namespace.holds(_LAST_BUILT_AS, "owner")):
             haproxy.stop()
             self._readings.pop(id, None)
         namespace.write(_LAST_BUILT_AS, "standby" if is_idle else "owner")
         if spec.is_serving:
-            text = configuration(spec, namespace.folder, self.machine.is_rootless)
-            haproxy.serve(text, {member.id for member in spec.members if member.up}, bool(spec.checks))
+            haproxy.serve(configuration(spec, namespace.folder, self.machine.is_rootless))
+            self._readings[id] = _until_read(spec, self._readings.get(id, _NOTHING))
         self._read_at.pop(id, None)
 
     def is_intact(self, id: str, spec: Balancer) -> bool:
@@ -104,7 +106,7 @@ class LbaasRole(NamespaceRole[Balancer]):
             self._move(id).unpack(lines)
 
     def statuses(self, spec: Balancer) -> Iterator[Status]:
-        yield from _statuses(spec, _NOTHING)
+        yield from spec.statuses(_NOTHING)
         yield from _of_relay(spec, 0)
 
     def observe(self, id: str, spec: Balancer) -> Iterator[Status]:
@@ -118,13 +120,14 @@ class LbaasRole(NamespaceRole[Balancer]):
         elif spec.is_serving and spec.has_left and not is_silent and is_due:
             with suppress(OSError, NetmusterError):
                 # haproxy's own count lacks what is still being sent, and processes from before the agent's start.
-                self._left_open[id] = max(haproxy.read().traffic.active_connections, (haproxy.count_sockets() + 1) // 2)
+                sockets = haproxy.count_sockets(listeners=len(spec.addresses) * len(spec.ports))
+                self._left_open[id] = max(haproxy.read().active_connections, (sockets + 1) // 2)
             self._read_at[id] = time.monotonic()
         if not spec.has_left:
             self._left_open.pop(id, None)
         yield from _of_relay(spec, self._left_open.get(id) if spec.is_serving else 0)
-        for status in _statuses(spec, self._readings.get(id, _NOTHING)):
-            is_unserved = is_silent and status.kind in ("pool", "vip")
+        for status in spec.statuses(self._readings.get(id, _NOTHING)):
+            is_unserved = is_silent and status.kind in ("pool", "vip", "loadbalancer")
             yield msgspec.structs.replace(status, state="ERROR", reason=SILENCE) if is_unserved else status
 
     def _haproxy(self, id: str) -> Haproxy:
@@ -151,28 +154,12 @@ class LbaasRole(NamespaceRole[Balancer]):
         }
 
 
+def _until_read(balancer: Balancer, last: Reading) -> Reading:
+    """After a change nothing is known to be healthy, or to have ended."""
+    members = (member.id for backend in balancer.backends if backend.checks for member in backend.members)
+    return replace(last, unchecked=tuple(members), has_earlier_connections=True)
+
+
 def _of_relay(balancer: Balancer, open_connections: int | None) -> Iterator[Status]:
     if balancer.relay and balancer.has_left and open_connections is not None:
         yield Status(Relay.kind, balancer.relay.id, 0, "ACTIVE", data={"open_connections": open_connections})
-
-
-def _statuses(balancer: Balancer, reading: Reading) -> Iterator[Status]:
-    def status(kind: str, part: Pool | Vip | PoolMember | Association, up: bool, failure: str | None = None) -> Status:
-        reason = "It is disabled." if not up else failure
-        return Status(kind, part.id, part.epoch, "DOWN" if reason else "ACTIVE", reason)
-
-    pool = balancer.pool
-    traffic = msgspec.structs.asdict(reading.traffic) if reading.traffic.run else None
-    yield msgspec.structs.replace(status("pool", pool, pool.up), data=traffic)
-    if vip := balancer.vip:
-        is_plugged = all(each.attachment.port.up and each.attachment.network.up for each in balancer.interfaces)
-        obstacle = None if is_plugged else "One of its ports or networks is disabled."
-        yield status("vip", vip, vip.up, obstacle if pool.up else "Its pool is disabled.")
-    for member in balancer.members:
-        failure = reading.failures.get(member.id)
-        obstacle = None if failure is None else f"Its health check fails: {failure or 'no answer'}."
-        if balancer.checks and not balancer.is_serving:
-            obstacle = "It cannot be checked until the pool and its VIP are enabled."
-        yield status("member", member, member.up, obstacle)
-    yield from (status("pool_monitor", each, monitor.up) for each, monitor in balancer.monitors.items())
-    yield from (each.attachment.status for each in balancer.interfaces)

@@ -1,6 +1,5 @@
 """Health monitors, and the pools that they watch."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -15,6 +14,7 @@ from netmuster.extensions.server import (
     Call,
     Conflict,
     Include,
+    InvalidInput,
     Item,
     NotFound,
     Resource,
@@ -26,24 +26,24 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import NOT_BOOLEAN, Body, Text, Uuid
-from netmuster.services.lbaas.model import Association, Monitor
+from netmuster.services.lbaas.model import (
+    Association,
+    Http11,
+    Monitor,
+    checked_codes,
+    checked_domain,
+    checked_http_version,
+)
 from netmuster.services.lbaas.server.parts import Part, await_host
 from netmuster.services.lbaas.server.tables import associations, monitors
 
 _HTTP_KEYS = ("http_method", "url_path", "expected_codes")
+_VERSION_KEYS = ("http_version", "domain_name")
 _POOLS = select(*associations.c["monitor_id", "pool_id", "status", "status_description"]).order_by("pool_id")
 
 
-def _codes(text: str) -> str:
-    for item in text.split(","):
-        bounds = re.fullmatch(r" *([1-5][0-9]{2})(?: *- *([1-5][0-9]{2}))? *", item)
-        if not bounds or bounds[1] > (bounds[2] or bounds[1]):
-            raise ValueError("expected HTTP statuses, such as 200, 200,202 or 200-204")
-    return text
-
-
 Seconds = Annotated[int, Field(ge=0, le=86400), NOT_BOOLEAN]
-Codes = Annotated[str, Field(max_length=64), AfterValidator(_codes), BeforeValidator(str)]
+Codes = Annotated[str, Field(max_length=64), AfterValidator(checked_codes), BeforeValidator(str)]
 
 
 class Monitors(Resource):
@@ -60,6 +60,8 @@ class Monitors(Resource):
         writable("http_method", Annotated[str, Field(pattern=r"^[A-Za-z]{1,16}$")], "GET"),
         writable("url_path", Annotated[Text, Field(pattern="^/")], "/"),
         writable("expected_codes", Codes, "200"),
+        writable("http_version", Annotated[float, AfterValidator(checked_http_version)], 1.0),
+        writable("domain_name", Annotated[Text, AfterValidator(checked_domain)] | None, None),
         Attribute("pools", list[dict[str, Any]]),
     )
 
@@ -70,17 +72,18 @@ class Monitors(Resource):
                 {"pool_id": pool_id, "status": status, "status_description": reason}
                 for pool_id, status, reason in watched[row["id"]]
             ]
-            for key in () if row["type"].startswith("HTTP") else _HTTP_KEYS:
+            for key in () if row["type"].startswith("HTTP") else (*_HTTP_KEYS, *_VERSION_KEYS):
                 del row[key]
 
     def create(self, tx: Transaction, values: Row) -> Row:
-        _check_times(values)
+        _check(values)
         return tx.insert(monitors, values)
 
     def update(self, tx: Transaction, row: Row, changes: Row) -> None:
-        _check_times(tx.update(monitors, row, changes))
+        _check(tx.update(monitors, row, changes))
         for association in tx.find(associations, monitor_id=row["id"]):
             await_host(tx, associations, association["id"])
+            tx.registry.scheduler.settle(tx, "pool", association["pool_id"])
 
     def delete(self, tx: Transaction, row: Row) -> None:
         if association := tx.first(associations, monitor_id=row["id"]):
@@ -92,6 +95,8 @@ class Monitors(Resource):
     def publish(self, row: Row) -> Iterator[Item]:
         keys = "id", "type", "delay", "timeout", "max_retries", *_HTTP_KEYS, "admin_state_up"
         yield Item(_topic(row["id"]), Monitor(*(row[key] for key in keys)))
+        if row["http_version"] == 1.1:
+            yield Item(_topic(row["id"]), Http11(row["id"], row["domain_name"]))
 
 
 class Associations(Part):
@@ -119,6 +124,7 @@ class AssociationRequest(Body):
 def add_to_pool(call: Call) -> Row:
     pool = call.tx.load("pool", call.path["id"])
     associate(call.tx, pool, call.body.health_monitor.id)
+    call.tx.registry.scheduler.settle(call.tx, "pool", pool["id"])
     return {"health_monitor": sorted(each["monitor_id"] for each in call.tx.find(associations, pool_id=pool["id"]))}
 
 
@@ -137,9 +143,13 @@ def associate(tx: Transaction, pool: Row, monitor_id: str) -> None:
     tx.insert(associations, pair)
 
 
-def _check_times(monitor: Row) -> None:
+def _check(monitor: Row) -> None:
     if monitor["timeout"] > monitor["delay"]:
         raise BadRequest("DelayOrTimeoutInvalid", "A monitor's timeout cannot be longer than its delay.")
+    if monitor["http_version"] == 1.1 and not monitor["type"].startswith("HTTP"):
+        raise InvalidInput(f"A monitor of type {monitor['type']} takes no http_version.")
+    if monitor["domain_name"] and monitor["http_version"] != 1.1:
+        raise InvalidInput("domain_name needs http_version 1.1.")
 
 
 def _topic(monitor_id: str) -> str:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-import msgspec
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server import (
     REQUIRED,
@@ -26,12 +25,13 @@ from netmuster.extensions.server import (
     writable,
 )
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Text, Uuid
-from netmuster.services.lbaas.model import LBAAS_AGENT, PROVIDER, Pool, Traffic
+from netmuster.services.lbaas.model import LBAAS_AGENT, OCTAVIA, PROVIDER, Pool, counted, may_fail_over, total
 from netmuster.services.lbaas.server.monitors import associate
 from netmuster.services.lbaas.server.parts import COMMON, Part, Protocol, await_host, usable_subnet
-from netmuster.services.lbaas.server.tables import associations, members, pools, vips
-from netmuster.services.lbaas.settings import LbaasSettings
+from netmuster.services.lbaas.server.tables import associations, members, monitors, pools, vips
 
+_STATS = ("bytes_in", "bytes_out", "total_connections", "active_connections")
+_HTTP_VERSIONS = select(monitors.c.http_version).join(associations).where(associations.c.pool_id == bindparam("pool"))
 _VIPS = select(vips.c.pool_id, vips.c.id)
 _MEMBERS = select(members.c.pool_id, members.c.id).order_by(members.c.id)
 _MONITORS = select(*associations.c["pool_id", "monitor_id", "status", "status_description"]).order_by("monitor_id")
@@ -95,7 +95,7 @@ class Pools(Part):
     def take_status(self, tx: Transaction, host_id: str, status: Status) -> None:
         super().take_status(tx, host_id, status)
         if self.is_current(tx, host_id, status):
-            _count(tx, tx.get(pools, status.id), status.data)
+            tx.note(pools, status.id, **counted(tx.get(pools, status.id), status.data))
 
 
 class PoolWork(Work):
@@ -105,13 +105,14 @@ class PoolWork(Work):
     hosts_path = "loadbalancer-agent"
 
     def may_fail_over(self, settings: Settings) -> bool:
-        return settings.section("DEFAULT", LbaasSettings).allow_automatic_lbaas_agent_failover
+        return may_fail_over(settings)
 
     def needs(self, tx: Transaction, row: Row) -> Needs:
         used = [row["subnet_id"], *(vip["subnet_id"] for vip in tx.find(vips, pool_id=row["id"]))]
         subnets = (subnet for id in used for subnet in tx.find(tx.table("subnet"), id=id))
         physical = (tx.load("network", subnet["network_id"])["provider:physical_network"] for subnet in subnets)
-        return Needs(frozenset(filter(None, physical)))
+        asks_in_1_1 = 1.1 in tx.values(_HTTP_VERSIONS, pool=row["id"])
+        return Needs(frozenset(filter(None, physical)), extensions=frozenset([OCTAVIA] * asks_in_1_1))
 
     def after_placement(self, tx: Transaction, row: Row, bindings: list[Row]) -> None:
         host_id = bindings[0]["host_id"] if bindings else None
@@ -127,8 +128,8 @@ class PoolWork(Work):
 
 
 def show_stats(call: Call) -> Row:
-    stats = msgspec.structs.asdict(_total(call.tx.load("pool", call.path["id"])))
-    return {"stats": {key: value for key, value in stats.items() if key != "run"}}
+    traffic = total(call.tx.load("pool", call.path["id"]))
+    return {"stats": {key: getattr(traffic, key) for key in _STATS}}
 
 
 def on_subnet_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
@@ -150,17 +151,3 @@ def _set_monitors(tx: Transaction, pool: Row, monitor_ids: list[str]) -> None:
         tx.delete(associations, held[monitor_id])
     for monitor_id in set(monitor_ids) - held.keys():
         associate(tx, pool, monitor_id)
-
-
-def _total(pool: Row) -> Traffic:
-    return Traffic(**pool["traffic"]).on_top_of(Traffic(**pool["earlier_traffic"]))
-
-
-def _count(tx: Transaction, pool: Row, reported: Row | None) -> None:
-    if reported is None:  # Nothing runs. It may be the same run that reports next, so its counts stay apart.
-        tx.note(pools, pool["id"], traffic=pool["traffic"] | {"active_connections": 0})
-        return
-    traffic = msgspec.convert(reported, Traffic)
-    if traffic.run != pool["traffic"].get("run"):
-        tx.note(pools, pool["id"], earlier_traffic=msgspec.structs.asdict(_total(pool)))
-    tx.note(pools, pool["id"], traffic=msgspec.structs.asdict(traffic))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, Boolean, Column, Integer, String, Table, Text, UniqueConstraint
+from sqlalchemy import JSON, Boolean, Column, Double, Integer, String, Table, Text, UniqueConstraint
 
 from netmuster.extensions.server import id_column, new_metadata, owned_columns, reference, required
 
@@ -78,6 +78,8 @@ monitors = Table(
     required("http_method", String(16)),
     required("url_path", String(255)),
     required("expected_codes", String(64)),
+    required("http_version", Double, server_default="1.0"),
+    Column("domain_name", String(255)),
     info={"task": "health_monitor"},
 )
 associations = Table(

@@ -1,9 +1,9 @@
 """The limits that an administrator has set for single projects."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from netmuster.extensions.server import Row, Transaction
-from netmuster.services.quotas.server.tables import BOUNDS, project_quotas
+from netmuster.services.quotas.server.tables import project_quotas
 
 
 def own_limit(tx: Transaction, name: str, project_id: str) -> int | None:
@@ -14,19 +14,22 @@ def own_limit(tx: Transaction, name: str, project_id: str) -> int | None:
     return known[project_id].get(name)
 
 
-def projects_with_limits(tx: Transaction) -> list[str]:
-    rows = tx.find(project_quotas)
-    tx.memo(_by_project).update((row["project_id"], row["limits"]) for row in rows)
-    return sorted(row["project_id"] for row in rows if row["limits"].keys() - {BOUNDS})
+class OwnLimits:
+    """The contract's `QuotaStore`."""
 
+    def projects(self, tx: Transaction, names: Container[str]) -> list[str]:
+        rows = tx.find(project_quotas)
+        tx.memo(_by_project).update((row["project_id"], row["limits"]) for row in rows)
+        return sorted(row["project_id"] for row in rows if any(name in names for name in row["limits"]))
 
-def set_limits(tx: Transaction, project_id: str, limits: Mapping[str, int]) -> None:
-    """Those that are not named stay as they are."""
-    if row := tx.first(project_quotas, project_id=project_id):
-        tx.update(project_quotas, row, {"limits": row["limits"] | limits})
-    elif limits:
-        tx.insert(project_quotas, {"project_id": project_id, "limits": limits})
-    tx.forget(_by_project)
+    def put(self, tx: Transaction, project_id: str, limits: Mapping[str, int | None]) -> None:
+        row = tx.first(project_quotas, project_id=project_id)
+        kept = {name: it for name, it in {**(row["limits"] if row else {}), **limits}.items() if it is not None}
+        if row:
+            tx.update(project_quotas, row, {"limits": kept})
+        elif kept:
+            tx.insert(project_quotas, {"project_id": project_id, "limits": kept})
+        tx.forget(_by_project)
 
 
 def reset_limits(tx: Transaction, project_id: str) -> None:

@@ -27,6 +27,7 @@ def plugin(settings: Settings) -> ServicePlugin:
             *((part.table, part.on_change) for part in PARTS),
         ),
         quota_source=own_limits.own_limit,
+        quota_store=own_limits.OwnLimits(),
         needs=("router",),
         migrations=Path(__file__).with_name("migrations"),
     )

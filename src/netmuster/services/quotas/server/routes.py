@@ -55,7 +55,7 @@ def quota_routes() -> list[Route]:
 
 
 def _list(call: Call) -> Row:
-    ids = own_limits.projects_with_limits(call.tx)
+    ids = call.tx.registry.quotas.store.projects(call.tx, _names(call.tx))
     for key in call.query.keys() & _OWNER_KEYS:
         ids = [id for id in ids if id in call.query[key]]
     return {"quotas": [_limits(call.tx, id) | dict.fromkeys(_OWNER_KEYS, id) for id in ids]}
@@ -98,7 +98,7 @@ def _update(call: Call) -> Row:
         if limit >= 0 and (used := _used(tx, name, project_id)) > limit:
             message = f"The project uses {used} of {name}, which is more than {limit}. Give force to set it anyway."
             raise BadRequest("HTTPBadRequest", message)
-    own_limits.set_limits(tx, project_id, given.model_extra)
+    tx.registry.quotas.store.put(tx, project_id, given.model_extra)
     return _show(call)
 
 

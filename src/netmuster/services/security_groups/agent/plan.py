@@ -17,6 +17,7 @@ class LocalPort:
     macs: tuple[str, ...]
     addresses: tuple[str, ...]
     is_guarded: bool  # It must pass nothing until its rules are in.
+    is_service: bool = False  # Its own role enforces any groups that it has.
 
 
 class Nature(NamedTuple):
@@ -64,6 +65,7 @@ class Planner:
             tuple(port.sources or [port.mac]),
             tuple(ip.ip_address for ip in port.fixed_ips),
             REQUIREMENT in port.requires,
+            port.is_service,
         )
 
 

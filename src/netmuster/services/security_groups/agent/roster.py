@@ -54,7 +54,7 @@ class Roster:
 
     def _filtered(self, id: str) -> Filtered | None:
         port, membership = self._plan.ports.get(id), self._plan.memberships.get(id)
-        if port is None or membership is None:
+        if port is None or membership is None or port.is_service:
             return None
         natures = [self._plan.natures[it] for it in membership.group_ids if it in self._plan.natures]
         is_open = len({way for each in natures for way in each.open_ways}) == _ALL_WAYS

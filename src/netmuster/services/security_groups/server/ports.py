@@ -50,7 +50,7 @@ class PortFields(ExtraFields):
     filters: ClassVar[dict[str, Filter]] = {_KEY: _in_any_of}
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
-        held = grouped(tx, _GROUP_IDS, [row["id"] for row in rows if is_filtered(row)])
+        held = grouped(tx, _GROUP_IDS, [row["id"] for row in rows if takes_groups(tx, row)])
         for row in rows:
             row[_KEY] = next(iter(held[row["id"]]), [])
 
@@ -59,8 +59,8 @@ class PortFields(ExtraFields):
         return given
 
 
-def is_filtered(port: Row) -> bool:
-    return port[_ENABLED] and not is_service_port(port)
+def takes_groups(tx: Transaction, port: Row) -> bool:
+    return tx.registry.service_ports.kind_of(port).takes_security_groups if is_service_port(port) else port[_ENABLED]
 
 
 @contextmanager
@@ -71,30 +71,29 @@ def choose_groups(tx: Transaction, before: Row | None, given: Row | None) -> Ite
         return
     asked = given.pop(_KEY, None)
     port = before | given if before else _foreseen(tx, given)
-    if asked:
-        _check_takes_groups(port)
-    if not (is_filtered(port) or before):
+    if asked and not takes_groups(tx, port):
+        raise _takes_none(port)
+    if not (takes_groups(tx, port) or before):
         yield
         return
-    held = (tx.first(filtered_ports, id=before["id"]) or {}).get("group_ids", []) if before else []
-    if asked is None and held and not is_filtered(port):
+    held = _held(tx, before) if before else []
+    if asked is None and held and not takes_groups(tx, port):
         raise Conflict(
             "PortSecurityPortHasSecurityGroup",
             f"Port {port['id']} is in security groups. Take it out of them to turn port security off.",
         )
-    if asked is None and before is None:
+    if asked is None and before is None and not is_service_port(port):
         chosen = [new_groups.default_of(tx, port["project_id"])]
     else:
         chosen = _load(tx, held if asked is None else asked, held)
-    is_required = is_filtered(port) and requirement.is_needed(group["open_ways"] for group in chosen)
-    given["required_extensions"] = requirement.extensions_of(port, is_required)
+    given["required_extensions"] = requirement.extensions_of(port, _requires_filter(port, chosen))
     yield
     port = tx.get(tx.table("port"), port["id"])
     if before is None:
         enrol(tx, port, chosen)
-    elif held != sorted(group["id"] for group in chosen) or is_filtered(port) != is_filtered(before):
+    elif held != sorted(group["id"] for group in chosen) or takes_groups(tx, port) != takes_groups(tx, before):
         tx.delete(filtered_ports, port)
-        if is_filtered(port):
+        if takes_groups(tx, port):
             enrol(tx, port, chosen)
         if port["revision_number"] == before["revision_number"]:
             tx.touch(tx.table("port"), port["id"])
@@ -109,11 +108,19 @@ def _foreseen(tx: Transaction, given: Row) -> Row:
     return port
 
 
-def _check_takes_groups(port: Row) -> None:
+def _takes_none(port: Row) -> InvalidInput:
     if is_service_port(port):
-        raise InvalidInput(f"Security groups are for guests' ports, and this one belongs to {port['device_owner']}.")
-    if not port[_ENABLED]:
-        raise InvalidInput("PortSecurityAndIPRequiredForSecurityGroups", f"{_KEY} needs {_ENABLED}.")
+        return InvalidInput(f"Security groups are for guests' ports, and this one belongs to {port['device_owner']}.")
+    return InvalidInput("PortSecurityAndIPRequiredForSecurityGroups", f"{_KEY} needs {_ENABLED}.")
+
+
+def _requires_filter(port: Row, chosen: list[Row]) -> bool:
+    is_on_bridge = port[_ENABLED] and not is_service_port(port)
+    return is_on_bridge and requirement.is_needed(group["open_ways"] for group in chosen)
+
+
+def _held(tx: Transaction, port: Row) -> list[str]:
+    return list((tx.first(filtered_ports, id=port["id"]) or {}).get("group_ids", ()))
 
 
 def _load(tx: Transaction, ids: list[str], held: list[str]) -> list[Row]:
@@ -134,12 +141,26 @@ def enrol(tx: Transaction, port: Row, chosen: list[Row]) -> None:
 
 
 def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    if before is None or not is_filtered(before):
+    if before is None:
         return
     if after is None:
-        tx.delete(filtered_ports, before)
-    elif is_service_port(after):  # It has been adopted.
-        tx.delete(filtered_ports, before)
-        tx.require_extension(after["id"], REQUIREMENT, False)
-    elif any(before[key] != after[key] for key in REPEATED) and tx.find(filtered_ports, id=after["id"]):
+        if _is_enrolled(tx, before):
+            tx.delete(filtered_ports, before)
+    elif is_service_port(after) != is_service_port(before):
+        _change_hands(tx, after)
+    elif any(before[key] != after[key] for key in REPEATED) and _is_enrolled(tx, after):
         tx.update(filtered_ports, after, {key: after[key] for key in REPEATED})
+
+
+def _is_enrolled(tx: Transaction, port: Row) -> bool:
+    return bool(tx.find(filtered_ports, id=port["id"]))
+
+
+def _change_hands(tx: Transaction, port: Row) -> None:
+    """It has been adopted by a service, or given back. It keeps its groups if it can have any."""
+    chosen = [tx.get(groups, id) for id in _held(tx, port)]
+    if _is_enrolled(tx, port):
+        tx.delete(filtered_ports, port)
+    if takes_groups(tx, port):
+        enrol(tx, port, chosen)
+    tx.require_extension(port["id"], REQUIREMENT, _requires_filter(port, chosen))

@@ -35,7 +35,8 @@ def extensions_of(port: Row, is_required: bool) -> list[str]:
 def review(tx: Transaction, group_id: str, after: str = "") -> None:
     """For a group that has opened or closed a way."""
     ports, ids = tx.table("port"), tx.values(_NEXT_PORTS, group=group_id, after=after, most=PORTS_AT_ONCE)
-    ways, required = grouped(tx, _WAYS, ids), grouped(tx, select(ports.c.id, ports.c.required_extensions), ids)
+    guests = select(ports.c.id, ports.c.required_extensions).where(ports.c.work_id.is_(None))
+    ways, required = grouped(tx, _WAYS, ids), grouped(tx, guests, ids)
     for id, (extensions,) in required.items():
         if (REQUIREMENT in extensions) != is_needed(ways[id]):
             tx.require_extension(id, REQUIREMENT, is_needed(ways[id]))

@@ -1,0 +1,1 @@
+"""Octavia's v2 API. Its load balancers run on the `lbaas` role."""
