@@ -73,5 +73,5 @@ class Api:
         start, *parts = messages
         document = msgspec.json.decode(b"".join(part["body"] for part in parts) or b"null")
         if start["status"] >= 400:
-            raise Refusal(start["status"], next(iter(document.values()))["message"])
+            raise Refusal(start["status"], document.get("faultstring") or next(iter(document.values()))["message"])
         return document, dict(start["headers"])
