@@ -4,6 +4,7 @@ import pytest
 import requests
 import yaml
 
+from tests.support.balancers import Octavia
 from tests.support.http import Caller
 from tests.support.rotating import rotate
 
@@ -60,6 +61,20 @@ def test_a_member_sees_its_project_and_no_more(visitor, shared_cloud):
     assert ("ours" in text, "theirs" in text) == (True, False)
     assert [visitor.get(visitor.url + path).status_code for path in ("/map", "/work", "/events")] == [403] * 3
     assert visitor.post(f"{visitor.url}/rebalance", {"csrf": visitor.csrf()}).status_code == 403
+
+
+def test_load_balancers_are_shown_to_their_project_and_to_administrators(visitor, shared_cloud):
+    def balancer(caller, name):
+        return Octavia(caller).create("loadbalancers", name=name, vip_subnet_id=caller.network_with_subnet()[1]["id"])
+
+    shop, _ = balancer(shared_cloud.member, "<i>shop"), balancer(shared_cloud.admin, "billing")
+
+    text = visitor.log_in("netmuster-demo").text
+    assert ("&lt;i&gt;shop" in text, "billing" in text) == (True, False)
+    with Visitor(shared_cloud) as admin:
+        admin.log_in("netmuster")
+        text = admin.get(f"{admin.url}/work/{shop['id']}").text
+    assert ("&lt;i&gt;shop" in text, ">offline<" in text) == (True, True)
 
 
 def test_logging_out_ends_the_token_itself(visitor, shared_cloud):

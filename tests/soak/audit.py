@@ -8,13 +8,13 @@ import psutil
 
 from netmuster.lab import postgres, processes
 from netmuster.lab.layout import DATABASE, SERVER_PORT, underlay_address
-from tests.soak.work import MOST
+from tests.soak.work import BALANCERS, MOST
 
 _MOST_ROWS = {
     "rows events": math.inf,  # Kept for a time or up to a count, which other tests check.
     "rows relocations": math.inf,
     "rows tasks": 100,
-    "rows quota_counts": len(MOST) + 4,  # A server's start empties it. One for each kind made, subnets and rules too.
+    "rows quota_counts": len(MOST) + 8,  # A server's start empties it. One for each kind made, and for its parts.
 }
 _COUNT_ROWS = """
 import json, sys, psycopg
@@ -22,8 +22,8 @@ with psycopg.connect(sys.argv[1]) as db:
     names = [name for (name,) in db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")]
     print(json.dumps({name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names}))
 """
-_PATHS = {"network": "networks", "router": "routers", "pool": "lb/pools"}
-_PREFIXES = {"network": "qdhcp", "router": "qrouter", "pool": "qlbaas"}
+_PATHS = {"network": "networks", "router": "routers", "pool": "lb/pools", "loadbalancer": BALANCERS}
+_PREFIXES = {"network": "qdhcp", "router": "qrouter", "pool": "qlbaas", "loadbalancer": "qlbaas"}
 
 
 def differences(site, hosts):
@@ -34,7 +34,7 @@ def differences(site, hosts):
         for kind, id in work
         for assignment in site.api.list("explanations", resource=id)[0]["placements"]
     ]
-    serving = {vip["pool_id"] for vip in site.api.list("lb/vips")}
+    serving = {vip["pool_id"] for vip in site.api.list("lb/vips")} | {it["id"] for it in site.api.list(BALANCERS)}
     for host in hosts:
         here = [
             (kind, id, assignment)

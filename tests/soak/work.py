@@ -1,11 +1,18 @@
 """Calls chosen at random from what exists. They are free to be refused."""
 
+from functools import partial
+
+from tests.support import balancers
+from tests.support.http import LBAAS
+
+BALANCERS = f"../{LBAAS}/loadbalancers"  # The client's paths start in /v2.0.
 # In an order in which they can be deleted, with how many there may be.
 MOST = {
     "floatingips": 8,
     "fwaas/firewall_groups": 4,
     "lb/vips": 3,
     "lb/pools": 3,
+    BALANCERS: 3,
     "routers": 8,
     "ports": 60,
     "networks": 9,
@@ -19,14 +26,7 @@ class Work:
 
     def step(self, api):
         rng, public = self._rng, self._public["id"]
-
-        def some(collection, **filters):
-            return rng.choice(self._own(api, collection, **filters) or [{"id": "none"}])["id"]
-
-        def new(collection, **values):
-            if len(self._own(api, collection)) < MOST[collection]:
-                return api.create(collection, **values)
-            return self._remove(api, collection, some(collection))
+        some, new = partial(self._some, api), partial(self._new, api)
 
         def network():
             if made := new("networks"):
@@ -36,6 +36,18 @@ class Work:
             where = {"subnet_id": some("subnets"), "protocol": "TCP"}
             if made := new("lb/pools", lb_method="ROUND_ROBIN", **where):
                 api.create("lb/vips", pool_id=made["id"], protocol_port=80, **where)
+
+        def member():
+            address = f"10.{rng.randrange(250)}.0.9"
+            return {"address": address, "protocol_port": 8080, "subnet_id": some("subnets")}
+
+        def balancer():
+            served = balancers.listener(80, balancers.pool(member(), healthmonitor=balancers.HEALTH))
+            new(BALANCERS, vip_subnet_id=some("subnets"), listeners=[served])
+
+        def members():
+            pools = f"../{LBAAS}/pools"
+            api.call("PUT", f"/{pools}/{some(pools)}/members", {"members": [member(), member()]})
 
         def interface(verb):
             api.call("PUT", f"/routers/{some('routers')}/{verb}_router_interface", {"subnet_id": some("subnets")})
@@ -48,6 +60,8 @@ class Work:
         calls = [
             network,
             pool,
+            balancer,
+            members,
             lambda: new("fwaas/firewall_groups", ports=[some("ports", device_owner="network:router_interface")]),
             move,
             lambda: new("routers", external_gateway_info={"network_id": public}),
@@ -62,7 +76,15 @@ class Work:
             lambda: api.create("relocations", kind="rebalance"),
             lambda: self._remove(api, (collection := rng.choice(list(MOST))), some(collection)),
         ]
-        rng.choices(calls, [3, 2, 1, 1, 3, 8, 1, 6, 3, 5, 1, 2, 3, 0.2, 4])[0]()
+        rng.choices(calls, [3, 2, 1, 2, 1, 1, 3, 8, 1, 6, 3, 5, 1, 2, 3, 0.2, 4])[0]()
+
+    def _some(self, api, collection, **filters):
+        return self._rng.choice(self._own(api, collection, **filters) or [{"id": "none"}])["id"]
+
+    def _new(self, api, collection, **values):
+        if len(self._own(api, collection)) < MOST[collection]:
+            return api.create(collection, **values)
+        return self._remove(api, collection, self._some(api, collection))
 
     def _add_rule(self, api, group_id, remote_id):
         ports = dict.fromkeys(("port_range_min", "port_range_max"), self._rng.randrange(1, 9))
@@ -89,4 +111,4 @@ class Work:
                 api.call("PUT", f"/routers/{id}/remove_router_interface", {"port_id": port["id"]})
         if collection == "fwaas/firewall_groups":
             api.update(collection, id, ports=[])
-        api.delete(collection, id)
+        api.call("DELETE", f"/{collection}/{id}" + "?cascade=true" * (collection == BALANCERS))

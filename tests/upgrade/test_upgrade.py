@@ -85,6 +85,9 @@ class Estate:
         work = self.router, self.pool, self.blue, self.green, self.red
         return [(self.site.where(each), self.site.standby(each)) for each in work]
 
+    def bytes_balanced(self):
+        return self.api.call("GET", f"/lb/pools/{self.pool['id']}/stats")["stats"]["bytes_in"]
+
     def devices(self):
         """A device that is made anew has a new index."""
         return {(host, name, link["ifindex"]) for host in HOSTS for name, link in self.site.links(host).items()}
@@ -216,7 +219,7 @@ def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
         with under_traffic(site, estate):
             for step, name in enumerate(("server", *HOSTS)):
                 assert {each.is_relative_to(old) for each in origins(site, name)} == {True}
-                devices = estate.devices()
+                devices, counted = estate.devices(), estate.bytes_balanced()
                 stop(site, name)
                 estate.renew_leases()
                 site.heal(name)
@@ -231,6 +234,7 @@ def test_an_upgrade_loses_no_packet_and_moves_no_work(tmp_path):
                 estate.check_a_filtered_port("host2", is_upgraded=step >= 2)
                 site.await_calm()
                 assert estate.placements() == placements, f"after {name}"
+                wait_for(lambda before=counted: estate.bytes_balanced() > before, "the pool's stats to go on rising")
         with under_traffic(site, estate):
             estate.narrow()
 
