@@ -162,4 +162,4 @@ def test_the_largest_load_balancer_loads(cloud, tmp_path):
 
     loads(tmp_path, text := rendered(cloud, host))
 
-    assert text.count("\n    server ") == most["members"]
+    assert text.count(" 10.0.0.9:") == most["members"]

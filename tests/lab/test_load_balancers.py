@@ -1,14 +1,17 @@
 """Octavia's load balancers, judged by the requests that reach their members."""
 
+import json
 import signal
+import subprocess
 from collections import Counter
 from contextlib import ExitStack
+from operator import itemgetter
 
 import pytest
 
 from netmuster.client.waiting import wait_for
 from tests.lab.test_pool_moves import HELD, STREAMS, await_end, await_words, begin, calling
-from tests.support.balancers import HEALTH, Shop, listener, pool, rule
+from tests.support.balancers import HEALTH, MIRROR, Shop, listener, pool, rule
 from tests.support.farm import WEB
 
 pytestmark = pytest.mark.slow
@@ -96,6 +99,63 @@ def test_weights_backups_and_the_statuses_that_follow_health(shop):
     assert shop.ask()["status"] == "ConnectionRefusedError"
 
 
+def test_a_member_returns_when_the_place_of_its_check_is_put_right(shop):
+    astray = shop.member("a", monitor_port=9), shop.member("b", monitor_address="10.2.0.99")
+    shop.balance(listener(80, pool(*astray, healthmonitor=HEALTH)))
+    shop.await_states(a="ERROR", b="ERROR")
+
+    shop.change_member("a", monitor_port=8081)
+    shop.change_member("b", monitor_address=None)
+
+    shop.await_states(a="ONLINE", b="ONLINE")
+    assert shop.answers() == "aabb"
+
+
+def test_a_connection_that_idled_through_changes_is_served_as_they_say(shop):
+    site, lb = shop.site, shop.lb
+    hidden = {"action": "REJECT", "rules": [rule("PATH", "EQUAL_TO", "/early")]}
+    told = {"X-Forwarded-For": "true", "X-Forwarded-Port": "true"}
+    shop.balance(listener(80, pool(shop.member("a")), insert_headers=told, l7policies=[hidden]))
+    (policy,), members = shop.listeners[80]["l7policies"], f"pools/{shop.pools['']['id']}/members"
+    command = site.lab.command("client", *MIRROR, "linger", shop.balancer["vip_address"], "2")
+
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
+        client.stdout.readline()
+        for names in "ab", "b":
+            lb.expect(202, "PUT", members, {"members": [shop.member(name) for name in names]})
+            shop.await_active()
+        shop.change(f"l7policies/{policy['id']}/rules", policy["rules"][0], value="/late")
+        early, late = map(json.loads, client.communicate("/early\n/late\n")[0].splitlines())
+
+    assert (early["name"], late["status"]) == ("b", 403)
+    assert [early["headers"][name.lower()] for name in told] == [shop.addresses["client"], "80"]
+    assert early["reply"]["connection"] == "close"
+    stats = f"loadbalancers/{shop.balancer['id']}/stats"
+    wait_for(
+        lambda: itemgetter("total_connections", "active_connections")(lb.get(stats)) == (2, 0), "two to be counted"
+    )
+
+
+def test_clients_on_a_members_subnet_are_answered_from_the_vip_s_port(shop):
+    site, api = shop.site, shop.site.api
+    public = site.public_network()
+    site.router(shop.front, gateway=public)
+    beyond = shop.member("a", address="198.18.9.9", subnet_id=public["subnet"]["id"], admin_state_up=False)
+    balancer = shop.balance(listener(80, pool(shop.member("b"), beyond)), echoing(shop, shop))
+    floating = api.create("floatingips", floating_network_id=public["id"], port_id=balancer["vip_port_id"])
+    outside = {"client": "outside", "address": floating["floating_ip_address"]}
+    site.await_calm()
+    assert shop.answers(2, **outside) == "bb"
+
+    standby = site.standby(balancer)
+    with calling(site, "outside", outside["address"]) as outcomes:
+        shop.lb.expect(202, "PUT", f"loadbalancers/{balancer['id']}/failover")
+        wait_for(lambda: site.where(balancer) == standby, "the move")
+        shop.await_active()
+        assert shop.answers(2, **outside) == "bb"
+    assert outcomes == {"busy": HELD, "idle": HELD}
+
+
 def test_a_member_that_insists_on_http_1_1_and_its_name(shop):
     shop.balance(listener(80, shop.both(healthmonitor=HEALTH | {"url_path": "/strict"})))
     shop.await_states(a="ERROR", b="ERROR")
@@ -147,17 +207,19 @@ def test_l7_policies_choose_by_each_kind_of_rule_and_text_stays_text(shop):
         to_b(),
         {"action": "REJECT", "rules": [rule("PATH", "REGEX", "(?i)/admin")]},
         {"action": "REDIRECT_TO_URL", "redirect_url": url, "rules": [rule("PATH", "EQUAL_TO", "/moved")]},
-        {"action": "REDIRECT_PREFIX", "redirect_prefix": "https://new.test", "redirect_http_code": 308}
+        {"action": "REDIRECT_PREFIX", "redirect_prefix": "https://new.test/", "redirect_http_code": 308}
         | {"rules": [rule("PATH", "CONTAINS", "/new")]},
+        to_b(rule("FILE_TYPE", "EQUAL_TO", "js")),
+        to_b(rule("FILE_TYPE", "REGEX", "^(php|cgi)$")),
     ]
     shop.balance(listener(80, pool(shop.member("a")), l7policies=policies), pools=[pool(shop.member("b"), name="b")])
     to_a = [
-        *({"path": path} for path in ("/", "/b/x.old", "/x.jpg.txt", "/x?.jpg")),
+        *({"path": path} for path in ("/", "/b/x.old", "/x.jpg.txt", "/x?.jpg", "/nodejs", "/php")),
         *({"headers": it} for it in ({"Host": "shop.test"}, {"X-#$odd": odd[:-1]}, {"Cookie": "beta=v123.#"})),
     ]
     others = [
-        *({"path": path} for path in ("/b/x", "/x.jpg?y")),
-        *({"headers": {"Host": host}} for host in ("API.shop.test", "api.shop.test:80")),
+        *({"path": path} for path in ("/b/x", "/x.jpg?y", "/x.js", "/x.y.php")),
+        *({"headers": {"Host": host}} for host in ("API.shop.test", "api.shop.test:80", "api.shop.test.:80")),
         *({"headers": it} for it in ({"X-#$odd": odd}, {"X-Flag": "a, x-iy"}, {"Cookie": "x=1; beta=v1.v22.'"})),
     ]
 

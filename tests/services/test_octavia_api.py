@@ -123,12 +123,13 @@ def test_what_cannot_work_is_refused_by_name_and_leaves_nothing(cloud, lb, subne
         (400, "Cookies cannot be seen", listener(80, pool(protocol="PROXY", **cookie), "TCP")),
         (400, "Only an HTTP listener", listener(protocol="TCP", insert_headers={"X-Forwarded-For": "true"})),
         (400, "Only an HTTP listener", policy() | {"protocol": "HTTPS"}),
+        (400, "X-SSL-Issuer. Reason", listener(insert_headers={"X-SSL-Issuer": "true"})),
         (400, "no IPv6 VIP", listener(allowed_cidrs=["fd00::/8"])),
         (400, "a listener of its own", listener(80, pool(member(77)))),
         *(
             (400, "a member can have", listener(80, pool(member(9) | {key: it})))
             for key in ("address", "monitor_address")
-            for it in ("127.0.0.1", "169.254.0.7", "::ffff:127.0.0.1", "fd00::1%a\nb")
+            for it in ("127.0.0.1", "255.255.255.255", "169.254.0.7", "::ffff:127.0.0.1", "fd00::1%a\nb")
         ),
         (400, "needs http_version 1.1", listener(80, pool(healthmonitor=HEALTH | {"domain_name": "a.test"}))),
         (400, "takes no url_path", listener(80, pool(healthmonitor=HEALTH | {"type": "TCP"}))),
@@ -258,8 +259,30 @@ def test_a_given_port_keeps_its_groups_and_is_given_back(cloud, lb, subnet):
         "",
         [group],
     ]
+    lb.expect(204, "DELETE", f"loadbalancers/{made[1]['id']}")
+    assert api.get(f"/ports/{plain['id']}")["security_groups"] == plain["security_groups"] != []
     cloud.await_calm()
     api.delete("ports", guarded["id"])
+
+
+def test_members_behind_a_disabled_port_are_in_error(cloud, lb, subnet):
+    network, aside = cloud.member.network_with_subnet("10.9.0.0/24", enable_dhcp=False)
+    far = {"name": "far", "address": "10.9.0.9", "protocol_port": 80, "subnet_id": aside["id"]}
+    cloud.join("a")
+    made = balance(lb, subnet, listener(80, pool(member(9, name="near"), far)), name="shop")
+    (port,) = cloud.member.get(f"/ports?network_id={network['id']}")
+
+    for is_up, shop, far in (False, "DEGRADED", "ERROR"), (True, "ONLINE", "NO_MONITOR"):
+        cloud.member.update("ports", port["id"], admin_state_up=is_up)
+        wanted = {"shop": shop, "near": "NO_MONITOR", "far": far}
+        wait_for(lambda wanted=wanted: lb.states(made) == wanted, str(wanted))
+
+
+def test_lists_are_filtered_by_http_version_and_by_what_is_not_built(lb, subnet):
+    balance(lb, subnet, listener(80, pool(healthmonitor=HEALTH | {"http_version": 1.1})))
+
+    assert [len(lb.get(f"healthmonitors?http_version={it}")) for it in ("1.0", "1.1", "x")] == [0, 1, 0]
+    assert lb.get("loadbalancers?availability_zone=east") == lb.get("loadbalancers?flavor_id=large") == []
 
 
 def test_statuses_wait_for_the_host_and_follow_it_down(cloud, lb, subnet):

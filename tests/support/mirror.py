@@ -43,7 +43,7 @@ class Mirror(http.server.BaseHTTPRequestHandler):
             "port": port,
             "peer": peer,
             "proxied": self.proxied,
-            "headers": dict(self.headers.items()),
+            "headers": {key: ", ".join(self.headers.get_all(key)) for key in self.headers},
         }
         body = json.dumps(seen).encode()
         self.send_response(503 if is_sick or is_refused else 200)
@@ -80,14 +80,18 @@ def _one(address, port=80, path="/", headers=None, from_port=0, tls=False):
         if from_port:  # So that it is free again at once.
             connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         connection.request("GET", path, headers={key: value.encode() for key, value in (headers or {}).items()})
-        with connection.getresponse() as response:
-            text = response.read().decode()
-            seen = json.loads(text) if text.startswith("{") else {"name": text if response.status == 200 else "-"}
-            return seen | {"status": response.status, "reply": {key.lower(): it for key, it in response.getheaders()}}
+        return _seen(connection)
     except OSError as error:
         return {"name": "-", "status": type(error).__name__}
     finally:
         connection.close()
+
+
+def _seen(connection):
+    with connection.getresponse() as response:
+        text = response.read().decode()
+        seen = json.loads(text) if text.startswith("{") else {"name": text if response.status == 200 else "-"}
+        return seen | {"status": response.status, "reply": {key.lower(): it for key, it in response.getheaders()}}
 
 
 def ask():
@@ -95,4 +99,16 @@ def ask():
     print(json.dumps([_one(**request) for request in json.load(sys.stdin)]))
 
 
-{"serve": serve, "ask": ask}[sys.argv[1]]()
+def linger():
+    """Keeps connections to an address. For each path that it reads, it asks on the next one that has been idle."""
+    connections = [http.client.HTTPConnection(sys.argv[2], timeout=5) for _ in range(int(sys.argv[3]))]
+    for each in connections:
+        each.request("GET", "/")
+        each.getresponse().read()
+    print(flush=True)
+    for path, each in zip(sys.stdin, connections, strict=False):
+        each.request("GET", path.strip())
+        print(json.dumps(_seen(each)), flush=True)
+
+
+{"serve": serve, "ask": ask, "linger": linger}[sys.argv[1]]()

@@ -3,13 +3,10 @@
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from ipaddress import ip_address, ip_interface, ip_network
 from pathlib import Path
 from types import MappingProxyType
 
-import msgspec
-
-from netmuster.agent.linux import conntrack, inheritance, netns, programs
+from netmuster.agent.linux import conntrack, inheritance, netns, programs, routing
 from netmuster.agent.linux.bridges import Bridges
 from netmuster.agent.linux.confinement import with_confinement
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
@@ -23,8 +20,6 @@ from netmuster.model.errors import NetmusterError
 from netmuster.model.files import replace_whole
 from netmuster.model.names import SEALED, stem
 
-_ROUTE_OWNER = "proto static"
-_METRIC = "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, not in its place.
 _TABLES_FILE = "tables.json"
 _OWN_TABLE = "inet netmuster"
 _SYSCTLS = {
@@ -102,8 +97,10 @@ class LinuxNamespace:
             with self._changing_tables():
                 self._tables.keep(_OWN_TABLE, with_confinement(rules, interfaces))
                 self._tables.repair()
-            devices, routes = ({}, set[str]()) if is_new else _read_inside()
+            devices, routes = ({}, set[routing.Place]()) if is_new else _read_inside()
             programs.batch("ip", list(_inside(interfaces, devices, routes)))
+            for each in (it for it in interfaces if it.table):
+                routing.steer(each, is_new)
 
     def is_intact(self) -> bool:
         for each in self._interfaces:
@@ -201,47 +198,21 @@ class LinuxNamespace:
         stop_all(self.folder)
 
 
-def _read_inside() -> tuple[dict[str, Device], set[str]]:
-    devices, routes = programs.batch("ip", ["address show", f"route show table all {_ROUTE_OWNER}"]).splitlines()
-    destinations = set()
-    for route in msgspec.json.decode(routes):
-        everywhere = "::/0" if "pref" in route else "0.0.0.0/0"  # Only IPv6 routes have a preference.
-        destinations.add(everywhere if route["dst"] == "default" else str(ip_interface(route["dst"]).network))
-    return parse_devices(devices), destinations
+def _read_inside() -> tuple[dict[str, Device], set[routing.Place]]:
+    devices, routes = programs.batch("ip", ["address show", routing.LISTING]).splitlines()
+    return parse_devices(devices), routing.parse_places(routes)
 
 
-def _inside(interfaces: Sequence[Interface], devices: Mapping[str, Device], routes: set[str]) -> Iterator[str]:
-    hops: dict[str, list[str]] = {}
-    for each in interfaces:
-        subnets = [ip_interface(address).network for address in each.attachment.addresses]
-        for route in each.routes:
-            nexthop = ip_address(route.nexthop)
-            is_near = any(nexthop in subnet for subnet in subnets) or (nexthop.version == 6 and nexthop.is_link_local)
-            on_link = "" if is_near else " onlink"
-            hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{on_link}")
-    direct = {prefix: name for prefix, name in _on_link(interfaces) if prefix not in hops}
-
+def _inside(
+    interfaces: Sequence[Interface], devices: Mapping[str, Device], routes: set[routing.Place]
+) -> Iterator[str]:
+    before, after = routing.route_commands(interfaces, routes)
     if "lo" not in devices or not devices["lo"].is_up:
         yield "link set dev lo up"
-    yield from (f"route del {destination} {_ROUTE_OWNER}" for destination in sorted(routes.difference(hops, direct)))
+    yield from before
     for each in interfaces:
         yield from _interface(each, devices.get(each.name))
-    for destination, nexthops in hops.items():
-        yield f"route replace {destination} {_ROUTE_OWNER} {_METRIC} {' '.join(nexthops)}"
-    yield from (f"route replace {prefix} {_ROUTE_OWNER} {_METRIC} dev {name}" for prefix, name in direct.items())
-
-
-def _on_link(interfaces: Sequence[Interface]) -> Iterator[tuple[str, str]]:
-    """Each prefix with its device, but for those that would take neighbours from another interface."""
-    connected = [ip_interface(address).network for each in interfaces for address in each.attachment.addresses]
-    for each in interfaces:
-        # The kernel refuses a next hop that a route puts on another device.
-        hops = [ip_address(route.nexthop) for other in interfaces if other is not each for route in other.routes]
-        remote = [hop for hop in hops if not any(hop in subnet for subnet in connected)]
-        for prefix in map(ip_network, each.on_link):
-            is_connected = any(prefix[0] in subnet and prefix[-1] in subnet for subnet in connected)
-            if not is_connected and not any(hop in prefix for hop in remote):
-                yield str(prefix), each.name
+    yield from after
 
 
 def _interface(interface: Interface, device: Device | None) -> Iterator[str]:

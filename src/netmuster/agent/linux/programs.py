@@ -67,12 +67,12 @@ def run(program: str, *arguments: str, input: str | None = None) -> str:
     return done.stdout
 
 
-def batch(program: str, commands: Sequence[str]) -> str:
+def batch(program: str, commands: Sequence[str], *options: str) -> str:
     """Many `ip` or `bridge` commands for the price of one process. It stops at the first that fails."""
     if not commands:
         return ""
     try:
-        return run(program, "-json", "-details", "-batch", "-", input="\n".join(commands) + "\n")
+        return run(program, *options, "-json", "-details", "-batch", "-", input="\n".join(commands) + "\n")
     except ProgramFailed as error:
         reason, _, line = str(error).replace(*_FULL_BRIDGE).rpartition(" Command failed -:")
         if line.isdigit():

@@ -105,6 +105,8 @@ class Interface:
     """Beside the port's own, each with its prefix length."""
     on_link: tuple[str, ...] = ()
     """Further prefixes on its wire. A route to the same prefix wins, and so does another interface's subnet."""
+    table: int | None = None
+    """The number of a routing table that has only its routes, and that packets from its port's addresses try first."""
 
     @property
     def name(self) -> str:

@@ -80,7 +80,7 @@ def validate(model: type[Model], document: Any) -> Model:
 
 
 def _refusal(fault: ErrorDetails) -> BadRequest:
-    name = ".".join(map(str, fault["loc"])) or "the request body"
+    name = ".".join(map(str, fault["loc"])).removesuffix(".[key]") or "the request body"
     value = f"'{str(fault['input'])[:80]}'"
     match fault["type"]:
         case "extra_forbidden":

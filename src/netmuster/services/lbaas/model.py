@@ -120,6 +120,7 @@ class Findings(Struct, frozen=True, omit_defaults=True):
 
     failures: dict[str, str] = {}  # By member, why it is out of its pool.
     unchecked: tuple[str, ...] = ()  # Members whose first check since the last change has not ended.
+    cut_off: tuple[str, ...] = ()  # Subnets whose members are called from a port that is disabled.
     has_earlier_connections: bool = False  # Some from before a change are still open.
 
 

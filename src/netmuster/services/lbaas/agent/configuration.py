@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from netmuster.services.lbaas.agent.l7 import policy_lines, quoted
 from netmuster.services.lbaas.agent.plan import Balancer
 from netmuster.services.lbaas.model import Backend, Check, Frontend, Handling, Member
@@ -18,7 +20,7 @@ _METHODS = {
     "SOURCE_IP_PORT": "hash src,concat(:,sess.port)",
 }
 _HEADERS = {
-    "X-Forwarded-For": "option forwardfor",
+    "X-Forwarded-For": "http-request add-header X-Forwarded-For %[src]",
     "X-Forwarded-Port": "http-request set-header X-Forwarded-Port %[dst_port]",
     "X-Forwarded-Proto": "http-request set-header X-Forwarded-Proto http",
 }
@@ -32,7 +34,6 @@ _SESSIONS, _FEWEST_SESSIONS = 100_000, 10_000  # Remembered by all of its pools 
 class Configuration:
     text: str
     frontends: Collection[str]
-    members: Collection[str]
     checked: Collection[str]  # The backends that check their members.
 
 
@@ -61,7 +62,7 @@ def configuration(balancer: Balancer, folder: Path, is_rootless: bool) -> Config
     }
     for frontend in balancer.frontends:
         names = {id: ways[id][frontend.handling] for id in frontend.backend_ids}
-        sections[f"frontend {frontend.id}"] = list(_frontend(frontend, balancer, names.__getitem__))
+        sections |= _listener(frontend, balancer, names.__getitem__)
     for it in balancer.backends:
         for handling, name in ways[it.id].items():
             is_first, is_checked = name == it.id, it.id in checked
@@ -72,23 +73,37 @@ def configuration(balancer: Balancer, folder: Path, is_rootless: bool) -> Config
                 *_servers(it, partial(_watching, None if is_first else it.id) if is_checked else lambda _: ""),
             ]
     text = "\n".join(f"{name}\n" + "".join(f"    {line}\n" for line in lines) for name, lines in sections.items())
-    members = {member.id for it in balancer.backends for member in it.members}
-    return Configuration(text, [it.id for it in balancer.frontends], members, checked)
+    return Configuration(text, [it.id for it in balancer.frontends], checked)
 
 
-def _frontend(it: Frontend, balancer: Balancer, backend_name: Callable[[str], str]) -> Iterator[str]:
-    yield from (f"bind {_endpoint(address, it.port)}" for address in balancer.addresses)
-    yield from (_mode(it.handling), f"timeout client {it.client_timeout}", "option contstats")
+def _listener(it: Frontend, balancer: Balancer, backend_name: Callable[[str], str]) -> dict[str, list[str]]:
+    """An idle HTTP connection brings a replaced process one more request, as to close it would race with that request.
+    The process hands it on to the newest, which knows today's members and policies. It enters there by a frontend of
+    its own, so that it is not counted twice."""
+    listening, serving = _listening(it, balancer.addresses), list(_serving(it, balancer, backend_name))
+    onward, sections = list[str](), {f"frontend {it.id}.handed-on": [f"bind abns@{it.id} accept-proxy", *serving]}
+    if it.handling.is_http:
+        onward = ["http-request allow if { stopping }", f"use_backend {it.id}.onward if {{ stopping }}"]
+        patience = _timeouts(replace(it.handling, data_timeout=0))  # The newest process keeps the time.
+        sections[f"backend {it.id}.onward"] = ["mode http", *patience, f"server newest abns@{it.id} send-proxy-v2"]
+    return {f"frontend {it.id}": [*listening, *onward, *serving]} | sections
+
+
+def _listening(it: Frontend, addresses: Sequence[str]) -> Iterator[str]:
+    yield from (f"bind {_endpoint(address, it.port)}" for address in addresses)
     if it.connection_limit > 0:
         yield f"maxconn {it.connection_limit}"
     elif it.connection_limit == 0:  # To haproxy, 0 means no limit.
         yield "tcp-request connection reject"
+
+
+def _serving(it: Frontend, balancer: Balancer, backend_name: Callable[[str], str]) -> Iterator[str]:
+    yield from (_mode(it.handling), f"timeout client {it.client_timeout}", "option contstats")
     if any(each.method == "SOURCE_IP_PORT" for each in balancer.backends):
         yield "tcp-request session set-var(sess.port) src_port"
     if it.inspect_delay:
         yield f"tcp-request inspect-delay {it.inspect_delay}"
     if it.handling.is_http:
-        # Closing an idle connection at a reload would race with the client's next request.
         yield "option idle-close-on-response"
         if balancer.has_left:  # The reload for this has every client told to connect anew, with its next response.
             yield "option httpclose"
@@ -102,6 +117,10 @@ def _balancing(it: Backend, handling: Handling) -> Iterator[str]:
     yield from (_mode(handling), f"balance {_METHODS[it.method]}", "option allbackups")
     if it.method.startswith("SOURCE_IP"):
         yield "hash-type consistent sdbm avalanche"  # So that one member's leaving moves only its own clients.
+    yield from _timeouts(handling)
+
+
+def _timeouts(handling: Handling) -> Iterator[str]:
     yield from (f"timeout connect {handling.connect_timeout}", f"timeout server {handling.data_timeout}")
     if handling.tunnel_timeout:
         yield f"timeout tunnel {handling.tunnel_timeout}"

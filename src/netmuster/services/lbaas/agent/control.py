@@ -25,7 +25,6 @@ class Reading:
     traffic: Mapping[str, Traffic] = field(default_factory=dict)  # By frontend.
     failures: Mapping[str, str] = field(default_factory=dict)  # By member, why it is out of its pool.
     unchecked: tuple[str, ...] = ()  # Members that are taken for healthy until their first check ends.
-    seats: tuple[Seat, ...] = ()
     checked: tuple[Seat, ...] = ()  # Those with a check of their own.
     is_listening: bool = True
     has_earlier_connections: bool = False
@@ -38,13 +37,11 @@ class Reading:
         lines = [{key: row[n] for n, key in wanted} for row in rows]
         if not (frontends := [it for it in lines if it["svname"] == "FRONTEND"]):
             raise ConnectionError("haproxy did not answer.")
-        members = [it for it in lines if it["svname"] not in ("FRONTEND", "BACKEND")]
-        checked = [it for it in members if it["check_status"]]
+        checked = [it for it in lines if it["check_status"]]
         return cls(
             {it["pxname"]: Traffic("", *(int(it[key] or 0) for key in _COUNTS)) for it in frontends},
             {it["svname"]: it["check_desc"] for it in checked if it["status"].startswith("DOWN")},
             tuple(it["svname"] for it in checked if it["check_status"].endswith("INI")),
-            tuple((it["pxname"], it["svname"]) for it in members),
             tuple((it["pxname"], it["svname"]) for it in checked),
             any(it["status"] != "STOP" for it in frontends),
         )

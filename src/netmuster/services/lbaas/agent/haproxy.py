@@ -18,6 +18,7 @@ SILENCE = "Its haproxy does not answer, and will be replaced."
 _CARRIED = "carried.json"  # What earlier processes have counted, by frontend.
 _READING_SECONDS, _RELOADING_SECONDS = 0.5, 2
 _COMMANDS_PER_LINE = 100
+_STATE_WORDS = 20  # Of a member's line. The rest say where it is checked, and would override a change to that.
 _WORD = re.compile(r"[0-9A-Za-z:.-]+")
 Session = tuple[str, str, str]  # A table, a key, and its member's number.
 
@@ -98,7 +99,6 @@ class Haproxy:
         self._namespace.write(f"old-{old}.pid", str(old))
         predecessor = Predecessor(old, self._socket, _RELOADING_SECONDS)
         try:
-            self._keep_to(configuration.members, predecessor.reading.seats)
             carried = _added(self._carried(), predecessor.reading.traffic)
             self._start(configuration, state, carried, "-x", str(self._socket), "-sf", str(old))
         except Exception:
@@ -144,13 +144,6 @@ class Haproxy:
         """haproxy can hand these over by itself, but not from a process that is under ten seconds old."""
         self._tell([f"set table {table} key {key} data.server_id {member}" for table, key, member in sessions])
 
-    def _keep_to(self, members: Collection[str], earlier: Collection[Seat]) -> None:
-        """An idle HTTP connection brings its process one more request, which must not go to a member that has left."""
-        still_served = {backend for backend, id in earlier if id in members}
-        if left := [seat for seat in earlier if seat[0] in still_served and seat[1] not in members]:
-            self._namespace.write("loaded.cfg", "")  # It is not as that says, should the new process fail to start.
-            self._tell([f"disable server {backend}/{id}" for backend, id in left])
-
     def _tell(self, commands: list[str]) -> None:
         for start in range(0, len(commands), _COMMANDS_PER_LINE):
             self._ask(";".join(commands[start : start + _COMMANDS_PER_LINE]))
@@ -158,8 +151,8 @@ class Haproxy:
     def _failed_state(self, checked: Collection[str]) -> str:
         """Of those backends. A new process takes every member for healthy, unless it is told otherwise."""
         version, *servers = (self._ask("show servers state") if checked else "").splitlines() or ["1"]
-        failed = (line for line in servers if (words := line.split())[5:6] == ["0"] and words[1] in checked)
-        return "\n".join([version, *failed, ""])
+        failed = (words for words in map(str.split, servers) if words[5:6] == ["0"] and words[1] in checked)
+        return "\n".join([version, *(" ".join(words[:_STATE_WORDS]) for words in failed), ""])
 
     def _ask(self, command: str) -> str:
         return ask(self._socket, command, _RELOADING_SECONDS)

@@ -13,7 +13,7 @@ def policy_lines(policies: Sequence[Policy], backend_name: Callable[[str], str])
     for n, policy in enumerate(sorted(policies, key=lambda it: _PRECEDENCE[it.action])):
         names = {f"rule-{n}-{m}": match for m, match in enumerate(policy.matches)}
         for name, match in names.items():
-            yield from (f"acl {name} {test} -- {quoted(match.value)}" for test in _tests(match))
+            yield from (f"acl {name} {test} -- {quoted(_sought(match))}" for test in _tests(match))
         condition = " ".join("!" * match.invert + name for name, match in names.items())
         yield f"{_action(policy, backend_name)} if {condition}"
 
@@ -28,20 +28,27 @@ def _action(policy: Policy, backend_name: Callable[[str], str]) -> str:
         return "http-request deny"
     if policy.action == "REDIRECT_TO_POOL":
         return f"use_backend {backend_name(policy.target)}"
-    how = "location" if policy.action == "REDIRECT_TO_URL" else "prefix"
-    return f"http-request redirect {how} {quoted(policy.target.replace('%', '%%'))} code {policy.code}"
+    url = policy.target.replace("%", "%%")
+    where = f"location {quoted(url)}" if policy.action == "REDIRECT_TO_URL" else f"prefix {quoted(url.rstrip('/'))}"
+    return f"http-request redirect {where} code {policy.code}"
+
+
+def _sought(match: Match) -> str:
+    """The file type `js` is not that of /nodejs."""
+    is_ending = (match.type, match.compare_type) == ("FILE_TYPE", "EQUAL_TO")
+    return "." + match.value if is_ending and "." not in match.value else match.value
 
 
 def _tests(match: Match) -> list[str]:
     """It matches if any of these does."""
     method = _METHODS[match.compare_type]
     match match.type:
-        case "HOST_NAME":  # With its port, and without.
-            return [f"{it} -i -m {method}" for it in ("req.hdr(host)", "'req.hdr(host),regsub(\":[0-9]+$\",)'")]
+        case "HOST_NAME":  # As it is, and without its port and a final dot.
+            return [f"{it} -i -m {method}" for it in ("req.hdr(host)", "'req.hdr(host),regsub(\"[.]?(:[0-9]+)?$\",)'")]
         case "PATH":
             return [f"path -m {method}"]
         case "FILE_TYPE":
-            return [f"path -m {'end' if method == 'str' else method}"]
+            return ["path -m end"] if method == "str" else [f"{it} -m {method}" for it in ("path", "path,field(-1,.)")]
         case "HEADER":  # Whole, and each of its parts between commas.
             return [f"{quoted(f'{fetch}({match.key})')} -m {method}" for fetch in ("req.fhdr", "req.hdr")]
         case "COOKIE":

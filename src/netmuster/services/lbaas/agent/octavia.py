@@ -24,10 +24,11 @@ class OctaviaBalancer(Balancer):
 
     def statuses(self, reading: Reading) -> Iterator[Status]:
         failures = {id: f"Its health check fails: {it or 'no answer'}." for id, it in reading.failures.items()}
-        findings = to_builtins(Findings(failures, reading.unchecked, reading.has_earlier_connections))
-        vips = (each.attachment for each in self.interfaces if each.attachment.port.id == self.port_id)
-        is_plugged = all(each.port.up and each.network.up for each in vips)
-        reason = None if is_plugged else "Its VIP's port or network is disabled."
+        ports = (each.attachment for each in self.interfaces)
+        disabled = {each.port.id: each for each in ports if not (each.port.up and each.network.up)}
+        cut_off = tuple(id for each in disabled.values() for id in each.subnets)
+        findings = to_builtins(Findings(failures, reading.unchecked, cut_off, reading.has_earlier_connections))
+        reason = "Its VIP's port or network is disabled." if self.port_id in disabled else None
         yield Status(LoadBalancer.kind, self.id, self.epoch, "DOWN" if reason else "ACTIVE", reason, findings)
         for id, traffic in reading.traffic.items():
             yield Status("listener", id, self.epoch, "ACTIVE", data=to_builtins(traffic))

@@ -23,6 +23,7 @@ from netmuster.services.lbaas.model import Backend, Frontend
 from netmuster.services.security_groups.model import Rule
 
 PORT_KIND = InterfaceKind("lb-", has_known_addresses=True)
+_VIP_TABLE = 28269  # One that the host's `rt_tables` is unlikely to name, as `ip` would then list it by that.
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,13 +123,16 @@ def _routes(attachment: Attachment) -> dict[str, StaticRoute]:
 
 
 def _toward_clients(attachment: Attachment, on_wire: list[str]) -> Interface:
-    return Interface(PORT_KIND.prefix, attachment, tuple(_routes(attachment).values()), on_link=tuple(on_wire))
+    """Replies leave the way that their requests came, even for a client on a members' subnet. Else they would miss a
+    floating IP's translation, or be taken for spoofed."""
+    routes = tuple(_routes(attachment).values())
+    return Interface(PORT_KIND.prefix, attachment, routes, on_link=tuple(on_wire), table=_VIP_TABLE)
 
 
 def _toward_members(
     attachment: Attachment, on_wire: list[str], members: Iterable[str], connected: list[str]
 ) -> Interface:
-    """Replies to clients must leave the way that they came, so this side's wire and gateway lead to members alone."""
+    """This side's wire and gateway lead to its members alone, so that the others are called from the VIP's port."""
     routes, on_link = _routes(attachment), []
     way_out = next((routes.pop(to) for to in list(routes) if to.endswith("/0")), None)
     known, near = [ip_network(it) for it in (*routes, *connected)], [ip_network(it) for it in on_wire]

@@ -65,7 +65,8 @@ def routes_of_old_host(balancer: Balancer) -> Iterator[str]:
             yield f"neighbour replace {_OTHER_HOST[version]} lladdr {port.mac} dev {twin} nud permanent"
         for prefix, _ in _ways(interface):
             way = f"via {_OTHER_HOST[prefix.version]} dev {twin} onlink src {own[prefix.version]}"
-            yield f"route replace {prefix} {way} {_BEHIND_THE_PORTS}"
+            for table in filter(None, ("main", interface.table)):
+                yield f"route replace {prefix} table {table} {way} {_BEHIND_THE_PORTS}"
 
 
 def neighbours_of_new_host(balancer: Balancer) -> Iterator[str]:

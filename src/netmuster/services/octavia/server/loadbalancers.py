@@ -1,12 +1,23 @@
 """Load balancers, as a collection."""
 
 import uuid
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import false, select
 
-from netmuster.extensions.server import Access, Attribute, BadRequest, Call, Route, Row, Transaction, fixed, grouped
+from netmuster.extensions.server import (
+    Access,
+    Attribute,
+    BadRequest,
+    Call,
+    Filter,
+    Route,
+    Row,
+    Transaction,
+    fixed,
+    grouped,
+)
 from netmuster.extensions.server.values import NULL_IS_EMPTY, Body, IpAddress, Uuid
 from netmuster.services.lbaas.model import PROVIDER
 from netmuster.services.octavia.server import ports
@@ -17,6 +28,7 @@ from netmuster.services.octavia.server.parts import OctaviaResource, changing, d
 from netmuster.services.octavia.server.queries import flag
 from netmuster.services.octavia.server.tables import listeners, loadbalancers, members, monitors, policies, pools, rules
 
+_UNBUILT = ("flavor_id", "availability_zone", "vip_qos_policy_id")
 _PARTS = {
     name: select(table.c.loadbalancer_id, table.c.id).order_by(table.c.created_at, table.c.id)
     for name, table in (("listeners", listeners), ("pools", pools))
@@ -52,9 +64,10 @@ class LoadBalancers(OctaviaResource):
         parts("listeners", nested("Listener", Listeners.attributes, "loadbalancer_id")),
         parts("pools", NestedPool),
         Attribute("status_description", str | None),
-        *map(unbuilt, ("flavor_id", "availability_zone", "vip_qos_policy_id")),
+        *map(unbuilt, _UNBUILT),
         unbuilt("vip_vnic_type", "normal"),
     )
+    filters: ClassVar[dict[str, Filter]] = dict.fromkeys(_UNBUILT, lambda _: false())
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         held = {name: grouped(tx, statement, [row["id"] for row in rows]) for name, statement in _PARTS.items()}

@@ -17,7 +17,7 @@ from netmuster.services.octavia.server.tables import members
 def _another_machine(text: str) -> str:
     address = ip_address(text)
     is_special = address.is_loopback or address.is_multicast or address.is_unspecified or address.is_link_local
-    if is_special or "%" in text or getattr(address, "ipv4_mapped", None):
+    if is_special or text == "255.255.255.255" or "%" in text or getattr(address, "ipv4_mapped", None):
         raise ValueError(f"'{text}' is not an address that a member can have")
     return text
 

@@ -1,10 +1,20 @@
 """Health monitors. A pool has one at most."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from netmuster.extensions.server import REQUIRED, Attribute, Conflict, InvalidInput, Row, Transaction, fixed, writable
+from netmuster.extensions.server import (
+    REQUIRED,
+    Attribute,
+    Conflict,
+    Filter,
+    InvalidInput,
+    Row,
+    Transaction,
+    fixed,
+    writable,
+)
 from netmuster.extensions.server.values import Text, Uuid
 from netmuster.services.lbaas.model import checked_codes, checked_domain, checked_http_version
 from netmuster.services.octavia.server.fields import COMMON, NAME, Reference, except_for, number, optional
@@ -41,6 +51,9 @@ class Monitors(Part):
         optional("domain_name", Annotated[Text, AfterValidator(checked_domain)], None),
         Attribute("pools", list[Reference]),
     )
+    filters: ClassVar[dict[str, Filter]] = {
+        "http_version": lambda texts: monitors.c.http_version.in_([it for it in (1.0, 1.1) if str(it) in texts])
+    }
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         for row in rows:

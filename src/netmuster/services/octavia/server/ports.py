@@ -29,7 +29,7 @@ MOST_SUBNETS = 16  # Of members.
 
 def provide_vip(tx: Transaction, given: Row) -> Row:
     """The columns of a new load balancer that say where it is."""
-    port = _adopted(tx, given) if given["vip_port_id"] else _made(tx, given)
+    port, left_group_id = _adopted(tx, given) if given["vip_port_id"] else (_made(tx, given), None)
     asked = {"subnet_id": given["vip_subnet_id"], "ip_address": given["vip_address"]}
     free, chosen = list(port["fixed_ips"]), []
     for wish in asked, *given["additional_vips"]:
@@ -47,6 +47,7 @@ def provide_vip(tx: Transaction, given: Row) -> Row:
         "vip_address": chosen[0]["ip_address"],
         "additional_vips": [ip | {"port_id": port["id"]} for ip in chosen[1:]],
         "has_borrowed_port": bool(given["vip_port_id"]),
+        "left_group_id": left_group_id,
     }
 
 
@@ -74,20 +75,31 @@ def _subnet_for(tx: Transaction, given: Row) -> Row:
     raise InvalidInput(f"Network {network['id']} has no subnet with {address or 'a free address'}.")
 
 
-def _adopted(tx: Transaction, given: Row) -> Row:
+def _adopted(tx: Transaction, given: Row) -> tuple[Row, str | None]:
+    """The port, and the group that it had to leave."""
     port = tx.load("port", given["vip_port_id"])
     if port["project_id"] != given["project_id"]:
         raise NotAllowed(f"Port {port['id']} belongs to another project than the load balancer.")
     if port["device_id"] or port["binding:host_id"] or is_service_port(port):
         raise Conflict("PortInUse", f"Port {port['id']} is in use: it has a device or a host.")
-    tx.registry.collections["port"].complete(tx, [port])
+    groups = [tx.get(tx.table("security_group"), id) for id in _group_ids(tx, port)]
     # A port gets that group unasked, and in it alone a VIP would be closed to nearly every client.
-    if [each["name"] for id in port["security_groups"] for each in tx.find(tx.table("security_group"), id=id)] == [
-        "default"
-    ]:
+    if left_group_id := groups[0]["id"] if [each["name"] for each in groups] == ["default"] else None:
         tx.change("port", port["id"], {"security_groups": []})
     is_untrusted = not tx.caller.owns(tx.get(tx.table("network"), port["network_id"]))
-    return VIP.adopt(tx, given["id"], port, device_id=f"lb-{given['id']}", untrusted=is_untrusted)
+    return VIP.adopt(tx, given["id"], port, device_id=f"lb-{given['id']}", untrusted=is_untrusted), left_group_id
+
+
+def _give_back(tx: Transaction, port: Row, left_group_id: str | None) -> None:
+    port = tx.registry.service_ports.give_back(tx, port)
+    may_return = left_group_id and tx.find(tx.table("security_group"), id=left_group_id)
+    if may_return and port["port_security_enabled"] and not _group_ids(tx, port):
+        tx.change("port", port["id"], {"security_groups": [left_group_id]})
+
+
+def _group_ids(tx: Transaction, port: Row) -> list[str]:
+    tx.registry.collections["port"].complete(tx, [shown := dict(port)])
+    return list(shown["security_groups"])
 
 
 def _port(balancer: Row, name: str, subnet: Row, fixed_ips: list[Row]) -> Row:
@@ -126,7 +138,7 @@ def release_unused(tx: Transaction, tree: Tree) -> None:
 def release_all(tx: Transaction, balancer: Row) -> None:
     for port in ports_of(tx, balancer["id"]):
         if balancer["has_borrowed_port"] and port["id"] == balancer["vip_port_id"]:
-            tx.registry.service_ports.give_back(tx, port)
+            _give_back(tx, port, balancer["left_group_id"])
         else:
             tx.delete(tx.table("port"), port)
 

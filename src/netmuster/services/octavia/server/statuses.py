@@ -65,7 +65,7 @@ class _Operating:
         self._is_broken = it["status"] in ("DOWN", "ERROR")
         self._served = {each.id for each in design(tree).backends if self._is_on}
         findings = msgspec.convert(it["findings"], Findings)
-        self._failures, self._unchecked = findings.failures, set(findings.unchecked)
+        self._failures, self._unchecked, self._cut_off = findings.failures, set(findings.unchecked), findings.cut_off
         self._states: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[tuple[Table, Row, Row]]:
@@ -88,6 +88,8 @@ class _Operating:
         monitor = self._tree.monitor_of.get(pool["id"])
         if not (member["admin_state_up"] and pool["admin_state_up"] and self._is_on):
             return "OFFLINE", "It, its pool or its load balancer is disabled."
+        if member["subnet_id"] in self._cut_off:
+            return "ERROR", "The load balancer's port on its subnet, or its network, is disabled."
         if not (monitor and monitor["admin_state_up"]):
             return "NO_MONITOR", None
         if pool["id"] not in self._served or self._is_broken:

@@ -42,6 +42,7 @@ loadbalancers = Table(
     required("vip_address", String(45)),
     required("additional_vips", JSON),
     required("has_borrowed_port", Boolean),  # It was given as `vip_port_id`, and outlives the load balancer.
+    Column("left_group_id", String(36)),  # The `default` group that such a port was in, and returns to.
     required("digest", String(64), default=""),  # Of what hosts are told, to know whether a change concerns them.
     required("epoch", Integer, default=1),
     required("applied_epoch", Integer, default=0),

@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("vip_address", sa.String(length=45), nullable=False),
         sa.Column("additional_vips", sa.JSON(), nullable=False),
         sa.Column("has_borrowed_port", sa.Boolean(), nullable=False),
+        sa.Column("left_group_id", sa.String(length=36), nullable=True),
         sa.Column("digest", sa.String(length=64), nullable=False),
         sa.Column("epoch", sa.Integer(), nullable=False),
         sa.Column("applied_epoch", sa.Integer(), nullable=False),
