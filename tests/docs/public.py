@@ -4,6 +4,7 @@
 """
 
 import ast
+import importlib
 import re
 import tempfile
 import tomllib
@@ -13,6 +14,7 @@ from pathlib import Path
 from typer.main import get_command
 
 from netmuster.cli.main import app
+from netmuster.extensions.server import ApiError
 from scripts import reference
 from tests.support.cloud import Cloud
 from tests.support.pages import PROJECT
@@ -26,8 +28,12 @@ def python_names():
     for module in reference.MODULES:
         entries = reference.exports(module)
         found[module] = {entry.name for entry in entries}
+        own = {entry.name: {each.name for each in entry.members} | _parameters(entry) for entry in entries}
         for entry in entries:
-            found[f"{module}.{entry.name}"] = {each.name for each in entry.members} | _parameters(entry)
+            # The reference gives an error's members once, under `ApiError`.
+            exported = getattr(importlib.import_module(module), entry.name)
+            is_error = isinstance(exported, type) and issubclass(exported, ApiError)
+            found[f"{module}.{entry.name}"] = own[entry.name] | (own["ApiError"] if is_error else set())
             found |= {f"{module}.{entry.name}.{each.name}": _parameters(each) for each in entry.members}
     return {name: parts for name, parts in found.items() if parts}
 

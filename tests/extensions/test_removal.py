@@ -126,7 +126,7 @@ def test_work_and_service_ports_go_with_the_data_and_nothing_else_does(cloud, ad
     assert before - table_names(cloud) == {*found["tables"], "alembic_version_lbaas"}
     assert all(name.startswith("lb_") for name in found["tables"])
     assert ports - {port["id"] for port in cloud.admin.get("/ports")} == set(found["service_ports"])
-    assert {row["resource"] for row in cloud.rows(tables.workloads)} == {"network", "router"}
+    assert {row["resource"] for row in cloud.rows(tables.workloads)} == {"network", "router", "loadbalancer"}
     assert sum(cloud.loads()) == len(cloud.rows(tables.bindings))
     assert cloud.start().member.get("/lb/pools") == []
     cloud.await_calm()

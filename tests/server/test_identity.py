@@ -41,6 +41,7 @@ def test_the_life_of_dynamic_credentials(shared_cloud):
     assert {each["type"]: each["endpoints"][0]["url"] for each in token["catalog"]} == {
         "identity": f"{url}/v3",
         "network": url,
+        "load-balancer": f"{url}/load-balancer",
     }
     assert caller.get(f"/v3/projects/{project['id']}") == project
     assert "pässword" not in str([user, shared_cloud.rows(tables.users), shared_cloud.rows(tables.tasks)])

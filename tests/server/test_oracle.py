@@ -17,7 +17,7 @@ from netmuster.server.app.plugins import enabled_plugins
 from netmuster.server.fleet import tunnel_keys
 from netmuster.server.store.tables import generations, tunnel_zones, workloads
 from tests.support.groups import make, new_group, new_rule
-from tests.support.http import singular
+from tests.support.http import LBAAS, singular
 from tests.support.inhabited import RULES, inhabit
 from tests.support.oracle import Oracle
 
@@ -68,7 +68,9 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
     change("lb/pools", lb_method="SOURCE_IP")
     change("lb/vips", connection_limit=5)
     change("lb/members", weight=2)
-    change("lb/health_monitors", delay=9)
+    change("lb/health_monitors", delay=9, http_version=1.1)
+    change("lb/health_monitors", domain_name="shop.test")
+    change(f"{LBAAS}/listeners", connection_limit=5)
     change("fwaas/firewall_rules", destination_port="443")
     change("fwaas/firewall_policies", firewall_rules=[])
     change("fwaas/firewall_groups", admin_state_up=False)

@@ -25,6 +25,7 @@ __all__ = [
     "Text",
     "Uuid",
     "check_unique",
+    "spelled",
 ]
 
 
