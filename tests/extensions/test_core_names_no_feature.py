@@ -22,7 +22,7 @@ ALLOWED = {
     ("server/networks/subnet_rules.py", "server/networks/occupancy.py"): "pools?",  # Of addresses.
     ("server/store/", "agent/runtime/"): "pools?",  # Of threads or connections.
     ("agent/linux/frames.py", "agent/takeover/herald.py", "extensions/agent/role.py"): "is router",  # IPv6's flag.
-    ("agent/ports/port_security.py", "agent/linux/confinement.py"): "nd-router",
+    ("agent/ports/port_security.py", "agent/linux/common_rules.py"): "nd-router",
     (
         "agent/runtime/doctor.py",
         "agent/fitness/",

@@ -156,6 +156,20 @@ def test_clients_on_a_members_subnet_are_answered_from_the_vip_s_port(shop):
     assert outcomes == {"busy": HELD, "idle": HELD}
 
 
+def test_a_client_that_asked_too_early_hears_of_the_vip_though_the_kernel_s_announcement_is_lost(shop):
+    site, vip = shop.site, "10.1.0.77"
+    losing = f'type filter hook prerouting priority -300; iifname "lbh*" arp daddr ip {vip} drop'
+    for host in site.lab.layout.hosts:
+        site.run(host, "nft", f"table bridge losing {{ chain lose {{ {losing}; }}; }}")
+    site.run("client", "ip", "ntable", "change", "name", "arp_cache", "dev", "eth0", "retrans", "600000")
+    assert not site.reaches("client", vip)
+
+    shop.balance(listener(80, shop.both()), vip_address=vip)
+
+    wait_for(lambda: "lladdr" in site.out("client", "ip", "neighbour", "show", vip), "the announcement")
+    assert shop.answers() == "aabb"
+
+
 def test_a_member_that_insists_on_http_1_1_and_its_name(shop):
     shop.balance(listener(80, shop.both(healthmonitor=HEALTH | {"url_path": "/strict"})))
     shop.await_states(a="ERROR", b="ERROR")

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from netmuster.agent.linux import conntrack, inheritance, netns, programs, routing
 from netmuster.agent.linux.bridges import Bridges
-from netmuster.agent.linux.confinement import with_confinement
+from netmuster.agent.linux.common_rules import with_common_rules
 from netmuster.agent.linux.daemons import PidFileDaemon, stop_all
 from netmuster.agent.linux.devices import Device, Devices, parse_devices
 from netmuster.agent.linux.interlock import Interlock
@@ -95,7 +95,7 @@ class LinuxNamespace:
             netns.set_sysctls({**_SYSCTLS, **own, **sysctls})
             # Before any address, so that no packet passes unfiltered or untranslated.
             with self._changing_tables():
-                self._tables.keep(_OWN_TABLE, with_confinement(rules, interfaces))
+                self._tables.keep(_OWN_TABLE, with_common_rules(rules, interfaces))
                 self._tables.repair()
             devices, routes = ({}, set[routing.Place]()) if is_new else _read_inside()
             programs.batch("ip", list(_inside(interfaces, devices, routes)))

@@ -84,11 +84,12 @@ class Herald:
         return self._arrived(self._awaited & devices.keys(), devices)
 
     def _arrived(self, keys: set[str], devices: Mapping[str, Device]) -> dict[str, Attachment]:
-        """Returns those that have switches to tell. Our bridges forget the MACs of those that builders raised."""
+        """Returns those that have switches to tell, and those that builders raised, for which a neighbour may be
+        waiting. Our bridges forget the MACs of the second kind."""
         ports = {key: self._serving[key] for key in keys} if self._serving else {}
         self._awaited -= keys
         self._tell_bridges(rtnetlink.forget, ((it, devices[key]) for key, it in ports.items() if devices[key].is_up))
-        return {key: it for key, it in ports.items() if it.network.physical_network}
+        return {key: it for key, it in ports.items() if it.network.physical_network or devices[key].is_up}
 
     def _announce(self, ports: Mapping[str, Attachment]) -> None:
         for is_switched in (True, False):  # Only switches learn. Tunnels are pointed by the agents.
