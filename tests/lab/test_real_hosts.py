@@ -135,7 +135,7 @@ def test_a_bridge_that_is_late_runs_spanning_tree_or_is_behind_the_operator_s_nf
     assert site.reaches("alice", OUTSIDE)
 
 
-def test_a_vip_on_another_subnet_answers_whatever_its_namespace_has_inherited(start_site):
+def test_a_pool_on_two_subnets_answers_whatever_its_namespace_has_inherited(start_site):
     """Only `make vm` can harden the real machine, which it inherits from. Here it is as an upgrade finds it."""
     site = start_site(hosts=1)
     with Farm(site, hosts=["host1"] * 3) as farm:
@@ -145,12 +145,18 @@ def test_a_vip_on_another_subnet_answers_whatever_its_namespace_has_inherited(st
         farm.serve("b")
         farm.balance(subnet_id=front["subnet"]["id"])
         assert farm.answers() == "aabb"
+        # A ping for it comes through the router, and its reply leaves by the VIP's port.
+        (own,) = site.api.list("ports", network_id=farm.network["id"], device_owner="neutron:LOADBALANCER")
+        far_side = own["fixed_ips"][0]["ip_address"]
+        site.guest("near", "host1", front)
+        assert site.reaches("near", far_side)
 
         hardening = "cd /proc/sys/net/ipv4/conf; for each in */rp_filter; do echo 1 > $each; done"
         site.run("host1", "ip", "netns", "exec", f"qlbaas-{farm.pool['id']}", "sh", "-c", hardening)
-        assert not site.reaches("client", farm.vip["address"])
+        assert not site.reaches("near", far_side)
         site.fault("host1", "kill")
         site.heal("host1")
+        assert site.reaches("near", far_side)
         assert farm.answers() == "aabb"
 
 
