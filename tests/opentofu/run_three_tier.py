@@ -58,7 +58,7 @@ def test_a_member_applies_it_and_only_neighbouring_tiers_talk(site, credential, 
     assert tagged == {"networks": 3, "subnets": 3, "ports": 4, "routers": 1, "floatingips": 1, "security-groups": 4}
     addresses = {guest: port["ip_address"] for guest, port in outputs["ports"].items()}
     assert start_guests(site, outputs["ports"]) == addresses
-    with Calls(site) as calls:
+    with Calls(site, others=[outputs["app_address"]]) as calls:
         check_between_tiers(calls, addresses)
         check_from_outside(calls, outputs["floating_ips"]["web1"])
     check_balancing(site, outputs["app_address"], addresses["web1"])

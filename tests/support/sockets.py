@@ -2,6 +2,7 @@
 
 import select
 import socket
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -30,11 +31,11 @@ def received(receiver, seconds):
 
 
 class Calls(ExitStack):
-    """TCP connections, of which both ends are here."""
+    """TCP connections, of which both ends are here. `others` are addresses that call unasked, as a monitor does."""
 
-    def __init__(self, site):
+    def __init__(self, site, others=()):
         super().__init__()
-        self._site, self._listeners = site, {}
+        self._site, self._others, self._listeners = site, others, {}
 
     def attempt(self, client, server, address, port, source_port=0, seconds=SILENCE):
         """A `Call`, or None if none comes about."""
@@ -54,8 +55,12 @@ class Calls(ExitStack):
         near.bind(("", source_port))
         near.setblocking(False)
         near.connect_ex((address, port))
-        if select.select([listener], [], [], seconds)[0]:
-            return Call(near, self.enter_context(listener.accept()[0]))
+        deadline = time.monotonic() + seconds
+        while select.select([listener], [], [], max(deadline - time.monotonic(), 0))[0]:
+            far, (caller, *_) = listener.accept()
+            if caller not in self._others:
+                return Call(near, self.enter_context(far))
+            far.close()
         near.close()
         return None
 
