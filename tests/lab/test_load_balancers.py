@@ -111,6 +111,16 @@ def test_a_member_returns_when_the_place_of_its_check_is_put_right(shop):
     assert shop.answers() == "aabb"
 
 
+def test_replaced_processes_end_on_the_standby_too(shop):
+    site, _ = shop.site, shop.balance(listener(80, shop.both()))
+    site.await_calm()
+
+    for weight in 2, 3:
+        shop.change_member("a", weight=weight)
+
+    wait_for(lambda: [len(site.pids(host, "haproxy")) for host in ("host1", "host2")] == [1, 1], "one on each host")
+
+
 def test_a_connection_that_idled_through_changes_is_served_as_they_say(shop):
     site, lb = shop.site, shop.lb
     hidden = {"action": "REJECT", "rules": [rule("PATH", "EQUAL_TO", "/early")]}

@@ -83,6 +83,8 @@ class LbaasRole(NamespaceRole[Balancer]):
         if spec.is_serving:
             haproxy.serve(configuration(spec, namespace.folder, self.machine.is_rootless))
             self._readings[id] = _until_read(spec, self._readings.get(id, _NOTHING))
+        if spec.is_standby and not spec.has_left:  # It is never read, and replaced processes would wait for that.
+            haproxy.let_go()
         self._read_at.pop(id, None)
 
     def is_intact(self, id: str, spec: Balancer) -> bool:
