@@ -45,6 +45,7 @@ def write(cloud, change):
     cloud.call(cloud.server.database.write(change))
 
 
+@pytest.mark.slow
 def test_every_kind_of_value_follows_its_changes(oracle, cloud):
     """A feature that adds a kind must add a call here that changes or withdraws such a value."""
     hosts, admin = [cloud.join(name) for name in "ab"], cloud.admin
