@@ -36,6 +36,7 @@ def route_commands(interfaces: Sequence[Interface], found: set[Place]) -> tuple[
     wanted = {Place(_MAIN, destination): way for destination, way in _ways(interfaces).items()}
     for each in (it for it in interfaces if it.table):
         connected = {str(ip_interface(address).network): f"dev {each.name}" for address in each.attachment.addresses}
+        # Its subnets go in first, as next hops are on them, and no route takes their place.
         wanted |= {Place(str(each.table), to): way for to, way in (connected | _ways([each]) | connected).items()}
     return (
         [f"route del {to} table {table} {_OWNER}" for table, to in sorted(found - wanted.keys())],
