@@ -21,17 +21,19 @@ def test_the_doctor_finds_each_fault_and_gives_its_remedy(start_site):
     site = start_site(hosts=1)
     assert doctor(site) == (set(), "")
 
+    site.fault("host1", "cut-uplink")
     site.run("host1", "nft", "-f", "-", input=f"{FORWARD}\n{FIREWALL}\n")
     site.run("host1", "ip", "link", "set", "dev", "eth0", "mtu", "1400")
     site.fault("host1", "cut-control")
 
     checks, details = doctor(site)
-    assert checks == {"firewall", "mtu", "server"}
+    assert checks == {"firewall", "mtu", "server", "uplinks"}
     for remedy in (
         "insert rule ip6 wall through",
         "Allow UDP port 4789",
         "global_physnet_mtu = 1400",
         "open TCP port 9696",
+        "The physical network public is cut off. eth1 has no carrier. Check its cable",
     ):
         assert remedy in details
 

@@ -67,6 +67,9 @@ def test_the_machine_with_the_only_server_and_a_router_loses_power_and_comes_bac
         site.await_calm()
     assert (seen["duplicates"], seen["lost"] <= 1) == (0, True)  # The last ping may still be on its way.
     assert site.where(router) == standby
+    takeover = f"({underlay_address('server')}), as it has stopped answering: "
+    (line,) = (it for it in layout.path(f"{standby}.log").read_text().splitlines() if takeover in it)
+    assert f"router {router['id']}" in line
     assert site.standby(router)
     (move,) = (it for it in site.api.list("events", kind="move", resource_id=router["id"]) if it["from_host"])
     assert "took over when beside stopped answering" in move["message"]

@@ -41,6 +41,7 @@ def test_the_destination_is_wired_and_gets_the_traffic_once_it_is_activated(clou
     admin.expect(204, "DELETE", f"{path}/a")
     assert (places(cloud, path), hosts["a"].wanted(Port)) == ({"b": "ACTIVE"}, {})
     assert admin.refused(404, "GET", f"{path}/a")["type"] == "PortBindingNotFound"
+    assert cloud.events("move") == [f"Port {port['id']} moved from a to b, as its binding there became active."]
 
 
 def test_a_binding_that_could_not_work_is_refused(cloud, fleet):

@@ -23,7 +23,8 @@ from tests.support.inhabited import contents
 
 
 @pytest.mark.parametrize("dump", sorted(HERE.glob("*.sql")), ids=lambda path: path.stem)
-def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump):
+def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump, caplog):
+    caplog.set_level("INFO", "netmuster.server.store")
     old, stored = tmp_path / "netmuster.db", json.loads(dump.with_suffix(".json").read_text())
     with closing(sqlite3.connect(old)) as connection:
         connection.executescript(dump.read_text())
@@ -33,12 +34,16 @@ def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump):
     with closing(Cloud(tmp_path, url)) as cloud:
         cloud.start(default={"agent_down_time": 600})  # Its hosts are gone, and their work is to stay where it was.
         admin = log_in(cloud.url, *ACCOUNT)
-        now = contents(admin)
+        now, migrations = contents(admin), [it["message"] for it in admin.get("/events?kind=migration")]
         assert cloud.rows(notifications) == []  # Or they would outlive the rows that they were made from.
         was_new_with_encryption = "tunnel_setups" in dump.read_text()
         assert admin.create("networks")["mtu"] == (1390 if was_new_with_encryption else 1450)
         admin.create("ports", network_id=next(iter(stored["networks"])))
 
+    if not url:  # A restore migrates its copy by itself.
+        assert len(migrations) == (dump.stem != schema_name(old))
+        assert all("schema was migrated" in it and it in caplog.text for it in migrations)
+        assert ("Migrating the schema" in caplog.text) == bool(migrations)
     if "security_group" not in dump.stem:  # The one thing that an upgrade is meant to change.
         for id, port in stored["ports"].items():
             assert len(now["ports"][id]["security_groups"]) == (0 if port["device_owner"] else 2)

@@ -90,12 +90,15 @@ def upgrade(state_dir: ServerState = SERVER_STATE, config_file: ConfigFiles = No
     """Bring the database to this release's schema, all or nothing. A server does the same when it starts."""
     from netmuster.server.app import offline
     from netmuster.server.app.plugins import enabled_plugins
-    from netmuster.server.store import engines, schema
+    from netmuster.server.store import engines, events, schema
 
     settings = daemon_settings(config_file)
     url = engines.database_url(settings, state_dir)
     with offline.own(url, state_dir, may_be_empty=not engines.is_sqlite(url)) as engine:
-        schema.upgrade(engine, enabled_plugins(settings))
+        migration = schema.upgrade(engine, enabled_plugins(settings))
+    if migration:
+        with offline.transaction(settings, state_dir) as tx:
+            events.record(tx, "migration", migration)
     print(f"{engines.describe(url)} is up to date.")
 
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import partial
 
 from msgspec import json
@@ -11,7 +11,7 @@ from msgspec import json
 from netmuster.agent.firewalls.keeper import Keeper
 from netmuster.agent.firewalls.rules import Table
 from netmuster.agent.firewalls.visibility import shown_versions
-from netmuster.agent.fitness import filters, mappings, versions
+from netmuster.agent.fitness import filters, mappings, uplinks, versions
 from netmuster.agent.fitness.finding import Finding
 from netmuster.agent.fitness.limits import Limits
 from netmuster.agent.linux.machine import LinuxMachine
@@ -38,6 +38,8 @@ class Inspector:
         self._machine, self._setup = machine, TunnelSetup("")
         self._passable: TunnelSetup | None = None  # One for which the firewall has been found to be no obstacle.
         self._judged: object = None
+        self._dead_uplinks: Set[str] = set()
+        self._noted: uplinks.Noted | None = None
         self._of_firewall: Sequence[Finding] = ()
         self._faults: dict[str, list[str]] = {}  # By check.
         self._due_at: dict[str, float] = {}
@@ -73,6 +75,7 @@ class Inspector:
 
     def look(self) -> None:
         self._check("mappings", 0, lambda: mappings.check(self._mappings, self._devices.others))
+        self._check("uplinks", 0, self._follow_uplinks)
         setup = self._setup
         self._check("firewall", 0, self._firewall)
         self._passable = None if self._faults["firewall"] else setup
@@ -92,7 +95,21 @@ class Inspector:
             cause = None if isinstance(error, NetmusterError | OSError) else error
         for fault in (each for each in faults if each not in self._faults.get(name, ())):
             log.warning("%s", fault, exc_info=cause)
+        for fault in (each for each in self._faults.get(name, ()) if each not in faults):
+            log.info("No longer so: %s", fault)
         self._faults[name], self._due_at[name] = faults, time.monotonic() + seconds
+
+    def _follow_uplinks(self) -> Sequence[Finding]:
+        """It finds no faults, since the worker reports dead uplinks apart from those."""
+        earlier, self._dead_uplinks = self._dead_uplinks, set(self._uplinks.dead())
+        for name in sorted(self._dead_uplinks - earlier):
+            log.warning("The uplink of the physical network %s is dead. `netmuster doctor` says why.", name)
+        for name in sorted(earlier - self._dead_uplinks):
+            log.info("The uplink of the physical network %s works again.", name)
+        if (noted := uplinks.Noted(self._mappings.devices, frozenset(self._uplinks.had_nics))) != self._noted:
+            self._machine.remember(uplinks.NOTE, json.encode(noted))
+            self._noted = noted
+        return ()
 
     def _firewall(self) -> Sequence[Finding]:
         self._keeper.look(self._uplinks.of_bridges())

@@ -71,6 +71,14 @@ class Device:
         return {address for address in self.addresses if not address.startswith("fe80:")}
 
 
+def nics_behind(device: Device, devices: Mapping[str, Device]) -> list[Device]:
+    """Those that traffic through a device leaves by: itself, or the operator's own ports if it is a bridge."""
+    if device.kind != "bridge":
+        return [device]
+    own = (it for it in devices.values() if it.master == device.name and not (it.is_ours or it.guest))
+    return [it for it in own if it.kind != "tun"]
+
+
 class _Address(msgspec.Struct):
     local: str
     prefixlen: int
@@ -260,10 +268,7 @@ class Devices:
         self.all, self.others = devices, self.others if others == self.others else others
 
     def behind(self, device: Device) -> list[Device]:
-        """The NICs that traffic through a device leaves by: itself, or the operator's own ports if it is a bridge."""
-        if device.kind != "bridge":
-            return [device]
-        return [it for it in self.others.values() if it.master == device.name and not it.is_ours and it.kind != "tun"]
+        return nics_behind(device, self.others)
 
     def holding(self, address: str) -> Device | None:
         holders = (it for it in self.others.values() if it.addresses and address in it.bare_addresses)

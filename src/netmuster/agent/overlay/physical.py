@@ -60,7 +60,7 @@ def vlan_device(network: Network, uplink: Device) -> WantedDevice:
 class Uplinks:
     def __init__(self, mappings: LinuxBridge, devices: Devices) -> None:
         self._mappings, self._devices = mappings, devices
-        self._had_nics: set[str] = set()  # A bridge that never had one may be meant for this host alone.
+        self.had_nics: set[str] = set()  # A bridge that never had one may be meant for this host alone.
 
     def dead(self) -> Iterator[str]:
         """The physical networks that this host is cut off from."""
@@ -68,9 +68,9 @@ class Uplinks:
             device = self._devices.all.get(name)
             nics = self._devices.behind(device) if device else []
             if nics:
-                self._had_nics.add(name)
+                self.had_nics.add(name)
             is_missing = device is None or (device.kind == "bridge" and not device.is_up)
-            if is_missing or (name in self._had_nics and not any(nic.has_carrier for nic in nics)):
+            if is_missing or (name in self.had_nics and not any(nic.has_carrier for nic in nics)):
                 yield physical_network
 
     def of_bridges(self) -> frozenset[str]:

@@ -12,7 +12,7 @@ from msgspec import json
 
 from netmuster.agent.firewalls.survey import BR_NETFILTER, Outline
 from netmuster.agent.firewalls.visibility import TRACKING, shown_versions
-from netmuster.agent.fitness import filters, mappings, versions
+from netmuster.agent.fitness import filters, mappings, uplinks, versions
 from netmuster.agent.fitness.finding import Finding
 from netmuster.agent.fitness.inspector import SETUP_NOTE
 from netmuster.agent.fitness.limits import Limits
@@ -36,6 +36,7 @@ _BUDGETS = (
     "chain c { numgen inc mod 2 0 ct count over 9 limit rate 9/second; }; }"
 )
 _RELAY = "table netdev t { chain c { fwd ip to 192.0.2.1 device lo; }; }"
+_RULES = "ip -4 rule add from 192.0.2.1 table 9 && { ! test -e /proc/net/if_inet6 || ip -6 rule add table 9; }"
 _QUEUES = "ip link add name t type ifb && tc qdisc add dev t root htb && tc qdisc add dev t ingress"
 # Each is tried in a namespace of its own: the modules that it takes, whether it is vital, and a script.
 _FEATURES = {
@@ -45,6 +46,7 @@ _FEATURES = {
     "bridge filters": ("nf_tables_bridge", True, f"nft '{_FILTER}'"),
     "tracking on bridges": ("nf_conntrack_bridge", True, f"nft '{TRACKING}' || test -e {BR_NETFILTER}"),
     "limits on connections": ("nft_connlimit, nft_limit and nft_numgen", True, f"nft '{_BUDGETS}'"),
+    "policy routing": ("a kernel with CONFIG_IP_MULTIPLE_TABLES and CONFIG_IPV6_MULTIPLE_TABLES", True, _RULES),
     "QoS": ("ifb, sch_htb and sch_ingress", False, _QUEUES),
     "relays for pools that move": ("nft_fwd_netdev", False, f"nft '{_RELAY}'"),
     "VLANs": ("8021q", False, "ip link add name u type veth && ip link add name t link u type vlan id 1"),
@@ -68,6 +70,7 @@ def examine(settings: Settings, roles: Sequence[type[Role[Any]]], contact: Conta
     for name, check in (
         ("kernel", _kernel(settings)),
         ("encryption", _encryption(settings)),
+        ("uplinks", _uplinks(settings)),
         ("mtu", _devices(settings, source)),
         ("limits", _limits()),
         ("firewall", _firewall(settings, source)),
@@ -148,11 +151,25 @@ def _server(contact: Contact | None) -> Generator[Finding, None, str | None]:
     return source
 
 
+def _uplinks(settings: Settings) -> Iterator[Finding]:
+    mapped, devices = settings.linux_bridge.devices, read_devices()
+    note = LinuxMachine(settings).recall(uplinks.NOTE)
+    noted = json.decode(note, type=uplinks.Noted) if note else uplinks.Noted({}, frozenset())
+    yield from uplinks.check(mapped or noted.devices, noted.had_nics, devices)
+    for name in () if mapped else sorted(noted.devices.values()):  # Otherwise the mappings' check says these.
+        if name not in devices:
+            yield Finding("uplinks", "fault", f"The agent's uplink {name} is gone. Create it, or correct the mapping.")
+        elif devices[name].kind == "bridge" and not devices[name].is_up:
+            yield Finding("uplinks", "fault", uplinks.why_no_carrier(devices[name]))
+
+
 def _devices(settings: Settings, source: str | None) -> Iterator[Finding]:
     devices, needed = read_devices(), settings.default.global_physnet_mtu
     yield from mappings.check(settings.linux_bridge, devices)
     if (device := _underlay(devices.values(), str(settings.vxlan.local_ip or source))) is None:
         yield Finding("mtu", "warning", "No device has an IPv4 address for tunnels. Give one an address.")
+    elif not device.has_carrier:
+        yield Finding("uplinks", "fault", f"The tunnels are cut off. {uplinks.why_no_carrier(device)}")
     elif device.mtu < needed:
         remedy = f"Raise it, or set [DEFAULT] global_physnet_mtu = {device.mtu} on the server."
         yield Finding("mtu", "fault", f"{device.name} has an MTU of {device.mtu}, and tunnels need {needed}. {remedy}")

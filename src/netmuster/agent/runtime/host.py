@@ -144,6 +144,9 @@ class Host:
         stuck_builds = sum(stage.stuck_jobs for stage in self.routine)
         return stuck_builds >= _STUCK_BUILDS or any(stage.stuck_jobs for stage in self.urgent)
 
+    def noun_of(self, work_id: str) -> str:
+        return next((stage.builder.noun for stage in self._scheduled if work_id in stage.specs), "work")
+
     def take(self, updates: Sequence[Snapshot | Delta]) -> None:
         for update in updates:
             self.wanted.apply(update)

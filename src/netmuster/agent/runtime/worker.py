@@ -20,6 +20,7 @@ from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.leftovers import Leftovers
 from netmuster.agent.runtime.lulls import Lulls, has_moved_ports, may_move_ports
 from netmuster.agent.runtime.reconciler import Reconciler, ThreadPerJob
+from netmuster.agent.takeover.logbook import Logbook
 from netmuster.agent.takeover.prober import Prober
 from netmuster.agent.takeover.record import TakeoverRecord
 from netmuster.model.errors import NetmusterError
@@ -48,6 +49,7 @@ class Worker:
         self._statuses: Mapping[Key, Status] = {}
         self._is_alarmed, self._lulls = False, Lulls()
         self._prober = prober
+        self._logbook = Logbook(host.noun_of)
         self._inspector = inspector
         self._is_built = True
         self._extensions = extensions
@@ -155,6 +157,7 @@ class Worker:
         may_audit = not (is_changed or wanted.all(Handover))
         host.plan(host.urgent)
         self._urgent.cycle(started, may_audit=may_audit)
+        self._logbook.follow(wanted, host.takeovers.taken)  # After the switch, for which packets wait.
         if is_takeover:
             self._lulls.after_takeover(time.monotonic())
         elif is_move:

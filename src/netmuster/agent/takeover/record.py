@@ -20,8 +20,6 @@ class TakeoverRecord:
     def keep(self, taken: tuple[Taken, ...]) -> None:
         if taken == self.taken:
             return
-        if news := len(set(taken).difference(self.taken)):
-            log.warning("A host is lost. Taking over %d pieces of its work.", news)
         self.taken = taken
         try:
             if taken:

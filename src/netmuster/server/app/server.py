@@ -46,7 +46,7 @@ from netmuster.server.link.peers import Peers, session_name
 from netmuster.server.networks.plugin import network_plugin
 from netmuster.server.scheduling import tallies
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store import journal, outside_drivers, schema, tables
+from netmuster.server.store import events, journal, outside_drivers, schema, tables
 from netmuster.server.store.database import Database
 from netmuster.server.store.disk import free_reserve
 from netmuster.server.store.engines import database_url, explained, open_engine, reading, sole_use, writing
@@ -87,7 +87,7 @@ async def running(
         free_reserve(engine)
         with explained(url), reading(engine) as connection:
             folder.check(connection)
-        schema.upgrade(engine, services)
+        migration = schema.upgrade(engine, services)
         keys = _keyring(engine, folder)
         certificates = Certificates(settings.ssl, keys.authorities, addresses.certified_names, state_dir, clock)
 
@@ -102,6 +102,8 @@ async def running(
         stack.callback(peers.stop)
         await peers.start()
         await database.write(partial(_prepare, loaded))
+        if migration:
+            await database.write(lambda tx: events.record(tx, "migration", migration))
         if not keystone:
             if not clouds_file.exists():  # Scripts take its coming as the sign to connect.
                 for listener in addresses.listeners:

@@ -35,6 +35,7 @@ def network_plugin() -> ServicePlugin:
         watchers=(
             ("ports", occupancy.record_allocations),
             ("ports", remnants.on_port_change),
+            ("ports", port_binding.record_migration),
             ("remnants", remnants.forget_reading),
             ("nsdb_hosts", machine_addresses.on_host_change),
             ("tunnel_zone_hosts", machine_addresses.on_membership_change),

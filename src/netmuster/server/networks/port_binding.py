@@ -7,6 +7,7 @@ import msgspec
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.tenure import Tenure
 from netmuster.server.networks import inactive_bindings
+from netmuster.server.store import events
 from netmuster.server.store.tables import nsdb_hosts, ports
 
 HOST_NAME = "binding:host_id"
@@ -49,6 +50,16 @@ def set_tenure(tx: Transaction, port: Row, tenure: Tenure, changes: Row | None =
 
 def new_token() -> str:
     return secrets.token_hex(16)
+
+
+def record_migration(tx: Transaction, before: Row | None, after: Row | None) -> None:
+    """Watches ports. A service port's move is recorded as its work's."""
+    if not (before and after) or after["work_id"]:
+        return
+    source, target = before["host_id"], after["host_id"]
+    if source and target and source != target:
+        why = "its binding there became active" if inactive_bindings.on_host(before, target) else "it was bound there"
+        events.record_move(tx, "port", after, source, target, why)
 
 
 def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:

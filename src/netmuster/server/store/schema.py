@@ -1,7 +1,9 @@
 """Brings a database up to this release's schema. The core and each plugin have their own line of migrations."""
 
+import logging
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,21 +16,37 @@ from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.model.errors import NetmusterError
 from netmuster.server.store.engines import check_encoding, describe, explained, is_sqlite, writing
 
+log = logging.getLogger(__name__)
+
 MIGRATIONS = Path(__file__).with_name("migrations")
 CORE = "alembic_version"
 _ALEMBIC = threading.Lock()  # It keeps the migration that is running in globals.
 
 
-def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> None:
-    """All or nothing: one transaction holds every step."""
+def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> str | None:
+    """All or nothing: one transaction holds every step. Returns the news, if a database in use was migrated."""
+    began, lines = time.monotonic(), lines_of(plugins)
     with explained(engine.url):
         with writing(engine) as connection:
             if not inspect(connection).has_table(CORE):
                 check_encoding(connection)
-            migrate(connection, lines_of(plugins))
+            check_is_known(connection, lines)
+            found = versions(connection)
+            if steps := ", ".join(_steps(found, lines) if CORE in found else ()):
+                log.info("Migrating the schema of %s, which may take a while: %s.", describe(engine.url), steps)
+            migrate(connection, lines)
         if is_sqlite(engine.url):  # Only now, so that a file that is refused stays as it was.
             with engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+    if CORE not in found:
+        log.info("The tables of %s were created.", describe(engine.url))
+    return f"The database's schema was migrated in {time.monotonic() - began:.1f} s: {steps}." if steps else None
+
+
+def _steps(found: Mapping[str, str], lines: Mapping[str, Path]) -> Iterator[str]:
+    for name, folder in lines.items():
+        if found.get(name) != (latest := _revisions(folder)[0]):
+            yield f"{'the core' if name == CORE else _plugin(name)} from {found.get(name, 'nothing')} to {latest}"
 
 
 def lines_of(plugins: Iterable[ServicePlugin]) -> dict[str, Path]:
