@@ -99,7 +99,7 @@ def test_explain_names_each_refusal_and_a_cordon_is_one(cloud):
     netmuster(cloud, "host uncordon a")
     wait_for(lambda: cloud.hosts_of(f"/networks/{network['id']}/dhcp-agents") == ["a"], "the network to be placed")
     assert netmuster(cloud, "explain blue --format json")["summary"] == "It is on a."
-    assert "No network, router or load balancer" in complaint(cloud, "explain red")
+    assert "No network, router, load balancer or port" in complaint(cloud, "explain red")
 
 
 def test_a_second_run_of_simulated_hosts_is_numbered_apart_and_traced(cloud, tmp_path):

@@ -20,6 +20,7 @@ ALLOWED = {
     "": r"router:external|enable dhcp|extra dhcp opts|allocation pools?|l3 agent extension|router info",
     ("model/wanted.py", "server/networks/subnet"): "dhcp",  # A subnet's `enable_dhcp`.
     ("server/networks/subnet_rules.py", "server/networks/occupancy.py"): "pools?",  # Of addresses.
+    "server/fleet/address_explanation.py": "pool ranges",  # Likewise.
     ("server/store/", "agent/runtime/"): "pools?",  # Of threads or connections.
     ("agent/linux/frames.py", "agent/takeover/herald.py", "extensions/agent/role.py"): "is router",  # IPv6's flag.
     ("agent/ports/port_security.py", "agent/linux/common_rules.py"): "nd-router",

@@ -8,6 +8,9 @@ from msgspec import Struct
 TunnelProtocol = Literal["vxlan", "gre"]
 VXLAN_OVERHEAD = 50  # GRE's is 42, so a network's MTU suits either.
 HAS_RESUMED = "has_resumed"  # In the status of a port that is bound elsewhere: its guest runs on this host now.
+# Reasons of a port's status that the server knows by their words, which hosts of every release use.
+NO_DEVICE = "No device is plugged into it."
+DISABLED = "It, or what it belongs to, is disabled."
 
 
 class Value(Struct, frozen=True):

@@ -27,7 +27,7 @@ from netmuster.model.link import Status
 from netmuster.model.names import stem
 from netmuster.model.settings import Settings
 from netmuster.model.state import WantedState
-from netmuster.model.wanted import HAS_RESUMED, Member, Network, Tunnels
+from netmuster.model.wanted import HAS_RESUMED, NO_DEVICE, Member, Network, Tunnels
 
 
 class L2Role(Role[Attachment]):
@@ -172,7 +172,7 @@ class L2Role(Role[Attachment]):
             return (replace(spec.status, data={HAS_RESUMED: True}),)
         if id in self._devices():
             return self.statuses(spec)
-        return (Status("port", spec.port.id, spec.port.epoch, "DOWN", "No device is plugged into it."),)
+        return (Status("port", spec.port.id, spec.port.epoch, "DOWN", NO_DEVICE),)
 
     def configurations(self, specs: Mapping[str, Attachment]) -> dict[str, Any]:
         mappings = self.settings.linux_bridge

@@ -15,7 +15,7 @@ from netmuster.model.confinement import Confinement
 from netmuster.model.link import Status
 from netmuster.model.names import stem
 from netmuster.model.state import Hold, WantedState
-from netmuster.model.wanted import Network, Port, StaticRoute, Subnet
+from netmuster.model.wanted import DISABLED, Network, Port, StaticRoute, Subnet
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Attachment:
             return status("ERROR" if self.hold.is_failure else "DOWN", self.hold.reason)
         if self.is_up or port.standby_for:
             return status("ACTIVE")
-        return status("DOWN", "It, or what it belongs to, is disabled.")
+        return status("DOWN", DISABLED)
 
     def default_routes(self) -> Iterator[StaticRoute]:
         """Through the first gateway of each IP version."""

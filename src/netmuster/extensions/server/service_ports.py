@@ -4,7 +4,7 @@ A service port's row has, in `work_id`, the id of what it serves. That is schedu
 unless its kind says that it only holds an address. Only the server sets it, so unlike `device_id` it can be trusted.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
@@ -33,6 +33,10 @@ class PortKind:
     device_owner: str
     """Tells its ports from those of other kinds."""
     _: KW_ONLY
+    purpose: str = "port"
+    """What it is to its work, in words: `explain` calls it "the PURPOSE of" that."""
+    explain: Callable[[Transaction, Row], str] | None = None
+    """For a port that only holds an address. Gets the port, and tells an administrator what the address is used for."""
     holds_address_for: str | None = None
     """For a port that serves no work and is on no host: what it keeps its address for, in words.
 

@@ -11,7 +11,7 @@ from netmuster.server.api.bodies import has_tag_routes
 from netmuster.server.api.collections import Engine
 from netmuster.server.api.discovery import PREFIX, discovery_routes
 from netmuster.server.api.tags import Tags
-from netmuster.server.scheduling.routes import SchedulerApi, explanation_route
+from netmuster.server.scheduling.routes import SchedulerApi
 from netmuster.server.scheduling.scheduler import Scheduler
 
 
@@ -29,7 +29,6 @@ def plugin_routes(plugins: Sequence[ServicePlugin], scheduler: Scheduler) -> Ite
             # Agents are the network API's, whoever their work is for.
             if isinstance(collection, Resource) and (work := scheduler.work.get(collection.name)):
                 yield from _under(PREFIX, SchedulerApi(scheduler, work, collection).routes())
-    yield from _under(PREFIX, [explanation_route(scheduler)])
 
 
 def _under(prefix: str, routes: Iterable[Route]) -> Iterator[Route]:

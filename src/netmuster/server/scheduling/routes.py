@@ -1,7 +1,6 @@
 """The agent scheduler API, which is the same for every kind of work."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from sqlalchemy import bindparam, select
 
@@ -10,15 +9,14 @@ from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import Row
 from netmuster.extensions.server.values import Text
 from netmuster.extensions.server.work import Work
-from netmuster.model.errors import Conflict, InvalidInput, NotFound
+from netmuster.model.errors import Conflict, NotFound
 from netmuster.scheduler.rules import HARD_RULES, refusals
 from netmuster.server.api import query, selection
 from netmuster.server.api.bodies import envelope
 from netmuster.server.api.views import page
-from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store.tables import agents, bindings, workloads
+from netmuster.server.store.tables import agents, bindings
 
 _HOSTING = (
     agents.select()
@@ -104,22 +102,3 @@ class SchedulerApi:
         if binding is None or agent["agent_type"] != self._work.agent.agent_type:
             raise Conflict(self._work.errors[2], f"The {name} {id} is not hosted by agent {agent['id']}.")
         self._scheduler.unbind_by_hand(tx, name, binding)
-
-
-def explanation_route(scheduler: Scheduler) -> Route:
-    def explain(call: Call) -> Row:
-        if "resource" not in call.query:
-            raise InvalidInput("Give ?resource= with the name or id of what to explain.")
-        found = []
-        for name in scheduler.work:
-            collection, asked = call.tx.registry.collections[name], call.query["resource"]
-            assert isinstance(collection, Resource)
-            named = collection.table.c.id.in_(asked) | collection.table.c.name.in_(asked)
-            found += [
-                scheduler.explain(call.tx, name, row) for row in call.tx.rows(collection.table.select().where(named))
-            ]
-        for id in filter(partial(dormant.is_dormant, call.tx), dict.fromkeys(call.query["resource"])):
-            found.append(dormant.explain(call.tx, call.tx.get(workloads, id)))
-        return {"explanations": found}
-
-    return Route("GET", "/explanations", explain, Access.ADMIN, "Say why work is where it is", parameters=("resource",))

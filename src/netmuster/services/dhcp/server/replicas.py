@@ -7,7 +7,14 @@ from netmuster.extensions.server import Conflict, NoFreeAddress, PortKind, Row, 
 from netmuster.services.dhcp.model import DHCP_OWNER
 
 # What it serves is the network itself, so that is the id of its work.
-REPLICA = PortKind(DHCP_OWNER, goes_with_network=True, leaves_subnet=True, is_editable=True, prefers_old_address=True)
+REPLICA = PortKind(
+    DHCP_OWNER,
+    purpose="DHCP server",
+    goes_with_network=True,
+    leaves_subnet=True,
+    is_editable=True,
+    prefers_old_address=True,
+)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from netmuster.services.lbaas.model import PORT_OWNER, Vip
 from netmuster.services.lbaas.server.parts import COMMON, Part, PortNumber, Protocol, owner_beside, usable_subnet
 from netmuster.services.lbaas.server.tables import members, vips
 
-PORT = PortKind(PORT_OWNER)
+PORT = PortKind(PORT_OWNER, purpose="VIP")
 _PERSISTENCE = "session_persistence"
 
 

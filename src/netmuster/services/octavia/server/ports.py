@@ -21,9 +21,9 @@ from netmuster.services.octavia.server.fields import unsupported
 from netmuster.services.octavia.server.tables import members
 from netmuster.services.octavia.server.tree import Tree
 
-VIP = PortKind(VIP_OWNER, takes_security_groups=True)
+VIP = PortKind(VIP_OWNER, purpose="VIP", takes_security_groups=True)
 # It may outlast its members by their connections. While there are members, `on_subnet_change` keeps the subnet.
-MEMBER_SIDE = PortKind(MEMBER_SIDE_OWNER, goes_with_network=True, leaves_subnet=True)
+MEMBER_SIDE = PortKind(MEMBER_SIDE_OWNER, purpose="way to the members", goes_with_network=True, leaves_subnet=True)
 MOST_SUBNETS = 16  # Of members.
 
 

@@ -5,11 +5,14 @@ from itertools import product
 
 from netmuster.extensions.server import BadRequest, PortKind, Row, Transaction, ports_of
 from netmuster.services.routers.model import FLOATING_IP_OWNER, GATEWAY_OWNER, INTERFACE_OWNER
+from netmuster.services.routers.server.floating_explanation import where_it_leads
 from netmuster.services.routers.server.tables import routers
 
-INTERFACE = PortKind(INTERFACE_OWNER)
-GATEWAY = PortKind(GATEWAY_OWNER)
-FLOATING_ADDRESS = PortKind(FLOATING_IP_OWNER, holds_address_for="floating IP", goes_with_network=True)
+INTERFACE = PortKind(INTERFACE_OWNER, purpose="interface")
+GATEWAY = PortKind(GATEWAY_OWNER, purpose="gateway")
+FLOATING_ADDRESS = PortKind(
+    FLOATING_IP_OWNER, holds_address_for="floating IP", goes_with_network=True, explain=where_it_leads
+)
 
 
 def gateway_of(tx: Transaction, router_id: str) -> Row | None:
