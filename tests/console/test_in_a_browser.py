@@ -1,19 +1,18 @@
 import pytest
 
 from netmuster.client.waiting import wait_for
-from tests.support.browser import browser
+from tests.console.estates import shop
 
 pytestmark = pytest.mark.slow
 
-NASTY = "<img src=x onerror=alert(1)>\"'{{7*7}}"
-
 
 @pytest.fixture
-def page(cloud):
-    with browser() as page:
-        page.log_in(cloud.url, cloud.clouds_file)
-        yield page
-        assert page.errors() == []
+def page(cloud, chromium):
+    chromium.log_in(cloud.url, cloud.clouds_file)
+    yield chromium
+    errors = chromium.errors()
+    chromium.reset()
+    assert errors == []
 
 
 def test_a_failover_is_seen_as_it_happens(cloud, page):
@@ -23,14 +22,14 @@ def test_a_failover_is_seen_as_it_happens(cloud, page):
     cloud.admin.create("ports", {"binding:host_id": "a"}, network_id=(network := cloud.admin.create("networks")["id"]))
     cloud.admin.create("ports", {"binding:host_id": "c"}, network_id=network)
     page.press('nav a[href="/console/map"]')
-    page.await_text("router edge", f"#node-{a.id}")
-    page.driver.execute_script(f"window.stayed = true; document.getElementById('node-{c.id}').focus()")
+    page.await_text("router edge", f"#ring-{a.id}")
+    page.driver.execute_script(f"window.stayed = true; document.getElementById('ring-{c.id}').focus()")
 
     a.stop(), b.loses(a, hears=[c]), c.loses(a, hears=[b])
 
-    page.await_text("router edge", f"#node-{b.id}")
-    page.await_text("dead", f"#node-{a.id}")
-    assert page.driver.execute_script("return window.stayed && document.activeElement.id") == f"node-{c.id}"
+    page.await_text("router edge", f"#ring-{b.id}")
+    page.await_text("dead", f"#ring-{a.id}")
+    assert page.driver.execute_script("return window.stayed && document.activeElement.id") == f"ring-{c.id}"
     assert page.text(".tunnel.cut").split()[:3] in (["a", "and", "c:"], ["c", "and", "a:"])
 
 
@@ -57,24 +56,32 @@ def test_admit_cordon_drain_and_rebalance_by_keyboard(cloud, page):
     wait_for(lambda: cloud.loads() == [0, 4], "the drain")
 
 
-def test_names_stay_text_on_every_page(cloud, page):
-    host = cloud.join("a", zone=NASTY)
-    cloud.new_host(NASTY, token=cloud.admin.create("join_tokens", admit=True)["token"]).start()
-    (router,) = cloud.routers(1)
-    cloud.admin.update("routers", router["id"], name=NASTY)
+def test_an_open_preview_follows_the_fleet(cloud, page):
+    a = cloud.join("a")
+    cloud.routers(2)
+    page.driver.get(f"{cloud.url}/console/hosts/{a.id}/drain")
+    page.await_text("no room", "#moves")
 
-    for path in ("", "/map", "/work", f"/work/{router['id']}", "/events", f"/hosts/{host.id}", f"?find={NASTY}"):
-        page.driver.get(f"{cloud.url}/console{path}")
-        assert "<img src=x" in page.text("main")
-        assert page.driver.execute_script("return document.querySelectorAll('main img').length") == 0
+    cloud.join("newcomer")
+
+    page.await_text("newcomer", "#moves [data-label=to]")
+    assert "no room" not in page.text("#moves")
 
 
-def test_light_and_dark(page):
-    def background():
-        return page.driver.execute_script("return getComputedStyle(document.body).backgroundColor")
+def test_a_tenant_sees_a_status_change_and_traces_by_keyboard(cloud, page):
+    cloud.join("a")
+    made = shop(cloud)
+    page.log_in(cloud.url, cloud.clouds_file, "netmuster-demo")
+    chip = f"#chip-{made.db['id']}"
+    wait_for(lambda: page.text(f"{chip}.good"), "db to be active")
 
-    page.prefer("light")
-    light = background()
-    page.prefer("dark")
+    cloud.member.update("ports", made.db["id"], admin_state_up=False)
+    page.await_text("down", chip)
+    cloud.member.update("ports", made.db["id"], admin_state_up=True)
 
-    assert background() != light
+    page.press("#pick")
+    page.await_text("Pick where the packet starts")
+    page.press(f"#node-{made.db['id']}")
+    page.await_text("From db")
+    page.press(f"#node-{made.web['id']}")
+    page.await_text("To web", "#ends")

@@ -1,26 +1,9 @@
-import re
-
 import pytest
-import requests
-import yaml
 
+from tests.console.visitor import Visitor
 from tests.support.balancers import Octavia
 from tests.support.http import Caller
 from tests.support.rotating import rotate
-
-
-class Visitor(requests.Session):
-    def __init__(self, cloud):
-        super().__init__()
-        self.cloud, self.url = cloud, f"{cloud.url}/console"
-
-    def csrf(self, path=""):
-        return re.search(r'name="csrf" value="(\w+)"', self.get(self.url + path).text)[1]
-
-    def log_in(self, name, **changes):
-        auth = yaml.safe_load(self.cloud.clouds_file.read_text())["clouds"][name]["auth"]
-        form = {"user": auth["username"], "password": auth["password"], "csrf": self.csrf("/login")}
-        return self.post(f"{self.url}/login", form | changes)
 
 
 @pytest.fixture
@@ -32,7 +15,7 @@ def visitor(shared_cloud):
 def test_a_stranger_is_sent_to_the_login(visitor):
     reply = visitor.get(f"{visitor.url}/map")
 
-    assert reply.url.endswith("/console/login")
+    assert reply.url.endswith("/console/login?next=%2Fconsole%2Fmap")
     assert "default-src 'none'" in reply.headers["content-security-policy"]
     assert visitor.log_in("netmuster", password="wrong").status_code == 401
     assert visitor.log_in("netmuster", csrf="forged").status_code == 403
@@ -59,7 +42,7 @@ def test_a_member_sees_its_project_and_no_more(visitor, shared_cloud):
     text = visitor.log_in("netmuster-demo").text
 
     assert ("ours" in text, "theirs" in text) == (True, False)
-    assert [visitor.get(visitor.url + path).status_code for path in ("/map", "/work", "/events")] == [403] * 3
+    assert [visitor.get(visitor.url + path).status_code for path in ("/map", "/work", "/projects")] == [403] * 3
     assert visitor.post(f"{visitor.url}/rebalance", {"csrf": visitor.csrf()}).status_code == 403
 
 
@@ -96,4 +79,4 @@ def test_a_session_outlasts_a_planned_rotation_and_no_other(cloud):
         for now in (False, True):
             rotate(cloud, "token_key", now=now)
 
-            assert visitor.get(f"{visitor.url}/map").url.endswith("/login") == now
+            assert ("/login?" in visitor.get(f"{visitor.url}/map").url) == now

@@ -20,9 +20,12 @@ class Browser:
         self.driver = driver
 
     def log_in(self, url, clouds_file, cloud="netmuster"):
+        self.driver.get(f"{url}/console/login")
+        self.submit_login(clouds_file, cloud)
+
+    def submit_login(self, clouds_file, cloud="netmuster"):
         """By the keyboard alone."""
         auth = yaml.safe_load(clouds_file.read_text())["clouds"][cloud]["auth"]
-        self.driver.get(f"{url}/console")
         wait_for(lambda: self.driver.switch_to.active_element.get_attribute("name") == "user", "the focus")
         self.driver.switch_to.active_element.send_keys(auth["username"], Keys.TAB, auth["password"], Keys.ENTER)
         self.await_text("Log out")
@@ -41,7 +44,24 @@ class Browser:
         """Focuses it and presses Enter, as the live updates keep the focus where it is."""
         script = "const it = document.querySelector(arguments[0]); it?.focus(); return Boolean(it)"
         wait_for(lambda: self.driver.execute_script(script, selector), selector)
-        ActionChains(self.driver).send_keys(Keys.ENTER).perform()
+        self.type(Keys.ENTER)
+
+    def run(self, script, *arguments):
+        return self.driver.execute_script(script, *arguments)
+
+    def type(self, *keys):
+        ActionChains(self.driver).send_keys(*keys).perform()
+
+    def resize(self, width):
+        screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+
+    def reset(self):
+        """For the next test, as if it had just been started."""
+        self.driver.get("about:blank")
+        self.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
+        self.resize(1280)
+        self.errors()
 
     def prefer(self, scheme):
         features = [{"name": "prefers-color-scheme", "value": scheme}]

@@ -9,6 +9,8 @@ from starlette.types import ASGIApp, Message
 
 Json = dict[str, Any]
 
+OCTAVIA = ("load-balancer", "v2", "lbaas")
+
 
 class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
@@ -26,23 +28,28 @@ class Api:
         """The reply's first value, for a path under /v2.0."""
         return await self.send("GET", path, None, query)
 
-    async def load_balancers(self, **query: object) -> list[Json] | None:
-        """With their `operating_status` as `status`. None if that API is switched off."""
+    async def if_served(self, *path: str, **query: object) -> Any:
+        """Like `get`, for a whole path. None if there is no such route, as when a plugin is switched off."""
         try:
-            document, _ = await self._call("GET", ("load-balancer", "v2", "lbaas", "loadbalancers"), None, query)
+            document, _ = await self._call("GET", path, None, query)
         except Refusal as refusal:
             if refusal.status == 404:
                 return None
             raise
-        return [each | {"status": each["operating_status"]} for each in document["loadbalancers"]]
+        return next(iter(document.values()))
+
+    async def load_balancers(self, **query: object) -> list[Json]:
+        """With their `operating_status` as `status`."""
+        found = await self.if_served(*OCTAVIA, "loadbalancers", **query)
+        return [each | {"status": each["operating_status"]} for each in found or ()]
 
     async def send(self, method: str, path: tuple[str, ...], body: object, query: Json | None = None) -> Any:
         document, _ = await self._call(method, ("v2.0", *path), body, query or {})
         return next(iter(document.values())) if document else None
 
-    async def log_in(self, body: object) -> str:
-        _, headers = await self._call("POST", ("v3", "auth", "tokens"), body, {})
-        return headers[b"x-subject-token"].decode()
+    async def log_in(self, body: object) -> tuple[str, Json]:
+        document, headers = await self._call("POST", ("v3", "auth", "tokens"), body, {})
+        return headers[b"x-subject-token"].decode(), document["token"]
 
     async def log_out(self, token: str) -> None:
         try:

@@ -1,13 +1,12 @@
-"""Routes, the login, and the protections that every page gets."""
+"""Routes, and the protections that every page gets."""
 
 import asyncio
-import hashlib
-import hmac
 import secrets
-from collections.abc import Awaitable, Callable
+import time
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Protocol
-from urllib.parse import parse_qsl
+from typing import TYPE_CHECKING
+from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -15,15 +14,15 @@ from starlette.routing import Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from netmuster.console import pages
+from netmuster.console import pages, sessions, wording
 from netmuster.console.api import Api, Json, Refusal
+from netmuster.console.sessions import SEED, TOKEN, VIEWER, Issuer, Viewer
+from netmuster.console.visit import Handler, Visit
 from netmuster.model.errors import ApiError
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_TOKEN, _SEED = "netmuster_token", "netmuster_seed"
-_LONGEST_FORM = 16384
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -31,18 +30,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-
-# Gets the API, and the request's path parameters with its query or form.
-Page = Callable[[Api, Json], Awaitable[tuple[str, Json]]]
-Action = Callable[[Api, Json], Awaitable[str]]
-
-
-class Issuer(Protocol):
-    """Of tokens."""
-
-    async def log_in(self, body: object) -> str: ...
-
-    async def log_out(self, token: str) -> None: ...
 
 
 class Console:
@@ -52,16 +39,17 @@ class Console:
         """`issuer` is for when the API does not issue tokens itself."""
         self._issuer = issuer
         self._api = api
+        self._extensions: frozenset[str] = frozenset()  # They change only with a restart.
         self._router = Router(
             [
                 Route("/console/login", self._login, methods=["GET", "POST"]),
                 Route("/console/logout", self._logout, methods=["POST"]),
-                *(Route(f"/console{path}", partial(self._show, page)) for path, page in pages.PAGES.items()),
                 *(
-                    Route(f"/console{path}", partial(self._act, it), methods=["POST"])
-                    for path, it in pages.ACTIONS.items()
+                    Route(f"/console{path}", partial(self._serve, handler), methods=[method])
+                    for method, handlers in (("GET", pages.PAGES), ("POST", pages.ACTIONS))
+                    for path, handler in handlers.items()
                 ),
-                Mount("/console/static", StaticFiles(packages=[("netmuster.console", "static")])),
+                Mount("/console/static", _Files(packages=[("netmuster.console", "static")])),
             ]
         )
 
@@ -73,88 +61,100 @@ class Console:
         from jinja2 import Environment, PackageLoader
 
         loader = PackageLoader("netmuster.console")
-        return Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
+        templates = Environment(loader=loader, autoescape=True, lstrip_blocks=True, auto_reload=False)
+        filters = wording.brief, wording.label, wording.noun, wording.page_for, wording.tone_of
+        templates.filters |= {each.__name__: each for each in filters}
+        return templates
 
-    async def _show(self, page: Page, request: Request) -> Response:
+    async def _serve(self, handler: Handler, request: Request) -> Response:
+        api, viewer = self._as_user(request), Viewer.of(request)
+        if viewer is None:
+            return _to_the_login(request)
         try:
-            return await self._render(
-                request, *await page(self._as_user(request), {**request.query_params, **request.path_params})
-            )
+            given = await sessions.read_form(request) if request.method == "POST" else dict(request.query_params)
+            self._extensions = self._extensions or frozenset(it["alias"] for it in await api.get("extensions"))
+            outcome = await handler(Visit(api, viewer, self._extensions, given | request.path_params))
         except Refusal as refusal:
             return await self._refuse(request, refusal)
-
-    async def _act(self, action: Action, request: Request) -> Response:
-        try:
-            return _redirect(await action(self._as_user(request), await _form(request) | request.path_params))
-        except Refusal as refusal:
-            return await self._refuse(request, refusal)
+        return _redirect(outcome) if isinstance(outcome, str) else await self._render(request, *outcome)
 
     async def _login(self, request: Request) -> Response:
         if request.method != "POST":
-            return await self._render(request, "login.html", {})
+            return await self._render(request, "login.html", {"form": request.query_params})
         form: Json = {}
+        issuer = self._issuer or self._as_user(request)
         try:
-            form = await _form(request)
-            token = await (self._issuer or self._as_user(request)).log_in(_credentials(form))
+            form = await sessions.read_form(request, of_any_login=True)
+            token, viewer = await sessions.log_in(issuer, form)
         except (Refusal, ApiError) as refusal:
             return await self._render(request, "login.html", {"error": str(refusal), "form": form}, refusal.status)
-        return _with_cookie(request, _redirect(""), _TOKEN, token)
+        if earlier := request.cookies.get(TOKEN):  # Once its cookie is overwritten, no Log out could end it.
+            with suppress(Refusal, ApiError):
+                await issuer.log_out(earlier)
+        response = _redirect(sessions.own_page(form.get("next", "")))
+        sessions.set_cookie(request, response, TOKEN, token)
+        sessions.set_cookie(request, response, VIEWER, viewer.cookie)
+        return response
 
     async def _logout(self, request: Request) -> Response:
         try:
-            await _form(request)
-            await (self._issuer or self._as_user(request)).log_out(request.cookies.get(_TOKEN, ""))
+            await sessions.read_form(request, of_any_login=True)
+            await (self._issuer or self._as_user(request)).log_out(request.cookies.get(TOKEN, ""))
         except (Refusal, ApiError) as refusal:  # The cookie stays, so that it can be tried again.
             return await self._refuse(request, Refusal(refusal.status, f"You are still logged in. {refusal}"))
-        response = _redirect("/login")
-        response.delete_cookie(_TOKEN, "/console")
+        response = _redirect("/console/login")
+        for name in (TOKEN, VIEWER):
+            response.delete_cookie(name, "/console")
         return response
 
     def _as_user(self, request: Request) -> Api:
-        return Api(self._api, request, request.cookies.get(_TOKEN, ""))
+        return Api(self._api, request, request.cookies.get(TOKEN, ""))
 
     async def _refuse(self, request: Request, refusal: Refusal) -> Response:
         if refusal.status == 401:
-            return _redirect("/login")
+            return _to_the_login(request)
         return await self._render(request, "refusal.html", {"message": str(refusal)}, refusal.status)
 
     async def _render(self, request: Request, template: str, values: Json, status: int = 200) -> Response:
-        seed = request.cookies.get(_SEED) or secrets.token_hex(16)
-        values = values | {"csrf": _csrf(request, seed), "path": request.url.path}
+        seed, viewer = request.cookies.get(SEED) or secrets.token_hex(16), Viewer.of(request)
+        values = values | {
+            "csrf": sessions.form_key(request, seed),
+            "viewer": viewer,
+            "tabs": pages.ADMIN_TABS if viewer and viewer.is_admin else pages.MEMBER_TABS,
+            "query": request.query_params,
+            "here": partial(_here, request),
+            "is_live": request.method != "POST",
+            "now": time.strftime("%H:%M:%S UTC", time.gmtime()),
+        }
         # On a thread, since a page of a thousand hosts must not hold up their heartbeats.
         text = await asyncio.to_thread(lambda: self._templates.get_template(template).render(values))
-        return _with_cookie(request, HTMLResponse(text, status, _HEADERS), _SEED, seed)
+        response = HTMLResponse(text, status, _HEADERS)
+        sessions.set_cookie(request, response, SEED, seed)
+        return response
 
 
-def _credentials(form: Json) -> Json:
-    name, project, domain = (form.get(key, "").strip() for key in ("user", "project", "domain"))
-    within = {"domain": {"name": domain or "Default"}}
-    user = {"name": name, "password": form.get("password", "")} | within
-    identity = {"methods": ["password"], "password": {"user": user}}
-    return {"auth": {"identity": identity, "scope": {"project": {"name": project or name} | within}}}
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"  # Or an upgraded server's pages would get the old script.
+        return response
 
 
-def _csrf(request: Request, seed: str) -> str:
-    return hashlib.sha256(f"{seed} {request.cookies.get(_TOKEN, '')}".encode()).hexdigest()
+def _here(request: Request, **changes: object) -> str:
+    """This page's address, with some keys of its query changed. An empty one is left out."""
+    query = urlencode({key: value for key, value in {**request.query_params, **changes}.items() if value})
+    return quote(request.scope["path"]) + (query and f"?{query}")
 
 
-async def _form(request: Request) -> Json:
-    content = b""
-    async for chunk in request.stream():
-        if len(content := content + chunk) > _LONGEST_FORM:
-            raise Refusal(413, "That form is too large.")
-    form, seed = dict(parse_qsl(content.decode(errors="replace"))), request.cookies.get(_SEED)
-    if not seed or not hmac.compare_digest(form.get("csrf", "").encode(), _csrf(request, seed).encode()):
-        raise Refusal(403, "That form did not come from this console, or is out of date. Load the page again.")
-    return form
+def _to_the_login(request: Request) -> Response:
+    """It leads back to this page, or to the one whose button was pressed."""
+    origin = str(request.base_url).rstrip("/")
+    page = request.headers.get("referer", "").removeprefix(origin) if request.method == "POST" else _here(request)
+    query = {"next": page} if sessions.own_page(page) != "/console" else {}
+    if TOKEN in request.cookies:
+        query["ended"] = "action" if request.method == "POST" else "page"
+    return _redirect(f"/console/login?{urlencode(query)}".rstrip("?"))
 
 
 def _redirect(path: str) -> Response:
-    return RedirectResponse(f"/console{path}", 303, _HEADERS)
-
-
-def _with_cookie(request: Request, response: Response, name: str, value: str) -> Response:
-    response.set_cookie(
-        name, value, path="/console", secure=request.url.scheme == "https", httponly=True, samesite="strict"
-    )
-    return response
+    return RedirectResponse(path, 303, _HEADERS)

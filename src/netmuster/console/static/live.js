@@ -1,57 +1,98 @@
-// Keeps a page current by fetching it again. A slow answer lengthens the pause, so open tabs cannot load the server.
-"use strict";
+// Keeps a page current by fetching it again, and says so whenever it is not current.
+import { morph } from "./morph.js";
 
-const main = document.querySelector("main[data-live]");
+const SHORTEST_PAUSE_MS = 500;
+const LONGEST_PAUSE_MS = 30_000;
+const STALE_AFTER_MS = 10_000;
+const HIDDEN_PAUSE_MS = 15_000;
+const HIDDEN_STALE_AFTER_MS = 90_000; // Browsers may wake a hidden tab only once a minute.
+
 const toggle = document.getElementById("live");
-const SHORTEST_PAUSE_MS = 400;
-let shown = main?.innerHTML;
+const notice = document.getElementById("stale");
+let title = document.title;
+let askedAt = performance.timeOrigin; // By the wall clock, which goes on while a laptop sleeps.
+let failure = "";
+let isPaused = false;
+let isFetching = false;
+let timer;
 
-function isWanted() {
-  const isBeingUsed = document.activeElement.matches("main input, main :active") || !getSelection().isCollapsed;
-  return toggle.getAttribute("aria-pressed") === "true" && !document.hidden && !isBeingUsed;
+function show(page) {
+  const focused = document.activeElement;
+  for (const id of ["tabs", "account", "main"]) morph(document.getElementById(id), page.getElementById(id));
+  if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
+  title = page.title;
 }
 
-function show(html) {
-  const focused = main.contains(document.activeElement) ? document.activeElement : null;
-  const href = focused?.getAttribute("href");
-  const typed = [...main.querySelectorAll("input[id]")].filter((input) => input.value !== input.defaultValue);
-  main.innerHTML = shown = html;
-  for (const input of typed) {
-    const twin = document.getElementById(input.id);
-    if (twin) twin.value = input.value;
+async function update() {
+  const [address, started] = [location.href, Date.now()];
+  const reply = await fetch(address, { signal: AbortSignal.timeout(LONGEST_PAUSE_MS) });
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  if (address !== location.href || isPaused) return;
+  if (reply.redirected) {
+    location.assign(reply.url);
+  } else if (reply.status >= 500 || !page.getElementById("tabs")) {
+    failure = page.querySelector("main [role=alert]")?.textContent ?? `The server answered ${reply.status}.`;
+  } else {
+    show(page);
+    [askedAt, failure] = [started, ""];
   }
-  const twin = document.getElementById(focused?.id) ?? (href && main.querySelector(`[href="${CSS.escape(href)}"]`));
-  twin?.focus({ preventScroll: true });
 }
 
+// A slow answer lengthens the pause, so that open tabs cannot load the server.
 async function refresh() {
-  const started = performance.now();
-  try {
-    if (isWanted()) {
-      const reply = await fetch(location.href, { signal: AbortSignal.timeout(10000) });
-      if (reply.redirected) return location.assign(reply.url);
-      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-      const html = page.querySelector("main").innerHTML;
-      if (html !== shown && isWanted()) show(html);
-      report("Live");
-    }
-  } catch {
-    report("Server unreachable");
+  if (isFetching || isPaused) return;
+  clearTimeout(timer);
+  const [address, started] = [location.href, performance.now()];
+  isFetching = true;
+  await update().catch(() => (failure = "The server cannot be reached."));
+  isFetching = false;
+  report();
+  const shortest = document.hidden ? HIDDEN_PAUSE_MS : SHORTEST_PAUSE_MS;
+  const pause = Math.max(shortest, Math.min(4 * (performance.now() - started), LONGEST_PAUSE_MS));
+  timer = setTimeout(refresh, address === location.href ? pause : 0);
+}
+
+// It goes by the age of what is shown, so no way of missing an update can leave the page saying "Live".
+function report() {
+  const isOld = Date.now() - askedAt > (document.hidden ? HIDDEN_STALE_AFTER_MS : STALE_AFTER_MS);
+  const why = isPaused ? "Updates are paused." : failure || (isOld ? "No newer answer has come yet." : "");
+  const state = isPaused ? "Paused" : why ? "Stale" : "Live";
+  const time = new Date(askedAt).toISOString().slice(0, 19).replace("T", " ");
+  const words = why && `Not live: this is how things were at ${time} UTC. ${why}`;
+  if (notice.textContent !== words) notice.textContent = words;
+  if (toggle.textContent !== state) toggle.textContent = document.body.dataset.state = state;
+  toggle.title = isPaused ? "Resume updates" : "Pause updates";
+  document.title = why ? `(${state}) ${title}` : title;
+}
+
+function setPaused(wanted) {
+  isPaused = wanted;
+  report();
+  refresh();
+}
+
+function findAsTyped({ target }) {
+  if (!target.matches(".finder input")) return;
+  const query = new URLSearchParams([...new FormData(target.form)].filter(([, value]) => value));
+  history.replaceState(null, "", `${location.pathname}?${query}`.replace(/\?$/, ""));
+  setPaused(false);
+}
+
+document.addEventListener("keydown", (event) => {
+  const finder = document.getElementById("finder");
+  if (event.key === "/" && finder && !event.target.matches("input, select")) {
+    event.preventDefault();
+    finder.select();
+    finder.focus();
   }
-  setTimeout(refresh, Math.max(SHORTEST_PAUSE_MS, Math.min(5 * (performance.now() - started), 5000)));
-}
+});
 
-function report(state) {
-  toggle.textContent = toggle.getAttribute("aria-pressed") === "true" ? state : "Paused";
-  toggle.dataset.state = toggle.textContent;
-}
-
-if (main) {
+if (toggle) {
   toggle.hidden = false;
-  toggle.addEventListener("click", () => {
-    toggle.setAttribute("aria-pressed", String(toggle.getAttribute("aria-pressed") !== "true"));
-    report("Live");
-  });
-  report("Live");
-  setTimeout(refresh, SHORTEST_PAUSE_MS);
+  toggle.addEventListener("click", () => setPaused(!isPaused));
+  document.addEventListener("input", findAsTyped);
+  document.addEventListener("visibilitychange", () => setPaused(isPaused));
+  setInterval(report, 1000);
+  report();
+  timer = setTimeout(refresh, SHORTEST_PAUSE_MS);
 }

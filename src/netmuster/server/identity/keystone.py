@@ -120,12 +120,12 @@ class Keystone:
                 await asyncio.to_thread(self._check_project, id, token)
                 _remember(self._projects, id, time.monotonic() + self._cache_seconds)
 
-    async def log_in(self, body: object) -> str:
-        """For the console."""
+    async def log_in(self, body: object) -> tuple[str, dict[str, Any]]:
+        """For the console: a token, and what Keystone says of it."""
         reply = await asyncio.to_thread(self._call, "POST", _TOKENS, json=body, authenticated=False)
         if reply.status_code != 201:
             raise Unauthorized("HTTPUnauthorized", "Keystone refused that user, password or project.")
-        return str(reply.headers["X-Subject-Token"])
+        return str(reply.headers["X-Subject-Token"]), reply.json()["token"]
 
     async def log_out(self, token: str) -> None:
         """For the console. Other servers go on taking the token for as long as they remember it."""

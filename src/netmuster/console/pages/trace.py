@@ -1,0 +1,55 @@
+"""The way of a packet between two ends."""
+
+from collections import Counter
+
+from netmuster.console import estate, topology
+from netmuster.console.api import Json, Refusal
+from netmuster.console.visit import View, Visit
+
+_MOST_OFFERED = 500
+
+
+async def trace(visit: Visit) -> View:
+    """It is worked out again at each update, so the page shows a changed rule take effect."""
+    return await _view(visit, is_probe=False)
+
+
+async def probe(visit: Visit) -> View:
+    return await _view(visit, is_probe=True)
+
+
+async def _view(visit: Visit, is_probe: bool) -> View:
+    asked: Json = {"from": visit["from"], "to": visit["to"], "protocol": visit["protocol"] or "icmp"}
+    if asked["protocol"] != "icmp" and (port := visit["port"]):
+        asked["port"] = int(port) if port.isdecimal() and len(port) < 10 else port
+    values: Json = {"asked": asked}
+    if asked["from"] and asked["to"]:
+        try:
+            api = visit.api
+            values["trace"] = await (
+                api.send("POST", ("trace",), {"trace": asked}) if is_probe else api.get("trace", **asked)
+            )
+        except Refusal as refusal:
+            if refusal.status == 401 or (refusal.status >= 500 and not is_probe):
+                raise
+            values["error"] = str(refusal)
+    named = await estate.having(visit, "ports", "id", filter(None, (asked["from"], asked["to"])))
+    return "trace.html", values | {"ends": await _ends(visit), "named": {each["id"]: each for each in named}}
+
+
+async def _ends(visit: Visit) -> dict[str, str]:
+    """What the two fields offer as one types, each with a hint. They take any other name, id or address too."""
+    api, own = visit.api, {"project_id": visit.project_id} if visit["project"] or not visit.viewer.is_admin else {}
+    ports = await api.get("ports", fields=("id", "name", "fixed_ips", "device_owner"), limit=_MOST_OFFERED, **own)
+    uses = Counter(port["name"] for port in ports)
+    ends: dict[str, str] = {}
+    for port in sorted(filter(topology.is_a_guest, ports), key=lambda port: port["name"]):
+        hint = ", ".join(topology.addresses_of(port))
+        ends |= (
+            {port["name"]: hint} if port["name"] and uses[port["name"]] == 1 else {port["id"]: f"{port['name']} {hint}"}
+        )
+    for each in await api.load_balancers(limit=_MOST_OFFERED, **own):
+        ends[each["vip_address"]] = f"load balancer {each['name']}"
+    for each in await api.get("floatingips", fields="floating_ip_address", limit=_MOST_OFFERED, **own):
+        ends[each["floating_ip_address"]] = "floating IP"
+    return ends
