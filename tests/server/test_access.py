@@ -45,7 +45,8 @@ TABLE = [
     (ANYONE, "POST", ["/v3/auth/tokens"]),
     (USERS, "GET", ["/v2.0", "extensions", "extensions/*", "availability_zones", "service-providers", "agents"]),
     (USERS, "GET", ["qos/rule-types", "/v3/auth/tokens", "/v3/domains", "/v3/domains/*", "/v3/roles", "/v3/roles/*"]),
-    (USERS, "GET", OWNED),
+    (USERS, "GET", [*OWNED, "events"]),
+    (HIDDEN, "GET", ["events/*"]),
     (USERS, "POST", ["/v3/users/*/password"]),
     (USERS, "HEAD DELETE", ["/v3/auth/tokens"]),
     (MEMBERS, "POST", WRITABLE),
@@ -88,7 +89,7 @@ TABLE = [
     (ADMINS, "PUT", ["ports/*/bindings/*/activate"]),
     (HIDDEN, "GET DELETE", ["agents/*"]),
     (ADMINS, "POST", ["tunnel_keys/rotate"]),
-    (ADMINS, "GET", ["tunnels", "tasks", "placements", "hosts", "status", "events", "events/*", "explanations"]),
+    (ADMINS, "GET", ["tunnels", "tasks", "placements", "hosts", "status", "explanations"]),
     (ADMINS, "GET", ["networks/*/dhcp-agents", "routers/*/l3-agents", "lb/pools/*/loadbalancer-agent"]),
     (ADMINS, "GET", ["agents/*/loadbalancer-pools", "qos/rule-types/*", "/metrics", "/v3/role_assignments"]),
     (ADMINS, "GET", ["hosts/*/guest_ports", "/v3/users/*/projects", "/v3/projects/*/users/*/roles"]),
@@ -164,6 +165,7 @@ def test_the_table_has_every_route(shared_cloud):
 def test_each_caller_gets_what_the_table_says(cloud):
     host = cloud.join("a")
     ids = inhabit(cloud) | {"tags": "red", "agents": host.agent("L3 agent")["id"], "hosts": host.id}
+    ids |= {"events": cloud.admin.get("/events?kind=join")[0]["id"]}
     ids |= {"health_monitors": ids["lb/health_monitors"], "policies": ids["qos/policies"]}
     ids |= {"network-ip-availabilities": ids["networks"], "quotas": cloud.member.project_id}
     user = "parent of application_credentials"

@@ -9,7 +9,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Port, Release
 from netmuster.server.fleet import claims
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store import events
+from netmuster.server.store import event_retention
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports
 
 pytestmark = pytest.mark.slow
@@ -211,6 +211,6 @@ def test_events_are_kept_for_a_bounded_time(cloud):
     del cloud.admin  # Its token has expired.
     cloud.join("b")
 
-    cloud.call(cloud.server.database.write(events.prune))
+    cloud.call(event_retention.prune(cloud.server.database))
 
     assert {event["host"] for event in cloud.admin.get("/events")} == {"b", None}

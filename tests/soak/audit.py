@@ -12,6 +12,7 @@ from tests.soak.work import BALANCERS, MOST
 
 _MOST_ROWS = {
     "rows events": math.inf,  # Kept for a time or up to a count, which other tests check.
+    "rows event_changes": math.inf,
     "rows relocations": math.inf,
     "rows tasks": 100,
     "rows quota_counts": len(MOST) + 8,  # A server's start empties it. One for each kind made, and for its parts.

@@ -18,11 +18,12 @@ from netmuster.model.errors import NetmusterError
 from tests.support.lab import Site, check_logs, running_site
 
 # What moves on in a fleet that is well. All else must come back, so a new table is compared without being named here.
-_HISTORY = {"events", "journal", "tasks", "quota_counts", "sqlite_sequence", "secrets"}
+_HISTORY = {"events", "event_changes", "journal", "tasks", "quota_counts", "sqlite_sequence", "secrets"}
 _COUNTERS = {"heartbeat_timestamp", "beats", "changes", "reports", "seen_at", "tailed", "behind", "pulse", "hearing"}
 _FLEETS_OWN = {"agents", "agent_memberships", "hosts", "join_tokens", "default-security-group-rules"}
 _MOST_DELETED = 60
-_HARMLESS_EVENTS = {"action", "move"}  # Of any other, the server may remember more than it has stored.
+# Of any other, the server may remember more than it has stored.
+_HARMLESS_EVENTS = {"action", "create", "update", "delete", "move"}
 
 _REMOVE_GUESTS = """
 for name in $(ls /run/netns | grep ^guest-); do
@@ -109,6 +110,7 @@ class _Fleet(ExitStack):
         if reason := self.news() or (self._differences() and self._differences()):
             return reason
         with self._database() as database:
+            database.execute("DELETE FROM event_changes WHERE event_id > ?", [self._last_event])
             database.execute("DELETE FROM events WHERE id > ?", [self._last_event])
         return None
 

@@ -11,6 +11,7 @@ from netmuster.cli import (
     config,
     daemons,
     database,
+    events,
     explain,
     hosts,
     install,
@@ -58,8 +59,8 @@ def _add(parent: typer.Typer, command: Callable[..., None], *lines: str) -> None
 
 _add(app, daemons.serve, "serve", "serve --bind 0.0.0.0:9696 --config-file netmuster.conf")
 _add(app, status.status, "status", "status --format json")
-_add(app, status.events, "events --follow", "events --kind move --host host2")
 _add(app, explain.explain, "explain edge", "explain web1", "explain 10.0.0.5")
+_add(app, events.events, "events --follow", "events --resource web-1 --user alice", "events --kind move --host host2")
 _add(app, relocations.move, "move edge --to host3")
 _add(app, relocations.rebalance, "rebalance --dry-run")
 _add(app, status.tasks, "tasks")

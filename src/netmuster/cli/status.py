@@ -1,6 +1,4 @@
-"""`netmuster status` and `netmuster events`."""
-
-from typing import Annotated, Any
+"""`netmuster status` and `netmuster tasks`."""
 
 import typer
 
@@ -41,53 +39,6 @@ def status(format: FormatOption = Format.TABLE) -> None:
         if len(lines) > _MOST_LINES:
             print(f"  ... and {len(lines) - _MOST_LINES} more, which --format json lists.")
     raise typer.Exit(not fleet["ok"])
-
-
-def events(
-    host: Annotated[str | None, typer.Option(help="Only those of this host.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Only this kind, such as move, death or brake.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many of the latest.")] = 200,
-    follow: Annotated[bool, typer.Option("--follow", help="Go on printing new ones, a line each.")] = False,
-    format: FormatOption = Format.TABLE,
-) -> None:
-    """List what has happened to the fleet, and why."""
-    client = api()
-    if host and not client.list("events", host=host, limit=1):  # A retired host has events, and no longer an id.
-        host = client.find("hosts", host)["name"]
-    filters = {key: value for key, value in (("host", host), ("kind", kind)) if value}
-    found = client.list("events", sort_key="id", sort_dir="desc", limit=limit, **filters)[::-1]
-    if format is Format.JSON and not follow:
-        print_json(found)
-        return
-
-    if not found and not follow:
-        kinds = sorted({event["kind"] for event in client.list("events", fields="kind", limit=5000)}) if kind else []
-        print("There are no such events." + f" The kinds that there are: {', '.join(kinds)}." * bool(kinds))
-
-    import json
-    import sys
-    import time
-
-    from netmuster.client.api import Unreachable
-
-    last = "0"
-    while True:
-        for event in found:
-            print(json.dumps(event)) if format is Format.JSON else print_line(_line(event))
-            last = event["id"]
-        if not follow:
-            return
-        sys.stdout.flush()
-        time.sleep(0.25)
-        try:
-            found = client.list("events", after=last, limit=1000, **filters)
-        except Unreachable:
-            found = []
-
-
-def _line(event: dict[str, Any]) -> str:
-    actor = f" (by {event['actor']})" if event["actor"] else ""
-    return f"{event['created_at']}  {event['kind']:<11}  {event['message']}{actor}"
 
 
 def tasks(format: FormatOption = Format.TABLE) -> None:

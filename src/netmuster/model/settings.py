@@ -88,6 +88,10 @@ class Default(Section):
     """Server: seconds for which a host that is not alive, but was not seen to fail, keeps its work."""
     event_retention_days: float = Field(default=30, gt=0, le=10**5)
     """Server: how long events are kept."""
+    events_per_project: int = Field(default=50_000, ge=1, le=10**9)
+    """Server: the most events kept for one project. One that changed several things counts once for each."""
+    events_of_all_projects: int = Field(default=1_000_000, ge=1, le=10**10)
+    """Server: the most for all projects together. Beyond it, those that have the most lose their oldest."""
     global_physnet_mtu: int = Field(default=1500, ge=576, le=65535)
     """Server: the underlay's MTU. Overlay networks get 110 less, or 50 if tunnels are not encrypted."""
     journal_length: int = Field(default=1000, ge=1, le=10**9)

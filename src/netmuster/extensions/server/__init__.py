@@ -18,6 +18,7 @@ from netmuster.extensions.server.attributes import (
 )
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
 from netmuster.extensions.server.grant_table import grants
+from netmuster.extensions.server.history import Recorded
 from netmuster.extensions.server.host_calls import HostCall
 from netmuster.extensions.server.loops import Loop, Store
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
@@ -97,6 +98,7 @@ __all__ = [
     "QuotaSource",
     "QuotaStore",
     "Quotas",
+    "Recorded",
     "Registry",
     "Resource",
     "Route",

@@ -42,16 +42,22 @@ class Attribute:
     sortable: bool = True
     ignore_case: bool = False  # In filters.
     shown_type: Any = None  # For the OpenAPI document, where a reply has another type than a request.
+    # Whether the history keeps its values. If this does not say, it keeps all but free text, which may be a secret.
+    recorded: bool | None = None
 
 
-def writable(name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret: bool = False) -> Attribute:
+def writable(
+    name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret: bool = False, recorded: bool | None = None
+) -> Attribute:
     """An attribute that is given at creation, and may be changed."""
-    return Attribute(name, type, default, create=by, update=by, secret=secret)
+    return Attribute(name, type, default, create=by, update=by, secret=secret, recorded=recorded)
 
 
-def fixed(name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret: bool = False) -> Attribute:
+def fixed(
+    name: str, type: Any, default: Any = OMITTED, by: Who = OWNER, secret: bool = False, recorded: bool | None = None
+) -> Attribute:
     """Given at creation, and never changed."""
-    return Attribute(name, type, default, create=by, secret=secret)
+    return Attribute(name, type, default, create=by, secret=secret, recorded=recorded)
 
 
 def object_model(name: str, attributes: Sequence[Attribute], creating: bool = False) -> type[BaseModel]:

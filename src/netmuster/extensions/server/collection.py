@@ -19,7 +19,7 @@ from netmuster.extensions.server.access import (
     permitted,
     usable_as_external,
 )
-from netmuster.extensions.server.attributes import Attribute, Missing
+from netmuster.extensions.server.attributes import NOBODY, Attribute, Missing
 from netmuster.extensions.server.grant_table import AS_SHARED, EVERYONE, grants
 from netmuster.extensions.server.publishing import Include, Item
 from netmuster.extensions.server.routes import Access
@@ -56,6 +56,7 @@ class ExtraFields:
 
 class Collection(ABC):
     name: ClassVar[str]  # Of one member, such as "port". No two collections have the same, in whatever API.
+    noun: ClassVar[str] = ""  # For sentences, where `json_name` does not read well.
     attributes: Sequence[Attribute]
     extra_fields: Sequence[ExtraFields] = ()
     parent: ClassVar[tuple[str, str] | None] = None  # Its collection, and the key in both the path and the rows.
@@ -78,6 +79,11 @@ class Collection(ABC):
         return self.name
 
     @property
+    def in_words(self) -> str:
+        """What a sentence in the history calls one member."""
+        return self.noun or self.json_name.replace("_", " ")
+
+    @property
     def plural(self) -> str:
         return f"{self.json_name}s"
 
@@ -95,6 +101,13 @@ class Collection(ABC):
         """All that a creation or an update may name."""
         columns = self.table.c.keys() if isinstance(self, Resource) else ()
         return frozenset(["project_id", *(self.parent or ())[1:], *columns, *(each.name for each in self.attributes)])
+
+    @cached_property
+    def settable_beyond_columns(self) -> frozenset[str]:
+        """The attributes that can be given, and that only `complete` can tell."""
+        columns = self.table.c.keys() if isinstance(self, Resource) else ()
+        settable = (each.name for each in self.attributes if (each.create, each.update) != (NOBODY, NOBODY))
+        return frozenset(settable) - {*columns, "tenant_id"}
 
     def extend(self, fields: ExtraFields) -> None:
         self.extra_fields = (*self.extra_fields, fields)

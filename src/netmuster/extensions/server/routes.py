@@ -42,10 +42,8 @@ class Call:
     def load_to_change(self, resource: str, action: Literal["change", "delete"] = "change") -> Row:
         """The member that the path's `{id}` names, if the caller may change it and `If-Match` holds."""
         collection = self.tx.registry.collections[resource]
-        row = named_by_path(self, collection)
-        self.tx.registry.pipeline.authorize(self.tx, collection, row, action)
-        if "if-match" in self.headers and "revision_number" in row:
-            _check_revision(self.headers["if-match"], row["revision_number"])
+        row = changeable(self, collection, action)
+        self.tx.name_for_history(collection, "delete" if action == "delete" else "update", row, completes=True)
         return row
 
     def view(self, resource: str, id: str) -> Row:
@@ -91,6 +89,14 @@ def named_by_path(call: Call, collection: "Collection") -> Row:
     parent, row = parent_in_path(call, collection), collection.load(call.tx, call.path["id"])
     if any(row[key] != id for key, id in parent.items()):
         raise collection.not_found(row["id"])
+    return row
+
+
+def changeable(call: Call, collection: "Collection", action: Literal["change", "delete"] = "change") -> Row:
+    row = named_by_path(call, collection)
+    call.tx.registry.pipeline.authorize(call.tx, collection, row, action)
+    if "if-match" in call.headers and "revision_number" in row:
+        _check_revision(call.headers["if-match"], row["revision_number"])
     return row
 
 

@@ -14,9 +14,10 @@ from sqlalchemy import ColumnElement, Connection, Delete, Executable, Insert, Ta
 
 from netmuster.extensions.server import statements
 from netmuster.extensions.server.access import Action
+from netmuster.extensions.server.history import Named, Origin, Verb, Written
 
 if TYPE_CHECKING:
-    from netmuster.extensions.server.collection import Resource
+    from netmuster.extensions.server.collection import Collection, Resource
     from netmuster.extensions.server.plugin import Registry
 
 T = TypeVar("T")
@@ -82,6 +83,10 @@ class Transaction:
         self.now = now
         self.caller = caller
         self.actor = caller.user_name  # Who asked for this, also while it is `elevated`.
+        self.origin: Origin | None = None  # Of the request that this is for. Only then are the next two kept.
+        self.written: list[Written] = []
+        self.named: list[Named] = []
+        self.has_written = False
         self.tasks: list[Task] = []
         self.signals: set[str] = set()  # For background loops, on every server, once this has been committed.
         self.afterwards: list[Callable[[], None]] = []  # Run once this has ended with no error.
@@ -107,6 +112,7 @@ class Transaction:
     def execute(self, statement: Executable, **parameters: object) -> Any:
         """Run any statement. Watchers, publishers and hosts do not learn of what it writes."""
         self.before_statement()
+        self.has_written |= not statement.is_select
         return self.connection.execute(statement, parameters)
 
     def rows(self, statement: Statement, **parameters: object) -> list[Row]:
@@ -244,8 +250,17 @@ class Transaction:
         """For a watcher of a deletion that has something to do after it."""
         self._when_gone.setdefault(row["id"], []).append(action)
 
+    def name_for_history(self, collection: Collection, verb: Verb, row: Row, completes: bool) -> None:
+        """Before a member is updated or deleted. With `completes`, attributes that are no columns are compared too."""
+        if self.origin:
+            row = dict(row)
+            if completes := completes and bool(collection.settable_beyond_columns):
+                collection.complete(self, [row])
+            self.named.append(Named(collection, verb, row, completes))
+
     def _run(self, statement: Statement | Insert | Update | Delete, parameters: Mapping[str, Any]) -> list[Row]:
         self.before_statement()
+        self.has_written |= statement.is_dml
         return statements.run(self.connection, statement, parameters)
 
     def _revise(self, table: Table, before: Row, changes: Row) -> Row:
@@ -273,6 +288,8 @@ class Transaction:
                 watcher(self, before, after)
 
     def _changed(self, table: Table, type: TaskType, before: Row | None, after: Row | None) -> None:
+        if self.origin:
+            self.written.append(Written(table, before, after))
         # Watchers see a doomed row while it is still there, and their own tasks precede its deletion.
         if after is not None and "task" in table.info:
             self.tasks.append(Task(type, table.info["task"], after))

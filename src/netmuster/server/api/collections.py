@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from netmuster.extensions.server.attributes import object_model
 from netmuster.extensions.server.collection import Collection, Computed, Resource
-from netmuster.extensions.server.routes import Call, Route, named_by_path, parent_in_path, views
+from netmuster.extensions.server.history import Named
+from netmuster.extensions.server.routes import Call, Route, changeable, named_by_path, parent_in_path, views
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.errors import BadRequest
 from netmuster.server.api import query, selection
@@ -19,7 +20,8 @@ from netmuster.server.api.views import LongList, page
 
 
 class Engine:
-    def __init__(self, collection: Collection) -> None:
+    def __init__(self, collection: Collection, operations: frozenset[str] = frozenset()) -> None:
+        self._operations = operations or collection.operations
         self._collection = collection
         self._bodies = Bodies(collection)
 
@@ -80,7 +82,7 @@ class Engine:
             ),
             "delete": Route("DELETE", member, self.delete, it.delete_access or write, f"Delete one {words}", 204),
         }
-        for operation in (each for each in routes if each in it.operations):
+        for operation in (each for each in routes if each in self._operations):
             yield replace(routes[operation], is_for_services=operation in it.service_operations)
 
     @cached_property
@@ -119,12 +121,12 @@ class Engine:
 
     def update(self, call: Call) -> Row:
         it = self._collection
-        call.tx.registry.pipeline.update(call.tx, it, call.load_to_change(it.name), call.body)
+        call.tx.registry.pipeline.update(call.tx, it, changeable(call, it), call.body)
         return self.show(call)
 
     def delete(self, call: Call) -> None:
         it = self._collection
-        call.tx.registry.pipeline.delete(call.tx, it, call.load_to_change(it.name, "delete"))
+        call.tx.registry.pipeline.delete(call.tx, it, changeable(call, it, "delete"))
 
     def _lacking_defaults(self, call: Call) -> Row | None:
         """The project that a list is of, if it does: the caller's, or the one that an administrator filters by.
@@ -157,4 +159,5 @@ class Engine:
         # Read again, since watchers may have changed it. What only the creation knows, such as a secret, is kept.
         row = created | it.load(call.tx, created["id"])
         it.complete(call.tx, [row])
+        call.tx.named.append(Named(it, "create", row, is_complete=True))
         return views(call, it, [row])[0]

@@ -50,6 +50,7 @@ HEALTH, READINESS = "/healthz", "/readyz"
 _Reply = Response | LongList | LargeText
 V2_LOGIN = f"{PREFIX}/tokens"  # Where a client that takes this for Keystone's version 2 tries to log in.
 _SERVICE_TOKEN = "x-service-token"
+_CALLER = "netmuster.caller"  # In a request's scope, for the log.
 _ANONYMOUS = Caller("", "", frozenset())
 
 
@@ -111,7 +112,7 @@ class Dispatcher:
         except DataError:
             response = _error(request, root, InvalidInput("A value is too large for the database."))
         except Exception:
-            log.exception("%s %r failed", request.method, scope["path"])
+            log.exception("%s %r failed, %s", request.method, scope["path"], _who(request))
             response = _error(
                 request, root, ApiError("HTTPInternalServerError", f"The server's log explains {request_id}.")
             )
@@ -119,7 +120,9 @@ class Dispatcher:
         took, status = time.monotonic() - started, response.status_code
         # Every write is logged, as some stock clients hide a refusal.
         level = logging.DEBUG if request.method == "GET" else logging.INFO
-        log.log(level, "%s %r %d%s in %.1f ms", request.method, scope["path"], status, refusal, took * 1000)
+        if log.isEnabledFor(level):
+            line = f"{request.method} {scope['path']!r} {status}{refusal} in {took * 1000:.1f} ms"
+            log.log(level, "%s, %s", line, _who(request))
         if route:
             timings.API_REQUEST.labels(route.method, route.path, status).observe(took)
         return response
@@ -190,6 +193,7 @@ class Dispatcher:
 
     def _authorized(self, tx: Transaction, request: Request, match: _Match) -> Caller:
         route, caller = match.route, self._identify(request, tx)
+        request.scope[_CALLER] = caller
         access_rules.check(caller, route.method, match.parts, match.root)
         if route.is_for_services and SERVICE in caller.roles:
             return replace(caller, roles=caller.roles | SERVER.roles)
@@ -252,6 +256,14 @@ def token_of(headers: Mapping[str, str]) -> str:
 
 def _client_of(request: Request) -> str:
     return token_of(request.headers) or (request.client.host if request.client else "")
+
+
+def _who(request: Request) -> str:
+    address = f"from {request.client.host if request.client else 'an unknown address'}"
+    if (caller := request.scope.get(_CALLER)) is None:
+        return address
+    project = f" in project {caller.project_id}" if caller.project_id else ""
+    return f"by {caller.user_name!r} ({caller.user_id}){project} {address}"
 
 
 def _query(request: Request, root: ApiRoot | None) -> QueryString:

@@ -2,7 +2,7 @@
 
 from netmuster.extensions.server import values
 from netmuster.extensions.server.collection import Resource
-from netmuster.extensions.server.routes import Call, Route
+from netmuster.extensions.server.routes import Call, Route, changeable
 from netmuster.extensions.server.transaction import Row
 from netmuster.model.errors import NotFound
 from netmuster.server.api.bodies import validate
@@ -62,5 +62,6 @@ class Tags:
 
     def _set(self, call: Call, tags: list[str]) -> Row:
         changes = validate(TagList, {"tags": sorted(set(tags))}).model_dump()
-        call.tx.update(self._resource.table, call.load_to_change(self._resource.name), changes)
+        call.tx.name_for_history(self._resource, "update", row := changeable(call, self._resource), completes=False)
+        call.tx.update(self._resource.table, row, changes)
         return changes

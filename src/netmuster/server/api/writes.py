@@ -7,12 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from netmuster.extensions.server.history import Origin
 from netmuster.extensions.server.routes import Access, Call, Route
 from netmuster.extensions.server.transaction import SERVER, Caller, Transaction
 from netmuster.model.errors import ApiError, Unavailable
 from netmuster.server.api.approvals import write_approved
+from netmuster.server.api.history.recording import record_request, request_line
 from netmuster.server.metering import limits
-from netmuster.server.store import events
 from netmuster.server.store.database import Database
 from netmuster.server.store.holds import GaveWay, Terms
 
@@ -34,7 +35,7 @@ async def write(
             on_writer = partial(
                 database.write, caller=call.tx.caller, request_id=request_id, is_urgent=route.urgent, terms=terms
             )
-            return await write_approved(on_writer, partial(_change, route, call, run))
+            return await write_approved(on_writer, partial(_change, route, call, run, request_id))
         except GaveWay:
             await _wait_for_failover(began)
         except ApiError as error:
@@ -63,11 +64,11 @@ async def _wait_for_failover(began: float) -> None:
     await asyncio.sleep(limits.FAILOVER_SECONDS)
 
 
-def _change(route: Route, call: Call, run: Callable[[Call], T], tx: Transaction) -> T:
-    """What only an administrator can do is an event, also where the handler has none of its own."""
+def _change(route: Route, call: Call, run: Callable[[Call], T], request_id: str, tx: Transaction) -> T:
+    tx.origin = Origin(tx.caller, call.client, request_id, request_line(route, call.path))
     result = run(replace(call, tx=tx))
-    is_administrative = route.access is Access.ADMIN or route.path.startswith(("/v3", "/v2.0/agents"))
-    is_logout = route.path.startswith("/v3/auth/")
-    if is_administrative and not is_logout and events.RECORDED not in tx.signals:
-        events.record(tx, "action", f"{route.summary}: {route.method} {call.url.removeprefix(call.base_url)}")
+    # A route that names no member and writes nothing may still have done something, as by calling another service.
+    may_have_acted = tx.has_written or route.access is Access.ADMIN or not tx.named
+    if tx.written or (may_have_acted and route.method != "GET"):
+        record_request(tx, route.summary, route.access is Access.ADMIN)
     return result

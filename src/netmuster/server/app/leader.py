@@ -18,7 +18,7 @@ from netmuster.server.link.roster import Roster
 from netmuster.server.networks import remnants
 from netmuster.server.scheduling.backlog import Backlog
 from netmuster.server.scheduling.scheduler import Scheduler
-from netmuster.server.store import events
+from netmuster.server.store import event_retention, events
 from netmuster.server.store.database import Database, Deposed, leader_epoch
 from netmuster.server.store.tables import fleet_state
 
@@ -95,6 +95,7 @@ class Leader:
             "journal's consumer": (consume, 0.25),
             "scheduler's backlog": (Backlog(self._scheduler).cycle, 0.25),
             "pruning": (lambda database: database.write(_prune), 60),
+            "pruning of events": (event_retention.prune, 60),
             **self._duties,
         }
         for name, (cycle, interval) in duties.items():
@@ -106,7 +107,6 @@ class Leader:
 
 
 def _prune(tx: Transaction) -> None:
-    events.prune(tx)
     relocations.prune(tx)
     claims.drop_retired(tx)
     generations.review(tx)

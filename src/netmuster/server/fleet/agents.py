@@ -37,10 +37,10 @@ class Agents(Computed):
     write_access = Access.ADMIN
     attributes = (
         Attribute("id", Uuid),
-        Attribute("agent_type", ignore_case=True),
+        Attribute("agent_type", ignore_case=True, recorded=True),
         Attribute("binary"),
         Attribute("topic", str | None),
-        Attribute("host", str | None),
+        Attribute("host", str | None, recorded=True),
         Attribute("admin_state_up", bool, update=ADMIN),
         Attribute("created_at"),
         Attribute("started_at"),

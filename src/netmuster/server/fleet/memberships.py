@@ -55,7 +55,7 @@ class Memberships(Computed):
     read_access = write_access = Access.ADMIN
     attributes = (
         Attribute("id", Uuid),
-        fixed("agent_id", Text, REQUIRED),
+        fixed("agent_id", Text, REQUIRED, recorded=True),
         fixed("ip_address", Annotated[IpAddress, AfterValidator(check_tunnel_address)], REQUIRED),
     )
 

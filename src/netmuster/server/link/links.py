@@ -111,7 +111,7 @@ class Links:
             if not isinstance(error, Unavailable):
                 self._failed_joins.spend(source)
             raise
-        return Session(hello.host_id, connection, hello.consumes, self._feed.behind)
+        return Session(hello.host_id, connection, hello.consumes, self._feed.behind, source or "")
 
     async def _check_is_no_copy(self, hello: link.Hello, first_count: int) -> None:
         """A host that has rebooted also finds its old link still open. But that link has gone quiet."""

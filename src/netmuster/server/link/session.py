@@ -11,9 +11,12 @@ from netmuster.server.metering import timings
 
 
 class Session:
-    def __init__(self, host_id: str, connection: int, consumes: frozenset[str], behind: set["Session"]) -> None:
+    def __init__(
+        self, host_id: str, connection: int, consumes: frozenset[str], behind: set["Session"], address: str
+    ) -> None:
         self.host_id = host_id
         self.connection = connection
+        self.address = address  # That its link comes from.
         self.applied: Revision | None = None
         self._behind_since: float | None = None
         self._behind = behind  # Its server's, which holds it from each change until it is in sync again.

@@ -46,7 +46,7 @@ class Networks(Resource):
         writable("router:external", bool, False, by=ADMIN),
         writable("mtu", Annotated[int, Field(ge=1, le=65535), NOT_BOOLEAN]),
         fixed(TYPE, Literal["vxlan", "vlan", "flat", "local"] | None, by=ADMIN, secret=True),
-        fixed(PHYSICAL_NETWORK, Annotated[Label, Field(max_length=64)] | None, by=ADMIN, secret=True),
+        fixed(PHYSICAL_NETWORK, Annotated[Label, Field(max_length=64)] | None, by=ADMIN, secret=True, recorded=True),
         fixed(SEGMENT_ID, Annotated[int, Field(ge=1, lt=2**24), NOT_BOOLEAN] | None, by=ADMIN, secret=True),
         Attribute("status"),
         Attribute("subnets", list[str]),

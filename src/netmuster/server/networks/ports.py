@@ -65,10 +65,15 @@ class Ports(Resource):
         writable("admin_state_up", bool, True),
         Attribute("mac_address", MacAddress, create=OWNER, update=OWNER, ignore_case=True),
         writable("fixed_ips", FixedIps),
-        writable("device_id", Text, ""),
-        writable("device_owner", Text, ""),
+        writable("device_id", Text, "", recorded=True),
+        writable("device_owner", Text, "", recorded=True),
         writable(
-            HOST_NAME, Annotated[Text, BeforeValidator(lambda name: "" if name is None else name)], "", ADMIN, True
+            HOST_NAME,
+            Annotated[Text, BeforeValidator(lambda name: "" if name is None else name)],
+            "",
+            ADMIN,
+            True,
+            recorded=True,
         ),
         writable("binding:profile", Profile, {}, ADMIN, True),
         writable("binding:vnic_type", Literal["normal"], "normal"),

@@ -45,7 +45,7 @@ class ZoneFields(ExtraFields):
     """For the collection of any work that takes zone hints."""
 
     attributes = (
-        fixed(HINTS, Annotated[list[Label], Field(max_length=32), NULL_IS_EMPTY], []),
+        fixed(HINTS, Annotated[list[Label], Field(max_length=32), NULL_IS_EMPTY], [], recorded=True),
         Attribute("availability_zones", list[str]),
     )
 

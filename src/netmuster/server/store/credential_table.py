@@ -2,6 +2,7 @@
 
 from sqlalchemy import JSON, Boolean, Column, String, Table, Text, UniqueConstraint
 
+from netmuster.extensions.server.history import Recorded
 from netmuster.extensions.server.tables import id_column, reference, required
 from netmuster.server.store.tables import metadata
 
@@ -19,4 +20,11 @@ application_credentials = Table(
     required("unrestricted", Boolean),
     required("access_rules", JSON, default=[], server_default="[]"),
     UniqueConstraint("user_id", "name"),
+    info={
+        "history": Recorded(
+            "application_credential",
+            ("name", "description", "user_id", "project_id", "role", "expires_at", "unrestricted", "access_rules"),
+            related=["user_id"],
+        )
+    },
 )

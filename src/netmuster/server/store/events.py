@@ -1,45 +1,68 @@
-"""What has happened to the fleet, and why."""
+"""Stores events, and tells of what happens to the fleet. Those of requests come from `api/history`."""
 
 import logging
-from typing import ClassVar
+from collections.abc import Sequence
 
 from sqlalchemy import func, select
 
-from netmuster.extensions.server.attributes import Attribute
-from netmuster.extensions.server.collection import Filter, Resource
-from netmuster.extensions.server.routes import Access
-from netmuster.extensions.server.transaction import Row, Transaction, timestamp
-from netmuster.server.store.tables import events, fleet_state, nsdb_hosts
+from netmuster.extensions.server import statements
+from netmuster.extensions.server.history import Written
+from netmuster.extensions.server.transaction import Caller, Row, Transaction, timestamp
+from netmuster.server.store.tables import event_changes, events, fleet_state, nsdb_hosts
 
 log = logging.getLogger(__name__)
 
-RECORDED = "event"
+FLEET = ""  # The account of the events that no project has caused.
+LAST = select(func.max(events.c.id))
 
-_MOST = 200_000
-_LAST = select(func.max(events.c.id))
-
-
-class Events(Resource):
-    name = "event"
-    table = events
-    operations = frozenset({"list", "show"})
-    read_access = Access.ADMIN
-    attributes = (
-        *(Attribute(name) for name in ("id", "created_at", "kind", "message")),
-        *(Attribute(name, str | None) for name in ("host", "from_host", "resource_id", "actor")),
-    )
-    filters: ClassVar[dict[str, Filter]] = {
-        "after": lambda ids: events.c.id > ids[-1].zfill(12),
-        "host": lambda names: events.c.host.in_(names) | events.c.from_host.in_(names),
-    }
+_ADD_EVENT, _ADD_CHANGE = events.insert(), event_changes.insert()
+_BLANK_EVENT = dict.fromkeys(events.c.keys()) | {"by_admin": False, "account": FLEET, "weight": 1}
+_BLANK_CHANGE = dict.fromkeys(event_changes.c.keys()) | {"for_members": False}
 
 
 def record(tx: Transaction, kind: str, message: str, host: str | None = None, **about: str | None) -> None:
-    id = _id(_last(tx) + 1)  # Not a time, which could step back past a follower.
-    about |= {"host": host, "actor": tx.actor or None}
-    tx.insert(events, {"id": id, "kind": kind, "message": message} | about)
-    tx.signals.add(RECORDED)
-    log.info("%s: %r", kind, message)
+    """An event of the fleet's, which only administrators see."""
+    if unknown := about.keys() - _BLANK_EVENT.keys():
+        raise ValueError(f"An event has no column named {min(unknown)}.")
+    account = account_of(tx.origin.caller) if tx.origin and not tx.origin.caller.is_admin else FLEET
+    found_by = [{key: about.get(key) for key in ("resource_type", "resource_id")}] if about.get("resource_id") else []
+    store(tx, kind, message, about | {"host": host, "account": account}, found_by)
+    log.info("%s: %r%s", kind, message, f", by {tx.actor!r}" if tx.actor else "")
+
+
+def store(tx: Transaction, kind: str, message: str, about: Row, changes: Sequence[Row]) -> None:
+    id = f"{int(tx.values(LAST)[0] or 0) + 1:012}"  # Not a time, which could step back past a follower.
+    row = _BLANK_EVENT | {"id": id, "created_at": tx.timestamp, "kind": kind, "message": message}
+    row["actor"] = tx.actor[:255] or None
+    if origin := tx.origin:
+        row |= {"address": origin.address[:64] or None, "request_id": origin.request_id, "request": origin.request}
+        if (caller := origin.caller).user_id:
+            row |= {
+                "user_id": caller.user_id,
+                "user_project_id": caller.project_id or None,
+                "by_admin": caller.is_admin,
+            }
+        tx.written.append(Written(events, None, row))
+    row |= about
+    statements.run(tx.connection, _ADD_EVENT, row)
+    _add_changes(tx, id, 0, changes)
+
+
+def add_to(tx: Transaction, event: Row, about: Row, changes: Sequence[Row]) -> None:
+    """To an event that this transaction has recorded. It stays about the resource that it names, if any."""
+    tx.note(events, event["id"], **({"weight": about["weight"]} if event["resource_id"] else about))
+    _add_changes(tx, event["id"], 1, changes)
+
+
+def account_of(caller: Caller) -> str:
+    """Whose room a member's events take up. A token with no project can still change a password."""
+    return caller.project_id or caller.user_id or "anonymous"
+
+
+def _add_changes(tx: Transaction, id: str, start: int, changes: Sequence[Row]) -> None:
+    if changes:
+        rows = [_BLANK_CHANGE | each | {"event_id": id, "position": n} for n, each in enumerate(changes, start)]
+        statements.run_for_each(tx.connection, _ADD_CHANGE, rows)
 
 
 def record_move(
@@ -54,16 +77,10 @@ def record_move(
         f"{resource.capitalize()} {row['name'] or row['id']} {journey}, as {why}.",
         new or old,
         from_host=old,
+        resource_type=resource,
         resource_id=row["id"],
         created_at=timestamp(at or tx.now),
     )
-
-
-def prune(tx: Transaction) -> None:
-    """The newest stays, as the next id follows from it."""
-    last, oldest = _last(tx), tx.now - tx.settings.default.event_retention_days * 86400
-    is_old = events.c.created_at < timestamp(oldest)
-    tx.execute(events.delete().where(events.c.id < _id(last), is_old | (events.c.id <= _id(max(last - _MOST, 0)))))
 
 
 def on_host_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
@@ -95,11 +112,3 @@ def on_agent_change(tx: Transaction, before: Row | None, after: Row | None) -> N
     if before and after and before["admin_state_up"] != after["admin_state_up"]:
         kind, verb = ("uncordon", "enabled") if after["admin_state_up"] else ("cordon", "disabled")
         record(tx, kind, f"The {after['agent_type']} of {after['host']} was {verb}.", after["host"])
-
-
-def _last(tx: Transaction) -> int:
-    return int(tx.values(_LAST)[0] or 0)
-
-
-def _id(number: int) -> str:
-    return f"{number:012}"

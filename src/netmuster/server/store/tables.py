@@ -22,8 +22,10 @@ from sqlalchemy import (
 
 from netmuster.extensions.server.attributes import standard_columns
 from netmuster.extensions.server.grant_table import grants
+from netmuster.extensions.server.history import Recorded
 from netmuster.extensions.server.notifications import notifications
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
+from netmuster.extensions.server.transaction import Row, Transaction
 
 metadata = new_metadata()
 
@@ -67,6 +69,11 @@ projects = Table(
     required("tags", JSON, default=[], server_default="[]"),
     required("options", JSON, default={}, server_default="{}"),
     required("properties", JSON, default={}, server_default="{}"),  # Keys of the caller's own, as Keystone keeps them.
+    info={
+        "history": Recorded(
+            "project", ("name", "description", "enabled", "tags", "options"), {"properties": "properties"}
+        )
+    },
 )
 users = Table(
     "users",
@@ -82,7 +89,20 @@ users = Table(
     required("properties", JSON, default={}, server_default="{}"),
     required("token_serial", Integer, default=0, server_default="0"),  # In each token. Each loss of access raises it.
     required("oldest_serial", Integer, default=0, server_default="0"),  # Tokens with a lower one have ended.
+    info={
+        "history": Recorded(
+            "user",
+            ("name", "description", "enabled", "email", "default_project_id", "options"),
+            {"password_hash": "password", "properties": "properties"},
+        )
+    },
 )
+
+
+def _name_of_assignment(tx: Transaction, row: Row) -> str:
+    return f"{row['role']} for {tx.get(users, row['user_id'])['name']} in {tx.get(projects, row['project_id'])['name']}"
+
+
 role_assignments = Table(
     "role_assignments",
     metadata,
@@ -92,6 +112,14 @@ role_assignments = Table(
     required("role", String(36)),
     required("oldest_serial", Integer, default=0, server_default="0"),  # It counts for no token with a lower one.
     UniqueConstraint("user_id", "project_id", "role"),
+    info={
+        "history": Recorded(
+            "role_assignment",
+            ("user_id", "project_id", "role"),
+            related=("user_id", "project_id"),
+            name=_name_of_assignment,
+        )
+    },
 )
 
 revoked_tokens = Table(
@@ -363,11 +391,47 @@ events = Table(
     required("created_at", String(20)),
     required("kind", String(32)),
     required("message", Text),
-    Column("host", String(255), index=True),
-    Column("from_host", String(255), index=True),
-    Column("resource_id", String(36), index=True),
+    Column("host", String(255)),
+    Column("from_host", String(255)),
+    Column("resource_type", String(64)),
+    Column("resource_id", String(36)),
+    Column("owner_id", String(255)),  # That resource's project.
     Column("actor", String(255)),
+    Column("user_id", String(255)),
+    Column("user_project_id", String(255)),
+    required("by_admin", Boolean, server_default=false()),
+    Column("address", String(64)),
+    Column("request_id", String(40)),
+    Column("request", Text),
+    required("account", String(255), server_default=""),  # The project whose room it takes up. Empty for the fleet.
+    required("weight", Integer, server_default="1"),  # How much of that room.
+    Index("ix_events_account", "account", "id", "weight"),
 )
+event_changes = Table(
+    "event_changes",  # One row for each thing that an event is about.
+    metadata,
+    Column("event_id", String(36), ForeignKey("events.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("action", String(8)),  # None if it is only there to find the event by.
+    Column("resource_type", String(64)),
+    Column("resource_id", String(255)),
+    Column("name", String(255)),
+    Column("project_id", String(255)),
+    required("for_members", Boolean),  # That project sees it.
+    Column("details", Text),  # The old and new values, as JSON.
+    sqlite_with_rowid=False,
+)
+
+
+def _index_where_set(id: Column[str], *names: str) -> None:
+    """A write then touches no index of a column that it leaves null."""
+    for column in (id.table.c[name] for name in names):
+        is_set = column.is_not(None) if column.nullable else None  # Or SQLite would not use it.
+        Index(f"ix_{id.table.name}_{column.name}", column, id, sqlite_where=is_set, postgresql_where=is_set)
+
+
+_index_where_set(events.c.id, "host", "from_host", "kind", "actor", "user_id", "request_id", "created_at")
+_index_where_set(event_changes.c.event_id, "resource_type", "resource_id", "name", "project_id")
 
 # Networks, subnets and ports
 

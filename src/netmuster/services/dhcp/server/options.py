@@ -40,7 +40,9 @@ class ExtraDhcpOption(Body):
 
 class PortOptions(ExtraFields):
     resource = "port"
-    attributes = (writable(_OPTIONS, Annotated[list[ExtraDhcpOption], Field(max_length=_MOST), NULL_IS_EMPTY], []),)
+    attributes = (
+        writable(_OPTIONS, Annotated[list[ExtraDhcpOption], Field(max_length=_MOST), NULL_IS_EMPTY], [], recorded=True),
+    )
 
     def columns(self, tx: Transaction, row: Row | None, given: Row) -> Row:
         current = row[_OPTIONS] if row else []

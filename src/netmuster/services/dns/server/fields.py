@@ -61,7 +61,7 @@ def _filter(owner: str, column: Column[str]) -> Filter:
 
 class NetworkFields(ExtraFields):
     resource = "network"
-    attributes = (writable("dns_domain", Domain, ""),)
+    attributes = (writable("dns_domain", Domain, "", recorded=True),)
     filters: ClassVar[dict[str, Filter]] = {"dns_domain": _filter("networks", network_domains.c.dns_domain)}
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
@@ -83,7 +83,7 @@ class NetworkFields(ExtraFields):
 
 class PortFields(ExtraFields):
     resource = "port"
-    attributes = (writable("dns_name", DnsName, ""), Attribute("dns_assignment", list[dict[str, str]]))
+    attributes = (writable("dns_name", DnsName, "", recorded=True), Attribute("dns_assignment", list[dict[str, str]]))
     filters: ClassVar[dict[str, Filter]] = {"dns_name": _filter("ports", port_names.c.dns_name)}
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
@@ -113,7 +113,7 @@ class PortFields(ExtraFields):
 
 class FloatingIpFields(ExtraFields):
     resource = "floatingip"
-    attributes = (fixed("dns_name", DnsName, ""), fixed("dns_domain", Domain, ""))
+    attributes = (fixed("dns_name", DnsName, "", recorded=True), fixed("dns_domain", Domain, "", recorded=True))
     filters: ClassVar[dict[str, Filter]] = {
         key: _filter("floating_ips", floating_names.c[key]) for key in ("dns_name", "dns_domain")
     }

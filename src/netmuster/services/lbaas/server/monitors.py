@@ -57,11 +57,11 @@ class Monitors(Resource):
         writable("delay", Seconds, REQUIRED),
         writable("timeout", Seconds, REQUIRED),
         writable("max_retries", Annotated[int, Field(ge=1, le=10), NOT_BOOLEAN], REQUIRED),
-        writable("http_method", Annotated[str, Field(pattern=r"^[A-Za-z]{1,16}$")], "GET"),
+        writable("http_method", Annotated[str, Field(pattern=r"^[A-Za-z]{1,16}$")], "GET", recorded=True),
         writable("url_path", Annotated[Text, Field(pattern="^/")], "/"),
-        writable("expected_codes", Codes, "200"),
+        writable("expected_codes", Codes, "200", recorded=True),
         writable("http_version", Annotated[float, AfterValidator(checked_http_version)], 1.0),
-        writable("domain_name", Annotated[Text, AfterValidator(checked_domain)] | None, None),
+        writable("domain_name", Annotated[Text, AfterValidator(checked_domain)] | None, None, recorded=True),
         Attribute("pools", list[dict[str, Any]]),
     )
 

@@ -37,6 +37,7 @@ class Persistence(Body):
 
 class Vips(Part):
     name = "vip"
+    noun = "VIP"
     table = vips
     attributes = (
         *COMMON,
@@ -48,7 +49,7 @@ class Vips(Part):
         fixed("protocol", Protocol, REQUIRED),
         fixed("protocol_port", PortNumber, REQUIRED),
         writable("connection_limit", Annotated[int, Field(ge=-1, lt=2**31), NOT_BOOLEAN], -1),
-        writable(_PERSISTENCE, Persistence | None, None),
+        writable(_PERSISTENCE, Persistence | None, None, recorded=True),
         Attribute("port_id"),
     )
 

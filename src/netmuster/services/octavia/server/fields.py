@@ -19,10 +19,10 @@ def number(least: int, most: int) -> Any:
     return Annotated[int, Field(ge=least, le=most), NOT_BOOLEAN]
 
 
-def optional(name: str, type: Any, default: Any) -> Attribute:
+def optional(name: str, type: Any, default: Any, recorded: bool | None = None) -> Attribute:
     """Null stands for its default, which is how clients unset it."""
     nullable = Annotated[type | None, AfterValidator(lambda value: default if value is None else value)]
-    return writable(name, nullable, default)
+    return writable(name, nullable, default, recorded=recorded)
 
 
 def unsupported(what: str) -> Unsupported:
@@ -48,7 +48,7 @@ def unbuilt(name: str, usual: Any = None) -> Attribute:
             raise unsupported(name)
         return usual
 
-    return writable(name, Annotated[Any, BeforeValidator(check)], usual)
+    return writable(name, Annotated[Any, BeforeValidator(check)], usual, recorded=True)
 
 
 def nested(name: str, attributes: Sequence[Attribute], *but: str) -> type[BaseModel]:

@@ -62,6 +62,7 @@ _RuleType = Annotated[
 
 class Rules(Part):
     name, json_name = "l7rule", "rule"
+    noun = "L7 rule"
     table = rules
     parent = whole = ("l7policy", "l7policy_id")
     path = "/lbaas/l7policies/{l7policy_id}/rules"
@@ -69,7 +70,7 @@ class Rules(Part):
         *COMMON,
         writable("type", _RuleType, REQUIRED),
         writable("compare_type", Literal["EQUAL_TO", "STARTS_WITH", "ENDS_WITH", "CONTAINS", "REGEX"], REQUIRED),
-        optional("key", Token | Literal[""], None),
+        optional("key", Token | Literal[""], None, recorded=True),
         writable("value", Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_printable)], REQUIRED),
         optional("invert", bool, False),
     )
@@ -95,6 +96,7 @@ def _key(rule: Row, given: Row) -> Row:
 
 class Policies(Part):
     name, plural = "l7policy", "l7policies"
+    noun = "L7 policy"
     table = policies
     whole = ("listener", "listener_id")
     attributes = (
@@ -105,8 +107,8 @@ class Policies(Part):
         writable("action", Literal["REJECT", "REDIRECT_TO_POOL", "REDIRECT_TO_URL", "REDIRECT_PREFIX"], REQUIRED),
         optional("position", number(1, _LAST), _LAST),
         optional("redirect_pool_id", Uuid, None),
-        optional("redirect_url", _Url, None),
-        optional("redirect_prefix", _Url, None),
+        optional("redirect_url", _Url, None, recorded=True),
+        optional("redirect_prefix", _Url, None, recorded=True),
         optional("redirect_http_code", Annotated[Literal[301, 302, 303, 307, 308], BeforeValidator(_as_number)], None),
         parts("rules", nested("Rule", Rules.attributes)),
     )

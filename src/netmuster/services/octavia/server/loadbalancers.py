@@ -50,6 +50,7 @@ class AdditionalVip(Body):
 
 class LoadBalancers(OctaviaResource):
     name = "loadbalancer"
+    noun = "load balancer"
     table = loadbalancers
     operations = OctaviaResource.operations - {"delete"}  # That one takes `cascade`.
     attributes = (

@@ -33,6 +33,7 @@ _Codes = Annotated[str, Field(max_length=64), AfterValidator(checked_codes), Bef
 
 class Monitors(Part):
     name = "healthmonitor"
+    noun = "health monitor"
     table = monitors
     whole = ("loadbalancer_pool", "pool_id")
     attributes = (
@@ -46,9 +47,9 @@ class Monitors(Part):
         optional("max_retries_down", number(1, 10), 3),
         optional("http_method", _Method, None),
         optional("url_path", Annotated[Text, Field(pattern="^/")], None),
-        optional("expected_codes", _Codes, None),
+        optional("expected_codes", _Codes, None, recorded=True),
         optional("http_version", Annotated[float, AfterValidator(checked_http_version)], None),
-        optional("domain_name", Annotated[Text, AfterValidator(checked_domain)], None),
+        optional("domain_name", Annotated[Text, AfterValidator(checked_domain)], None, recorded=True),
         Attribute("pools", list[Reference]),
     )
     filters: ClassVar[dict[str, Filter]] = {

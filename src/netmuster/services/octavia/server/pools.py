@@ -69,7 +69,7 @@ class Pools(Part):
         fixed("listener_id", Uuid | None),
         fixed("protocol", _Protocol, REQUIRED),
         writable("lb_algorithm", Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"], REQUIRED),
-        writable(_PERSISTENCE, SessionPersistence | None, None),
+        writable(_PERSISTENCE, SessionPersistence | None, None, recorded=True),
         parts("members", NestedMember),
         fixed("healthmonitor", nested("Monitor", Monitors.attributes, "pool_id") | None),
         Attribute("healthmonitor_id", str | None),

@@ -50,7 +50,7 @@ class PortForwardings(Resource):
         writable("internal_port_id", Uuid, REQUIRED),
         writable("internal_ip_address", IpAddress | None, None),
         *(writable(f"{side}_port", PortNumber | None, None) for side in SIDES),
-        *(writable(f"{side}_port_range", PortRange | None, None) for side in SIDES),
+        *(writable(f"{side}_port_range", PortRange | None, None, recorded=True) for side in SIDES),
     )
 
     @property

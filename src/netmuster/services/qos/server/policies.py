@@ -29,6 +29,7 @@ def _users(tx: Transaction, policy: Row) -> list[str]:
 
 class Policies(Resource):
     name = "policy"
+    noun = "QoS policy"
     plural = "policies"
     path = "/qos/policies"
     further_tag_paths = ("/policies",)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, String, Table
 
-from netmuster.extensions.server import id_column, new_metadata, required
+from netmuster.extensions.server import Recorded, id_column, new_metadata, required
 
 metadata = new_metadata()
 BOUNDS = "at most"  # The one key of `limits` that names no quota. See bounds.py.
@@ -13,6 +13,7 @@ project_quotas = Table(
     id_column(),
     required("project_id", String(255), unique=True),
     required("limits", JSON),  # By the quota's name, and only those that were set.
+    info={"history": Recorded("quota", ["limits"], id_key="project_id", project_key="project_id")},
 )
 
 held_addresses = Table(

@@ -44,6 +44,7 @@ def _port_details(ports: Table) -> Select[*tuple[Any, ...]]:
 
 class FloatingIps(Resource):
     name = "floatingip"
+    noun = "floating IP"
     table = floating_ips
     service_operations = frozenset({"list", "show"})
     attributes = (

@@ -53,12 +53,12 @@ _Port = Annotated[int | None, BeforeValidator(_port)]
 ATTRIBUTES = (
     fixed("direction", Direction, REQUIRED),
     fixed("ethertype", Annotated[Literal["IPv4", "IPv6"], BeforeValidator(_ethertype)], "IPv4"),
-    fixed("protocol", Annotated[str | None, BeforeValidator(protocols.checked)], None),
+    fixed("protocol", Annotated[str | None, BeforeValidator(protocols.checked)], None, recorded=True),
     fixed("port_range_min", _Port, None),
     fixed("port_range_max", _Port, None),
-    fixed("remote_ip_prefix", Annotated[Text | None, AfterValidator(_prefix)], None),
-    fixed("remote_group_id", _RemoteId, None),
-    fixed("remote_address_group_id", _RemoteId, None),
+    fixed("remote_ip_prefix", Annotated[Text | None, AfterValidator(_prefix)], None, recorded=True),
+    fixed("remote_group_id", _RemoteId, None, recorded=True),
+    fixed("remote_address_group_id", _RemoteId, None, recorded=True),
 )
 
 

@@ -34,7 +34,7 @@ class Rules(new_groups.ListedWithDefault):
         *STANDARD,
         fixed("security_group_id", Uuid, REQUIRED),
         *matching.ATTRIBUTES,
-        Attribute("normalized_cidr", str | None),
+        Attribute("normalized_cidr", str | None, recorded=True),
         Attribute("belongs_to_default_sg", bool),
     )
     operations = frozenset({"list", "show", "create", "delete"})

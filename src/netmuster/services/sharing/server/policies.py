@@ -24,16 +24,17 @@ _AS_SHARED, _AS_EXTERNAL = "access_as_shared", "access_as_external"
 
 class Policies(Resource):
     name = "rbac_policy"
+    noun = "RBAC policy"
     plural = "rbac_policies"
     path = "/rbac-policies"
     table = grants
     attributes = (
         *OWNED,
-        fixed("object_type", Label, REQUIRED),
+        fixed("object_type", Label, REQUIRED, recorded=True),
         fixed("object_id", Uuid, REQUIRED),
         fixed("action", Literal["access_as_shared", "access_as_external"], REQUIRED),
         # It is not looked up, since the answer would tell a member which projects exist.
-        writable("target_tenant", Label, REQUIRED),
+        writable("target_tenant", Label, REQUIRED, recorded=True),
     )
 
     def create(self, tx: Transaction, values: Row) -> Row:

@@ -51,6 +51,7 @@ _Quota = Annotated[int, Field(ge=0, le=2**53), NOT_BOOLEAN]
 
 class Pools(Resource):
     name = "subnetpool"
+    noun = "subnet pool"
     table = pools
     permissions = Permissions(see=[Audience.SHARED], use=[Audience.SHARED])
     sharing = Sharing(name, users=_projects_using, check=membership.check_guest)
@@ -58,7 +59,7 @@ class Pools(Resource):
         *STANDARD,
         writable("name", Text, ""),
         writable("prefixes", Prefixes, REQUIRED),
-        *(writable(name, _Length) for name in _LENGTHS),
+        *(writable(name, _Length, recorded=True) for name in _LENGTHS),
         writable("default_quota", _Quota | None, None),
         writable("address_scope_id", Uuid | None, None),
         writable("is_default", bool, False, by=ADMIN),

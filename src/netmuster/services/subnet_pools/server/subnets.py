@@ -24,8 +24,8 @@ class SubnetFields(ExtraFields):
     resource = "subnet"
     attributes = (
         fixed("subnetpool_id", Uuid | None),
-        fixed("prefixlen", Annotated[_Length, Field(ge=1, le=128), NOT_BOOLEAN] | None),
-        fixed("use_default_subnetpool", _Flag | None),
+        fixed("prefixlen", Annotated[_Length, Field(ge=1, le=128), NOT_BOOLEAN] | None, recorded=True),
+        fixed("use_default_subnetpool", _Flag | None, recorded=True),
     )
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
