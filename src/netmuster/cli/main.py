@@ -23,6 +23,7 @@ from netmuster.cli import (
     rotation,
     status,
     tokens,
+    trace,
 )
 from netmuster.cli.common import examples, group
 from netmuster.cli.output import guard_streams
@@ -61,6 +62,7 @@ _add(app, daemons.serve, "serve", "serve --bind 0.0.0.0:9696 --config-file netmu
 _add(app, status.status, "status", "status --format json")
 _add(app, explain.explain, "explain edge", "explain web1", "explain 10.0.0.5")
 _add(app, events.events, "events --follow", "events --resource web-1 --user alice", "events --kind move --host host2")
+_add(app, trace.trace, "trace web-1 db-1 --tcp 5432", "trace 203.0.113.9 web-1 --tcp 443", "trace web-1 db-1 --live")
 _add(app, relocations.move, "move edge --to host3")
 _add(app, relocations.rebalance, "rebalance --dry-run")
 _add(app, status.tasks, "tasks")

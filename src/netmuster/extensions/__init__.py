@@ -29,6 +29,7 @@ from netmuster.extensions.agent.nft import NftChain, NftMap, NftSet, NftTable, r
 from netmuster.extensions.agent.role import HostBuilder, InterfaceKind, NamespaceRole, PortGuard, Role, Variant
 from netmuster.extensions.agent.shared_daemon import Listener, SharedDaemon
 from netmuster.extensions.agent.subjects import PortInfo, RouterInfo
+from netmuster.extensions.agent.ways import Way, ways_to
 from netmuster.model.agents import L2_AGENT, AgentKind
 from netmuster.model.changes import changed_keys
 from netmuster.model.confinement import Confinement
@@ -102,9 +103,11 @@ __all__ = [
     "Value",
     "Variant",
     "WantedState",
+    "Way",
     "changed_keys",
     "consumes",
     "rules_by_source",
     "stem",
+    "ways_to",
     "with_usable_routes",
 ]

@@ -1,13 +1,14 @@
 """The routes of the namespace that the calling thread is in."""
 
-from collections.abc import Iterator, Sequence
-from ipaddress import ip_address, ip_interface, ip_network
+from collections.abc import Sequence
+from ipaddress import ip_address, ip_interface
 from typing import NamedTuple
 
 import msgspec
 
 from netmuster.agent.linux import programs
 from netmuster.extensions.agent.machine import Interface
+from netmuster.extensions.agent.ways import on_link
 
 _OWNER = "proto static"
 _METRIC = "metric 1024"  # So that a route to a connected subnet stands behind the kernel's own, not in its place.
@@ -63,20 +64,7 @@ def _ways(interfaces: Sequence[Interface]) -> dict[str, str]:
         for route in each.routes:
             nexthop = ip_address(route.nexthop)
             is_near = any(nexthop in subnet for subnet in subnets) or (nexthop.version == 6 and nexthop.is_link_local)
-            on_link = "" if is_near else " onlink"
-            hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{on_link}")
-    direct = {prefix: f"dev {name}" for prefix, name in _on_link(interfaces) if prefix not in hops}
+            flag = "" if is_near else " onlink"
+            hops.setdefault(route.destination, []).append(f"nexthop via {route.nexthop} dev {each.name}{flag}")
+    direct = {prefix: f"dev {each.name}" for prefix, each in on_link(interfaces) if prefix not in hops}
     return {destination: " ".join(nexthops) for destination, nexthops in hops.items()} | direct
-
-
-def _on_link(interfaces: Sequence[Interface]) -> Iterator[tuple[str, str]]:
-    """Each prefix with its device, but for those that would take neighbours from another interface."""
-    connected = [ip_interface(address).network for each in interfaces for address in each.attachment.addresses]
-    for each in interfaces:
-        # The kernel refuses a next hop that a route puts on another device.
-        hops = [ip_address(route.nexthop) for other in interfaces if other is not each for route in other.routes]
-        remote = [hop for hop in hops if not any(hop in subnet for subnet in connected)]
-        for prefix in map(ip_network, each.on_link):
-            is_connected = any(prefix[0] in subnet and prefix[-1] in subnet for subnet in connected)
-            if not is_connected and not any(hop in prefix for hop in remote):
-                yield str(prefix), each.name

@@ -20,6 +20,7 @@ from netmuster.extensions.server.collection import Computed, ExtraFields, Filter
 from netmuster.extensions.server.grant_table import grants
 from netmuster.extensions.server.history import Recorded
 from netmuster.extensions.server.host_calls import HostCall
+from netmuster.extensions.server.hosts import HostState, host_state
 from netmuster.extensions.server.loops import Loop, Store
 from netmuster.extensions.server.notifications import NotificationDriver, NotificationDriverManager
 from netmuster.extensions.server.pipeline import Guard
@@ -42,6 +43,7 @@ from netmuster.extensions.server.service_ports import NoFreeAddress, PortKind, S
 from netmuster.extensions.server.sharing import Sharing, shareable, used_by
 from netmuster.extensions.server.subnets import check_for_ports, is_usable, subnets_of
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
+from netmuster.extensions.server.tracing import Departure, Dropped, Packet, Thing, Trace, Tracer
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
 from netmuster.model.errors import (
@@ -51,6 +53,7 @@ from netmuster.model.errors import (
     InvalidInput,
     NotAllowed,
     NotFound,
+    TooMany,
     Unavailable,
     Unsupported,
 )
@@ -77,11 +80,14 @@ __all__ = [
     "Candidate",
     "Computed",
     "Conflict",
+    "Departure",
     "Dependency",
+    "Dropped",
     "ExtraFields",
     "Filter",
     "Guard",
     "HostCall",
+    "HostState",
     "Include",
     "InvalidInput",
     "Item",
@@ -92,6 +98,7 @@ __all__ = [
     "NotFound",
     "NotificationDriver",
     "NotificationDriverManager",
+    "Packet",
     "Permissions",
     "PortKind",
     "Publisher",
@@ -112,6 +119,10 @@ __all__ = [
     "Status",
     "StatusWatcher",
     "Store",
+    "Thing",
+    "TooMany",
+    "Trace",
+    "Tracer",
     "Transaction",
     "Unavailable",
     "Unsupported",
@@ -121,6 +132,7 @@ __all__ = [
     "fixed",
     "grants",
     "grouped",
+    "host_state",
     "host_topic",
     "id_column",
     "index_pages",

@@ -16,6 +16,7 @@ from netmuster.extensions.server.publisher import Publisher, Source
 from netmuster.extensions.server.routes import Route
 from netmuster.extensions.server.service_ports import PortKind, ServicePorts
 from netmuster.extensions.server.set_aside import SetAside
+from netmuster.extensions.server.tracing import Tracer
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
 from netmuster.model.placement import Candidate
@@ -83,6 +84,7 @@ class ServicePlugin:
     for_all_hosts: Sequence[Value] = ()  # Values that follow from the settings alone. Every member gets them.
     root: ApiRoot | None = None  # For a plugin that is an API of its own.
     quota_store: QuotaStore | None = None  # Keeps what `quota_source` reads. Only one plugin has it.
+    tracers: Sequence[type[Tracer]] = ()  # Its steps in a trace.
 
 
 class Quotas(Protocol):
@@ -119,6 +121,7 @@ class Registry:
     status_watchers: Mapping[str, Sequence[tuple[str, StatusWatcher]]] = field(default_factory=dict)
     approvers: Mapping[type, Approver] = field(default_factory=dict)
     roots: Mapping[str, ApiRoot] = field(default_factory=dict)  # By the type of service.
+    tracers: Sequence[type[Tracer]] = ()
     _: KW_ONLY
     quotas: Quotas
     allocations: Table  # To read only: each of the ports' `fixed_ips` as `subnet_id`, `ip_address` and `port_id`.

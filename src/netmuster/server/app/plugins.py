@@ -136,6 +136,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         status_watchers=status_watchers,
         approvers={kind: approver for plugin in plugins for kind, approver in plugin.approvers.items()},
         roots={plugin.root.service_type: plugin.root for plugin in plugins if plugin.root},
+        tracers=[each for plugin in plugins for each in plugin.tracers],
         quotas=quotas,
         allocations=ip_allocations,
         check_project=check_owner,

@@ -59,3 +59,4 @@ class Progress(NamedTuple):
     applied: int | None = None  # The last task that the host has applied.
     is_in_sync: bool = False
     backlog: int = 0
+    behind_for: float | None = None  # Seconds since it was sent what it has yet to apply, if this server knows.

@@ -7,10 +7,11 @@ from sqlalchemy import select
 
 from netmuster.extensions.server.attributes import ADMIN, Attribute
 from netmuster.extensions.server.collection import Computed, grouped
+from netmuster.extensions.server.hosts import HostState
 from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Uuid
-from netmuster.server.fleet import enrolment, health
+from netmuster.server.fleet import enrolment, health, host_states
 from netmuster.server.fleet.health import Progress
 from netmuster.server.networks.tunnel_setup import keys_of
 from netmuster.server.scheduling.blame import answered_for, broken_work
@@ -106,6 +107,9 @@ class Hosts(Computed):
         if found := tx.rows(_HOSTS.where(nsdb_hosts.c.id == id)):
             return found[0]
         raise self.not_found(id)
+
+    def state_of(self, tx: Transaction, id: str) -> HostState:
+        return host_states.state_of(tx, host := self.load(tx, id), self._progress(tx)(host))
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         progress_of = self._progress(tx)

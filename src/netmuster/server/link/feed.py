@@ -105,7 +105,7 @@ class Feed:
         session = self._sessions.get(host_id)
         if session is None or session.applied is None:
             return Progress()
-        return Progress(session.applied.task_id, caught_up and session.is_in_sync, session.backlog)
+        return Progress(session.applied.task_id, caught_up and session.is_in_sync, session.backlog, session.behind_for)
 
     async def catch_up(self, database: Database) -> None:
         """Only one call may run at a time."""

@@ -42,6 +42,10 @@ class Session:
     def is_in_sync(self) -> bool:
         return not self._pending and self.applied is not None and self.applied == self._sent
 
+    @property
+    def behind_for(self) -> float | None:
+        return None if self._behind_since is None else time.monotonic() - self._behind_since
+
     def put(self, key: Key, value: bytes | None) -> None:
         if key[0] in self.consumes:
             self._pending[key], self.changed_at = value, time.monotonic()

@@ -39,6 +39,10 @@ def groups_using(tx: Transaction, policy_id: str) -> list[Row]:
     return tx.rows(groups.select().where(ingress | egress))
 
 
+def enabled_rules(tx: Transaction, policy_id: str | None) -> list[Row]:
+    return tx.rows(_ENABLED, policy=policy_id)
+
+
 def apply_policy(tx: Transaction, policy_id: str) -> None:
     for group in groups_using(tx, policy_id):
         apply_group(tx, group["id"])
@@ -105,7 +109,7 @@ def _rules_each_way(tx: Transaction, guarded: Row) -> list[tuple[Rule, ...]]:
 
 def _rules_by_policy(tx: Transaction) -> Callable[[str | None], tuple[Rule, ...]]:
     """Each is read once, as a thousand ports may share a policy of a thousand rules."""
-    return cache(lambda policy_id: tuple(map(_rule, tx.rows(_ENABLED, policy=policy_id))))
+    return cache(lambda policy_id: tuple(map(_rule, enabled_rules(tx, policy_id))))
 
 
 def _rule(row: Row) -> Rule:

@@ -7,6 +7,7 @@ from netmuster.services.firewall.server import enforcement
 from netmuster.services.firewall.server.groups import Groups
 from netmuster.services.firewall.server.policies import Policies
 from netmuster.services.firewall.server.rules import Rules
+from netmuster.services.firewall.trace import FirewallTracer
 
 
 def plugin(settings: Settings) -> ServicePlugin:
@@ -20,5 +21,6 @@ def plugin(settings: Settings) -> ServicePlugin:
         watchers=(("ports", enforcement.on_port_change), ("projects", groups.on_project_change)),
         on_start=enforcement.catch_up,
         needs=("router",),
+        tracers=(FirewallTracer,),
         migrations=Path(__file__).with_name("migrations"),
     )

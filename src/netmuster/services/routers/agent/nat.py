@@ -142,15 +142,8 @@ def _leaving(plan: RouterPlan, gateway: Interface) -> Iterator[str]:
     yield from rules_by_source([*own, *_NEVER_FORWARDED], "accept")
     # A project may give a subnet or a route any range, but not speak for its neighbours on the external network.
     yield from rules_by_source(plan.external_cidrs, "drop")
-    behind = [
-        *(subnet.cidr for each in plan.internal for subnet in each.attachment.subnets.values()),
-        *(route.destination for each in plan.internal for route in each.routes),
-    ]
-    for scopes in map(plan.scopes, (4, 6)):
-        if scopes.external:
-            yield from rules_by_source(scopes.routed_cidrs, "accept")
-        elif scopes.version == 6 or not plan.router.snat:
-            yield from rules_by_source((it for it in behind if (":" in it) == (scopes.version == 6)), "accept")
+    for version in (4, 6):
+        yield from rules_by_source(plan.untranslated(version), "accept")
     yield "drop"
 
 

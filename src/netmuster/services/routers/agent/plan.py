@@ -46,6 +46,16 @@ class RouterPlan:
     def scopes(self, version: int) -> Scopes:
         return Scopes(version, self.gateway, self.internal, self.scope_ids)
 
+    def untranslated(self, version: int) -> list[str]:
+        """The prefixes behind it whose own addresses may show outside."""
+        if (scopes := self.scopes(version)).external:
+            return scopes.routed_cidrs
+        behind = [
+            *(subnet.cidr for each in self.internal for subnet in each.attachment.subnets.values()),
+            *(route.destination for each in self.internal for route in each.routes),
+        ]
+        return [it for it in behind if (":" in it) == (version == 6) and (version == 6 or not self.router.snat)]
+
     def reaches(self, address: str) -> bool:
         """For packets from anywhere."""
         usable = (each.attachment for each in self.internal if each.attachment.is_up)

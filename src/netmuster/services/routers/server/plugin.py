@@ -8,6 +8,7 @@ from netmuster.services.routers.server import floating_ips, floating_remnants, g
 from netmuster.services.routers.server.extra_routes import atomic_routes
 from netmuster.services.routers.server.routers import Routers, RouterWork, has_failover
 from netmuster.services.routers.server.wiring import FLOATING_ADDRESS, GATEWAY, INTERFACE
+from netmuster.services.routers.trace import RouterTracer
 
 _HA = Alias("l3-ha", "HA Router", "A router has a standby on another host, which takes over if its own fails.")
 
@@ -32,6 +33,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         collections=(Routers(), floating_ips.FloatingIps()),
         routes=(*interfaces.interface_routes(), *atomic_routes()),
         work=(RouterWork(),),
+        tracers=(RouterTracer,),
         built_in_requirements=(ADDRESS_SCOPES,),
         port_kinds=(INTERFACE, GATEWAY, FLOATING_ADDRESS),
         migrations=Path(__file__).with_name("migrations"),

@@ -8,6 +8,7 @@ from netmuster.services.security_groups.server import address_groups, groups, po
 from netmuster.services.security_groups.server.publishers import PUBLISHERS
 from netmuster.services.security_groups.server.rules import Rules
 from netmuster.services.security_groups.server.templates import Templates
+from netmuster.services.security_groups.trace import GroupTracer
 
 _ALIASES = (
     Alias("security-group", "security-group", "Rules for what may reach a guest's port, and leave it."),
@@ -35,6 +36,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         guards=(("port", ports.choose_groups),),
         watchers=(("ports", ports.on_port_change), ("projects", groups.on_project_change)),
         loops=(requirement.LOOP,),
+        tracers=(GroupTracer,),
         built_in_requirements=(REQUIREMENT,),
         migrations=Path(__file__).with_name("migrations"),
     )

@@ -1,0 +1,140 @@
+"""Security groups' step in a trace."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from ipaddress import ip_address, ip_network
+
+from sqlalchemy import Text, cast, select
+
+from netmuster.extensions.server import Dropped, Packet, Row, Thing, Trace, Tracer, is_service_port
+from netmuster.services.security_groups.model import Addresses, Direction, Group, PortGroups, Rule
+from netmuster.services.security_groups.server.tables import address_groups, filtered_ports, groups, members, rules
+
+_STEP = "security groups"
+_PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "ipv6-icmp"}
+_CLIENTS_PORTS = "1024:65535"
+
+
+class GroupTracer(Tracer):
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
+        self._allowed: dict[tuple[str, Packet], Group] = {}  # By port, the requests that a stateful group let by.
+
+    def leaving(self, port: Row, packet: Packet) -> None:
+        self._judge(port, packet, "egress")
+
+    def entering(self, port: Row, packet: Packet) -> None:
+        self._judge(port, packet, "ingress")
+
+    def _judge(self, port: Row, packet: Packet, direction: Direction) -> None:
+        ids = [id for each in self.trace.values(PortGroups, port["id"]) for id in each.group_ids]
+        if not ids and (is_service_port(port) or not port["port_security_enabled"]):
+            return
+        if is_service_port(port) and packet.is_reply and packet.protocol == "icmp":  # A VIP's role asks only once.
+            return
+        if packet.is_reply and (group := self._allowed.get((port["id"], packet.reversed()))):
+            text = f"It is a reply, and {self._group(group.id)} is stateful."
+            self.trace.passes(_STEP, text, self._group(group.id))
+            return
+        own = [group for id in ids for group in self.trace.values(Group, id)]
+        for group, rule in ((each, it) for each in own for it in each.rules):
+            if self._fits(rule, packet, direction):
+                if group.stateful:
+                    self._allowed[port["id"], packet] = group
+                self._allow(group, rule)
+                return
+        raise self._drop(port, own, packet, direction)
+
+    def _fits(self, rule: Rule, packet: Packet, direction: Direction) -> bool:
+        far_end = _far_end(packet, direction)
+        return (
+            (rule.direction, rule.version) == (direction, packet.version)
+            and rule.protocol in (None, packet.protocol_number)
+            and (rule.ports is None or rule.ports[0] <= packet.port <= rule.ports[1])
+            and (rule.icmp_type is None or (rule.icmp_type == packet.icmp_type and not rule.icmp_code))
+            and (rule.prefix is None or _is_in(far_end, rule.prefix))
+            and (rule.remote_id is None or any(_is_in(far_end, it) for it in self._remote(rule.remote_id, far_end)))
+        )
+
+    def _remote(self, remote_id: str, address: str) -> Iterator[str]:
+        """Those of its addresses that may match, since a group can have every port of the fleet."""
+        for each in self.trace.values(Addresses, remote_id, "address_group"):
+            yield from each.addresses
+        for port_id in self._possible_members(remote_id, address):
+            for each in self.trace.values(Addresses, port_id, PortGroups.kind):
+                yield from each.addresses if each.remote_id == remote_id else ()
+
+    def _possible_members(self, group_id: str, address: str) -> Iterator[str]:
+        held = self.tx.registry.allocations
+        for port_id in self.tx.values(select(held.c.port_id).where(held.c.ip_address == address)):
+            if self.tx.find(members, security_group_id=group_id, port_id=port_id):
+                yield port_id
+        for port in (each for each in self._with_pairs if group_id in each["group_ids"]):
+            if any(_is_in(address, pair["ip_address"]) for pair in port["allowed_address_pairs"]):
+                yield port["id"]
+
+    @cached_property
+    def _with_pairs(self) -> list[Row]:
+        columns = filtered_ports.c["id", "group_ids", "allowed_address_pairs"]
+        return self.tx.rows(select(*columns).where(cast(filtered_ports.c.allowed_address_pairs, Text) != "[]"))
+
+    def _allow(self, group: Group, rule: Rule) -> None:
+        it = self.trace.thing("security_group_rule", self.tx.get(rules, rule.id))
+        words = f": {self._in_words(rule)}" if it.id else ""
+        self.trace.passes(_STEP, f"A rule of {self._group(group.id)} allows it{words}.", it)
+
+    def _drop(self, port: Row, own: Sequence[Group], packet: Packet, direction: Direction) -> Dropped:
+        it, named = self.trace.thing("port", port), [self._group(group.id) for group in own]
+        what = (
+            f"{packet.protocol} to port {packet.port}" if packet.port else "this reply" if packet.is_reply else "a ping"
+        )
+        way = f"{direction} rule for {what} {_preposition(direction)} {_far_end(packet, direction)}"
+        if not own:
+            text = f"There is no security group on {it}, so it passes nothing."
+        else:
+            text = f"The groups of {it} have no {way}. It is in {', '.join(dict.fromkeys(map(str, named)))}."
+            text += " A stateless group needs rules for replies too." * (packet.is_reply and not own[0].stateful)
+        return Dropped(_STEP, text, it, _commands(it, named, packet, direction) if it.is_yours else ())
+
+    def _group(self, id: str) -> Thing:
+        return self.trace.thing("security_group", self.tx.get(groups, id))
+
+    def _in_words(self, rule: Rule) -> str:
+        what = "everything" if rule.protocol is None else _PROTOCOLS.get(rule.protocol, f"protocol {rule.protocol}")
+        if rule.ports:
+            what += " " + "-".join(map(str, dict.fromkeys(rule.ports)))
+        far_end = rule.prefix or f"any IPv{rule.version} address"
+        if rule.remote_id:
+            listed = self.tx.first(address_groups, id=rule.remote_id)
+            far_end = str(self.trace.thing("address_group", listed) if listed else self._group(rule.remote_id))
+        return f"{what} {_preposition(rule.direction)} {far_end}"
+
+
+def _commands(port: Thing, own: Sequence[Thing], packet: Packet, direction: Direction) -> list[str]:
+    """They open no more than this packet needs."""
+    ports = _CLIENTS_PORTS if packet.is_reply else packet.port
+    what = f"--dst-port {ports}" if packet.port else f"--icmp-type {packet.icmp_type}"
+    match = f"--ethertype IPv{packet.version} --protocol {_PROTOCOLS[packet.protocol_number]} {what}"
+    far_end = ip_network(_far_end(packet, direction))
+    rule = f"openstack security group rule create --{direction} {match} --remote-ip {far_end}"
+    # A rule in `default` would open most of the project's ports.
+    if yours := sorted((each for each in own if each.is_yours), key=lambda it: it.name == "default"):
+        return [f"{rule} {yours[0].id}"]
+    name = f"port-{port.id}"
+    return [
+        f"openstack security group create {name}",
+        f"{rule} {name}",
+        f"openstack port set --security-group {name} {port.id}",
+    ]
+
+
+def _far_end(packet: Packet, direction: Direction) -> str:
+    return packet.source if direction == "ingress" else packet.destination
+
+
+def _preposition(direction: Direction) -> str:
+    return "from" if direction == "ingress" else "to"
+
+
+def _is_in(address: str, prefix: str) -> bool:
+    return ip_address(address) in ip_network(prefix, strict=False)

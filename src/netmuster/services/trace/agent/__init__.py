@@ -1,0 +1,1 @@
+"""Sends a trace's probe, and reports where it passes."""

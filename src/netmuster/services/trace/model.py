@@ -1,0 +1,49 @@
+"""What hosts are told of a live trace, and what they report."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from netmuster.extensions import Value
+
+MOST_SIGHTINGS = 64
+
+
+class Probe(Struct, frozen=True):
+    """One packet, to be sent as if by the guest of a port."""
+
+    port_id: str
+    mac: str
+    next_hop: str
+    next_mac: str | None  # None: ask for it, as the guest would.
+    protocol: Literal["icmp", "tcp", "udp"]
+    source: str
+    destination: str
+    source_port: int
+    port: int
+    size: int  # With its IP header. 0 is the least.
+
+
+class Lookout(Value, frozen=True):
+    """Has the receiver look out for a probe and its reply, and send it if that is given."""
+
+    kind = "trace_lookout"
+    epoch: int
+    token: int  # What the probe is known by, whatever is done to its addresses.
+    probe: Probe | None = None
+
+
+class Sighting(Struct, frozen=True, order=True):
+    place: str  # The stem of a port's id, or nothing for a tunnel or a NIC.
+    is_outgoing: bool  # From the host's bridge, to that place.
+    is_reply: bool
+    source_mac: str
+    destination_mac: str
+
+
+class Report(Struct, frozen=True, omit_defaults=True):
+    """The data of a `Lookout`'s status."""
+
+    sightings: Annotated[tuple[Sighting, ...], Meta(max_length=MOST_SIGHTINGS)] = ()
+    is_unanswered: bool = False  # The next hop did not tell its MAC.
+    failure: Annotated[str, Meta(max_length=1000)] = ""  # Why the host could not do its part.

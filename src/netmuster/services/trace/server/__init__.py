@@ -1,0 +1,1 @@
+"""Follows packets through the model, and has the hosts send probes."""

@@ -1,0 +1,94 @@
+"""What the hosts' reports on a probe add up to. No I/O."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from netmuster.extensions.server import Row
+from netmuster.services.trace.model import Report
+from netmuster.services.trace.server.checkpoints import Checkpoint, Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    plan: Plan
+    reports: Mapping[str, Report]  # By host, of those that are looking out.
+
+    def is_seen(self, point: Checkpoint) -> bool:
+        return any(map(point.fits, self.reports.get(point.host_id, Report()).sightings))
+
+    @property
+    def reached(self) -> int:
+        """How many checkpoints it has come by."""
+        return max((n + 1 for n, each in enumerate(self.plan.checkpoints) if self.is_seen(each)), default=0)
+
+    @property
+    def is_through(self) -> bool:
+        return self.reached == len(self.plan.checkpoints)
+
+    @property
+    def is_seen_everywhere(self) -> bool:
+        return all(map(self.is_seen, self.plan.checkpoints))
+
+    @property
+    def of_sender(self) -> Report | None:
+        return self.reports.get(self.plan.checkpoints[0].host_id)
+
+    @property
+    def is_unsent(self) -> bool:
+        return self.of_sender is None or bool(self.of_sender.failure) or self.of_sender.is_unanswered
+
+    def is_watched(self, point: Checkpoint) -> bool:
+        return point.host_id in self.reports and not self.reports[point.host_id].failure
+
+
+def concluded(answer: Row, findings: Findings, smaller: Findings | None = None) -> Row:
+    """The trace's answer, with what its probe found. `smaller` is of a second one, if the first was lost."""
+    plan, points = findings.plan, findings.plan.checkpoints
+    sightings = [
+        {
+            "direction": "reply" if each.is_reply else "request",
+            "host": each.host,
+            "text": each.text,
+            "seen": findings.is_seen(each) if findings.is_watched(each) else None,
+        }
+        for each in points
+    ]
+    verdict, summary = _verdict(findings, smaller)
+    answer = answer | {
+        "live": answer["live"] | {"status": "DONE", "verdict": verdict, "summary": summary, "sightings": sightings}
+    }
+    if verdict in (None, answer["verdict"]) or not plan.is_whole:
+        return answer
+    last = points[max(findings.reached - 1, 0)]
+    host = last.host and not last.place and {"type": "host", "id": last.host_id, "name": last.host}
+    decided_by = (host or last.port) if verdict == "dropped" else None
+    return answer | {"verdict": verdict, "summary": summary, "decided_by": decided_by, "suggestions": []}
+
+
+def _verdict(findings: Findings, smaller: Findings | None) -> tuple[str | None, str]:
+    """None where the probe shows neither."""
+    plan, points, reached = findings.plan, findings.plan.checkpoints, findings.reached
+    if (report := findings.of_sender) is None or report.failure:
+        cause = f": {report.failure}" if report else ", as its host's agent is down, busy or of an earlier release."
+        return None, "No probe was sent" + (cause if points[0].host else ". Try again, or ask an administrator.")
+    if report.is_unanswered:
+        return "dropped", f"No probe was sent, as nobody answered when asked who has {plan.probe.next_hop}."
+    if not reached:
+        return None, "The probe was not seen at all, not even at its own port."
+    last = points[reached - 1]
+    what = "The probe's reply" if last.is_reply else "The probe"
+    where = f"{what} was last seen {last.text}" + (f" on {last.host}" if last.host and last.place else "")
+    if not plan.is_whole:
+        return "dropped", f"{where}."
+    if findings.is_through:
+        if last.is_reply:
+            return "delivered", f"A probe of {plan.probe.size} bytes got through, and its reply came back."
+        return ("delivered" if last.is_outgoing else None), f"{where}. No reply is awaited to UDP."
+    if not findings.is_watched(following := points[reached]):
+        return None, f"{where}. The agent of {following.host or 'the next host'} did not look out for it."
+    if smaller and smaller.reached > reached:
+        return (
+            "dropped",
+            f"{where}. A small one got further than this one of {plan.probe.size} bytes: an MTU is too low.",
+        )
+    return "dropped", f"{where}, though netmuster's own rules allow it. {last.suspects}"

@@ -1,0 +1,40 @@
+"""Which ports have an address."""
+
+from ipaddress import ip_address, ip_network
+
+from sqlalchemy import ColumnElement, Text, cast, select
+
+from netmuster.extensions.server import Row, Transaction, is_service_port
+
+_MOST = 100
+
+
+def with_fixed_ip(tx: Transaction, address: str, *conditions: ColumnElement[bool]) -> list[Row]:
+    ports, held = tx.table("port"), tx.registry.allocations
+    by_address = select(ports).join(held, held.c.port_id == ports.c.id).where(held.c.ip_address == address)
+    return tx.rows(by_address.where(*conditions).limit(_MOST))
+
+
+def with_pair(tx: Transaction, address: str, *conditions: ColumnElement[bool]) -> list[Row]:
+    """Those on a host that may use it besides their own, the ones that are up first. "Any address" claims none."""
+    ports = tx.table("port")
+    pairs = cast(ports.c.allowed_address_pairs, Text)
+    may_fit = pairs.contains(f'"{address}"') | pairs.contains("/")
+    candidates = tx.rows(select(*ports.c["id", "allowed_address_pairs"]).where(may_fit, *conditions))
+    ids = [it["id"] for it in candidates if pairs_cover(it, address)][:_MOST]
+    found = (port for id in ids if (port := tx.get(ports, id))["host_id"])
+    return sorted(found, key=lambda port: (port["status"] != "ACTIVE", port["id"]))
+
+
+def pairs_cover(port: Row, address: str) -> bool:
+    prefixes = (ip_network(pair["ip_address"], strict=False) for pair in port["allowed_address_pairs"])
+    return any(prefix.prefixlen and ip_address(address) in prefix for prefix in prefixes)
+
+
+def only_reserves(port: Row) -> bool:
+    """As one does that keeps an address for others to share by their allowed address pairs."""
+    return not (port["host_id"] or is_service_port(port))
+
+
+def addresses_of(port: Row) -> list[str]:
+    return [ip["ip_address"] for ip in port["fixed_ips"]]

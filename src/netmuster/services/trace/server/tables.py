@@ -1,0 +1,21 @@
+"""The table of live traces. A row lasts for a few minutes."""
+
+from sqlalchemy import JSON, Column, Float, Integer, String, Table
+
+from netmuster.extensions.server import id_column, new_metadata, required
+
+metadata = new_metadata()
+
+live_traces = Table(
+    "live_traces",
+    metadata,
+    id_column(),
+    required("project_id", String(255), index=True),
+    required("user_id", String(255)),
+    required("began_at", Float),
+    required("epoch", Integer),  # Its round.
+    Column("due_at", Float),  # When that is over at the latest. Null once the trace is done.
+    required("plan", JSON),
+    required("reports", JSON),  # By host.
+    required("answer", JSON),
+)
