@@ -146,7 +146,7 @@ def test_a_large_drawing_is_cut_and_paged_and_says_so(admin, crowded):
 
     big, *others = (it for page in pages for it in page.all("section", kind="network"))
     assert [it.text for it in others] == [f"net{n}" for n in range(24)]
-    assert (len(pages), len(big.all(kind="chip")), big.all(kind="more")[0].text) == (2, 48, "And 102 more")
+    assert (len(pages), len(big.all(kind="chip")), big.all(kind="more")[0].text) == (2, 48, "And 102 more · 102 down")
     assert "big is drawn above" in pages[0].text
     listed = admin.follow(big.all(kind="more")[0].all("a")[0]["href"], "page-next")
     assert sum(len(page.one("ports").all("a")) for page in listed) == 152

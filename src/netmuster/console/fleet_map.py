@@ -83,7 +83,7 @@ def _in_words(held: Sequence[Json]) -> list[str]:
     nouns = [_NOUNS.get(each["resource"], each["resource"]) for each in held]
     if len(held) <= 3:
         return [
-            f"{noun} {brief(it['name'] or it['resource_id'][:8], 17)}" for noun, it in zip(nouns, held, strict=True)
+            f"{noun} {brief(it['name'] or it['resource_id'][:8], 15)}" for noun, it in zip(nouns, held, strict=True)
         ]
     counts = [f"{count} {noun}{'s' * (count > 1 and noun != 'DHCP')}" for noun, count in Counter(nouns).most_common()]
     return counts if len(counts) <= 3 else [*counts[:2], ", ".join(counts[2:])]

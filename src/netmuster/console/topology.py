@@ -6,7 +6,7 @@ first, and only named under the others.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -29,8 +29,8 @@ class Node:
     addresses: Sequence[str] = ()
     end: str | None = None  # What a trace knows it by, if packets can start or end there.
     marks: Sequence[str] = ()
-    inside: Sequence["Node"] = field(default_factory=list)  # A network's ports, or a port's floating IPs.
-    left_out: int = 0
+    inside: Sequence["Node"] = ()  # A network's ports, or a port's floating IPs.
+    left_out: Sequence["Node"] = ()
 
     @property
     def is_ailing(self) -> bool:
@@ -187,8 +187,8 @@ def _in_order(chips: Iterable[Node]) -> list[Node]:
 
 def _cut(node: Node, most: int) -> Node:
     """What ails is never among those left out, while there is room for it."""
-    kept = sorted(node.inside, key=lambda it: (not it.is_ailing, it.type == "port", not it.inside))[:most]
-    return replace(node, inside=_in_order(kept), left_out=len(node.inside) - len(kept))
+    ranked = sorted(node.inside, key=lambda it: (not it.is_ailing, it.type == "port", not it.inside))
+    return replace(node, inside=_in_order(ranked[:most]), left_out=ranked[most:])
 
 
 def _place(branch: Branch) -> list[object]:
