@@ -62,7 +62,7 @@ class Console:
 
         loader = PackageLoader("netmuster.console")
         templates = Environment(loader=loader, autoescape=True, lstrip_blocks=True, auto_reload=False)
-        filters = wording.brief, wording.label, wording.noun, wording.page_for, wording.tone_of
+        filters = wording.brief, wording.label, wording.noun, wording.page_for, wording.spelled, wording.tone_of
         templates.filters |= {each.__name__: each for each in filters}
         return templates
 

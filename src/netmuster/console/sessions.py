@@ -34,6 +34,7 @@ class Viewer(msgspec.Struct, frozen=True):
     project: str
     project_id: str
     is_admin: bool
+    is_member: bool  # A reader is not.
 
     @classmethod
     def of(cls, request: Request) -> "Viewer | None":
@@ -62,8 +63,9 @@ async def log_in(issuer: Issuer, form: Json) -> tuple[str, Viewer]:
             if refusal.status != 401:
                 raise
             raise Refusal(401, f"{name} has no default project. Name the project to log in to.") from None
-    is_admin = any(role["name"].lower() == "admin" for role in described["roles"])
-    return token, Viewer(described["user"]["name"], described["project"]["name"], described["project"]["id"], is_admin)
+    roles, project = {role["name"].lower() for role in described["roles"]}, described["project"]
+    is_admin = "admin" in roles
+    return token, Viewer(described["user"]["name"], project["name"], project["id"], is_admin, is_admin or "member" in roles)
 
 
 def own_page(address: str) -> str:

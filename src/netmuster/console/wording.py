@@ -53,6 +53,17 @@ def label(it: Json) -> str:
     return str(it.get("name") or it.get("floating_ip_address") or it["id"][:8])
 
 
+def spelled(value: object) -> str:
+    """An attribute's value, without JSON's brackets and quotes."""
+    if isinstance(value, dict) and value:
+        return ", ".join(f"{key}={spelled(each)}" for key, each in value.items())
+    if isinstance(value, list) and value:
+        return ("; " if isinstance(value[0], dict) else ", ").join(map(spelled, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "none" if value in (None, "", [], {}) else str(value)
+
+
 def naturally(name: str) -> list[str]:
     """A key by which host9 comes before host10."""
     return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name.casefold())]

@@ -1,6 +1,7 @@
 """The way of a packet between two ends."""
 
 from collections import Counter
+from urllib.parse import urlencode
 
 from netmuster.console import estate, topology
 from netmuster.console.api import Json, Refusal
@@ -10,29 +11,40 @@ _MOST_OFFERED = 500
 
 
 async def trace(visit: Visit) -> View:
-    """It is worked out again at each update, so the page shows a changed rule take effect."""
-    return await _view(visit, is_probe=False)
+    """It is worked out again at each update, so the page shows a changed rule take effect, or a probe come in."""
+    asked = _asked(visit)
+    try:
+        if visit["probe"]:
+            return await _view(visit, {"trace": await visit.api.get("trace", visit["probe"])})
+        return await _view(visit, {"trace": asked["from"] and asked["to"] and await visit.api.get("trace", **asked)})
+    except Refusal as refusal:
+        return await _refused(visit, refusal)
 
 
-async def probe(visit: Visit) -> View:
-    return await _view(visit, is_probe=True)
+async def probe(visit: Visit) -> View | str:
+    try:
+        begun = await visit.api.send("POST", ("trace",), {"trace": _asked(visit)})
+    except Refusal as refusal:
+        return await _refused(visit, refusal)
+    return f"/console/trace?{urlencode(_asked(visit) | ({'probe': begun['live']['id']} if begun['live'] else {}))}"
 
 
-async def _view(visit: Visit, is_probe: bool) -> View:
+def _asked(visit: Visit) -> Json:
     asked: Json = {"from": visit["from"], "to": visit["to"], "protocol": visit["protocol"] or "icmp"}
     if asked["protocol"] != "icmp" and (port := visit["port"]):
         asked["port"] = int(port) if port.isdecimal() and len(port) < 10 else port
-    values: Json = {"asked": asked}
-    if asked["from"] and asked["to"]:
-        try:
-            api = visit.api
-            values["trace"] = await (
-                api.send("POST", ("trace",), {"trace": asked}) if is_probe else api.get("trace", **asked)
-            )
-        except Refusal as refusal:
-            if refusal.status == 401 or (refusal.status >= 500 and not is_probe):
-                raise
-            values["error"] = str(refusal)
+    return asked
+
+
+async def _refused(visit: Visit, refusal: Refusal) -> View:
+    """Beside the form, where it can be put right."""
+    if refusal.status == 401 or refusal.status >= 500:
+        raise refusal
+    return await _view(visit, {"error": str(refusal)})
+
+
+async def _view(visit: Visit, values: Json) -> View:
+    asked = values["asked"] = _asked(visit)
     named = await estate.having(visit, "ports", "id", filter(None, (asked["from"], asked["to"])))
     return "trace.html", values | {"ends": await _ends(visit), "named": {each["id"]: each for each in named}}
 
