@@ -52,7 +52,7 @@ def page(chromium):
         (
             "netmuster-demo",
             "? /groups /groups/{group} /networks/{front} /routers/{router} /ports/{web} /loadbalancers/{balancer} "
-            "/floatingips/{floating} /trace?from={web}",
+            "/floatingips/{floating} /events /trace?from={web}&to={db}",
         ),
     ],
     ids=["admin", "member"],

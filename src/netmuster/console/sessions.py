@@ -65,7 +65,9 @@ async def log_in(issuer: Issuer, form: Json) -> tuple[str, Viewer]:
             raise Refusal(401, f"{name} has no default project. Name the project to log in to.") from None
     roles, project = {role["name"].lower() for role in described["roles"]}, described["project"]
     is_admin = "admin" in roles
-    return token, Viewer(described["user"]["name"], project["name"], project["id"], is_admin, is_admin or "member" in roles)
+    return token, Viewer(
+        described["user"]["name"], project["name"], project["id"], is_admin, is_admin or "member" in roles
+    )
 
 
 def own_page(address: str) -> str:

@@ -46,6 +46,8 @@ async def port(visit: Visit) -> View:
         "remotes": await remotes_of(visit, rules, {each["id"]: each for each in groups}),
         "hosts": await api.get("hosts", name=it["binding:host_id"]) if it.get("binding:host_id") else (),
     }
+    if "netmuster-drops" in visit.extensions and (visit.viewer.is_admin or it["project_id"] == visit.project_id):
+        values["drops"] = await api.get("ports", it["id"], "drops")
     return await _view(visit, "port", it, values)
 
 
