@@ -16,7 +16,7 @@ def trace(api, *ends, **port):
 
 
 def live_trace(client, *ends, **port):
-    id = client.create("trace", **question(*ends, **port))["live"]["id"]
+    id = client.call("POST", "/trace", {"trace": question(*ends, **port)})["trace"]["live"]["id"]
     wait_for(lambda: client.show("trace", id)["live"]["status"] == "DONE", "the probe")
     return client.show("trace", id)
 

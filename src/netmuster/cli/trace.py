@@ -49,7 +49,7 @@ def trace(
 
 
 def _live(client: "Client", question: dict[str, object]) -> dict[str, Any]:
-    id = client.create("trace", **question)["live"]["id"]
+    id = client.call("POST", "/trace", {"trace": question})["trace"]["live"]["id"]
 
     def finished() -> dict[str, Any] | None:
         it = client.show("trace", id)
