@@ -1,6 +1,6 @@
 import pytest
 
-from tests.console.visitor import Visitor
+from tests.console.visitor import Visitor, parse
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +55,25 @@ def test_a_large_request_is_cut_short_and_has_a_page_of_its_own(visitor, shared_
     assert (len(event.all(kind="values")), "And 3 more." in event.text) == (5, True)
     assert len(visitor.open(event.all("a")[-1]["href"]).all(kind="values")) == 8
     assert "name n7" in visitor.open(f"/networks/{bulk['networks'][-1]['id']}").all(kind="values")[0].text
+
+
+def test_the_page_of_a_deleted_thing_leads_to_who_deleted_it(visitor, shared_cloud):
+    id = shared_cloud.member.create("routers", name="brief")["id"]
+    shared_cloud.member.delete("routers", id)
+
+    gone = parse(visitor.get(f"{visitor.url}/routers/{id}").text)
+
+    assert "demo deleted router brief" in events(visitor.open(gone.one("history")["href"]))[0]
+
+
+def test_projects_changes_do_not_crowd_the_fleet_s_events_out_of_the_overview(visitor, shared_cloud):
+    shared_cloud.join("a")
+    for _ in range(8):
+        shared_cloud.member.create("networks")
+    visitor.log_in("netmuster")
+
+    text = " ".join(events(visitor.open()))
+
+    assert ("a joined" in text, "created network" in text) == (True, False)
+    assert "a joined" not in str(shared_cloud.admin.get("/events?fleet=false"))
+    shared_cloud.member.refused(400, "GET", "/events?fleet=true")

@@ -84,10 +84,10 @@ def test_a_tenant_sees_a_status_change_and_traces_by_keyboard(cloud, page):
     page.press(f"#node-{made.db['id']}")
     page.await_text("From db")
     page.press(f"#node-{made.web['id']}")
-    page.await_text("Dropped.", "#verdict")
+    page.await_text("Dropped", ".verdict")
 
     cloud.member.create(
         "security-group-rules", security_group_id=made.group["id"], direction="ingress", protocol="icmp"
     )
 
-    page.await_text("Delivered.", "#verdict")
+    page.await_text("Delivered", ".verdict")

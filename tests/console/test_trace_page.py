@@ -30,7 +30,7 @@ def test_a_drop_is_shown_with_its_hops_its_cause_and_the_way_to_open_it(visitor,
     page = visitor.open(PATH)
 
     verdict, hops = page.one("verdict"), page.one("request").all("li")
-    assert verdict.text.startswith(f"Dropped. {answer['summary']}")
+    assert verdict.text.startswith(f"Dropped {answer['summary']}")
     assert [it.text for it in verdict.all("pre")] == answer["suggestions"] != []
     assert [it["href"] for it in verdict.all("a")] == [f"/console/ports/{made.db['id']}"]
     assert [it.text.split()[-2:] for it in page.all(kind="step")][-1] == ["dropped", "here"]
@@ -50,9 +50,14 @@ def test_whatever_can_be_picked_or_is_offered_can_be_traced_to(visitor, made):
     offered = {it["value"] for it in visitor.open("/trace").one("known-ends").all("option")}
 
     assert (len(picked), len(offered)) == (6, 7)
-    for path in (*picked, *(f"/trace?from=db&to={end}" for end in offered - {"db"})):
+    assert sum("protocol=tcp&port=2222" in path for path in picked) == 1
+    links = set()
+    for path in ("/trace?from=198.51.100.7&to=web", *picked, *(f"/trace?from=db&to={end}" for end in offered - {"db"})):
         page = visitor.open(path)
         assert page.all(id="verdict"), page.one("error").text
+        links |= {it["href"] for it in page.one("main").all("a") if "?" not in it["href"]}
+    for link in links:
+        visitor.open(link)
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,10 @@ class Console:
     async def _refuse(self, request: Request, refusal: Refusal) -> Response:
         if refusal.status == 401:
             return _to_the_login(request)
-        return await self._render(request, "refusal.html", {"message": str(refusal)}, refusal.status)
+        missing = request.path_params.get("id") if refusal.status == 404 else None
+        return await self._render(
+            request, "refusal.html", {"message": str(refusal), "missing": missing}, refusal.status
+        )
 
     async def _render(self, request: Request, template: str, values: Json, status: int = 200) -> Response:
         seed, viewer = request.cookies.get(SEED) or secrets.token_hex(16), Viewer.of(request)

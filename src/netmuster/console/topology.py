@@ -6,7 +6,7 @@ first, and only named under the others.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class Node:
     marks: Sequence[str] = ()
     inside: Sequence["Node"] = ()  # A network's ports, or a port's floating IPs.
     left_out: Sequence["Node"] = ()
+    service: Json = field(default_factory=dict)  # The protocol and port to trace to, where a ping would not do.
 
     @property
     def is_ailing(self) -> bool:
@@ -153,10 +154,12 @@ def _networks(estate: Estate) -> dict[str, Node]:
         floating[each["port_id"]].append(_floating(each))
         forwarded = defaultdict(list)
         for it in each["port_forwardings"]:
-            forwarded[it["internal_port_id"]].append(it.get("external_port") or it.get("external_port_range"))
+            forwarded[it["internal_port_id"]].append(it)
         for port_id, (first, *more) in forwarded.items():
-            text = f"{each['floating_ip_address']}:{first}{f' +{len(more)}' if more else ''}"
-            floating[port_id].append(replace(_floating(each), label=text))
+            ports = str(first.get("external_port") or first["external_port_range"]).replace(":", "-")
+            text = f"{each['floating_ip_address']}:{ports}{f' +{len(more)}' if more else ''}"
+            service = {"protocol": first["protocol"], "port": ports.partition("-")[0]}
+            floating[port_id].append(replace(_floating(each), label=text, service=service))
     for port in filter(is_a_guest, estate.ports):
         id, marks = port["id"], ["another project's"] * (port["project_id"] != estate.project_id)
         end = None if marks else id

@@ -29,7 +29,7 @@ async def overview(visit: Visit) -> View:
         "waiting": page_of(visit, [host for host in hosts if not host["member"]], "waiting", 20),
         "relocations": await api.get("relocations", status=_UNDER_WAY),
         "names": {host["id"]: host["name"] for host in everyone},
-        "events": await events_of(visit, 8),
+        "events": await events_of(visit, 8, fleet="true"),
     }
     if (find or zone) and len(members) > _MOST_CARDS:
         members.sort(key=lambda host: (host["name"] != find, host["rank"]))

@@ -5,7 +5,7 @@ from netmuster.console.pages.project import about_project
 from netmuster.console.paging import ROWS
 from netmuster.console.visit import View, Visit
 
-_FILTERS = ("kind", "resource", "user", "since", "host", "resource_id", "request_id")
+_FILTERS = ("kind", "fleet", "resource", "user", "since", "host", "resource_id", "request_id")
 
 
 async def timeline(visit: Visit) -> View:

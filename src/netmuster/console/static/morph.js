@@ -29,7 +29,7 @@ function copyAttributes(shown, wanted) {
     if (!wanted.hasAttribute(name) && name !== "open") shown.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
-    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+    if (shown.getAttribute(name) !== value && name !== "open") shown.setAttribute(name, value);
   }
 }
 

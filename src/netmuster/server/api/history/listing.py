@@ -127,6 +127,8 @@ def _condition(caller: Caller, key: str, values: list[str]) -> _Condition:
             if key == "since"
             else events.c.created_at <= _time(key, values[-1])
         )
+    if key == "fleet":
+        return events.c.account == "" if query.boolean(values[-1]) else events.c.account != ""
     if key == "host":
         return events.c.host.in_(values) | events.c.from_host.in_(values)
     if key not in _OF_USERS:

@@ -15,7 +15,7 @@ from netmuster.server.api.history.sentences import sentence
 from netmuster.server.store.tables import event_changes, events
 
 MOST_SHOWN = 100  # Of one event's changes.
-OWN_FILTERS = "after", "since", "until", "host", "resource", "user", "project"
+OWN_FILTERS = "after", "since", "until", "host", "resource", "user", "project", "fleet"
 
 _ADMINS_DETAILS = "address", "request", "user_project_id"
 
