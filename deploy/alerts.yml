@@ -21,12 +21,27 @@ groups:
         expr: netmuster_loop_failing == 1
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "The server's {{ $labels.loop }} keeps failing."}
-      - alert: NetmusterHostsInTrouble
-        expr: scalar(max(netmuster_hosts{fact="member"})) - max by (fact) (netmuster_hosts{fact=~"alive|healthy"}) > 0
+        annotations: {summary: "The {{ $labels.loop }} of the server {{ $labels.instance }} keeps failing."}
+      - alert: NetmusterHostDead
+        expr: max by (host) (netmuster_host_trouble{trouble="dead"})
         for: 2m
         labels: {severity: warning}
-        annotations: {summary: "{{ $value }} members are not {{ $labels.fact }}."}
+        annotations: {summary: "{{ $labels.host }} is not alive. `netmuster host show` says why."}
+      - alert: NetmusterHostUnhealthy
+        expr: max by (host) (netmuster_host_trouble{trouble="unhealthy"})
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.host }} is not healthy. `netmuster host show` lists its problems."}
+      - alert: NetmusterHostOutOfSync
+        expr: max by (host) (netmuster_host_trouble{trouble="out_of_sync"})
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.host }} stays out of sync, so changes do not take effect there."}
+      - alert: NetmusterHostsInTrouble
+        expr: max by (trouble) (netmuster_unnamed_hosts_in_trouble) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $value }} more hosts are {{ $labels.trouble }} than have an alert of their own."}
       - alert: NetmusterWorkUnprotected
         expr: max(netmuster_unprotected_replicas) > 0
         for: 10m
@@ -38,10 +53,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $value }} networks, routers or pools fail on every host that has tried them."}
       - alert: NetmusterExtensionFailing
-        expr: max by (extension) (netmuster_extension_failures) > 0
+        expr: max by (host, extension) (netmuster_host_extension_failing)
         for: 2m
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.extension }} fails on {{ $value }} hosts."}
+        annotations: {summary: "{{ $labels.extension }} fails on {{ $labels.host }}."}
       - alert: NetmusterSyncSlow
         expr: histogram_quantile(0.99, sum by (le) (rate(netmuster_sync_lag_seconds_bucket[10m]))) > 5
         for: 10m

@@ -12,7 +12,7 @@ def test_single_addresses_are_in_no_set_of_ranges():
 
     sets = PortSecurity().change([], {"port": ("tap", sources)}).sets
 
-    ranges = [each.elements for each in sets.values() if "interval" in each.declaration]
+    ranges = [each.elements for each in sets.values() if "flags interval" in each.declaration]
     assert ranges == [{f'"tap" . {MAC} . 10.0.0.0/24'}, set(), set()]
 
 

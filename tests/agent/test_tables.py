@@ -5,6 +5,7 @@ import random
 import re
 import socket
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from netmuster.agent.linux.nft import Tables
 from netmuster.agent.linux.programs import ProgramFailed, run
 from netmuster.extensions import NftChain, NftMap, NftSet, NftTable, rules_by_source
 from netmuster.services.firewall.agent.ruleset import render
-from netmuster.services.firewall.model import PortFirewall, Rule
+from netmuster.services.firewall.model import FirewallIds, PolicyIds, PortFirewall, Rule
 from tests.support.own_network import in_own_network
 
 OURS, OTHER = "inet ours", "inet other"
@@ -256,9 +257,12 @@ def test_the_longest_firewall_policy_loads_without_root_and_judges_to_its_end():
     def table(last_port):
         rules = [Rule("deny", 6, 17, "fd00::/63", "fd01::/63", (n, n + 9), (n, n + 9)) for n in range(1, 1000)]
         egress = *rules, Rule("allow", 4, 17, destination_ports=(last_port, last_port))
-        rendered = render({"lo": PortFirewall("port", 0, (), egress)}, routes=())
-        arriving = NftChain(["jump egress-lo", "udp dport 9 counter name allowed"], "type filter hook input priority 0")
-        return replace(rendered, chains={**rendered.chains, "arriving": arriving}, counters=["allowed"])
+        group, policy, *rule_ids = (str(uuid.UUID(int=n)) for n in range(len(egress) + 2))
+        ids = FirewallIds("port", 0, group, PolicyIds(None, ()), PolicyIds(policy, tuple(rule_ids)))
+        rendered = render({"lo": PortFirewall("port", 0, (), egress)}, (), {"port": ids})
+        lines = [f"jump egress-policy-{policy}-group-{group}", "udp dport 9 counter name allowed"]
+        chains = {**rendered.chains, "arriving": NftChain(lines, "type filter hook input priority 0")}
+        return replace(rendered, chains=chains, counters=["allowed", *rendered.counters])
 
     tables = Tables()
     for port in (8, 9):

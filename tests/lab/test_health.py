@@ -100,3 +100,22 @@ def test_a_drain_that_cannot_copy_connections_waits_and_says_why(site):
     assert "host1 has yet to copy the connections" in reason
     assert "out of order" in reason
     assert site.where(router) == "host1"
+
+
+def test_an_uplink_that_is_cut_and_mended_leaves_events_and_log_lines(start_site):
+    def log(name):
+        return site.lab.layout.path(f"{name}.log").read_text()
+
+    site = start_site(hosts=1)
+    site.fault("host1", "cut-uplink")
+    await_host(site, "host1", "problems", "no carrier")
+    wait_for(lambda: "uplink of the physical network public is dead" in log("host1"), "the agent's line")
+    site.heal("host1")
+    site.await_calm()
+
+    _, _, came, went = site.api.list("events", host="host1")
+    assert (came["kind"], went["kind"]) == ("problem", "resolution")
+    for event in (came, went):
+        assert "no carrier on the physical network public" in event["message"]
+        assert log("server").count(event["message"]) == 1
+    wait_for(lambda: "uplink of the physical network public works again" in log("host1"), "the agent's line")

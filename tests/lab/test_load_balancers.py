@@ -288,6 +288,8 @@ def test_allowed_cidrs_and_security_groups_say_who_gets_in(shop):
     site.api.update("ports", port["id"], security_groups=port["security_groups"])
     assert let_in() == {"client": [False, True], "other": [False, False]}
     assert site.reaches("client", vip)
+    counts = f"/ports/{shop.balancer['vip_port_id']}/drops"
+    wait_for(lambda: site.api.call("GET", counts)["packets"], "what the VIP's groups dropped to be counted")
     shop.change("loadbalancers", shop.balancer, vip_sg_ids=[])
     assert let_in() == {"client": [True, True], "other": [True, True]}
 

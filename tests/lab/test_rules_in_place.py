@@ -31,7 +31,7 @@ def test_a_guest_a_floating_ip_a_rule_and_a_restart_replace_nothing(start_site):
     (port,) = api.list("ports", network_id=network["id"], device_id=router["id"])
     rules = [api.create(RULES, action="allow", protocol=it)["id"] for it in ("icmp", "udp", "tcp")]
     inward, outward = (api.create(POLICIES, firewall_rules=[rule])["id"] for rule in rules[:2])
-    api.create(GROUPS, ingress_firewall_policy_id=inward, egress_firewall_policy_id=outward, ports=[port["id"]])
+    group = api.create(GROUPS, ingress_firewall_policy_id=inward, egress_firewall_policy_id=outward, ports=[port["id"]])
     marked = api.create("qos/policies")["id"]
     api.create(f"qos/policies/{marked}/dscp_marking_rules", dscp_mark=26)
     api.update("networks", network["id"], qos_policy_id=marked)
@@ -60,7 +60,7 @@ def test_a_guest_a_floating_ip_a_rule_and_a_restart_replace_nothing(start_site):
     api.update(POLICIES, outward, firewall_rules=rules[1:])
     site.settle()
     rewritten = {place for place, numbers in loaded().items() if before.get(place) != numbers}
-    assert rewritten == {f"inet ext-firewall egress-qr-{port['id'][:11]}", "inet ext-firewall allowed"}
+    assert rewritten == {f"inet ext-firewall egress-policy-{outward}-group-{group['id']}", "inet ext-firewall allowed"}
 
     site.run("host1", "ip", "link", "del", tap := f"tap{api.find('ports', 'bob')['id'][:11]}")
     listed = "nft", "list", "table", "bridge", "netmuster-ports"

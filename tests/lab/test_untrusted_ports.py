@@ -66,6 +66,7 @@ def test_a_router_or_a_pool_on_a_shared_network_is_one_more_guest_there(start_si
     site.api.update("ports", port["id"], allowed_address_pairs=[{"ip_address": it} for it in (rogue, "192.0.2.0/24")])
     site.settle()
     assert gets_through() == {"192.0.2.9"}
+    wait_for(lambda: tenant.call("GET", f"/ports/{port['id']}/drops")["packets"], "what was dropped to be counted")
     site.api.update("ports", port["id"], allowed_address_pairs=[], port_security_enabled=False)
     site.settle()
     assert gets_through() == {"10.5.0.1", "192.0.2.9", "fd00:5::1", rogue}

@@ -66,6 +66,7 @@ TABLE = [
     (OWN_MEMBERS, "DELETE", ["lb/pools/*/health_monitors/*"]),
     (OWN_MEMBERS, "PUT", [f"subnetpools/*/{verb}_prefixes" for verb in ("add", "remove")]),
     (OWN_MEMBERS, "PUT", [f"address-groups/*/{verb}_addresses" for verb in ("add", "remove")]),
+    (OWN_READERS, "GET", [f"{name}/*/drops" for name in ("ports", "fwaas/firewall_groups", "fwaas/firewall_rules")]),
     (OWN_READERS, "GET", [FORWARDINGS, f"{FORWARDINGS}/*"]),
     (OWN_MEMBERS, "POST", [FORWARDINGS]),
     (OWN_MEMBERS, "PUT DELETE", [f"{FORWARDINGS}/*"]),

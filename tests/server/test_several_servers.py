@@ -10,15 +10,20 @@ import pytest
 
 from netmuster.agent.runtime.identity import Contact
 from netmuster.client.waiting import wait_for
+from netmuster.model.errors import NetmusterError
 from netmuster.model.link import CHANGING_SERVER
 from netmuster.model.wanted import Port
+from netmuster.server.app import problem_loops
 from netmuster.server.fleet import nsdb
 from netmuster.server.link import feed, peers
 from netmuster.server.store import tables
+from netmuster.server.store.database import Database
 from netmuster.server.transport.addresses import Addresses
+from tests.server.test_metrics import scrape
 from tests.support import cloud as cloud_module
 from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres
+from tests.support.pretending import alter_reports
 from tests.support.raw_link import raw_link
 from tests.support.relay import Relay
 from tests.support.rotating import await_new_key, await_trust, believes, ca_file, rotate
@@ -381,3 +386,41 @@ def test_an_add_on_is_not_removed_while_another_server_has_it_loaded(servers):
     assert late.admin.get("/qos/policies") == [policy]
     late.start(default=BRISK | {"service_plugins": ["lbaas"]})
     wait_for(lambda: early.admin.request("DELETE", removal).status_code == 204, "the removal")
+
+
+def test_servers_that_see_the_same_problem_record_it_once(servers, monkeypatch):
+    async def check(database):
+        if database in failing:
+            raise NetmusterError("out of order")
+
+    def told(kind):
+        return sorted(it.partition(": ")[2] for it in second.events(kind))
+
+    failing = []
+    monkeypatch.setattr(Database, "check", check)
+    monkeypatch.setattr(problem_loops, "LAG_SECONDS", 0.5)
+    monkeypatch.setattr(problem_loops, "LOOK_SECONDS", 0)
+    first, second = servers.add(), servers.add()
+    slow, _ = second.join("slow"), second.join("quick")
+    applied = slow.simulated.link.latest.applied
+    alter_reports(second, slow, lambda it: replace(it, applied=applied))
+    first.routers(2)
+    failing.append(second.server.database)
+    for server in servers.all:
+        server.server.database.set_aside.add("Publishing x", NetmusterError("no"))
+
+    expected = [
+        "It has been out of sync for over 0 s: it has yet to report on the latest change.",
+        "Its store is failing: out of order",
+        "Publishing x failed, and is set aside: no",
+    ]
+    wait_for(lambda: told("problem") == expected, "the problems")
+    assert [key[1:] for key in scrape(second) if key[0] == "netmuster_host_trouble"] == [("slow", "out_of_sync")]
+
+    first.stop()
+    wait_for(lambda: len(second.events("leader")) == 2, "the other to lead")
+    failing.clear()
+    alter_reports(second, slow, lambda it: it)
+    second.server.database.set_aside.clear("Publishing x")
+    wait_for(lambda: told("resolution") == expected or second.advance(1), "their ends")
+    assert told("problem") == expected

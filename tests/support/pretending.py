@@ -18,6 +18,11 @@ def alter_reports(cloud, host, alter):
     cloud.call(send())
 
 
+def say(cloud, host, **facts):
+    """From now on its facts have these."""
+    alter_reports(cloud, host, lambda it: dataclasses.replace(it, facts=replace(it.facts, **facts)))
+
+
 def join_as_real(cloud, name, admit=True):
     host = cloud.new_host(name, token=cloud.admin.create("join_tokens", admit=admit)["token"])
     alter_reports(cloud, host, lambda it: dataclasses.replace(it, facts=replace(it.facts, is_simulated=False)))

@@ -11,6 +11,7 @@ from netmuster.cli import (
     config,
     daemons,
     database,
+    drops,
     events,
     explain,
     hosts,
@@ -63,6 +64,7 @@ _add(app, status.status, "status", "status --format json")
 _add(app, explain.explain, "explain edge", "explain web1", "explain 10.0.0.5")
 _add(app, events.events, "events --follow", "events --resource web-1 --user alice", "events --kind move --host host2")
 _add(app, trace.trace, "trace web-1 db-1 --tcp 5432", "trace 203.0.113.9 web-1 --tcp 443", "trace web-1 db-1 --live")
+_add(app, drops.drops, "drops web1", "drops inbound-deny --format json")
 _add(app, relocations.move, "move edge --to host3")
 _add(app, relocations.rebalance, "rebalance --dry-run")
 _add(app, status.tasks, "tasks")

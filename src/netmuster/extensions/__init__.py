@@ -3,6 +3,7 @@
 from netmuster.extensions.agent.api import Connection, L2AgentExtensionAPI, L3AgentExtensionAPI
 from netmuster.extensions.agent.dnsmasq import Dnsmasq
 from netmuster.extensions.agent.drivers import Driver, Drivers
+from netmuster.extensions.agent.drops import GuestDrops, drop_counter
 from netmuster.extensions.agent.extension import (
     AgentExtension,
     Context,
@@ -64,6 +65,7 @@ __all__ = [
     "FixedIp",
     "Flow",
     "GuestDevice",
+    "GuestDrops",
     "Health",
     "HostBuilder",
     "Interface",
@@ -106,6 +108,7 @@ __all__ = [
     "Way",
     "changed_keys",
     "consumes",
+    "drop_counter",
     "rules_by_source",
     "stem",
     "ways_to",

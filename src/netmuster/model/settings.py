@@ -151,6 +151,8 @@ class Agent(Section):
     """Host: its zone."""
     report_interval: Seconds | None = None
     """Host: by default, as the server says. At most half of the server's agent_down_time is used."""
+    drop_report_interval: Seconds = 5
+    """Host: how often it reads its counters of dropped packets, and reports those that have grown."""
     extensions: Annotated[tuple[str, ...] | None, CommaSeparated] = None
     """Host: the L2 and L3 extensions to load. If this is left out, all the built-in ones. It may be spelled
     extension_drivers, here or in DEFAULT."""

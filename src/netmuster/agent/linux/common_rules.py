@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from netmuster.extensions.agent.drops import drop_counter
 from netmuster.extensions.agent.machine import Interface
 from netmuster.extensions.agent.nft import NftChain, NftTable, rules_by_source
+from netmuster.model.drops import PORT_SECURITY
 
 _NEVER_FORWARDED = ("fe80::/10", "::")  # From these, a packet is the namespace's own.
 # It sees each packet as it leaves: forwarded or the namespace's own, and translated already.
@@ -19,24 +21,34 @@ def with_common_rules(table: NftTable | str | None, interfaces: Sequence[Interfa
     }
     if not (chains := {name: chain for name, chain in chains.items() if chain.rules}):
         return table or None
+    counters = [_counter(each) for each in interfaces if _sources(each) is not None]
     if isinstance(table, str):
         written = ("\n".join([f"chain {name} {{", f"{it.hook};", *it.rules, "}"]) for name, it in chains.items())
-        return "\n".join([table, *written])
+        return "\n".join([table, *(f"counter {name} {{}}" for name in counters), *written])
     table = table or NftTable()
-    return replace(table, chains={**table.chains, **chains})
+    return replace(table, chains={**table.chains, **chains}, counters=[*table.counters, *counters])
 
 
 def _confinement(interfaces: Sequence[Interface]) -> Iterator[str]:
     """Holds each untrusted port to its own addresses. ARP needs no rule: only the kernel speaks it there."""
     for each in interfaces:
-        if (confinement := each.attachment.confinement) and confinement.sources is not None:
+        if (sources := _sources(each)) is not None:
+            drop = f"counter name {_counter(each)} drop"
             verdicts = [
-                "udp sport { 67, 547 } drop",
-                "icmpv6 type { nd-router-advert, nd-redirect } drop",
-                *rules_by_source([*confinement.sources, *_NEVER_FORWARDED], "accept"),
-                "drop",
+                f"udp sport {{ 67, 547 }} {drop}",
+                f"icmpv6 type {{ nd-router-advert, nd-redirect }} {drop}",
+                *rules_by_source([*sources, *_NEVER_FORWARDED], "accept"),
+                drop,
             ]
             yield from (f'oifname "{each.name}" {verdict}' for verdict in verdicts)
+
+
+def _sources(interface: Interface) -> Sequence[str] | None:
+    return confinement.sources if (confinement := interface.attachment.confinement) else None
+
+
+def _counter(interface: Interface) -> str:
+    return drop_counter(PORT_SECURITY, "egress", interface.attachment.port.id)
 
 
 def _echoes(interfaces: Sequence[Interface]) -> Iterator[str]:

@@ -63,6 +63,11 @@ class LinuxMachine:
             self.sentry.keep_stopgap(name, None)
         self.tables.keep(name, body)
 
+    def kept_tables(self) -> dict[tuple[str, str], NftTable | str]:
+        """By namespace, which is "" for the host's own, and name. From any thread."""
+        places = {"": dict(self.tables.kept)} | {name: it.tables for name, it in dict(self._namespaces).items()}
+        return {(place, name): table for place, tables in places.items() for name, table in tables.items()}
+
     def keep_stopgap(self, table: str, body: str | None) -> None:
         self.sentry.keep_stopgap(table, body)
 

@@ -123,6 +123,11 @@ class LinuxNamespace:
         return netns.exists(self.name)
 
     @property
+    def tables(self) -> Mapping[str, NftTable | str]:
+        """Those that are kept. From any thread."""
+        return dict(self._tables.kept)
+
+    @property
     def inherited(self) -> Collection[str]:
         return self._tables.inherited
 

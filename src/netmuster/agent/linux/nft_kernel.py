@@ -3,7 +3,7 @@
 import errno
 import socket
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from netmuster.agent.linux import netfilter
@@ -15,9 +15,14 @@ _FAMILIES = {"inet": 1, "ip": 2, "arp": 3, "netdev": 5, "bridge": 7, "ip6": 10}
 _TABLE, _SET, _ELEMENTS = 1, 2, 3  # In every message but a generation's, the table is the first attribute.
 _KEY = _VALUE = 1
 _CHAIN_NAME, _CHAIN_POLICY, _CHAIN_TYPE, _RULE_HANDLE = 3, 5, 7, 3
+_GET_OBJECTS, _COUNTER, _TABLE_HANDLE = 10 << 8 | 19, 1, 4
+_OBJECT_NAME, _OBJECT_TYPE, _OBJECT_DATA, _OBJECT_HANDLE = 2, 3, 4, 6
+_EXPRESSION, _EXPRESSION_DATA, _BYTES, _PACKETS = 7, 2, 1, 2
 _EVENTS = 1 << 6
 _SO_RCVBUFFORCE = 33
 _MOST_QUEUED_BYTES = 32 * 2**20
+
+Count = tuple[int, int]  # Packets and bytes.
 
 
 def generation() -> int:
@@ -77,12 +82,50 @@ def rule_handles(table: str) -> list[bytes]:
 
 def keys(table: str, set_name: str) -> Iterator[bytes]:
     """Those of a set, as the kernel holds them."""
+    return map(_key, _elements(table, set_name))
+
+
+def _key(element: Mapping[int, bytes]) -> bytes:
+    return dict(attributes(element[_KEY]))[_VALUE]
+
+
+def _elements(table: str, set_name: str) -> Iterator[dict[int, bytes]]:
     family, name = _address(table)
     question = attribute(_TABLE, name) + attribute(_SET, f"{set_name}\0".encode())
     with netfilter.connect() as kernel:
         for answer in netfilter.ask(kernel, _GET_ELEMENTS, DUMP, family, question):
             for _, element in attributes(dict(attributes(answer[4:]))[_ELEMENTS]):
-                yield dict(attributes(dict(attributes(element))[_KEY]))[_VALUE]
+                yield dict(attributes(element))
+
+
+def table_handle(table: str) -> int | None:
+    """A table that is made anew gets another. None if there is no such table."""
+    family, name = _address(table)
+    with netfilter.connect() as kernel:
+        answers = list(netfilter.ask(kernel, _GET_TABLE, ACKNOWLEDGED, family, attribute(_TABLE, name)))
+    return int.from_bytes(dict(attributes(answers[0][4:]))[_TABLE_HANDLE]) if answers else None
+
+
+def counters(table: str) -> Iterator[tuple[str, int, Count]]:
+    """The named ones, each after its name and its handle."""
+    family, name = _address(table)
+    question = attribute(_TABLE, name) + attribute(_OBJECT_TYPE, _COUNTER.to_bytes(4))
+    with netfilter.connect() as kernel:
+        for answer in netfilter.ask(kernel, _GET_OBJECTS, DUMP, family, question):
+            it = dict(attributes(answer[4:]))
+            yield _text(it[_OBJECT_NAME]), int.from_bytes(it[_OBJECT_HANDLE]), _count(it[_OBJECT_DATA])
+
+
+def counts_by_name(table: str, set_name: str) -> Iterator[tuple[str, Count]]:
+    """Of a set of devices' names, in which rules keep a counter for each."""
+    for element in _elements(table, set_name):
+        if _EXPRESSION in element:  # One that somebody has added by hand has none.
+            yield _text(_key(element)), _count(dict(attributes(element[_EXPRESSION]))[_EXPRESSION_DATA])
+
+
+def _count(counter: bytes) -> Count:
+    values = dict(attributes(counter))
+    return int.from_bytes(values[_PACKETS]), int.from_bytes(values[_BYTES])
 
 
 class Events:

@@ -5,13 +5,16 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, collap
 from itertools import chain
 from typing import Any
 
+from netmuster.extensions.agent.drops import GuestDrops
 from netmuster.extensions.agent.nft import NftChain, NftSet, NftTable
+from netmuster.model.drops import PORT_SECURITY
 from netmuster.model.wanted import link_local
 
 TABLE = "bridge netmuster-ports"
 
 Sources = Mapping[str, Sequence[str]]  # By MAC, the addresses and prefixes that a guest may send from.
 
+_DROPS = GuestDrops(PORT_SECURITY, "egress")
 _ADDRESS_SETS = {
     "ipv4": "type ifname . ether_addr . ipv4_addr",
     "ipv6": "type ifname . ether_addr . ipv6_addr",
@@ -26,36 +29,37 @@ _SETS = {
 }
 _RULES = {
     "guard": [
-        "iifname . ether saddr != @macs counter drop",
+        "iifname . ether saddr != @macs counter goto spoofed",
         "ether type arp goto from_arp",
         "ether type ip goto from_ipv4",
         "ether type ip6 goto from_ipv6",
-        "counter drop",
+        "counter goto spoofed",
     ],
     "from_arp": [
         "iifname . arp saddr ether . arp saddr ip @ipv4 return",
         "iifname . arp saddr ether . arp saddr ip @ipv4_ranges return",
         "arp saddr ip 0.0.0.0 return",
-        "counter drop",
+        "counter goto spoofed",
     ],
     "from_ipv4": [
-        "udp sport 67 counter drop",
+        "udp sport 67 counter goto spoofed",
         "ip saddr 0.0.0.0 udp dport 67 return",
         "iifname . ether saddr . ip saddr @ipv4 return",
         "iifname . ether saddr . ip saddr @ipv4_ranges return",
-        "counter drop",
+        "counter goto spoofed",
     ],
     "from_ipv6": [
-        "udp sport 547 counter drop",
-        "icmpv6 type { nd-router-advert, nd-redirect } counter drop",
+        "udp sport 547 counter goto spoofed",
+        "icmpv6 type { nd-router-advert, nd-redirect } counter goto spoofed",
         "icmpv6 type nd-neighbor-advert iifname . @th,64,128 != @advertised jump advertising",
         "ip6 saddr :: icmpv6 type { nd-neighbor-solicit, nd-router-solicit } return",
         "ip6 saddr :: icmpv6 type { mld-listener-report, mld2-listener-report } return",
         "iifname . ether saddr . ip6 saddr @ipv6 return",
         "iifname . ether saddr . ip6 saddr @ipv6_ranges return",
-        "counter drop",
+        "counter goto spoofed",
     ],
-    "advertising": ["iifname . @th,64,128 != @advertised_ranges counter drop"],
+    "advertising": ["iifname . @th,64,128 != @advertised_ranges counter goto spoofed"],
+    "spoofed": [_DROPS.rule, "drop"],
 }
 _CHAINS = {
     "prerouting": NftChain(["iifname @guarded jump guard"], "type filter hook prerouting priority filter - 15"),
@@ -80,7 +84,7 @@ class PortSecurity:
             self._elements[name].add(element)
         self.guarded |= rendered
         sets = {name: NftSet(declaration, self._elements[name]) for name, declaration in _SETS.items()}
-        return NftTable(sets, chains=_CHAINS) if self.guarded else None
+        return NftTable(sets | _DROPS.sets, chains=_CHAINS) if self.guarded else None
 
 
 def _elements(name: str, sources: Sources) -> Iterator[tuple[str, str]]:

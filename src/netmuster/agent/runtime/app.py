@@ -20,6 +20,7 @@ from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.plugging.listener import listening
 from netmuster.agent.plugging.ports import Ports
 from netmuster.agent.runtime import identity
+from netmuster.agent.runtime.drop_reporter import DropReporter
 from netmuster.agent.runtime.extensions import Extensions
 from netmuster.agent.runtime.host import Host, Report
 from netmuster.agent.runtime.identity import Identity
@@ -91,12 +92,14 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
         interval = settings.agent.report_interval
         link = HostLink(own, contact, host.wanted.kinds, worker.cycle(), worker.submit, secret, interval, remember)
         ports, loop = Ports(link.calls, machine.devices), asyncio.get_running_loop()
+        drops = DropReporter(machine, link.calls, settings.agent.drop_report_interval)
 
         def deliver(report: Report) -> None:
+            drops.ports = host.wanted.all(Port) if report.applied else None
             ports.take_news(host.wanted.all(Port), report.statuses)
             loop.call_soon_threadsafe(link.report, report)
 
-        with listening(ports, machine):
+        with listening(ports, machine), drops.running():
             await _serve(link, partial(worker.run, deliver), worker, prober, inspector, machine)
 
 

@@ -17,6 +17,7 @@ from netmuster.extensions.server.attributes import (
     writable,
 )
 from netmuster.extensions.server.collection import Computed, ExtraFields, Filter, Resource, grouped
+from netmuster.extensions.server.drops import DropCause
 from netmuster.extensions.server.grant_table import grants
 from netmuster.extensions.server.history import Recorded
 from netmuster.extensions.server.host_calls import HostCall
@@ -82,6 +83,7 @@ __all__ = [
     "Conflict",
     "Departure",
     "Dependency",
+    "DropCause",
     "Dropped",
     "ExtraFields",
     "Filter",

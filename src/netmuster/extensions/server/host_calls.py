@@ -18,3 +18,5 @@ class HostCall:
     handler: Callable[[Transaction, Row, Any], object]
     """Gets the host's row and the body, and returns JSON. It refuses as a route does."""
     only_reads: bool = False
+    is_recorded: bool = True
+    """Whether a call that writes is an event in the history. Not for one that only brings measurements."""

@@ -9,6 +9,7 @@ from sqlalchemy import Table
 
 from netmuster.extensions.server.api_root import ApiRoot
 from netmuster.extensions.server.collection import Collection, ExtraFields
+from netmuster.extensions.server.drops import DropCause
 from netmuster.extensions.server.host_calls import HostCall
 from netmuster.extensions.server.loops import Loop
 from netmuster.extensions.server.pipeline import Guard, Pipeline
@@ -85,6 +86,7 @@ class ServicePlugin:
     root: ApiRoot | None = None  # For a plugin that is an API of its own.
     quota_store: QuotaStore | None = None  # Keeps what `quota_source` reads. Only one plugin has it.
     tracers: Sequence[type[Tracer]] = ()  # Its steps in a trace.
+    drop_causes: Sequence[DropCause] = ()  # Why its rules on the hosts drop packets, which the API then counts.
 
 
 class Quotas(Protocol):

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Batch = Callable[[Transaction, Sequence[T]], object]
 
+MORE = "Other work"  # How a summary begins its name for all that it leaves out.
 _MOST_SHOWN, _RETRIED_AT_ONCE, _LAPSE_SECONDS = 20, 50, 15
 _SAVE, _ROLL_BACK, _RELEASE = (text(f"{verb} guard") for verb in ("SAVEPOINT", "ROLLBACK TO", "RELEASE"))
 
@@ -52,7 +53,7 @@ class SetAside:
         with self._lock:
             causes = {name: self._failures[name].cause for name in heapq.nsmallest(_MOST_SHOWN, self._failures)}
             more = len(self._failures) - len(causes)
-        return causes | ({f"Other work ({more} more)": "the server's log names each."} if more else {})
+        return causes | ({f"{MORE} ({more} more)": "the server's log names each."} if more else {})
 
     def add(
         self, name: str, error: Exception, lapses: bool = False, retry: Callable[[Transaction], object] | None = None

@@ -10,6 +10,7 @@ from netmuster.server.app.key_watch import KeyWatch
 from netmuster.server.app.leader import Duty, Leader
 from netmuster.server.app.loops import Loops
 from netmuster.server.app.plugin_loops import PluginLoop
+from netmuster.server.app.problem_loops import FailingLoops, FleetProblems
 from netmuster.server.app.status import FleetStatus
 from netmuster.server.failover.handovers import Handovers
 from netmuster.server.failover.plugin import failover_plugin
@@ -57,6 +58,7 @@ class ControlPlane:
             for loop in plugin.loops
         }
         duties["change of tunnels"] = encryption.cycle, 1
+        duties["record of problems"] = FleetProblems(self.roster).cycle, 1
         duties["relocation"] = relocations.cycle, 0.25
         self._leader = Leader(settings, scheduler, self._feed, self.loops, duties)
 
@@ -85,6 +87,7 @@ class ControlPlane:
         self.loops.start("heartbeat flush", liveness.flush_beats, self._settings.report_interval)
         self.loops.start("retry of what is set aside", partial(database.set_aside.cycle, database.write), 1)
         self.loops.start("store", database.check, 1)
+        self.loops.start(FailingLoops.name, partial(FailingLoops(self.loops, self.roster.origin).cycle, database), 1)
         if any(each.drivers and each.drivers.outside for plugin in loaded for each in plugin.publishers):
             self.loops.start("retry of notifications", partial(_tell_untold, database), 2)
         if peers.are_possible:

@@ -26,6 +26,7 @@ class Health:
 class Loops:
     def __init__(self) -> None:
         self.all: Mapping[str, Health] = {}  # Replaced and never changed, since other threads read it.
+        self.failed: dict[str, str] = {}  # By name, the cause of each failure that is yet to be reported.
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def start(
@@ -47,6 +48,8 @@ class Loops:
                     wake.clear()
                     on_wake()
                 await _run(name, cycle, health)
+                if health.failure:
+                    self.failed.setdefault(name, health.failure)
 
         self._tasks[name] = asyncio.create_task(repeat(wake or asyncio.Event()))
 

@@ -1,7 +1,7 @@
 """GET /metrics, for Prometheus."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +16,14 @@ from netmuster.model.errors import NotAllowed
 from netmuster.server.api import access_rules
 from netmuster.server.api.authority import Authority
 from netmuster.server.api.dispatch import token_of
+from netmuster.server.app.problem_loops import out_of_sync
 from netmuster.server.app.status import FleetStatus, all_hosts
 from netmuster.server.fleet.join_tokens import may_scrape
 from netmuster.server.metering import timings
 from netmuster.server.store.tables import journal
 
 _HOST_FACTS = ("member", "alive", "in_sync", "healthy", "cordoned", "fenced", "simulated")
+_MOST_NAMED = 100  # Hosts, for each kind of trouble. A host that is well has no series at all.
 
 
 @dataclass
@@ -60,6 +62,7 @@ def _gauges(tx: Transaction, fleet: FleetStatus) -> Iterator[Metric]:
     yield _gauge("agents", "Agents, by type and state.", ["type", "state"], agents)
     yield _gauge("hosts", "Hosts that have joined, and members of which each fact holds.", ["fact"], facts)
     yield _gauge("extension_failures", "Hosts on which an extension is failing.", ["extension"], extensions)
+    yield from _of_troubled_hosts(members, out_of_sync(tx))
     yield _gauge(
         "work",
         "Work that is placed.",
@@ -76,6 +79,22 @@ def _gauges(tx: Transaction, fleet: FleetStatus) -> Iterator[Metric]:
         ("journal_backlog", "Tasks not yet consumed.", position["last_task_id"] - position["last_consumed_id"]),
     ):
         yield _gauge(name, text, [], {(): value})
+
+
+def _of_troubled_hosts(members: Sequence[Row], lagging: Container[str]) -> Iterator[Metric]:
+    alive = [host for host in members if host["alive"]]
+    troubles = {
+        "dead": [host for host in members if not host["alive"]],
+        "unhealthy": [host for host in alive if not host["healthy"]],
+        "out_of_sync": [host for host in alive if host["id"] in lagging],
+    }
+    named = {(host["name"], trouble): 1 for trouble, hosts in troubles.items() for host in hosts[:_MOST_NAMED]}
+    unnamed = {(trouble,): len(hosts[_MOST_NAMED:]) for trouble, hosts in troubles.items()}
+    failing = [(host["name"], name) for host in alive for name in host["condition"].get("failing_extensions", ())]
+    extensions = dict.fromkeys(failing[:_MOST_NAMED], 1)
+    yield _gauge("host_trouble", "1 for a member that is in trouble.", ["host", "trouble"], named)
+    yield _gauge("unnamed_hosts_in_trouble", "Members that host_trouble leaves out.", ["trouble"], unnamed)
+    yield _gauge("host_extension_failing", "1 while an extension fails on a host.", ["host", "extension"], extensions)
 
 
 def _state(agent: Row) -> str:

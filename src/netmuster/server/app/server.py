@@ -26,6 +26,7 @@ from netmuster.server.api.openapi import openapi_route
 from netmuster.server.app import plugins
 from netmuster.server.app.addons import Addons
 from netmuster.server.app.control import ControlPlane
+from netmuster.server.app.drops import drops_plugin
 from netmuster.server.app.metrics import metrics_route
 from netmuster.server.app.plugin_routes import plugin_routes
 from netmuster.server.app.rotations import Rotations
@@ -93,7 +94,7 @@ async def running(
 
         join_tokens = JoinTokens(control.roster.urls, certificates)
         loaded = [fleet_plugin(Hosts(control.roster.progress, scheduler), join_tokens), control.plugin]
-        loaded += [Rotations(certificates, join_tokens).plugin(), *services]
+        loaded += [Rotations(certificates, join_tokens).plugin(), *services, drops_plugin(services)]
         loaded.append((addons := Addons(settings, loaded, lambda: peers.leadership.present)).plugin())
         control.status.addon_faults = addons.faults
         database = Database(engine, plugins.build_registry(settings, loaded, scheduler), clock)

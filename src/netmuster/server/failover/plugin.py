@@ -7,7 +7,7 @@ from netmuster.server.api.history.showing import Events
 from netmuster.server.failover import handovers, relays, watches
 from netmuster.server.failover.relocations import Relocations
 from netmuster.server.failover.supervisor import on_member_change
-from netmuster.server.fleet import guests, outages
+from netmuster.server.fleet import guests, outages, problem_watchers
 from netmuster.server.store import events
 
 
@@ -31,5 +31,8 @@ def failover_plugin(relocations: Relocations, status: Route) -> ServicePlugin:
             ("nsdb_hosts", outages.on_host_change),
             ("tunnel_zone_hosts", events.on_membership_change),
             ("tunnel_zone_hosts", on_member_change),
+            ("nsdb_hosts", problem_watchers.on_host_change),
+            ("tunnel_zone_hosts", problem_watchers.on_membership_change),
+            ("troubles", problem_watchers.on_trouble_change),
         ),
     )

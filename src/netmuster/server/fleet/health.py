@@ -22,23 +22,35 @@ def sync_obstacle(host: Row, backlog: int) -> str:
 
 def problems(host: Row) -> Iterator[str]:
     address, verdict = host["ip_address"], host["verdict"]
-    if address and address.startswith("127."):
-        yield f"Its tunnel address {address} is loopback, which no peer can reach."
-    elif address and not any(address in interface["ip_addresses"] for interface in host["interfaces"]):
-        yield f"Its tunnel address {address} is on none of its interfaces."
+    yield from address_problems(host, address)
     if address and verdict.get("failure"):
         yield f"Its work is moved away, as {verdict['failure']}."
     if address and verdict.get("degradation"):
         yield f"It gets no new work, as {verdict['degradation']}."
-    if host["pulse"].get("is_stuck"):
-        yield "Its agent is stuck."
-    yield from host["problems"]
-    for physical_network in host["condition"].get("dead_uplinks", ()):  # After those, which may give the cause.
-        yield f"It has no carrier on the physical network {physical_network}. Check the cable, and the bridge's NIC."
+    yield from agent_problems(host)
+    yield from uplink_problems(host)  # After those, which may give the cause.
     failures = [each["text"] for each in host["condition"].get("failures", ())]
     yield from failures[:_MOST_FAILURES]
     if len(failures) > _MOST_FAILURES:
         yield f"... and {len(failures) - _MOST_FAILURES} more."
+
+
+def address_problems(host: Row, address: str | None) -> Iterator[str]:
+    if address and address.startswith("127."):
+        yield f"Its tunnel address {address} is loopback, which no peer can reach."
+    elif address and not any(address in interface["ip_addresses"] for interface in host["interfaces"]):
+        yield f"Its tunnel address {address} is on none of its interfaces."
+
+
+def agent_problems(host: Row) -> Iterator[str]:
+    if host["pulse"].get("is_stuck"):
+        yield "Its agent is stuck."
+    yield from host["problems"]
+
+
+def uplink_problems(host: Row) -> Iterator[str]:
+    for physical_network in host["condition"].get("dead_uplinks", ()):
+        yield f"It has no carrier on the physical network {physical_network}. Check the cable, and the bridge's NIC."
 
 
 def warnings(host: Row, names: Mapping[str, str]) -> Iterator[str]:

@@ -71,7 +71,7 @@ def _handle(call: HostCall, session: Session, body: object, network_ids: set[str
     tx.actor = f"host {host['name']}"
     tx.origin = Origin(tx.caller, session.address, f"req-{uuid.uuid4()}", call.name, host["name"])
     result = call.handler(tx, host, body)
-    if tx.has_written and not call.only_reads:
+    if tx.has_written and call.is_recorded and not call.only_reads:
         record_request(tx)
     network_ids.update(task.row["network_id"] for task in tx.tasks if "network_id" in task.row)
     return result

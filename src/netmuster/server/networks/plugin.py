@@ -1,6 +1,8 @@
 """What networks, subnets and ports add to the server."""
 
+from netmuster.extensions.server.drops import DropCause
 from netmuster.extensions.server.plugin import Alias, ServicePlugin
+from netmuster.model.drops import PORT_SECURITY
 from netmuster.server.networks import (
     binding_routes,
     inactive_bindings,
@@ -31,6 +33,7 @@ def network_plugin() -> ServicePlugin:
         collections=(Networks(), Subnets(), Ports()),
         routes=binding_routes.routes(),
         publishers=(remnants.PUBLISHER,),
+        drop_causes=(DropCause(PORT_SECURITY, directions=("egress",)),),
         fields=(machine_addresses.Clashes(), remnants.Withheld()),
         watchers=(
             ("ports", occupancy.record_allocations),

@@ -101,7 +101,7 @@ class Scheduler:
         changed, history = assignments, trouble.finding.history
         if may_move and work.fails_over(tx.settings, row) and not tx.find(fleet_state)[0]["brake"]:
             changed, history = remedy(trouble.finding, assignments, needs, agents, tx.now)
-        trouble.record(history, f"{work.resource.capitalize()} {row['name'] or id}")
+        trouble.record(history)
         if changed != assignments:
             self.edit(tx, id, lambda _: changed, fleet)
 

@@ -11,7 +11,6 @@ from netmuster.scheduler.assignments import Assignment
 from netmuster.scheduler.rules import refusals
 from netmuster.scheduler.troubles import Finding, History, Sighting, assess
 from netmuster.server.scheduling.fleet import Agents
-from netmuster.server.store import events
 from netmuster.server.store.tables import bindings, nsdb_hosts, ports, troubles
 
 _LOOK_SECONDS, _RESTING_SECONDS = 0.5, 10
@@ -49,7 +48,7 @@ class Trouble:
         history = msgspec.convert(self._stored["history"], History) if self._stored else History()
         self.finding: Finding = assess(history, [self._sighting(assignment) for assignment in assignments], tx.now)
 
-    def record(self, history: History | None, title: str) -> None:
+    def record(self, history: History | None) -> None:
         tx, stored = self._tx, self._stored
         blame = self._reasons[0] if self.finding.is_own_fault else None
         if history:
@@ -60,8 +59,6 @@ class Trouble:
             tx.update(troubles, stored, row) if stored else tx.insert(troubles, row | {"id": self._id})
         elif stored:
             tx.delete(troubles, stored)
-        if blame and not (stored and stored["blame"]):
-            events.record(tx, "breakage", f"{title} {fails_everywhere(blame)}", resource_id=self._id)
 
     def _sighting(self, assignment: Assignment) -> Sighting:
         owner, standby = self._agents[assignment.owner], self._agents.get(assignment.standby or "")

@@ -45,8 +45,10 @@ def upgrade(engine: Engine, plugins: Iterable[ServicePlugin]) -> str | None:
 
 def _steps(found: Mapping[str, str], lines: Mapping[str, Path]) -> Iterator[str]:
     for name, folder in lines.items():
-        if found.get(name) != (latest := _revisions(folder)[0]):
-            yield f"{'the core' if name == CORE else _plugin(name)} from {found.get(name, 'nothing')} to {latest}"
+        if name not in found:
+            yield f"the first tables of {_plugin(name)}"
+        elif found[name] != (latest := _revisions(folder)[0]):
+            yield f"{'the core' if name == CORE else _plugin(name)} from {found[name]} to {latest}"
 
 
 def lines_of(plugins: Iterable[ServicePlugin]) -> dict[str, Path]:

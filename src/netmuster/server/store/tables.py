@@ -348,6 +348,44 @@ troubles = Table(
     required("due_at", Float, index=True),
 )
 
+problems = Table(
+    "problems",  # What is wrong, or was in the last hour, and what the events have said of it.
+    metadata,
+    id_column(),
+    required("source", Text, index=True),
+    required("budget", Text, index=True),
+    required("kind", String(32)),
+    required("subject", Text),
+    required("text", Text),
+    Column("host_id", String(36), ForeignKey("nsdb_hosts.id", ondelete="CASCADE"), index=True),
+    Column("resource_id", String(36)),
+    required("began_at", Float),
+    Column("ended_at", Float),
+    required("is_open", Boolean),  # The last event of it said that it had come.
+    required("times", Integer),  # That it has come, since its first event.
+    Column("due_at", Float, index=True),
+)
+
+drop_counts = Table(
+    "drop_counts",  # Of all hosts together, for as long as the thing lasts.
+    metadata,
+    id_column(),
+    required("cause", String(32)),
+    required("direction", String(8)),
+    required("resource_id", String(36), index=True),
+    Column("rule_id", String(36), index=True),
+    required("packets", BigInteger),
+    required("bytes", BigInteger),
+    required("updated_at", String(20)),
+)
+drop_reports = Table(
+    "drop_reports",  # Each host's last, so that one which is sent again is not added twice.
+    metadata,
+    Column("id", String(36), ForeignKey("nsdb_hosts.id", ondelete="CASCADE"), primary_key=True),
+    required("series", String(36)),
+    required("number", BigInteger),
+)
+
 relocations = Table(
     "relocations",
     metadata,

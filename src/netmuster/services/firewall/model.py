@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from netmuster.extensions import Tracked
+from netmuster.extensions import Tracked, Value
 
 EXTENSION = "firewall"
 
@@ -27,3 +27,18 @@ class PortFirewall(Tracked, frozen=True):
     kind = "port_firewall"
     ingress: tuple[Rule, ...]  # For connections into the port's subnet. The first match decides, and none means deny.
     egress: tuple[Rule, ...]
+
+
+class PolicyIds(Struct, frozen=True):
+    id: str | None  # None where the group has no policy.
+    rule_ids: tuple[str, ...]  # One for each of the `PortFirewall`'s rules.
+
+
+class FirewallIds(Value, frozen=True):
+    """What the API calls the parts of a port's `PortFirewall`. Apart from that, which earlier hosts must still read."""
+
+    kind = "port_firewall_ids"
+    epoch: int  # That of the rules that it is for.
+    group_id: str
+    ingress: PolicyIds
+    egress: PolicyIds

@@ -7,6 +7,7 @@ from msgspec import Struct
 from netmuster.extensions import Value
 
 REQUIREMENT = "security_groups"  # Of each port whose groups do not allow everything. A host that lacks it shuts those.
+DROP_CAUSE = "security_groups"
 
 Direction = Literal["ingress", "egress"]  # To the guest, and from it.
 

@@ -2,7 +2,7 @@
 
 from netmuster.extensions import Connection, Context, Data, L3AgentExtension, RouterInfo, consumes
 from netmuster.services.firewall.agent.ruleset import render
-from netmuster.services.firewall.model import EXTENSION, PortFirewall
+from netmuster.services.firewall.model import EXTENSION, FirewallIds, PortFirewall
 
 
 class FirewallExtension(L3AgentExtension):
@@ -21,6 +21,10 @@ class FirewallExtension(L3AgentExtension):
     def handle_firewall(self, context: Context, port_id: str, firewall: PortFirewall | None) -> None:
         self._enforce(self.api.get_router_hosting_port(port_id))
 
+    @consumes(FirewallIds)
+    def handle_ids(self, context: Context, port_id: str, ids: FirewallIds | None) -> None:
+        self._enforce(self.api.get_router_hosting_port(port_id))
+
     def _enforce(self, router: RouterInfo | None) -> None:
         if router is None:
             return
@@ -31,7 +35,8 @@ class FirewallExtension(L3AgentExtension):
             for port in router.internal_ports
             if port["id"] in known or EXTENSION in port["required_extensions"]
         }
-        self.api.keep_rules(router.id, render(guarded, _routes(router.data)) if guarded else None)
+        ids = self._connection.values(FirewallIds)
+        self.api.keep_rules(router.id, render(guarded, _routes(router.data), ids) if guarded else None)
 
 
 def _routes(router: Data) -> object:

@@ -5,29 +5,70 @@ its ports. When either changes the mark stops matching, so its next packet is ju
 """
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_network
+from types import MappingProxyType
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from netmuster.extensions import NftChain, NftSet, NftTable
-from netmuster.services.firewall.model import PortFirewall, Rule
+from netmuster.extensions import NftChain, NftSet, NftTable, drop_counter
+from netmuster.services.firewall.model import EXTENSION, FirewallIds, PolicyIds, PortFirewall, Rule
 
-_RULES_IN_A_CHAIN = 100  # A chain is loaded at once, and without root the kernel takes few more than this.
+Side = Literal["ingress", "egress"]
+
+# A chain is loaded at once, and without root the kernel takes few more than this. Nor may it lead through over 16.
+_RULES_IN_A_CHAIN = 80
+_SIDES: tuple[tuple[Side, str, str], ...] = ("egress", "iifname", "oifname"), ("ingress", "oifname", "iifname")
 _VERDICTS = {"allow": "return", "deny": "drop", "reject": "reject"}  # The other port may have a firewall too.
 
 
-def render(by_device: Mapping[str, PortFirewall], routes: object) -> NftTable:
-    names: dict[tuple[str, tuple[Rule, ...]], str] = {}  # The ports of a group share a chain, named after the first.
+class _Policy(NamedTuple):
+    """One direction of a group. The ports of a group share its chains."""
+
+    side: Side
+    rules: Sequence[Rule]
+    group_id: str | None = None  # None if the server has not said. Nothing is then counted for the API.
+    ids: PolicyIds = PolicyIds(None, ())
+
+    def name(self, first_device: str) -> str:
+        if self.group_id is None:
+            return f"{self.side}-{first_device}"
+        return f"{self.side}-policy-{self.ids.id or 'none'}-group-{self.group_id}"
+
+    def counters(self) -> Iterator[str]:
+        if self.group_id:
+            dropping = (id for id, rule in zip(self.ids.rule_ids, self.rules, strict=True) if rule.action != "allow")
+            yield from (drop_counter(EXTENSION, self.side, self.group_id, id) for id in (None, *dropping))
+
+    def verdict(self, position: int | None) -> str:
+        """Of a rule, or of a packet that matches none."""
+        action = "deny" if position is None else self.rules[position].action
+        if self.group_id is None:
+            return f"counter {_VERDICTS[action]}"
+        id = None if position is None else self.ids.rule_ids[position]
+        if action == "allow":
+            return f'counter {_VERDICTS[action]} comment "rule {id}"'
+        return f"counter name {drop_counter(EXTENSION, self.side, self.group_id, id)} {_VERDICTS[action]}"
+
+
+def render(
+    by_device: Mapping[str, PortFirewall], routes: object, ids: Mapping[str, FirewallIds] = MappingProxyType({})
+) -> NftTable:
+    """`ids` are by port."""
+    names: dict[_Policy, str] = {}
     jumps = []
     for device, firewall in sorted(by_device.items()):
-        sides = ("egress", firewall.egress, "iifname", "oifname"), ("ingress", firewall.ingress, "oifname", "iifname")
-        for side, rules, there, back in sides:
-            name = names.setdefault((side, rules), f"{side}-{device}")
-            jumps.append(f'ct direction original {there} "{device}" jump {name}')
-            jumps.append(f'ct direction reply {back} "{device}" jump {name}')
+        for side, there, back in _SIDES:
+            policy = _policy_of(firewall, ids.get(firewall.id), side)
+            if policy not in names:
+                # Two ports of a group differ while one has the rules of before a change.
+                name = policy.name(device)
+                names[policy] = f"{name}-{device}" if name in names.values() else name
+            jumps.append(f'ct direction original {there} "{device}" jump {names[policy]}')
+            jumps.append(f'ct direction reply {back} "{device}" jump {names[policy]}')
 
-    policies = dict(chain for (_, rules), name in names.items() for chain in _policy(name, rules))
+    policies = dict(chain for policy, name in names.items() for chain in _chains(name, policy))
     mark = zlib.crc32(repr([[each.rules for each in policies.values()], jumps, routes]).encode()) or 1
     devices = "{ " + ", ".join(f'"{device}"' for device in sorted(by_device)) + " }"
     forward = [
@@ -44,23 +85,32 @@ def render(by_device: Mapping[str, PortFirewall], routes: object) -> NftTable:
         "allowed": NftChain([f"ct mark set {mark}"]),
         "forward": NftChain(forward, "type filter hook forward priority filter + 10"),
     }
-    return NftTable({"judged": NftSet("type mark", [str(mark)])}, chains=chains)
+    counters = [counter for policy in names for counter in policy.counters()]
+    return NftTable({"judged": NftSet("type mark", [str(mark)])}, chains=chains, counters=counters)
 
 
-def _policy(name: str, rules: Sequence[Rule]) -> Iterator[tuple[str, NftChain]]:
-    parts = [rules[start : start + _RULES_IN_A_CHAIN] for start in range(0, len(rules) or 1, _RULES_IN_A_CHAIN)]
+def _policy_of(firewall: PortFirewall, ids: FirewallIds | None, side: Side) -> _Policy:
+    rules = getattr(firewall, side)
+    if ids and ids.epoch == firewall.epoch and len((own := getattr(ids, side)).rule_ids) == len(rules):
+        return _Policy(side, rules, ids.group_id, own)
+    return _Policy(side, rules)
+
+
+def _chains(name: str, policy: _Policy) -> Iterator[tuple[str, NftChain]]:
+    count = len(policy.rules)
+    parts = [range(count)[start : start + _RULES_IN_A_CHAIN] for start in range(0, count or 1, _RULES_IN_A_CHAIN)]
     names = [name, *(f"{name}-{number}" for number in range(2, len(parts) + 1))]
-    ends = [*(f"goto {each}" for each in names[1:]), "counter drop"]
-    return ((each, NftChain([*_statements(part), end])) for each, part, end in zip(names, parts, ends, strict=True))
+    ends = [*(f"goto {each}" for each in names[1:]), policy.verdict(None)]
+    for each, part, end in zip(names, parts, ends, strict=True):
+        yield each, NftChain([*(line for n in part for line in _lines(policy.rules[n], policy.verdict(n))), end])
 
 
-def _statements(rules: Iterable[Rule]) -> Iterator[str]:
-    for rule in rules:
-        if (reply := _mirrored(rule)) == rule:
-            yield _statement(rule)
-        else:
-            yield f"ct direction original {_statement(rule)}"
-            yield f"ct direction reply {_statement(reply)}"
+def _lines(rule: Rule, verdict: str) -> Iterator[str]:
+    if (reply := _mirrored(rule)) == rule:
+        yield " ".join([*_matches(rule), verdict])
+    else:
+        yield " ".join(["ct direction original", *_matches(rule), verdict])
+        yield " ".join(["ct direction reply", *_matches(reply), verdict])
 
 
 def _mirrored(rule: Rule) -> Rule:
@@ -72,10 +122,6 @@ def _mirrored(rule: Rule) -> Rule:
         source_ports=rule.destination_ports,
         destination_ports=rule.source_ports,
     )
-
-
-def _statement(rule: Rule) -> str:
-    return " ".join([*_matches(rule), "counter", _VERDICTS[rule.action]])
 
 
 def _matches(rule: Rule) -> Iterator[str]:

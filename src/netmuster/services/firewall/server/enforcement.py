@@ -6,6 +6,7 @@ from functools import cache
 from sqlalchemy import bindparam, select
 
 from netmuster.extensions.server import (
+    DropCause,
     Item,
     NotificationDriverManager,
     Publisher,
@@ -14,7 +15,7 @@ from netmuster.extensions.server import (
     Transaction,
     port_topic,
 )
-from netmuster.services.firewall.model import EXTENSION, PortFirewall, Rule
+from netmuster.services.firewall.model import EXTENSION, FirewallIds, PolicyIds, PortFirewall, Rule
 from netmuster.services.firewall.server.protocols import port_range, protocol_number
 from netmuster.services.firewall.server.tables import entries, groups, guarded_ports, rules
 
@@ -27,11 +28,22 @@ _ENABLED = (
     .where(rules.c.enabled, entries.c.policy_id == bindparam("policy"))
     .order_by(entries.c.position)
 )
+_ENABLED_IDS = _ENABLED.with_only_columns(rules.c.id)
 
 
-def publisher(drivers: NotificationDriverManager) -> Publisher:
-    """It needs no dependencies, as a change of a port's rules always gives its row a new epoch."""
-    return Publisher(PortFirewall.kind, guarded_ports, _publish, drivers=drivers, take_status=_take_status)
+def publishers(drivers: NotificationDriverManager) -> tuple[Publisher, ...]:
+    """They need no dependencies, as a change of a port's rules always gives its row a new epoch."""
+    return (
+        Publisher(PortFirewall.kind, guarded_ports, _publish, drivers=drivers, take_status=_take_status),
+        Publisher(FirewallIds.kind, guarded_ports, _publish_ids),
+    )
+
+
+def drop_cause() -> DropCause:
+    def ports(tx: Transaction, group_id: str) -> list[str]:
+        return [guarded["id"] for guarded in tx.find(guarded_ports, group_id=group_id)]
+
+    return DropCause(EXTENSION, "firewall_group", "firewall_rule", ports=ports)
 
 
 def groups_using(tx: Transaction, policy_id: str) -> list[Row]:
@@ -96,6 +108,14 @@ def _publish(tx: Transaction, guarded: Row) -> Iterator[Item]:
     yield Item(port_topic(guarded["id"]), PortFirewall(guarded["id"], guarded["epoch"], ingress, egress))
 
 
+def _publish_ids(tx: Transaction, guarded: Row) -> Iterator[Item]:
+    group, ids_of = tx.get(groups, guarded["group_id"]), tx.memo(_rule_ids_by_policy)
+    ingress, egress = (
+        PolicyIds(group[key], ids_of(group[key]) if group["admin_state_up"] else ()) for key in POLICY_KEYS
+    )
+    yield Item(port_topic(guarded["id"]), FirewallIds(guarded["id"], guarded["epoch"], group["id"], ingress, egress))
+
+
 def _take_status(tx: Transaction, host_id: str, status: Status) -> None:
     is_theirs = tx.find(tx.table("port"), id=status.id, host_id=host_id)
     if is_theirs and tx.find(guarded_ports, id=status.id, epoch=status.epoch):
@@ -110,6 +130,10 @@ def _rules_each_way(tx: Transaction, guarded: Row) -> list[tuple[Rule, ...]]:
 def _rules_by_policy(tx: Transaction) -> Callable[[str | None], tuple[Rule, ...]]:
     """Each is read once, as a thousand ports may share a policy of a thousand rules."""
     return cache(lambda policy_id: tuple(map(_rule, enabled_rules(tx, policy_id))))
+
+
+def _rule_ids_by_policy(tx: Transaction) -> Callable[[str | None], tuple[str, ...]]:
+    return cache(lambda policy_id: tuple(tx.values(_ENABLED_IDS, policy=policy_id)))
 
 
 def _rule(row: Row) -> Rule:

@@ -9,12 +9,13 @@ from ipaddress import collapse_addresses, ip_address, ip_network
 from socket import IPPROTO_ICMP, IPPROTO_ICMPV6, IPPROTO_TCP
 from typing import Any
 
-from netmuster.extensions import NftChain, NftSet, NftTable
+from netmuster.extensions import NftChain, NftSet, NftTable, drop_counter
 from netmuster.services.lbaas.agent.plan import Balancer, Groups
-from netmuster.services.security_groups.model import Direction, Rule
+from netmuster.services.security_groups.model import DROP_CAUSE, Direction, Rule
 
 _IP = {4: "ip", 6: "ip6"}
 _PING = {4: ("icmp", IPPROTO_ICMP, 8), 6: ("icmpv6", IPPROTO_ICMPV6, 128)}  # Its protocol's name and number, and type.
+_DIRECTIONS: tuple[Direction, ...] = ("ingress", "egress")
 _OPENING = "tcp flags & (syn | ack) == syn"
 
 
@@ -26,11 +27,12 @@ def admission(balancer: Balancer) -> NftTable | None:
             sets[name := f"allowed-{frontend.port}-{version}"] = _set(frontend.allowed_cidrs, version)
             ip = _IP[version]
             arriving.append(f"{ip} daddr {address} tcp dport {frontend.port} {ip} saddr != @{name} drop")
-    chains = {}
+    chains, counters = dict[str, NftChain](), dict[str, str]()
     if groups := balancer.groups:
         for rule in (each for each in groups.rules if each.remote_id):
             sets[_remote(rule)] = _set(groups.remotes.get(str(rule.remote_id), ()), rule.version)
-        chains = {way: NftChain([*_allowed(groups, way), "drop"]) for way in ("ingress", "egress")}
+        counters = {way: drop_counter(DROP_CAUSE, way, groups.port_id) for way in _DIRECTIONS}
+        chains = {way: NftChain([*_allowed(groups, way), f"counter name {counters[way]} drop"]) for way in _DIRECTIONS}
         ports = "{ " + ", ".join(map(str, balancer.ports)) + " }"
         for version, address in vips:
             # A stateless group is asked about replies too.
@@ -45,7 +47,7 @@ def admission(balancer: Balancer) -> NftTable | None:
         leaving.append(f'oifname "{groups.device}" meta l4proto tcp goto egress')
     for hook, rules in ("input", arriving), ("output", leaving):
         chains |= {hook: NftChain(rules, f"type filter hook {hook} priority 0")} if rules else {}
-    return NftTable(sets, chains=chains) if chains else None
+    return NftTable(sets, chains=chains, counters=counters.values()) if chains else None
 
 
 def _allowed(groups: Groups, direction: Direction) -> Iterator[str]:

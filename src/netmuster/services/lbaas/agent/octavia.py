@@ -62,4 +62,5 @@ def _groups(wanted: WantedState, port_id: str) -> Groups | None:
     for each in wanted.ordered(Addresses) if named else ():
         if each.remote_id in named:
             remotes[each.remote_id] += each.addresses
-    return Groups(PORT_KIND.prefix + stem(port_id), any(each.stateful for each in groups), rules, dict(remotes))
+    device = PORT_KIND.prefix + stem(port_id)
+    return Groups(port_id, device, any(each.stateful for each in groups), rules, dict(remotes))

@@ -30,6 +30,7 @@ _VIP_TABLE = 28269  # One that the host's `rt_tables` is unlikely to name, as `i
 class Groups:
     """What the security groups of a VIP's port allow."""
 
+    port_id: str
     device: str
     is_stateful: bool
     rules: Sequence[Rule]

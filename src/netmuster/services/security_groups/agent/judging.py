@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from hashlib import sha256
 from itertools import product
 
-from netmuster.extensions import OPEN, SEALED, NftChain, NftMap, NftSet, NftTable, changed_keys
+from netmuster.extensions import OPEN, SEALED, GuestDrops, NftChain, NftMap, NftSet, NftTable, changed_keys
 from netmuster.services.security_groups.agent import marks, rules
 from netmuster.services.security_groups.agent.plan import Plan
 from netmuster.services.security_groups.agent.remotes import RemoteSets
 from netmuster.services.security_groups.agent.roster import Filtered, Kind
 from netmuster.services.security_groups.agent.rules import GroupChains, Remote
-from netmuster.services.security_groups.model import Direction, Group
+from netmuster.services.security_groups.model import DROP_CAUSE, Direction, Group
 
 TABLE = "bridge netmuster-security-groups"
 # It stops all guests. Their devices are named after their ports, unless they are a hypervisor's own taps.
@@ -23,6 +23,7 @@ STOPGAP = "\n".join(
 )
 
 _DIRECTIONS: tuple[Direction, ...] = ("ingress", "egress")
+_DROPS = {direction: GuestDrops(DROP_CAUSE, direction) for direction in _DIRECTIONS}
 # What a guest needs to get an address and find its neighbours. None of it can have come through a router.
 _ON_THE_LINK = {
     "ingress": [
@@ -58,6 +59,8 @@ _FIXED_CHAINS = {
     "receiver-from-host": _hooked("output", -10, _dispatch("oif", "ingress")),
     "for-host": _hooked("input", 0, [f"iifgroup {OPEN} {marks.CLEAR}"]),
     **{f"link-{direction}": NftChain(lines) for direction, lines in _ON_THE_LINK.items()},
+    # Only IP is counted, or each failover's claims would look like traffic that the groups had refused.
+    **{f"dropped-{way}": NftChain([f"meta protocol {{ ip, ip6 }} {it.rule}"]) for way, it in _DROPS.items()},
 }
 
 
@@ -84,6 +87,7 @@ class Judging:
             chains[f"dhcp-{id}-{direction}"] = _dhcp(direction, plan.cidrs.get(id, {}).values())
         maps = {direction: NftMap("type ifname : verdict", leads) for direction, leads in self._leads.items()}
         sets["filtered"] = NftSet("type ifname", [*self._leads["ingress"], *(f'"{name}"' for name in closed)])
+        sets |= _DROPS["ingress"].sets | _DROPS["egress"].sets
         counters = [name for _, _, own in self._groups.values() for name in own.counters]
         return NftTable(sets, maps, chains, counters)
 
@@ -138,7 +142,7 @@ def _rules_for(kind: Kind, direction: Direction, groups: list[GroupChains]) -> I
     # An address that moves between two remotes while its packet is between their rules is in neither, the first time.
     if len({id for each in groups for id in each.remote_ids}) > 1:
         yield from by_groups
-    yield "accept" if kind.is_open else "counter drop"
+    yield from ["accept"] if kind.is_open else [f"jump dropped-{direction}", "counter drop"]
 
 
 def _dhcp(direction: Direction, cidrs: Iterable[str]) -> NftChain:

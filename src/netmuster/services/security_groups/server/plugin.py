@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from netmuster.extensions.server import Alias, ServicePlugin, Settings
-from netmuster.services.security_groups.model import REQUIREMENT
+from netmuster.extensions.server import Alias, DropCause, ServicePlugin, Settings
+from netmuster.services.security_groups.model import DROP_CAUSE, REQUIREMENT
 from netmuster.services.security_groups.server import address_groups, groups, ports, requirement
 from netmuster.services.security_groups.server.publishers import PUBLISHERS
 from netmuster.services.security_groups.server.rules import Rules
@@ -35,6 +35,7 @@ def plugin(settings: Settings) -> ServicePlugin:
         fields=(ports.PortFields(),),
         guards=(("port", ports.choose_groups),),
         watchers=(("ports", ports.on_port_change), ("projects", groups.on_project_change)),
+        drop_causes=(DropCause(DROP_CAUSE),),
         loops=(requirement.LOOP,),
         tracers=(GroupTracer,),
         built_in_requirements=(REQUIREMENT,),
