@@ -6,6 +6,7 @@ import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.console import estate
+from netmuster.model import drops
 from tests.console.estates import shop
 from tests.console.visitor import Visitor
 
@@ -108,12 +109,30 @@ def test_rules_are_in_words(member, made):
     assert "in IPv6 anything from the group default" in member.open(f"/ports/{made.db['id']}").text
 
 
+def test_an_unused_floating_ip_is_on_its_outside_network_and_can_be_found(member, shared_cloud, made):
+    spare = shared_cloud.member.create("floatingips", floating_network_id=made.public["id"])
+    address = spare["floating_ip_address"]
+
+    assert member.open().all(kind="outside")[0].text == f"public external {address} unused"
+    assert member.open(f"?find={address}").one("drawing").text == f"public external {address} unused"
+    shared_cloud.member.delete("floatingips", spare["id"])
+
+
+def test_a_port_s_page_counts_what_was_dropped(member, shared_cloud, made):
+    count = {"cause": "security_groups", "direction": "ingress", "resource_id": made.db["id"], "rule_id": None}
+    report = {"series": "one", "number": 1, "counts": [count | {"packets": 1200, "bytes": 99}]}
+
+    shared_cloud.hosts[0].simulated.link.calls(drops.CALL, report).result()
+
+    assert "security groups in 1,200 99" in member.open(f"/ports/{made.db['id']}").one("drops").text
+
+
 def test_a_full_quota_comes_first(member, shared_cloud):
-    shared_cloud.admin.update("quotas", shared_cloud.member.project_id, floatingip=3, network=-1)
+    shared_cloud.admin.update("quotas", shared_cloud.member.project_id, loadbalancer=1, network=-1)
 
     page = member.open("/quotas")
 
-    assert page.all(kind="quotas")[0].all("li")[0].text == "floating IP full 3 of 3"
+    assert page.all(kind="quotas")[0].all("li")[0].text == "load balancer full 1 of 1"
     assert page.one("quota-network").text.endswith("with no limit")
 
 

@@ -88,32 +88,32 @@ def branches(estate: Estate) -> list[Branch]:
         router = Node("router", each["id"], label(each), each["status"], addresses)
         behind: Sequence[Node | None] = [networks[id] for id in joined[each["id"]] if id in networks]
         found += [Branch(outsides.get(gateway.get("network_id", "")), router, it) for it in behind or [None]]
-    routed, reached = (
-        {it.id for it in column if it} for column in ([b.network for b in found], [b.outside for b in found])
-    )
-    found += [
-        Branch(None, None, it) for id, it in networks.items() if id not in routed and (it.inside or id not in outsides)
-    ]
+    routed, reached = {it.network.id for it in found if it.network}, {it.outside.id for it in found if it.outside}
+    alone = [it for id, it in networks.items() if id not in routed and (it.inside or id not in outsides)]
+    found += [Branch(None, None, it) for it in alone]
     found += [Branch(it, None, None) for id, it in outsides.items() if id not in reached]
     return sorted(found, key=_place)
 
 
 def matching(found: Iterable[Branch], finds: Finds) -> list[Branch]:
     """A router or network that matches keeps all that it has. Any other network keeps only the ports that match."""
-    kept = []
+
+    def narrowed(node: Node | None) -> Node | None:
+        if node is None or node.matches(finds):
+            return node
+        return replace(node, inside=[each for each in node.inside if each.has_a_match(finds)])
+
+    kept, outsides = [], {}
     for branch in found:
+        outside = narrowed(branch.outside)
         if any(node and node.matches(finds) for node in branch):
-            kept.append(branch)
-            continue
-        outside, network = (
-            node and replace(node, inside=[it for it in node.inside if it.has_a_match(finds)])
-            for node in (branch.outside, branch.network)
-        )
-        if network and network.inside:
+            kept.append(branch._replace(outside=outside))
+        elif (network := narrowed(branch.network)) and network.inside:
             kept.append(Branch(outside, branch.router, network))
-        elif outside and outside.inside and not any(it.outside and it.outside.id == outside.id for it in kept):
-            kept.append(Branch(outside, None, None))
-    return kept
+        elif outside and outside.inside:
+            outsides[outside.id] = outside
+    drawn = {it.outside.id for it in kept if it.outside}
+    return kept + [Branch(it, None, None) for id, it in outsides.items() if id not in drawn]
 
 
 def tree(page: Sequence[Branch]) -> list[Json]:
