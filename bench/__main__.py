@@ -13,6 +13,7 @@ from bench import (
     limits,
     load_balancers,
     security_groups,
+    tracing,
 )
 from bench.figures import hardware
 from bench.peer import ours
@@ -28,6 +29,7 @@ BENCHMARKS = {
         limits.long_lists,
         limits.bulk,
         limits.refusals,
+        tracing.traces,
         data_plane.agent_memory,
         data_plane.eviction,
         containers.cni,

@@ -70,10 +70,16 @@ def test_a_probe_finds_a_foreign_firewall_a_wrong_mtu_and_a_deaf_guest(site, ten
     site.run("host2", "nft", "-f", "-", input=FOREIGN_FIREWALL)
     assert trace(site.api, "web", "db")["verdict"] == "delivered"
     done = site.run("server", "netmuster", "trace", "web", "db", "--live", check=False)
-    print(done.stdout)
     assert done.returncode == 1
-    assert "The probe was last seen leaving host3, though netmuster's own rules allow it." in done.stdout
+    assert "who has 10.2.0.2. That question was last seen leaving host3. Look for a firewall" in done.stdout
     site.run("host2", "nft", "delete", "table", "inet", "foreign")
+    site.await_reach("web", "10.2.0.2")
+
+    site.run("host1", "nft", "-f", "-", input=FOREIGN_FIREWALL)
+    traced = live_trace(site.api, "web", "db")
+    assert decider(traced) == ("host", site.host("host3")["id"])
+    assert "The probe's reply was last seen leaving host3, though netmuster's own rules allow it." in traced["summary"]
+    site.run("host1", "nft", "delete", "table", "inet", "foreign")
 
     site.run("db", "ip", "link", "set", "eth0", "mtu", "1300")
     traced = live_trace(site.api, "web", "db")
@@ -83,7 +89,7 @@ def test_a_probe_finds_a_foreign_firewall_a_wrong_mtu_and_a_deaf_guest(site, ten
     site.run("db", "ip", "-4", "address", "flush", "dev", "eth0")
     traced = live_trace(tenant.member, "web", "db", tcp=22)
     assert decider(traced) == ("port", tenant.ports["db"]["id"])
-    assert "last seen going into port db" in traced["summary"]
+    assert "seen going into port db" in traced["summary"]
     assert "The guest did not answer" in traced["summary"]
 
 

@@ -129,6 +129,8 @@ class Tracer:
 
     device_owners: ClassVar[tuple[str, ...]] = ()
     """The service ports that it stands behind. Only for those are `send`, `receive`, `answerer` and `behind` called."""
+    requirements: ClassVar[tuple[str, ...]] = ()
+    """The extensions that it speaks for. A trace is not `complete` if a port on its way requires one that none does."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.tx = trace, trace.tx

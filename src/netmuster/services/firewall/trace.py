@@ -4,7 +4,7 @@ from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
 from netmuster.extensions.server import Dropped, Packet, Row, Thing, Tracer
-from netmuster.services.firewall.model import PortFirewall, PortRange, Rule
+from netmuster.services.firewall.model import EXTENSION, PortFirewall, PortRange, Rule
 from netmuster.services.firewall.server.enforcement import enabled_rules
 from netmuster.services.firewall.server.tables import groups, guarded_ports
 
@@ -12,6 +12,8 @@ _STEP = "firewall"
 
 
 class FirewallTracer(Tracer):
+    requirements = (EXTENSION,)
+
     def forwarding(self, inward: Row, outward: Row, packet: Packet, is_tracked: bool) -> None:
         for port, side in (inward, "egress"), (outward, "ingress"):
             if guarded := self.tx.first(guarded_ports, id=port["id"]):

@@ -1,13 +1,14 @@
 """Security groups' step in a trace."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 
 from sqlalchemy import Text, cast, select
 
 from netmuster.extensions.server import Dropped, Packet, Row, Thing, Trace, Tracer, is_service_port
-from netmuster.services.security_groups.model import Addresses, Direction, Group, PortGroups, Rule
+from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Direction, Group, PortGroups, Rule
 from netmuster.services.security_groups.server.tables import address_groups, filtered_ports, groups, members, rules
 
 _STEP = "security groups"
@@ -16,6 +17,8 @@ _CLIENTS_PORTS = "1024:65535"
 
 
 class GroupTracer(Tracer):
+    requirements = (REQUIREMENT,)
+
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self._allowed: dict[tuple[str, Packet], Group] = {}  # By port, the requests that a stateful group let by.
@@ -34,7 +37,7 @@ class GroupTracer(Tracer):
             return
         if packet.is_reply and (group := self._allowed.get((port["id"], packet.reversed()))):
             text = f"It is a reply, and {self._group(group.id)} is stateful."
-            self.trace.passes(_STEP, text, self._group(group.id))
+            self.trace.passes(_STEP, text, replace(self._group(group.id), changed_at=None))  # The rule is what counts.
             return
         own = [group for id in ids for group in self.trace.values(Group, id)]
         for group, rule in ((each, it) for each in own for it in each.rules):

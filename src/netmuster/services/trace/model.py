@@ -6,7 +6,10 @@ from msgspec import Meta, Struct
 
 from netmuster.extensions import Value
 
-MOST_SIGHTINGS = 64
+MOST_SIGHTINGS = 128
+
+# A packet waits until its sender knows the next hop's MAC, so the question for that is followed too, by ARP or ND.
+What = Literal["request", "reply", "question", "answer"]
 
 
 class Probe(Struct, frozen=True):
@@ -30,13 +33,16 @@ class Lookout(Value, frozen=True):
     kind = "trace_lookout"
     epoch: int
     token: int  # What the probe is known by, whatever is done to its addresses.
+    places: tuple[str, ...]  # The stems of the ports on its way.
+    next_hops: tuple[str, ...]
     probe: Probe | None = None
 
 
 class Sighting(Struct, frozen=True, order=True):
     place: str  # The stem of a port's id, or nothing for a tunnel or a NIC.
     is_outgoing: bool  # From the host's bridge, to that place.
-    is_reply: bool
+    what: What
+    about: str  # The address, for a question or an answer.
     source_mac: str
     destination_mac: str
 

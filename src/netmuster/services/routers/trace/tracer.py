@@ -1,7 +1,7 @@
 """Leads a trace to the router that a port belongs to, and to the one that answers for a floating IP."""
 
 from netmuster.extensions.server import BadRequest, Departure, Dropped, Packet, Row, Trace, Tracer
-from netmuster.services.routers.model import FLOATING_IP_OWNER, GATEWAY_OWNER, INTERFACE_OWNER
+from netmuster.services.routers.model import ADDRESS_SCOPES, FLOATING_IP_OWNER, GATEWAY_OWNER, INTERFACE_OWNER
 from netmuster.services.routers.server.tables import floating_ips
 from netmuster.services.routers.server.wiring import gateway_of
 from netmuster.services.routers.trace.passage import Connections, Passage
@@ -10,6 +10,7 @@ from netmuster.services.routers.trace.view import View, floating_thing, gateway_
 
 class RouterTracer(Tracer):
     device_owners = (INTERFACE_OWNER, GATEWAY_OWNER, FLOATING_IP_OWNER)
+    requirements = (ADDRESS_SCOPES,)
 
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)

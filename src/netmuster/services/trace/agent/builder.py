@@ -40,7 +40,7 @@ class Lookouts(HostBuilder[Lookout]):
             return
         part.epoch = spec.epoch
         try:
-            part.watch = part.watch or Watch(self.machine, spec.token)
+            part.watch = part.watch or Watch(self.machine, spec)
             if spec.probe:
                 part.report = Report(is_unanswered=not sending.send(self.machine, spec.probe, spec.token))
         except (NetmusterError, OSError) as error:

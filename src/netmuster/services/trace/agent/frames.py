@@ -3,7 +3,7 @@
 import struct
 from ipaddress import ip_address
 
-from netmuster.services.trace.model import Probe
+from netmuster.services.trace.model import Probe, What
 
 IPV4, IPV6, ARP = 0x0800, 0x86DD, 0x0806
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
@@ -42,13 +42,15 @@ def question(probe: Probe) -> bytes:
     return _frame(b"\x33\x33\xff" + target[-3:], probe, str(group), ICMPV6, message, 2, hops=255)
 
 
-def answer_in(frame: bytes, probe: Probe) -> bytes | None:
-    """The next hop's MAC, if the frame tells it."""
-    target, type = ip_address(probe.next_hop).packed, int.from_bytes(frame[12:14])
-    if type == ARP and frame[20:22] == b"\0\2" and frame[28:32] == target:
-        return frame[22:28]
-    is_advertisement = type == IPV6 and frame[20:21] + frame[54:55] == bytes([ICMPV6, _ADVERTISEMENT])
-    return frame[6:12] if is_advertisement and frame[62:78] == target else None
+def neighbour_talk(frame: bytes) -> tuple[What, str] | None:
+    """For a frame that asks who has an address, or that answers."""
+    type = int.from_bytes(frame[12:14])
+    if type == ARP and len(frame) >= 42:
+        is_question = frame[21] == 1
+        return "question" if is_question else "answer", str(ip_address(frame[38:42] if is_question else frame[28:32]))
+    if type == IPV6 and len(frame) >= 78 and frame[20] == ICMPV6 and frame[54] in (_SOLICITATION, _ADVERTISEMENT):
+        return "question" if frame[54] == _SOLICITATION else "answer", str(ip_address(frame[62:78]))
+    return None
 
 
 def _frame(

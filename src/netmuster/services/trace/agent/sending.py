@@ -61,6 +61,6 @@ def _ask(wire: socket.socket, device: str, probe: Probe) -> bytes | None:
             deadline = time.monotonic() + _ANSWER_SECONDS
             while (left := deadline - time.monotonic()) > 0 and select.select([port], [], [], left)[0]:
                 frame, address = port.recvfrom(128)
-                if address[2] == socket.PACKET_OUTGOING and (mac := frames.answer_in(frame, probe)):
-                    return mac
+                if address[2] == socket.PACKET_OUTGOING and frames.neighbour_talk(frame) == ("answer", probe.next_hop):
+                    return frame[6:12]
     return None

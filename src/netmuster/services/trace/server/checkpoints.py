@@ -23,9 +23,26 @@ class Checkpoint(Struct, frozen=True):
     text: str  # It completes "It was seen".
     suspects: str  # What it means if the probe is lost just after.
     port: Row  # As `decided_by`.
+    next_hop: str
+
+    @property
+    def is_start(self) -> bool:
+        """Of a crossing."""
+        return bool(self.place) and not self.is_outgoing
 
     def fits(self, seen: Sighting) -> bool:
-        is_here = (seen.place, seen.is_outgoing, seen.is_reply) == (self.place, self.is_outgoing, self.is_reply)
+        return seen.what == ("reply" if self.is_reply else "request") and self._is_on_its_way(seen)
+
+    def fits_question(self, seen: Sighting) -> bool:
+        return (seen.what, seen.about) == ("question", self.next_hop) and self._is_on_its_way(seen)
+
+    def fits_answer(self, seen: Sighting) -> bool:
+        """That goes the other way."""
+        is_back = (seen.place, seen.is_outgoing) == (self.place, not self.is_outgoing)
+        return is_back and (seen.what, seen.about, seen.destination_mac) == ("answer", self.next_hop, self.source_mac)
+
+    def _is_on_its_way(self, seen: Sighting) -> bool:
+        is_here = (seen.place, seen.is_outgoing) == (self.place, self.is_outgoing)
         return is_here and (seen.source_mac == self.source_mac or seen.destination_mac == self.destination_mac)
 
 
@@ -91,7 +108,17 @@ def _checkpoints(traced: Traced, crossing: Crossing) -> Iterator[Checkpoint]:
             suspects = _NOT_YOURS
         name, by = host.name if sight.is_admin else None, {"type": it.type, "id": it.id, "name": it.name}
         return Checkpoint(
-            host.id, name, place, is_outgoing, crossing.packet.is_reply, source_mac, destination_mac, text, suspects, by
+            host.id,
+            name,
+            place,
+            is_outgoing,
+            crossing.packet.is_reply,
+            source_mac,
+            destination_mac,
+            text,
+            suspects,
+            by,
+            crossing.next_hop,
         )
 
     if sender and sight.owns(sender):

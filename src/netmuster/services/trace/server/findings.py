@@ -1,10 +1,11 @@
 """What the hosts' reports on a probe add up to. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from netmuster.extensions.server import Row
-from netmuster.services.trace.model import Report
+from netmuster.services.trace.model import Report, Sighting
 from netmuster.services.trace.server.checkpoints import Checkpoint, Plan
 
 
@@ -14,7 +15,19 @@ class Findings:
     reports: Mapping[str, Report]  # By host, of those that are looking out.
 
     def is_seen(self, point: Checkpoint) -> bool:
-        return any(map(point.fits, self.reports.get(point.host_id, Report()).sightings))
+        return any(map(point.fits, self._sightings(point)))
+
+    def _sightings(self, point: Checkpoint) -> Sequence[Sighting]:
+        return self.reports.get(point.host_id, Report()).sightings
+
+    def unanswered(self) -> tuple[Checkpoint, bool] | None:
+        """If the probe waits for its next hop's MAC: the last point of the question, and whether it was answered."""
+        first, *rest = self.plan.checkpoints[self.reached :]
+        if not first.is_start or any(map(first.fits_answer, self._sightings(first))):
+            return None
+        crossing = [first, *takewhile(lambda it: not it.is_start and it.next_hop == first.next_hop, rest)]
+        asked = [each for each in crossing if any(map(each.fits_question, self._sightings(each)))]
+        return (asked[-1], any(map(asked[-1].fits_answer, self._sightings(asked[-1])))) if asked else None
 
     @property
     def reached(self) -> int:
@@ -59,7 +72,8 @@ def concluded(answer: Row, findings: Findings, smaller: Findings | None = None) 
     }
     if verdict in (None, answer["verdict"]) or not plan.is_whole:
         return answer
-    last = points[max(findings.reached - 1, 0)]
+    waiting = None if findings.is_through else findings.unanswered()
+    last = waiting[0] if waiting else points[max(findings.reached - 1, 0)]
     host = last.host and not last.place and {"type": "host", "id": last.host_id, "name": last.host}
     decided_by = (host or last.port) if verdict == "dropped" else None
     return answer | {"verdict": verdict, "summary": summary, "decided_by": decided_by, "suggestions": []}
@@ -76,19 +90,32 @@ def _verdict(findings: Findings, smaller: Findings | None) -> tuple[str | None, 
     if not reached:
         return None, "The probe was not seen at all, not even at its own port."
     last = points[reached - 1]
-    what = "The probe's reply" if last.is_reply else "The probe"
-    where = f"{what} was last seen {last.text}" + (f" on {last.host}" if last.host and last.place else "")
+    where = ("The probe's reply" if last.is_reply else "The probe") + f" was last seen {_where(last)}"
     if not plan.is_whole:
         return "dropped", f"{where}."
     if findings.is_through:
         if last.is_reply:
             return "delivered", f"A probe of {plan.probe.size} bytes got through, and its reply came back."
         return ("delivered" if last.is_outgoing else None), f"{where}. No reply is awaited to UDP."
-    if not findings.is_watched(following := points[reached]):
-        return None, f"{where}. The agent of {following.host or 'the next host'} did not look out for it."
+    return _cause_of_loss(findings, smaller, where)
+
+
+def _cause_of_loss(findings: Findings, smaller: Findings | None, where: str) -> tuple[str | None, str]:
+    points, reached = findings.plan.checkpoints, findings.reached
     if smaller and smaller.reached > reached:
-        return (
-            "dropped",
-            f"{where}. A small one got further than this one of {plan.probe.size} bytes: an MTU is too low.",
-        )
-    return "dropped", f"{where}, though netmuster's own rules allow it. {last.suspects}"
+        size = findings.plan.probe.size
+        return "dropped", f"{where}. A small one got further than this one of {size} bytes: an MTU is too low."
+    last, cause = points[reached - 1], f"{where}, though netmuster's own rules allow it."
+    if waiting := findings.unanswered():
+        last, is_answered = waiting
+        cause = f"{where}, which waits to hear who has {last.next_hop}. That question was last seen {_where(last)}."
+        if is_answered:
+            return "dropped", f"{cause} It was answered, and the answer was lost on its way back."
+    for following in points[points.index(last) + 1 :][:1]:
+        if not findings.is_watched(following):
+            return None, f"{where}. The agent of {following.host or 'the next host'} did not look out for it."
+    return "dropped", f"{cause} {last.suspects}"
+
+
+def _where(point: Checkpoint) -> str:
+    return f"{point.text} on {point.host}" if point.host and point.place else point.text

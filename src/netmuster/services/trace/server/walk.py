@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from netmuster.extensions.server import Departure, Dropped, Packet, Row, Tracer, Transaction, is_service_port
+from netmuster.extensions.server import Departure, Dropped, Packet, Row, Transaction, is_service_port
 from netmuster.services.trace.server import holders
 from netmuster.services.trace.server.crossings import Crossing, Stop
 from netmuster.services.trace.server.diary import Diary, Place
 from netmuster.services.trace.server.ends import End, Ends
-from netmuster.services.trace.server.guests import GuestTracer
 from netmuster.services.trace.server.outside import Outside
 from netmuster.services.trace.server.sight import FOREIGN, Sight
 from netmuster.services.trace.server.told import Told
+from netmuster.services.trace.server.tracers import Tracers
 from netmuster.services.trace.server.wire import Wire
 
 _MOST_ROUTERS = 30  # For one packet.
@@ -32,9 +32,8 @@ class Walk:
         self.target: Row | None = None
         self.crossings: list[Crossing] = []  # Without those of further connections.
         self._depth = self._count = 0
-        self._tracers, self._guests = [each(self) for each in tx.registry.tracers], GuestTracer(self)
-        self._by_owner = {owner: each for each in self._tracers for owner in each.device_owners}
-        self._outside = Outside(tx, sight, self.diary, self.wire, self._tracers)
+        self._tracers = Tracers(self)
+        self._outside = Outside(tx, sight, self.diary, self.wire, self._tracers.all)
 
     def follow(self, source: End, destination: End, packet: Packet) -> Stop:
         """Returns where the request ended."""
@@ -42,15 +41,14 @@ class Walk:
         if source.port is None:
             assert destination.port
             return self._from_outside(destination.port, packet)
-        port, address = self._tracer(source.port).behind(source.port, packet.source)
+        port, address = self._tracers.of(source.port).behind(source.port, packet.source)
         self.wire.go_to(port, packet := replace(packet, source=address))
         self.wire.check_port(port)
-        return self._connect(self._tracer(port).send(port, packet))
+        return self._connect(self._tracers.of(port).send(port, packet))
 
     def forward(self, inward: Row, outward: Row, packet: Packet, is_tracked: bool) -> None:
         self.diary.place = replace(self.diary.place, packet=packet)
-        for tracer in self._tracers:
-            tracer.forwarding(inward, outward, packet, is_tracked)
+        self._tracers.ask_all(lambda it: it.forwarding(inward, outward, packet, is_tracked))
 
     def call(self, departure: Departure) -> None:
         if self._depth >= _MOST_PROXIES or self._count > _MOST_CROSSINGS:
@@ -118,7 +116,7 @@ class Walk:
             if end.is_beyond:
                 return self._carry(self._outside.reply_to(end))
             self.wire.go_to(end.port, reply := end.packet.reversed())
-            return self._carry(self._tracer(end.port).send(end.port, reply))
+            return self._carry(self._tracers.of(end.port).send(end.port, reply))
 
     def _check_translation(self, back: Stop, request: Packet) -> None:
         if back.packet != request.reversed():
@@ -132,7 +130,7 @@ class Walk:
             if isinstance(crossing, Stop):
                 return crossing
             port = self._enter(crossing)
-            if (onward := self._tracer(port).receive(port, crossing.packet)) is None:
+            if (onward := self._tracers.of(port).receive(port, crossing.packet)) is None:
                 return Stop(port, crossing.packet)
             step = onward
         raise self._loop(port)
@@ -147,8 +145,7 @@ class Walk:
         through = f", for the next hop {next_hop}" * (next_hop != packet.destination)
         self.passes("port", f"It leaves {it} on {network}{through}.", it)
         self.wire.check_source(port, packet)
-        for tracer in self._tracers:
-            tracer.leaving(port, packet)
+        self._tracers.ask_all(lambda it: it.leaving(port, packet), port)
         return crossing if crossing.receiver else self._outside.take(departure, self.target)
 
     def _neighbour(self, departure: Departure) -> Row | None:
@@ -165,7 +162,7 @@ class Walk:
         sender, holder, packet, place = crossing.sender, crossing.receiver, crossing.packet, self.diary.place
         assert holder
         self.wire.go_to(holder, packet)
-        port = self._tracer(holder).answerer(holder)
+        port = self._tracers.of(holder).answerer(holder)
         self._note(replace(crossing, receiver=port), is_amended=sender is not None)
         if sender:
             self.diary.place = place
@@ -174,8 +171,7 @@ class Walk:
         self.wire.check_port(port)
         if not sender:
             self.wire.check_uplink(port)
-        for tracer in self._tracers:
-            tracer.entering(port, packet)
+        self._tracers.ask_all(lambda it: it.entering(port, packet), port)
         it = self.thing("port", port)
         self.passes("port", f"It comes{' from outside' * (not sender)} to {it}.", it)
         return port
@@ -187,9 +183,6 @@ class Walk:
     def _loop(self, port: Row) -> Dropped:
         it = self.thing("port", port)
         return Dropped("route", f"It goes round in a loop, which passes {it}.", it)
-
-    def _tracer(self, port: Row) -> Tracer:
-        return self._by_owner.get(port["device_owner"], self._guests) if is_service_port(port) else self._guests
 
 
 def _are_one(reached: Row, meant: Row) -> bool:
