@@ -141,6 +141,8 @@ def test_an_address_that_guests_share_leads_to_one_that_has_the_pair(own):
     own.api.update("ports", own.db["id"], allowed_address_pairs=[{"ip_address": address}])
     for ends in ("web", "vrrp"), ("web", address), (address, "web"):
         assert decider(own.trace(*ends)) is None, ends
+    own.api.update("ports", own.db["id"], allowed_address_pairs=[{"ip_address": "10.2.0.129/25"}])
+    assert [decider(own.trace("web", it)) for it in ("vrrp", "10.2.0.200")] == [("port", reserved["id"]), None]
 
 
 def test_a_guest_that_is_a_next_hop_needs_a_pair_and_a_loop_ends(own):

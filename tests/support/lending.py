@@ -18,7 +18,17 @@ from netmuster.model.errors import NetmusterError
 from tests.support.lab import Site, check_logs, running_site
 
 # What moves on in a fleet that is well. All else must come back, so a new table is compared without being named here.
-_HISTORY = {"events", "event_changes", "live_traces", "journal", "tasks", "quota_counts", "sqlite_sequence", "secrets", "drop_reports"}
+_HISTORY = {
+    "events",
+    "event_changes",
+    "live_traces",
+    "journal",
+    "tasks",
+    "quota_counts",
+    "sqlite_sequence",
+    "secrets",
+    "drop_reports",
+}
 _COUNTERS = {"heartbeat_timestamp", "beats", "changes", "reports", "seen_at", "tailed", "behind", "pulse", "hearing"}
 _FLEETS_OWN = {"agents", "agent_memberships", "hosts", "join_tokens", "default-security-group-rules"}
 _MOST_DELETED = 60

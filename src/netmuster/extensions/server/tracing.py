@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Protocol, Self, TypeVar
 
+from sqlalchemy import CompoundSelect
+
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.state import WantedState
 from netmuster.model.wanted import Value
@@ -98,6 +100,9 @@ class Trace(Protocol):
 
     def wanted(self, ports: Sequence[Row], types: Sequence[type[Value]], values: Iterable[Value]) -> WantedState:
         """A host's wanted state with only these ports, their networks and subnets, and these values. For a `plan`."""
+
+    def users_of(self, address: str) -> CompoundSelect[str]:
+        """For a query: the ids of the ports, on any network, that have it as their own or in an address pair."""
 
     def thing(self, resource: str, row: Row, title: str | None = None) -> Thing:
         """Name things only through this, as it hides those that the caller may not see."""

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from ipaddress import ip_address, ip_network
 
-from sqlalchemy import Text, cast, select
+from sqlalchemy import select
 
 from netmuster.extensions.server import Dropped, Packet, Row, Thing, Trace, Tracer, is_service_port
 from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Direction, Group, PortGroups, Rule
-from netmuster.services.security_groups.server.tables import address_groups, filtered_ports, groups, members, rules
+from netmuster.services.security_groups.server.tables import address_groups, groups, members, rules
 
 _STEP = "security groups"
 _PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "ipv6-icmp"}
@@ -63,23 +62,10 @@ class GroupTracer(Tracer):
         """Those of its addresses that may match, since a group can have every port of the fleet."""
         for each in self.trace.values(Addresses, remote_id, "address_group"):
             yield from each.addresses
-        for port_id in self._possible_members(remote_id, address):
+        its = select(members.c.port_id).filter_by(security_group_id=remote_id)
+        for port_id in self.tx.values(its.where(members.c.port_id.in_(self.trace.users_of(address)))):
             for each in self.trace.values(Addresses, port_id, PortGroups.kind):
                 yield from each.addresses if each.remote_id == remote_id else ()
-
-    def _possible_members(self, group_id: str, address: str) -> Iterator[str]:
-        held = self.tx.registry.allocations
-        for port_id in self.tx.values(select(held.c.port_id).where(held.c.ip_address == address)):
-            if self.tx.find(members, security_group_id=group_id, port_id=port_id):
-                yield port_id
-        for port in (each for each in self._with_pairs if group_id in each["group_ids"]):
-            if any(_is_in(address, pair["ip_address"]) for pair in port["allowed_address_pairs"]):
-                yield port["id"]
-
-    @cached_property
-    def _with_pairs(self) -> list[Row]:
-        columns = filtered_ports.c["id", "group_ids", "allowed_address_pairs"]
-        return self.tx.rows(select(*columns).where(cast(filtered_ports.c.allowed_address_pairs, Text) != "[]"))
 
     def _allow(self, group: Group, rule: Rule) -> None:
         it = self.trace.thing("security_group_rule", self.tx.get(rules, rule.id))

@@ -2,9 +2,10 @@
 
 from ipaddress import ip_address, ip_network
 
-from sqlalchemy import ColumnElement, Text, cast, select
+from sqlalchemy import ColumnElement, CompoundSelect, select
 
 from netmuster.extensions.server import Row, Transaction, is_service_port
+from netmuster.services.trace.server import pairs
 
 _MOST = 100
 
@@ -18,12 +19,14 @@ def with_fixed_ip(tx: Transaction, address: str, *conditions: ColumnElement[bool
 def with_pair(tx: Transaction, address: str, *conditions: ColumnElement[bool]) -> list[Row]:
     """Those on a host that may use it besides their own, the ones that are up first. "Any address" claims none."""
     ports = tx.table("port")
-    pairs = cast(ports.c.allowed_address_pairs, Text)
-    may_fit = pairs.contains(f'"{address}"') | pairs.contains("/")
-    candidates = tx.rows(select(*ports.c["id", "allowed_address_pairs"]).where(may_fit, *conditions))
-    ids = [it["id"] for it in candidates if pairs_cover(it, address)][:_MOST]
-    found = (port for id in ids if (port := tx.get(ports, id))["host_id"])
+    having = ports.select().where(ports.c.id.in_(pairs.covering(address, shortest=1)), ports.c.host_id.is_not(None))
+    found = tx.rows(having.where(*conditions).limit(_MOST))
     return sorted(found, key=lambda port: (port["status"] != "ACTIVE", port["id"]))
+
+
+def users_of(tx: Transaction, address: str) -> CompoundSelect[str]:
+    held = tx.registry.allocations
+    return select(held.c.port_id).where(held.c.ip_address == address).union_all(pairs.covering(address))
 
 
 def pairs_cover(port: Row, address: str) -> bool:

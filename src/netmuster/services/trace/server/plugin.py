@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from netmuster.extensions.server import Access, Alias, Call, InvalidInput, Route, Row, ServicePlugin, Settings
 from netmuster.extensions.server.values import Body
-from netmuster.services.trace.server import live
+from netmuster.services.trace.server import live, pairs
 from netmuster.services.trace.server.answer import Question, trace
 
 _PARAMETERS = ("from", "to", "protocol", "port")
@@ -45,6 +45,8 @@ def plugin(settings: Settings) -> ServicePlugin:
             Route("GET", "/trace/{id}", _show, Access.READER, "Show how far a live trace has got"),
         ),
         publishers=(live.PUBLISHER,),
+        watchers=(("ports", pairs.on_port_change),),
+        on_start=pairs.rebuild,
         loops=(live.LOOP,),
         needs=("router",),
         migrations=Path(__file__).with_name("migrations"),

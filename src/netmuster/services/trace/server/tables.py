@@ -1,4 +1,4 @@
-"""The table of live traces. A row lasts for a few minutes."""
+"""The trace's tables. Change them only together with a migration; a test compares the two."""
 
 from sqlalchemy import JSON, Column, Float, Integer, String, Table
 
@@ -7,7 +7,7 @@ from netmuster.extensions.server import id_column, new_metadata, required
 metadata = new_metadata()
 
 live_traces = Table(
-    "live_traces",
+    "live_traces",  # A row lasts for a few minutes.
     metadata,
     id_column(),
     required("project_id", String(255), index=True),
@@ -18,4 +18,11 @@ live_traces = Table(
     required("plan", JSON),
     required("reports", JSON),  # By host.
     required("answer", JSON),
+)
+
+pairs = Table(
+    "trace_address_pairs",
+    metadata,
+    Column("prefix", String(49), primary_key=True),
+    Column("port_id", String(36), primary_key=True, index=True),
 )

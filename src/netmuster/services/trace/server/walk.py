@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from sqlalchemy import CompoundSelect
+
 from netmuster.extensions.server import Departure, Dropped, Packet, Row, Transaction, is_service_port
 from netmuster.services.trace.server import holders
 from netmuster.services.trace.server.crossings import Crossing, Stop
@@ -45,6 +47,9 @@ class Walk:
         self.wire.go_to(port, packet := replace(packet, source=address))
         self.wire.check_port(port)
         return self._connect(self._tracers.of(port).send(port, packet))
+
+    def users_of(self, address: str) -> CompoundSelect[str]:
+        return holders.users_of(self.tx, address)
 
     def forward(self, inward: Row, outward: Row, packet: Packet, is_tracked: bool) -> None:
         self.diary.place = replace(self.diary.place, packet=packet)

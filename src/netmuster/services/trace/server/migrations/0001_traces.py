@@ -1,4 +1,4 @@
-"""Live traces, while hosts look out for their probes and until their answers have been fetched."""
+"""Live traces, and the index of allowed address pairs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -20,4 +20,10 @@ def upgrade() -> None:
         sa.Column("reports", sa.JSON, nullable=False),
         sa.Column("answer", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_live_traces"),
+    )
+    op.create_table(
+        "trace_address_pairs",
+        sa.Column("prefix", sa.String(49), nullable=False),
+        sa.Column("port_id", sa.String(36), nullable=False, index=True),
+        sa.PrimaryKeyConstraint("prefix", "port_id", name="pk_trace_address_pairs"),
     )
