@@ -18,7 +18,7 @@ def covering(address: str, shortest: int = 0) -> Select[str]:
 
 
 def on_port_change(tx: Transaction, before: Row | None, after: Row | None) -> None:
-    old, new = (port[_KEY] if port else [] for port in (before, after))
+    old, new = before and before[_KEY], after and after[_KEY]
     if before and old and old != new:
         tx.execute(pairs.delete().where(pairs.c.port_id == before["id"]))
     if after and new and old != new:
