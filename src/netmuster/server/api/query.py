@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -71,7 +71,7 @@ def filter_keys(collection: Collection) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*scalars, *special_keys(collection), *tag_keys(collection), *collection.flags)))
 
 
-@cache
+@lru_cache(256)
 def scalar_attributes(collection: Collection) -> list[Attribute]:
     """Those that a list can be filtered by."""
     return [each for each in collection.attributes if _scalar(each.type)]

@@ -1,8 +1,9 @@
 """Finds members by their tags, in SQL."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 
-from sqlalchemy import ColumnElement, Select, Table, bindparam, func, literal, select, true, tuple_
+from sqlalchemy import ColumnElement, Delete, Insert, Select, Table, bindparam, func, literal, select, true, tuple_
 
 from netmuster.extensions.server import statements
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -26,12 +27,20 @@ def on_change(table: Table, tx: Transaction, before: Row | None, after: Row | No
 
 def refresh(tx: Transaction, table: Table) -> None:
     """The table's own `tags` are the truth."""
-    unpack = func.json_each if tx.connection.dialect.name == "sqlite" else func.json_array_elements_text
+    for statement in _corrections(table, tx.connection.dialect.name):
+        tx.execute(statement)
+
+
+@cache
+def _corrections(table: Table, dialect: str) -> tuple[Delete, Insert]:
+    unpack = func.json_each if dialect == "sqlite" else func.json_array_elements_text
     each, its = unpack(table.c.tags).table_valued("value"), tag_index.c.table_name == table.name
     held = select(literal(table.name), each.c.value, table.c.id).join_from(table, each, true())
     indexed = select(tag_index).where(its).correlate(None)
-    tx.execute(tag_index.delete().where(its, tuple_(*tag_index.c).in_(indexed.except_(held))))
-    tx.execute(tag_index.insert().from_select(tag_index.c.keys(), held.except_(indexed)))
+    return (
+        tag_index.delete().where(its, tuple_(*tag_index.c).in_(indexed.except_(held))),
+        tag_index.insert().from_select(tag_index.c.keys(), held.except_(indexed)),
+    )
 
 
 def conditions(table: Table, asked: Mapping[str, frozenset[str]]) -> Iterator[ColumnElement[bool]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine, column, create_engine, inspect, select, table
+from sqlalchemy import Connection, Engine, create_engine, inspect
 
 from netmuster.extensions.server.plugin import ServicePlugin
 from netmuster.model.errors import NetmusterError
@@ -71,7 +71,8 @@ def version_table(plugin: str) -> str:
 
 def versions(connection: Connection) -> dict[str, str]:
     names = (name for name in inspect(connection).get_table_names() if name.startswith(CORE))
-    return {name: it for name in names for it in connection.scalars(select(table(name, column("version_num"))))}
+    quote, run = connection.dialect.identifier_preparer.quote, connection.exec_driver_sql
+    return {name: it for name in names for it in run(f"SELECT version_num FROM {quote(name)}").scalars()}
 
 
 def plugin_versions(connection: Connection) -> dict[str, str]:

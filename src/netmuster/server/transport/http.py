@@ -5,7 +5,7 @@ import math
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 import uvicorn
@@ -20,6 +20,27 @@ _PIECE_BYTES = 16 * 2**10
 
 
 class _Uvicorn(uvicorn.Server):
+    """It stops at once, where uvicorn's own would poll for the word and then pause."""
+
+    def __init__(self, config: uvicorn.Config, stop: asyncio.Event) -> None:
+        super().__init__(config)
+        self._stop = stop
+
+    async def main_loop(self) -> None:
+        while not self._stop.is_set():
+            await self.on_tick(0)  # Renews the Date header.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stop.wait(), 1)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for server in self.servers:
+            server.close()
+        await asyncio.sleep(0)  # A connection that has been accepted is counted by now.
+        if self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+        for each in sockets or ():
+            each.close()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # Signals are the command's business, as several of these share the process.
@@ -133,13 +154,13 @@ class _Impatient(HttpToolsProtocol):
 async def listening(application: ASGIApp, listeners: Sequence[Listener], tls: ssl.SSLContext) -> AsyncIterator[None]:
     for each in listeners:
         each.listen()
-    servers = [_Uvicorn(_config(application, tls if each.encrypted else None)) for each in listeners]
+    stop = asyncio.Event()
+    servers = [_Uvicorn(_config(application, tls if each.encrypted else None), stop) for each in listeners]
     tasks = [asyncio.create_task(server.serve([each.socket])) for server, each in zip(servers, listeners, strict=True)]
     try:
         yield
     finally:
-        for server in servers:
-            server.should_exit = True
+        stop.set()
         await asyncio.gather(*tasks)
 
 
