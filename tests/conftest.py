@@ -4,14 +4,16 @@ from contextlib import closing
 from functools import cache
 
 import pytest
+from sqlalchemy.util import LRUCache
 
 from netmuster.model.settings import Settings
 from netmuster.server.api import bodies, collections
 from netmuster.server.app.plugins import enabled_plugins
-from netmuster.server.store import schema
+from netmuster.server.store import engines, schema
 from netmuster.server.store.engines import file_url, open_engine, parse_url
 from tests.support.cloud import Cloud
 from tests.support.forks import hash_cheaply
+from tests.support.lanes import in_lanes
 from tests.support.postgres import Postgres
 
 ON_BOTH_DATABASES = {"server", "services", "extensions"}
@@ -24,9 +26,25 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database_kind", kinds, indirect=True, scope="module")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Each worker begins with an equal run of this list, so the order decides what runs side by side."""
+    items[:] = in_lanes(items, getattr(config, "workerinput", {}).get("workercount", 1))
+
+
+class CompiledStatements(LRUCache):
+    """For all engines. Each has its own instance of its dialect, with which SQLAlchemy's keys begin."""
+
+    def get(self, key, default=None):
+        return super().get((key[0].name, *key[1:]), default)
+
+    def __setitem__(self, key, value):
+        super().__setitem__((key[0].name, *key[1:]), value)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def quick_servers():
-    """Hundreds start in this process. Each would hash passwords, scan all modules, and make the same request models."""
+    """Hundreds start in this process. Each would hash passwords, scan modules, and make the same models and SQL."""
     gc.freeze()
     gc.set_threshold(10_000, 10, 10)
     hash_cheaply()
@@ -34,6 +52,7 @@ def quick_servers():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bodies, "object_model", lambda name, fields, **how: model(name, tuple(fields), **how))
         patch.setattr(collections, "envelope", cache(collections.envelope))
+        patch.setitem(engines._OPTIONS, "execution_options", {"compiled_cache": CompiledStatements(5000)})
         yield
 
 

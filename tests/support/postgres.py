@@ -12,7 +12,7 @@ from netmuster.lab import postgres
 from netmuster.lab.processes import free_port
 
 # Tests leave many databases behind, and autovacuum would visit each of them every minute.
-_SETTINGS = "fsync=off", "autovacuum=off"
+_SETTINGS = "fsync=off", "autovacuum=off", "checkpoint_flush_after=0"
 
 
 class Postgres:
@@ -62,7 +62,7 @@ class Postgres:
         """Empty, or a copy of the one at that URL."""
         name, template = f"test{next(self._numbers)}", like.rpartition("/")[2] if like else "template1"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
         return self.url(name)
 
     def drop_database(self, url):
