@@ -1,13 +1,13 @@
-"""Which moves a relocation still calls for, worked out afresh from the fleet as it is."""
+"""Which moves a relocation still calls for: those that it promised, as far as the fleet still allows them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.extensions.server.work import Work
+from netmuster.model.agents import AgentKind
 from netmuster.model.errors import Conflict
 from netmuster.scheduler.assignments import Assignment
-from netmuster.scheduler.moves import Movable, Move, plan_drain, plan_rebalance
+from netmuster.scheduler.moves import Movable, Move, Promise, plan_drain, plan_rebalance
 from netmuster.scheduler.rules import refusals
 from netmuster.server.scheduling import dormant
 from netmuster.server.scheduling.assignments import is_standby_built
@@ -22,18 +22,21 @@ def plan(tx: Transaction, scheduler: Scheduler, relocation: Row, fleet: Fleet) -
     if relocation["kind"] == "move" and dormant.is_dormant(tx, relocation["resource_id"]):
         raise Conflict("NotMovable", f"{relocation['resource_id']} cannot be moved, since {dormant.CAUSE}.")
     moves, stuck = [], unmovable(tx)
-    for work in scheduler.work.values():
-        agents = list(fleet.of(work.agent).values())
-        match relocation["kind"]:
-            case "drain":
-                leaving = _movable(tx, scheduler, work, host_id=relocation["host_id"])
-                moves += plan_drain([each for each in leaving if each.resource_id not in stuck], agents)
-            case "rebalance":
-                placed = _movable(tx, scheduler, work)
-                moves += plan_rebalance([each for each in placed if each.resource_id not in stuck], agents)
-            case _:
-                moves += _by_hand(tx, scheduler, work, relocation, fleet)
+    promised, is_drain = Promise(**relocation.get("promise", {})), relocation["kind"] == "drain"
+    for kind in _agent_kinds(scheduler):
+        if relocation["kind"] == "move":
+            moves += _by_hand(tx, scheduler, kind, relocation, fleet, promised)
+            continue
+        placed = _movable(tx, scheduler, kind, **{"host_id": relocation["host_id"]} if is_drain else {})
+        work, agents = [each for each in placed if each.resource_id not in stuck], list(fleet.of(kind).values())
+        moves += (plan_drain if is_drain else plan_rebalance)(work, agents, promised.kept(work, agents))
     return moves
+
+
+def commitment(scheduler: Scheduler, moves: list[Move], fleet: Fleet) -> Row:
+    """The columns of a relocation that has these moves left to make."""
+    agents = [agent for kind in _agent_kinds(scheduler) for agent in fleet.of(kind).values()]
+    return {"remaining": len(moves), "promise": asdict(Promise.of(moves, agents))}
 
 
 def unmovable(tx: Transaction) -> dict[str, str]:
@@ -72,33 +75,46 @@ def _described(tx: Transaction, binding: Row) -> Row:
     }
 
 
-def _by_hand(tx: Transaction, scheduler: Scheduler, work: Work, relocation: Row, fleet: Fleet) -> list[Move]:
+def _agent_kinds(scheduler: Scheduler) -> list[AgentKind]:
+    """Kinds of work that share an agent add up to one load, and so are planned together."""
+    return list(dict.fromkeys(work.agent for work in scheduler.work.values()))
+
+
+def _by_hand(
+    tx: Transaction, scheduler: Scheduler, kind: AgentKind, relocation: Row, fleet: Fleet, promised: Promise
+) -> list[Move]:
     """As with the scheduler API, zone hints do not bind an administrator."""
-    assignments = list(_movable(tx, scheduler, work, resource_id=relocation["resource_id"]))
-    agents = fleet.of(work.agent)
+    assignments = list(_movable(tx, scheduler, kind, resource_id=relocation["resource_id"]))
+    agents = fleet.of(kind)
     target = next((agent for agent in agents.values() if agent.host_id == relocation["host_id"]), None)
     if not assignments or (target and any(each.assignment.owner == target.id for each in assignments)):
         return []
     if target is None:
-        raise Conflict("AgentNotEligible", f"That host has no {work.agent.agent_type}.")
+        raise Conflict("AgentNotEligible", f"That host has no {kind.agent_type}.")
     chosen = max(
-        assignments, key=lambda each: (each.assignment.standby == target.id, agents[each.assignment.owner].load)
+        assignments,
+        key=lambda it: (
+            it.assignment.id in promised.ends,
+            it.assignment.standby == target.id,
+            agents[it.assignment.owner].load,
+        ),
     )
     if reasons := refusals(target, replace(chosen.needs, zones=frozenset())):
         raise Conflict(
-            "AgentNotEligible", f"The {work.agent.agent_type} of {target.host} cannot take it: {'; '.join(reasons)}."
+            "AgentNotEligible", f"The {kind.agent_type} of {target.host} cannot take it: {'; '.join(reasons)}."
         )
     return [Move(chosen, target)]
 
 
-def _movable(tx: Transaction, scheduler: Scheduler, work: Work, **where: str) -> Iterator[Movable]:
-    own = bindings.select().filter_by(**where).join(workloads).where(workloads.c.resource == work.resource)
-    for binding in tx.rows(own.order_by(bindings.c.resource_id)):
-        id = binding["resource_id"]
-        siblings = () if work.exclusive else (each["agent_id"] for each in scheduler.bindings(tx, id))
-        yield Movable(
-            id,
-            Assignment(binding["id"], binding["agent_id"], binding["standby_agent_id"]),
-            scheduler.needs(tx, work.resource, tx.load(work.resource, id)),
-            frozenset(siblings) - {binding["agent_id"]},
-        )
+def _movable(tx: Transaction, scheduler: Scheduler, kind: AgentKind, **where: str) -> Iterator[Movable]:
+    for work in (each for each in scheduler.work.values() if each.agent == kind):
+        own = bindings.select().filter_by(**where).join(workloads).where(workloads.c.resource == work.resource)
+        for binding in tx.rows(own.order_by(bindings.c.resource_id, bindings.c.id)):
+            id = binding["resource_id"]
+            siblings = () if work.exclusive else (each["agent_id"] for each in scheduler.bindings(tx, id))
+            yield Movable(
+                id,
+                Assignment(binding["id"], binding["agent_id"], binding["standby_agent_id"]),
+                scheduler.needs(tx, work.resource, tx.load(work.resource, id)),
+                frozenset(siblings) - {binding["agent_id"]},
+            )

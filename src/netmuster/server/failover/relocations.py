@@ -16,7 +16,7 @@ from netmuster.scheduler.handover import Step
 from netmuster.scheduler.moves import Move
 from netmuster.server.failover import relays
 from netmuster.server.failover.handovers import Handovers
-from netmuster.server.failover.planning import describe, left_behind, plan
+from netmuster.server.failover.planning import commitment, describe, left_behind, plan
 from netmuster.server.fleet import guests
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
@@ -70,7 +70,8 @@ class Relocations(Resource):
     def plan_route(self) -> Route:
         def preview(call: Call) -> dict[str, Any]:
             asked = call.body.relocation.model_dump()
-            moves = [describe(call.tx, it) for it in self._checked(call.tx, asked)]
+            relocation = _under_way(call.tx, asked) or asked
+            moves = [describe(call.tx, it) for it in self._checked(call.tx, relocation, Fleet(call.tx))]
             return {"moves": moves + (left_behind(call.tx, asked["host_id"]) if asked["kind"] == "drain" else [])}
 
         summary = "List the moves that a relocation would make"
@@ -78,19 +79,19 @@ class Relocations(Resource):
 
     def create(self, tx: Transaction, values: Row) -> Row:
         """Asking again for one that is under way returns that one."""
-        moves, same = self._checked(tx, values), {key: values[key] for key in ("kind", "host_id", "resource_id")}
+        moves = self._checked(tx, values, fleet := Fleet(tx))
+        planned = commitment(self._scheduler, moves, fleet)  # Before the cordon, as in a preview.
         if values["kind"] == "drain":
             tx.registry.collections["host"].update(tx, {"id": values["host_id"]}, {"cordoned": True})
         given = {key: values[key] for key in ("at_once", "grace_time") if values[key] is not None}
-        for row in tx.rows(_OPEN):
-            if same.items() <= row.items():
-                if "grace_time" in given:
-                    _tell(tx, row, f"now gives open connections {given['grace_time']} s from their move.")
-                return tx.update(relocations, row, given)
+        if row := _under_way(tx, values):
+            if "grace_time" in given:
+                _tell(tx, row, f"now gives open connections {given['grace_time']} s from their move.")
+            return tx.update(relocations, row, given)
         host = tx.load("host", values["host_id"])["name"] if values["host_id"] else None
         what = (id := values["resource_id"]) and (tx.load(tx.get(workloads, id)["resource"], id)["name"] or id)
         title = {"drain": f"drain of {host}", "move": f"move of {what} to {host}"}
-        progress = {"title": title.get(values["kind"], values["kind"]), "status": "RUNNING", "remaining": len(moves)}
+        progress = {"title": title.get(values["kind"], values["kind"]), "status": "RUNNING"} | planned
         row = tx.insert(relocations, values | {"grace_time": _GRACE_SECONDS} | given | progress)
         _tell(tx, row, f"began, with {len(moves)} to move.")
         return row
@@ -112,14 +113,14 @@ class Relocations(Resource):
                 return
             await asyncio.sleep(_STEP_SECONDS)
 
-    def _checked(self, tx: Transaction, asked: Row) -> list[Move]:
+    def _checked(self, tx: Transaction, asked: Row, fleet: Fleet) -> list[Move]:
         if {key for key in ("host_id", "resource_id") if asked[key]} != _GIVEN[asked["kind"]]:
             raise InvalidInput(f"A {asked['kind']} takes {' and '.join(sorted(_GIVEN[asked['kind']])) or 'no ids'}.")
         if asked["host_id"]:
             tx.load("host", asked["host_id"])
         if asked["resource_id"] and not tx.find(bindings, resource_id=asked["resource_id"]):
             raise Conflict("NotHosted", f"{asked['resource_id']} is on no host. `netmuster explain` says why.")
-        return plan(tx, self._scheduler, asked, Fleet(tx))
+        return plan(tx, self._scheduler, asked, fleet)
 
     def _advance_apart(self, row: Row, tx: Transaction) -> bool:
         with tx.registry.set_aside.guard(f"The {row['title']}", tx, lapses=True):
@@ -168,7 +169,7 @@ class Relocations(Resource):
             moves = plan(tx, self._scheduler, row, fleet)
         except Conflict as refusal:
             return "STOPPED", str(refusal)
-        tx.update(relocations, row, {"remaining": len(moves)})
+        tx.update(relocations, row, commitment(self._scheduler, moves, fleet))
         if not moves:
             standbys = tx.find(bindings, standby_host_id=row["host_id"]) if is_drain else []
             self._scheduler.review_apart(tx, [each["resource_id"] for each in standbys])
@@ -199,6 +200,11 @@ class Relocations(Resource):
 def prune(tx: Transaction) -> None:
     is_over = relocations.c.status.in_(["DONE", "STOPPED"])
     tx.execute(relocations.delete().where(is_over, relocations.c.created_at < timestamp(tx.now - 86400)))
+
+
+def _under_way(tx: Transaction, asked: Row) -> Row | None:
+    same = {key: asked[key] for key in ("kind", "host_id", "resource_id")}
+    return next((row for row in tx.rows(_OPEN) if same.items() <= row.items()), None)
 
 
 def _lingering(tx: Transaction, relocation_id: str) -> list[Row]:

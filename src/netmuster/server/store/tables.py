@@ -401,6 +401,7 @@ relocations = Table(
     required("moved", Integer, default=0),
     required("remaining", Integer),
     required("passed_over", JSON, default=[], server_default="[]"),  # The work whose moves were abandoned.
+    required("promise", JSON, server_default="{}"),  # See `Promise`.
     required("created_at", String(20)),
 )
 
