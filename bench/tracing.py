@@ -54,6 +54,7 @@ def _cases(cloud):
         "through a router, by names": ("delivered", admin, ("web", "db"), {"tcp": 5432}),
         "... as a member": ("delivered", member, ("web", "db"), {"tcp": 5432}),
         "from outside, dropped by the group": ("dropped", admin, ("203.0.113.9", floating["floating_ip_address"]), {}),
+        "from outside to a port with no floating IP": ("dropped", admin, ("203.0.113.9", "db"), {}),
         "to an address that nobody has": ("dropped", admin, ("web", "10.1.255.250"), {}),
         "to outside, as a member": ("delivered", member, ("web", "203.0.113.9"), {}),
         "through a load balancer to 10 members": ("delivered", admin, ("web", vip), {"tcp": 80}),

@@ -106,6 +106,22 @@ def test_the_suggested_commands_open_the_way_one_obstacle_after_another(own):
     assert decider(own.trace("web", "cache", tcp=6380)) == ("firewall_rule", deny)
 
 
+@pytest.mark.slow
+def test_an_administrator_s_commands_make_things_for_the_project(fleet, own):
+    own.api.update("ports", own.db["id"], security_groups=[])
+    for command in own.trace(own.web, own.db, by=fleet.admin)["suggestions"]:
+        assert run_program(*shlex.split(command), clouds=fleet.clouds_file).returncode == 0, command
+    (group,) = own.api.get(f"/security-groups?name=port-{own.db['id']}")
+    assert {rule["project_id"] for rule in group["security_group_rules"]} == {own.api.project_id}
+    assert decider(own.trace("web", "db")) is None
+
+
+def test_a_project_cannot_divert_an_administrator_s_trace_to_the_internet(fleet, own):
+    squatter = Project(fleet, "squatter")
+    squatter.guest("", squatter.subnet("9.9.9.0/24"), fixed_ips=[{"ip_address": "9.9.9.9"}])
+    assert steps(own.trace(own.web, "9.9.9.9", by=fleet.admin))[-1][1] == "outside"
+
+
 def test_a_stateless_group_must_allow_the_reply(own):
     own.api.update("ports", own.web["id"], security_groups=[own.group(stateful=False)])
     own.api.update("ports", own.db["id"], security_groups=[own.group({"protocol": "tcp"})])

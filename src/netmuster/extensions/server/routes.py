@@ -71,6 +71,7 @@ class Route:
     writes: bool = False  # For a GET that does.
     check: Callable[[Any], object] | None = None  # Turns JSON into `Call.body`, in place of `body`'s own validation.
     lists: bool = False  # It checks its query itself, and runs apart from requests that are sure to be quick.
+    is_long: bool = False  # It runs apart from them too, though it is no list.
     is_for_services: bool = False  # A caller with the `service` role is an administrator here.
     urgent: bool = False  # It is a way to fail over, so other long requests give way to it.
     # Slow work that only reads, done before the request takes the writer. What it returns becomes `Call.body`.

@@ -71,6 +71,8 @@ class Thing:
     """The caller owns it, and so could run a command that changes it."""
     changed_at: str | None = None
     """When it last changed. A host that has been behind since then has not applied it."""
+    for_project: str = ""
+    """The option for a command that makes a part of it, if an administrator is logged in to another project."""
 
     def __str__(self) -> str:
         return self.title

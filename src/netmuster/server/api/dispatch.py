@@ -138,7 +138,13 @@ class Dispatcher:
         if route.access is not Access.PUBLIC or "x-auth-token" in request.headers:
             await self._authority.prepare(token, request.headers.get(_SERVICE_TOKEN, ""))
         content = await self._content(request, route, held)
-        cost = Cost.GREAT if len(content) > limits.SMALL_BODY_BYTES else Cost.PAGE if route.lists else Cost.SLIGHT
+        cost = (
+            Cost.GREAT
+            if len(content) > limits.SMALL_BODY_BYTES
+            else Cost.PAGE
+            if route.lists or route.is_long
+            else Cost.SLIGHT
+        )
         read = partial(self._database.read_for, _client_of(request), cost)
 
         def unless_it_writes(tx: Transaction) -> _Reply | None:

@@ -72,12 +72,12 @@ def _commands(group: Thing, side: str, policy_id: str | None, packet: Packet, be
     ends = f"--source-ip-address {packet.source} --destination-ip-address {packet.destination}"
     match = f"--ip-version {packet.version} --protocol {packet.protocol} {ends}"
     match += f" --destination-port {packet.port}" if packet.port else ""
-    create = f"openstack firewall group rule create --name {name} --action allow {match}"
+    create = f"openstack firewall group rule create{group.for_project} --name {name} --action allow {match}"
     if policy_id:
         place = f"--insert-before {before.id} " if before else ""
         return [create, f"openstack firewall group policy add rule {place}{policy_id} {name}"]
     return [
         create,
-        f"openstack firewall group policy create --firewall-rule {name} {name}",
+        f"openstack firewall group policy create{group.for_project} --firewall-rule {name} {name}",
         f"openstack firewall group set --{side}-firewall-policy {name} {group.id}",
     ]

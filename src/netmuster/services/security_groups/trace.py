@@ -108,11 +108,11 @@ def _commands(port: Thing, own: Sequence[Thing], packet: Packet, direction: Dire
     rule = f"openstack security group rule create --{direction} {match} --remote-ip {far_end}"
     # A rule in `default` would open most of the project's ports.
     if yours := sorted((each for each in own if each.is_yours), key=lambda it: it.name == "default"):
-        return [f"{rule} {yours[0].id}"]
+        return [f"{rule}{yours[0].for_project} {yours[0].id}"]
     name = f"port-{port.id}"
     return [
-        f"openstack security group create {name}",
-        f"{rule} {name}",
+        f"openstack security group create{port.for_project} {name}",
+        f"{rule}{port.for_project} {name}",
         f"openstack port set --security-group {name} {port.id}",
     ]
 

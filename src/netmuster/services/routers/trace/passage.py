@@ -6,8 +6,9 @@ from ipaddress import ip_address, ip_network
 
 from netmuster.extensions import Interface, Way, ways_to
 from netmuster.extensions.server import Departure, Dropped, Packet, Row, Trace
-from netmuster.services.routers.server.wiring import INTERFACE
-from netmuster.services.routers.trace.view import View, gateway_to
+from netmuster.services.routers.trace.view import View, gateway_to, router_of
+
+_PHYSICAL = "provider:physical_network"
 
 Connections = dict[Packet, Packet]  # By the reply that is awaited, that reply with the translations undone.
 
@@ -118,22 +119,20 @@ class Passage:
 
     def _check_target_is_outside(self, packet: Packet) -> None:
         """A default route takes anything, so a missing interface would only show as a packet that is lost far away."""
-        trace, target = self._trace, None if packet.is_reply else self._trace.target
-        for ip in (it for it in (target["fixed_ips"] if target else ()) if it["ip_address"] == packet.destination):
-            assert target
-            is_physical = trace.tx.load("network", target["network_id"])["provider:physical_network"]
-            if not (is_physical or (self._plan.gateway and gateway_to(trace, target, packet.destination))):
-                subnet = trace.thing("subnet", trace.tx.load("subnet", ip["subnet_id"]))
-                taken = (
-                    it["subnet_id"] for each in INTERFACE.on(trace.tx, target["network_id"]) for it in each["fixed_ips"]
-                )
-                text = f"No interface or route of {self._router} leads to {subnet}, where {packet.destination} is."
-                if ip["subnet_id"] in taken:
-                    raise self._drop(
-                        "route", f"{text} That is behind another router, and a floating IP would lead there."
-                    )
-                command = f"openstack router add subnet {self._router.id} {subnet.id}"
-                raise Dropped("route", text, self._router, [command] * (self._router.is_yours and subnet.is_yours))
+        trace, target, router = self._trace, self._trace.target, self._router
+        held = [
+            it["subnet_id"] for it in (target["fixed_ips"] if target else ()) if it["ip_address"] == packet.destination
+        ]
+        if not (target and held) or packet.is_reply or trace.tx.load("network", target["network_id"])[_PHYSICAL]:
+            return
+        if self._plan.gateway and gateway_to(trace, target, packet.destination):
+            return
+        subnet = trace.thing("subnet", trace.tx.load("subnet", held[0]))
+        text = f"No interface or route of {router} leads to {subnet}, where {packet.destination} is."
+        if router_of(trace.tx, held[0]):
+            raise self._drop("route", f"{text} That is behind another router, and a floating IP would lead there.")
+        command = f"openstack router add subnet {router.id} {subnet.id}"
+        raise Dropped("route", text, router, [command] * (router.is_yours and subnet.is_yours))
 
     def _check_privacy(self, packet: Packet, outer: Interface) -> None:
         plan, router = self._plan, self._router

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
 from netmuster.extensions import Interface, Value
-from netmuster.extensions.server import Packet, Row, Thing, Trace, ports_of
+from netmuster.extensions.server import Packet, Row, Thing, Trace, Transaction, ports_of
 from netmuster.services.dhcp.model import Lease
 from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.routers.agent.plan import plan_routers
@@ -49,9 +49,16 @@ def floating_thing(trace: Trace, row: Row) -> Thing:
     return trace.thing("floatingip", row, f"floating IP {row['floating_ip_address']}")
 
 
+def router_of(tx: Transaction, subnet_id: str) -> str | None:
+    """The id of the one that has the subnet's gateway address, and so gets what guests send to other subnets."""
+    held = tx.find(tx.registry.allocations, subnet_id=subnet_id, ip_address=tx.load("subnet", subnet_id)["gateway_ip"])
+    ports = (tx.get(tx.table("port"), each["port_id"]) for each in held)
+    return next((port["work_id"] for port in ports if INTERFACE.includes(port)), None)
+
+
 def gateway_to(trace: Trace, port: Row, address: str) -> Row | None:
-    """The port by which packets from outside reach an address with no translation."""
-    for router_id in (each["work_id"] for each in INTERFACE.on(trace.tx, port["network_id"])):
+    """The port by which packets from outside reach one of a port's addresses with no translation."""
+    for router_id in filter(None, (router_of(trace.tx, ip["subnet_id"]) for ip in port["fixed_ips"])):
         if (gateway := gateway_of(trace.tx, router_id)) and gateway["host_id"]:
             shown = View(trace, router_id).plan.untranslated(ip_address(address).version)
             if any(ip_address(address) in ip_network(prefix) for prefix in shown):

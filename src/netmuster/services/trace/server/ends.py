@@ -38,6 +38,8 @@ class Ends:
             raise NotFound("PortNotFound", f"No port{self._of_yours} has the address {source} or {destination}.")
         first = self._choose(one, other.ports if len(other.ports) == 1 else [], must=True)
         last = self._choose(other, [first] if first else [], must=first is None or other.address is None)
+        if first and last and other.address and self._is_squatting(last, other.address, first):
+            last = None
         if first and last and first["id"] == last["id"]:
             raise BadRequest(f"{source} and {destination} are the same port, so no packet leaves it.")
         pairs = [(a, b) for a in one.addresses(first) for b in other.addresses(last) if (":" in a) == (":" in b)]
@@ -49,6 +51,10 @@ class Ends:
     def holder(self, address: str, near: Row) -> Row | None:
         """The caller's port that somebody at `near` most likely means by an address."""
         return self._choose(_Given(address, self._holders(address), address), [near], must=False)
+
+    def _is_squatting(self, port: Row, address: str, near: Row) -> bool:
+        """Any project can give a port of its own the address of a server on the internet."""
+        return port["project_id"] not in ("", near["project_id"]) and ip_address(address).is_global
 
     @property
     def _of_yours(self) -> str:

@@ -7,6 +7,7 @@ from netmuster.extensions.server import Departure, Dropped, Packet, Row, Tracer,
 from netmuster.services.trace.server.holders import addresses_of, pairs_cover
 
 _ON_LINK = "0.0.0.0"
+_MOST_PORTS = 32  # Of one guest.
 
 
 class GuestTracer(Tracer):
@@ -30,8 +31,9 @@ class GuestTracer(Tracer):
         it = self.trace.thing("port", port)
         if is_service_port(port):
             raise Dropped("route", f"It is sent through {it}, which forwards nothing.", it)
-        siblings = self.tx.find(self.tx.table("port"), device_id=port["device_id"]) if port["device_id"] else []
-        others = [each for each in siblings if each["id"] != port["id"] and each["project_id"] == port["project_id"]]
+        siblings = self.tx.table("port").select().filter_by(device_id=port["device_id"], project_id=port["project_id"])
+        found = self.tx.rows(siblings.limit(_MOST_PORTS)) if port["device_id"] else []
+        others = [each for each in found if each["id"] != port["id"]]
         may_go_on = not pairs_cover(port, packet.destination) or any(self._is_on(each, packet) for each in others)
         if may_go_on and (departure := self._route([each for each in others if each["host_id"]], packet)):
             self.trace.assume(f"This assumes that the guest of {it} forwards between its ports.")

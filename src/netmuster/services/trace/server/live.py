@@ -21,30 +21,37 @@ from netmuster.extensions.server import (
 )
 from netmuster.services.trace.model import Lookout, Report
 from netmuster.services.trace.server import checkpoints
-from netmuster.services.trace.server.answer import Question, trace
+from netmuster.services.trace.server.answer import USUAL_SOURCE_PORT, Question, trace
 from netmuster.services.trace.server.checkpoints import NotSent, Plan
 from netmuster.services.trace.server.findings import Findings, concluded
 from netmuster.services.trace.server.tables import live_traces
 
 _LOOKING_OUT, _FULL_SIZE, _SMALL = 1, 2, 3
 _SECONDS = {_LOOKING_OUT: 4, _FULL_SIZE: 3, _SMALL: 2}
+_SOURCE_PORTS = range(USUAL_SOURCE_PORT, 61000)  # One probe must not be taken for a part of the last.
 _KEPT_SECONDS = 300
 _MOST_KEPT, _MOST_RUNNING, _MOST_RUNNING_IN_ALL = 100, 3, 30  # The first two are for one project.
 _RUNNING = live_traces.c.due_at.is_not(None)
 
 
-def begin(tx: Transaction, question: Question) -> Row:
+def prepare(tx: Transaction, question: Question) -> Row:
+    """Most of a new row. It only reads."""
     _check_room(tx)
-    traced = trace(tx, question, source_port=49152 + secrets.randbelow(11848))  # Up to Linux's last, 60999.
-    row = {"project_id": tx.caller.project_id, "user_id": tx.caller.user_id, "began_at": tx.now, "reports": {}}
+    traced = trace(tx, question, source_port=secrets.choice(_SOURCE_PORTS))
     live: Row = {"status": "RUNNING", "verdict": None, "summary": "The probe is on its way.", "sightings": []}
     try:
         with tx.elevated():
-            row |= {"plan": _plain(checkpoints.plan(traced)), "due_at": tx.now + _SECONDS[_LOOKING_OUT]}
+            plan = _plain(checkpoints.plan(traced))
     except NotSent as cause:
-        row["plan"] = {}
-        live |= {"status": "DONE", "summary": f"No probe was sent, as {cause}."}
-    return _shown(tx.insert(live_traces, row | {"epoch": _LOOKING_OUT, "answer": traced.answer | {"live": live}}))
+        plan, live = {}, live | {"status": "DONE", "summary": f"No probe was sent, as {cause}."}
+    return {"plan": plan, "answer": traced.answer | {"live": live}}
+
+
+def begin(tx: Transaction, prepared: Row) -> Row:
+    _check_room(tx)
+    row = {"project_id": tx.caller.project_id, "user_id": tx.caller.user_id, "began_at": tx.now, "reports": {}}
+    row |= {"epoch": _LOOKING_OUT, "due_at": tx.now + _SECONDS[_LOOKING_OUT] if prepared["plan"] else None}
+    return _shown(tx.insert(live_traces, row | prepared))
 
 
 def show(tx: Transaction, id: str) -> Row:

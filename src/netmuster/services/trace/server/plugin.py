@@ -27,8 +27,12 @@ def _trace(call: Call) -> Row:
     return {"trace": trace(call.tx, question).answer}
 
 
+def _prepare(call: Call) -> Row:
+    return live.prepare(call.tx, call.body.trace)
+
+
 def _begin(call: Call) -> Row:
-    return {"trace": live.begin(call.tx, call.body.trace)}
+    return {"trace": live.begin(call.tx, call.body)}
 
 
 def _show(call: Call) -> Row:
@@ -40,8 +44,26 @@ def plugin(settings: Settings) -> ServicePlugin:
         "trace",
         aliases=(Alias("netmuster-trace", "Trace", "Says why one end can or cannot reach another."),),
         routes=(
-            Route("GET", "/trace", _trace, Access.READER, "Follow a packet and its reply", parameters=_PARAMETERS),
-            Route("POST", "/trace", _begin, Access.MEMBER, "Do the same, and send a real probe", 201, TraceRequest),
+            Route(
+                "GET",
+                "/trace",
+                _trace,
+                Access.READER,
+                "Follow a packet and its reply",
+                parameters=_PARAMETERS,
+                is_long=True,
+            ),
+            Route(
+                "POST",
+                "/trace",
+                _begin,
+                Access.MEMBER,
+                "Do the same, and send a real probe",
+                201,
+                TraceRequest,
+                prepare=_prepare,
+                is_long=True,
+            ),
             Route("GET", "/trace/{id}", _show, Access.READER, "Show how far a live trace has got"),
         ),
         publishers=(live.PUBLISHER,),

@@ -1,6 +1,7 @@
 """What a trace's caller may know. Everything that an answer names passes through here."""
 
 from dataclasses import replace
+from shlex import quote
 
 from netmuster.extensions.server import Caller, Row, Thing, Transaction, is_service_port
 
@@ -22,13 +23,21 @@ class Sight:
             return replace(FOREIGN, title=f"another project's {noun}", changed_at=row.get("updated_at"))
         name = row.get("name") or None
         title = title or f"{noun} {name or row['id']}"
-        return Thing(collection.json_name, row["id"], name, title, self._caller.owns(row), row.get("updated_at"))
+        return Thing(collection.json_name, row["id"], name, title, *self._standing(row))
+
+    def _standing(self, row: Row) -> tuple[bool, str | None, str]:
+        is_others = self.is_admin and row.get("project_id") not in (None, "", self._caller.project_id)
+        return (
+            self._caller.owns(row),
+            row.get("updated_at"),
+            f" --project {quote(row['project_id'])}" if is_others else "",
+        )
 
     def _service_port(self, port: Row, resource: str, row: Row) -> Thing:
         work = self.thing(resource, row)
         title = f"the DHCP port of {work}" if resource == "network" else f"the port of {work}"
         if work.id and self._tx.registry.collections["port"].allows(self._tx, self._caller, "see", port):
-            return Thing("port", port["id"], port["name"] or None, title, self._caller.owns(port), port["updated_at"])
+            return Thing("port", port["id"], port["name"] or None, title, *self._standing(port))
         return replace(work, title=title, is_yours=False, changed_at=port["updated_at"])  # As a gateway has no project.
 
     def served_by(self, port: Row) -> tuple[str, Row] | None:

@@ -95,7 +95,7 @@ class Walk:
         if (entry := self._outside.entry(target, packet)) is None:
             it = self.thing("port", target)
             text = f"{packet.source} is outside, and nothing leads from there to {it}."
-            command = f"openstack floating ip create --port {it.id} NETWORK"
+            command = f"openstack floating ip create{it.for_project} --port {it.id} NETWORK"
             raise Dropped("outside", text, it, [command] * (packet.version == 4 and it.is_yours))
         end = self._request(entry)
         if not (back := self._reply(end, None)).is_beyond:
