@@ -70,6 +70,12 @@ def _checksum(backup: sqlite3.Connection) -> bytes:
         digest.update(name.encode())
         if not name.startswith(schema.CORE):
             quoted, rest = name.replace('"', '""'), f"WHERE name != '{_CHECKSUM}'" if name == FILES.name else ""
-            for row in backup.execute(f'SELECT * FROM "{quoted}" {rest} ORDER BY rowid'):
+            for row in backup.execute(f'SELECT * FROM "{quoted}" {rest} ORDER BY {_order_of(backup, name)}'):
                 digest.update(ascii(row).encode())
     return digest.digest()
+
+
+def _order_of(backup: sqlite3.Connection, table: str) -> str:
+    """A table without rowids has a primary key, which is given by its columns' places."""
+    key = "SELECT cid + 1 FROM pragma_index_info(?) ORDER BY seqno"  # By a table's name, only such a table has any.
+    return ", ".join(str(place) for (place,) in backup.execute(key, [table])) or "rowid"
