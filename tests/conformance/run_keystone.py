@@ -10,7 +10,7 @@ from netmuster.lab.processes import free_port
 from tests.conformance.keystone import ADMIN, Keystone
 from tests.conformance.selection import WITH_KEYSTONE
 from tests.conformance.tempest_run import simulated_settings
-from tests.console.test_protections import Visitor
+from tests.console.visitor import Visitor
 from tests.support.cloud import Cloud
 from tests.support.http import log_in
 

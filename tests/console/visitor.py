@@ -2,7 +2,7 @@
 
 import re
 from html.parser import HTMLParser
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 import requests
 import yaml
@@ -22,6 +22,15 @@ class Visitor(requests.Session):
         auth = yaml.safe_load(self.cloud.clouds_file.read_text())["clouds"][name]["auth"]
         form = {"user": auth["username"], "password": auth["password"], "csrf": self.csrf("/login")}
         return self.post(f"{self.url}/login", form | changes)
+
+    def log_out(self):
+        return self.post(f"{self.url}/logout", {"csrf": self.csrf("/login")})
+
+    @property
+    def is_logged_in(self):
+        reply = self.get(self.url)
+        assert reply.status_code == 200, reply.text
+        return not urlsplit(reply.url).path.endswith("/login")
 
     def open(self, path=""):
         """`path` is under /console, unless it starts with that."""

@@ -83,6 +83,8 @@ def form_key(request: Request, seed: str) -> str:
 
 async def read_form(request: Request, *, of_any_login: bool = False) -> Json:
     """A tab may be older than the login. It may still log in or out, but must not act as somebody else."""
+    if _is_from_elsewhere(request):
+        raise Refusal(403, "That form was sent by a page of another site.")
     content = b""
     async for chunk in request.stream():
         if len(content := content + chunk) > _LONGEST_FORM:
@@ -96,8 +98,17 @@ async def read_form(request: Request, *, of_any_login: bool = False) -> Json:
     return form
 
 
+def _is_from_elsewhere(request: Request) -> bool:
+    """Another port of this host shares its cookies, and so could choose the seed. A proxy may have changed `Host`."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
 def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
     # A link from another site must bring the seed along, or a new one would void the forms of every open tab.
     samesite: Literal["lax", "strict"] = "lax" if name == SEED else "strict"
-    is_secure = request.url.scheme == "https"
+    # Behind a proxy that ends TLS, only the form's origin tells that the browser uses it.
+    is_secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
     response.set_cookie(name, value, path="/console", secure=is_secure, httponly=True, samesite=samesite)
