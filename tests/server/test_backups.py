@@ -13,7 +13,7 @@ from tests.support.inhabited import contents, inhabit
 pytestmark = pytest.mark.slow
 
 PATIENT = {"default": {"agent_down_time": 600}}
-EMPTY_AT_REST = {"placement_syncs", "security_group_reviews"}
+EMPTY_AT_REST = {"live_traces", "placement_syncs", "security_group_reviews"}
 
 
 def db(cloud, *arguments, fails=False):
