@@ -5,6 +5,8 @@ import pytest
 from netmuster.client.waiting import wait_for
 from tests.console.visitor import Visitor
 
+pytestmark = pytest.mark.slow
+
 DEAD = ["sim28", "sim29"]
 
 

@@ -2,6 +2,8 @@
 import { morph } from "./morph.js";
 
 const SHORTEST_PAUSE_MS = 500;
+const CALM_AFTER_MS = 5000;
+const CALM_PAUSE_MS = 2000;
 const LONGEST_PAUSE_MS = 30_000;
 const STALE_AFTER_MS = 10_000;
 const HIDDEN_PAUSE_MS = 15_000;
@@ -14,10 +16,12 @@ let askedAt = performance.timeOrigin; // By the wall clock, which goes on while 
 let failure = "";
 let isPaused = false;
 let isFetching = false;
+let changedAt = performance.now();
 let timer;
 
 function show(page) {
   const focused = document.activeElement;
+  if (!document.getElementById("main").isEqualNode(page.getElementById("main"))) changedAt = performance.now();
   for (const id of ["tabs", "account", "main"]) morph(document.getElementById(id), page.getElementById(id));
   if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
   title = page.title;
@@ -38,7 +42,7 @@ async function update() {
   }
 }
 
-// A slow answer lengthens the pause, so that open tabs cannot load the server.
+// A slow answer lengthens the pause, and so does a page that stays the same, so that open tabs cannot load the server.
 async function refresh() {
   if (isFetching || isPaused) return;
   clearTimeout(timer);
@@ -47,7 +51,8 @@ async function refresh() {
   await update().catch(() => (failure = "The server cannot be reached."));
   isFetching = false;
   report();
-  const shortest = document.hidden ? HIDDEN_PAUSE_MS : SHORTEST_PAUSE_MS;
+  const isCalm = performance.now() - changedAt > CALM_AFTER_MS;
+  const shortest = document.hidden ? HIDDEN_PAUSE_MS : isCalm ? CALM_PAUSE_MS : SHORTEST_PAUSE_MS;
   const pause = Math.max(shortest, Math.min(4 * (performance.now() - started), LONGEST_PAUSE_MS));
   timer = setTimeout(refresh, address === location.href ? pause : 0);
 }
