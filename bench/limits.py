@@ -31,7 +31,7 @@ PAGES = {
 
 
 def pages(folder):
-    for kind, place in _databases(folder):
+    for kind, place in databases(folder):
         for size in SIZES:
             with _crowded(place(str(size)), size) as it:
                 for who in ("admin", "member"):
@@ -43,7 +43,7 @@ def pages(folder):
 
 
 def long_lists(folder):
-    for kind, place in _databases(folder):
+    for kind, place in databases(folder):
         with _crowded(place("lists"), SIZES[-1]) as it, _growth(it.process) as growth:
             ask = partial(requests.get, f"{it.member.url}/v2.0/ports", headers={"X-Auth-Token": it.member.token})
             replies, seconds, waits = _beside_small_writes(it, [partial(ask, timeout=600)] * 3)
@@ -54,9 +54,9 @@ def long_lists(folder):
 
 
 def bulk(folder):
-    for kind, place in _databases(folder):
+    for kind, place in databases(folder):
         for count in (100, 1000):
-            with _served(place(str(count))) as it:
+            with served(place(str(count))) as it:
                 network, subnet = it.member.network_with_subnet("10.0.0.0/8", enable_dhcp=False)
                 port = {"network_id": network["id"], "fixed_ips": [{"subnet_id": subnet["id"]}] * 64}
                 ask = partial(requests.post, f"{it.member.url}/v2.0/ports", json={"ports": [port] * count})
@@ -68,7 +68,7 @@ def bulk(folder):
 
 def refusals(folder):
     keys = json.dumps({"network": dict.fromkeys(map(str, range(300_000)), 0)}, separators=(",", ":")).encode()
-    with _served((folder / "keys", None)) as it, _growth(it.process) as growth:
+    with served((folder / "keys", None)) as it, _growth(it.process) as growth:
         it.member.refused(400, "POST", "/networks", keys)
     yield Figure("Growth to refuse a body of 300,000 unknown keys", [growth.mebibytes], "MiB")
     start = "POST /v2.0/networks HTTP/1.1\r\nHost: x\r\n"
@@ -78,7 +78,7 @@ def refusals(folder):
     }
     for n, (name, text) in enumerate(floods.items()):
         for count in (200, 2000):
-            with _served((folder / f"{n}-{count}", None)) as it, _growth(it.process) as growth:
+            with served((folder / f"{n}-{count}", None)) as it, _growth(it.process) as growth:
                 _flood(it.member.url, text.replace("TOKEN", it.member.token).encode(), count)
             yield Figure(f"Growth for {count:,} {name}", [growth.mebibytes], "MiB")
 
@@ -95,7 +95,7 @@ def _flood(url, data, count):
         requests.get(f"{url}/healthz", timeout=60)
 
 
-def _databases(folder):
+def databases(folder):
     """Each comes with what gives a state folder and a database for one run."""
     yield "SQLite", lambda name: (folder / f"sqlite-{name}", None)
     with closing(Postgres(folder / "postgres")) as postgres:
@@ -104,12 +104,12 @@ def _databases(folder):
 
 
 @contextmanager
-def _served(place):
+def served(place, module="netmuster"):
     folder, database = place
     settings = folder.with_suffix(".conf")
     settings.write_text(f"[database]\nconnection = {database}\n" if database else "")
     settings.chmod(0o600)
-    with server(folder, "--config-file", settings) as process:
+    with server(folder, "--config-file", settings, module=module) as process:
         clouds = yaml.safe_load((folder / "clouds.yaml").read_text())["clouds"]
         port = next(each.laddr.port for each in process.net_connections() if each.status == "LISTEN")
         admin, member = (
@@ -121,11 +121,11 @@ def _served(place):
 @contextmanager
 def _crowded(place, size):
     """All ports are the member's, on one network, and have no name."""
-    with _served(place) as it:
+    with served(place) as it:
         port = it.member.create("ports", network_id=it.member.network_with_subnet()[0]["id"])
     engine = open_engine(parse_url(place[1]) if place[1] else file_url(place[0] / "netmuster.db"))
     copy_port(engine, port["id"], size - 1, lambda n: {"tags": ["common", *["rare"] * (n == 0)]})
-    with _served(place) as it:
+    with served(place) as it:
         with engine.connect() as connection:
             connection.exec_driver_sql("ANALYZE" if place[1] else "SELECT 1")
         yield it

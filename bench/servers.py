@@ -14,9 +14,9 @@ from netmuster.lab.processes import free_port
 
 
 @contextmanager
-def netmuster(folder, *arguments):
+def netmuster(folder, *arguments, module="netmuster"):
     environment = os.environ | {"OS_CLIENT_CONFIG_FILE": str(folder / "clouds.yaml"), "OS_CLOUD": "netmuster"}
-    command = [sys.executable, "-m", "netmuster", *map(str, arguments)]
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     folder.mkdir(exist_ok=True)
     with (
         (folder / f"{arguments[0]}.log").open("ab") as log,
@@ -29,14 +29,16 @@ def netmuster(folder, *arguments):
 
 
 @contextmanager
-def server(folder, *options, port=None):
+def server(folder, *options, port=None, module="netmuster"):
     port = port or free_port()
 
     def accepts():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    with netmuster(folder, "serve", "--state-dir", folder, "--bind", f"127.0.0.1:{port}", *options) as process:
+    with netmuster(
+        folder, "serve", "--state-dir", folder, "--bind", f"127.0.0.1:{port}", *options, module=module
+    ) as process:
         wait_for(accepts, "the server", interval=0.01)
         urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz", timeout=120).close()
         yield psutil.Process(process.pid)

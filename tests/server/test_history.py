@@ -204,3 +204,17 @@ def test_each_filter_is_paged_both_ways(shared_cloud, stranger, role):
         assert [it["id"] for it in api.pages(f"{path}&page_reverse=true", "previous")] == expected, query
     assert len(own) == 5
     assert "since takes a time" in api.refused(400, "GET", "/events?since=yesterday")["message"]
+
+
+def test_a_host_s_call_is_an_event(shared_cloud, network):
+    host = shared_cloud.join("caller")
+    shared_cloud.admin.update("networks", network["id"], hosts_may_attach=True)
+    values = {"network": network["id"], "name": "job", "guest": "abc", "device_owner": "host:namespace"}
+    port = host.simulated.link.calls("make_port", values).result()["port"]
+
+    (event,), (seen,) = history(shared_cloud.admin, port), history(shared_cloud.member, port)
+
+    assert event["message"] == "host caller created port job."
+    assert (event["host"], event["address"], event["request"]) == ("caller", "127.0.0.1", "make_port")
+    assert seen["message"] == "Somebody outside the project created port job."
+    assert not any(it in json.dumps(seen) for it in ("caller", host.id, "127.0.0.1"))

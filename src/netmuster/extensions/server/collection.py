@@ -42,6 +42,7 @@ class ExtraFields:
     resource: ClassVar[str]  # The name of that collection.
     attributes: ClassVar[Sequence[Attribute]]
     filters: ClassVar[Mapping[str, Filter]] = {}  # Further query keys for that collection's lists.
+    outlasts_deletion: ClassVar[bool] = False  # The event of a member's deletion has these attributes' values too.
 
     def present(self, tx: Transaction, rows: list[Row]) -> None:
         """Add the attributes to each row, in place."""
@@ -103,11 +104,25 @@ class Collection(ABC):
         return frozenset(["project_id", *(self.parent or ())[1:], *columns, *(each.name for each in self.attributes)])
 
     @cached_property
-    def settable_beyond_columns(self) -> frozenset[str]:
-        """The attributes that can be given, and that only `complete` can tell."""
-        columns = self.table.c.keys() if isinstance(self, Resource) else ()
-        settable = (each.name for each in self.attributes if (each.create, each.update) != (NOBODY, NOBODY))
-        return frozenset(settable) - {*columns, "tenant_id"}
+    def presenters(self) -> dict[str, "Collection | ExtraFields"]:
+        """For each attribute that can be given and is no column: whose `present` tells it."""
+        columns = {"tenant_id", *(self.table.c.keys() if isinstance(self, Resource) else ())}
+        settable = {each.name for each in self.attributes if (each.create, each.update) != (NOBODY, NOBODY)} - columns
+        parts: list[Collection | ExtraFields] = [self, *self.extra_fields]
+        return {each.name: part for part in parts for each in part.attributes if each.name in settable}
+
+    @cached_property
+    def recorded_at_deletion(self) -> list[str]:
+        """Of those attributes. Each plugin's would take a query or two."""
+        return [key for key, it in self.presenters.items() if not isinstance(it, ExtraFields) or it.outlasts_deletion]
+
+    def with_attributes(self, tx: Transaction, row: Row, keys: Sequence[str]) -> Row:
+        """A copy of a stored row, with those of the attributes in `presenters`, at less cost than by `complete`."""
+        completed, parts = dict(row), {self.presenters[key] for key in keys}
+        self.present(tx, [completed])
+        for fields in (each for each in self.extra_fields if each in parts):
+            fields.present(tx, [completed])
+        return row | {key: completed[key] for key in keys if key in completed}
 
     def extend(self, fields: ExtraFields) -> None:
         self.extra_fields = (*self.extra_fields, fields)

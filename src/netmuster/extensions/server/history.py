@@ -40,7 +40,7 @@ class Named(NamedTuple):
     collection: Collection
     verb: Verb
     row: Row  # As it is after its creation, or was before anything else.
-    is_complete: bool  # It has the attributes that are no columns, too.
+    keys: Sequence[str] = ()  # The attributes in that which are no columns.
 
 
 @dataclass(frozen=True, slots=True)

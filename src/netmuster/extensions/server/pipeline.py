@@ -50,7 +50,7 @@ class Pipeline:
     def update(self, tx: Transaction, it: Collection, row: Row, given: Row) -> None:
         self.authorize(tx, it, row, "change")
         _check_attributes(tx.caller, it, given, row, "update")
-        tx.name_for_history(it, "update", row, completes=not it.settable_beyond_columns.isdisjoint(given))
+        tx.name_for_history(it, "update", row, given)
         changes = dict(given)
         extras = _take_extras(tx, it, row, changes, given)
         with self._guarded(tx, it, row, changes):
@@ -60,7 +60,7 @@ class Pipeline:
 
     def delete(self, tx: Transaction, it: Collection, row: Row) -> None:
         self.authorize(tx, it, row, "delete")
-        tx.name_for_history(it, "delete", row, completes=True)
+        tx.name_for_history(it, "delete", row, it.recorded_at_deletion)
         with self._guarded(tx, it, row, None):
             it.delete(tx, row)
 

@@ -124,6 +124,7 @@ class Registry:
     approvers: Mapping[type, Approver] = field(default_factory=dict)
     roots: Mapping[str, ApiRoot] = field(default_factory=dict)  # By the type of service.
     tracers: Sequence[type[Tracer]] = ()
+    by_table: Mapping[Table, Collection] = field(default_factory=dict)  # The collections that have one, and routes.
     _: KW_ONLY
     quotas: Quotas
     allocations: Table  # To read only: each of the ports' `fixed_ips` as `subnet_id`, `ip_address` and `port_id`.

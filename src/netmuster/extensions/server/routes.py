@@ -43,7 +43,7 @@ class Call:
         """The member that the path's `{id}` names, if the caller may change it and `If-Match` holds."""
         collection = self.tx.registry.collections[resource]
         row = changeable(self, collection, action)
-        self.tx.name_for_history(collection, "delete" if action == "delete" else "update", row, completes=True)
+        self.tx.name_for_history(collection, "delete" if action == "delete" else "update", row, collection.presenters)
         return row
 
     def view(self, resource: str, id: str) -> Row:

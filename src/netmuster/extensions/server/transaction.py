@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -250,13 +250,13 @@ class Transaction:
         """For a watcher of a deletion that has something to do after it."""
         self._when_gone.setdefault(row["id"], []).append(action)
 
-    def name_for_history(self, collection: Collection, verb: Verb, row: Row, completes: bool) -> None:
-        """Before a member is updated or deleted. With `completes`, attributes that are no columns are compared too."""
+    def name_for_history(self, collection: Collection, verb: Verb, row: Row, keys: Iterable[str] = ()) -> None:
+        """Before a member is updated or deleted. The history compares its columns, and the attributes among `keys`."""
         if self.origin:
-            row = dict(row)
-            if completes := completes and bool(collection.settable_beyond_columns):
-                collection.complete(self, [row])
-            self.named.append(Named(collection, verb, row, completes))
+            keys = [key for key in keys if key in collection.presenters]
+            self.named.append(
+                Named(collection, verb, collection.with_attributes(self, row, keys) if keys else row, keys)
+            )
 
     def _run(self, statement: Statement | Insert | Update | Delete, parameters: Mapping[str, Any]) -> list[Row]:
         self.before_statement()

@@ -159,5 +159,5 @@ class Engine:
         # Read again, since watchers may have changed it. What only the creation knows, such as a secret, is kept.
         row = created | it.load(call.tx, created["id"])
         it.complete(call.tx, [row])
-        call.tx.named.append(Named(it, "create", row, is_complete=True))
+        call.tx.named.append(Named(it, "create", row))
         return views(call, it, [row])[0]

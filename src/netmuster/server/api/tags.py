@@ -62,6 +62,6 @@ class Tags:
 
     def _set(self, call: Call, tags: list[str]) -> Row:
         changes = validate(TagList, {"tags": sorted(set(tags))}).model_dump()
-        call.tx.name_for_history(self._resource, "update", row := changeable(call, self._resource), completes=False)
+        call.tx.name_for_history(self._resource, "update", row := changeable(call, self._resource))
         call.tx.update(self._resource.table, row, changes)
         return changes

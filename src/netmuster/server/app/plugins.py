@@ -137,6 +137,7 @@ def build_registry(settings: Settings, plugins: Sequence[ServicePlugin], schedul
         approvers={kind: approver for plugin in plugins for kind, approver in plugin.approvers.items()},
         roots={plugin.root.service_type: plugin.root for plugin in plugins if plugin.root},
         tracers=[each for plugin in plugins for each in plugin.tracers],
+        by_table={each.table: each for each in collections if hasattr(each, "table") and each.operations},
         quotas=quotas,
         allocations=ip_allocations,
         check_project=check_owner,

@@ -1,12 +1,10 @@
 """Adds up what a transaction has written into one change for each thing."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
-from sqlalchemy import Table
-
-from netmuster.extensions.server.collection import Collection
+from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.history import Recorded, Verb
 from netmuster.extensions.server.routes import Access
 from netmuster.extensions.server.transaction import Row, Transaction
@@ -64,46 +62,34 @@ def changes_of(tx: Transaction, is_administrative: bool) -> list[Change]:
 
 def _things(tx: Transaction) -> _Things:
     things: _Things = {}
-    collections = _by_table(tuple(tx.registry.collections.values()))
     for table, before, after in tx.written:
-        if kind := collections.get(table) or table.info.get("history"):
+        if kind := tx.registry.by_table.get(table) or table.info.get("history"):
             key = kind.resource if isinstance(kind, Recorded) else kind.name, (after or before or {})["id"]
             thing = things.setdefault(key, _Thing(kind, before, after))
             if thing.after is not None or before is None:  # Watchers may change a row that is about to be deleted.
                 thing.after = after
-    completed = set()
-    for it, verb, row, is_complete in tx.named:
+    compared = defaultdict[tuple[str, str], list[str]](list)
+    for it, verb, row, keys in tx.named:
         if "id" not in row:
             continue
         thing = things.setdefault(key := (it.name, row["id"]), _Thing(it, None if verb == "create" else row, row))
         thing.is_named = True
-        if verb == "delete":
-            thing.after = None
-        if is_complete and key not in completed:
-            completed.add(key)
-            _complete(tx, it, thing, verb, row)
+        if verb == "create":
+            thing.after = thing.after and row | thing.after
+        else:
+            thing.before, thing.after = thing.before and row | thing.before, None if verb == "delete" else thing.after
+            compared[key] += keys
+    for key, keys in compared.items():
+        if keys and (thing := things[key]).after:
+            thing.after = _as_it_is_now(tx, tx.registry.collections[key[0]], thing.row, keys)
     return things
 
 
-def _complete(tx: Transaction, it: Collection, thing: _Thing, verb: Verb, row: Row) -> None:
-    """With the attributes that are no columns, such as a port's security groups."""
-    if verb == "create":
-        thing.after = thing.after and row | thing.after
-        return
-    thing.before = thing.before and row | thing.before
-    if thing.after:
-        try:
-            it.complete(tx, [after := dict(it.load(tx, row["id"]))])
-        except NotFound:
-            thing.after = None
-        else:
-            thing.after = after
-
-
-@lru_cache(16)
-def _by_table(collections: tuple[Collection, ...]) -> dict[Table, Collection]:
-    """One with no route is a plugin's own affair."""
-    return {each.table: each for each in collections if hasattr(each, "table") and each.operations}
+def _as_it_is_now(tx: Transaction, it: Collection, row: Row, keys: list[str]) -> Row | None:
+    try:
+        return it.with_attributes(tx, row if isinstance(it, Resource) else it.load(tx, row["id"]), keys)
+    except NotFound:
+        return None
 
 
 def _of_member(

@@ -46,6 +46,7 @@ def _in_any_of(ids: list[str]) -> ColumnElement[bool]:
 
 class PortFields(ExtraFields):
     resource = "port"
+    outlasts_deletion = True
     attributes = (writable(_KEY, Annotated[list[Uuid], NULL_IS_EMPTY, AfterValidator(_few_and_distinct)]),)
     filters: ClassVar[dict[str, Filter]] = {_KEY: _in_any_of}
 
