@@ -1,4 +1,5 @@
 import pytest
+import requests
 
 from tests.console.visitor import Visitor
 from tests.support.balancers import Octavia
@@ -80,3 +81,16 @@ def test_a_session_outlasts_a_planned_rotation_and_no_other(cloud):
             rotate(cloud, "token_key", now=now)
 
             assert ("/login?" in visitor.get(f"{visitor.url}/map").url) == now
+
+
+def test_an_action_s_event_has_the_browser_s_address(visitor, shared_cloud):
+    host, adapter = shared_cloud.join("far"), requests.adapters.HTTPAdapter()
+    adapter.init_poolmanager(1, 1, source_address=("127.0.0.9", 0))
+    visitor.mount("http://", adapter)
+    visitor.log_in("netmuster")
+
+    visitor.post(f"{visitor.url}/hosts/{host.id}/cordon", {"cordoned": "True", "csrf": visitor.csrf()})
+
+    (event,) = shared_cloud.admin.get(f"/events?resource_id={host.id}&kind=update")
+    assert (event["actor"], event["address"], event["host"]) == ("admin", "127.0.0.9", "far")
+    assert event["changes"][0]["new"] == {"cordoned": True}

@@ -68,6 +68,14 @@ def test_a_port_s_life_is_one_event_for_each_request(shared_cloud, network, capl
     assert line.endswith(f"by 'demo' ({user['id']}) in project {api.project_id} from 127.0.0.1")
 
 
+def test_the_log_names_who_logged_in_and_who_was_refused(shared_cloud, caplog):
+    caplog.set_level(logging.INFO, "netmuster")
+
+    shared_cloud.log_in("netmuster-demo").refused(403, "POST", "/join_tokens", {"join_token": {}})
+
+    assert ["by 'demo'" in it for it in caplog.messages if it.startswith("POST")] == [True, True]
+
+
 def test_a_refused_request_leaves_nothing(shared_cloud, network, stranger):
     last = shared_cloud.admin.get("/events")[-1]["id"]
     twins = [{"network_id": network["id"], "mac_address": "fa:16:3e:00:00:01"}] * 2

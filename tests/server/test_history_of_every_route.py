@@ -2,18 +2,27 @@
 
 import base64
 import re
+from contextlib import closing
 
 import pytest
 
 from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import event_changes, events, join_tokens, ports, secrets, users
 from tests.server.test_access import TAG_OWNERS
+from tests.support.cloud import Cloud
 from tests.support.http import LBAAS, Caller, log_in, singular
 from tests.support.inhabited import IN_OCTAVIA, OF_OCTAVIA, RULES, filled, inhabit, octavia_bodies
 
 CANARY = "canary-8d1f"
 # The first two are refused for everybody. The last needs an add-on, as in tests/extensions/test_removal.py.
 NOT_CALLED = {("POST", "/v2.0/tokens"), ("POST", "/v2.0/agents"), ("DELETE", "/v2.0/addons/{name}")}
+
+
+@pytest.fixture
+def cloud(tmp_path):
+    """On SQLite alone, as what is recorded does not depend on the database."""
+    with closing(Cloud(tmp_path)) as cloud:
+        yield cloud.start()
 
 
 @pytest.fixture
@@ -102,6 +111,7 @@ def run_fleet(cloud, ids, hosts):
     call(api, "PUT", f"{bindings}/{b.name}", {"binding": {"profile": {"key": CANARY}}})
     call(api, "PUT", f"{bindings}/{b.name}/activate")
     call(api, "DELETE", f"{bindings}/{a.name}")
+    call(api, "POST", "/trace", {"trace": {"from": port["id"], "to": ids["ports"]}})
     api.delete("ports", port["id"])
     call(api, "POST", "/tunnel_keys/rotate")
     call(api, "POST", "/rotations", {"rotation": {"key": "token_key"}})
@@ -167,6 +177,7 @@ def delete_each(cloud, ids):
     for name, made in fresh.items():
         api.delete(name, made["id"])
     paths[OF_OCTAVIA[0]] += "?cascade=true"
+    api.update("fwaas/firewall_groups", ids["fwaas/firewall_groups"], ports=[])
     first = [*IN_OCTAVIA, *(OF_OCTAVIA[n] for n in (4, 3, 2, 1, 0)), "lb/vips", "lb/members", "lb/pools"]
     for name in dict.fromkeys([*first, *reversed(paths)]):
         if name not in fresh:

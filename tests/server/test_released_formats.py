@@ -28,13 +28,18 @@ def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump, ca
     old, stored = tmp_path / "netmuster.db", json.loads(dump.with_suffix(".json").read_text())
     with closing(sqlite3.connect(old)) as connection:
         connection.executescript(dump.read_text())
+        told = connection.execute("SELECT id, message, resource_id FROM events").fetchall()
     if url := new_database():
         offline.restore(engines.file_url(old), engines.parse_url(url), tmp_path, installed_plugins(Settings()), False)
 
     with closing(Cloud(tmp_path, url)) as cloud:
-        cloud.start(default={"agent_down_time": 600})  # Its hosts are gone, and their work is to stay where it was.
+        # Its hosts are gone, and their work is to stay where it was.
+        cloud.start(default={"agent_down_time": 600, "event_retention_days": 10**5})
         admin = log_in(cloud.url, *ACCOUNT)
         now, migrations = contents(admin), [it["message"] for it in admin.get("/events?kind=migration")]
+        for id, message, resource_id in told:
+            found = admin.get(f"/events?resource_id={resource_id}") if resource_id else [admin.get(f"/events/{id}")]
+            assert (id, message) in [(it["id"], it["message"]) for it in found]
         assert cloud.rows(notifications) == []  # Or they would outlive the rows that they were made from.
         was_new_with_encryption = "tunnel_setups" in dump.read_text()
         assert admin.create("networks")["mtu"] == (1390 if was_new_with_encryption else 1450)

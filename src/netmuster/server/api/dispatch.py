@@ -149,7 +149,9 @@ class Dispatcher:
 
         def unless_it_writes(tx: Transaction) -> _Reply | None:
             call = self._admit(tx, request, match, content)
-            return None if route.writes_if and route.writes_if(call) else _run(match, call)
+            reply = None if route.writes_if and route.writes_if(call) else _run(match, call)
+            request.scope[_CALLER] = tx.caller  # A login has only now found out who it is.
+            return reply
 
         may_only_read = (route.method == "GET" and not route.writes) or route.read_only
         if may_only_read and (reply := await read(unless_it_writes)):
@@ -266,7 +268,7 @@ def _client_of(request: Request) -> str:
 
 def _who(request: Request) -> str:
     address = f"from {request.client.host if request.client else 'an unknown address'}"
-    if (caller := request.scope.get(_CALLER)) is None:
+    if not (caller := request.scope.get(_CALLER, _ANONYMOUS)).user_id:
         return address
     project = f" in project {caller.project_id}" if caller.project_id else ""
     return f"by {caller.user_name!r} ({caller.user_id}){project} {address}"

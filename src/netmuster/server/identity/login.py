@@ -127,6 +127,7 @@ class Login:
         _check_methods(auth.identity)
         grant = (self._by_credential if auth.identity.application_credential else self._by_user)(call, auth, audit_id)
         call.reply_headers["X-Subject-Token"] = self._tokens.issue(call.tx, grant)
+        call.tx.caller = grant.caller  # For the log.
         return _describe(call, grant)
 
     def validate(self, call: Call) -> Row:

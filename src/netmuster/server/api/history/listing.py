@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, or_, select
+from sqlalchemy import ColumnElement, exists, false, func, or_, select
 
 from netmuster.extensions.server.collection import Resource
 from netmuster.extensions.server.routes import Access, Call
@@ -21,6 +21,7 @@ from netmuster.server.store.tables import event_changes, events, projects, users
 
 _Condition = ColumnElement[bool]
 _MOST_NAMESAKES = 1000
+_OUT_OF_ORDER = 2000  # The most places by which an event's time is taken to differ from its id.
 _OF_CHANGES = "resource_id", "project_id", "resource_type"  # The most selective first.
 _OF_USERS = "actor", "user_id", "user"
 _FOR_MEMBERS = {
@@ -111,22 +112,27 @@ def _bounds(tx: Transaction, asked: query.Query, given: Row) -> Iterator[Any]:
         yield lambda id: id > given["after"][-1].zfill(12)
     if asked.marker and _is_by_id(asked):
         yield lambda id: id < asked.marker if _descends(asked) else id > asked.marker
-    if given.keys() & {"since", "until"}:
-        id, times = (
-            events.c.id + "",
-            [_condition(tx.caller, key, given[key]) for key in given.keys() & {"since", "until"}],
-        )
-        (ends,) = tx.rows(select(func.min(id).label("first"), func.max(id).label("last")).where(*times))
-        yield lambda id: id.between(ends["first"] or "", ends["last"] or "")
+    if "since" in given:
+        first = min(_nearest(tx, "since", given["since"]), default="")
+        yield lambda id: id >= first if first else false()
+    if "until" in given:
+        last = max(_nearest(tx, "until", given["until"]), default="")
+        yield lambda id: id <= last
+
+
+def _nearest(tx: Transaction, key: str, times: list[str]) -> list[str]:
+    """More than one id, since a takeover is dated before it was stored, and servers' clocks differ a little."""
+    order = events.c.created_at.asc() if key == "since" else events.c.created_at.desc()
+    ties = events.c.id.asc() if key == "since" else events.c.id.desc()
+    return tx.values(
+        select(events.c.id).where(_condition(tx.caller, key, times)).order_by(order, ties).limit(_OUT_OF_ORDER)
+    )
 
 
 def _condition(caller: Caller, key: str, values: list[str]) -> _Condition:
     if key in ("since", "until"):
-        return (
-            events.c.created_at >= _time(key, values[-1])
-            if key == "since"
-            else events.c.created_at <= _time(key, values[-1])
-        )
+        time = _time(key, values[-1])
+        return events.c.created_at >= time if key == "since" else events.c.created_at <= time
     if key == "fleet":
         return events.c.account == "" if query.boolean(values[-1]) else events.c.account != ""
     if key == "host":
