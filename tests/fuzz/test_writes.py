@@ -50,6 +50,7 @@ def valid_bodies(admin, ids):
         "subnetpools": {"prefixes": ["10.128.0.0/16"]},
         "rbac-policies": group | {"action": "access_as_shared", "target_tenant": "friend"},
         "application_credentials": {"name": "new"},
+        "trace": {"from": server["id"], "to": "10.0.0.1"},
         "rotations": {"key": "ca"},
         "bindings": {"host": admin.get("/hosts")[0]["name"]},
         "pools": http | {"lb_method": "ROUND_ROBIN"},

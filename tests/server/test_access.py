@@ -47,6 +47,8 @@ TABLE = [
     (USERS, "GET", ["qos/rule-types", "/v3/auth/tokens", "/v3/domains", "/v3/domains/*", "/v3/roles", "/v3/roles/*"]),
     (USERS, "GET", [*OWNED, "events"]),
     (HIDDEN, "GET", ["events/*"]),
+    (USERS, "GET", ["trace", "trace/*"]),  # tests/services/test_trace.py has what each of them is told.
+    (MEMBERS, "POST", ["trace"]),
     (USERS, "POST", ["/v3/users/*/password"]),
     (USERS, "HEAD DELETE", ["/v3/auth/tokens"]),
     (MEMBERS, "POST", WRITABLE),

@@ -14,7 +14,7 @@ from netmuster.model.settings import Settings
 from netmuster.model.wanted import Value
 from netmuster.model.withheld import Withheld
 from netmuster.server.app.plugins import enabled_plugins
-from netmuster.server.fleet import tunnel_keys
+from netmuster.server.fleet import host_states, tunnel_keys
 from netmuster.server.store.tables import generations, tunnel_zones, workloads
 from tests.support.groups import make, new_group, new_rule
 from tests.support.http import LBAAS, singular
@@ -46,7 +46,7 @@ def write(cloud, change):
 
 
 @pytest.mark.slow
-def test_every_kind_of_value_follows_its_changes(oracle, cloud):
+def test_every_kind_of_value_follows_its_changes(oracle, cloud, monkeypatch):
     """A feature that adds a kind must add a call here that changes or withdraws such a value."""
     hosts, admin = [cloud.join(name) for name in "ab"], cloud.admin
     ids = inhabit(cloud)
@@ -58,6 +58,12 @@ def test_every_kind_of_value_follows_its_changes(oracle, cloud):
 
     change("ports", mac_address="fa:16:3e:00:00:01")
     change("ports", **{"binding:host_id": "a"})
+    cloud.settle()
+    monkeypatch.setattr(host_states, "is_simulated", lambda host: False)
+    live = admin.expect(201, "POST", "/trace", {"trace": {"from": ids["ports"], "to": "10.0.0.1"}})["trace"]["live"]
+    oracle.look(cloud)
+    cloud.advance(5)
+    wait_for(lambda: admin.get(f"/trace/{live['id']}")["live"]["status"] == "DONE", "the hosts to be given up on")
     change("ports", allowed_address_pairs=[], dns_name="web", device_id="one")
     change("ports", dns_name="db", device_id="two")
     change("networks", dns_domain="example.org.")

@@ -5,6 +5,8 @@ import shlex
 
 import pytest
 
+from netmuster.client.waiting import wait_for
+from netmuster.server.fleet import host_states
 from tests.support.balancers import Octavia, listener, pool
 from tests.support.cloud import run_program
 from tests.support.tracing import decider, trace
@@ -290,6 +292,24 @@ def test_only_who_began_a_live_trace_may_read_it_and_a_reader_begins_none(fleet,
     own.api.refused(
         400, "POST", "/trace", {"trace": {"from": "198.18.0.1", "to": own.floating(own.web)["floating_ip_address"]}}
     )
+
+
+def test_live_traces_are_limited_and_forgotten_and_a_silent_host_changes_no_verdict(cloud, monkeypatch):
+    monkeypatch.setattr(host_states, "is_simulated", lambda host: False)  # It then reports as one of the last release.
+    cloud.join("host1")
+    network, _ = cloud.admin.network_with_subnet(enable_dhcp=False)
+    a, b = (cloud.admin.create("ports", {"binding:host_id": "host1"}, network_id=network["id"]) for _ in "ab")
+    cloud.settle()
+    body = {"trace": {"from": a["id"], "to": b["id"]}}
+    path = [f"/trace/{cloud.admin.expect(201, 'POST', '/trace', body)['trace']['live']['id']}" for _ in range(3)][-1]
+    assert "live traces at once" in cloud.admin.refused(429, "POST", "/trace", body)["message"]
+
+    cloud.advance(5)
+    traced = wait_for(lambda: (it := cloud.admin.get(path))["live"]["status"] == "DONE" and it, "the trace to end")
+    assert (traced["verdict"], traced["live"]["verdict"]) == ("delivered", None)
+    assert "of an earlier release" in traced["live"]["summary"]
+    cloud.advance(300)
+    wait_for(lambda: cloud.admin.request("GET", path).status_code == 404, "it to be forgotten")
 
 
 def test_a_dead_host_a_stranger_and_an_unbound_port_are_named(cloud):

@@ -73,6 +73,8 @@ class TooLarge(ApiError):
 
 
 class TooMany(ApiError):
+    """429: the caller must wait. Raise it with what there were too many of, and the seconds to wait."""
+
     status, type = 429, "TooManyRequests"
 
     def __init__(self, what: str, seconds: int) -> None:
