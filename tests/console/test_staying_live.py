@@ -14,6 +14,8 @@ def hosts(shared_cloud):
 
 @pytest.fixture
 def page(chromium, shared_cloud, hosts):
+    for host in (each for each in hosts if not each.is_running):
+        host.start()
     shared_cloud.await_calm()
     chromium.log_in(shared_cloud.url, shared_cloud.clouds_file)
     chromium.await_text("Live", "#live")
@@ -37,7 +39,6 @@ def test_updates_go_on_while_one_types_and_leave_the_caret_alone(page, hosts):
     assert page.driver.title.startswith("(1) Fleet")
     state = "const it = document.activeElement; return [it.id, it.value, it.selectionStart, it.selectionEnd]"
     assert page.run(state) == ["finder", "host2", 1, 3]
-    hosts[1].start()
 
 
 def test_an_update_keeps_a_selection_and_what_was_typed_for_a_host(page, shared_cloud):
