@@ -1,5 +1,6 @@
 import gc
 import shutil
+import sys
 from contextlib import closing
 from functools import cache
 
@@ -24,6 +25,14 @@ def pytest_generate_tests(metafunc):
     if "database_kind" in metafunc.fixturenames and metafunc.definition.path.parent.name in ON_BOTH_DATABASES:
         kinds = ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)]
         metafunc.parametrize("database_kind", kinds, indirect=True, scope="module")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Rewriting asserts is nearly half of each worker's start, so the result is kept even where bytecode is not."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "dont_write_bytecode", False)
+        return (yield)
 
 
 @pytest.hookimpl(trylast=True)

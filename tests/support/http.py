@@ -24,7 +24,9 @@ class Caller:
         headers = (
             {"Content-Type": "application/json"} | dict(headers) | ({"X-Auth-Token": self.token} if self.token else {})
         )
-        return requests.request(method, self.url + path, data=data, headers=headers, timeout=120)
+        with requests.Session() as session:
+            session.trust_env = False  # Or each call would search the environment for proxies.
+            return session.request(method, self.url + path, data=data, headers=headers, timeout=120)
 
     def expect(self, status, method, path, body=None, headers=()):
         reply = self.request(method, path, body, headers)
