@@ -226,3 +226,13 @@ def test_a_host_s_call_is_an_event(shared_cloud, network):
     assert (event["host"], event["address"], event["request"]) == ("caller", "127.0.0.1", "make_port")
     assert seen["message"] == "Somebody outside the project created port job."
     assert not any(it in json.dumps(seen) for it in ("caller", host.id, "127.0.0.1"))
+
+
+def test_a_project_s_id_may_be_as_long_as_keystone_likes(shared_cloud):
+    id = "p" * 255
+    shared_cloud.call(shared_cloud.server.database.write(lambda tx: tx.registry.quotas.store.put(tx, id, {"port": 7})))
+
+    shared_cloud.admin.expect(204, "DELETE", f"/quotas/{id}")
+
+    (event,) = history(shared_cloud.admin, {"id": id})
+    assert (event["resource_id"], event["changes"][0]["old"]) == (id, {"limits": {"port": 7}})

@@ -210,5 +210,9 @@ def test_each_write_is_one_event_with_no_secret(cloud, writes):
         assert all(it["request"].startswith(route.method) and it["message"].endswith(".") for it in its)
     text = str(cloud.call(cloud.server.database.read(lambda tx: [tx.find(events), tx.find(event_changes)])))
     assert [secret for secret in known if secret in text] == []
+    assert not [it for it in stored if it["actor"] == "demo" and "quota" in it["message"]]
+    assert cloud.admin.get(f"/events?resource_id={ids[OF_OCTAVIA[0]]}")[0]["resource_type"] == "loadbalancer"
+    assert "admin changed host spare: cordoned" in text
+    assert f"demo changed pool {ids['lb/pools']}: health_monitors." in text
     assert "admin changed user eve: password." in text
     assert not any(host.id in str(cloud.member.get("/events")) for host in hosts)

@@ -53,4 +53,5 @@ class Recorded:
     id_key: str = "id"
     project_key: str | None = None  # The column of the project that may see its changes, besides administrators.
     related: Sequence[str] = ()  # Columns with the ids of other things, whose history it is part of.
+    view: Callable[[Row], Row | None] = lambda row: row  # To leave bookkeeping out. None is as if there were no row.
     name: Callable[[Transaction, Row], str | None] = lambda tx, row: row.get("name")

@@ -155,9 +155,10 @@ class Engine:
     def _create(self, call: Call, values: Row) -> Row:
         it = self._collection
         parent = {key: call.path[key] for key in (it.parent or ())[1:]}
+        place = len(call.tx.named)  # Before whatever its creation goes on to change.
         created = call.tx.create(it.name, values | parent)
         # Read again, since watchers may have changed it. What only the creation knows, such as a secret, is kept.
         row = created | it.load(call.tx, created["id"])
         it.complete(call.tx, [row])
-        call.tx.named.append(Named(it, "create", row))
+        call.tx.named.insert(place, Named(it, "create", row))
         return views(call, it, [row])[0]

@@ -30,7 +30,7 @@ class _Thing:
     kind: Collection | Recorded
     before: Row | None
     after: Row | None
-    is_named: bool = False
+    named_as: int | None = None  # Its place among those that were asked for by name.
 
     @property
     def row(self) -> Row:
@@ -47,7 +47,7 @@ _Things = dict[tuple[str, str], _Thing]
 def changes_of(tx: Transaction, is_administrative: bool) -> list[Change]:
     """What the request named comes first."""
     things, changes = _things(tx), list[Change]()
-    for thing in sorted(things.values(), key=lambda it: not it.is_named):
+    for thing in sorted(things.values(), key=lambda it: len(tx.named) if it.named_as is None else it.named_as):
         if isinstance(thing.kind, Recorded):
             changes += _of_row(tx, thing.kind, thing)
         elif thing.row:  # Unless it was made and deleted again.
@@ -69,11 +69,11 @@ def _things(tx: Transaction) -> _Things:
             if thing.after is not None or before is None:  # Watchers may change a row that is about to be deleted.
                 thing.after = after
     compared = defaultdict[tuple[str, str], list[str]](list)
-    for it, verb, row, keys in tx.named:
+    for place, (it, verb, row, keys) in enumerate(tx.named):
         if "id" not in row:
             continue
         thing = things.setdefault(key := (it.name, row["id"]), _Thing(it, None if verb == "create" else row, row))
-        thing.is_named = True
+        thing.named_as = place if thing.named_as is None else thing.named_as
         if verb == "create":
             thing.after = thing.after and row | thing.after
         else:
@@ -99,13 +99,13 @@ def _of_member(
     details, project_id = Details.between(kept, thing.before, thing.after), _project_of(tx, it, row, things)
     details.for_admins += _naming_its_host(thing, details)
     is_readable = bool(project_id) and it.read_access not in (Access.MEMBER, Access.ADMIN)
-    name = row.get("name") if "name" in kept.kept and "name" not in kept.for_admins else None
+    name = row.get("name") if kept.has_name else None
     change = Change(thing.verb, it.name, row["id"], name or None, project_id, details, is_readable)
     change.host = row.get("name") if it.name == "host" else row.get("host") if it.name == "agent" else None
     if thing.verb == "update":
         if names := details.names:
             change.for_members &= len(names) > len(details.for_admins)
-        elif thing.is_named:
+        elif thing.named_as is not None:
             change.for_members &= not is_administrative
         else:
             change.action = None
@@ -133,6 +133,7 @@ def _project_of(tx: Transaction, it: Collection, row: Row, things: _Things) -> s
 
 
 def _of_row(tx: Transaction, it: Recorded, thing: _Thing) -> Iterator[Change]:
+    thing = _Thing(it, thing.before and it.view(thing.before), thing.after and it.view(thing.after))
     details, row = Details.between(keeping.of_table(it), thing.before, thing.after), thing.row
     if row and (thing.verb != "update" or details.names):
         project_id = row[it.project_key] if it.project_key else None

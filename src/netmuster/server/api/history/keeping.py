@@ -27,6 +27,7 @@ class Keeping:
     names: Mapping[str, str]  # What the history calls each key.
     kept: frozenset[str]  # Of the others, only that they changed.
     for_admins: frozenset[str] = frozenset()
+    has_name: bool = False  # One that its project may see.
 
 
 @lru_cache(512)
@@ -42,6 +43,7 @@ def of_collection(it: Collection) -> Keeping:
         {each.name: each.name for each in attributes},
         frozenset(each.name for each in attributes if _is_kept(each)),
         frozenset(each.name for each in attributes if each.secret),
+        any(each.name == "name" and _is_kept(each) and not each.secret for each in it.attributes),
     )
 
 

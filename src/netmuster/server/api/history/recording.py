@@ -13,6 +13,7 @@ from netmuster.server.store.tables import events as events_table
 
 EVENT_BYTES = 256 * 2**10  # Of values. The changes that come after that have only their attributes' names.
 _BYTES_PER_WEIGHT = 1024
+_ID_LENGTH = 36
 _AN_ID = re.compile(r"\{((?:\w+_)?id)\}")
 
 
@@ -28,7 +29,13 @@ def record_request(tx: Transaction, summary: str = "", is_administrative: bool =
     made = [each for each in changes if each.action]
     first = made[0] if made else None
     shown_to = [each.project_id for each in made if each.for_members]
-    about: Row = {"resource_type": first.resource_type, "resource_id": first.resource_id} if first else {}
+    # A longer id, such as that of one of Keystone's projects, is only among the changes.
+    fits = first is not None and len(str(first.resource_id)) <= _ID_LENGTH
+    about: Row = (
+        {"resource_type": first.resource_type[:64], "resource_id": str(first.resource_id) if fits else None}
+        if first
+        else {}
+    )
     about["owner_id"] = first.project_id if first else None
     if not caller.is_admin and caller.project_id:
         about["owner_id"] = about["owner_id"] or caller.project_id

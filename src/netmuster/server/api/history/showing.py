@@ -43,6 +43,7 @@ class Events(Resource):
         for row in rows:
             its, count = changes[row["id"]], counts.get(row["id"], 0)
             row |= {"project_id": row["owner_id"], "changes": list(map(_view, its)), "change_count": count}
+            row["resource_id"] = row["resource_id"] or (its[0].resource_id if its else None)
             if not tx.caller.is_admin:
                 _narrow(tx, row, its)
 

@@ -122,14 +122,14 @@ class AssociationRequest(Body):
 
 
 def add_to_pool(call: Call) -> Row:
-    pool = call.tx.load("pool", call.path["id"])
+    pool = call.load_to_change("pool")
     associate(call.tx, pool, call.body.health_monitor.id)
     call.tx.registry.scheduler.settle(call.tx, "pool", pool["id"])
     return {"health_monitor": sorted(each["monitor_id"] for each in call.tx.find(associations, pool_id=pool["id"]))}
 
 
 def remove_from_pool(call: Call) -> None:
-    pool, monitor_id = call.tx.load("pool", call.path["id"]), call.path["monitor_id"]
+    pool, monitor_id = call.load_to_change("pool"), call.path["monitor_id"]
     association = call.tx.first(associations, pool_id=pool["id"], monitor_id=monitor_id)
     if association is None:
         raise NotFound("PoolMonitorAssociationNotFound", f"Monitor {monitor_id} does not watch pool {pool['id']}.")

@@ -2,10 +2,16 @@
 
 from sqlalchemy import JSON, String, Table
 
-from netmuster.extensions.server import Recorded, id_column, new_metadata, required
+from netmuster.extensions.server import Recorded, Row, id_column, new_metadata, required
 
 metadata = new_metadata()
 BOUNDS = "at most"  # The one key of `limits` that names no quota. See bounds.py.
+
+
+def _without_bounds(row: Row) -> Row | None:
+    limits = {name: limit for name, limit in row["limits"].items() if name != BOUNDS}
+    return row | {"limits": limits} if limits else None
+
 
 project_quotas = Table(
     "project_quotas",
@@ -13,7 +19,9 @@ project_quotas = Table(
     id_column(),
     required("project_id", String(255), unique=True),
     required("limits", JSON),  # By the quota's name, and only those that were set.
-    info={"history": Recorded("quota", ["limits"], id_key="project_id", project_key="project_id")},
+    info={
+        "history": Recorded("quota", ["limits"], id_key="project_id", project_key="project_id", view=_without_bounds)
+    },
 )
 
 held_addresses = Table(
