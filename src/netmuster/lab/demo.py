@@ -147,6 +147,10 @@ class _Story:
         self.check(not ask(), "the rule is removed: no answer")
         lab.api.create("security-group-rules", security_group_id=group_id, remote_ip_prefix="10.1.0.0/24", **web)
         self.check(not ask(), "another opens port 80 to blue alone: still no answer")
+        why = lab.api.call("GET", f"/trace?from={OUTSIDE_ADDRESS.partition('/')[0]}&to=alice&protocol=tcp&port=80")[
+            "trace"
+        ]
+        self.check(why["verdict"] == "dropped", f"`netmuster trace` says why: {why['hops'][-1]['text']}")
 
     def _pool(self, lab: Lab) -> None:
         self.step("A pool balances HTTP over alice and bob, behind a floating IP of its own.")

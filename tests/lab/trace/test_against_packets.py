@@ -62,4 +62,4 @@ def test_packets_pass_exactly_where_a_trace_says(start_site, seed):
 
     print("Passed:", passed, "Dropped:", dropped)
     assert {"security groups", "tunnel", "route", "floating IP", "SNAT", "outside"} <= passed.keys()
-    assert {"security groups", "route"} <= dropped.keys()
+    assert len(dropped) >= 6, dropped

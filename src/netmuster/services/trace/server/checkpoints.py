@@ -51,6 +51,7 @@ class Plan(Struct, frozen=True):
     probe: Probe
     checkpoints: tuple[Checkpoint, ...]
     is_whole: bool  # If the last is reached, the way is open.
+    is_last_barred: bool  # The trace has the packet dropped before that one.
 
 
 class NotSent(Exception):
@@ -92,7 +93,14 @@ def plan(traced: Traced) -> Plan:
     # A program need not answer a datagram that it does not understand.
     followed = (each for each in crossings if not (each.packet.is_reply and packet.protocol == "udp"))
     checkpoints = tuple(point for each in followed for point in _checkpoints(traced, each))
-    return Plan(secrets.randbits(31) + 1, probe, checkpoints, traced.is_whole)
+    last, end = checkpoints[-1], crossings[-1].receiver
+    is_at_end = end and (last.place, last.is_outgoing, last.is_reply) == (
+        stem(end["id"]),
+        True,
+        crossings[-1].packet.is_reply,
+    )
+    is_last_barred = bool(is_at_end) and not (traced.is_whole or traced.walk.has_crossed)
+    return Plan(secrets.randbits(31) + 1, probe, checkpoints, traced.is_whole, is_last_barred)
 
 
 def _checkpoints(traced: Traced, crossing: Crossing) -> Iterator[Checkpoint]:

@@ -91,6 +91,8 @@ def _verdict(findings: Findings, smaller: Findings | None) -> tuple[str | None, 
         return None, "The probe was not seen at all, not even at its own port."
     last = points[reached - 1]
     where = ("The probe's reply" if last.is_reply else "The probe") + f" was last seen {_where(last)}"
+    if plan.is_last_barred and findings.is_through:
+        return None, f"{where}, which it should not have reached. A host does not have the rules that it was told."
     if not plan.is_whole:
         return "dropped", f"{where}."
     if findings.is_through:

@@ -58,7 +58,7 @@ def plugin(settings: Settings) -> ServicePlugin:
                 "/trace",
                 _begin,
                 Access.MEMBER,
-                "Do the same, and send a real probe",
+                "Trace with a real probe",
                 201,
                 TraceRequest,
                 prepare=_prepare,

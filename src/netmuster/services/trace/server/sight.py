@@ -18,7 +18,7 @@ class Sight:
         collection = self._tx.registry.collections[resource]
         if resource == "port" and (served := self.served_by(row)):
             return self._service_port(row, *served)
-        noun = collection.json_name.replace("_", " ").replace("loadbalancer", "load balancer")
+        noun = collection.in_words
         if not collection.allows(self._tx, self._caller, "see", row):
             return replace(FOREIGN, title=f"another project's {noun}", changed_at=row.get("updated_at"))
         name = row.get("name") or None
@@ -35,7 +35,7 @@ class Sight:
 
     def _service_port(self, port: Row, resource: str, row: Row) -> Thing:
         work = self.thing(resource, row)
-        title = f"the DHCP port of {work}" if resource == "network" else f"the port of {work}"
+        title = "a DHCP port" if resource == "network" else f"the port of {work}"
         if work.id and self._tx.registry.collections["port"].allows(self._tx, self._caller, "see", port):
             return Thing("port", port["id"], port["name"] or None, title, *self._standing(port))
         return replace(work, title=title, is_yours=False, changed_at=port["updated_at"])  # As a gateway has no project.

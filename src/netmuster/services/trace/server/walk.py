@@ -33,6 +33,7 @@ class Walk:
         self.passes, self.warn, self.assume = self.diary.passes, self.diary.warn, self.diary.assume
         self.target: Row | None = None
         self.crossings: list[Crossing] = []  # Without those of further connections.
+        self.has_crossed = False  # The packet has got to the end of the last of them.
         self._depth = self._count = 0
         self._tracers = Tracers(self)
         self._outside = Outside(tx, sight, self.diary, self.wire, self._tracers.all)
@@ -179,11 +180,13 @@ class Walk:
         self._tracers.ask_all(lambda it: it.entering(port, packet), port)
         it = self.thing("port", port)
         self.passes("port", f"It comes{' from outside' * (not sender)} to {it}.", it)
+        self.has_crossed = True
         return port
 
     def _note(self, crossing: Crossing, is_amended: bool = False) -> None:
         if not self._depth:
             self.crossings[len(self.crossings) - is_amended :] = [crossing]
+            self.has_crossed = False
 
     def _loop(self, port: Row) -> Dropped:
         it = self.thing("port", port)
