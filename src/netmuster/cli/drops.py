@@ -29,9 +29,8 @@ def drops(
         print_json(counted)
         return
     title = " ".join(filter(None, [_NOUNS[collection].capitalize(), it["name"], f"({it['id']})"]))
-    print_line(
-        f"{title} has dropped {counted['packets']} packet{'s' * (counted['packets'] != 1)}, of {counted['bytes']} bytes."
-    )
+    packets = "1 packet" if counted["packets"] == 1 else f"{counted['packets']} packets"
+    print_line(f"{title} has dropped {packets}, of {counted['bytes']} bytes.")
     if counted["drops"]:
         print()
         names = _names(client, collection, counted["drops"])
