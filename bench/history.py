@@ -50,7 +50,7 @@ def _round(wires, processes):
             for side in random.sample((0, 1), 2):
                 before = _cpu_seconds(processes)
                 write(wires[side], (side, n))
-                spent[side] += (_cpu_seconds(processes) - before) / count
+                spent[side] += sum(now - before[pid] for pid, now in _cpu_seconds(processes).items()) / count
         return spent
 
     def to_each(method, body=None):
@@ -65,7 +65,7 @@ def _round(wires, processes):
 
 def _cpu_seconds(processes):
     """By each one's own clock, which counts nanoseconds where /proc counts ticks."""
-    return sum(time.clock_gettime(~each.pid << 3 | 2) for each in processes if each.is_running())
+    return {each.pid: time.clock_gettime(~each.pid << 3 | 2) for each in processes if each.is_running()}
 
 
 def history_pages(folder):

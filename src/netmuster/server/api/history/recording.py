@@ -1,6 +1,5 @@
 """Writes a request's event, at the end of its transaction."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from netmuster.extensions.server.routes import Route
@@ -14,12 +13,14 @@ from netmuster.server.store.tables import events as events_table
 EVENT_BYTES = 256 * 2**10  # Of values. The changes that come after that have only their attributes' names.
 _BYTES_PER_WEIGHT = 1024
 _ID_LENGTH = 36
-_AN_ID = re.compile(r"\{((?:\w+_)?id)\}")
 
 
 def request_line(route: Route, path: Mapping[str, str]) -> str:
     """Only ids are filled in, since any other part of a path may be a secret."""
-    return f"{route.method} {_AN_ID.sub(lambda found: path[found[1]][:64], route.path)}"
+    line = f"{route.method} {route.path}"
+    for key, text in path.items():
+        line = line.replace(f"{{{key}}}", text[:64]) if key == "id" or key.endswith("_id") else line
+    return line
 
 
 def record_request(tx: Transaction, summary: str = "", is_administrative: bool = False) -> None:
