@@ -1,4 +1,4 @@
-"""What the history adds to a write, in the server's CPU time, and how long a page of a full history takes.
+"""What the history adds to a write, in the client's wait and the server's CPU time, and how long a page of a full history takes.
 
 Run as a module, this is a server that keeps no history of a request with the header `X-No-History`. So both figures
 come from one process and one database, request by request, and whatever else the machine does falls on both alike.
@@ -11,6 +11,7 @@ import time
 import uuid
 from dataclasses import replace
 from functools import partial
+from statistics import mean, median
 
 import psutil
 
@@ -33,25 +34,26 @@ def history_cost(folder):
             rounds = [dict(_round(wires, psutil.Process().children(recursive=True))) for _ in range(ROUNDS + 1)][1:]
             assert len(it.admin.get("/events?kind=update&fields=id")) == (ROUNDS + 1) * WRITES * 2
         for name in rounds[0]:
-            pairs = [each[name] for each in rounds]
-            yield Figure(f"{kind}: {name}, CPU without history", [without * 1000 for _, without in pairs], "ms")
-            yield Figure("... and what history adds", [100 * (it / without - 1) for it, without in pairs], "%", 10)
+            for measure in ("until the reply", "the server's CPU"):
+                pairs = [each[name][measure] for each in rounds]
+                yield Figure(f"{kind}: {name}, {measure}", [without * 1000 for _, without in pairs], "ms")
+                yield Figure("... and what history adds", [100 * (it / without - 1) for it, without in pairs], "%", 10)
 
 
 def _round(wires, processes):
-    """The mean of each write's CPU time, with history and without."""
+    """Each write's median wait and mean CPU time, with history and without."""
     network = wires[0].create("network")
     wires[0].create("subnet", network_id=network["id"], cidr="10.0.0.0/16", ip_version=4, enable_dhcp=False)
     port, ids = {"network_id": network["id"], "name": "web"}, {}
 
     def compared(write, count=WRITES):
-        spent = [0, 0]
+        waits, spent = ([], []), ([], [])
         for n in range(count):
             for side in random.sample((0, 1), 2):
                 before = _cpu_seconds(processes)
-                write(wires[side], (side, n))
-                spent[side] += sum(now - before[pid] for pid, now in _cpu_seconds(processes).items()) / count
-        return spent
+                waits[side].append(milliseconds(partial(write, wires[side], (side, n))) / 1000)
+                spent[side].append(sum(now - before[pid] for pid, now in _cpu_seconds(processes).items()))
+        return {"until the reply": [*map(median, waits)], "the server's CPU": [*map(mean, spent)]}
 
     def to_each(method, body=None):
         return compared(lambda wire, key: wire.call(method, f"/ports/{ids[key]}", body))

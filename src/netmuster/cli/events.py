@@ -28,6 +28,7 @@ def events(
     project: Annotated[str | None, typer.Option(help="Only those of this project's things, by name or id.")] = None,
     type: Annotated[str | None, typer.Option(help="Only those of this type of thing, such as port.")] = None,
     host: Annotated[str | None, typer.Option(help="Only those of this host.")] = None,
+    fleet: Annotated[bool, typer.Option("--fleet", help="Leave out the changes to projects' things.")] = False,
     kind: Annotated[str | None, typer.Option(help="Only this kind, such as delete, move or death.")] = None,
     request: Annotated[str | None, typer.Option(help="Only those of the request with this id.")] = None,
     since: Annotated[str | None, typer.Option(help="From this time in UTC, or this long ago: 30m, 2h, 7d.")] = None,
@@ -43,6 +44,7 @@ def events(
         host = client.find("hosts", host)["name"]
     given = {"resource": resource, "user": user, "project": project, "resource_type": type, "host": host}
     given |= {"kind": kind, "request_id": request, "since": _time(since), "until": _time(until)}
+    given["fleet"] = "true" if fleet else None
     filters = {key: value for key, value in given.items() if value}
     found = client.list("events", sort_key="id", sort_dir="desc", limit=limit, **filters)[::-1]
     if format is Format.JSON and not follow:

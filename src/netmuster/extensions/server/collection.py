@@ -58,6 +58,7 @@ class ExtraFields:
 class Collection(ABC):
     name: ClassVar[str]  # Of one member, such as "port". No two collections have the same, in whatever API.
     noun: ClassVar[str] = ""  # For sentences, where `json_name` does not read well.
+    named_by: ClassVar[str] = "name"  # The column by which they call a member.
     attributes: Sequence[Attribute]
     extra_fields: Sequence[ExtraFields] = ()
     parent: ClassVar[tuple[str, str] | None] = None  # Its collection, and the key in both the path and the rows.

@@ -99,7 +99,7 @@ def _of_member(
     details, project_id = Details.between(kept, thing.before, thing.after), _project_of(tx, it, row, things)
     details.for_admins += _naming_its_host(thing, details)
     is_readable = bool(project_id) and it.read_access not in (Access.MEMBER, Access.ADMIN)
-    name = row.get("name") if kept.has_name else None
+    name = row.get(it.named_by) if kept.has_name else None
     change = Change(thing.verb, it.name, row["id"], name or None, project_id, details, is_readable)
     change.host = row.get("name") if it.name == "host" else row.get("host") if it.name == "agent" else None
     if thing.verb == "update":

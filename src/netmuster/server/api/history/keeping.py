@@ -43,7 +43,7 @@ def of_collection(it: Collection) -> Keeping:
         {each.name: each.name for each in attributes},
         frozenset(each.name for each in attributes if _is_kept(each)),
         frozenset(each.name for each in attributes if each.secret),
-        any(each.name == "name" and _is_kept(each) and not each.secret for each in it.attributes),
+        any(each.name == it.named_by and _is_kept(each) and not each.secret for each in it.attributes),
     )
 
 

@@ -44,7 +44,7 @@ def _port_details(ports: Table) -> Select[*tuple[Any, ...]]:
 
 class FloatingIps(Resource):
     name = "floatingip"
-    noun = "floating IP"
+    noun, named_by = "floating IP", "floating_ip_address"
     table = floating_ips
     service_operations = frozenset({"list", "show"})
     attributes = (
