@@ -1,4 +1,4 @@
-"""What the history adds to a write, in the client's wait and the server's CPU time, and how long a page of a full history takes.
+"""What the history adds to a write, and how long a page of a full history takes.
 
 Run as a module, this is a server that keeps no history of a request with the header `X-No-History`. So both figures
 come from one process and one database, request by request, and whatever else the machine does falls on both alike.

@@ -4,6 +4,10 @@ from contextlib import closing
 from functools import partial
 
 from bench.figures import Figure, milliseconds
+from netmuster.model.settings import Settings
+from netmuster.server.app import offline
+from netmuster.server.app.plugins import installed_plugins
+from netmuster.server.store.engines import file_url, open_engine, parse_url
 from tests.support.balancers import Octavia, listener, pool
 from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres
@@ -14,13 +18,30 @@ FLAT = {"router:external": True, "provider:network_type": "flat", "provider:phys
 
 
 def traces(folder):
-    with closing(Postgres(folder / "postgres")) as postgres:
-        for kind, database in ("SQLite", None), ("PostgreSQL", postgres.start().new_database()):
-            with closing(Cloud(folder / kind, database)) as cloud:
-                for what, (verdict, by, ends, port) in _cases(cloud.start()).items():
-                    ask = partial(trace, by, *ends, **port)
-                    assert ask()["verdict"] == verdict, ask()["summary"]
-                    yield Figure(f"{kind}: {what}", [milliseconds(ask) for _ in range(ROUNDS)], "ms", 100)
+    """PostgreSQL gets a copy of the ports, which is quicker than to make them again."""
+    with closing(Postgres(folder / "postgres")) as postgres, closing(Cloud(folder / "server")) as cloud:
+        cases = _cases(cloud.start())
+        yield from _figures("SQLite", cases)
+        cloud.stop()
+        cloud.database = postgres.start().new_database()
+        offline.move(
+            file_url(cloud.folder / "netmuster.db"),
+            url := parse_url(cloud.database),
+            cloud.folder,
+            installed_plugins(Settings()),
+            False,
+        )
+        with open_engine(url).begin() as connection:
+            connection.exec_driver_sql("ANALYZE")  # As autovacuum would within a minute.
+        cloud.start().settle()
+        yield from _figures("PostgreSQL", cases)
+
+
+def _figures(kind, cases):
+    for what, (verdict, by, ends, port) in cases.items():
+        ask = partial(trace, by, *ends, **port)
+        assert ask()["verdict"] == verdict, ask()["summary"]
+        yield Figure(f"{kind}: {what}", [milliseconds(ask) for _ in range(ROUNDS)], "ms", 100)
 
 
 def _cases(cloud):

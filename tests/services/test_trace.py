@@ -144,10 +144,12 @@ def test_from_outside_a_packet_takes_a_floating_ip_or_a_forwarded_port(own):
     traced = own.trace("203.0.113.9", address, tcp=443)
     assert (decider(traced), (None, "forwarded port") in steps(traced)) == (None, True)
     assert f"tcp 203.0.113.9:49152 > {own.web['address']}:8443" in [hop["packet"] for hop in traced["hops"]]
+    assert own.trace("203.0.113.9", "web", tcp=8443)["hops"] == traced["hops"]
     assert decider(own.trace("203.0.113.9", address, tcp=80)) == ("floatingip", floating["id"])
 
     address = own.floating(own.web)["floating_ip_address"]
     assert own.trace("203.0.113.9", "web", tcp=80)["hops"][-1]["packet"] == f"tcp {address}:80 > 203.0.113.9:49152"
+    assert f"{address} leads to port web" in own.trace("203.0.113.9", own.web["address"], tcp=80)["summary"]
     traced = own.trace(address, "203.0.113.9")
     assert (decider(traced), traced["complete"], traced["hops"][0]["name"]) == (None, False, "web")
 
@@ -288,6 +290,7 @@ def test_only_who_began_a_live_trace_may_read_it_and_a_reader_begins_none(fleet,
     reader = fleet.account("reader", project)
     assert decider(trace(reader, "web", "db")) is None
     reader.refused(404, "GET", f"/trace/{live['id']}")
+    own.api.refused(400, "POST", "/trace", {"trace": body["trace"] | {"protocol": "tcp", "port": True}})
     reader.refused(403, "POST", "/trace", body)
     own.api.refused(
         400, "POST", "/trace", {"trace": {"from": "198.18.0.1", "to": own.floating(own.web)["floating_ip_address"]}}
@@ -307,9 +310,20 @@ def test_live_traces_are_limited_and_forgotten_and_a_silent_host_changes_no_verd
     cloud.advance(5)
     traced = wait_for(lambda: (it := cloud.admin.get(path))["live"]["status"] == "DONE" and it, "the trace to end")
     assert (traced["verdict"], traced["live"]["verdict"]) == ("delivered", None)
-    assert "of an earlier release" in traced["live"]["summary"]
+    assert ("of an earlier release" in traced["live"]["summary"], traced["live"]["sightings"]) == (True, [])
+    ends = " > ".join(each["fixed_ips"][0]["ip_address"] for each in (a, b))
+    assert cloud.admin.get(f"/events?resource_id={a['id']}")[-1]["message"] == f"admin created probe icmp {ends}."
     cloud.advance(300)
     wait_for(lambda: cloud.admin.request("GET", path).status_code == 404, "it to be forgotten")
+
+
+def test_a_port_in_error_may_still_pass_packets(fleet, own):
+    fleet.settle()
+    failing = {"status": "ERROR", "status_description": "host2 cannot build it."}
+    fleet.call(fleet.server.database.write(lambda tx: tx.note(tx.table("port"), own.db["id"], **failing)))
+    traced = trace(fleet.admin, own.web, own.db)
+    assert (decider(traced), traced["complete"]) == (("port", own.db["id"]), False)
+    assert ("cannot build" in traced["summary"], "host2" in json.dumps(trace(own.api, "web", "db"))) == (True, False)
 
 
 def test_a_dead_host_a_stranger_and_an_unbound_port_are_named(cloud):

@@ -25,7 +25,7 @@ def outcome(plan, count, hosts=("one", "two"), verdict="delivered"):
 
 
 def test_a_host_that_did_not_look_out_is_not_blamed():
-    lost = "The probe was last seen at 1, though netmuster's own rules allow it. Suspect 1."
+    lost = "The probe was last seen at 1, though the trace finds no cause. Suspect 1."
     assert outcome(OPEN, 2) == ("dropped", "dropped", lost)
     assert outcome(OPEN, 2, ["one"]) == (
         "delivered",

@@ -17,7 +17,10 @@ _NOUNS = {"ports": "port", _GROUPS: "firewall group", _RULES: "firewall rule"}
 
 def drops(
     name: Annotated[
-        str, typer.Argument(metavar="RESOURCE", help="The name or id of a port, a firewall group or a firewall rule.")
+        str,
+        typer.Argument(
+            metavar="RESOURCE", help="A port, a firewall group or a firewall rule, by name or id; or a port's address."
+        ),
     ],
     format: FormatOption = Format.TABLE,
 ) -> None:
@@ -38,19 +41,17 @@ def drops(
 
 
 def _find(client: "Client", name: str) -> tuple[str, dict[str, Any]]:
-    has_firewalls = any(each["alias"] == "fwaas_v2" for each in client.list("extensions"))
-    for key in ("id", "name"):
-        found = [
-            (collection, each)
-            for collection in (_NOUNS if has_firewalls else ["ports"])
-            for each in client.list(collection, fields=["id", "name"], **{key: name})
-        ]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            choices = ", ".join(f"{_NOUNS[collection]} {each['id']}" for collection, each in found[:10])
-            raise NetmusterError(f"{len(found)} things are named {name!r}. Give an id, such as: {choices}.")
-    raise NetmusterError(f"No port, firewall group or firewall rule has the name or id {name!r}.")
+    """Ports come first, since a project's first list of firewall groups makes its default one."""
+    for collection, noun in _NOUNS.items():
+        if collection == _GROUPS and not any(each["alias"] == "fwaas_v2" for each in client.list("extensions")):
+            break
+        for query in [{"id": name}, {"name": name}, *[{"fixed_ips": f"ip_address={name}"}] * (collection == "ports")]:
+            if len(found := client.list(collection, fields=["id", "name"], **query)) == 1:
+                return collection, found[0]
+            if found:
+                choices = ", ".join(each["id"] for each in found[:10])
+                raise NetmusterError(f"{name!r} fits {len(found)} {noun}s. Give an id, such as: {choices}.")
+    raise NetmusterError(f"No port, firewall group or firewall rule has the name, id or address {name!r}.")
 
 
 def _names(client: "Client", collection: str, counts: list[dict[str, Any]]) -> dict[str, str]:

@@ -45,7 +45,8 @@ def trace(
         print_json(it)
     else:
         _print(it)
-    raise typer.Exit(int(it["verdict"] != "delivered"))
+    is_unsent = live and not it["live"]["sightings"]
+    raise typer.Exit(1 if it["verdict"] == "dropped" else 2 if is_unsent else 0)
 
 
 def _live(client: "Client", question: dict[str, object]) -> dict[str, Any]:

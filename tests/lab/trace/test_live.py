@@ -48,6 +48,12 @@ def test_a_probe_is_seen_all_the_way_there_and_back(site, tenant):
         traced = live_trace(site.api, "web", to, **port)
         assert (traced["live"]["verdict"], unseen(traced)) == ("delivered", []), traced["live"]
         assert traced["live"]["sightings"][-1]["text"] == "going into port web"
+        assert ("nothing listens on port 22" in traced["summary"]) == bool(port)
+
+    with socket_in(site, "db") as listener:
+        listener.bind(("", 22))
+        listener.listen()
+        assert "its reply came back" in live_trace(site.api, "web", "db", tcp=22)["summary"]
 
     with socket_in(site, "db", type=socket.SOCK_DGRAM) as listener:
         listener.bind(("", 5000))
@@ -78,7 +84,7 @@ def test_a_probe_finds_a_foreign_firewall_a_wrong_mtu_and_a_deaf_guest(site, ten
     site.run("host1", "nft", "-f", "-", input=FOREIGN_FIREWALL)
     traced = live_trace(site.api, "web", "db")
     assert decider(traced) == ("host", site.host("host3")["id"])
-    assert "The probe's reply was last seen leaving host3, though netmuster's own rules allow it." in traced["summary"]
+    assert "The probe's reply was last seen leaving host3, though the trace finds no cause." in traced["summary"]
     site.run("host1", "nft", "delete", "table", "inet", "foreign")
 
     site.run("db", "ip", "link", "set", "eth0", "mtu", "1300")
@@ -114,7 +120,7 @@ def test_a_host_that_is_behind_or_off_is_named_as_the_cause(site, tenant):
     traced = trace(site.api, "web", "db", tcp=22)
     assert (decider(traced), traced["warnings"]) == (
         None,
-        ["The agent of host2 is down. The host still forwards, but applies no change."],
+        ["The agent of host2 is down. The host still forwards, by the rules that it had."],
     )
 
     site.fault("host2", "power-off")

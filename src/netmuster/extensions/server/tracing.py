@@ -151,9 +151,9 @@ class Tracer:
     def forwarding(self, inward: Row, outward: Row, packet: Packet, is_tracked: bool) -> None:
         """A router passes a packet on. It has its inner addresses. `is_tracked`: a reply whose request came by here."""
 
-    def way_in(self, port: Row, address: str) -> tuple[Row, str] | None:
-        """For an address of any port: the port at which packets from outside come in, and for which address."""
-        return None
+    def ways_in(self, port: Row, packet: Packet) -> Iterable[tuple[Row, Packet]]:
+        """For a packet that is to arrive at any port: where one from outside would come in, and how it would look."""
+        return ()
 
     def send(self, port: Row, packet: Packet) -> Departure:
         """Route a packet that begins behind one of its ports: a request, or the reply to one that it received."""

@@ -72,7 +72,7 @@ def _commands(group: Thing, side: str, policy_id: str | None, packet: Packet, be
     ends = f"--source-ip-address {packet.source} --destination-ip-address {packet.destination}"
     match = f"--ip-version {packet.version} --protocol {packet.protocol} {ends}"
     match += f" --destination-port {packet.port}" if packet.port else ""
-    create = f"openstack firewall group rule create{group.for_project} --name {name} --action allow {match}"
+    create = f"openstack firewall group rule create{group.for_project} --action allow {match} {name}"
     if policy_id:
         place = f"--insert-before {before.id} " if before else ""
         return [create, f"openstack firewall group policy add rule {place}{policy_id} {name}"]

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from netmuster.extensions import Value
 
 MOST_SIGHTINGS = 128
+RESET = "reset"
 
 # A packet waits until its sender knows the next hop's MAC, so the question for that is followed too, by ARP or ND.
 What = Literal["request", "reply", "question", "answer"]
@@ -42,7 +43,7 @@ class Sighting(Struct, frozen=True, order=True):
     place: str  # The stem of a port's id, or nothing for a tunnel or a NIC.
     is_outgoing: bool  # From the host's bridge, to that place.
     what: What
-    about: str  # The address, for a question or an answer.
+    about: str  # The address, for a question or an answer. RESET for a reply that is one.
     source_mac: str
     destination_mac: str
 

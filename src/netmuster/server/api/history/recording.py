@@ -13,13 +13,14 @@ from netmuster.server.store.tables import events as events_table
 EVENT_BYTES = 256 * 2**10  # Of values. The changes that come after that have only their attributes' names.
 _BYTES_PER_WEIGHT = 1024
 _ID_LENGTH = 36
+_IDS = "id", "user", "project", "role"  # In a path.
 
 
 def request_line(route: Route, path: Mapping[str, str]) -> str:
     """Only ids are filled in, since any other part of a path may be a secret."""
     line = f"{route.method} {route.path}"
     for key, text in path.items():
-        line = line.replace(f"{{{key}}}", text[:64]) if key == "id" or key.endswith("_id") else line
+        line = line.replace(f"{{{key}}}", text[:64]) if key in _IDS or key.endswith("_id") else line
     return line
 
 

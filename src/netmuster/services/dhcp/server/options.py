@@ -41,7 +41,9 @@ class ExtraDhcpOption(Body):
 class PortOptions(ExtraFields):
     resource = "port"
     attributes = (
-        writable(_OPTIONS, Annotated[list[ExtraDhcpOption], Field(max_length=_MOST), NULL_IS_EMPTY], [], recorded=True),
+        writable(
+            _OPTIONS, Annotated[list[ExtraDhcpOption], Field(max_length=_MOST), NULL_IS_EMPTY], [], recorded=False
+        ),
     )
 
     def columns(self, tx: Transaction, row: Row | None, given: Row) -> Row:

@@ -7,6 +7,7 @@ from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.port_forwarding.server import floating_ips, ports
 from netmuster.services.port_forwarding.server.forwardings import PortForwardings
 from netmuster.services.port_forwarding.server.tables import forwardings
+from netmuster.services.port_forwarding.trace import ForwardingTracer
 
 _ALIAS = "floating-ip-port-forwarding"
 
@@ -27,5 +28,6 @@ def plugin(settings: Settings) -> ServicePlugin:
         fields=(floating_ips.ForwardingsField(),),
         publishers=(Publisher(ForwardedAddress.kind, "floating_ips", floating_ips.publish, [own_forwardings]),),
         watchers=(("floating_ips", floating_ips.on_floating_ip_change), ("ports", ports.on_port_change)),
+        tracers=(ForwardingTracer,),
         migrations=Path(__file__).with_name("migrations"),
     )

@@ -1,5 +1,8 @@
 """Leads a trace to the router that a port belongs to, and to the one that answers for a floating IP."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from netmuster.extensions.server import BadRequest, Departure, Dropped, Packet, Row, Trace, Tracer
 from netmuster.services.routers.model import ADDRESS_SCOPES, FLOATING_IP_OWNER, GATEWAY_OWNER, INTERFACE_OWNER
 from netmuster.services.routers.server.tables import floating_ips
@@ -45,8 +48,9 @@ class RouterTracer(Tracer):
             raise BadRequest(f"The floating IP {address} is associated with no port, so no packet comes from it.")
         return self.tx.get(self.tx.table("port"), floating["port_id"]), floating["fixed_ip_address"]
 
-    def way_in(self, port: Row, address: str) -> tuple[Row, str] | None:
-        for floating in self.tx.find(floating_ips, port_id=port["id"], fixed_ip_address=address):
-            return self.tx.get(self.tx.table("port"), floating["floating_port_id"]), floating["floating_ip_address"]
-        gateway = gateway_to(self.trace, port, address)
-        return (gateway, address) if gateway else None
+    def ways_in(self, port: Row, packet: Packet) -> Iterator[tuple[Row, Packet]]:
+        for floating in self.tx.find(floating_ips, port_id=port["id"], fixed_ip_address=packet.destination):
+            holder = self.tx.get(self.tx.table("port"), floating["floating_port_id"])
+            yield holder, replace(packet, destination=floating["floating_ip_address"])
+        if gateway := gateway_to(self.trace, port, packet.destination):
+            yield gateway, packet

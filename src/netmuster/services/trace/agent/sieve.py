@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from netmuster.services.trace.agent.frames import ARP, ICMP, ICMPV6, IPV4, IPV6, TCP, neighbour_talk
-from netmuster.services.trace.model import Lookout, What
+from netmuster.services.trace.model import RESET, Lookout, What
 
 KEPT_BYTES = 128
 
@@ -59,6 +59,8 @@ def recognize(frame: bytes, lookout: Lookout) -> tuple[What, str] | None:
         flags = int.from_bytes(message[13:14]) & 0x17
         is_probe = (flags, first) == (_SYN, token)
         is_reply = flags in (_SYN_ACK, _RESET_ACK) and token < second <= token + _LONGEST_PROBE
+        if is_reply and flags == _RESET_ACK:
+            return "reply", RESET
     else:
         is_probe = second == token
         is_reply = is_probe and protocol in (ICMP, ICMPV6) and message[0] in (0, 129)

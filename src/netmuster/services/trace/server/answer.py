@@ -21,7 +21,7 @@ class Question(Body):
     source: Annotated[Text, Field(alias="from", min_length=1)]
     to: Annotated[Text, Field(min_length=1)]
     protocol: Literal["icmp", "tcp", "udp"] = "icmp"
-    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    port: Annotated[int, Field(ge=1, le=65535, strict=True)] | None = None
 
     @model_validator(mode="after")
     def _has_a_port_if_it_can(self) -> Self:
@@ -51,7 +51,7 @@ def trace(tx: Transaction, question: Question, source_port: int = USUAL_SOURCE_P
         except Dropped as stopped:
             dropped: Dropped | None = walk.diary.drops(stopped)
         else:
-            dropped = walk.diary.drop_for_unapplied()
+            dropped = walk.diary.drop_in_doubt()
         answer = {
             "verdict": "dropped" if dropped else "delivered",
             "summary": _of_drop(walk, dropped) if dropped else _of_delivery(walk, end),

@@ -23,7 +23,7 @@ class Checkpoint(Struct, frozen=True):
     text: str  # It completes "It was seen".
     suspects: str  # What it means if the probe is lost just after.
     port: Row  # As `decided_by`.
-    next_hop: str
+    next_hop: str  # Empty if the caller is not to learn whether that answers.
 
     @property
     def is_start(self) -> bool:
@@ -64,7 +64,7 @@ _IN_A_SERVICE = "Look for rules or routes that were added by hand in its namespa
 _IN_A_GUEST = (
     "The guest did not answer. See that it is running, has its address, and that its own firewall allows this."
 )
-_OUTSIDE = "Nothing came back from outside."
+_OUTSIDE = "Nothing came back from beyond there."
 _NOT_YOURS = "The cause is not in your project's settings, so ask an administrator."
 
 
@@ -109,6 +109,7 @@ def _checkpoints(traced: Traced, crossing: Crossing) -> Iterator[Checkpoint]:
     here, there = (traced.walk.wire.host_of(port) if port else None for port in (sender, receiver))
     source_mac = sender["mac_address"] if sender else None
     destination_mac = receiver["mac_address"] if receiver and not sender else None
+    next_hop = crossing.next_hop if sight.is_admin or (receiver and sight.owns(receiver)) else ""
 
     def point(port: Row, place: str, is_outgoing: bool, text: str, suspects: str) -> Checkpoint:
         host, it = _host(traced, port), sight.thing("port", port)
@@ -126,7 +127,7 @@ def _checkpoints(traced: Traced, crossing: Crossing) -> Iterator[Checkpoint]:
             text,
             suspects,
             by,
-            crossing.next_hop,
+            next_hop,
         )
 
     if sender and sight.owns(sender):

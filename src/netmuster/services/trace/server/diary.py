@@ -27,12 +27,12 @@ class Diary:
     hops: list[Row] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     is_complete: bool = True  # Nothing had to be assumed.
-    # The first change that a hop relies on and its host lacks, with the number of hops before it.
-    unapplied: tuple[int, Place, Thing] | None = None
+    # The first thing that stops the packet if the model does not, with the number of hops before it.
+    doubt: tuple[int, Place, Dropped] | None = None
 
     def passes(self, step: str, text: str, by: Thing) -> None:
-        if self.unapplied is None and self._is_unapplied(by):
-            self.unapplied = len(self.hops), self.place, by
+        if self._is_unapplied(by):
+            self.doubts(self._for_unapplied(by))
         if not self.place.is_foreign:
             self._add(step, text, by, passes=True)
         elif not (self.hops and self.hops[-1]["step"] == _FOREIGN_STEP):
@@ -41,6 +41,13 @@ class Diary:
     def _is_unapplied(self, thing: Thing) -> bool:
         since = self.place.host and self.place.host.behind_since
         return bool(since and thing.changed_at and datetime.fromisoformat(thing.changed_at).timestamp() >= int(since))
+
+    def _for_unapplied(self, thing: Thing) -> Dropped:
+        text = f"A change to {thing} is not yet applied"
+        if not (self.shows_hosts and (host := self.place.host)):
+            return Dropped("change", f"{text}. If that lasts, tell an administrator.", thing)
+        cause = "is not in sync" if host.is_alive else "has an agent that is down"
+        return on_host("change", f"{text} on {host.name}, which {cause}.", host)
 
     def masked(self, dropped: Dropped) -> Dropped:
         """All that can happen inside other projects' things reads the same."""
@@ -55,17 +62,18 @@ class Diary:
         self._add(dropped.step, str(dropped), dropped.by, passes=False)
         return dropped
 
-    def drop_for_unapplied(self) -> Dropped | None:
+    def doubts(self, dropped: Dropped) -> None:
+        """A host does not have what it was told. A rule that is sure to drop the packet is the better answer."""
+        self.doubt = self.doubt or (len(self.hops), self.place, dropped)
+
+    def drop_in_doubt(self) -> Dropped | None:
         """For a packet that the model would deliver."""
-        if self.unapplied is None:
+        if self.doubt is None:
             return None
-        count, self.place, thing = self.unapplied
+        count, self.place, dropped = self.doubt
         del self.hops[count:]
-        text = f"A change to {thing} is not yet applied"
-        if not (self.shows_hosts and (host := self.place.host)):
-            return self.drops(Dropped("change", f"{text}. If that lasts, tell an administrator.", thing))
-        cause = "is not in sync" if host.is_alive else "has an agent that is down"
-        return self.drops(on_host("change", f"{text} on {host.name}, which {cause}.", host))
+        self.assume("What the host had before may still let it pass. A real probe would tell.")
+        return self.drops(dropped)
 
     def warn(self, text: str) -> None:
         if not self.place.is_foreign and text not in self.warnings:
@@ -77,11 +85,11 @@ class Diary:
 
     @contextmanager
     def forgetting(self) -> Iterator[None]:
-        kept = self.place, list(self.hops), list(self.warnings), self.is_complete, self.unapplied
+        kept = self.place, list(self.hops), list(self.warnings), self.is_complete, self.doubt
         try:
             yield
         finally:
-            self.place, self.hops, self.warnings, self.is_complete, self.unapplied = kept
+            self.place, self.hops, self.warnings, self.is_complete, self.doubt = kept
 
     def _add(self, step: str, text: str, by: Thing, passes: bool) -> None:
         place = self.place

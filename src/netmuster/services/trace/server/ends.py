@@ -14,6 +14,7 @@ _MOST_NAMED = 5
 class End:
     port: Row | None  # None for an address that is none of the caller's ports'.
     address: str
+    is_address: bool  # It was given so, and not by its port.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,7 @@ class Ends:
         if not pairs:
             raise BadRequest(f"{source} and {destination} have no addresses of the same IP version.")
         ours, theirs = min(pairs, key=lambda pair: (not self._are_neighbours(first, *pair), ":" in pair[0]))
-        return End(first, ours), End(last, theirs)
+        return End(first, ours, bool(one.address)), End(last, theirs, bool(other.address))
 
     def holder(self, address: str, near: Row) -> Row | None:
         """The caller's port that somebody at `near` most likely means by an address."""

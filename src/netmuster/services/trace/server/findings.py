@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from netmuster.extensions.server import Row
-from netmuster.services.trace.model import Report, Sighting
+from netmuster.services.trace.model import RESET, Report, Sighting
 from netmuster.services.trace.server.checkpoints import Checkpoint, Plan
 
 
@@ -23,7 +23,7 @@ class Findings:
     def unanswered(self) -> tuple[Checkpoint, bool] | None:
         """If the probe waits for its next hop's MAC: the last point of the question, and whether it was answered."""
         first, *rest = self.plan.checkpoints[self.reached :]
-        if not first.is_start or any(map(first.fits_answer, self._sightings(first))):
+        if not (first.is_start and first.next_hop) or any(map(first.fits_answer, self._sightings(first))):
             return None
         crossing = [first, *takewhile(lambda it: not it.is_start and it.next_hop == first.next_hop, rest)]
         asked = [each for each in crossing if any(map(each.fits_question, self._sightings(each)))]
@@ -37,6 +37,11 @@ class Findings:
     @property
     def is_through(self) -> bool:
         return self.reached == len(self.plan.checkpoints)
+
+    @property
+    def is_refused(self) -> bool:
+        last = self.plan.checkpoints[-1]
+        return any(last.fits(each) and each.about == RESET for each in self._sightings(last))
 
     @property
     def is_seen_everywhere(self) -> bool:
@@ -65,12 +70,13 @@ def concluded(answer: Row, findings: Findings, smaller: Findings | None = None) 
             "seen": findings.is_seen(each) if findings.is_watched(each) else None,
         }
         for each in points
+        if not findings.is_unsent
     ]
     verdict, summary = _verdict(findings, smaller)
     answer = answer | {
         "live": answer["live"] | {"status": "DONE", "verdict": verdict, "summary": summary, "sightings": sightings}
     }
-    if verdict in (None, answer["verdict"]) or not plan.is_whole:
+    if not plan.is_whole or verdict is None or (verdict == answer["verdict"] == "dropped"):
         return answer
     waiting = None if findings.is_through else findings.unanswered()
     last = waiting[0] if waiting else points[max(findings.reached - 1, 0)]
@@ -96,6 +102,11 @@ def _verdict(findings: Findings, smaller: Findings | None) -> tuple[str | None, 
     if not plan.is_whole:
         return "dropped", f"{where}."
     if findings.is_through:
+        if findings.is_refused:
+            return (
+                "delivered",
+                f"The way is open, but the connection was refused: nothing listens on port {plan.probe.port}.",
+            )
         if last.is_reply:
             return "delivered", f"A probe of {plan.probe.size} bytes got through, and its reply came back."
         return ("delivered" if last.is_outgoing else None), f"{where}. No reply is awaited to UDP."
@@ -107,7 +118,7 @@ def _cause_of_loss(findings: Findings, smaller: Findings | None, where: str) -> 
     if smaller and smaller.reached > reached:
         size = findings.plan.probe.size
         return "dropped", f"{where}. A small one got further than this one of {size} bytes: an MTU is too low."
-    last, cause = points[reached - 1], f"{where}, though netmuster's own rules allow it."
+    last, cause = points[reached - 1], f"{where}, though the trace finds no cause."
     if waiting := findings.unanswered():
         last, is_answered = waiting
         cause = f"{where}, which waits to hear who has {last.next_hop}. That question was last seen {_where(last)}."

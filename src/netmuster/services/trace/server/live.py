@@ -84,7 +84,10 @@ def _publish(tx: Transaction, row: Row) -> Iterator[Item]:
     probe = {_FULL_SIZE: plan.probe, _SMALL: replace(plan.probe, size=0)}.get(epoch)
     for host_id in {each.host_id for each in plan.checkpoints}:
         own = [each for each in plan.checkpoints if each.host_id == host_id]
-        places, next_hops = sorted({it.place for it in own if it.place}), sorted({it.next_hop for it in own})
+        places, next_hops = (
+            sorted({it.place for it in own if it.place}),
+            sorted({it.next_hop for it in own if it.next_hop}),
+        )
         to_send = probe if host_id == plan.checkpoints[0].host_id else None
         yield Item(host_topic(host_id), Lookout(row["id"], epoch, plan.token, tuple(places), tuple(next_hops), to_send))
 

@@ -16,16 +16,30 @@ class Outside:
         self._tx, self._sight, self._diary, self._wire, self._tracers = tx, sight, diary, wire, tracers
         self._exits: dict[Packet, Row] = {}  # By the reply that is awaited, the port that its request left by.
 
-    def entry(self, target: Row, packet: Packet) -> Crossing | None:
-        """How a packet from outside gets to a port's address, which may be by another."""
+    def entry(self, target: Row, packet: Packet, is_exact: bool) -> Crossing:
+        """How a packet from outside gets to a port. Unless it `is_exact`, it may be sent to another address."""
+        ways = self._ways_in(target, packet)
+        for way in (each for each in ways if each.packet == packet or not is_exact):
+            return self._taking(way, target)
+        it = self._sight.thing("port", target)
+        if ways:
+            text = f"{packet.destination} cannot be called from outside. {ways[0].packet.destination} leads to {it}."
+            raise Dropped("outside", text, it)
+        command = f"openstack floating ip create{it.for_project} --port {it.id} NETWORK"
+        text = f"{packet.source} is outside, and nothing leads from there to {it}."
+        raise Dropped("outside", text, it, [command] * (packet.version == 4 and it.is_yours))
+
+    def _ways_in(self, target: Row, packet: Packet) -> list[Crossing]:
         network = self._wire.network(target["network_id"])
         if network["provider:physical_network"] or network["router:external"]:
-            return Crossing(None, target, packet, packet.destination)
-        for port, address in filter(None, (each.way_in(target, packet.destination) for each in self._tracers)):
-            if address == packet.destination:
-                self._diary.assume(f"This assumes that routers outside have a route to {address}.")
-            return Crossing(None, port, replace(packet, destination=address), address)
-        return None
+            return [Crossing(None, target, packet, packet.destination)]
+        found = (way for each in self._tracers for way in each.ways_in(target, packet))
+        return [Crossing(None, port, outer, outer.destination) for port, outer in found]
+
+    def _taking(self, way: Crossing, target: Row) -> Crossing:
+        if way.receiver is not target and way.packet.destination in holders.addresses_of(target):
+            self._diary.assume(f"This assumes that routers outside have a route to {way.packet.destination}.")
+        return way
 
     def reply_to(self, stop: Stop) -> Crossing:
         reply = stop.packet.reversed()
@@ -73,8 +87,8 @@ class Outside:
             return None
         if port := self._exits.get(packet):
             return Crossing(None, port, packet, packet.destination)
-        entry = self.entry(target, packet) if packet.destination in holders.addresses_of(target) else None
-        return entry if entry and entry.packet == packet else None
+        ways = self._ways_in(target, packet) if packet.destination in holders.addresses_of(target) else []
+        return next((each for each in ways if each.packet == packet), None)
 
     def _no_way_back(self, packet: Packet, target: Row) -> Dropped:
         it = self._sight.thing("port", target)

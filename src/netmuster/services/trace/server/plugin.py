@@ -23,7 +23,7 @@ def _trace(call: Call) -> Row:
     except ValidationError as invalid:
         error = invalid.errors()[0]
         cause = error["msg"].removeprefix("Value error, ")
-        raise InvalidInput(f"Invalid input for {next(iter(error['loc']), 'the trace')}: {cause}.") from None
+        raise InvalidInput(": ".join([*map(str, error["loc"]), f"{cause}."])) from None
     return {"trace": trace(call.tx, question).answer}
 
 

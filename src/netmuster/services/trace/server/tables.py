@@ -2,9 +2,17 @@
 
 from sqlalchemy import JSON, Column, Float, Integer, String, Table
 
-from netmuster.extensions.server import id_column, new_metadata, required
+from netmuster.extensions.server import Recorded, Row, id_column, new_metadata, required
 
 metadata = new_metadata()
+
+
+def _as_probe(row: Row) -> Row | None:
+    """The history names it after its packet."""
+    if not row["plan"]:
+        return None
+    return row | {"name": row["answer"]["hops"][0]["packet"], "port_id": row["plan"]["probe"]["port_id"]}
+
 
 live_traces = Table(
     "live_traces",  # A row lasts for a few minutes.
@@ -18,6 +26,7 @@ live_traces = Table(
     required("plan", JSON),
     required("reports", JSON),  # By host.
     required("answer", JSON),
+    info={"history": Recorded("probe", ["port_id"], project_key="project_id", related=["port_id"], view=_as_probe)},
 )
 
 pairs = Table(

@@ -43,7 +43,7 @@ class Walk:
         self.target = destination.port
         if source.port is None:
             assert destination.port
-            return self._from_outside(destination.port, packet)
+            return self._from_outside(self._outside.entry(destination.port, packet, destination.is_address))
         port, address = self._tracers.of(source.port).behind(source.port, packet.source)
         self.wire.go_to(port, packet := replace(packet, source=address))
         self.wire.check_port(port)
@@ -92,12 +92,7 @@ class Walk:
         self._check_translation(back, departure.packet)
         return end
 
-    def _from_outside(self, target: Row, packet: Packet) -> Stop:
-        if (entry := self._outside.entry(target, packet)) is None:
-            it = self.thing("port", target)
-            text = f"{packet.source} is outside, and nothing leads from there to {it}."
-            command = f"openstack floating ip create{it.for_project} --port {it.id} NETWORK"
-            raise Dropped("outside", text, it, [command] * (packet.version == 4 and it.is_yours))
+    def _from_outside(self, entry: Crossing) -> Stop:
         end = self._request(entry)
         if not (back := self._reply(end, None)).is_beyond:
             it = self.thing("port", back.port)

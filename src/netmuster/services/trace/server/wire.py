@@ -36,7 +36,10 @@ class Wire:
         if (host := self.host_of(port)) is None:
             raise self._on_no_host(port, it)
         self._check_host(host, it)
-        if port["status"] != "ACTIVE":
+        if port["status"] == "ERROR":
+            text = f"The status of {it} is ERROR. {port['status_description'] or ''}".strip()
+            self._diary.doubts(self._hidden(it, Dropped("port", text, it, [f"netmuster explain {it.id}"])))
+        elif port["status"] != "ACTIVE":
             raise self._not_active(port, it, host)
 
     def _on_no_host(self, port: Row, it: Thing) -> Dropped:
@@ -60,11 +63,11 @@ class Wire:
         if host.behind_since is None or (host.is_alive and self._tx.now < host.behind_since + _NOTICEABLE_SECONDS):
             return
         if not self._sight.is_admin:
-            self._diary.warn("Recent changes may not be applied yet.")
+            self._diary.assume("Recent changes may not be applied yet, so earlier rules may still hold.")
         elif host.is_alive:
-            self._diary.warn(f"{host.name} is not in sync, so it may not have applied recent changes.")
+            self._diary.assume(f"{host.name} is not in sync, so earlier rules may still hold there.")
         else:
-            self._diary.warn(f"The agent of {host.name} is down. The host still forwards, but applies no change.")
+            self._diary.assume(f"The agent of {host.name} is down. The host still forwards, by the rules that it had.")
 
     def _not_active(self, port: Row, it: Thing, host: HostState) -> Dropped:
         if not (reason := port["status_description"]):
