@@ -21,6 +21,7 @@ def fleet(shared_cloud):
     shared_cloud.routers(60)
     for host in list(hosts.values())[:14]:
         admin.update("hosts", host.id, cordoned=True)
+    admin.update("hosts", hosts[DEAD[0]].id, cordoned=True)
     for name in DEAD:
         hosts[name].die()
     return hosts | {"first": first}
@@ -56,12 +57,36 @@ def test_every_host_of_a_large_zone_is_named_in_its_list(visitor, fleet):
     assert (names[:2], set(names)) == (DEAD, fleet.keys() - {"first"})
 
 
-@pytest.mark.parametrize(("find", "count"), [("sim", 30), ("SIM2", 11), ("cordoned", 14), ("dead", 2)])
+@pytest.mark.parametrize(("find", "count"), [("sim", 30), ("SIM2", 11), ("cordoned", 15), ("healthy", 28), ("dead", 2)])
 def test_each_host_that_is_found_is_named_and_reached_by_the_keyboard(visitor, find, count):
     page = visitor.open(f"?find={find}")
 
     (found,) = page.all(id="listed") + page.all(id="zones")
     assert sum(name.startswith("sim") for name in named_links(found)) == count
+
+
+def test_a_dead_host_is_not_called_healthy(visitor, fleet):
+    (figures,) = (it.text.split() for it in visitor.open().all(kind="figures"))
+    dead, living = (
+        visitor.open(f"/hosts/{fleet[name].id}").one("facts").all(kind="card")[-1] for name in (DEAD[0], "first")
+    )
+
+    assert [figures[figures.index(key) + 1] for key in ("alive", "healthy")] == ["29", "29"]
+    assert (dead["class"], dead.all("strong")[0].text) == ("card idle", "Health unknown")
+    assert (living["class"], living.text) == ("card good", "Healthy")
+
+
+def test_cordon_and_uncordon_each_keep_their_place(visitor, fleet):
+    def buttons(name):
+        form = visitor.open(f"/hosts/{fleet[name].id}").one("cordoning")
+        return [(it.text, it["value"], "disabled" not in it.attributes) for it in form.all("button")]
+
+    assert buttons("first") == [("Cordon", "True", True), ("Uncordon", "False", False)]
+    assert buttons("sim0") == [("Cordon", "True", False), ("Uncordon", "False", True)]
+
+
+def test_the_map_finds_a_host_in_either_case(visitor):
+    assert "around sim2." in visitor.open("/map?around=SIM2").text
 
 
 @pytest.mark.parametrize(("path", "table"), [("/work", "work"), ("/hosts/{}", "work"), ("/hosts/{}/drain", "moves")])

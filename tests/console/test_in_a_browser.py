@@ -48,7 +48,7 @@ def test_admit_cordon_drain_and_rebalance_by_keyboard(cloud, page):
 
     page.press(f"#host-{a.id}")
     page.press("#cordon")
-    page.await_text("Uncordon")
+    page.await_text("cordoned", "h1")
     page.press("#drain")
     page.await_text("2 to move")
     page.press("#confirm")

@@ -79,6 +79,19 @@ def test_the_map_can_be_read_on_a_phone(page, shared_cloud, ids):
     assert {"compute-node-017", "compute-node-018"} < readable
 
 
+def test_a_forwarded_port_s_number_is_not_broken_on_a_phone(page, shared_cloud, ids):
+    page.log_in(shared_cloud.url, shared_cloud.clouds_file, "netmuster-demo")
+    page.resize(390)
+
+    lines = page.run("""
+        const it = document.querySelector(".floating wbr"), range = document.createRange();
+        const linesOf = (text) => (range.selectNode(text), range.getClientRects().length);
+        return [it.previousSibling, it.nextSibling].map(linesOf);
+    """)
+
+    assert lines == [1, 1]
+
+
 def test_light_and_dark(page, shared_cloud):
     def background(scheme):
         page.prefer(scheme)

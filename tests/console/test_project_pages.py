@@ -98,6 +98,9 @@ def test_what_is_shared_is_marked_for_both_sides(member, shared_cloud, made):
 
     assert "shared by you" in network.text
     assert "another project's" in network.one(f"chip-{guest['id']}").text
+    for port, is_own in ((guest, False), (made.web, True)):
+        page = member.open(f"/ports/{port['id']}")
+        assert ("another project's" not in page.all("h1")[0].text, "Trace from here" in page.text) == (is_own, is_own)
     assert "shared with you" in member.open("/groups").one(f"group-{group['id']}").text
     assert "shared" not in member.open("/groups").one(f"group-{made.group['id']}").text
     assert "external" in member.open(f"/networks/{made.public['id']}").all("h1")[0].text

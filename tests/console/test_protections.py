@@ -1,6 +1,7 @@
 import pytest
 import requests
 
+from netmuster.console.pages import PAGES
 from tests.console.visitor import Visitor
 from tests.support.balancers import Octavia
 from tests.support.http import Caller
@@ -31,7 +32,7 @@ def test_an_action_needs_the_form_s_token(visitor, shared_cloud):
     assert "samesite=strict" in cookie
     assert visitor.post(action, {"cordoned": "True"}).status_code == 403
     assert not shared_cloud.admin.get(f"/hosts/{host.id}")["cordoned"]
-    assert "Uncordon" in visitor.post(action, {"cordoned": "True", "csrf": visitor.csrf()}).text
+    assert ">cordoned<" in visitor.post(action, {"cordoned": "True", "csrf": visitor.csrf()}).text
     assert visitor.post(f"{visitor.url}/logout", {"csrf": visitor.csrf()}).url.endswith("/login")
     assert visitor.get(visitor.url).url.endswith("/login")
 
@@ -94,3 +95,19 @@ def test_an_action_s_event_has_the_browser_s_address(visitor, shared_cloud):
     (event,) = shared_cloud.admin.get(f"/events?resource_id={host.id}&kind=update")
     assert (event["actor"], event["address"], event["host"]) == ("admin", "127.0.0.9", "far")
     assert event["changes"][0]["new"] == {"cordoned": True}
+
+
+def test_an_id_leads_to_no_other_path_of_the_api(visitor, shared_cloud):
+    network = shared_cloud.admin.create("networks")
+    visitor.log_in("netmuster")
+    pages = [path for path in PAGES if "{id}" in path]
+
+    def status(path):
+        request = visitor.prepare_request(requests.Request("GET", visitor.url))
+        request.url += path  # Afterwards, or the dots would be resolved.
+        return visitor.send(request).status_code
+
+    for id in ("%20", "%2E", "%2E%2E", ".json", f"{network['id']}.json"):
+        assert {path: status(path.format(id=id)) for path in pages} == dict.fromkeys(pages, 404), id
+    assert visitor.post(f"{visitor.url}/hosts/%20/drain", {"csrf": visitor.csrf()}).status_code == 404
+    assert visitor.open("/trace?probe=.json").one("probe-gone")

@@ -82,3 +82,19 @@ def test_the_cookie_that_chooses_the_tabs_gives_no_rights(visitor, shared_cloud)
         visitor.cookies.set("netmuster_viewer", cookie, domain="127.0.0.1", path="/console")
         reply = visitor.get(visitor.url)
         assert (reply.status_code, urlsplit(reply.url).path) == (status, path)
+
+
+def test_a_member_s_login_leads_to_no_page_for_administrators(visitor):
+    for page in ("/map", "/map?around=a", "/hosts/a/drain", "/work", "/rebalance", "/projects"):
+        assert visitor.log_in("netmuster-demo", next=f"/console{page}").url == visitor.url
+    assert visitor.log_in("netmuster-demo", next="/console/quotas").url == f"{visitor.url}/quotas"
+
+
+def test_a_service_is_told_that_it_has_no_role_to_see_with(visitor, shared_cloud):
+    shared_cloud.account("service")
+    (name,) = (it["name"] for it in shared_cloud.admin.get("/v3/users") if it["name"].startswith("user"))
+
+    page = parse(visitor.log_in("netmuster", user=name, password="secret", project="demo").text)
+
+    assert "You have no role with which to see the project demo." in page.text
+    assert page.one("tabs").all("a") == []

@@ -61,7 +61,8 @@ def test_whatever_can_be_picked_or_is_offered_can_be_traced_to(visitor, made):
 
 
 @pytest.mark.parametrize(
-    ("query", "words"), [("to=nobody", "nobody"), ("to=db&protocol=tcp", "port"), ("to=db&protocol=udp&port=x", "port")]
+    ("query", "words"),
+    [("to=nobody", "nobody"), ("to=db&protocol=tcp&port=", "Which TCP port?"), ("to=db&protocol=udp&port=x", "port")],
 )
 def test_a_mistake_is_named_beside_the_form(visitor, query, words):
     page = visitor.open(f"/trace?from=web&{query}")
@@ -78,6 +79,26 @@ def test_a_probe_gets_a_page_that_can_be_fetched_again_without_sending_another(v
     assert (reply.request.method, "probe=" in reply.url) == ("GET", True)
     assert parse(reply.text).one("probe-verdict")
     wait_for(lambda: "Under way" not in parse(visitor.get(reply.url).text).one("probe-verdict").text, "the probe")
+
+
+def test_the_trace_stays_current_beside_a_probe(visitor, shared_cloud, made):
+    url = visitor.post(f"{visitor.url}/trace", ASKED | {"csrf": visitor.csrf()}).url
+    sent = shared_cloud.member.get(f"/trace/{url.rpartition('probe=')[2]}")
+    rule = {"security_group_id": made.db["security_groups"][0], "direction": "ingress", "protocol": "tcp"}
+    rule = shared_cloud.member.create("security-group-rules", rule)
+
+    page, expired = parse(visitor.get(url).text), visitor.open(f"{PATH}&probe=gone")
+
+    shared_cloud.member.delete("security-group-rules", rule["id"])
+    assert sent["verdict"] == "dropped"
+    for each in (page, expired):
+        assert (each.all("title")[0].text.split()[0], each.one("verdict").text.split()[0]) == (
+            "(delivered)",
+            "Delivered",
+        )
+        assert "dropped here" not in each.one("ways").text
+    assert f"sent at {sent['live']['created_at'][11:19]} UTC" in page.one("probe-heading").text
+    assert expired.one("probe-gone")
 
 
 def test_a_reader_is_offered_no_probe(visitor, shared_cloud):

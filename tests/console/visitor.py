@@ -86,5 +86,5 @@ def parse(html):
         def handle_data(self, data):
             opened[-1].children.append(data)
 
-    Parser().feed(html)
+    Parser().feed(html.replace("<wbr>", ""))
     return opened[0]

@@ -61,7 +61,7 @@ class Api:
     async def _call(
         self, method: str, path: tuple[str, ...], body: object, query: Json, *headers: tuple[bytes, bytes]
     ) -> tuple[Any, dict[bytes, bytes]]:
-        raw_path = "".join(f"/{quote(part, safe='')}" for part in path)
+        raw_path = "".join(f"/{_segment(part)}" for part in path)
         target = {
             "path": unquote(raw_path),
             "raw_path": raw_path.encode(),
@@ -82,3 +82,10 @@ class Api:
         if start["status"] >= 400:
             raise Refusal(start["status"], document.get("faultstring") or next(iter(document.values()))["message"])
         return document, dict(start["headers"])
+
+
+def _segment(text: str) -> str:
+    """It stays one whole part of the path. The API would drop a blank one, or a bare `.json`, from the end."""
+    if not text.strip("."):
+        raise Refusal(404, "Nothing has such an id.")
+    return quote(text, safe="").replace(".", "%2E")

@@ -71,7 +71,9 @@ class Console:
         if viewer is None:
             return _to_the_login(request)
         try:
+            _check(request, viewer)
             given = await sessions.read_form(request) if request.method == "POST" else dict(request.query_params)
+            given.pop("id", None)  # Only the path says which thing is meant.
             self._extensions = self._extensions or frozenset(it["alias"] for it in await api.get("extensions"))
             outcome = await handler(Visit(api, viewer, self._extensions, given | request.path_params))
         except Refusal as refusal:
@@ -91,7 +93,8 @@ class Console:
         if earlier := request.cookies.get(TOKEN):  # Once its cookie is overwritten, no Log out could end it.
             with suppress(Refusal, ApiError):
                 await issuer.log_out(earlier)
-        response = _redirect(sessions.own_page(form.get("next", "")))
+        page = sessions.own_page(form.get("next", ""))
+        response = _redirect(page if viewer.is_admin or not pages.is_for_admins(page) else "/console")
         sessions.set_cookie(request, response, TOKEN, token)
         sessions.set_cookie(request, response, VIEWER, viewer.cookie)
         return response
@@ -113,7 +116,7 @@ class Console:
     async def _refuse(self, request: Request, refusal: Refusal) -> Response:
         if refusal.status == 401:
             return _to_the_login(request)
-        missing = request.path_params.get("id") if refusal.status == 404 else None
+        missing = request.path_params.get("id", "").strip() if refusal.status == 404 else None
         return await self._render(
             request, "refusal.html", {"message": str(refusal), "missing": missing}, refusal.status
         )
@@ -123,7 +126,7 @@ class Console:
         values = values | {
             "csrf": sessions.form_key(request, seed),
             "viewer": viewer,
-            "tabs": pages.ADMIN_TABS if viewer and viewer.is_admin else pages.MEMBER_TABS,
+            "tabs": pages.tabs_of(viewer),
             "query": request.query_params,
             "here": partial(_here, request),
             "is_live": request.method != "POST",
@@ -141,6 +144,17 @@ class _Files(StaticFiles):
         response = await super().get_response(path, scope)
         response.headers["Cache-Control"] = "no-cache"  # Or an upgraded server's pages would get the old script.
         return response
+
+
+def _check(request: Request, viewer: Viewer) -> None:
+    if not viewer.is_reader:
+        raise Refusal(
+            403,
+            f"You have no role with which to see the project {viewer.project}. "
+            "Ask an administrator for the reader or member role, and then log in again.",
+        )
+    if any(not text.strip() for text in request.path_params.values()):
+        raise Refusal(404, "Nothing has a blank id.")
 
 
 def _here(request: Request, **changes: object) -> str:

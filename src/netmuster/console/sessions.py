@@ -35,6 +35,7 @@ class Viewer(msgspec.Struct, frozen=True):
     project_id: str
     is_admin: bool
     is_member: bool  # A reader is not.
+    is_reader: bool = True  # A user with only the `service` role is not.
 
     @classmethod
     def of(cls, request: Request) -> "Viewer | None":
@@ -65,9 +66,9 @@ async def log_in(issuer: Issuer, form: Json) -> tuple[str, Viewer]:
             raise Refusal(401, f"{name} has no default project. Name the project to log in to.") from None
     roles, project = {role["name"].lower() for role in described["roles"]}, described["project"]
     is_admin = "admin" in roles
-    return token, Viewer(
-        described["user"]["name"], project["name"], project["id"], is_admin, is_admin or "member" in roles
-    )
+    is_member = is_admin or "member" in roles
+    is_reader = is_member or "reader" in roles
+    return token, Viewer(described["user"]["name"], project["name"], project["id"], is_admin, is_member, is_reader)
 
 
 def own_page(address: str) -> str:

@@ -25,7 +25,7 @@ class Visit:
         """An administrator may look at any."""
         return (self.viewer.is_admin and self["project"]) or self.viewer.project_id
 
-    def finds(self, *texts: str | None) -> bool:
+    def finds(self, *texts: str | None, key: str = "find") -> bool:
         """Whether one of these has what was typed into Find."""
-        sought = self["find"].casefold()
+        sought = self[key].casefold()
         return not sought or any(sought in text.casefold() for text in texts if text)

@@ -1,6 +1,7 @@
 """What each address shows, what each button does, and which tabs a user gets."""
 
 from netmuster.console.pages import fleet, history, project, things, trace, work
+from netmuster.console.sessions import Viewer
 from netmuster.console.visit import Handler, View, Visit
 
 
@@ -8,7 +9,7 @@ async def _start(visit: Visit) -> View:
     return await (fleet.overview if visit.viewer.is_admin else project.drawing)(visit)
 
 
-ADMIN_TABS = {
+_ADMIN_TABS = {
     "Fleet": "",
     "Map": "/map",
     "Work": "/work",
@@ -16,7 +17,8 @@ ADMIN_TABS = {
     "Trace": "/trace",
     "Events": "/events",
 }
-MEMBER_TABS = {"Networks": "", "Groups": "/groups", "Quotas": "/quotas", "Trace": "/trace", "History": "/events"}
+_MEMBER_TABS = {"Networks": "", "Groups": "/groups", "Quotas": "/quotas", "Trace": "/trace", "History": "/events"}
+_FOR_ADMINS = {"map", "hosts", "work", "rebalance", "projects"}
 
 PAGES: dict[str, Handler] = {
     "": _start,
@@ -49,3 +51,13 @@ ACTIONS: dict[str, Handler] = {
     "/rebalance": work.relocate,
     "/trace": trace.probe,
 }
+
+
+def tabs_of(viewer: Viewer | None) -> dict[str, str]:
+    if viewer is None or not viewer.is_reader:
+        return {}
+    return _ADMIN_TABS if viewer.is_admin else _MEMBER_TABS
+
+
+def is_for_admins(address: str) -> bool:
+    return address.partition("?")[0].removeprefix("/console/").partition("/")[0] in _FOR_ADMINS

@@ -21,11 +21,12 @@ async def overview(visit: Visit) -> View:
         host
         for host in everyone
         if zone in ("", host["availability_zone"])
-        and (visit.finds(host["name"], host["tunnel_address"]) or find.casefold() == host["state"])
+        and (visit.finds(host["name"], host["tunnel_address"]) or find.casefold() in host["states"])
     ]
     members = [host for host in hosts if host["member"]]
     values = {
         "status": status,
+        "counts": status["hosts"] | {"healthy": sum(it["member"] and "healthy" in it["states"] for it in everyone)},
         "waiting": page_of(visit, [host for host in hosts if not host["member"]], "waiting", 20),
         "relocations": await api.get("relocations", status=_UNDER_WAY),
         "names": {host["id"]: host["name"] for host in everyone},
@@ -41,8 +42,9 @@ async def overview(visit: Visit) -> View:
 async def tunnel_map(visit: Visit) -> View:
     api = visit.api
     members, placements = [host for host in await _hosts(api) if host["member"]], await api.get("placements")
-    found = [host["name"] for host in members if visit["around"] and visit["around"] in host["name"]]
-    shown = fleet_map.choose(members, placements, around := min(found, key=len, default=""))
+    found = [host["name"] for host in members if visit["around"] and visit.finds(host["name"], key="around")]
+    around = min(found, key=lambda name: (name != visit["around"], len(name)), default="")
+    shown = fleet_map.choose(members, placements, around)
     tunnels = await api.get("tunnels", host_id=[host["id"] for host in shown]) if shown else []
     maps = fleet_map.draw(shown, placements, tunnels)
     return "map.html", {"maps": maps, "drawn": len(shown), "members": len(members), "around": around}
@@ -84,21 +86,23 @@ async def _hosts(api: Api) -> list[Json]:
 
 
 def _with_state(host: Json) -> Json:
-    """Its worst fact, as a word, a colour, and a rank that is lowest for the worst."""
+    """All its states, and the worst as a word, a colour, and a rank that is lowest for the worst."""
+    alive = host["alive"]  # Nothing is known of a dead host's health.
     states = (
-        (not host["alive"], "dead", "bad"),
+        (not alive, "dead", "bad"),
         (host["fenced"], "fenced", "bad"),
-        (not host["healthy"], "degraded", "bad"),
+        (alive and not host["healthy"], "degraded", "bad"),
         (not host["member"], "not admitted", "idle"),
         (host["cordoned"], "cordoned", "idle"),
-        (not host["in_sync"], "syncing", "busy"),
-        (True, "healthy", "good"),
+        (alive and not host["in_sync"], "syncing", "busy"),
+        (alive and host["healthy"], "healthy", "good"),
     )
     rank, state, tone = next((rank, state, tone) for rank, (holds, state, tone) in enumerate(states) if holds)
     load = sum(agent["load"] for agent in host["agents"])
     # Every change has hosts syncing for a moment, which must not reorder a list.
     return host | {
         "state": state,
+        "states": [word for holds, word, _ in states if holds],
         "tone": tone,
         "rank": len(states) if tone in ("busy", "good") else rank,
         "load": load,

@@ -12,18 +12,16 @@ _MOST_OFFERED = 500
 
 async def trace(visit: Visit) -> View:
     """It is worked out again at each update, so the page shows a changed rule take effect, or a probe come in."""
-    asked = _asked(visit)
     try:
-        if visit["probe"]:
-            return await _view(visit, {"trace": await visit.api.get("trace", visit["probe"])})
-        return await _view(visit, {"trace": asked["from"] and asked["to"] and await visit.api.get("trace", **asked)})
+        found = await visit.api.get("trace", **_question(visit)) if visit["from"] and visit["to"] else None
+        return await _view(visit, {"trace": found})
     except Refusal as refusal:
         return await _refused(visit, refusal)
 
 
 async def probe(visit: Visit) -> View | str:
     try:
-        begun = await visit.api.send("POST", ("trace",), {"trace": _asked(visit)})
+        begun = await visit.api.send("POST", ("trace",), {"trace": _question(visit)})
     except Refusal as refusal:
         return await _refused(visit, refusal)
     return f"/console/trace?{urlencode(_asked(visit) | ({'probe': begun['live']['id']} if begun['live'] else {}))}"
@@ -36,6 +34,13 @@ def _asked(visit: Visit) -> Json:
     return asked
 
 
+def _question(visit: Visit) -> Json:
+    asked = _asked(visit)
+    if asked["protocol"] in ("tcp", "udp") and "port" not in asked:
+        raise Refusal(400, f"Which {asked['protocol'].upper()} port? Fill in Port, or choose ping.")
+    return asked
+
+
 async def _refused(visit: Visit, refusal: Refusal) -> View:
     """Beside the form, where it can be put right."""
     if refusal.status == 401 or refusal.status >= 500:
@@ -45,6 +50,8 @@ async def _refused(visit: Visit, refusal: Refusal) -> View:
 
 async def _view(visit: Visit, values: Json) -> View:
     asked = values["asked"] = _asked(visit)
+    if visit["probe"]:  # Only what the hosts saw. The rest of that reply is the trace as it was then.
+        values["probe"] = (await visit.api.if_served("v2.0", "trace", visit["probe"]) or {}).get("live")
     named = await estate.having(visit, "ports", "id", filter(None, (asked["from"], asked["to"])))
     return "trace.html", values | {"ends": await _ends(visit), "named": {each["id"]: each for each in named}}
 

@@ -1,6 +1,7 @@
 """Leads a live trace through its rounds: hosts look out, one sends the probe, and then a small one if that is lost."""
 
 import secrets
+import time
 from collections.abc import Iterator
 
 from msgspec import ValidationError, convert, json
@@ -63,7 +64,8 @@ def show(tx: Transaction, id: str) -> Row:
 
 
 def _shown(row: Row) -> Row:
-    return {**row["answer"], "live": {"id": row["id"], **row["answer"]["live"]}}
+    created_at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(row["began_at"]))
+    return {**row["answer"], "live": {"id": row["id"], "created_at": created_at, **row["answer"]["live"]}}
 
 
 def _check_room(tx: Transaction) -> None:
