@@ -32,3 +32,4 @@ def test_a_floating_ip_goes_by_its_address_and_the_fleet_s_events_leave_it_out(c
 
     assert f"demo deleted floating IP {address}" in events()
     assert events("--fleet") == "There are no such events.\n"
+    assert "The types that there are: floatingip, network, " in events("--type", "floatingips")

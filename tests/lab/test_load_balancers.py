@@ -409,7 +409,7 @@ def test_a_drain_keeps_connections_and_a_failover_keeps_the_vip(site):
 
         with calling(site, "client", balancer["vip_address"]) as outcomes:
             drain = begin(site, "drain", first)
-            await_words(site, drain, f"{2 * HELD} connections of loadbalancer shop on {first}")
+            await_words(site, drain, f"{2 * HELD} connections of load balancer shop on {first}")
             assert site.where(balancer) == second
             assert {name: shop.answers(headers={"Cookie": it}) for name, it in logins.items()} == {
                 "a": "aaaa",

@@ -111,7 +111,7 @@ def test_service_ports_and_their_addresses_lead_to_their_work(cloud):
         "the gateway of router edge",
         "the interface of router edge",
         "the DHCP server of network inner",
-        "the VIP of loadbalancer shop",
+        "the VIP of load balancer shop",
     ]
     assert {(each["project"]["name"], each["host"]) for each in holders} == {("demo", "a")}
     leading = explained(cloud, floating["floating_ip_address"])

@@ -8,6 +8,7 @@ import pytest
 
 from netmuster.server.api.history.details import VALUE_BYTES
 from netmuster.server.api.history.showing import MOST_SHOWN
+from netmuster.server.store.events import record_move
 
 _numbers = itertools.count()
 
@@ -165,7 +166,7 @@ def test_projects_that_share_a_network_learn_nothing_of_each_other(shared_cloud,
 
     (deletion,), (made, deleted) = history(owner, port), history(stranger, port)
 
-    assert (deletion["message"], deletion["changes"]) == (f"demo called DELETE /v2.0/ports/{port['id']}.", [])
+    assert (deletion["message"], deletion["changes"]) == (f"demo deleted port {port['id']}.", [])
     assert deleted["message"] == "Somebody outside the project deleted port theirs."
     assert not any(it in json.dumps(stranger.get("/events")) for it in ("demo", owner.project_id))
     assert stranger.get("/events?user=demo") == history(stranger, network) == []
@@ -236,3 +237,60 @@ def test_a_project_s_id_may_be_as_long_as_keystone_likes(shared_cloud):
 
     (event,) = history(shared_cloud.admin, {"id": id})
     assert (event["resource_id"], event["changes"][0]["old"]) == (id, {"limits": {"port": 7}})
+
+
+def test_logouts_and_passwords_are_told_in_plain_words(shared_cloud):
+    admin, user = shared_cloud.admin, shared_cloud.account("member")
+    own, revoked = shared_cloud.log_in("netmuster-demo"), shared_cloud.log_in("netmuster-demo")
+    who = user.expect(200, "GET", "/v3/auth/tokens", headers={"X-Subject-Token": user.token})["token"]["user"]
+    after = admin.get("/events")[-1]["id"]
+
+    for caller, subject in ((own, own), (admin, revoked)):
+        caller.expect(204, "DELETE", "/v3/auth/tokens", headers={"X-Subject-Token": subject.token})
+    user.expect(
+        204, "POST", f"/v3/users/{who['id']}/password", {"user": {"original_password": "secret", "password": "other"}}
+    )
+
+    seen, everything = (
+        [it["message"] for it in api.get(f"/events?after={after}")] for api in (shared_cloud.member, admin)
+    )
+    assert seen == ["demo logged out.", f"{who['name']} changed their own password."]
+    assert everything[:2] == ["demo logged out.", "admin revoked a token of demo."]
+
+
+def test_quotas_are_changed_under_their_project_s_name(shared_cloud):
+    api = shared_cloud.account("member", "limited")
+    shared_cloud.admin.update("quotas", api.project_id, port=7)
+    shared_cloud.admin.expect(204, "DELETE", f"/quotas/{api.project_id}")
+
+    found = api.get("/events?resource_type=quota")
+
+    assert {(it["kind"], it["message"]) for it in found} == {
+        ("update", "admin changed the quotas of project limited: limits.")
+    }
+    assert [it["changes"][0]["new"] for it in found] == [{"limits": {"port": 7}}, {"limits": {}}]
+
+
+def test_an_owner_sees_an_administrator_s_policy_on_its_network(shared_cloud, network, stranger):
+    grant = {"object_type": "network", "object_id": network["id"], "action": "access_as_shared"}
+    policy = shared_cloud.admin.create("rbac-policies", grant, target_tenant=stranger.project_id)
+    shared_cloud.admin.delete("rbac-policies", policy["id"])
+
+    found = history(shared_cloud.member, network)[-2:]
+
+    assert [it["message"] for it in found] == [
+        f"admin {verb} RBAC policy {policy['id']}." for verb in ("created", "deleted")
+    ]
+    assert found[0]["changes"][0]["new"] == grant | {"target_tenant": stranger.project_id}
+    assert shared_cloud.admin.project_id not in json.dumps(found)
+    assert history(stranger, network) == history(stranger, policy) == []
+
+
+def test_a_move_calls_a_load_balancer_by_its_noun(shared_cloud):
+    host, row = shared_cloud.join("mover"), {"id": "balancer", "name": "shop"}
+
+    shared_cloud.call(
+        shared_cloud.server.database.write(lambda tx: record_move(tx, "loadbalancer", row, None, host.id, "it is new"))
+    )
+
+    assert history(shared_cloud.admin, row)[0]["message"] == "Load balancer shop went to mover, as it is new."

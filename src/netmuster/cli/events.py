@@ -51,9 +51,7 @@ def events(
         print_json(found)
         return
     if not found and not follow:
-        latest = client.list("events", fields="kind", sort_key="id", sort_dir="desc", limit=5000) if kind else []
-        kinds = sorted({event["kind"] for event in latest})
-        print("There are no such events." + f" The kinds that there are: {', '.join(kinds)}." * bool(kinds))
+        print("There are no such events.", *_choices(client, filters))
     for event in _following(client, found, filters) if follow else found:
         if format is Format.JSON:
             print(json.dumps(event))
@@ -61,6 +59,14 @@ def events(
             for line in [_line(event), *(_details(event) if long else ())]:
                 print_line(line)
         sys.stdout.flush()
+
+
+def _choices(client: "Client", filters: dict[str, str]) -> Iterator[str]:
+    """What the latest events have, for each filter that takes one of a few words."""
+    for key, plural in (("kind", "kinds"), ("resource_type", "types")):
+        latest = client.list("events", fields=key, sort_key="id", sort_dir="desc", limit=5000) if key in filters else []
+        if words := sorted({event[key] for event in latest if event[key]}):
+            yield f"The {plural} that there are: {', '.join(words)}."
 
 
 def _time(text: str | None) -> str | None:

@@ -67,7 +67,8 @@ def _choices(found: "list[Json]") -> str:
 
 
 def _print_heading(it: "Json") -> None:
-    print_line(" ".join(filter(None, [it["resource"].capitalize(), it["name"], f"({it['id']})"])))
+    noun = it["resource"].replace("loadbalancer", "load balancer")
+    print_line(" ".join(filter(None, [noun.capitalize(), it["name"], f"({it['id']})"])))
 
 
 def _print_work(it: "Json") -> None:

@@ -55,3 +55,4 @@ class Recorded:
     related: Sequence[str] = ()  # Columns with the ids of other things, whose history it is part of.
     view: Callable[[Row], Row | None] = lambda row: row  # To leave bookkeeping out. None is as if there were no row.
     name: Callable[[Transaction, Row], str | None] = lambda tx, row: row.get("name")
+    unset: Row | None = None  # For a setting: the values that hold while it has no row. Each change is then an update.

@@ -22,6 +22,7 @@ from netmuster.server.scheduling.blame import broken_work
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.scheduling.troubles import fails_everywhere
+from netmuster.server.store.nouns import opening_noun
 from netmuster.server.store.tables import bindings, fleet_state, ports, relocations, troubles, workloads
 
 _COUNTED = ("alive", "in_sync", "healthy", "cordoned", "simulated")
@@ -128,7 +129,7 @@ class FleetStatus:
                 if resource in self._scheduler.work:
                     row = tx.load(resource, id)
                     title = f"{row['name']} ({id})" if row["name"] else id
-                    yield row.get("project_id", ""), f"{resource.capitalize()} {title} {fails_everywhere(blame)}"
+                    yield row.get("project_id", ""), f"{opening_noun(tx, resource)} {title} {fails_everywhere(blame)}"
 
     def _shortfalls(self, tx: Transaction) -> Iterator[str]:
         """Of all that waits. Work whose plugin raises is left out here, since the backlog names it."""

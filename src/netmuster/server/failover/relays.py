@@ -10,6 +10,7 @@ from netmuster.extensions.server.transaction import Row, Transaction, timestamp
 from netmuster.model.link import Status
 from netmuster.model.wanted import Endpoint, Port, Relay, Twin
 from netmuster.scheduler.handover import Step
+from netmuster.server.store.nouns import noun
 from netmuster.server.store.tables import agents, handovers, nsdb_hosts, ports, workloads
 
 _MOST_CONNECTIONS = 2**31 - 1
@@ -37,7 +38,7 @@ def left_open(tx: Transaction, row: Row) -> str:
     id, count = row["resource_id"], row["open_connections"]
     resource, host = tx.get(workloads, id)["resource"], tx.get(nsdb_hosts, row["source_id"])["name"]
     connections = "1 connection" if count == 1 else f"{count} connections"
-    return f"{connections} of {resource} {tx.load(resource, id)['name'] or id} on {host}"
+    return f"{connections} of {noun(tx, resource)} {tx.load(resource, id)['name'] or id} on {host}"
 
 
 def _publish(tx: Transaction, row: Row) -> Iterator[Item | Include]:

@@ -22,6 +22,7 @@ from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.scheduling.scheduler import Scheduler
 from netmuster.server.store import events
 from netmuster.server.store.database import Database
+from netmuster.server.store.nouns import noun, opening_noun
 from netmuster.server.store.tables import agents, bindings, fleet_state, handovers, nsdb_hosts, relocations, workloads
 
 Kind = Literal["drain", "rebalance", "move"]
@@ -194,7 +195,8 @@ class Relocations(Resource):
         resource = tx.get(workloads, id)["resource"]
         found = self._scheduler.explain(tx, resource, tx.load(resource, id))
         refused = "".join(f" {it['host']}: {'; '.join(it['refusals'])}." for it in found["other_agents"][:5])
-        return f"There is no room for {resource} {found['name'] or id}.{refused or ' There is no other agent.'}"
+        title = f"{noun(tx, resource)} {found['name'] or id}"
+        return f"There is no room for {title}.{refused or ' There is no other agent.'}"
 
 
 def prune(tx: Transaction) -> None:
@@ -214,7 +216,7 @@ def _lingering(tx: Transaction, relocation_id: str) -> list[Row]:
 def _outcome_of_drain(tx: Transaction, host_id: str) -> tuple[str, str | None]:
     stuck = left_behind(tx, host_id)
     news = [
-        f"{it['resource'].capitalize()} {it['name'] or it['resource_id']} could not be moved. {it['obstacle']}"
+        f"{opening_noun(tx, it['resource'])} {it['name'] or it['resource_id']} could not be moved. {it['obstacle']}"
         for it in stuck[:_MOST_NAMED]
     ]
     if len(stuck) > _MOST_NAMED:

@@ -11,6 +11,7 @@ from netmuster.model.wanted import DISABLED, NO_DEVICE
 from netmuster.server.networks import inactive_bindings
 from netmuster.server.networks.port_binding import HOST_NAME, tenure_of
 from netmuster.server.scheduling import dormant
+from netmuster.server.store.nouns import noun
 from netmuster.server.store.tables import networks, nsdb_hosts, projects
 
 
@@ -28,7 +29,7 @@ def outline(tx: Transaction, port: Row) -> Row:
     """What needs no look at its host."""
     kind, work = tx.registry.service_ports.kind_of(port), _work(tx, port)
     if work:
-        purpose = f"the {kind.purpose} of {titled(work['resource'], work)}"
+        purpose = f"the {kind.purpose} of {titled(noun(tx, work['resource']), work)}"
     elif kind.holds_address_for:
         purpose = f"the holder of {kind.holds_address_for} {port['work_id']}"
     else:
@@ -96,7 +97,7 @@ def _disabled(tx: Transaction, port: Row) -> Iterator[Reason]:
         remedy = f"Run `openstack network set --enable {network['id']}`."
         yield Reason("disabled", f"Its {titled('network', network)} is disabled.", remedy)
     if (work := _work(tx, port)) and work["id"] != network["id"] and not work.get("admin_state_up", True):
-        title = titled(work["resource"], work)
+        title = titled(noun(tx, work["resource"]), work)
         yield Reason("disabled", f"Its {title} is disabled.", f"Set admin_state_up of {title} to true.")
 
 

@@ -7,6 +7,7 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.server.fleet import health
 from netmuster.server.scheduling.troubles import fails_everywhere, newly_failing_or_mended
 from netmuster.server.store import problems
+from netmuster.server.store.nouns import opening_noun
 from netmuster.server.store.problems import Problem
 from netmuster.server.store.tables import nsdb_hosts, tunnel_zone_hosts, workloads
 
@@ -81,4 +82,4 @@ def _work(tx: Transaction, id: str) -> tuple[str, str] | None:
     if workload is None or (resource := workload["resource"]) not in tx.registry.collections:
         return None
     row = tx.first(tx.table(resource), id=id)
-    return (f"{resource.capitalize()} {row['name'] or id}", f"project {row.get('project_id')}") if row else None
+    return (f"{opening_noun(tx, resource)} {row['name'] or id}", f"project {row.get('project_id')}") if row else None

@@ -21,6 +21,7 @@ from netmuster.server.identity.registers import DOMAIN, named
 from netmuster.server.identity.roles import in_order
 from netmuster.server.identity.tokens import Grant, Tokens, caller_for, refuse_if_restricted
 from netmuster.server.metering.limits import Allowance
+from netmuster.server.store import events
 from netmuster.server.store.credential_table import application_credentials
 from netmuster.server.store.tables import projects, users
 
@@ -141,6 +142,9 @@ class Login:
     def revoke(self, call: Call) -> None:
         grant = self._subject(call)
         revocation.revoke(call.tx, grant.caller.user_id, grant.audit_ids[0], grant.expires_at)
+        if (user_id := grant.caller.user_id) != call.tx.caller.user_id:  # Or it would read as the caller's logout.
+            message = f"{call.tx.actor} revoked a token of {call.tx.get(users, user_id)['name']}."
+            events.record(call.tx, "action", message, resource_type="user", resource_id=user_id)
 
     def change_password(self, call: Call) -> None:
         user, (checked_hash, new_hash) = _changeable_user(call), call.body

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from netmuster.extensions.server import statements
 from netmuster.extensions.server.history import Written
 from netmuster.extensions.server.transaction import Caller, Row, Transaction, timestamp
+from netmuster.server.store.nouns import opening_noun
 from netmuster.server.store.tables import event_changes, events, fleet_state, nsdb_hosts
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ def record_move(
     record(
         tx,
         "move",
-        f"{resource.capitalize()} {row['name'] or row['id']} {journey}, as {why}.",
+        f"{opening_noun(tx, resource)} {row['name'] or row['id']} {journey}, as {why}.",
         new or old,
         from_host=old,
         resource_type=resource,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from netmuster.extensions.server import grants, shareable
 from netmuster.extensions.server.collection import Collection, Resource
 from netmuster.extensions.server.history import Recorded, Verb
 from netmuster.extensions.server.routes import Access
@@ -11,6 +12,7 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.model.errors import NotFound
 from netmuster.server.api.history import keeping
 from netmuster.server.api.history.details import Details
+from netmuster.server.store.tables import projects
 
 
 @dataclass(slots=True)
@@ -122,6 +124,8 @@ def _naming_its_host(thing: _Thing, details: Details) -> list[str]:
 
 
 def _project_of(tx: Transaction, it: Collection, row: Row, things: _Things) -> str | None:
+    if isinstance(it, Resource) and it.table is grants and (owner := _owner_of_the_shared(tx, row, things)):
+        return owner
     if row.get("project_id") or not it.parent or it.parent[1] not in row:
         return row.get("project_id") or None
     name, id = it.parent[0], row[it.parent[1]]
@@ -132,10 +136,22 @@ def _project_of(tx: Transaction, it: Collection, row: Row, things: _Things) -> s
     return _project_of(tx, parent, found, things) if found else None
 
 
+def _owner_of_the_shared(tx: Transaction, grant: Row, things: _Things) -> str | None:
+    """A policy is in the history of the project whose thing it shares, whoever made it."""
+    resource, _ = tx.memo(shareable).get(grant["object_type"], (None, None))
+    shared = things.get((resource.name, grant["object_id"])) if resource else None
+    return shared.row.get("project_id") if shared else None
+
+
 def _of_row(tx: Transaction, it: Recorded, thing: _Thing) -> Iterator[Change]:
     thing = _Thing(it, thing.before and it.view(thing.before), thing.after and it.view(thing.after))
+    if it.unset is not None and thing.row:
+        thing = _Thing(it, thing.before or thing.row | it.unset, thing.after or thing.row | it.unset)
     details, row = Details.between(keeping.of_table(it), thing.before, thing.after), thing.row
     if row and (thing.verb != "update" or details.names):
         project_id = row[it.project_key] if it.project_key else None
-        yield Change(thing.verb, it.resource, row[it.id_key], it.name(tx, row), project_id, details, bool(project_id))
+        name = it.name(tx, row)
+        if not name and it.id_key == it.project_key and (project := tx.first(projects, id=project_id)):
+            name = project["name"]
+        yield Change(thing.verb, it.resource, row[it.id_key], name, project_id, details, bool(project_id))
         yield from (Change(None, key.removesuffix("_id"), row[key], None, None, Details()) for key in it.related)

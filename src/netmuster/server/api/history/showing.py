@@ -11,7 +11,7 @@ from netmuster.extensions.server.collection import Filter, Resource
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.server.api.history.changes import Change
 from netmuster.server.api.history.details import Details
-from netmuster.server.api.history.sentences import sentence
+from netmuster.server.api.history.sentences import sentence, sentence_of_unseen
 from netmuster.server.store.tables import event_changes, events
 
 MOST_SHOWN = 100  # Of one event's changes.
@@ -96,7 +96,6 @@ def _narrow(tx: Transaction, event: Row, changes: list[Change]) -> None:
     if changes:
         event |= {"resource_type": changes[0].resource_type, "resource_id": changes[0].resource_id}
     who = event["actor"] or "Somebody outside the project"
-    event |= {
-        "project_id": member.project_id,
-        "message": sentence(tx, who, changes, event["change_count"], event["request"]),
-    }
+    count = event["change_count"]
+    message = sentence(tx, who, changes, count, event["request"]) if changes else sentence_of_unseen(tx, who, event)
+    event |= {"project_id": member.project_id, "message": message}

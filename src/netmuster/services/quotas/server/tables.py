@@ -20,7 +20,14 @@ project_quotas = Table(
     required("project_id", String(255), unique=True),
     required("limits", JSON),  # By the quota's name, and only those that were set.
     info={
-        "history": Recorded("quota", ["limits"], id_key="project_id", project_key="project_id", view=_without_bounds)
+        "history": Recorded(
+            "quota",
+            ["limits"],
+            id_key="project_id",
+            project_key="project_id",
+            view=_without_bounds,
+            unset={"limits": {}},
+        )
     },
 )
 
