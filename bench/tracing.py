@@ -11,10 +11,9 @@ from netmuster.server.store.engines import file_url, open_engine, parse_url
 from tests.support.balancers import Octavia, listener, pool
 from tests.support.cloud import Cloud
 from tests.support.postgres import Postgres
-from tests.support.tracing import trace
+from tests.support.tracing import FLAT, trace
 
 PORTS, AT_ONCE, ROUNDS = 50_000, 500, 31
-FLAT = {"router:external": True, "provider:network_type": "flat", "provider:physical_network": "public"}
 
 
 def traces(folder):

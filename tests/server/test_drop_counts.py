@@ -1,5 +1,8 @@
 """What the server makes of hosts' reports of dropped packets, and who may read them."""
 
+import time
+from types import SimpleNamespace
+
 from netmuster.model.drops import CALL
 from netmuster.server.store.tables import drop_counts
 
@@ -17,7 +20,7 @@ def packets(caller, collection, id):
     return caller.expect(200, "GET", f"/{collection}/{id}/drops")["packets"]
 
 
-def test_a_port_s_counts_come_once_from_its_own_host_and_go_with_it(cloud):
+def test_a_port_s_counts_come_once_from_its_own_host_and_go_with_it(cloud, monkeypatch):
     (a, b), member, stranger = map(cloud.join, "ab"), cloud.member, cloud.account("member", "other")
     network = cloud.admin.create("networks", shared=True, project_id=stranger.project_id)
     id = member.create("ports", network_id=network["id"])["id"]
@@ -48,6 +51,8 @@ def test_a_port_s_counts_come_once_from_its_own_host_and_go_with_it(cloud):
     stranger.get(f"/ports/{id}")  # It is on its network.
     stranger.refused(403, "GET", f"/ports/{id}/drops")
 
+    now = time.monotonic()
+    monkeypatch.setattr("netmuster.server.app.drop_reports.time", SimpleNamespace(monotonic=lambda: now))
     pauses = [report(a, n, *[spoofed | {"bytes": 2**63 - 1}] * 500, series="two") for n in (2, 3)]
     assert 1 < pauses[0] < pauses[1]
     assert member.get(f"/ports/{id}/drops")[0]["bytes"] == 2**63 - 1

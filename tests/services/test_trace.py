@@ -1,68 +1,18 @@
 """What a trace says, and to whom. tests/lab/trace holds its verdicts to real packets."""
 
 import json
-import shlex
 
 import pytest
 
 from netmuster.client.waiting import wait_for
 from netmuster.server.fleet import host_states
 from tests.support.balancers import Octavia, listener, pool
-from tests.support.cloud import run_program
-from tests.support.tracing import decider, trace
-
-FLAT = {"router:external": True, "provider:network_type": "flat", "provider:physical_network": "public"}
+from tests.support.tracing import Project, decider, trace, with_two_hosts
 
 
 @pytest.fixture(scope="module")
 def fleet(shared_cloud):
-    shared_cloud.join("host1"), shared_cloud.join("host2")
-    network, _ = shared_cloud.admin.network_with_subnet("198.18.0.0/16", {"name": "public", **FLAT}, enable_dhcp=False)
-    shared_cloud.public = network["id"]
-    return shared_cloud
-
-
-class Project:
-    """`web` and `db` are on two subnets of the router `edge`, and on two hosts. All projects use the same addresses."""
-
-    def __init__(self, cloud, name):
-        self.cloud, self.api = cloud, cloud.account("member", name)
-        self.edge = self.api.create("routers", name="edge", external_gateway_info={"network_id": cloud.public})
-        self.front, self.back = self.subnet("10.1.0.0/24", self.edge), self.subnet("10.2.0.0/24", self.edge)
-        self.web, self.db = self.guest("web", self.front), self.guest("db", self.back, "host2")
-
-    def subnet(self, cidr, router=None, **values):
-        _, subnet = self.api.network_with_subnet(cidr, enable_dhcp=False, **values)
-        if router:
-            self.api.expect(200, "PUT", f"/routers/{router['id']}/add_router_interface", {"subnet_id": subnet["id"]})
-        return subnet
-
-    def guest(self, name, subnet, host="host1", **values):
-        port = self.api.create("ports", name=name, network_id=subnet["network_id"], **values)
-        self.cloud.admin.update("ports", port["id"], {"binding:host_id": host})
-        return port | {"address": port["fixed_ips"][0]["ip_address"]}
-
-    def group(self, *rules, **values):
-        group = self.api.create("security-groups", **values)
-        for rule in rules:
-            self.api.create("security-group-rules", {"direction": "ingress", "security_group_id": group["id"]} | rule)
-        return group["id"]
-
-    def floating(self, port=None):
-        return self.api.create("floatingips", floating_network_id=self.cloud.public, port_id=port and port["id"])
-
-    def trace(self, *ends, by=None, **port):
-        self.cloud.settle()
-        return trace(by or self.api, *ends, **port)
-
-    def follow(self, traced, **blanks):
-        """Runs what it suggests with the real client, as the project."""
-        token = "--os-auth-type", "admin_token", "--os-endpoint", self.cloud.url, "--os-token", self.api.token
-        assert traced["suggestions"]
-        for command in traced["suggestions"]:
-            program, *words = (blanks.get(word, word) for word in shlex.split(command))
-            done = run_program(program, *token, *words)
-            assert done.returncode == 0, (command, done.stderr)
+    return with_two_hosts(shared_cloud)
 
 
 @pytest.fixture
@@ -86,36 +36,6 @@ def test_each_hop_is_named_with_its_host_and_the_rule_that_decides(fleet, own):
     admitted = [hop for hop in traced["hops"] if hop["type"] == "security_group_rule"][-1]
     rule = own.api.get(f"/security-group-rules/{admitted['id']}")
     assert (rule["direction"], rule["remote_group_id"]) == ("ingress", own.db["security_groups"][0])
-
-
-@pytest.mark.slow
-def test_the_suggested_commands_open_the_way_one_obstacle_after_another(own):
-    lone = own.subnet("10.3.0.0/24")
-    cache = own.guest("cache", lone, security_groups=[own.group(stateful=False)], admin_state_up=False)
-    own.api.update("ports", own.web["id"], security_groups=[])
-    own.api.update("routers", own.edge["id"], admin_state_up=False)
-    deny = own.api.create("fwaas/firewall_rules", action="deny")["id"]
-    policy = own.api.create("fwaas/firewall_policies", firewall_rules=[deny])["id"]
-    (guarded,) = own.api.get(f"/ports?device_id={own.edge['id']}&network_id={own.front['network_id']}")
-    own.api.create("fwaas/firewall_groups", egress_firewall_policy_id=policy, ports=[guarded["id"]])
-
-    met = []
-    while (traced := own.trace("web", "cache", tcp=6379))["verdict"] == "dropped" and len(met) < 9:
-        met.append(decider(traced))
-        own.follow(traced)
-    web, router, port = ("port", own.web["id"]), ("router", own.edge["id"]), ("port", cache["id"])
-    assert met == [web, router, router, ("firewall_rule", deny), port, port]
-    assert decider(own.trace("web", "cache", tcp=6380)) == ("firewall_rule", deny)
-
-
-@pytest.mark.slow
-def test_an_administrator_s_commands_make_things_for_the_project(fleet, own):
-    own.api.update("ports", own.db["id"], security_groups=[])
-    for command in own.trace(own.web, own.db, by=fleet.admin)["suggestions"]:
-        assert run_program(*shlex.split(command), clouds=fleet.clouds_file).returncode == 0, command
-    (group,) = own.api.get(f"/security-groups?name=port-{own.db['id']}")
-    assert {rule["project_id"] for rule in group["security_group_rules"]} == {own.api.project_id}
-    assert decider(own.trace("web", "db")) is None
 
 
 def test_a_project_cannot_divert_an_administrator_s_trace_to_the_internet(fleet, own):
@@ -341,20 +261,3 @@ def test_a_dead_host_a_stranger_and_an_unbound_port_are_named(cloud):
         cloud.settle()
         traced = trace(cloud.admin, a, b)
         assert (decider(traced), words in traced["summary"]) == (by, True), traced["summary"]
-
-
-@pytest.mark.slow
-def test_the_command_exits_with_0_or_1_and_with_2_on_an_error(fleet, own):
-    def run(*arguments):
-        return run_program("netmuster", "trace", *arguments, clouds=fleet.clouds_file)
-
-    own.api.update("ports", own.db["id"], security_groups=[own.group({"protocol": "udp"}, name="\x1b[2J[red]")])
-    fleet.settle()
-    ends = own.web["id"], own.db["id"]
-    done = run(*ends, "--udp", 53, "--format", "json")
-    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (0, "delivered")
-    done = run(*ends)
-    assert (done.returncode, "DROPPED. The groups of port db" in done.stdout) == (1, True)
-    assert ("?[2J[red]" in done.stdout, "  openstack security group rule create" in done.stdout) == (True, True)
-    for wrong in [("nothing", ends[1]), (*ends, "--tcp", 1, "--udp", 1), (*ends, "--tcp", 0)]:
-        assert run(*wrong).returncode == 2

@@ -15,7 +15,10 @@ from tests.support.tracing import decider, live_trace, trace
 
 pytestmark = pytest.mark.slow
 
-FOREIGN_FIREWALL = "table inet foreign { chain input { type filter hook input priority 0; udp dport 4789 drop; }; }"
+FOREIGN_FIREWALL = """table inet foreign {
+    chain input { type filter hook input priority 0; udp dport 4789 drop; }
+    chain output { type filter hook output priority 0; %s }
+}"""
 
 
 @pytest.fixture
@@ -73,7 +76,9 @@ def test_a_probe_is_seen_all_the_way_there_and_back(site, tenant):
 
 
 def test_a_probe_finds_a_foreign_firewall_a_wrong_mtu_and_a_deaf_guest(site, tenant):
-    site.run("host2", "nft", "-f", "-", input=FOREIGN_FIREWALL)
+    site.run("host2", "nft", "-f", "-", input=FOREIGN_FIREWALL % "udp dport 4789 drop;")
+    (router,) = site.namespaces("host3")
+    site.run("host3", "ip", "-netns", router, "neighbour", "flush", "all")  # It may have heard from `db` already.
     assert trace(site.api, "web", "db")["verdict"] == "delivered"
     done = site.run("server", "netmuster", "trace", "web", "db", "--live", check=False)
     assert done.returncode == 1
@@ -81,7 +86,7 @@ def test_a_probe_finds_a_foreign_firewall_a_wrong_mtu_and_a_deaf_guest(site, ten
     site.run("host2", "nft", "delete", "table", "inet", "foreign")
     site.await_reach("web", "10.2.0.2")
 
-    site.run("host1", "nft", "-f", "-", input=FOREIGN_FIREWALL)
+    site.run("host1", "nft", "-f", "-", input=FOREIGN_FIREWALL % "")
     traced = live_trace(site.api, "web", "db")
     assert decider(traced) == ("host", site.host("host3")["id"])
     assert "The probe's reply was last seen leaving host3, though the trace finds no cause." in traced["summary"]

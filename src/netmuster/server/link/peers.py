@@ -64,17 +64,22 @@ class Peers:
         self._failure: str | None = None
         self._is_settled = threading.Event()
         self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
 
     async def start(self) -> None:
         if self.are_possible:
             self._database.outage = self._outage
             loop = asyncio.get_running_loop()
             self._count_round(loop)
-            threading.Thread(target=self._run, args=[loop], name="peers", daemon=True).start()
+            self._thread = threading.Thread(target=self._run, args=[loop], name="peers", daemon=True)
+            self._thread.start()
             await asyncio.to_thread(self._is_settled.wait, 10)
 
     def stop(self) -> None:
+        """It waits for its locks to go, unless the database is away, or the next run would count it as present."""
         self._stopping.set()
+        if self._thread:
+            self._thread.join(1)
 
     def _outage(self) -> str | None:
         return self._failure or ("it has stopped answering" if self._unanswered_rounds > _AWAY_ROUNDS else None)

@@ -113,17 +113,17 @@ class Wire:
             self.check_uplink(receiver)
             step, text = "uplink", f"It goes from {here.name} to {there.name} over the physical network {physical}."
         else:
-            self._check_tunnel(here, there, self._sight.thing("port", sender))
+            self._check_tunnel(here, there, sender, receiver)
             step, text = "tunnel", f"It goes from {here.name} to {there.name} in the tunnel with the VNI "
             text += f"{network['provider:segmentation_id']}."
         if self._sight.is_admin:
             self._diary.passes(step, text, host_thing(there))
 
-    def _check_tunnel(self, here: HostState, there: HostState, port: Thing) -> None:
-        for one, other in (here, there), (there, here):
+    def _check_tunnel(self, here: HostState, there: HostState, sender: Row, receiver: Row) -> None:
+        for one, other, port in (here, there, receiver), (there, here, sender):
             if other.id in one.lost:
                 text = f"{other.name} has stopped answering the pings of {one.name}."
-                raise self._hidden(port, on_host("tunnel", text, other))
+                raise self._hidden(self._sight.thing("port", port), on_host("tunnel", text, other))
             if other.id in one.narrow and self._sight.is_admin:
                 self._diary.warn(f"Packets of the full MTU do not get from {one.name} to {other.name} and back.")
 
