@@ -32,7 +32,7 @@ def history_cost(folder):
             wires = [Wire(address, token | more).keeping() for more in ({}, {"X-No-History": "1"})]
             it.admin.update("quotas", it.member.project_id, port=-1)
             rounds = [dict(_round(wires, psutil.Process().children(recursive=True))) for _ in range(ROUNDS + 1)][1:]
-            assert len(it.admin.get("/events?kind=update&fields=id")) == (ROUNDS + 1) * WRITES * 2
+            assert len(it.admin.get("/events?kind=update&resource_type=port&fields=id")) == (ROUNDS + 1) * WRITES * 2
         for name in rounds[0]:
             for measure in ("until the reply", "the server's CPU"):
                 pairs = [each[name][measure] for each in rounds]

@@ -8,6 +8,7 @@ import psutil
 
 from netmuster.lab import postgres, processes
 from netmuster.lab.layout import DATABASE, SERVER_PORT, underlay_address
+from netmuster.server.store import problems
 from tests.soak.work import BALANCERS, MOST
 
 _MOST_ROWS = {
@@ -15,6 +16,8 @@ _MOST_ROWS = {
     "rows event_changes": math.inf,
     "rows relocations": math.inf,
     "rows tasks": 100,
+    "rows drop_reports": 4,  # One for each host.
+    "rows problems": problems.MOST * 6 + problems.MOST_OF_WORK,  # Kept for an hour, for each host, server and project.
     "rows quota_counts": len(MOST) + 8,  # A server's start empties it. One for each kind made, and for its parts.
 }
 _COUNT_ROWS = """
