@@ -14,6 +14,7 @@ from netmuster.extensions.server import (
     ServicePlugin,
     Settings,
     Thing,
+    Trace,
     Tracer,
     ports_of,
 )
@@ -41,6 +42,10 @@ _SOURCE_PORT = 49153
 class BalancerTracer(Tracer):
     device_owners = (PORT_OWNER, VIP_OWNER, MEMBER_SIDE_OWNER)
 
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
+        self._views: dict[str, _View] = {}
+
     def send(self, port: Row, packet: Packet) -> Departure:
         return self._view(port).route(packet)
 
@@ -52,7 +57,9 @@ class BalancerTracer(Tracer):
             view.serve(packet)
 
     def _view(self, port: Row) -> "_View":
-        return _View(self, "pool" if port["device_owner"] == PORT_OWNER else "loadbalancer", port)
+        if (id := port["work_id"]) not in self._views:
+            self._views[id] = _View(self, "pool" if port["device_owner"] == PORT_OWNER else "loadbalancer", port)
+        return self._views[id]
 
 
 class _View:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from ipaddress import ip_address, ip_network
 
 from sqlalchemy import select
@@ -21,6 +22,8 @@ class GroupTracer(Tracer):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self._allowed: dict[tuple[str, Packet], Group] = {}  # By port, the requests that a stateful group let by.
+        self._group = cache(lambda id: trace.thing("security_group", self.tx.get(groups, id)))
+        self._rule = cache(lambda id: trace.thing("security_group_rule", self.tx.get(rules, id)))
 
     def leaving(self, port: Row, packet: Packet) -> None:
         self._judge(port, packet, "egress")
@@ -68,7 +71,7 @@ class GroupTracer(Tracer):
                 yield from each.addresses if each.remote_id == remote_id else ()
 
     def _allow(self, group: Group, rule: Rule) -> None:
-        it = self.trace.thing("security_group_rule", self.tx.get(rules, rule.id))
+        it = self._rule(rule.id)
         words = f": {self._in_words(rule)}" if it.id else ""
         self.trace.passes(_STEP, f"A rule of {self._group(group.id)} allows it{words}.", it)
 
@@ -84,9 +87,6 @@ class GroupTracer(Tracer):
             text = f"The groups of {it} have no {way}. It is in {', '.join(dict.fromkeys(map(str, named)))}."
             text += " A stateless group needs rules for replies too." * (packet.is_reply and not own[0].stateful)
         return Dropped(_STEP, text, it, _commands(it, named, packet, direction) if it.is_yours else ())
-
-    def _group(self, id: str) -> Thing:
-        return self.trace.thing("security_group", self.tx.get(groups, id))
 
     def _in_words(self, rule: Rule) -> str:
         what = "everything" if rule.protocol is None else _PROTOCOLS.get(rule.protocol, f"protocol {rule.protocol}")
