@@ -128,6 +128,7 @@ def test_a_load_balancer_is_followed_to_its_members_in_both_apis(own):
     assert "It comes to port db." in [hop["text"] for hop in own.trace("web", vip["address"], tcp=80)["hops"]]
 
 
+@pytest.mark.slow
 def test_a_load_balancer_that_is_its_own_member_ends_the_trace_soon(own):
     octavia = Octavia(own.api)
     one, other = (octavia.create("loadbalancers", vip_subnet_id=own.front["id"]) for _ in range(2))
@@ -140,6 +141,7 @@ def test_a_load_balancer_that_is_its_own_member_ends_the_trace_soon(own):
     assert "loop" in own.trace("web", one["vip_address"], tcp=1)["summary"]
 
 
+@pytest.mark.slow
 def test_a_member_learns_nothing_of_hosts_or_of_other_projects(fleet, own):
     other = Project(fleet, "neighbour")
     other.api.update("ports", other.db["id"], security_groups=[other.group({})])
@@ -217,6 +219,7 @@ def test_only_who_began_a_live_trace_may_read_it_and_a_reader_begins_none(fleet,
     )
 
 
+@pytest.mark.slow
 def test_live_traces_are_limited_and_forgotten_and_a_silent_host_changes_no_verdict(cloud, monkeypatch):
     monkeypatch.setattr(host_states, "is_simulated", lambda host: False)  # It then reports as one of the last release.
     cloud.join("host1")
