@@ -91,3 +91,20 @@ def test_a_tenant_sees_a_status_change_and_traces_by_keyboard(cloud, page):
     )
 
     page.await_text("Delivered", ".verdict")
+
+
+def test_a_double_click_does_not_admit_the_host_that_moves_under_the_pointer(cloud, page):
+    first, second = (cloud.join(name, admit=False) for name in "ab")
+
+    def click(host, count):
+        page.await_text("Admit", f"#admit-{host.id}")
+        wait_for(lambda: page.run("return document.readyState") == "complete", "the page's script")
+        event = "new MouseEvent('click', {bubbles: true, cancelable: true, detail: arguments[1]})"
+        return page.run(
+            f"return document.getElementById(arguments[0]).dispatchEvent({event})", f"admit-{host.id}", count
+        )
+
+    assert click(first, 1)
+    page.await_text("healthy", f"#host-{first.id}")
+    assert not click(second, 2)
+    assert [host["member"] for host in cloud.admin.get("/hosts")] == [True, False]

@@ -83,6 +83,11 @@ function findAsTyped({ target }) {
   setPaused(false);
 }
 
+// The first click of two may have brought another button under the pointer, such as the next host's Admit.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form button")) event.preventDefault();
+});
+
 document.addEventListener("keydown", (event) => {
   const finder = document.getElementById("finder");
   if (event.key === "/" && finder && !event.target.matches("input, select")) {
