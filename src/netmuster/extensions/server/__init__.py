@@ -44,7 +44,7 @@ from netmuster.extensions.server.service_ports import NoFreeAddress, PortKind, S
 from netmuster.extensions.server.sharing import Sharing, shareable, used_by
 from netmuster.extensions.server.subnets import check_for_ports, is_usable, subnets_of
 from netmuster.extensions.server.tables import id_column, index_pages, new_metadata, reference, required
-from netmuster.extensions.server.tracing import Departure, Dropped, Packet, Thing, Trace, Tracer
+from netmuster.extensions.server.tracing import Departure, Dropped, Packet, Thing, Trace, Tracer, is_in
 from netmuster.extensions.server.transaction import Caller, Row, Transaction
 from netmuster.extensions.server.work import Scheduling, Work
 from netmuster.model.errors import (
@@ -138,6 +138,7 @@ __all__ = [
     "host_topic",
     "id_column",
     "index_pages",
+    "is_in",
     "is_service_port",
     "is_usable",
     "narrows_sharing",

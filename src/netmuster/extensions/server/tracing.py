@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from ipaddress import ip_address, ip_network
 from typing import ClassVar, Literal, Protocol, Self, TypeVar
 
 from sqlalchemy import CompoundSelect
@@ -11,6 +12,11 @@ from netmuster.model.state import WantedState
 from netmuster.model.wanted import Value
 
 V = TypeVar("V", bound=Value)
+
+
+def is_in(address: str, *prefixes: str) -> bool:
+    """Whether any of them holds it. One may have host bits, or be a single address."""
+    return any(ip_address(address) in ip_network(prefix, strict=False) for prefix in prefixes)
 
 
 @dataclass(frozen=True, slots=True)

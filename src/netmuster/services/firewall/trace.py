@@ -1,9 +1,8 @@
 """The firewall's step in a trace."""
 
 from dataclasses import replace
-from ipaddress import ip_address, ip_network
 
-from netmuster.extensions.server import Dropped, Packet, Row, Thing, Tracer
+from netmuster.extensions.server import Dropped, Packet, Row, Thing, Tracer, is_in
 from netmuster.services.firewall.model import EXTENSION, PortFirewall, PortRange, Rule
 from netmuster.services.firewall.server.enforcement import enabled_rules
 from netmuster.services.firewall.server.tables import groups, guarded_ports
@@ -50,15 +49,11 @@ def _fits(rule: Rule, packet: Packet) -> bool:
     return (
         rule.ip_version == packet.version
         and rule.protocol in (None, packet.protocol_number)
-        and _is_in(packet.source, rule.source)
-        and _is_in(packet.destination, rule.destination)
+        and (rule.source is None or is_in(packet.source, rule.source))
+        and (rule.destination is None or is_in(packet.destination, rule.destination))
         and _is_among(packet.source_port, rule.source_ports)
         and _is_among(packet.port, rule.destination_ports)
     )
-
-
-def _is_in(address: str, prefix: str | None) -> bool:
-    return prefix is None or ip_address(address) in ip_network(prefix, strict=False)
 
 
 def _is_among(port: int, ports: PortRange | None) -> bool:

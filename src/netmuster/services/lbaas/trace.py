@@ -1,7 +1,7 @@
 """Load balancers' steps in a trace, whichever API they were made through."""
 
 from collections.abc import Iterator
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 from msgspec import convert
 
@@ -16,6 +16,7 @@ from netmuster.extensions.server import (
     Thing,
     Trace,
     Tracer,
+    is_in,
     ports_of,
 )
 from netmuster.services.lbaas.agent import octavia, pools
@@ -96,9 +97,7 @@ class _View:
     def serve(self, packet: Packet) -> None:
         frontend = self._frontend(packet)
         listener = self._part("listener", frontend.id)
-        if frontend.allowed_cidrs and not any(
-            ip_address(packet.source) in ip_network(each, strict=False) for each in frontend.allowed_cidrs
-        ):
+        if frontend.allowed_cidrs and not is_in(packet.source, *frontend.allowed_cidrs):
             cidrs = "".join(f"--allowed-cidr {it} " for it in (*frontend.allowed_cidrs, ip_network(packet.source)))
             command = f"openstack loadbalancer listener set {cidrs}{listener.id}"
             text = f"{packet.source} is in none of the allowed_cidrs of {listener}."
@@ -159,7 +158,7 @@ class _View:
         for way in ways_to(self._plan.interfaces, member.address):
             attachment, hop = way.interface.attachment, way.nexthop or member.address
             own = (ip for ip in attachment.port.fixed_ips if (":" in ip.ip_address) == (":" in hop))
-            near = sorted(own, key=lambda ip: ip_address(hop) not in ip_network(attachment.subnets[ip.subnet_id].cidr))
+            near = sorted(own, key=lambda ip: not is_in(hop, attachment.subnets[ip.subnet_id].cidr))
             for ip in near:
                 packet = Packet("tcp", ip.ip_address, member.address, _SOURCE_PORT, member.port)
                 return Departure(self._ports[attachment.port.id], packet, hop)

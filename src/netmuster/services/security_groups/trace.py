@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 from sqlalchemy import select
 
-from netmuster.extensions.server import Dropped, Packet, Row, Thing, Trace, Tracer, is_service_port
+from netmuster.extensions.server import Dropped, Packet, Row, Thing, Trace, Tracer, is_in, is_service_port
 from netmuster.services.security_groups.model import REQUIREMENT, Addresses, Direction, Group, PortGroups, Rule
 from netmuster.services.security_groups.server.tables import address_groups, groups, members, rules
 
@@ -57,8 +57,8 @@ class GroupTracer(Tracer):
             and rule.protocol in (None, packet.protocol_number)
             and (rule.ports is None or rule.ports[0] <= packet.port <= rule.ports[1])
             and (rule.icmp_type is None or (rule.icmp_type == packet.icmp_type and not rule.icmp_code))
-            and (rule.prefix is None or _is_in(far_end, rule.prefix))
-            and (rule.remote_id is None or any(_is_in(far_end, it) for it in self._remote(rule.remote_id, far_end)))
+            and (rule.prefix is None or is_in(far_end, rule.prefix))
+            and (rule.remote_id is None or any(is_in(far_end, it) for it in self._remote(rule.remote_id, far_end)))
         )
 
     def _remote(self, remote_id: str, address: str) -> Iterator[str]:
@@ -123,7 +123,3 @@ def _far_end(packet: Packet, direction: Direction) -> str:
 
 def _preposition(direction: Direction) -> str:
     return "from" if direction == "ingress" else "to"
-
-
-def _is_in(address: str, prefix: str) -> bool:
-    return ip_address(address) in ip_network(prefix, strict=False)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from ipaddress import ip_address, ip_network
 
 from netmuster.extensions import Interface, Way, ways_to
-from netmuster.extensions.server import Departure, Dropped, Packet, Row, Trace
+from netmuster.extensions.server import Departure, Dropped, Packet, Row, Trace, is_in
 from netmuster.services.routers.trace.view import View, gateway_to, router_of
 
 _PHYSICAL = "provider:physical_network"
@@ -139,8 +138,8 @@ class Passage:
         if not (plan.gateway and plan.router.snat and packet.version == 4) or self._restored:
             return
         scopes = plan.scopes(4)
-        if (self._is_from_outside and _is_in(packet.destination, scopes.routed_cidrs)) or (
-            self._inner in scopes.routed and _is_in(packet.source, scopes.routed_cidrs)
+        if (self._is_from_outside and is_in(packet.destination, *scopes.routed_cidrs)) or (
+            self._inner in scopes.routed and is_in(packet.source, *scopes.routed_cidrs)
         ):
             return
         if not self._is_new and (self._is_from_outside or outer is plan.gateway):
@@ -164,7 +163,7 @@ class Passage:
                 it = self._view.floating(floating.id)
                 self._trace.passes("floating IP", f"Its source becomes {it}.", it)
                 return replace(packet, source=floating.address)
-        if is_leaving and self._inner in scopes.routed and _is_in(packet.source, scopes.routed_cidrs):
+        if is_leaving and self._inner in scopes.routed and is_in(packet.source, *scopes.routed_cidrs):
             return packet
         if plan.public_address not in (None, packet.source) and (is_hairpin or (is_leaving and plan.router.snat)):
             self._trace.passes("SNAT", f"Its source becomes {plan.public_address}, the address of {router}.", router)
@@ -179,14 +178,10 @@ class Passage:
     def _check_source(self, packet: Packet, gateway: Interface) -> None:
         may_show = self._plan.untranslated(packet.version)
         if packet.source not in self._own_addresses([gateway]) and (
-            _is_in(packet.source, self._plan.external_cidrs) or not _is_in(packet.source, may_show)
+            is_in(packet.source, *self._plan.external_cidrs) or not is_in(packet.source, *may_show)
         ):
             raise self._drop("gateway", f"{packet.source} is not an address that {self._router} may show outside.")
 
     def _drop(self, step: str, text: str, *verbs: str) -> Dropped:
         commands = [f"openstack router {verb} {self._router.id}" for verb in verbs if self._router.is_yours]
         return Dropped(step, text, self._router, commands)
-
-
-def _is_in(address: str, prefixes: Iterable[str]) -> bool:
-    return any(ip_address(address) in ip_network(prefix) for prefix in prefixes)

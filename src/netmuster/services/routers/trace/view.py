@@ -1,10 +1,10 @@
 """One router as its host plans it, with only the floating IPs that concern a packet."""
 
 from collections.abc import Iterator
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 
 from netmuster.extensions import Interface, Value
-from netmuster.extensions.server import Packet, Row, Thing, Trace, Transaction, ports_of
+from netmuster.extensions.server import Packet, Row, Thing, Trace, Transaction, is_in, ports_of
 from netmuster.services.dhcp.model import Lease
 from netmuster.services.port_forwarding.model import ForwardedAddress
 from netmuster.services.routers.agent.plan import plan_routers
@@ -61,6 +61,6 @@ def gateway_to(trace: Trace, port: Row, address: str) -> Row | None:
     for router_id in filter(None, (router_of(trace.tx, ip["subnet_id"]) for ip in port["fixed_ips"])):
         if (gateway := gateway_of(trace.tx, router_id)) and gateway["host_id"]:
             shown = View(trace, router_id).plan.untranslated(ip_address(address).version)
-            if any(ip_address(address) in ip_network(prefix) for prefix in shown):
+            if is_in(address, *shown):
                 return gateway
     return None

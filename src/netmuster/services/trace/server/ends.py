@@ -1,9 +1,9 @@
 """From what a user typed to the two ends of a trace."""
 
 from dataclasses import dataclass
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 
-from netmuster.extensions.server import BadRequest, Conflict, NotFound, Row, Transaction
+from netmuster.extensions.server import BadRequest, Conflict, NotFound, Row, Transaction, is_in
 from netmuster.services.trace.server import holders
 from netmuster.services.trace.server.sight import Sight
 
@@ -101,7 +101,7 @@ class Ends:
 
     def _are_neighbours(self, port: Row | None, source: str, destination: str) -> bool:
         own = (it["subnet_id"] for it in (port["fixed_ips"] if port else ()) if it["ip_address"] == source)
-        return any(ip_address(destination) in ip_network(self._tx.load("subnet", id)["cidr"]) for id in own)
+        return any(is_in(destination, self._tx.load("subnet", id)["cidr"]) for id in own)
 
 
 def _as_address(text: str) -> str | None:

@@ -1,10 +1,19 @@
 """What the core does to a packet between two ports: their state, port security, and the way from host to host."""
 
 from functools import cache, partial
-from ipaddress import ip_address, ip_network
 
 from netmuster.extensions import Confinement, Port
-from netmuster.extensions.server import Dropped, HostState, Packet, Row, Thing, Transaction, host_state, is_service_port
+from netmuster.extensions.server import (
+    Dropped,
+    HostState,
+    Packet,
+    Row,
+    Thing,
+    Transaction,
+    host_state,
+    is_in,
+    is_service_port,
+)
 from netmuster.services.trace.server.diary import Diary, Place, host_thing, on_host
 from netmuster.services.trace.server.sight import Sight
 from netmuster.services.trace.server.told import Told
@@ -84,7 +93,7 @@ class Wire:
         it = self._sight.thing("port", port)
         if packet.protocol == "udp" and packet.source_port == _DHCP_SERVERS_PORT[packet.version]:
             raise Dropped("port security", f"With port security, {it} may not answer as a DHCP server.", it)
-        if not any(ip_address(packet.source) in ip_network(each, strict=False) for each in allowed):
+        if not is_in(packet.source, *allowed):
             command = f"openstack port set --allowed-address ip-address={packet.source} {it.id}"
             may_allow = it.is_yours and self._sight.owns_network(port["network_id"])
             raise Dropped("port security", f"{packet.source} is not an address of {it}.", it, [command] * may_allow)
