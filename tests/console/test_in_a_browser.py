@@ -56,6 +56,15 @@ def test_admit_cordon_drain_and_rebalance_by_keyboard(cloud, page):
     wait_for(lambda: cloud.loads() == [0, 4], "the drain")
 
 
+def test_a_login_form_outlasts_its_cookie(cloud, page):
+    page.driver.get(f"{cloud.url}/console/login")
+    page.driver.delete_all_cookies()
+
+    page.submit_login(cloud.clouds_file, "netmuster-demo")
+
+    assert "demo" in page.text("#account")
+
+
 def test_an_open_preview_follows_the_fleet(cloud, page):
     a = cloud.join("a")
     cloud.routers(2)

@@ -73,6 +73,18 @@ def test_an_older_tab_can_log_out_but_cannot_act_as_the_new_user(visitor, shared
         Caller(shared_cloud.url, token).refused(401, "GET", "/networks")
 
 
+@pytest.mark.parametrize("header", ["Origin", "Sec-Fetch-Site"])
+def test_each_of_two_tabs_that_opened_together_can_log_in(visitor, shared_cloud, header):
+    first_tab = visitor.csrf("/login")
+    visitor.cookies.clear()  # The second tab asks before the first one's cookie has come.
+    visitor.csrf("/login")
+    assert visitor.log_in("netmuster", csrf=first_tab).status_code == 403
+    visitor.headers[header] = shared_cloud.url if header == "Origin" else "same-origin"
+
+    assert visitor.log_in("netmuster", csrf=first_tab).url == visitor.url
+    assert visitor.post(f"{visitor.url}/rebalance", {"csrf": first_tab}).status_code == 403
+
+
 def test_the_cookie_that_chooses_the_tabs_gives_no_rights(visitor, shared_cloud):
     visitor.log_in("netmuster")
     as_admin = visitor.cookies["netmuster_viewer"]

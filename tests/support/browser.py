@@ -8,7 +8,7 @@ from selenium.common import WebDriverException
 from selenium.webdriver import ActionChains, Chrome, ChromeOptions, ChromeService, Keys
 
 from netmuster.agent.linux.programs import locate
-from netmuster.client.waiting import wait_for
+from netmuster.client.waiting import TimedOut, wait_for
 
 _QUIET = (
     "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
@@ -38,7 +38,14 @@ class Browser:
         return ""
 
     def await_text(self, words, selector="body"):
-        wait_for(lambda: words in " ".join(self.text(selector).split()), f"{words!r} in {selector}", interval=0.1)
+        def shown():
+            return " ".join(self.text(selector).split())
+
+        try:
+            wait_for(lambda: words in shown(), f"{words!r} in {selector}", interval=0.1)
+        except TimedOut as error:
+            error.add_note(f"It shows: {shown()[:500]}")
+            raise
 
     def press(self, selector):
         """Focuses it and presses Enter, as the live updates keep the focus where it is."""

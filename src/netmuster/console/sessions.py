@@ -16,6 +16,7 @@ from netmuster.model.errors import ApiError
 
 TOKEN, VIEWER, SEED = "netmuster_token", "netmuster_viewer", "netmuster_seed"
 _LONGEST_FORM = 16384
+_HALF_KEY = 32
 _OWN_PAGE = re.compile(r"/console(/(?!log(in|out))[\w/-]*)?(\?[!-~]*)?", re.ASCII)
 
 
@@ -78,33 +79,42 @@ def own_page(address: str) -> str:
 
 def form_key(request: Request, seed: str) -> str:
     """Its first half proves the browser, and its second the login."""
-    texts = seed, f"{seed} {request.cookies.get(TOKEN, '')}"
-    return "".join(hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts)
+    return _half_key(seed) + _half_key(request.cookies.get(TOKEN, ""))
+
+
+def _half_key(secret: str) -> str:
+    return hashlib.sha256(f"form {secret}".encode()).hexdigest()[:_HALF_KEY]
 
 
 async def read_form(request: Request, *, of_any_login: bool = False) -> Json:
     """A tab may be older than the login. It may still log in or out, but must not act as somebody else."""
-    if _is_from_elsewhere(request):
+    is_own = _is_from_own_origin(request)
+    if is_own is False:
         raise Refusal(403, "That form was sent by a page of another site.")
     content = b""
     async for chunk in request.stream():
         if len(content := content + chunk) > _LONGEST_FORM:
             raise Refusal(413, "That form is too large.")
-    form, seed = dict(parse_qsl(content.decode(errors="replace"))), request.cookies.get(SEED)
-    given, right = (
-        key[: 32 if of_any_login else None] for key in (form.get("csrf", ""), form_key(request, seed or ""))
-    )
-    if not seed or not hmac.compare_digest(given.encode(), right.encode()):
+    form = dict(parse_qsl(content.decode(errors="replace")))
+    key = form.get("csrf", "")
+    # Tabs that open together each get a seed, and only the last one stays. So the browser's word counts first.
+    is_this_browser = is_own or _proves(key[:_HALF_KEY], request.cookies.get(SEED))
+    is_this_login = of_any_login or _proves(key[_HALF_KEY:], request.cookies.get(TOKEN, ""))
+    if not (is_this_browser and is_this_login):
         raise Refusal(403, "That form did not come from this console, or is out of date. Load the page again.")
     return form
 
 
-def _is_from_elsewhere(request: Request) -> bool:
-    """Another port of this host shares its cookies, and so could choose the seed. A proxy may have changed `Host`."""
-    if site := request.headers.get("sec-fetch-site"):
-        return site not in ("same-origin", "none")
+def _proves(half_key: str, secret: str | None) -> bool:
+    return secret is not None and hmac.compare_digest(half_key.encode(), _half_key(secret).encode())
+
+
+def _is_from_own_origin(request: Request) -> bool | None:
+    """None if the sender does not say. Another port of this host shares its cookies, and so could choose the seed."""
+    if site := request.headers.get("sec-fetch-site"):  # First, since a proxy may have changed `Host`.
+        return site in ("same-origin", "none")
     origin = request.headers.get("origin")
-    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+    return None if origin is None else origin.partition("://")[2] == request.headers.get("host")
 
 
 def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
