@@ -52,8 +52,9 @@ class Postgres:
         return self
 
     def close(self):
-        self._process.send_signal(signal.SIGQUIT)
-        self._process.wait()
+        if self._process:
+            self._process.send_signal(signal.SIGQUIT)
+            self._process.wait()
 
     def url(self, name="postgres"):
         return f"postgresql://{postgres.USER}@127.0.0.1:{self.port}/{name}"

@@ -1,8 +1,11 @@
 """Which ports have an address."""
 
+from collections.abc import Callable
+from functools import cache
 from ipaddress import ip_address, ip_network
+from typing import Any
 
-from sqlalchemy import ColumnElement, CompoundSelect, select
+from sqlalchemy import ColumnElement, CompoundSelect, Select, Table, bindparam, select
 
 from netmuster.extensions.server import Row, Transaction, is_service_port
 from netmuster.services.trace.server import pairs
@@ -11,9 +14,25 @@ _MOST = 100
 
 
 def with_fixed_ip(tx: Transaction, address: str, *conditions: ColumnElement[bool]) -> list[Row]:
-    ports, held = tx.table("port"), tx.registry.allocations
-    by_address = select(ports).join(held, held.c.port_id == ports.c.id).where(held.c.ip_address == address)
-    return tx.rows(by_address.where(*conditions).limit(_MOST))
+    by_address = _by_address(tx.table("port"), tx.registry.allocations)
+    return tx.rows(by_address.where(*conditions) if conditions else by_address, address=address)
+
+
+def on_network(tx: Transaction, network_id: str, address: str) -> list[Row]:
+    """By its fixed address. Each hop asks, and the replies of a pool's members all ask the same."""
+    return tx.memo(_neighbours)(network_id, address)
+
+
+def _neighbours(tx: Transaction) -> Callable[[str, str], list[Row]]:
+    ports = tx.table("port")
+    statement = _by_address(ports, tx.registry.allocations).where(ports.c.network_id == bindparam("network"))
+    return cache(lambda network_id, address: tx.rows(statement, network=network_id, address=address))
+
+
+@cache
+def _by_address(ports: Table, held: Table) -> Select[*tuple[Any, ...]]:
+    joined = select(ports).join(held, held.c.port_id == ports.c.id)
+    return joined.where(held.c.ip_address == bindparam("address")).limit(_MOST)
 
 
 def with_pair(tx: Transaction, address: str, *conditions: ColumnElement[bool]) -> list[Row]:

@@ -78,7 +78,7 @@ class Outside:
         return not is_closed or bool(self._holders(departure.port, departure.next_hop))
 
     def _holders(self, beside: Row, address: str) -> list[Row]:
-        return holders.with_fixed_ip(self._tx, address, self._tx.table("port").c.network_id == beside["network_id"])
+        return holders.on_network(self._tx, beside["network_id"], address)
 
     def _way_back(self, departure: Departure, target: Row) -> Crossing | None:
         """A router outside may join two physical networks, or lead to one of ours that does not translate."""

@@ -151,9 +151,9 @@ class Walk:
 
     def _neighbour(self, departure: Departure) -> Row | None:
         port, address = departure.port, departure.next_hop
-        on_network = self.tx.table("port").c.network_id == port["network_id"]
-        found = holders.with_fixed_ip(self.tx, address, on_network)
+        found = holders.on_network(self.tx, port["network_id"], address)
         if all(map(holders.only_reserves, found)):
+            on_network = self.tx.table("port").c.network_id == port["network_id"]
             found = [it for it in holders.with_pair(self.tx, address, on_network) if it["id"] != port["id"]] or found
         # Other projects' things are looked at only on the way to the caller's own, and as routers on the way back.
         may_be_foreign = self.target or (departure.packet.is_reply and address != departure.packet.destination)
