@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from netmuster.server.identity import credentials
-from netmuster.server.store.credential_table import application_credentials
+from netmuster.server.store.tables import application_credentials
 from tests.support.http import Caller, log_in
 
 TOKENS = "/v3/auth/tokens"

@@ -6,8 +6,15 @@ from contextlib import closing
 
 import pytest
 
-from netmuster.server.store.credential_table import application_credentials
-from netmuster.server.store.tables import event_changes, events, join_tokens, ports, secrets, users
+from netmuster.server.store.tables import (
+    application_credentials,
+    event_changes,
+    events,
+    join_tokens,
+    ports,
+    secrets,
+    users,
+)
 from tests.server.test_access import TAG_OWNERS
 from tests.support.cloud import Cloud
 from tests.support.http import LBAAS, Caller, log_in, singular

@@ -14,6 +14,8 @@ from netmuster.model.errors import NetmusterError
 if TYPE_CHECKING:
     from netmuster.client.api import Client
 
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
 
 class Format(StrEnum):
     TABLE = "table"
@@ -56,4 +58,4 @@ def seconds(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,9}) ?([smhd]?)", text.strip().lower())
     if not match or not int(match[1]):
         raise NetmusterError(f"{text!r} is not a length of time. Write it as 90s, 15m, 1h or 7d.")
-    return int(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
+    return int(match[1]) * SECONDS_IN[match[2] or "s"]

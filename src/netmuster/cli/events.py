@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netmuster.cli.common import Format, FormatOption, api
+from netmuster.cli.common import SECONDS_IN, Format, FormatOption, api
 from netmuster.cli.output import print_json, print_line
 
 if TYPE_CHECKING:
     from netmuster.client.api import Client
 
 Event = dict[str, Any]
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def events(
@@ -71,7 +69,7 @@ def _choices(client: "Client", filters: dict[str, str]) -> Iterator[str]:
 
 def _time(text: str | None) -> str | None:
     if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", text or ""):
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(time.time() - int(ago[1]) * _SECONDS[ago[2]], 0)))
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(time.time() - int(ago[1]) * SECONDS_IN[ago[2]], 0)))
     return text
 
 

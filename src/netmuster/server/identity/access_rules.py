@@ -10,7 +10,7 @@ from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.extensions.server.values import Body, Text
 from netmuster.model.errors import BadRequest
 from netmuster.server.identity.queries import one
-from netmuster.server.store.credential_table import application_credentials
+from netmuster.server.store.tables import application_credentials
 
 MOST_RULES = 100
 

@@ -9,8 +9,7 @@ from netmuster.server.identity.queries import PAGING, flag, listing, matching, o
 from netmuster.server.identity.registers import PROJECTS, USERS, keep_an_admin, named
 from netmuster.server.identity.roles import ROLES, in_order, with_implied
 from netmuster.server.identity.tokens import roles_of
-from netmuster.server.store.credential_table import application_credentials
-from netmuster.server.store.tables import projects, role_assignments, users
+from netmuster.server.store.tables import application_credentials, projects, role_assignments, users
 
 # Those after the first three ask for kinds of assignment that do not exist here, and so match none.
 _FILTERS = (

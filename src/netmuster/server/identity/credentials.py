@@ -22,7 +22,7 @@ from netmuster.server.identity.queries import PAGING, listing, matching, one, st
 from netmuster.server.identity.registers import USERS
 from netmuster.server.identity.roles import ROLES, in_order, with_implied
 from netmuster.server.identity.tokens import Tokens, refuse_if_restricted, roles_of
-from netmuster.server.store.credential_table import application_credentials
+from netmuster.server.store.tables import application_credentials
 
 _NAME = "application_credential"
 _LONGEST_SECRET = 4096

@@ -22,8 +22,7 @@ from netmuster.server.identity.roles import in_order
 from netmuster.server.identity.tokens import Grant, Tokens, caller_for, refuse_if_restricted
 from netmuster.server.metering.limits import Allowance
 from netmuster.server.store import events
-from netmuster.server.store.credential_table import application_credentials
-from netmuster.server.store.tables import projects, users
+from netmuster.server.store.tables import application_credentials, projects, users
 
 REGION = "RegionOne"
 _LONGEST_LINEAGE = 16

@@ -15,8 +15,7 @@ from netmuster.server.identity import ownership, revocation
 from netmuster.server.identity.fields import Fields, ProjectFields, UserFields
 from netmuster.server.identity.queries import PAGING, TAG_FILTERS, flag, listing, matching, one
 from netmuster.server.identity.tokens import refuse_if_restricted
-from netmuster.server.store.credential_table import application_credentials
-from netmuster.server.store.tables import projects, role_assignments, users
+from netmuster.server.store.tables import application_credentials, projects, role_assignments, users
 
 DOMAIN = {"id": "default", "name": "Default"}
 _CONSTANTS = {"domain_id", "parent_id", "is_domain"}  # Each has one valid value, and so no column.

@@ -12,8 +12,7 @@ from netmuster.server.api.dispatch import token_of
 from netmuster.server.identity import token_key
 from netmuster.server.identity.revocation import is_revoked
 from netmuster.server.identity.roles import in_order, with_implied
-from netmuster.server.store.credential_table import application_credentials
-from netmuster.server.store.tables import projects, role_assignments, users
+from netmuster.server.store.tables import application_credentials, projects, role_assignments, users
 
 _ROLES_HELD = (
     select(role_assignments.c.role)

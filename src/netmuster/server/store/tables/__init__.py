@@ -1,0 +1,86 @@
+"""The core schema. Change it only together with a migration; a test compares the two."""
+
+from netmuster.server.store.tables.base import metadata
+from netmuster.server.store.tables.fleet import (
+    agents,
+    host_addresses,
+    join_tokens,
+    nsdb_host_tunnels,
+    nsdb_hosts,
+    nsdb_tunnel_keys,
+    nsdb_tunnel_zone_hosts,
+    nsdb_tunnel_zones,
+    tunnel_setups,
+    tunnel_zone_hosts,
+    tunnel_zones,
+)
+from netmuster.server.store.tables.history import drop_counts, drop_reports, event_changes, events, problems
+from netmuster.server.store.tables.identity import (
+    application_credentials,
+    projects,
+    revoked_tokens,
+    role_assignments,
+    secrets,
+    users,
+)
+from netmuster.server.store.tables.journalling import generations, journal, tasks
+from netmuster.server.store.tables.lists import quota_counts, tag_index
+from netmuster.server.store.tables.networking import ip_allocations, networks, ports, remnants, subnets
+from netmuster.server.store.tables.scheduling import (
+    LOAD,
+    bindings,
+    fleet_state,
+    handovers,
+    relocations,
+    servers,
+    tallies,
+    troubles,
+    watches,
+    workloads,
+)
+
+__all__ = [
+    "LOAD",
+    "agents",
+    "application_credentials",
+    "bindings",
+    "drop_counts",
+    "drop_reports",
+    "event_changes",
+    "events",
+    "fleet_state",
+    "generations",
+    "handovers",
+    "host_addresses",
+    "ip_allocations",
+    "join_tokens",
+    "journal",
+    "metadata",
+    "networks",
+    "nsdb_host_tunnels",
+    "nsdb_hosts",
+    "nsdb_tunnel_keys",
+    "nsdb_tunnel_zone_hosts",
+    "nsdb_tunnel_zones",
+    "ports",
+    "problems",
+    "projects",
+    "quota_counts",
+    "relocations",
+    "remnants",
+    "revoked_tokens",
+    "role_assignments",
+    "secrets",
+    "servers",
+    "subnets",
+    "tag_index",
+    "tallies",
+    "tasks",
+    "troubles",
+    "tunnel_setups",
+    "tunnel_zone_hosts",
+    "tunnel_zones",
+    "users",
+    "watches",
+    "workloads",
+]

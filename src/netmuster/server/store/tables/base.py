@@ -1,0 +1,5 @@
+"""What every table of the core belongs to."""
+
+from netmuster.extensions.server.tables import new_metadata
+
+metadata = new_metadata()
