@@ -29,10 +29,15 @@ def test_an_ended_session_is_named_and_the_login_leads_back(visitor):
     assert visitor.log_in("netmuster", next=page).url == f"{visitor.url}/work?find=a+b&page=2"
 
 
-def test_a_button_that_is_pressed_too_late_says_that_nothing_was_done(visitor):
+def lose_the_token(visitor):
+    del visitor.cookies["netmuster_token"]
+
+
+@pytest.mark.parametrize("end", [end_the_session, Visitor.log_out, lose_the_token])
+def test_a_button_that_is_pressed_too_late_says_that_nothing_was_done(visitor, end):
     visitor.log_in("netmuster")
     form = {"csrf": visitor.csrf()}
-    end_the_session(visitor)
+    end(visitor)
 
     reply = visitor.post(f"{visitor.url}/hosts/a/cordon", form, headers={"Referer": f"{visitor.url}/hosts/a"})
 

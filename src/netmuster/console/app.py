@@ -68,7 +68,7 @@ class Console:
 
     async def _serve(self, handler: Handler, request: Request) -> Response:
         api, viewer = self._as_user(request), Viewer.of(request)
-        if viewer is None:
+        if viewer is None or TOKEN not in request.cookies:
             return _to_the_login(request)
         try:
             _check(request, viewer)
@@ -168,8 +168,10 @@ def _to_the_login(request: Request) -> Response:
     origin = str(request.base_url).rstrip("/")
     page = request.headers.get("referer", "").removeprefix(origin) if request.method == "POST" else _here(request)
     query = {"next": page} if sessions.own_page(page) != "/console" else {}
-    if TOKEN in request.cookies:
-        query["ended"] = "action" if request.method == "POST" else "page"
+    if request.method == "POST":
+        query["ended"] = "action"
+    elif TOKEN in request.cookies:
+        query["ended"] = "page"
     return _redirect(f"/console/login?{urlencode(query)}".rstrip("?"))
 
 
