@@ -10,11 +10,12 @@ from types import SimpleNamespace
 import pytest
 
 from netmuster.client.waiting import wait_for
+from netmuster.extensions.server import grants
 from netmuster.server.api import search, selection
 from netmuster.server.metering import limits
 from netmuster.server.store.database import Database
 from netmuster.server.store.engines import writing
-from netmuster.server.store.tables import grants, networks, subnets
+from netmuster.server.store.tables import networks, subnets
 from tests.support.crowd import copy_port
 
 pytestmark = pytest.mark.slow
