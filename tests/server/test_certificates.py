@@ -1,6 +1,7 @@
 """Real handshakes with the server's TLS context, in memory."""
 
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, pairwise
 
 import pytest
 
@@ -33,6 +34,21 @@ def test_the_generated_certificate_renews(tmp_path):
         certificates.refresh()
 
         assert (shown(certificates) == first) == is_same
+
+
+@pytest.mark.slow
+def test_no_handshake_fails_while_the_certificate_is_replaced(tmp_path):
+    months = count(step=31 * 86400)
+    certificates = Certificates(Ssl(), tls.Authorities(tls.new_authority()), [NAME], tmp_path, lambda: next(months))
+    serials = {shown(certificates)}
+
+    with ThreadPoolExecutor(1) as thread:
+        renewals = thread.submit(lambda: [certificates.refresh() for _ in range(100)])
+        while not renewals.done():
+            serials.add(shown(certificates))
+
+    assert len(renewals.result()) == 100
+    assert len(serials | {shown(certificates)}) > 1
 
 
 def test_a_host_that_has_missed_any_number_of_rotations_believes_the_server(tmp_path):

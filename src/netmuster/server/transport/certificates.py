@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
@@ -16,6 +17,15 @@ from netmuster.model.settings import Ssl
 from netmuster.server.transport import tls
 
 _RENEW_SECONDS = 30 * 86400
+
+
+class _Replaceable(ssl.SSLContext):
+    """A listener keeps its context for good, and a load into one that is in use breaks the handshakes meanwhile."""
+
+    current: ssl.SSLContext
+
+    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        return self.current.wrap_bio(*arguments, **options)
 
 
 class Certificates:
@@ -32,7 +42,7 @@ class Certificates:
         self._own = _authorities(settings.ca_file) if settings.ca_file else []
         self._version: object = None
         self._refreshing = threading.Lock()
-        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.context = _Replaceable(ssl.PROTOCOL_TLS_SERVER)
         self.authorities = authorities
         self.refresh(authorities)
 
@@ -73,22 +83,21 @@ class Certificates:
             if certificate is None:
                 made = tls.new_server_certificate(authorities.signing, self._names)
                 write_private(self._generated, made + authorities.chain().encode())
-            # A failed load would leave the one in use without its key.
-            _try_handshake(certificate or self._generated, key, self.trust_under(authorities))
-            self.context.load_cert_chain(certificate or self._generated, key, password="")
+            serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            serving.load_cert_chain(certificate or self._generated, key, password="")
+            _try_handshake(serving, self.trust_under(authorities))
         except OSError as error:
             raise NetmusterError(
                 f"Cannot use the certificate {certificate or self._generated} and its key: {error}."
             ) from None
-        self._version = version
+        self.context.current, self._version = serving, version
 
 
-def _try_handshake(certificate: Path, key: Path | None, trust: str) -> None:
+def _try_handshake(serving: ssl.SSLContext, trust: str) -> None:
     """In memory, with a client that trusts what hosts do."""
-    serving, asking = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context(cadata=trust)
+    asking = ssl.create_default_context(cadata=trust)
     asking.check_hostname = False
     asking.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    serving.load_cert_chain(certificate, key, password="")
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
     client, server = asking.wrap_bio(down, up), serving.wrap_bio(up, down, server_side=True)
     for end in (client, server, client):
