@@ -86,10 +86,12 @@ def test_the_trace_stays_current_beside_a_probe(visitor, shared_cloud, made):
     sent = shared_cloud.member.get(f"/trace/{url.rpartition('probe=')[2]}")
     rule = {"security_group_id": made.db["security_groups"][0], "direction": "ingress", "protocol": "tcp"}
     rule = shared_cloud.member.create("security-group-rules", rule)
+    shared_cloud.settle()
 
     page, expired = parse(visitor.get(url).text), visitor.open(f"{PATH}&probe=gone")
 
     shared_cloud.member.delete("security-group-rules", rule["id"])
+    shared_cloud.settle()
     assert sent["verdict"] == "dropped"
     for each in (page, expired):
         assert (each.all("title")[0].text.split()[0], each.one("verdict").text.split()[0]) == (

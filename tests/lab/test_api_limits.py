@@ -2,6 +2,7 @@
 
 import pytest
 
+from netmuster.client.waiting import wait_for
 from netmuster.lab import guests
 
 pytestmark = pytest.mark.slow
@@ -92,6 +93,10 @@ def pools_at_their_limits(site):
     add_pool(site, site.network("fd05::/64", gateway_ip="fd06::99"), site.network("fd06::/64", gateway_ip="fe80::1"))
 
 
+def statuses(site):
+    return {each["status"] for it in ("routers", "floatingips", "lb/pools", "lb/vips") for each in site.api.list(it)}
+
+
 def test_a_host_builds_all_of_it_and_takes_it_away_again(start_site):
     site = start_site(hosts=1)
     router = routers_at_their_limits(site)
@@ -99,10 +104,11 @@ def test_a_host_builds_all_of_it_and_takes_it_away_again(start_site):
     pools_at_their_limits(site)
 
     site.settle()
+    # This haproxy takes a second of processor time to start, and after 5 s a host is in sync without it.
+    wait_for(lambda: not statuses(site) & {"PENDING_CREATE", "PENDING_UPDATE"}, "the pools to be built", 90)
 
     assert site.host("host1")["problems"] == []
-    for collection in ("routers", "floatingips", "lb/pools", "lb/vips"):
-        assert {each["status"] for each in site.api.list(collection)} == {"ACTIVE"}
+    assert statuses(site) == {"ACTIVE"}
     shown = "ip", "-netns", f"qrouter-{router['id']}", "route", "show", "table", "all", "proto", "static"
     assert site.out("host1", *shown).count(" via ") == 256
     options = site.out("host1", "sh", "-c", "sed s/^/dhcp-option=/ /run/netmuster/namespaces/qdhcp-*/options")
