@@ -19,7 +19,9 @@ class HostState:
     outage: str | None
     """Why no packet passes, as in "it is fenced". A host whose agent is down, but that others hear, has none."""
     behind_since: float | None
-    """It has applied no change that was made since this time."""
+    """It has applied all that was changed before this time."""
+    unapplied: Collection[str] | None
+    """The ids of the published rows with a change that it may lack. None if only that time is known."""
     dead_uplinks: Collection[str]
     """The physical networks on which it has no carrier."""
     lost: Collection[str]

@@ -76,7 +76,9 @@ class Thing:
     is_yours: bool = False
     """The caller owns it, and so could run a command that changes it."""
     changed_at: str | None = None
-    """When it last changed. A host that has been behind since then has not applied it."""
+    """When it last changed. A host that has been behind since then may not have applied it."""
+    published_as: str | None = None
+    """The id of the row that is published when it changes, as a group is for its rule. With None, the time decides."""
     for_project: str = ""
     """The option for a command that makes a part of it, if an administrator is logged in to another project."""
 

@@ -72,3 +72,4 @@ class Progress(NamedTuple):
     is_in_sync: bool = False
     backlog: int = 0
     behind_for: float | None = None  # Seconds since it was sent what it has yet to apply, if this server knows.
+    whole_through: int = 0  # While it is behind, the last task up to which it lacks nothing.

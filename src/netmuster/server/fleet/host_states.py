@@ -8,6 +8,7 @@ from netmuster.extensions.server.hosts import HostState
 from netmuster.extensions.server.transaction import Row, Transaction
 from netmuster.server.fleet.health import Progress
 from netmuster.server.scheduling.simulation import is_simulated
+from netmuster.server.store import journal
 from netmuster.server.store.tables import events, nsdb_hosts
 
 _FEED_SECONDS = 0.2  # From a change, until it is sent.
@@ -23,6 +24,7 @@ def state_of(tx: Transaction, host: Row, progress: Progress) -> HostState:
         is_simulated=is_simulated(host),
         outage=_outage(tx, host),
         behind_since=_behind_since(tx, host, progress),
+        unapplied=None if progress.behind_for is None else journal.changed_after(tx, progress.whole_through),
         dead_uplinks=host["condition"].get("dead_uplinks", ()),
         lost=hearing.get("lost", ()),
         narrow=hearing.get("narrow", ()),

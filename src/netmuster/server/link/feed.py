@@ -105,7 +105,8 @@ class Feed:
         session = self._sessions.get(host_id)
         if session is None or session.applied is None:
             return Progress()
-        return Progress(session.applied.task_id, caught_up and session.is_in_sync, session.backlog, session.behind_for)
+        applied, is_in_sync = session.applied.task_id, caught_up and session.is_in_sync
+        return Progress(applied, is_in_sync, session.backlog, session.behind_for, max(applied, session.in_sync_at))
 
     async def catch_up(self, database: Database) -> None:
         """Only one call may run at a time."""
@@ -180,6 +181,8 @@ class Feed:
 
     def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
         if session := self._sessions.get(host_id):
+            if session.is_in_sync:
+                session.in_sync_at = self.revision.task_id
             session.put(key, value)
 
 

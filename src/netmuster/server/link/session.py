@@ -18,6 +18,7 @@ class Session:
         self.connection = connection
         self.address = address  # That its link comes from.
         self.applied: Revision | None = None
+        self.in_sync_at = 0  # The last task that the feed had read when the host fell behind.
         self._behind_since: float | None = None
         self._behind = behind  # Its server's, which holds it from each change until it is in sync again.
         self.backlog = self.beats = 0

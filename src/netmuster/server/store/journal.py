@@ -9,8 +9,10 @@ from netmuster.extensions.server.transaction import Row, Task, Transaction
 from netmuster.model.link import Revision
 from netmuster.server.store.tables import journal, tasks
 
+_MOST_CHANGES = 2000
 _APPEND = tasks.insert()
 _AFTER = tasks.select().where(tasks.c.id > bindparam("after")).order_by(tasks.c.id)
+_CHANGED = _AFTER.with_only_columns(tasks.c.resource_id)
 _AUTHOR = select(tasks.c.transaction_id).where(tasks.c.id == bindparam("task"))
 
 
@@ -52,6 +54,14 @@ def head(tx: Transaction) -> Revision:
 
 def tasks_after(tx: Transaction, task_id: int) -> list[Row]:
     return tx.rows(_AFTER, after=task_id)
+
+
+def changed_after(tx: Transaction, task_id: int) -> set[str] | None:
+    """The ids of the rows. None if they are many, or the journal no longer goes back that far."""
+    if (count := head(tx).task_id - task_id) > _MOST_CHANGES:
+        return None
+    ids = tx.values(_CHANGED, after=task_id)
+    return set(ids) if len(ids) == count else None
 
 
 def author_of(tx: Transaction, task_id: int) -> str | None:

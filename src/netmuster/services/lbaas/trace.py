@@ -1,6 +1,7 @@
 """Load balancers' steps in a trace, whichever API they were made through."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from ipaddress import ip_network
 
 from msgspec import convert
@@ -73,7 +74,7 @@ class _View:
             raise Dropped(_STEP, text, self._trace.thing("port", port))
         self._row = self._tx.load(resource, id := port["work_id"])
         self._ports = {each["id"]: each for each in ports_of(self._tx, id)}
-        self.thing = self._trace.thing(resource, self._row)
+        self.thing = replace(self._trace.thing(resource, self._row), published_as=id)
         wanted = self._trace.wanted(list(self._ports.values()), (*pools.VALUES, *octavia.VALUES, Relay), self._values())
         self._plan: Balancer = (pools if self._is_v1 else octavia).plan(wanted, Wiring(wanted))[id]
         self.own_addresses = {ip["ip_address"] for each in self._ports.values() for ip in each["fixed_ips"]}
@@ -184,7 +185,8 @@ class _View:
     def _member(self, member: Member) -> Thing:
         resource = "member" if self._is_v1 else "loadbalancer_member"
         title = f"the member at {member.address}, port {member.port}"
-        return self._trace.thing(resource, self._tx.load(resource, member.id), title)
+        it = self._trace.thing(resource, self._tx.load(resource, member.id), title)
+        return replace(it, published_as=self._row["id"])
 
 
 def plugin(settings: Settings) -> ServicePlugin:

@@ -71,7 +71,7 @@ class GroupTracer(Tracer):
                 yield from each.addresses if each.remote_id == remote_id else ()
 
     def _allow(self, group: Group, rule: Rule) -> None:
-        it = self._rule(rule.id)
+        it = replace(self._rule(rule.id), published_as=group.id)
         words = f": {self._in_words(rule)}" if it.id else ""
         self.trace.passes(_STEP, f"A rule of {self._group(group.id)} allows it{words}.", it)
 

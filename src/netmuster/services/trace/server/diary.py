@@ -39,8 +39,12 @@ class Diary:
             self._add(_FOREIGN_STEP, f"It passes {FOREIGN}.", FOREIGN, passes=True)
 
     def _is_unapplied(self, thing: Thing) -> bool:
-        since = self.place.host and self.place.host.behind_since
-        return bool(since and thing.changed_at and datetime.fromisoformat(thing.changed_at).timestamp() >= int(since))
+        host = self.place.host
+        if not (host and host.behind_since and thing.changed_at):
+            return False
+        if host.unapplied is not None and thing.published_as and thing.published_as not in host.unapplied:
+            return False  # Times are in whole seconds, and cannot tell what came just before it fell behind.
+        return datetime.fromisoformat(thing.changed_at).timestamp() >= int(host.behind_since)
 
     def _for_unapplied(self, thing: Thing) -> Dropped:
         text = f"A change to {thing} is not yet applied"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from shlex import quote
 
-from netmuster.extensions.server import Caller, Row, Thing, Transaction, is_service_port
+from netmuster.extensions.server import Caller, Resource, Row, Thing, Transaction, is_service_port
 
 FOREIGN = Thing("other_project", None, None, "something of another project's")
 
@@ -20,25 +20,27 @@ class Sight:
             return self._service_port(row, *served)
         noun = collection.in_words
         if not collection.allows(self._tx, self._caller, "see", row):
-            return replace(FOREIGN, title=f"another project's {noun}", changed_at=row.get("updated_at"))
-        name = row.get("name") or None
-        title = title or f"{noun} {name or row['id']}"
-        return Thing(collection.json_name, row["id"], name, title, *self._standing(row))
+            return self._as_of(resource, row, replace(FOREIGN, title=f"another project's {noun}"))
+        title = title or f"{noun} {row.get('name') or row['id']}"
+        return self._as_of(resource, row, self._seen(collection.json_name, row, title))
 
-    def _standing(self, row: Row) -> tuple[bool, str | None, str]:
+    def _seen(self, type: str, row: Row, title: str) -> Thing:
         is_others = self.is_admin and row.get("project_id") not in (None, "", self._caller.project_id)
-        return (
-            self._caller.owns(row),
-            row.get("updated_at"),
-            f" --project {quote(row['project_id'])}" if is_others else "",
-        )
+        option = f" --project {quote(row['project_id'])}" if is_others else ""
+        name, is_yours = row.get("name") or None, self._caller.owns(row)
+        return Thing(type, row["id"], name, title, is_yours, for_project=option)
+
+    def _as_of(self, resource: str, row: Row, thing: Thing) -> Thing:
+        collection = self._tx.registry.collections[resource]
+        is_journalled = isinstance(collection, Resource) and "task" in collection.table.info
+        return replace(thing, changed_at=row.get("updated_at"), published_as=row["id"] if is_journalled else None)
 
     def _service_port(self, port: Row, resource: str, row: Row) -> Thing:
         work = self.thing(resource, row)
         title = "a DHCP port" if resource == "network" else f"the port of {work}"
         if work.id and self._tx.registry.collections["port"].allows(self._tx, self._caller, "see", port):
-            return Thing("port", port["id"], port["name"] or None, title, *self._standing(port))
-        return replace(work, title=title, is_yours=False, changed_at=port["updated_at"])  # As a gateway has no project.
+            return self._as_of("port", port, self._seen("port", port, title))
+        return self._as_of("port", port, replace(work, title=title, is_yours=False))  # As a gateway has no project.
 
     def served_by(self, port: Row) -> tuple[str, Row] | None:
         """For a service port, the collection and the row of what it is there for, unless that plugin is off."""
