@@ -15,6 +15,7 @@ from netmuster.model.wanted import Value
 from netmuster.model.withheld import Withheld
 from netmuster.server.app.plugins import enabled_plugins
 from netmuster.server.fleet import host_states, tunnel_keys
+from netmuster.server.scheduling.scheduler import HOLD_SECONDS
 from netmuster.server.store.tables import generations, tunnel_zones, workloads
 from tests.support.groups import make, new_group, new_rule
 from tests.support.http import LBAAS, singular
@@ -313,6 +314,12 @@ def state_of(host):
     return {kind: host.wanted(type) for kind, type in value_types().items() if kind in kinds}
 
 
+def end_holds(cloud):
+    """Work that was taken off its host is placed again after a minute, which could fall between the two readings."""
+    cloud.advance(HOLD_SECONDS)
+    wait_for(lambda: not any(each["retry_at"] for each in cloud.rows(workloads)), "the held work to be placed")
+
+
 def place_waiting_work(tx):
     """What the backlog would soon do by itself, so that it does not do it between the two readings."""
     for workload in tx.find(workloads, waiting=True):
@@ -334,6 +341,7 @@ def test_deltas_add_up_to_a_fresh_snapshot(oracle, cloud, seed):
         if status < 300:
             accepted[feature] += 1
             oracle.look(cloud)
+    end_holds(cloud)
     write(cloud, place_waiting_work)
     cloud.settle()
     through_deltas = [state_of(host) for host in hosts]
