@@ -4,6 +4,7 @@ from netmuster.client.waiting import wait_for
 from tests.console.estates import shop
 from tests.console.visitor import Visitor, parse
 
+pytestmark = pytest.mark.slow
 ASKED = {"from": "web", "to": "db", "protocol": "tcp", "port": 5432}
 PATH = "/trace?from=web&to=db&protocol=tcp&port=5432"
 

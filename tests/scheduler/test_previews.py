@@ -3,11 +3,15 @@
 from collections import Counter
 from dataclasses import replace
 
+import pytest
+
 from netmuster.client.waiting import wait_for
 from netmuster.server.scheduling.fleet import Fleet
 from netmuster.server.store.tables import agents, workloads
 from tests.server.test_relocations import planned, relocate
 from tests.support.balancers import Octavia
+
+pytestmark = pytest.mark.slow
 
 
 def owners(cloud):

@@ -14,6 +14,7 @@ def existing(shared_cloud):
 
 
 @pytest.mark.parametrize("kind", ["network", "subnet", "port"])
+@pytest.mark.slow
 def test_odd_values_in_every_attribute(shared_cloud, existing, kind):
     admin, schemas = shared_cloud.admin, shared_cloud.admin.expect(200, "GET", "^/openapi")["components"]["schemas"]
     network = {"network_id": existing["network"]["id"]}

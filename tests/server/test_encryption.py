@@ -15,6 +15,7 @@ from netmuster.model.tunnel_setup import CLEAR, TunnelKeys, TunnelSetup
 from tests.support.pretending import alter_reports
 from tests.support.rotating import await_new_key, rotate
 
+pytestmark = pytest.mark.slow
 NONE, WIREGUARD = ({"tunnel_encryption": choice} for choice in ("none", "wireguard"))
 DAY = 24 * 3600
 
@@ -76,7 +77,6 @@ def test_a_conversion_is_refused_with_the_networks_whose_mtu_is_in_the_way(cloud
     assert cloud.status()["tunnels"]["encryption"] == "wireguard"
 
 
-@pytest.mark.slow
 def test_the_clear_is_closed_once_no_pair_needs_it_and_nobody_falls_back_to_it(cloud):
     await_change(cloud.start(midonet=NONE))
     first, old = join(cloud, "first"), join(cloud, "old", can_encrypt=None)
@@ -142,7 +142,6 @@ def test_a_host_that_cannot_encrypt_gets_no_work(cloud):
     wait_for(lambda: cloud.hosts_of(f"/networks/{network['id']}/dhcp-agents") == ["bare"], "its work")
 
 
-@pytest.mark.slow
 def test_a_host_s_new_key_brings_new_tunnel_keys_after_any_change_that_is_under_way(cloud):
     host = join(cloud.start(midonet={"tunnel_key_days": 0}), "first")
     listen(cloud, host, 1)

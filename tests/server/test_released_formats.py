@@ -21,6 +21,8 @@ from tests.support.cloud import Cloud
 from tests.support.http import log_in
 from tests.support.inhabited import contents
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("dump", sorted(HERE.glob("*.sql")), ids=lambda path: path.stem)
 def test_a_database_of_each_release_opens_whole(tmp_path, new_database, dump, caplog):

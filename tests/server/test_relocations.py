@@ -6,6 +6,8 @@ from netmuster.client.waiting import wait_for
 from netmuster.model.wanted import Port
 from tests.support.cloud import daemon, run_program
 
+pytestmark = pytest.mark.slow
+
 
 def relocate(cloud, until="DONE", **asked):
     path = f"/relocations/{cloud.admin.create('relocations', asked)['id']}"
@@ -98,7 +100,6 @@ def test_a_refused_move_says_why(cloud):
     )
 
 
-@pytest.mark.slow
 def test_a_drain_outlives_its_client_and_the_server(cloud):
     cloud.join("a")
     cloud.routers(50)

@@ -26,6 +26,7 @@ from tests.support.http import Caller
 from tests.support.raw_link import raw_link
 from tests.support.rotating import await_new_key, await_trust, believes, ca_file, keyring, on_record, rotate
 
+pytestmark = pytest.mark.slow
 DAY = 86400
 
 
@@ -50,7 +51,6 @@ def is_taken_in_by(authority, host, tmp_path):
     return shown(context, host.simulated.link.contact.ca) is not None
 
 
-@pytest.mark.slow
 def test_a_planned_ca_takes_over_once_nothing_needs_the_old(cloud, tmp_path):
     cloud.start(token={"expiration": 100 * DAY})
     host, old_key, old = cloud.join("a"), keyring(cloud).authority, ca_file(cloud)
@@ -269,7 +269,6 @@ def test_what_makes_no_sense_is_refused(shared_cloud, status, asked):
     assert keyring(shared_cloud).serial == 0
 
 
-@pytest.mark.slow
 def test_a_restore_brings_back_no_earlier_key(cloud, tmp_path, new_database):
     plugins, backup, folder = installed_plugins(Settings()), tmp_path / "backup.db", tmp_path / "folder"
     url, host, revoked = cloud.server.database.engine.url, cloud.join("a"), cloud.join("b")
@@ -298,7 +297,6 @@ def test_a_restore_brings_back_no_earlier_key(cloud, tmp_path, new_database):
         assert (ca_file(bare), on_record(bare, host)) == (old, renewed.public_key)
 
 
-@pytest.mark.slow
 def test_the_commands(cloud, tmp_path):
     def run(*arguments, status=0):
         done = run_program("netmuster", *arguments, clouds=cloud.clouds_file)

@@ -6,6 +6,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.server.store.tables import remnants
 from netmuster.services.quotas.server.tables import held_addresses
 
+pytestmark = pytest.mark.slow
 LIMITS = {"floatingip": 3, "router": 3, "external_address": 3}
 
 

@@ -126,6 +126,7 @@ def test_what_only_a_request_has_is_no_filter(shared_cloud, key):
     assert "invalid attribute for filtering" in shared_cloud.member.refused(400, "GET", f"/subnets?{key}")["message"]
 
 
+@pytest.mark.slow
 def test_a_pool_agrees_with_a_plain_set_of_addresses(shared_cloud):
     """Over random subnets and changes of prefixes, it refuses just what the set has no room for."""
     member, chance = shared_cloud.member, random.Random(7)
@@ -255,6 +256,7 @@ def test_a_network_s_subnets_of_one_version_come_from_one_pool_or_from_none(shar
 
 
 @pytest.mark.parametrize("pool", [V4, V6])
+@pytest.mark.slow
 def test_a_subnet_reads_no_more_rows_in_a_pool_that_has_many(cloud, monkeypatch, pool):
     member, run, counts = cloud.member, statements.run, []
     pool = member.create("subnetpools", pool, default_quota=2**40)
