@@ -108,7 +108,7 @@ def test_a_host_that_is_behind_or_off_is_named_as_the_cause(site, tenant):
     group, host = tenant.group(tcp(22)), ("host", site.host("host2")["id"])
     tenant.change("db", security_groups=[group])
     changed_at = datetime.fromisoformat(tenant.ports["db"]["updated_at"]).timestamp()
-    wait_for(lambda: time.time() > changed_at + 1.3, "a later second, as the API's times have no fractions")
+    wait_for(lambda: time.time() > changed_at + 1.3, "a later second, as a group's rules are told apart by time")
 
     site.fault("host2", "freeze")
     tenant.rule(group, **tcp(80))

@@ -19,7 +19,7 @@ class HostState:
     outage: str | None
     """Why no packet passes, as in "it is fenced". A host whose agent is down, but that others hear, has none."""
     behind_since: float | None
-    """It has applied all that was changed before this time."""
+    """It may lack what was changed since this time."""
     unapplied: Collection[str] | None
     """The ids of the published rows with a change that it may lack. None if only that time is known."""
     dead_uplinks: Collection[str]

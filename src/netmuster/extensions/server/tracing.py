@@ -79,6 +79,8 @@ class Thing:
     """When it last changed. A host that has been behind since then may not have applied it."""
     published_as: str | None = None
     """The id of the row that is published when it changes, as a group is for its rule. With None, the time decides."""
+    is_pending: bool = False
+    """Its own status says that its host has yet to report on a change."""
     for_project: str = ""
     """The option for a command that makes a part of it, if an administrator is logged in to another project."""
 
@@ -119,6 +121,9 @@ class Trace(Protocol):
 
     def passes(self, step: str, text: str, by: Thing) -> None:
         """Add a hop: a label such as "route", a sentence, and what decided."""
+
+    def relies_on(self, thing: Thing) -> None:
+        """With no hop of its own: the packet passes here only if the host has this thing's last change."""
 
     def warn(self, text: str) -> None:
         """Say something that does not decide the verdict."""

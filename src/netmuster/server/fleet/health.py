@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from netmuster.extensions.server.transaction import Row
 
+CLOSED_LINK = "its agent closed the link"
 _MOST_FAILURES = 20
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import Text, cast, select
 
 from netmuster.extensions.server.hosts import HostState
 from netmuster.extensions.server.transaction import Row, Transaction
-from netmuster.server.fleet.health import Progress
+from netmuster.server.fleet.health import CLOSED_LINK, Progress
 from netmuster.server.scheduling.simulation import is_simulated
 from netmuster.server.store import journal
 from netmuster.server.store.tables import events, nsdb_hosts
@@ -47,8 +47,11 @@ def _is_heard(tx: Transaction, host_id: str) -> bool:
 
 
 def _behind_since(tx: Transaction, host: Row, progress: Progress) -> float | None:
+    if progress.behind_for is not None:
+        return tx.now - progress.behind_for - _FEED_SECONDS
     if host["alive"]:
-        return None if progress.behind_for is None else tx.now - progress.behind_for - _FEED_SECONDS
+        return None
     deaths = select(events.c.created_at).filter_by(kind="death", host=host["name"]).order_by(events.c.id.desc())
     (died_at,) = tx.values(deaths.limit(1)) or [host["started_at"]]
-    return datetime.fromisoformat(died_at).timestamp() + 1  # What was changed in that second may have been applied.
+    silence = 0 if host["death"] == CLOSED_LINK else tx.settings.default.agent_down_time
+    return datetime.fromisoformat(died_at).timestamp() - silence + 1  # That second's changes may have been applied.

@@ -31,6 +31,7 @@ class Feed:
         self._presence = presence
         self._newcomers: list[Session] = []
         self._sessions: dict[str, Session] = {}
+        self._left: dict[str, tuple[float, int]] = {}  # By unlinked host, since when and which task it lacks changes.
         self._graph = Graph(self._deliver)
         self._failed, self._laggards = FailedRows(), Laggards()
         self.behind: set[Session] = set()
@@ -71,6 +72,7 @@ class Feed:
         if earlier := self._sessions.get(session.host_id):
             self.detach(earlier)
         self._sessions[session.host_id] = session
+        self._left.pop(session.host_id, None)
         self._graph.attach(session.host_id)
         self.behind.add(session)
         self._newcomers.append(session)  # It may come from a server that was further on, and must not be set back.
@@ -81,6 +83,9 @@ class Feed:
             del self._sessions[session.host_id]
             self._graph.detach(session.host_id)
             self.behind.discard(session)
+            if session.applied and not refusal:
+                through = self.revision.task_id if session.is_in_sync else session.whole_through
+                self._left[session.host_id] = time.monotonic() - (session.behind_for or 0), through
             session.end(refusal)
 
     def relink(self, sessions: Iterable[Session]) -> None:
@@ -103,10 +108,12 @@ class Feed:
         # First: the sessions are only current once this is.
         caught_up = self.revision.task_id >= newest_task and not (self._is_loading or self._laggards.are_awaited)
         session = self._sessions.get(host_id)
+        if left := self._left.get(host_id):
+            return Progress(behind_for=time.monotonic() - left[0], whole_through=left[1])
         if session is None or session.applied is None:
             return Progress()
-        applied, is_in_sync = session.applied.task_id, caught_up and session.is_in_sync
-        return Progress(applied, is_in_sync, session.backlog, session.behind_for, max(applied, session.in_sync_at))
+        is_in_sync = caught_up and session.is_in_sync
+        return Progress(session.applied.task_id, is_in_sync, session.backlog, session.behind_for, session.whole_through)
 
     async def catch_up(self, database: Database) -> None:
         """Only one call may run at a time."""
@@ -169,6 +176,7 @@ class Feed:
         self._laggards.postpone(derived.postponed)
         graph.set_rows(self._failed.after_load(derived, self._graph))
         self.relink(self.sessions())
+        self._left.clear()  # Its numbers may be another history's.
         self._graph = graph
         self._reach(revision, author)
 
@@ -182,7 +190,7 @@ class Feed:
     def _deliver(self, host_id: str, key: Key, value: bytes | None) -> None:
         if session := self._sessions.get(host_id):
             if session.is_in_sync:
-                session.in_sync_at = self.revision.task_id
+                session.whole_through = self.revision.task_id
             session.put(key, value)
 
 

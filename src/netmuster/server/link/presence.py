@@ -3,6 +3,8 @@
 from collections.abc import KeysView, Mapping
 from itertools import islice
 
+from netmuster.server.fleet.health import CLOSED_LINK
+
 LINKING_SECONDS = 0.008  # The pace at which hosts are asked to come back: a handshake, enrolment and snapshot each.
 
 
@@ -55,7 +57,7 @@ class Presence:
     def cause(self, host_id: str) -> str:
         """Of a lost host."""
         is_closed = self._deadlines[host_id] == float("-inf")
-        return "its agent closed the link" if is_closed else f"it was silent for {self._down_after:g} s"
+        return CLOSED_LINK if is_closed else f"it was silent for {self._down_after:g} s"
 
     def forget(self, host_id: str, connection: int) -> None:
         if self._connections.get(host_id) == connection:

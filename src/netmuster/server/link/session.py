@@ -18,7 +18,7 @@ class Session:
         self.connection = connection
         self.address = address  # That its link comes from.
         self.applied: Revision | None = None
-        self.in_sync_at = 0  # The last task that the feed had read when the host fell behind.
+        self.whole_through = 0  # While the host is behind, the last task up to which it lacks nothing.
         self._behind_since: float | None = None
         self._behind = behind  # Its server's, which holds it from each change until it is in sync again.
         self.backlog = self.beats = 0
@@ -62,7 +62,7 @@ class Session:
         return self.is_over or self.is_in_sync or (self.applied is not None and self.applied.task_id >= task_id)
 
     def has_applied(self, revision: Revision) -> None:
-        self.applied = revision
+        self.applied, self.whole_through = revision, max(self.whole_through, revision.task_id)
         if self.is_in_sync:
             self._behind.discard(self)
         if self._behind_since and revision == self._sent:

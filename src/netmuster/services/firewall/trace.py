@@ -42,7 +42,7 @@ class FirewallTracer(Tracer):
             raise Dropped(_STEP, text, rule, _commands(group, side, policy_id, packet, rule))
         is_pending = guarded["status"].startswith("PENDING")
         text = f"The first {side} rule of {group} that fits is {rule}, which allows it."
-        self.trace.passes(_STEP, text, replace(rule, changed_at=self.tx.timestamp if is_pending else None))
+        self.trace.passes(_STEP, text, replace(rule, is_pending=is_pending))
 
 
 def _fits(rule: Rule, packet: Packet) -> bool:

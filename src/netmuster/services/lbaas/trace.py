@@ -74,7 +74,8 @@ class _View:
             raise Dropped(_STEP, text, self._trace.thing("port", port))
         self._row = self._tx.load(resource, id := port["work_id"])
         self._ports = {each["id"]: each for each in ports_of(self._tx, id)}
-        self.thing = replace(self._trace.thing(resource, self._row), published_as=id)
+        self._vips = self._tx.find(vips, pool_id=id) if self._is_v1 else []
+        self.thing = _by_status(self._trace.thing(resource, self._row), self._row, *self._vips)
         wanted = self._trace.wanted(list(self._ports.values()), (*pools.VALUES, *octavia.VALUES, Relay), self._values())
         self._plan: Balancer = (pools if self._is_v1 else octavia).plan(wanted, Wiring(wanted))[id]
         self.own_addresses = {ip["ip_address"] for each in self._ports.values() for ip in each["fixed_ips"]}
@@ -85,7 +86,7 @@ class _View:
             yield from trace.values(LoadBalancer, id)
             return
         yield from trace.values(Pool, id)
-        for vip in self._tx.find(vips, pool_id=id):
+        for vip in self._vips:
             yield from trace.values(Vip, vip["id"])
         for member in self._tx.find(members, pool_id=id):
             yield from trace.values(PoolMember, member["id"], "member")
@@ -185,8 +186,14 @@ class _View:
     def _member(self, member: Member) -> Thing:
         resource = "member" if self._is_v1 else "loadbalancer_member"
         title = f"the member at {member.address}, port {member.port}"
-        it = self._trace.thing(resource, self._tx.load(resource, member.id), title)
-        return replace(it, published_as=self._row["id"])
+        row = self._tx.load(resource, member.id)
+        return _by_status(self._trace.thing(resource, row, title), row if self._is_v1 else self._row)
+
+
+def _by_status(it: Thing, *rows: Row) -> Thing:
+    """Each is pending from a change that its host needs until the host's report, so no time is asked."""
+    statuses = (row.get("provisioning_status") or row["status"] for row in rows)
+    return replace(it, changed_at=None, is_pending=any(each.startswith("PENDING") for each in statuses))
 
 
 def plugin(settings: Settings) -> ServicePlugin:

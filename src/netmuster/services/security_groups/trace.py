@@ -1,6 +1,6 @@
 """Security groups' step in a trace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from ipaddress import ip_network
@@ -46,7 +46,7 @@ class GroupTracer(Tracer):
             if self._fits(rule, packet, direction):
                 if group.stateful:
                     self._allowed[port["id"], packet] = group
-                self._allow(group, rule)
+                self._allow(group, rule, _far_end(packet, direction))
                 return
         raise self._drop(port, own, packet, direction)
 
@@ -58,19 +58,24 @@ class GroupTracer(Tracer):
             and (rule.ports is None or rule.ports[0] <= packet.port <= rule.ports[1])
             and (rule.icmp_type is None or (rule.icmp_type == packet.icmp_type and not rule.icmp_code))
             and (rule.prefix is None or is_in(far_end, rule.prefix))
-            and (rule.remote_id is None or any(is_in(far_end, it) for it in self._remote(rule.remote_id, far_end)))
+            and (rule.remote_id is None or self._listed_as(rule.remote_id, far_end) is not None)
         )
 
-    def _remote(self, remote_id: str, address: str) -> Iterator[str]:
-        """Those of its addresses that may match, since a group can have every port of the fleet."""
-        for each in self.trace.values(Addresses, remote_id, "address_group"):
-            yield from each.addresses
+    def _listed_as(self, remote_id: str, address: str) -> str | None:
+        """The address group or the port that brings it in. Few ports are read, as a group can have the whole fleet."""
+        if any(is_in(address, *each.addresses) for each in self.trace.values(Addresses, remote_id, "address_group")):
+            return remote_id
         its = select(members.c.port_id).filter_by(security_group_id=remote_id)
         for port_id in self.tx.values(its.where(members.c.port_id.in_(self.trace.users_of(address)))):
-            for each in self.trace.values(Addresses, port_id, PortGroups.kind):
-                yield from each.addresses if each.remote_id == remote_id else ()
+            told = self.trace.values(Addresses, port_id, PortGroups.kind)
+            if any(is_in(address, *each.addresses) for each in told if each.remote_id == remote_id):
+                return str(port_id)
+        return None
 
-    def _allow(self, group: Group, rule: Rule) -> None:
+    def _allow(self, group: Group, rule: Rule, far_end: str) -> None:
+        if rule.remote_id and (id := self._listed_as(rule.remote_id, far_end)):
+            resource = "address_group" if id == rule.remote_id else "port"
+            self.trace.relies_on(replace(self.trace.thing(resource, self.tx.load(resource, id)), published_as=id))
         it = replace(self._rule(rule.id), published_as=group.id)
         words = f": {self._in_words(rule)}" if it.id else ""
         self.trace.passes(_STEP, f"A rule of {self._group(group.id)} allows it{words}.", it)

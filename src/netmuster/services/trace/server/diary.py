@@ -31,17 +31,22 @@ class Diary:
     doubt: tuple[int, Place, Dropped] | None = None
 
     def passes(self, step: str, text: str, by: Thing) -> None:
-        if self._is_unapplied(by):
-            self.doubts(self._for_unapplied(by))
+        self.relies_on(by)
         if not self.place.is_foreign:
             self._add(step, text, by, passes=True)
         elif not (self.hops and self.hops[-1]["step"] == _FOREIGN_STEP):
             self._add(_FOREIGN_STEP, f"It passes {FOREIGN}.", FOREIGN, passes=True)
 
+    def relies_on(self, thing: Thing) -> None:
+        if self._is_unapplied(thing):
+            self.doubts(self._for_unapplied(thing))
+
     def _is_unapplied(self, thing: Thing) -> bool:
         host = self.place.host
-        if not (host and host.behind_since and thing.changed_at):
+        if not (host and host.behind_since):
             return False
+        if thing.is_pending or not thing.changed_at:
+            return thing.is_pending
         if host.unapplied is not None and thing.published_as and thing.published_as not in host.unapplied:
             return False  # Times are in whole seconds, and cannot tell what came just before it fell behind.
         return datetime.fromisoformat(thing.changed_at).timestamp() >= int(host.behind_since)

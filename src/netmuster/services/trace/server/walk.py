@@ -31,6 +31,7 @@ class Walk:
         self.wire = Wire(tx, sight, told, self.diary)
         self.values, self.wanted, self.thing = told.values, told.wanted, sight.thing
         self.passes, self.warn, self.assume = self.diary.passes, self.diary.warn, self.diary.assume
+        self.relies_on = self.diary.relies_on
         self.target: Row | None = None
         self.crossings: list[Crossing] = []  # Without those of further connections.
         self.has_crossed = False  # The packet has got to the end of the last of them.
