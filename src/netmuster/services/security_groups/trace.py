@@ -24,6 +24,7 @@ class GroupTracer(Tracer):
         self._allowed: dict[tuple[str, Packet], Group] = {}  # By port, the requests that a stateful group let by.
         self._group = cache(lambda id: trace.thing("security_group", self.tx.get(groups, id)))
         self._rule = cache(lambda id: trace.thing("security_group_rule", self.tx.get(rules, id)))
+        self._listed_as = cache(self._find_listed)
 
     def leaving(self, port: Row, packet: Packet) -> None:
         self._judge(port, packet, "egress")
@@ -61,7 +62,7 @@ class GroupTracer(Tracer):
             and (rule.remote_id is None or self._listed_as(rule.remote_id, far_end) is not None)
         )
 
-    def _listed_as(self, remote_id: str, address: str) -> str | None:
+    def _find_listed(self, remote_id: str, address: str) -> str | None:
         """The address group or the port that brings it in. Few ports are read, as a group can have the whole fleet."""
         if any(is_in(address, *each.addresses) for each in self.trace.values(Addresses, remote_id, "address_group")):
             return remote_id
