@@ -93,8 +93,8 @@ def pools_at_their_limits(site):
     add_pool(site, site.network("fd05::/64", gateway_ip="fd06::99"), site.network("fd06::/64", gateway_ip="fe80::1"))
 
 
-def statuses(site):
-    return {each["status"] for it in ("routers", "floatingips", "lb/pools", "lb/vips") for each in site.api.list(it)}
+def are_pools_pending(site):
+    return any(each["status"].startswith("PENDING") for it in ("lb/pools", "lb/vips") for each in site.api.list(it))
 
 
 def test_a_host_builds_all_of_it_and_takes_it_away_again(start_site):
@@ -105,10 +105,11 @@ def test_a_host_builds_all_of_it_and_takes_it_away_again(start_site):
 
     site.settle()
     # This haproxy takes a second of processor time to start, and after 5 s a host is in sync without it.
-    wait_for(lambda: not statuses(site) & {"PENDING_CREATE", "PENDING_UPDATE"}, "the pools to be built", 90)
+    wait_for(lambda: not are_pools_pending(site), "the pools to be built", 90)
 
     assert site.host("host1")["problems"] == []
-    assert statuses(site) == {"ACTIVE"}
+    for collection in ("routers", "floatingips", "lb/pools", "lb/vips"):
+        assert {each["status"] for each in site.api.list(collection)} == {"ACTIVE"}
     shown = "ip", "-netns", f"qrouter-{router['id']}", "route", "show", "table", "all", "proto", "static"
     assert site.out("host1", *shown).count(" via ") == 256
     options = site.out("host1", "sh", "-c", "sed s/^/dhcp-option=/ /run/netmuster/namespaces/qdhcp-*/options")

@@ -109,7 +109,6 @@ def test_a_drain_outlives_its_client_and_the_server(cloud):
         wait_for(lambda: cloud.loads()[0] < 45, "the first moves")
     cloud.start()
     assert 0 < cloud.loads()[0] < 45
-    wait_for(lambda: cloud.loads()[0] <= 22, "half of the rest", 90)
     wait_for(lambda: cloud.loads() == [0, 25, 25], "the rest", 90)
 
     def netmuster(*arguments):

@@ -24,7 +24,7 @@ def own(cloud, monkeypatch):
     own.spare = own.guest("spare", own.back, security_groups=[own.group({"protocol": "tcp"})])
     own.closed = own.guest("closed", own.back, security_groups=[own.group({"remote_group_id": own.friends})])
     own.guest("listing", own.back, security_groups=[own.group({"remote_address_group_id": own.listed})])
-    own.stranger = own.guest("stranger", own.front, "host2")
+    own.stranger = own.guest("stranger", own.back, "host2")  # With no router on its way, as its host restarts.
     bystanders = [own.guest("", own.front, host.name, security_groups=[]) for host in cloud.hosts]
     listeners = [listener(80, pool(member(own, own.db)))]
     own.balancer = Octavia(own.api).create("loadbalancers", vip_subnet_id=own.front["id"], listeners=listeners)
