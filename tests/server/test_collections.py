@@ -91,8 +91,8 @@ def test_a_bulk_create_is_all_or_nothing(shared_cloud):
     assert [each["fixed_ips"][0]["ip_address"] for each in made] == [f"10.0.0.{n}" for n in range(2, 7)]
 
 
-def test_tags_may_come_with_a_creation(shared_cloud):
-    admin, tags = shared_cloud.admin, {"tags": ["born", "a", "born"]}
+def test_tags_may_come_with_a_creation(cloud):
+    admin, tags = cloud.admin, {"tags": ["born", "a", "born"]}
     network, subnet = admin.network_with_subnet(network=tags | {"router:external": True}, **tags)
     bulk = [{"port": {"network_id": network["id"]} | tags}, {"network_id": network["id"]}]
     port, untagged = admin.expect(201, "POST", "/ports", {"ports": bulk})["ports"]

@@ -20,6 +20,7 @@ def stranger(shared_cloud):
 
 @pytest.fixture
 def network(shared_cloud):
+    shared_cloud.member.get("/security-groups")  # Or the first port would bring the default group with it.
     return shared_cloud.member.network_with_subnet("10.0.0.0/16", enable_dhcp=False)[0]
 
 
@@ -30,7 +31,6 @@ def history(api, thing):
 def test_a_port_s_life_is_one_event_for_each_request(shared_cloud, network, caplog):
     api = shared_cloud.member
     caplog.set_level(logging.INFO, "netmuster")
-    api.get("/security-groups")  # Or the first port would bring the default group with it.
     group, port = api.create("security-groups", name="web"), api.create("ports", network_id=network["id"], name="web")
     changes = {"name": "web-1", "security_groups": [group["id"]]}
     reply = api.request("PUT", f"/ports/{port['id']}", {"port": changes})
@@ -130,8 +130,8 @@ def test_of_a_long_list_only_the_difference_is_kept(shared_cloud):
     assert added["abridged"] == ["addresses"]
 
 
-def test_a_member_learns_nothing_of_hosts_or_of_what_is_for_administrators(shared_cloud):
-    admin, api, host = shared_cloud.admin, shared_cloud.member, shared_cloud.join("hidden-host")
+def test_a_member_learns_nothing_of_hosts_or_of_what_is_for_administrators(cloud):
+    admin, api, host = cloud.admin, cloud.member, cloud.join("hidden-host")
     provider = {"provider:network_type": "vxlan", "provider:segmentation_id": 987654}
     network = admin.create("networks", provider, project_id=api.project_id)
     admin.create("subnets", network_id=network["id"], cidr="10.0.0.0/24", ip_version=4, project_id=api.project_id)
@@ -239,9 +239,9 @@ def test_a_project_s_id_may_be_as_long_as_keystone_likes(shared_cloud):
     assert (event["resource_id"], event["changes"][0]["old"]) == (id, {"limits": {"port": 7}})
 
 
-def test_logouts_and_passwords_are_told_in_plain_words(shared_cloud):
-    admin, user = shared_cloud.admin, shared_cloud.account("member")
-    own, revoked = shared_cloud.log_in("netmuster-demo"), shared_cloud.log_in("netmuster-demo")
+def test_logouts_and_passwords_are_told_in_plain_words(cloud):
+    admin, user = cloud.admin, cloud.account("member")
+    own, revoked = cloud.log_in("netmuster-demo"), cloud.log_in("netmuster-demo")
     who = user.expect(200, "GET", "/v3/auth/tokens", headers={"X-Subject-Token": user.token})["token"]["user"]
     after = admin.get("/events")[-1]["id"]
 
@@ -251,9 +251,7 @@ def test_logouts_and_passwords_are_told_in_plain_words(shared_cloud):
         204, "POST", f"/v3/users/{who['id']}/password", {"user": {"original_password": "secret", "password": "other"}}
     )
 
-    seen, everything = (
-        [it["message"] for it in api.get(f"/events?after={after}")] for api in (shared_cloud.member, admin)
-    )
+    seen, everything = ([it["message"] for it in api.get(f"/events?after={after}")] for api in (cloud.member, admin))
     assert seen == ["demo logged out.", f"{who['name']} changed their own password."]
     assert everything[:2] == ["demo logged out.", "admin revoked a token of demo."]
 
