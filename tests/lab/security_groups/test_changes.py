@@ -148,7 +148,9 @@ def test_a_host_has_only_its_ports_groups_and_each_rule_counts(start_site):
         return [by_name[f"rule-{id}"] for id in (pings, unused)]
 
     def words():
-        return re.findall(r"[^\s,]+", site.out("host1", "nft", "--stateless", "--handle", "list", "ruleset"))
+        """What the agent has built. Packets fill the dynamic sets, as a neighbour's IPv6 multicast does at any time."""
+        listed = site.out("host1", "nft", "--stateless", "--handle", "list", "ruleset")
+        return re.findall(r"[^\s,]+", re.sub(r"(flags dynamic[^}]*?)elements = {[^}]*}", r"\1", listed))
 
     before, _ = counted()
     site.run("client", "ping", "-c5", "-i0.01", web)
