@@ -38,6 +38,16 @@ def admin(shared_cloud, made):
         yield visitor
 
 
+@pytest.fixture
+def own_shop(cloud):
+    """With a member's visit, for a test that changes the drawing or leaves something deleted in the history."""
+    cloud.join("a")
+    made = shop(cloud)
+    with Visitor(cloud) as visitor:
+        visitor.log_in("netmuster-demo")
+        yield made, visitor
+
+
 def test_the_drawing_hangs_each_thing_where_it_belongs(member, made):
     page = member.open()
 
@@ -83,8 +93,9 @@ def test_every_link_that_a_member_is_shown_works_and_tells_of_no_host(member, ma
         assert [id for id, count in Counter(it["id"] for it in page.all()).items() if id and count > 1] == [], path
 
 
-def test_what_is_shared_is_marked_for_both_sides(member, shared_cloud, made):
-    ours, theirs = shared_cloud.member, shared_cloud.account("member", "neighbour")
+def test_what_is_shared_is_marked_for_both_sides(cloud, own_shop):
+    made, member = own_shop
+    ours, theirs = cloud.member, cloud.account("member", "neighbour")
     lent, group = (
         ours.network_with_subnet("10.8.0.0/24", {"name": "lent"})[0],
         theirs.create("security-groups", name="x"),
@@ -112,13 +123,13 @@ def test_rules_are_in_words(member, made):
     assert "in IPv6 anything from the group default" in member.open(f"/ports/{made.db['id']}").text
 
 
-def test_an_unused_floating_ip_is_on_its_outside_network_and_can_be_found(member, shared_cloud, made):
-    spare = shared_cloud.member.create("floatingips", floating_network_id=made.public["id"])
+def test_an_unused_floating_ip_is_on_its_outside_network_and_can_be_found(cloud, own_shop):
+    made, member = own_shop
+    spare = cloud.member.create("floatingips", floating_network_id=made.public["id"])
     address = spare["floating_ip_address"]
 
     assert member.open().all(kind="outside")[0].text == f"public external {address} unused"
     assert member.open(f"?find={address}").one("drawing").text == f"public external {address} unused"
-    shared_cloud.member.delete("floatingips", spare["id"])
 
 
 def test_a_port_s_page_counts_what_was_dropped(member, shared_cloud, made):
