@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from netmuster.agent.linux.programs import batch, run
+from netmuster.client.waiting import wait_for
 from netmuster.services.routers.agent import neighbours
 from tests.support.own_network import in_own_network
 
@@ -17,6 +18,8 @@ def test_those_in_use_are_copied_to_a_standby_and_outlast_its_rise():
     batch("ip", ["neighbour add 10.0.0.9 dev qr-1 lladdr fa:16:3e:00:00:09 nud stale"])
     lines = list(neighbours.dump(router).values())
     batch("ip", ["link del qr-1", "link add name qr-1 up type veth peer name outer"])
+    # The kernel takes up to a second to note that a new device has no carrier, and then forgets its neighbours.
+    wait_for(lambda: "LOWERLAYERDOWN" in run("ip", "link", "show", "qr-1"), "the standby's device to settle")
 
     gone, other = "10.0.1.5 dev qr-2 lladdr fa:16:3e:00:00:07", f"{KNOWN[0]}\nlink del qr-1"
     neighbours.load(router, [gone, other, "-A -t 100 -p udp", *lines])

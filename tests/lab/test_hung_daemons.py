@@ -35,7 +35,7 @@ def test_a_daemon_that_hangs_is_reported_and_replaced(start_site):
         for pid in hung:
             psutil.Process(pid).suspend()
 
-        wait_for(note_errors, "each to say that its daemon is silent")
+        wait_for(note_errors, "each to say that its daemon is silent", interval=0.05)  # Each says so for only 2 s.
         wait_for(lambda: len(daemons() - hung) == 3 == len(daemons()), "new daemons in the place of the old")
         wait_for(lambda: {it["status"] for it in shown()} == {"ACTIVE"}, "each to be ACTIVE again")
         replacements = daemons()
