@@ -126,13 +126,15 @@ def test_a_router_with_no_ports_is_found(visitor, shared_cloud):
     assert "nothing to run yet" in visitor.open(row.all("a")[0]["href"]).text
 
 
-def test_admitting_twice_is_a_success_unless_the_addresses_differ(visitor, shared_cloud):
-    host = shared_cloud.join("late", admit=False, roles="l2")
-    action, csrf = f"{visitor.url}/hosts/{host.id}/admit", visitor.csrf()
+def test_admitting_twice_is_a_success_unless_the_addresses_differ(cloud):
+    host = cloud.join("late", admit=False, roles="l2")
+    with Visitor(cloud) as visitor:
+        visitor.log_in("netmuster")
+        action, csrf = f"{visitor.url}/hosts/{host.id}/admit", visitor.csrf()
 
-    replies = [
-        visitor.post(action, {"csrf": csrf, "address": it}) for it in (host.address, host.address, "192.0.2.250")
-    ]
+        replies = [
+            visitor.post(action, {"csrf": csrf, "address": it}) for it in (host.address, host.address, "192.0.2.250")
+        ]
 
     assert [reply.status_code for reply in replies] == [200, 200, 409]
     assert "already a member" in replies[-1].text

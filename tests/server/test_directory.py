@@ -187,9 +187,9 @@ def test_a_project_is_deleted_only_once_it_owns_nothing(cloud):
     assert "default_project_id" not in admin.get(f"/v3/users/{user['id']}")
 
 
-def test_what_a_user_lacks_is_left_out_as_by_keystone(shared_cloud):
+def test_what_a_user_lacks_is_left_out_as_by_keystone(cloud):
     """OpenTofu takes a null for a property that someone else has set."""
-    admin, optional = shared_cloud.admin, {"email": "a@example.com", "description": ""}
+    admin, optional = cloud.admin, {"email": "a@example.com", "description": ""}
     bare, full = admin.create("v3/users", name="bare"), admin.create("v3/users", name="full", **optional)
 
     cleared = admin.expect(200, "PATCH", f"/v3/users/{full['id']}", {"user": dict.fromkeys(optional)})["user"]
