@@ -55,7 +55,10 @@ def test_podman_and_containerd_run_containers_that_reach_each_other(start_site, 
     with site.background("host2", "containerd"):
         wait_for(lambda: site.run("host2", "ctr", "version", check=False).returncode == 0, "containerd")
         ctr = "ctr", "run", "--rm", "--cni", "--cgroup=", "--runc-binary=/opt/crun", "--rootfs", root, "job"
-        assert "1 packets received" in site.out("host2", *ctr, *ping, web["fixed_ips"][0]["ip_address"])
+        # ctr drops the output of a container that ends before ctr has opened its pipes.
+        to_file = "/bin/busybox", "sh", "-c", '"$@" > /report', "sh"
+        site.run("host2", *ctr, *to_file, *ping, web["fixed_ips"][0]["ip_address"])
+        assert "1 packets received" in (root / "report").read_text()
     wait_for(lambda: own_ports(site) == ["web"], "the ports of those that have ended to go")
 
     site.run("host1", *_PODMAN, "rm", "--force", "--time=0", "web")
