@@ -23,13 +23,14 @@ from netmuster.services.lbaas.agent.relay import (
     neighbours_of_new_host,
     routes_of_old_host,
     table_of_new_host,
+    with_rules_of_old_host,
 )
 from netmuster.services.lbaas.model import Frontend, Handling
 from tests.support.own_network import in_own_network
 
 VIP, GUEST, GATEWAY, AFAR = "10.0.0.5", "10.0.0.9", "10.0.0.1", "203.0.113.7"
 MACS = {name: f"02:00:00:00:00:0{n}" for n, name in enumerate(("port", "twin", "guest", "gateway"), start=1)}
-SYN, ACK = 2, 16
+SYN, RST, ACK = 2, 4, 16
 
 
 def tcp(source, destination, ports, flags):
@@ -180,3 +181,34 @@ def test_the_old_host_sends_by_the_twin_only_while_the_port_is_down(address, cid
     for state, device in (("up", "lb-p"), ("down", "lb-t"), ("up", "lb-p")):
         run("ip", "link", "set", "wire", state)
         wait_for(partial(is_by, device), f"packets to leave by {device}")
+
+
+@in_own_network
+def test_the_old_host_resets_what_it_does_not_know_only_by_the_twin():
+    def answers(wire, mac):
+        """The flags of each. Nothing listens, so the second packet is refused, which shows that the first was seen."""
+        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as link:
+            link.bind((wire, 0x0800))
+            link.settimeout(10)
+            for flags in ACK, SYN:
+                head = bytes.fromhex(f"{MACS[mac]}{MACS['guest']}0800".replace(":", ""))
+                link.send(head + tcp(GUEST, VIP, (1000, 80), flags))
+            heard = [link.recv(2000)[47]]
+            return heard if heard == [RST | ACK] else [*heard, link.recv(2000)[47]]
+
+    pool, tables = balancer(VIP, "10.0.0.0/24", StaticRoute("0.0.0.0/0", GATEWAY)), Tables()
+    set_sysctls({"ipv4/conf/all/ignore_routes_with_linkdown": "1"})
+    commands = [*pair("lb-p", MACS["port"], "wire"), *pair("lb-t", MACS["twin"], "other")]
+    commands += f"address add {VIP}/24 dev lb-p", f"neighbour add {GUEST} lladdr {MACS['guest']} dev lb-p"
+    batch("ip", [*commands, *routes_of_old_host(pool)])
+    wait_for(lambda: run("ip", "-br", "link").count(" UP ") == 4, "the links")
+
+    tables.keep("inet own", with_rules_of_old_host(None, replace(pool, wires=Wires(pool.interfaces))))
+    assert answers("wire", "port") == [RST, RST | ACK]
+
+    tables.keep("inet own", with_rules_of_old_host(None, pool))
+    assert answers("wire", "port") == [RST | ACK]
+
+    run("ip", "link", "set", "wire", "down")
+    wait_for(lambda: "dev lb-t " in run("ip", "route", "get", GUEST), "packets to leave by the twin")
+    assert answers("other", "twin") == [RST, RST | ACK]

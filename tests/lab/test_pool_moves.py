@@ -87,6 +87,8 @@ def test_a_drain_keeps_connections_on_every_kind_of_path_and_through_restarts(si
             all_held = ", ".join([f"{2 * HELD} connections of pool db on host1"] * 3)
             await_words(site, drain, all_held)
             assert {site.where({"id": it["pool_id"]}) for it in (on_wire, inner, by_six)}.isdisjoint(["host1"])
+            left = "host1", "ip", "netns", "exec", f"qlbaas-{on_wire['pool_id']}"
+            assert "chain strays" in site.out(*left, "nft", "list", "ruleset")
 
             machines = "server", "host1", site.where({"id": inner["pool_id"]})
             for name in machines:

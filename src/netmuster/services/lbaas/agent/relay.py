@@ -6,6 +6,7 @@ to members if they come from its half of the source ports.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
 from typing import NamedTuple
 
@@ -67,6 +68,16 @@ def routes_of_old_host(balancer: Balancer) -> Iterator[str]:
             way = f"via {_OTHER_HOST[prefix.version]} dev {twin} onlink src {own[prefix.version]}"
             for table in filter(None, ("main", interface.table)):
                 yield f"route replace {prefix} table {table} {way} {_BEHIND_THE_PORTS}"
+
+
+def with_rules_of_old_host(table: NftTable | None, balancer: Balancer) -> NftTable | None:
+    """While both hosts serve, a packet of one of the new host's connections may still come here. It will be sent
+    again, unless the kernel answers it. Only that answer is a reset with no other flag."""
+    if not balancer.twins:
+        return table
+    rules = [f'oifname "{each.name}" tcp flags == rst drop' for each in balancer.interfaces]
+    table = table or NftTable()
+    return replace(table, chains={**table.chains, "strays": NftChain(rules, "type filter hook output priority 0")})
 
 
 def neighbours_of_new_host(balancer: Balancer) -> Iterator[str]:

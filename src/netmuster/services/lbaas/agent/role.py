@@ -28,6 +28,7 @@ from netmuster.services.lbaas.agent.control import Reading
 from netmuster.services.lbaas.agent.haproxy import SILENCE, Haproxy
 from netmuster.services.lbaas.agent.moving import Move
 from netmuster.services.lbaas.agent.plan import PORT_KIND, Balancer, Wiring
+from netmuster.services.lbaas.agent.relay import with_rules_of_old_host
 from netmuster.services.lbaas.model import (
     LBAAS_AGENT,
     MEMBER_SIDE_OWNER,
@@ -71,7 +72,8 @@ class LbaasRole(NamespaceRole[Balancer]):
     def ensure(self, id: str, spec: Balancer) -> None:
         namespace = self.machine.namespace(self.prefix + id)
         sysctls = _SYSCTLS | dict.fromkeys(_SKIPS_DEAD_LINKS, "1" if spec.twins else "0")
-        namespace.build([*spec.interfaces, *spec.twins.values()], sysctls, admission(spec))
+        rules = with_rules_of_old_host(admission(spec), spec)
+        namespace.build([*spec.interfaces, *spec.twins.values()], sysctls, rules)
         self._move(id).follow(spec)
         haproxy = self._haproxy(id)
         # After a move its counts, sessions and members' health are of the past, and must not return with it.
