@@ -45,7 +45,8 @@ class Session:
 
     @property
     def behind_for(self) -> float | None:
-        return None if self._behind_since is None else time.monotonic() - self._behind_since
+        since = self._behind_since  # Read once: requests ask from their own threads, while the host may catch up.
+        return None if since is None else time.monotonic() - since
 
     def put(self, key: Key, value: bytes | None) -> None:
         if key[0] in self.consumes:
