@@ -33,7 +33,11 @@ def test_a_host_shows_a_token_until_it_is_welcomed_and_keeps_what_it_has_learnt(
     old, new = JoinToken((url,), fingerprint(first), "old"), JoinToken((url,), fingerprint(second), "new")
 
     def way_in(token):
-        return asyncio.run(asyncio.wait_for(identity.way_in(path, token), 30))
+        async def in_time():
+            async with asyncio.timeout(30):
+                return await identity.way_in(path, token)
+
+        return asyncio.run(in_time())
 
     identity.save(path, {"servers": [url], "ca": first + second, "others": ["https://127.0.0.1:2"]})
     contact, secret = way_in(old)

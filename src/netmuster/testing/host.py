@@ -94,7 +94,8 @@ class FakeAgent:
                 tasks.create_task(self.link.run())
                 while True:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._news.wait(), _TICK_SECONDS)
+                        async with asyncio.timeout(_TICK_SECONDS):
+                            await self._news.wait()
                     self._news.clear()
                     self._converge()
                     self.link.report(self._report())

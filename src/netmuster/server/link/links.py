@@ -79,7 +79,8 @@ class Links:
     async def _greet(self, socket: WebSocket) -> link.Hello:
         challenge = link.Challenge(secrets.token_bytes(32))
         await socket.send_bytes(link.encode(challenge))
-        hello = vetting.decode(await asyncio.wait_for(_receive(socket), limits.REQUEST_SECONDS))
+        async with asyncio.timeout(limits.REQUEST_SECONDS):
+            hello = vetting.decode(await _receive(socket))
         if not isinstance(hello, link.Hello) or hello.version != link.VERSION:
             raise NetmusterError(f"This server expects a hello in version {link.VERSION}. Upgrade servers first.")
         try:

@@ -30,7 +30,8 @@ class _Uvicorn(uvicorn.Server):
         while not self._stop.is_set():
             await self.on_tick(0)  # Renews the Date header.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stop.wait(), 1)
+                async with asyncio.timeout(1):
+                    await self._stop.wait()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for server in self.servers:
