@@ -17,6 +17,7 @@ from netmuster.client.waiting import wait_for
 from netmuster.lab import wiring
 from netmuster.lab.machines import Machine
 from tests.support.guide import CALM, FLOATING_IP, GATEWAY, HOSTS, INSTALLING, PAGE, PLACES, steps
+from tests.support.lab import check_logs
 from tests.support.pages import PROJECT, readers_environment
 
 pytestmark = pytest.mark.slow
@@ -139,4 +140,4 @@ def test_the_page_leads_to_a_guest_with_a_floating_ip(lan):
     lan.type("host1", f"ip netns exec web1 ping -c 3 -w 20 {GATEWAY}")
     assert [lan.type(name, "find /etc/netmuster /var/lib/netmuster -type f -perm /o=r") for name in HOSTS] == [""] * 3
     assert "Encryption of tunnels: wireguard." in lan.type("host1", "netmuster status", check=False)
-    assert not [log.name for log in lan.logs.glob("*.log") if "Traceback" in log.read_text()]
+    check_logs(lan.logs)

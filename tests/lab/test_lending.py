@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.lab import check_logs
+
 pytestmark = pytest.mark.slow
 
 
@@ -27,6 +29,17 @@ def test_a_borrower_finds_nothing_of_the_last_and_answers_for_its_own_tracebacks
     assert found == {"machine": machine, "events": events, "left": [], "routes": ""}
     assert network["id"] not in (tmp_path / "second/server.log").read_text()
     assert not machine.is_on
+
+
+def test_a_log_fails_with_its_tracebacks_and_their_records_alone(tmp_path):
+    first = 'ERROR GET failed\nTraceback (most recent call last):\n  File "a.py"\n    a - b\nTypeError: None'
+    second = 'ERROR PUT failed\nTraceback (most recent call last):\n  File "b.py"\nKeyError: 1'
+    (tmp_path / "server.log").write_text(f"INFO quiet\n{first}\nINFO quiet\n{second}\nINFO quiet\n")
+
+    with pytest.raises(AssertionError) as failure:
+        check_logs(tmp_path)
+
+    assert str(failure.value) == f"server.log: {first}\nserver.log: {second}"
 
 
 def test_a_fleet_that_was_changed_in_any_way_is_not_lent_again(lender, tmp_path):

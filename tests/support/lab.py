@@ -22,6 +22,7 @@ from netmuster.lab.traffic import answered_pings
 from tests.support import forks
 from tests.support.http import log_in
 
+_TRACEBACK = re.compile(r"^(?:.*\n)?.*Traceback.*(?:\n .*)*(?:\n(?!.*Traceback).*)?", re.MULTILINE)
 _TRAFFIC = sys.executable, "-P", str(Path(__file__).with_name("traffic.py"))
 _TELL = """
 import select, socket, sys
@@ -284,8 +285,9 @@ def running_site(folder, **options):
 
 
 def check_logs(folder):
-    for log in folder.glob("*.log"):
-        assert "Traceback" not in log.read_text(), log.read_text()
+    """A failure shows only the tracebacks, each after its record, since a report that is cut short would lose them."""
+    found = [f"{log.name}: {each}" for log in folder.glob("*.log") for each in _TRACEBACK.findall(log.read_text())]
+    assert not found, "\n".join(found)
 
 
 def forking_daemons():
