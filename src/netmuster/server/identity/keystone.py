@@ -5,6 +5,7 @@ import hashlib
 import math
 import re
 import time
+from collections import OrderedDict
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
@@ -78,9 +79,9 @@ class Keystone:
         )
         self._cache_seconds = account.token_cache_time
         self._service_roles = {name.lower() for name in account.service_token_roles}
-        self._known: dict[_Key, _Answer] = {}
+        self._known = OrderedDict[_Key, _Answer]()
         self._asking: dict[_Key, asyncio.Future[_Answer]] = {}
-        self._projects: dict[str, float] = {}  # Until when each is taken to exist.
+        self._projects = OrderedDict[str, float]()  # Until when each is taken to exist.
 
     async def prepare(self, token: str, service_token: str = "") -> None:
         """Before the transaction, so that a slow Keystone holds up no database thread."""
@@ -167,11 +168,12 @@ class Keystone:
         return reply
 
 
-def _remember(memory: dict[K, V], key: K, value: V) -> None:
-    memory.pop(key, None)
+def _remember(memory: OrderedDict[K, V], key: K, value: V) -> None:
+    """A key that is renewed is never missing, since requests read it from their own threads."""
     memory[key] = value
+    memory.move_to_end(key)
     if len(memory) > _MOST_REMEMBERED:
-        del memory[next(iter(memory))]
+        memory.popitem(last=False)
 
 
 def _is_well_formed(token: str) -> bool:

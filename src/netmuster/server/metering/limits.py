@@ -1,6 +1,7 @@
 """How much one client or host may ask for. All are well above real use."""
 
 import asyncio
+import threading
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Hashable
@@ -61,21 +62,24 @@ class Pace:
 
 
 class Allowance:
-    """A `Pace` for each key."""
+    """A `Pace` for each key, which requests on several threads may share."""
 
     def __init__(self, burst: int, per_second: float) -> None:
         self._rate = burst, per_second
         self._paces: dict[Hashable, Pace] = {}
+        self._lock = threading.Lock()
 
     def check(self, key: Hashable, what: str) -> None:
-        if pace := self._paces.get(key):
-            pace.check(time.monotonic(), what)
+        with self._lock:
+            if pace := self._paces.get(key):
+                pace.check(time.monotonic(), what)
 
     def spend(self, key: Hashable = None) -> None:
-        self._paces[key] = pace = self._paces.pop(key, None) or Pace(*self._rate)
-        pace.spend(time.monotonic())
-        if len(self._paces) > _MOST_KEYS:
-            self._paces.pop(next(iter(self._paces)), None)
+        with self._lock:
+            self._paces[key] = pace = self._paces.pop(key, None) or Pace(*self._rate)
+            pace.spend(time.monotonic())
+            if len(self._paces) > _MOST_KEYS:
+                del self._paces[next(iter(self._paces))]
 
 
 class Room:
