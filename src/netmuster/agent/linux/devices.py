@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -204,31 +205,26 @@ class Devices:
         self._names: dict[int, str] = {}  # By index.
         self._read_all_at = 0.0
         self._reading = threading.Lock()
-        self._events: socket.socket | None = None
+        self._is_behind = True  # Until the first read, and after one that failed with its events spent.
         self._deleting = threading.Lock()  # There is one group for the doomed.
 
     def fileno(self) -> int:
-        """Readable when `refresh` has something to do."""
-        assert self._events
+        """Readable when a device has changed since the last `refresh`."""
         return self._events.fileno()
 
     def refresh(self) -> None:
         with self._reading:
-            if self._events is None:
-                self._events = socket.socket(
-                    socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE
-                )
-                self._events.bind((0, _LINK_AND_ADDRESS_EVENTS))
-                changed = None
-            elif (changed := _drain(self._events)) == set():
-                return
-            try:
-                if changed is None or not self._read_some(changed):
-                    self._read_all()
-            except Exception:
-                self._events.close()  # The events are spent, so the next call must read in any case.
-                self._events = None
-                raise
+            changed, was_behind, self._is_behind = _drain(self._events), self._is_behind, True
+            if was_behind or changed is None or (changed and not self._read_some(changed)):
+                self._read_all()
+            self._is_behind = False
+
+    @cached_property
+    def _events(self) -> socket.socket:
+        """It is never closed, since the worker may be waiting on it while another thread refreshes."""
+        events = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.NETLINK_ROUTE)
+        events.bind((0, _LINK_AND_ADDRESS_EVENTS))
+        return events
 
     def _read_all(self) -> None:
         self._read_all_at = time.monotonic() + _READ_ALL_SECONDS

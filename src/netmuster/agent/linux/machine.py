@@ -49,7 +49,8 @@ class LinuxMachine:
 
     def namespace(self, name: str) -> LinuxNamespace:
         if name not in self._namespaces:
-            self._namespaces[name] = LinuxNamespace(name, FOLDERS / name, self.devices, self.bridges, self.interlock)
+            new = LinuxNamespace(name, FOLDERS / name, self.devices, self.bridges, self.interlock)
+            self._namespaces.setdefault(name, new)  # Another thread may have been quicker.
         return self._namespaces[name]
 
     def namespaces(self, prefix: str) -> set[str]:

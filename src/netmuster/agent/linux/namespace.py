@@ -58,7 +58,7 @@ class LinuxNamespace:
         self._tables = Tables()
         with suppress(FileNotFoundError):
             self._tables = Tables((folder / _TABLES_FILE).read_bytes())
-        self._recording = threading.Lock()
+        self._recording, self._writing = threading.Lock(), threading.Lock()
         self._interfaces: Sequence[Interface] = ()
         self._is_disinherited = False
         self._pulses: dict[str, Pulse] = {}
@@ -149,8 +149,9 @@ class LinuxNamespace:
         return path.exists() and path.read_bytes() == text.encode()
 
     def write(self, name: str, text: str) -> None:
-        if not self.holds(name, text):
-            replace_whole(self.folder / name, text.encode())
+        with self._writing:  # Two threads would use the same draft.
+            if not self.holds(name, text):
+                replace_whole(self.folder / name, text.encode())
 
     def daemon(self, name: str) -> PidFileDaemon:
         return PidFileDaemon(self.folder / f"{name}.pid")

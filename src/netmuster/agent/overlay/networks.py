@@ -118,7 +118,7 @@ class Networks(Builder[Segment]):
         return not any(self._bridge_commands(spec.network)) and not any(self._device_commands(spec.network, tunnels))
 
     def _require_filter(self, segment: Segment) -> None:
-        if self._filter.covered is not None and segment.tunnels <= self._filter.covered:
+        if (covered := self._filter.covered) is not None and segment.tunnels <= covered:
             return
         for device in self._devices.others.values():
             if device.vxlan == (segment.vxlan_port, segment.network.segment) and not device.is_ours:

@@ -26,9 +26,12 @@ class Protocols(Step[TunnelProtocol]):
         return {each: each for each in conversion.protocols_with(wanted.all(Member))} if conversion else {}
 
     def ensure(self, id: str, spec: TunnelProtocol) -> None:
-        self.missing.add(spec)
-        drivers.require(spec)
-        self.missing.remove(spec)
+        try:
+            drivers.require(spec)
+        except Exception:
+            self.missing.add(spec)
+            raise
+        self.missing.discard(spec)
 
     def report(self, segments: Mapping[str, Segment]) -> Tunnels | None:
         """To be called once `segments` have been built."""

@@ -71,8 +71,7 @@ class L2Role(Role[Attachment]):
         for id in gone:
             if self._built.pop(id, None):
                 self._leaving[id] = self._specs[id]
-            self._arrivals.forget(id)
-            self._resumptions.forget(id)
+            self._stop_drawing_traffic(id)
         if gone and self._is_member:  # An evicted host's ports, and those that are shut, will be back.
             for id in set(gone) - quarantine.shut_ports(wanted):
                 self._taps.forget(id)
@@ -131,6 +130,10 @@ class L2Role(Role[Attachment]):
             bridge_entries.pin(spec.port.mac, device)
         self._arrivals.announce(id, spec, self.machine.bridges.name(spec.network), is_plugged_anew)
 
+    def _stop_drawing_traffic(self, id: str) -> None:
+        self._arrivals.forget(id)
+        self._resumptions.forget(id)
+
     def is_intact(self, id: str, spec: Attachment) -> bool:
         setting, device = self.machine.bridges.setting_for(spec), self._devices().get(id)
         if self._built.get(id) != (device and device.index):  # Plugged, unplugged or made anew: news for extensions.
@@ -162,6 +165,7 @@ class L2Role(Role[Attachment]):
         for id in ids:
             self._leaving.pop(id, None)
             self._encrypted_by.pop(id, None)
+            self._stop_drawing_traffic(id)  # Again, as an `ensure` may have been running when the port went.
         self._guard()
 
     def statuses(self, spec: Attachment) -> Iterable[Status]:

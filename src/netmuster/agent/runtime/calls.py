@@ -19,11 +19,14 @@ class Calls:
 
     def __call__(self, name: str, body: dict[str, Any], awaits_spread: bool = False) -> Pending:
         pending, call = Pending(), link.Call(next(self._numbers), name, body, awaits_spread)
-        if self._loop is None or self._loop.is_closed():
+        if self._loop is None:
             raise Refused(AWAY)
         if not awaits_spread:
             pending.spread.set()
-        self._loop.call_soon_threadsafe(self._send, call, pending)
+        try:
+            self._loop.call_soon_threadsafe(self._send, call, pending)
+        except RuntimeError:  # The loop has closed.
+            raise Refused(AWAY) from None
         return pending
 
     @contextmanager

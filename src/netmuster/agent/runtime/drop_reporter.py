@@ -17,7 +17,7 @@ from msgspec import MsgspecError, Struct, field, json
 from msgspec.structs import replace
 
 from netmuster.agent.linux import drop_meter
-from netmuster.agent.linux.drop_meter import Reading
+from netmuster.agent.linux.drop_meter import Growth, Reading
 from netmuster.agent.linux.machine import LinuxMachine
 from netmuster.agent.linux.nft_kernel import Count
 from netmuster.agent.plugging.server import Refused, Server
@@ -49,6 +49,7 @@ class DropReporter:
         self.ports: Mapping[str, object] | None = None  # The host's by id, once they are known. Set from any thread.
         self._mapped: tuple[object, object] = None, None
         self._port_of: dict[str, str] = {}  # By device.
+        self._early: list[Growth] = []  # Read at the last look, on devices whose ports were not known yet.
         self._pause, self._send_at = 0.0, 0.0
         self._stopping = threading.Event()
 
@@ -81,12 +82,13 @@ class DropReporter:
         port_of = self._ports_by_device(self.ports)
         readings, growth = drop_meter.read(self._machine.kept_tables(), self._books.readings)
         unsent = dict(self._books.unsent)
-        for name, device, (packets, size) in growth:
+        for name, device, (packets, size) in (*self._early, *growth):
             if device is None or device in port_of:
                 key = name if device is None else f"{name}.{port_of[device]}"
                 earlier = unsent.get(key, (0, 0))
                 unsent[key] = earlier[0] + packets, earlier[1] + size
         self._keep(replace(self._books, readings=readings, unsent=unsent))
+        self._early = [(name, device, count) for name, device, count in growth if device and device not in port_of]
 
     def send(self) -> None:
         """All that there is, for as long as the server asks for no pause that outlasts the interval."""

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -58,6 +59,7 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
         repairing = (name for name, each in self.loaded.items() if type(each).repair is not AgentExtension.repair)
         self._repair_at = dict.fromkeys(repairing, 0.0)
         self._reported: dict[Key, Status] = {}
+        self._reporting = threading.Lock()
         self.driver_names: dict[str, str] = {}  # By extension.
         # By extension and id, the ids that a withdrawn value was about, until its handler is done.
         self.withdrawn: dict[tuple[str, str], set[str]] = {}
@@ -140,14 +142,18 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
                 failure = failures.get(value.id)
                 yield Status(value.kind, value.id, value.epoch, "ERROR" if failure else "ACTIVE", failure)
         if self._reported:
-            known = {id for each in self.view.subjects.values() for id in (each.id, *each.port_ids)}
-            known.update(*self.view.values.values())
+            yield from (status for status in self._standing_reports() if status.id not in failures)
+
+    def _standing_reports(self) -> list[Status]:
+        """Forgets those about what has gone or changed since."""
+        known = {id for each in self.view.subjects.values() for id in (each.id, *each.port_ids)}
+        known.update(*self.view.values.values())
+        with self._reporting:
             for key, status in list(self._reported.items()):
                 value = self.view.values.get(status.kind, {}).get(status.id)
                 if status.id not in known or (isinstance(value, Tracked) and value.epoch != status.epoch):
                     del self._reported[key]
-                elif status.id not in failures:
-                    yield status
+            return list(self._reported.values())
 
     @abstractmethod
     def call_hooks(self, extension: Any, context: Context, before: Subject | None, after: Subject) -> None:
@@ -214,7 +220,9 @@ class AgentExtensionManager(Loader[AgentExtension], ABC):
 
     def _report(self, status: Status) -> None:
         # One that the server could not read fails here, in the extension, and not later on the link.
-        self._reported[status.kind, status.id] = msgspec.json.decode(encode(status), type=Status)
+        readable = msgspec.json.decode(encode(status), type=Status)
+        with self._reporting:
+            self._reported[status.kind, status.id] = readable
         self._notify()
 
     def _notify(self) -> None:

@@ -135,13 +135,13 @@ class LbaasRole(NamespaceRole[Balancer]):
             yield msgspec.structs.replace(status, state="ERROR", reason=SILENCE) if is_unserved else status
 
     def _haproxy(self, id: str) -> Haproxy:
-        if id not in self._haproxies:
-            self._haproxies[id] = Haproxy(self.machine.namespace(self.prefix + id))
+        if id not in self._haproxies:  # Two threads may find that, and must get the same one.
+            self._haproxies.setdefault(id, Haproxy(self.machine.namespace(self.prefix + id)))
         return self._haproxies[id]
 
     def _move(self, id: str) -> Move:
         if id not in self._moves:
-            self._moves[id] = Move(self.machine.namespace(self.prefix + id), self._haproxy(id))
+            self._moves.setdefault(id, Move(self.machine.namespace(self.prefix + id), self._haproxy(id)))
         return self._moves[id]
 
     def is_standby(self, spec: Balancer) -> bool:

@@ -68,7 +68,8 @@ class Proxies(HostBuilder[Door | Callers]):
             if (namespace := self.machine.namespace(id)).exists:
                 self._set_address(id, None)
                 namespace.keep_table(TABLE, None)
-        self._addresses = {id: address for id, address in self._addresses.items() if id not in ids}
+        for id in ids:
+            self._addresses.pop(id, None)
         self._proxy.drop(ids)
 
     def _set_address(self, namespace: str, address: str | None) -> None:
