@@ -191,9 +191,10 @@ def test_an_old_owner_s_last_words_do_not_leave_the_bridges_pointing_at_it(site)
     heir = wait_for(lambda: (it := site.where(router)) != "host1" and it, "the move")
     site.await_reach("outside", address)
 
-    def place_of_the_mac():
-        return site.out(heir, "bridge", "fdb", "get", gateway["mac_address"], "br", bridge).split()[2]
+    def entry():
+        """Empty for a moment, if the takeover's last step is yet to come: it has the bridge forget the MAC."""
+        return site.run(heir, "bridge", "fdb", "get", gateway["mac_address"], "br", bridge, check=False).stdout
 
     site.run(heir, "bridge", "fdb", "replace", gateway["mac_address"], "dev", "eth1", "master", "dynamic")
 
-    wait_for(lambda: place_of_the_mac().startswith("qgh"), "its bridge to learn again where the port is")
+    wait_for(lambda: " dev qgh" in entry(), "its bridge to learn again where the port is")
