@@ -22,6 +22,7 @@ from netmuster.model.wanted import Network
 
 RUN_DIR = Path("/run/netmuster")  # Like namespaces and processes, it does not outlive a reboot.
 FOLDERS = RUN_DIR / "namespaces"
+DAEMONS = RUN_DIR / "daemons"
 _CAPABILITIES = {"CAP_NET_ADMIN": 12, "CAP_NET_RAW": 13, "CAP_SYS_ADMIN": 21}
 
 
@@ -83,7 +84,7 @@ class LinuxMachine:
         return self.devices.by_port
 
     def shared_daemon(self, name: str, module: str) -> LinuxSharedDaemon:
-        return LinuxSharedDaemon(RUN_DIR / "daemons" / name, module, lambda: self.is_rootless)
+        return LinuxSharedDaemon(DAEMONS / name, module, lambda: self.is_rootless)
 
     def remember(self, name: str, content: bytes | None) -> None:
         if content is None:

@@ -15,7 +15,7 @@ from netmuster.agent.firewalls.keeper import remove_exemptions
 from netmuster.agent.fitness.inspector import Inspector
 from netmuster.agent.linux import programs
 from netmuster.agent.linux.guest_devices import HOST_FILE, ThisHost, this_host
-from netmuster.agent.linux.machine import FOLDERS, RUN_DIR, LinuxMachine, require_privileges
+from netmuster.agent.linux.machine import DAEMONS, FOLDERS, RUN_DIR, LinuxMachine, require_privileges
 from netmuster.agent.overlay.physical import check_mappings
 from netmuster.agent.plugging.listener import listening
 from netmuster.agent.plugging.ports import Ports
@@ -62,8 +62,8 @@ async def run(settings: Settings, state_dir: Path, roles: Sequence[type[Role[Any
     check_mappings(settings.linux_bridge, machine.devices.all)
 
     with exclusive(RUN_DIR, "agent"), exclusive(state_dir, "host"):
-        FOLDERS.mkdir(exist_ok=True)
-        for folder in (RUN_DIR, FOLDERS):
+        for folder in (RUN_DIR, FOLDERS, DAEMONS):
+            folder.mkdir(exist_ok=True)
             folder.chmod(0o755)  # Daemons read their files after they have given up root.
         own = Signer(Identity.kept_in(identity_file := state_dir / "identity.json"), identity_file)
         contact, secret = await identity.way_in(contact_file, token)
