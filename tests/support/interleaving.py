@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from itertools import count
 
 
@@ -13,7 +14,7 @@ def at_each_place(prepare, patience=None):
     with ThreadPoolExecutor(1) as other:
         for place in count():
             state, work, interruption = prepare()
-            if not _interrupt(work, place, lambda it=interruption: other.submit(it), patience):
+            if not _interrupt(work, place, partial(other.submit, interruption), patience):
                 return
             yield state
 

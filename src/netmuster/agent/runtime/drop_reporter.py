@@ -1,7 +1,8 @@
 """Tells the server of the packets that were dropped since its last report, on a thread of its own.
 
-All that it knows is in one note, which lasts as long as the kernel's counters do. A report is put there before it is
-sent, and is sent until it is answered. So a restart of either end loses nothing, and adds nothing twice.
+Its counts are in one note, which lasts as long as the kernel's counters do. A report is put there before it is sent,
+and is sent until it is answered. So a restart of either end loses none of them, and adds none twice. Only drops whose
+port is not known yet wait in memory, for one look.
 """
 
 import logging
